@@ -1,0 +1,1 @@
+"""Formulas: parsed by formulaic, encoded as columns that the core can read."""

@@ -1,0 +1,1 @@
+"""Turns what callers hold into columns that the core can read."""

@@ -1,0 +1,1 @@
+"""Renderers. They format results and never compute them."""
