@@ -1,0 +1,95 @@
+"""The entry points of the input layer, for arrays, tables and formulas alike."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from perpend._errors import InputError
+from perpend._input.arrays import default_encoding, observe_arrays
+from perpend._input.encoding import Encoding
+from perpend._input.observations import Observations
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def caller_namespace(depth: int = 1) -> Mapping[str, Any]:
+    """The variables of the frame `depth` calls above the function that calls this one."""
+    frame = sys._getframe(depth + 1)
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+def observe(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = True,
+    names: Any = None,
+    weights: Any = None,
+    missing: str = "raise",
+    groups: Sequence[Any] = (),
+    several: bool = False,
+    context: Mapping[str, Any] | None = None,
+) -> Observations:
+    """Read a design and a response, or a formula and a table."""
+    plain_options = names is None and missing == "raise" and not groups and type(intercept) is bool
+    if plain_options and _is_plain(X, y, weights):
+        return Observations((X,), y, weights, len(y), default_encoding(X.shape[1], intercept))
+    if not isinstance(X, str):
+        return observe_arrays(
+            X,
+            y,
+            intercept=intercept,
+            names=names,
+            weights=weights,
+            missing=missing,
+            groups=groups,
+            several=several,
+        )
+    if not intercept:
+        raise InputError("intercept=False is for arrays: in a formula, write 'y ~ 0 + x'")
+    if names is not None:
+        raise InputError("names is for arrays: a formula names its own columns")
+    from perpend._formula.draft import observe_formula
+
+    return observe_formula(
+        X, y, weights=weights, missing=missing, groups=groups, several=several, context=context
+    )
+
+
+def observe_bare(X: Any, y: Any, weights: Any) -> Observations:
+    """Read a design that gets no intercept, and one or several responses."""
+    if _is_plain(X, y, weights):
+        return Observations((X,), y, weights, len(y), default_encoding(X.shape[1], False))
+    if isinstance(X, str):
+        raise TypeError("X must be an array or a table, not text: ols takes formulas")
+    return observe(X, y, intercept=False, weights=weights, several=True)
+
+
+def load_encoding(saved: Any) -> Encoding:
+    """Rebuild an encoding from its `to_dict()`, running no code from it."""
+    from perpend._formula.saved import load
+
+    return load(saved)
+
+
+def _is_plain(X: Any, y: Any, weights: Any) -> bool:
+    """Whether the arguments need no conversion and have shapes that agree."""
+    return (
+        type(X) is type(y) is np.ndarray
+        and X.dtype is y.dtype is _FLOAT64
+        and X.ndim == 2
+        and y.ndim == 1
+        and len(X) == len(y)
+        and X.size > 0
+        and (
+            weights is None
+            or (
+                type(weights) is np.ndarray
+                and weights.dtype is _FLOAT64
+                and weights.shape == y.shape
+            )
+        )
+    )
