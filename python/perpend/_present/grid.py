@@ -1,0 +1,61 @@
+"""A table's cells as strings: the step that the text, HTML, Markdown and LaTeX forms share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from perpend._present.labels import ELLIPSIS, printable
+from perpend._present.numbers import format_column, is_number
+
+if TYPE_CHECKING:
+    from perpend._table import Index, Table
+
+#: A longer table is displayed as its first and last rows.
+MAX_ROWS = 60
+
+
+class Column(NamedTuple):
+    """A heading and its cells, printable but not yet escaped or padded."""
+
+    heading: str
+    cells: list[str]
+    is_numeric: bool
+
+
+class Grid(NamedTuple):
+    """A formatted table. The first column holds the row labels."""
+
+    title: str
+    columns: list[Column]
+    notes: list[str]
+
+
+def format_table(table: Table, max_rows: int | None = None) -> Grid:
+    """Format every row, or only the two ends of a table of more than `max_rows`."""
+    notes = [printable(note) for note in table.notes]
+    edge = None
+    if max_rows is not None and len(table) > max_rows:
+        edge = max(max_rows // 4, 1)
+        notes.insert(0, f"Showing the first and last {edge} of {len(table):,} rows.")
+    labels = [printable(str(label)) for label in _shown(table.index, edge)]
+    columns = [Column(printable(table.index_name), labels, is_numeric=False)]
+    for name, kind in table.kinds.items():
+        values = _shown(table[name], edge)
+        cells = [printable(cell) for cell in format_column(values, kind)]
+        is_numeric = all(value is None or is_number(value) for value in values)
+        columns.append(Column(printable(name), cells, is_numeric))
+    if edge is not None:
+        for column in columns:
+            column.cells.insert(edge, ELLIPSIS)
+    return Grid(printable(table.title), columns, notes)
+
+
+def as_list(values: Index) -> list[Any]:
+    """Turn labels or an array into a list of Python values."""
+    return values.tolist() if isinstance(values, np.ndarray) else list(values)
+
+
+def _shown(values: Index, edge: int | None) -> list[Any]:
+    return as_list(values) if edge is None else as_list(values[:edge]) + as_list(values[-edge:])

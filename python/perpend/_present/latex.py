@@ -1,0 +1,73 @@
+"""Tables as LaTeX, for the booktabs package."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from perpend._present.grid import Column, format_table
+from perpend._present.labels import ELLIPSIS
+from perpend._present.numbers import split_at_point
+
+if TYPE_CHECKING:
+    from perpend._table import Table
+
+_ESCAPES = str.maketrans(
+    {char: "\\" + char for char in "&%$#_{}"}
+    # At the start of a row, these would be read as arguments of the line break before it.
+    | {char: "{" + char + "}" for char in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "`": r"\textasciigrave{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+        ELLIPSIS: r"\ldots{}",
+    }
+)
+_LIGATURE = re.compile(r"([-',])(?=\1)")
+_EXPONENT = re.compile(r"e([-+]\d+)")
+
+
+def escape_latex(text: str) -> str:
+    """Make printable text literal in LaTeX's text mode."""
+    return _LIGATURE.sub(r"\1{}", text.translate(_ESCAPES))
+
+
+def table_latex(table: Table) -> str:
+    """Render every row as a ``tabular``, inside a ``table`` if there is a title or a note."""
+    grid = format_table(table)
+    alignment = "".join("r" if column.is_numeric else "l" for column in grid.columns)
+    heading, *rows = (
+        " & ".join(row) + r" \\" for row in zip(*map(_cells, grid.columns), strict=True)
+    )
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", heading, r"\midrule", *rows]
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    if grid.title or grid.notes:
+        caption = [rf"\caption{{{escape_latex(grid.title)}}}"] if grid.title else []
+        notes = [rf"\par\smallskip{{\footnotesize {escape_latex(note)}}}" for note in grid.notes]
+        lines = [r"\begin{table}", r"\centering", *caption, *lines, *notes, r"\end{table}"]
+    return "\n".join(lines) + "\n"
+
+
+def _cells(column: Column) -> list[str]:
+    heading = escape_latex(column.heading)
+    if not column.is_numeric:
+        return [heading, *map(escape_latex, column.cells)]
+    tails = (split_at_point(cell)[1] for cell in column.cells if "e" not in cell)
+    longest = max(map(len, tails), default=0)
+    return [heading, *(_number(cell, longest) for cell in column.cells)]
+
+
+def _number(cell: str, tail_length: int) -> str:
+    """Typeset a number. Invisible zeros line up the points of those without an exponent."""
+    if cell in ("", "NaN"):
+        return cell
+    if "e" in cell:
+        return "$" + _EXPONENT.sub(lambda power: rf"\times10^{{{int(power[1])}}}", cell) + "$"
+    filler = ".".ljust(tail_length, "0")[len(split_at_point(cell)[1]) : tail_length]
+    phantom = rf"\phantom{{{filler}}}" if filler else ""
+    return "$" + cell.replace("inf", r"\infty") + phantom + "$"
