@@ -31,7 +31,7 @@ def write_csv(columns: Mapping[str, Index], file: TextIO) -> None:
 def _field(value: Any) -> str:
     if value is None or is_number(value):
         return "" if value is None or math.isnan(value) else str(value)
-    value = str(value)
-    if _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value):
-        value = "'" + value
-    return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
+    text = str(value)
+    if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
