@@ -1,0 +1,1 @@
+"""Reads files: CSV and TSV through DuckDB, and Parquet through pyarrow."""

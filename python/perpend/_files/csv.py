@@ -1,0 +1,120 @@
+"""CSV and TSV files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from perpend._errors import InputError
+from perpend._files.csv_file import CsvFile
+from perpend._files.csv_values import Census, Kind, Notation, trimmed
+from perpend._files.engine import Engine, UnreadableError
+from perpend._files.options import File, advice
+from perpend._files.source import Location, Source, StampedFile
+
+
+class CsvSource(Source):
+    """A column's kind is guessed from its first rows, and holds only once every row has fitted.
+
+    If one does not, a census of the whole column finds the kind, or the value to blame.
+    """
+
+    def __init__(self, files: Sequence[StampedFile], options: File) -> None:
+        self._parts = [CsvFile(file, options) for file in files]
+        names = [list(part.layout.positions.values()) for part in self._parts]
+        super().__init__(files, names, sum(part.estimated_rows for part in self._parts))
+        self._engine = Engine()
+        self._notation = Notation(options)
+        self._kinds = dict.fromkeys(options.text and self._checked(options.text), Kind.VERBATIM)
+        self._proven: set[str] = set()
+        self._row_counts: dict[int, int] = {}
+
+    def _prepare(self, names: Sequence[str]) -> None:
+        if unproven := [name for name in names if name not in self._proven]:
+            self._prove(unproven, lambda: sum(1 for _ in self._scan(unproven)))
+
+    def _read_batches(self, names: Sequence[str]) -> list[Any]:
+        batches: list[Any] = self._prove(names, lambda: list(self._scan(names)))
+        return batches
+
+    def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:
+        file = self._parts[part]
+        values = (
+            f"{self._notation.convert(file.field(name), self._kinds[name])} AS value{number}"
+            for number, name in enumerate(names)
+        )
+        query = f"SELECT {', '.join(values)} FROM {file.relation(names)}"
+        return (batch.rename_columns(names) for batch in self._engine.stream(query, file.name))
+
+    def _count_rows(self, part: int) -> int:
+        if part not in self._row_counts:
+            self._files[part].check_unchanged()
+            self._row_counts[part] = self._aggregate(self._parts[part], "count(*)")
+        return self._row_counts[part]
+
+    def _prove(self, names: Sequence[str], full_pass: Callable[[], Any]) -> Any:
+        """Run a pass that converts every row, with kinds under which it succeeds."""
+        self._kinds |= {name: self._guess(name) for name in names if name not in self._kinds}
+        with suppress(UnreadableError):
+            result = full_pass()
+            self._proven.update(names)
+            return result
+        for name in self._misfits(names):
+            self._kinds[name] = self._true_kind(name)
+        self._proven.update(names)
+        return full_pass()
+
+    def _guess(self, name: str) -> Kind:
+        part = self._parts[0]
+        sample = part.sample(name)
+        fields = (field for row in part.layout.sample for field in row.fields)
+        if value := self._notation.doubts_points(sample, fields):
+            raise InputError(
+                f"column {name!r} of {part.name} holds {value!r}, which is ambiguous beside the "
+                f"file's commas. For a thousands separator, pass {advice('thousands', '.')}. "
+                f"For a decimal point, pass {advice('decimal', '.')}"
+            )
+        return self._notation.guess(sample)
+
+    def _misfits(self, names: Sequence[str]) -> list[str]:
+        """The columns in which some row belies the guess."""
+        guessed = [name for name in names if self._kinds[name] is not Kind.VERBATIM]
+        flags = []
+        for part in self._parts:
+            tests = (self._notation.has_misfit(part.field(n), self._kinds[n]) for n in guessed)
+            # The count makes this a pass over the rows even if nothing was guessed.
+            flags.append(self._aggregate(part, f"[count(*) > 0, {', '.join(tests)}]", guessed)[1:])
+        return [name for name, *found in zip(guessed, *flags, strict=True) if any(found)]
+
+    def _true_kind(self, name: str) -> Kind:
+        counts = [
+            self._aggregate(part, self._notation.census(part.field(name)), [name])
+            for part in self._parts
+        ]
+        kind = Census.of_parts(counts).kind()
+        if kind is None:
+            raise self._stray_value(name)
+        return kind
+
+    def _aggregate(self, part: CsvFile, expression: str, names: Sequence[str] = ()) -> Any:
+        """Compute one value from all rows. Only the file's syntax can make this fail."""
+
+        def run() -> Any:
+            query = f"SELECT {expression} FROM {part.relation(names)}"
+            return self._engine.rows(query, part.name)[0][0]
+
+        with suppress(UnreadableError):
+            return run()
+        part.tidy()
+        return run()
+
+    def _stray_value(self, name: str) -> InputError:
+        for part in self._parts:
+            text = trimmed(part.field(name))
+            numbered = f"SELECT row_number() OVER () - 1 AS n, {text} AS v FROM {part.relation()}"
+            query = f"FROM ({numbered}) WHERE {self._notation.is_stray('v')} LIMIT 1"
+            for row, value in self._engine.rows(query, part.name):
+                return InputError(
+                    f"column {name!r} holds numbers, but {value[:80]!r} in "
+                    f"{Location(part.name, row)} {self._notation.explain(value[:80], name)}"
+                )
+        return InputError(f"column {name!r} changed while {self._parts[0].name} was read")
