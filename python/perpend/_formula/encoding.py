@@ -1,0 +1,139 @@
+"""The encoding of a formula, which reads any rows as the fit read its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from perpend._errors import InputError
+from perpend._formula.evaluate import Evaluation, Numeric
+from perpend._formula.layout import Layout, Shapes, build_blocks
+from perpend._formula.parse import Factor
+from perpend._formula.recipe import Recipe
+from perpend._formula.shapes import numeric_shape
+from perpend._formula.sum_coding import sum_coding
+from perpend._formula.transforms import Category
+from perpend._formula.variables import Variables
+from perpend._input.blocks import Floats, Numbers
+from perpend._input.encoding import Encoding
+from perpend._input.frames import Frame, as_frame, as_new_frame
+from perpend._input.observations import Observations
+from perpend._input.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaEncoding(Encoding):
+    """A formula with the levels, codings and transform state of the fitted rows."""
+
+    recipe: Recipe
+    shapes: Shapes
+    layout: Layout
+
+    @classmethod
+    def of(cls, recipe: Recipe, shapes: Shapes, layout: Layout) -> "FormulaEncoding":
+        """Put the parts together."""
+        model = recipe.model
+        responses = tuple(f.text + end for f in model.responses for end in shapes[f].full)
+        common = (layout.names, model.intercept, responses, recipe.formula, layout.terms)
+        return cls(*common, recipe, shapes, layout)
+
+    def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> Observations:
+        """Match columns by name. A vector for `response` is on the scale of the left side."""
+        frame = require_table(as_new_frame(new), new, "new")
+        rows = Rows(frame, weights=weights, missing="drop", groups=())
+        given = None if response is None or response is True else rows.vector(response, "y")
+        model = self.recipe.model
+        return self._read(model.factors if response is True else model.predictors, rows, given)
+
+    def observe(
+        self,
+        chunk: Any,
+        *,
+        weights: Any = None,
+        missing: str = "raise",
+        groups: Sequence[Any] = (),
+        offset: int = 0,
+    ) -> Observations:
+        """Read one chunk of a stream, which may be empty and whose first row is `offset`."""
+        frame = require_table(as_frame(chunk, "data"), chunk, "data")
+        rows = Rows(frame, weights=weights, missing=missing, groups=groups, offset=offset)
+        return self._read(self.recipe.model.factors, rows, None)
+
+    def sum_coding(self) -> Floats | None:
+        """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""
+        return sum_coding(self.layout, self.shapes, self.intercept)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The recipe as strict JSON. Terms that run other code than the known list are refused."""
+        from perpend._formula.saved import save
+
+        return save(self.recipe, self.shapes)
+
+    def _read(self, factors: Sequence[Factor], rows: Rows, given: Numbers | None) -> Observations:
+        _refuse_entangled([factor for factor in factors if factor in self.recipe.entangled])
+        variables = Variables(self.recipe, factors, rows, chunk=False)
+        evaluation = Evaluation(self.recipe, variables, chunk=False)
+        values = {f: evaluation.value(f) for f in factors} if variables.n_used else {}
+        _refuse_entangled(list(evaluation.entangled))
+        if len(evaluation.states) > len(self.recipe.states):
+            raise InputError("the model lacks the state of one of its transforms: fit it again")
+        return self.assemble({f: values.get(f) for f in factors}, variables, given)
+
+    def assemble(
+        self,
+        values: Mapping[Factor, Numeric | Category | None],
+        variables: Variables,
+        response: Numbers | None = None,
+    ) -> Observations:
+        """Make observations of the factors' values, which are None if no row is used."""
+        rows, model = variables.rows, self.recipe.model
+        arrays = {f: self._array(f, value, variables) for f, value in values.items()}
+        blocks = build_blocks(self.layout, self.shapes, arrays, rows.frame.n_rows)
+        if response is None and all(factor in arrays for factor in model.responses):
+            columns = [arrays[factor] for factor in model.responses]
+            response = columns[0] if len(columns) == 1 else np.column_stack(columns)
+        products = {
+            term.name: {f.text: arrays[f] for f in factors if self.shapes[f].levels is None}
+            for term, factors in zip(self.terms, model.terms, strict=True)
+            if len(factors) > 1
+        }
+        return rows.observations(blocks, response, self, products)
+
+    def _array(
+        self, factor: Factor, value: Numeric | Category | None, variables: Variables
+    ) -> Numbers:
+        shape, rows = self.shapes[factor], variables.rows
+        if value is None:
+            if shape.levels is not None:
+                return np.zeros(rows.frame.n_rows, dtype=np.int32)
+            width = () if shape.full == ("",) else (len(shape.full),)
+            return np.zeros((rows.frame.n_rows, *width))
+        if isinstance(value, Category):
+            if shape.levels is not None:
+                return shape.codes(value.labels, variables.used, factor.text, rows.offset)
+        elif shape.levels is None and numeric_shape(*value[1:]).full == shape.full:
+            return value.values
+        raise InputError(
+            f"the term {factor.text!r} gives other columns here than it did in the fit: "
+            "give its variables the same types"
+        )
+
+
+def require_table(frame: Frame | None, data: Any, name: str) -> Frame:
+    """Refuse what a formula cannot look names up in."""
+    if frame is None:
+        raise TypeError(
+            f"with a formula, {name} must be a table (pandas, polars, pyarrow or a dict of "
+            f"columns), not {type(data).__name__}"
+        )
+    return frame
+
+
+def _refuse_entangled(factors: Sequence[Factor]) -> None:
+    if factors:
+        raise InputError(
+            f"the term {factors[0].text!r} has no fixed meaning for other rows, because its "
+            "value for a row depends on the rest: use center() or scale(), which remember the "
+            "fitted rows, or compute the column before the fit"
+        )

@@ -1,0 +1,286 @@
+"""Computes the factors of a formula on the used rows."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perpend._errors import InputError
+from perpend._formula import transforms
+from perpend._formula.expressions import FUNCTION
+from perpend._formula.limits import check_cells, check_columns
+from perpend._formula.parse import Factor
+from perpend._formula.recipe import Recipe
+from perpend._formula.transforms import Category, Scaling
+from perpend._formula.variables import Variables, objects, subset
+from perpend._input.blocks import Numbers
+from perpend._input.columns import as_numbers, read_column, read_numbers
+from perpend._input.frames import as_frame
+from perpend._input.labels import Labels, library_of
+
+_ROWS_PROBED = 12
+
+
+class Numeric(NamedTuple):
+    """The value of a numeric factor: one column, or a matrix with a field for each column."""
+
+    values: Numbers
+    fields: tuple[str, ...] | None = None
+    spans_intercept: bool = False
+
+
+class Unlearnt(Exception):
+    """A factor needs something that only a survey of all chunks can tell."""
+
+
+class Evaluation:
+    """The factors on one table. A `chunk` of a stream cannot teach a transform its state."""
+
+    def __init__(self, recipe: Recipe, variables: Variables, chunk: bool) -> None:
+        self.states = dict(recipe.states)
+        self.scalings: dict[tuple[str, int], Scaling] = {}
+        self.entangled: set[Factor] = set()
+        self._recipe = recipe
+        self._variables = variables
+        self._chunk = chunk
+
+    def value(self, factor: Factor) -> Numeric | Category:
+        """Evaluate a factor. The result has the input's length, whichever rows are used."""
+        variables, expression = self._variables, factor.expression
+        if not variables.undecided.keys().isdisjoint(expression.values.values()):
+            raise Unlearnt
+        if not factor.is_code:
+            column = variables.values[factor.text]
+            return Category(column) if isinstance(column, Labels) else Numeric(column)
+        if self._chunk and not expression.options.isdisjoint(self._recipe.variables):
+            raise _not_streamable(factor, "its options are computed from the rows")
+        plain = self._recipe.is_plain(factor)
+        inputs = self._inputs(factor)
+        try:
+            others = {FUNCTION + name: self._recipe.lookup(name) for name in expression.functions}
+            for key, name in expression.values.items():
+                if key not in inputs:
+                    others[key] = self._recipe.lookup(name)
+            value = self._run(factor, inputs, others, variables.n_used)
+        except (InputError, Unlearnt):
+            raise
+        except Exception as error:
+            raise InputError(
+                f"the term {factor.text!r} cannot be computed: {type(error).__name__}: {error}"
+            ) from error
+        self._check_finite(factor, value)
+        if not plain and not self._is_rowwise(factor, inputs, others, value):
+            if self._chunk:
+                raise _not_streamable(factor, "its value for a row depends on other rows")
+            self.entangled.add(factor)
+        return self._spread(factor, value)
+
+    def _inputs(self, factor: Factor) -> dict[str, Any]:
+        variables, expression = self._variables, factor.expression
+        inputs = {
+            key: subset(variables.labels[name], variables.used)
+            for key, name in expression.labels.items()
+        }
+        for key, name in expression.values.items():
+            if name in self._recipe.variables:
+                column = subset(variables.values[name], variables.used)
+                is_labels = isinstance(column, Labels)
+                inputs[key] = objects(column) if is_labels else column.astype(float, copy=False)
+                infinite = False if is_labels else np.isinf(inputs[key])
+                if name not in expression.tolerated and np.any(infinite):
+                    raise variables.not_finite(factor, int(np.argmax(infinite)))
+        return inputs
+
+    def _run(
+        self, factor: Factor, inputs: Mapping[str, Any], others: Mapping[str, Any], n_rows: int
+    ) -> Numeric | Category:
+        calls = 0
+
+        def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
+            nonlocal calls
+            if function is not transforms.KNOWN["C"]:
+                args = tuple(objects(arg) if isinstance(arg, Labels) else arg for arg in args)
+            if isinstance(function, np.ufunc):
+                args = tuple(map(_number, args))
+            if getattr(function, "__is_stateful_transform__", False):
+                calls += 1
+                args = (_number(args[0]), *args[1:])
+                if function is transforms.KNOWN["bs"] and keywords.get("knots") is not None:
+                    # formulaic takes the knots in the order given, which makes no spline.
+                    keywords["knots"] = sorted(map(float, keywords["knots"]))
+                keywords["_state"] = self._state(factor, calls, function, args, keywords)
+            return function(*args, **keywords)
+
+        # The caller's functions may write to their arguments, so those get copies.
+        guard = _read_only if self._recipe.is_plain(factor) else np.copy
+        arrays = {k: v if isinstance(v, Labels) else guard(v) for k, v in inputs.items()}
+        code = factor.expression.code
+        assert code is not None
+        with np.errstate(all="ignore"):
+            result = eval(code, {**others, **arrays, **_HELPERS, "_call_": call})
+        title = f"the term {factor.text!r}"
+        if not inputs and library_of(result) == "pandas":
+            self._variables.rows.frame.pair(result, title)
+        value = _interpret(result, title, n_rows)
+        length = len(value.values if isinstance(value, Numeric) else value.labels.codes)
+        if length != n_rows:
+            raise InputError(f"{title} gives {length} values for {n_rows} rows: give one for each")
+        return value
+
+    def _state(
+        self, factor: Factor, position: int, function: Any, args: Any, keywords: Mapping[str, Any]
+    ) -> dict[Any, Any]:
+        key, data = (factor.text, position), args[0]
+        known = function in transforms.SCALERS or function in transforms.BASES
+        options = transforms.bind(function, args, keywords) if known else {}
+        if known and isinstance(data, np.ndarray):
+            self._check_finite(factor, Numeric(data))
+            width = int(max(options.get("df") or 1, options.get("degree") or 1))
+            check_columns(factor.text, width, width)
+            check_cells(factor.text, 3 * width * len(data))
+        if key in self.states:
+            return self.states[key]
+        state: dict[Any, Any] = {}
+        if not (known and transforms.is_explicit(function, options)):
+            if function in transforms.SCALERS and isinstance(data, np.ndarray):
+                if len(data):
+                    self.scalings[key] = transforms.scaling(options, np.asarray(data))
+                if self._chunk:
+                    raise Unlearnt
+                state = self.scalings[key].state()
+            elif self._chunk:
+                raise _not_streamable(
+                    factor,
+                    "it learns from all rows at once (a spline needs knots, lower_bound and "
+                    "upper_bound, and poly needs raw=True)",
+                )
+            elif function is transforms.KNOWN["poly"]:
+                transforms.check_degree(data, options["degree"])
+        self.states[key] = state
+        return state
+
+    def _check_finite(self, factor: Factor, value: Numeric | Category) -> None:
+        fine = np.isfinite(value.values) if isinstance(value, Numeric) else value.labels.codes >= 0
+        if not fine.all():
+            raise self._variables.not_finite(factor, int(np.argwhere(~fine)[0, 0]))
+
+    def _is_rowwise(
+        self,
+        factor: Factor,
+        inputs: Mapping[str, Any],
+        others: Mapping[str, Any],
+        value: Numeric | Category,
+    ) -> bool:
+        """Whether rows, the extreme ones among them, give the same value alone as together."""
+        if not factor.expression.summarised.isdisjoint(self._recipe.variables):
+            return False
+        n_rows = self._variables.n_used
+        if n_rows == 0:
+            return True
+        probed = set(np.linspace(0, n_rows - 1, _ROWS_PROBED, dtype=int).tolist())
+        for column in inputs.values():
+            if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+                probed.update((int(column.argmin()), int(column.argmax())))
+        for row in probed:
+            alone = {key: subset(column, np.array([row])) for key, column in inputs.items()}
+            try:
+                if not _agree(self._run(factor, alone, others, 1), value, row):
+                    return False
+            except Exception:
+                return False
+        return True
+
+    def _spread(self, factor: Factor, value: Numeric | Category) -> Numeric | Category:
+        variables = self._variables
+        used, n_rows = variables.used, variables.rows.frame.n_rows
+        if isinstance(value, Numeric):
+            if used is None:
+                return value
+            values = np.zeros((n_rows, *value.values.shape[1:]), order="F")
+            values[used] = value.values
+            return value._replace(values=values)
+        labels = value.labels
+        sources = [variables.values.get(name) for name in factor.expression.values.values()]
+        kinds = {source.dtype.kind for source in sources if isinstance(source, np.ndarray)}
+        if factor.expression.integral and kinds and "f" not in kinds:
+            # Integers were computed with as floats, and their levels are named as integers.
+            levels = [int(v) if type(v) is float and v.is_integer() else v for v in labels.levels]
+            labels = labels._replace(levels=levels)
+        if used is not None:
+            codes = np.full(n_rows, -1, dtype=np.int32)
+            codes[used] = labels.codes
+            labels = labels._replace(codes=codes)
+        return value._replace(labels=labels)
+
+
+def _interpret(result: Any, title: str, n_rows: int) -> Numeric | Category:
+    """Make a factor's value of whatever its code returned."""
+    if isinstance(result, Category):
+        return result
+    metadata = getattr(result, "__formulaic_metadata__", None)
+    if metadata is not None:
+        result = result.__wrapped__
+    if np.isscalar(result):
+        result = np.full(n_rows, result)
+    spans = metadata is not None and bool(metadata.spans_intercept)
+    if (table := as_frame(result, title)) is not None:
+        matrix = np.stack([read_numbers(table[name], title) for name in table.names]).T
+        return Numeric(matrix, table.names, spans)
+    if np.ndim(result) == 2:
+        matrix = read_numbers(result, title)
+        fields = getattr(metadata, "column_names", None) or range(matrix.shape[1])
+        return Numeric(matrix, tuple(map(str, fields)), spans)
+    column = read_column(result, title)
+    if not isinstance(column, Labels):
+        if column.ndim != 1:
+            raise InputError(f"{title} has shape {column.shape}: give one value for each row")
+        return Numeric(column)
+    if column.declared or not n_rows or any(isinstance(level, str) for level in column.levels):
+        return Category(column)
+    return Numeric(as_numbers(column, title))
+
+
+def _agree(alone: Numeric | Category, together: Numeric | Category, row: int) -> bool:
+    if isinstance(alone, Numeric) and isinstance(together, Numeric):
+        # Vector and scalar routines may round differently.
+        close = np.allclose(alone.values[0], together.values[row], rtol=1e-11, atol=0)
+        return close and alone.fields == together.fields
+    if isinstance(alone, Category) and isinstance(together, Category):
+        first, second = alone.labels, together.labels
+        return bool(first.levels[first.codes[0]] == second.levels[second.codes[row]])
+    return False
+
+
+def _not_streamable(factor: Factor, reason: str) -> InputError:
+    return InputError(
+        f"the term {factor.text!r} cannot be computed in chunks, because {reason}: use center() "
+        "or scale(), write the numbers out, or load the data into memory"
+    )
+
+
+def _read_only(array: Numbers) -> Numbers:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _number(value: Any) -> Any:
+    """Make arithmetic on truth values count them, where NumPy would combine them logically."""
+    if isinstance(value, list | tuple | str | bytes):
+        value = np.asarray(value)
+    return value.astype(float) if isinstance(value, np.ndarray) and value.dtype == bool else value
+
+
+def _base(value: Any) -> Any:
+    """Keep a power of whole numbers from growing without bound."""
+    return float(value) if isinstance(value, int) else _number(value)
+
+
+def _truth(value: Any) -> Any:
+    """Give &, | and ~ back the truth values that were read as 0 and 1."""
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isin(value, (0, 1)).all():
+        return value != 0
+    return value
+
+
+_HELPERS = {"_number_": _number, "_base_": _base, "_truth_": _truth, "_objects_": objects}

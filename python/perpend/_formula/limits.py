@@ -1,0 +1,39 @@
+"""The sizes beyond which a formula is refused, before anything is allocated."""
+
+import math
+import os
+
+from perpend._errors import InputError
+
+MAX_CHARACTERS = 100_000
+MAX_COLUMNS = 20_000
+MAX_CATEGORIES_IN_TERM = 8
+#: The p x p matrices of float64 that a fit holds at once.
+_SQUARE_MATRICES = 6
+
+
+def physical_memory() -> int:
+    """The machine's memory in bytes, or no bound where the system does not say."""
+    if not hasattr(os, "sysconf"):
+        return 2**62
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def check_columns(term: str, own: int, total: int) -> None:
+    """Refuse a design of `total` columns, of which its widest term makes `own`."""
+    limit = min(MAX_COLUMNS, math.isqrt(physical_memory() // (8 * _SQUARE_MATRICES)))
+    if total > limit:
+        raise InputError(
+            f"the term {term!r} makes {own:,} columns, and the design {total:,} or more, which "
+            f"would need {8e-9 * _SQUARE_MATRICES * total**2:,.1f} GB. The limit here is "
+            f"{limit:,} columns: if it is an identifier, leave it out or merge its levels"
+        )
+
+
+def check_cells(term: str, cells: int) -> None:
+    """Refuse to compute more numbers than half of the memory holds."""
+    if 16 * cells > physical_memory():
+        raise InputError(
+            f"with the term {term!r}, the computed columns need {8e-9 * cells:,.1f} GB, over "
+            "half of this machine's memory: use fewer terms, or fit from a file in chunks"
+        )

@@ -1,0 +1,170 @@
+"""Expands the text of a formula into terms, within limits."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Token
+
+from perpend._errors import InputError
+from perpend._formula.expressions import Expression, analyse
+from perpend._formula.limits import MAX_CHARACTERS, MAX_COLUMNS
+
+_MAX_STEPS = 100 * MAX_COLUMNS
+
+
+class Factor(NamedTuple):
+    """A column's name, or Python code."""
+
+    text: str
+    is_code: bool
+
+    @property
+    def expression(self) -> Expression:
+        """What the factor reads and how it is computed."""
+        return analyse(self.text, self.is_code)
+
+
+Product: TypeAlias = tuple[Factor, ...]
+#: Products in the order written, under a key that ignores the order of their factors.
+_Sum: TypeAlias = dict[frozenset[Factor], Product]
+
+
+class Model(NamedTuple):
+    """The two sides of a formula."""
+
+    responses: Product
+    intercept: bool
+    terms: tuple[Product, ...]
+
+    @property
+    def predictors(self) -> Product:
+        """The distinct factors of the right side."""
+        return tuple(dict.fromkeys(chain.from_iterable(self.terms)))
+
+    @property
+    def factors(self) -> Product:
+        """The distinct factors of both sides."""
+        return tuple(dict.fromkeys(self.responses + self.predictors))
+
+
+def term_name(term: Product) -> str:
+    """The name that formulaic gives a term."""
+    return ":".join(f"`{f.text}`" if ":" in f.text and not f.is_code else f.text for f in term)
+
+
+@lru_cache(maxsize=128)
+def parse(formula: str, columns: tuple[str, ...]) -> Model:
+    """Parse a formula, in which a dot stands for the `columns` that the left side does not use."""
+    if len(formula) > MAX_CHARACTERS:
+        raise InputError(
+            f"the formula has {len(formula):,} characters, and the limit is {MAX_CHARACTERS:,}: "
+            "write 'y ~ .' for all columns"
+        )
+    try:
+        tree = DefaultFormulaParser().get_ast(formula)
+    except (FormulaicError, SyntaxError, ValueError, IndexError, RecursionError, MemoryError) as e:
+        reason = str(e).partition("\n")[0]
+        raise InputError(f"the formula {formula[:200]!r} cannot be read: {reason}") from e
+    if not isinstance(tree, ASTNode) or tree.operator.symbol != "~" or len(list(tree.args)) != 2:
+        raise InputError(f"the formula {formula[:200]!r} needs a response: write 'y ~ x'")
+    left, right = tree.args
+    responses = list(_Expansion(()).expand(left).values())
+    if not responses or any(len(response) != 1 for response in responses):
+        raise InputError(
+            "the left side of the formula must be a column or an expression like I(a * b)"
+        )
+    taken = {name for (response,) in responses for name in response.expression.names}
+    terms = _Expansion([name for name in columns if name not in taken]).expand(right)
+    intercept = terms.pop(frozenset(), None) is not None
+    return Model(tuple(chain(*responses)), intercept, tuple(sorted(terms.values(), key=len)))
+
+
+class _Expansion:
+    """The algebra of terms. Unlike formulaic's, it stops as soon as a limit is passed."""
+
+    def __init__(self, dot: Iterable[str]) -> None:
+        self._dot = [(Factor(name, False),) for name in dot]
+        self._steps = 0
+
+    def expand(self, tree: Any) -> _Sum:
+        # A long sum is a deep tree, so this keeps its own stack.
+        order, pending = [], [tree]
+        while pending:
+            order.append(node := pending.pop())
+            if isinstance(node, ASTNode):
+                pending.extend(list(node.args)[:1] if _is_power(node) else node.args)
+        values: list[_Sum] = []
+        for node in reversed(order):
+            if not isinstance(node, ASTNode):
+                values.append(self._collect({}, [_leaf(node)]))
+            elif _is_power(node):
+                values.append(self._power(values.pop(), list(node.args)[1]))
+            elif node.operator.arity == 0:
+                values.append(self._collect({}, self._dot))
+            else:
+                right = values.pop()
+                left = values.pop() if node.operator.arity == 2 else {}
+                values.append(self._apply(node.operator.symbol, left, right))
+        return values[0]
+
+    def _apply(self, symbol: str, left: _Sum, right: _Sum) -> _Sum:
+        if symbol == "+":
+            return self._collect(left, right.values())
+        if symbol == "-":
+            for key in right:
+                left.pop(key, None)
+            return left
+        if symbol == ":":
+            return self._collect({}, _products(left, right))
+        if symbol == "*":
+            return self._collect(dict(left), chain(right.values(), _products(left, right)))
+        if symbol in ("/", "in"):
+            outer, inner = (left, right) if symbol == "/" else (right, left)
+            common = tuple(chain.from_iterable(outer.values()))
+            return self._collect(outer, (common + term for term in inner.values()))
+        raise InputError(f"{symbol!r} has no meaning here: for arithmetic or logic, use I(...)")
+
+    def _power(self, base: _Sum, exponent: Any) -> _Sum:
+        text = exponent.token if isinstance(exponent, Token) else ""
+        if not text.isdecimal() or len(text) > 9 or int(text) == 0:
+            raise InputError("** needs a positive whole number: for arithmetic, write I(x ** 0.5)")
+        result = base
+        for _ in range(min(int(text), len(base) + 1) - 1):
+            result = self._collect({}, _products(result, base))
+        return result
+
+    def _collect(self, terms: _Sum, more: Iterable[Product]) -> _Sum:
+        for term in more:
+            if (key := frozenset(term)) not in terms:
+                terms[key] = tuple(dict.fromkeys(term))
+            self._steps += 1 + len(term) // 8
+            if len(terms) > MAX_COLUMNS or self._steps > _MAX_STEPS:
+                raise InputError(
+                    f"the formula expands past the limit of {MAX_COLUMNS:,} terms (or "
+                    f"{_MAX_STEPS:,} products) at {term_name(terms[key])[:200]!r}: "
+                    "use fewer interactions"
+                )
+        return terms
+
+
+def _is_power(node: ASTNode[Any]) -> bool:
+    return node.operator.symbol in ("**", "^")
+
+
+def _products(left: _Sum, right: _Sum) -> Iterable[Product]:
+    return (first + second for first in left.values() for second in right.values())
+
+
+def _leaf(token: Token) -> Product:
+    if token.kind is not Token.Kind.VALUE:
+        return (Factor(token.token, token.kind is Token.Kind.PYTHON),)
+    if token.token != "1":
+        raise InputError(
+            f"the constant {token.token} cannot be a term: put arithmetic in I(...), as in "
+            "I(2 * x), and an unusual column name in backquotes"
+        )
+    return ()

@@ -1,0 +1,160 @@
+"""The columns that each factor can make: its fields, or its levels and their coding."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+
+from perpend._errors import InputError
+from perpend._formula.limits import check_columns
+from perpend._formula.transforms import KNOWN, Category
+from perpend._input.blocks import Codes, Floats, Positions
+from perpend._input.labels import Labels, sort_order
+
+
+class Shape(NamedTuple):
+    """The suffixes of a factor's column names, in full and in reduced rank, and its coding."""
+
+    full: tuple[str, ...] = ("",)
+    reduced: tuple[str, ...] = ("",)
+    spans_intercept: bool = False
+    #: None for a numeric factor.
+    levels: tuple[Any, ...] | None = None
+    #: The reduced coding, or None if that leaves out the first column of the identity.
+    coding: Floats | None = None
+    #: Whether the coding is the caller's matrix, which also serves in full rank.
+    custom: bool = False
+
+    def suffixes(self, reduced: bool) -> tuple[str, ...]:
+        """What follows the factor's text in the name of each column."""
+        return self.reduced if reduced else self.full
+
+    def table(self, reduced: bool) -> Floats:
+        """The columns' values for each level, or for each field of a numeric factor."""
+        if self.coding is not None and (reduced or self.custom):
+            return self.coding
+        return np.eye(len(self.full), len(self.full) - reduced, -reduced)
+
+    def codes(self, labels: Labels, used: Positions | None, text: str, offset: int) -> Codes:
+        """Give labels the codes of these levels, and refuse one that is not among them."""
+        levels = self.levels or ()
+        # One table holds 1 where another holds "1", and a saved interval is only its text.
+        code_of = {str(level): code for code, level in enumerate(levels)}
+        code_of.update({level: code for code, level in enumerate(levels)})
+        new_codes = [code_of.get(v, code_of.get(str(v), -2)) for v in labels.levels]
+        if new_codes == list(range(len(new_codes))):
+            return labels.codes
+        codes = labels.recode(new_codes)
+        if -2 in new_codes:
+            unseen = np.flatnonzero(codes == -2) if used is None else used[codes[used] == -2]
+            if len(unseen):
+                listed = ", ".join(map(repr, levels[:10])) + (", ..." if len(levels) > 10 else "")
+                raise InputError(
+                    f"{text!r} has the level {labels.levels[labels.codes[unseen[0]]]!r} in row "
+                    f"{unseen[0] + offset}, which is not among the model's ({listed}): correct "
+                    "or remove the row, or fit with that level"
+                )
+        return codes
+
+
+def numeric_shape(fields: Sequence[str] | None, spans_intercept: bool) -> Shape:
+    """The shape of one column, or of a matrix with these fields."""
+    if fields is None:
+        return Shape()
+    suffixes = tuple(f"[{field}]" for field in fields)
+    return Shape(suffixes, suffixes[spans_intercept:], spans_intercept)
+
+
+class Levels(NamedTuple):
+    """The levels that the used rows of some chunks have. They merge."""
+
+    text: str
+    found: frozenset[Any]
+    #: The order of C(levels=...) or of a categorical type, or None to sort.
+    order: tuple[Any, ...] | None
+    contrasts: Contrasts | None
+    spans_intercept: bool
+
+    @classmethod
+    def of(cls, text: str, category: Category, used: Positions | None) -> "Levels":
+        """Survey one chunk."""
+        labels = category.labels
+        complete = used is None and not labels.declared
+        present = range(len(labels.levels)) if complete else np.flatnonzero(labels.present(used))
+        check_columns(text, len(present) - 1, len(present))
+        found = frozenset(labels.levels[code] for code in present)
+        order = category.order or (labels.levels if labels.declared else None)
+        contrasts = _contrasts(text, category.contrasts)
+        spans = bool(category.spans_intercept)
+        return cls(text, found, tuple(order) if order else None, contrasts, spans)
+
+    def merge(self, other: "Levels") -> "Levels":
+        """The levels of both. Chunks that declare different orders get sorted levels."""
+        found = self.found | other.found
+        check_columns(self.text, len(found) - 1, len(found))
+        return self._replace(found=found, order=self.order if self.order == other.order else None)
+
+    def shape(self) -> Shape:
+        """Name the columns. The coding is left to `coded`, once its size has been checked."""
+        custom = isinstance(self.contrasts, CustomContrasts)
+        if self.order is None:
+            found = list(self.found)
+            levels = [found[position] for position in sort_order(found)]
+        else:
+            texts = set(map(str, self.found))
+            levels = [v for v in self.order if custom or v in self.found or str(v) in texts]
+        if not levels:
+            raise InputError(f"no row has any of the levels given for {self.text!r}: correct them")
+        contrasts = self.contrasts or _DEFAULT
+        try:
+            full, reduced = (
+                tuple(
+                    contrasts.get_factor_format(levels, rank).format(name="", field=field)
+                    for field in contrasts.get_coding_column_names(levels, rank)
+                )
+                for rank in (False, True)
+            )
+        except (ValueError, IndexError) as error:
+            raise self._bad_coding(levels, error) from error
+        return Shape(full, reduced, self.spans_intercept, tuple(levels), None, custom)
+
+    def coded(self, shape: Shape) -> Shape:
+        """Add the coding matrix to the shape."""
+        levels = list(shape.levels or ())
+        if self.contrasts is None or not shape.reduced:
+            return shape
+        try:
+            matrix = self.contrasts.get_coding_matrix(levels, reduced_rank=True)
+            coding = np.array(matrix, dtype=np.float64, order="C")
+            if not np.isfinite(coding).all():
+                raise ValueError("it is not finite")
+        except (ValueError, TypeError) as error:
+            raise self._bad_coding(levels, error) from error
+        return shape._replace(coding=coding)
+
+    def _bad_coding(self, levels: list[Any], error: Exception) -> InputError:
+        return InputError(
+            f"the coding of {self.text!r} does not suit the {len(levels)} levels in the used "
+            f"rows, which begin {levels[:10]}: {error}"
+        )
+
+
+_DEFAULT = TreatmentContrasts()
+
+
+def _contrasts(text: str, given: Any) -> Contrasts | None:
+    if given is KNOWN["Treatment"] or (isinstance(given, type) and issubclass(given, Contrasts)):
+        given = given()
+    if given is None or isinstance(given, Contrasts):
+        return given
+    try:
+        custom = CustomContrasts(given)
+        if custom.contrasts.ndim != 2:
+            raise ValueError(f"got {given!r}")
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"the coding of {text!r} must be a matrix, or one such as contr.sum or "
+            f"contr.treatment(base=...): {error}"
+        ) from error
+    return custom

@@ -1,0 +1,135 @@
+"""The functions that a formula may call without the caller's help, and their state."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from formulaic.transforms import TRANSFORMS
+
+from perpend._input.blocks import Floats
+from perpend._input.labels import Labels, read_labels
+
+
+class Category(NamedTuple):
+    """The value of a categorical factor, with the options of C()."""
+
+    labels: Labels
+    contrasts: Any = None
+    order: Sequence[Any] | None = None
+    spans_intercept: bool = True
+
+
+def _category(
+    data: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True
+) -> Category:
+    labels = data if isinstance(data, Labels) else read_labels(data, "the argument of C()")
+    return Category(labels, contrasts, None if levels is None else list(levels), spans_intercept)
+
+
+def _exp10(x: Any) -> Any:
+    # formulaic's exp10 gives x ** 10.
+    return np.power(10.0, x)
+
+
+STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
+_STATELESS = "np contr I log log2 log10 exp exp2 Treatment Sum Helmert Diff Poly"
+KNOWN: dict[str, Any] = {name: TRANSFORMS[name] for name in (*STATEFUL, *_STATELESS.split())}
+KNOWN.update(C=_category, exp10=_exp10, abs=abs, sqrt=np.sqrt)
+
+_NUMPY = (
+    "abs absolute arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil clip cos cosh "
+    "deg2rad e exp exp2 expm1 floor fmax fmin hypot inf isfinite isnan log log10 log1p log2 "
+    "logical_and logical_not logical_or maximum minimum mod nan nan_to_num pi power rad2deg "
+    "reciprocal rint round sign sin sinh sqrt square tan tanh trunc where"
+)
+_CONTRASTS = "treatment SAS sum helmert diff poly custom"
+#: The attributes that a saved formula may use. Each works on one row at a time.
+ATTRIBUTES = {"np": frozenset(_NUMPY.split()), "contr": frozenset(_CONTRASTS.split())}
+SCALERS = (KNOWN["center"], KNOWN["scale"], KNOWN["standardize"])
+BASES = (KNOWN["poly"], KNOWN["bs"], KNOWN["cr"], KNOWN["cc"])
+
+
+class Moments(NamedTuple):
+    """The size, mean and root sum of squared deviations of some rows, which merge."""
+
+    size: int
+    mean: Floats
+    spread: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "Moments":
+        """Summarise at least one row."""
+        mean = values.mean(axis=0)
+        deviations = values - mean
+        # Squares of 1e160 overflow, and those of 1e-170 vanish.
+        unit = np.ldexp(1.0, np.frexp(np.abs(deviations).max(axis=0))[1] - 1)
+        deviations /= unit
+        return cls(len(values), mean, unit * np.sqrt(np.square(deviations).sum(axis=0)))
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Summarise both sets of rows."""
+        size, gap = self.size + other.size, other.mean - self.mean
+        between = gap * np.sqrt(self.size * other.size / size)
+        spread = np.hypot(np.hypot(self.spread, other.spread), between)
+        return Moments(size, self.mean + gap * (other.size / size), spread)
+
+
+class Scaling(NamedTuple):
+    """The options of center, scale or standardize, and the moments that set their state."""
+
+    center: Any
+    scale: Any
+    ddof: Any
+    moments: Moments
+
+    def merge(self, other: "Scaling") -> "Scaling":
+        """Summarise both sets of rows."""
+        return self._replace(moments=self.moments.merge(other.moments))
+
+    def state(self) -> dict[str, Any]:
+        """The state under which formulaic's transform uses these moments."""
+        size, mean, spread = self.moments
+        center = mean if self.center is True else None if self.center is False else self.center
+        about_center = np.hypot(spread, np.sqrt(size) * (mean - (0 if center is None else center)))
+        deviation = about_center / np.sqrt(max(size - self.ddof, np.finfo(float).tiny))
+        scale = deviation if self.scale is True else None if self.scale is False else self.scale
+        return {"ddof": self.ddof, "center": center, "scale": scale}
+
+
+def scaling(options: Mapping[str, Any], values: Floats) -> Scaling:
+    """Summarise the argument of one of the `SCALERS`."""
+    return Scaling(*_scaling_options(options), options.get("ddof", 1), Moments.of(values))
+
+
+def bind(function: Callable[..., Any], args: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of a call by name, with the defaults filled in."""
+    bound = _signature(function).bind(*args, **keywords)
+    bound.apply_defaults()
+    return bound.arguments
+
+
+def is_explicit(function: Any, options: Mapping[str, Any]) -> bool:
+    """Whether the options of a known transform leave it nothing to learn from the rows."""
+    if function in SCALERS:
+        return all(option is not True for option in _scaling_options(options))
+    if function is KNOWN["poly"]:
+        return bool(options["raw"])
+    bounded = options["lower_bound"] is not None and options["upper_bound"] is not None
+    return bounded and options["df"] is None and not isinstance(options.get("constraints"), str)
+
+
+def check_degree(values: Floats, degree: int) -> None:
+    """Refuse an orthogonal polynomial whose last columns would be rescaled rounding error."""
+    if all(len(np.unique(rows)) <= degree for rows in (values[:1000], values)):
+        raise ValueError(f"degree {degree} needs more than {degree} distinct values: lower it")
+
+
+def _scaling_options(options: Mapping[str, Any]) -> tuple[Any, Any]:
+    return options.get("center", True), options.get("scale", options.get("rescale", False))
+
+
+@cache
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(function)

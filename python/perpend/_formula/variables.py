@@ -1,0 +1,102 @@
+"""Reads the columns that a formula uses, each once, and builds the row mask from them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perpend._errors import InputError
+from perpend._formula.parse import Factor
+from perpend._formula.recipe import Recipe
+from perpend._input.blocks import Numbers, Positions
+from perpend._input.columns import Wording, as_numbers, read_column
+from perpend._input.labels import Labels, as_vector, read_labels
+from perpend._input.observations import column_title
+from perpend._input.rows import Rows
+
+
+class Variables:
+    """The columns of some rows. In a `chunk`, text of unknown kind is left undecided."""
+
+    def __init__(self, recipe: Recipe, factors: Iterable[Factor], rows: Rows, chunk: bool) -> None:
+        self.rows = rows
+        self.numeric = dict(recipe.numeric)
+        self.undecided: dict[str, Wording] = {}
+        self.values: dict[str, Numbers | Labels] = {}
+        self.labels: dict[str, Labels] = {}
+        self._chunk = chunk
+        for factor in recipe.model.responses:
+            if not factor.is_code:
+                self.numeric[factor.text] = True
+        for factor in factors:
+            self._read(factor, recipe.variables)
+        self.used = rows.used()
+        self.n_used = rows.frame.n_rows if self.used is None else len(self.used)
+
+    def _read(self, factor: Factor, variables: frozenset[str]) -> None:
+        expression, rows = factor.expression, self.rows
+        for name in expression.labels.values():
+            if name not in self.labels:
+                self.labels[name] = read_labels(rows.frame[name], column_title(name))
+            rows.require(name, self.labels[name])
+        for name in expression.values.values():
+            if name not in variables:
+                continue
+            if name not in self.values:
+                self.values[name] = self._column(name)
+            values = self.values[name]
+            if not factor.is_code and not isinstance(values, Labels):
+                rows.include(name, values)
+            elif name not in expression.tolerated:
+                rows.require(name, values)
+
+    def _column(self, name: str) -> Numbers | Labels:
+        native, title, offset = self.rows.frame[name], column_title(name), self.rows.offset
+        if self.numeric.get(name) is False:
+            return read_labels(native, title)
+        column = read_column(native, title)
+        if not isinstance(column, Labels):
+            self.numeric[name] = True
+            return as_vector(column, title)
+        if name not in self.numeric:
+            if column.declared:
+                self.numeric[name] = False
+            elif self._chunk:
+                self.undecided[name] = Wording.of(column, title, offset)
+            else:
+                self.numeric[name] = Wording.of(column, title, offset).is_numeric(title)
+        return as_numbers(column, title, offset) if self.numeric.get(name) else column
+
+    def position(self, used_row: int) -> int:
+        """Where one of the used rows lies in the input, as messages count."""
+        return self.rows.offset + (used_row if self.used is None else int(self.used[used_row]))
+
+    def not_finite(self, factor: Factor, used_row: int) -> InputError:
+        """The error for a computed value that is undefined or infinite."""
+        position = self.position(used_row)
+        row = position - self.rows.offset
+        shown = [
+            f"{name} = {values[row]:.15g}"
+            for name in factor.expression.names
+            if isinstance(values := self.values.get(name), np.ndarray)
+        ]
+        where = f", where {', '.join(shown)}" if shown else ""
+        return InputError(
+            f"the term {factor.text!r} is undefined or infinite in row {position}{where}: "
+            "correct or remove the row, or change the term"
+        )
+
+
+def subset(values: Any, rows: Positions | None) -> Any:
+    """Some rows of an array or of labels."""
+    if rows is None:
+        return values
+    return values._replace(codes=values.codes[rows]) if isinstance(values, Labels) else values[rows]
+
+
+def objects(labels: Labels) -> NDArray[Any]:
+    """Labels as an array that code can compute with."""
+    if all(isinstance(level, int | float) for level in labels.levels):
+        return np.array([*labels.levels, np.nan]).take(labels.codes)
+    return np.fromiter([*labels.levels, None], dtype=object).take(labels.codes)
