@@ -266,3 +266,10 @@ def test_levels_of_any_type_survive_saving():
     observed = read("y ~ bin + C(half) + C(b) + C(t) + C(z)", data)
     loaded = load_encoding(json.loads(json.dumps(observed.encoding.to_dict(), allow_nan=False)))
     np.testing.assert_array_equal(dense(loaded.encode(data)), dense(observed))
+
+
+def test_a_lost_state_is_not_learnt_again_from_new_rows():
+    saved = read("y ~ bs(x, df=4)").encoding.to_dict()
+    saved["states"][0][2] = {"dict": []}
+    with pytest.raises(InputError, match="lacks the state"):
+        load_encoding(saved).encode(DATA)

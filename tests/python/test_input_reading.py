@@ -183,7 +183,7 @@ def test_labels_chosen_later_are_those_of_the_table_at_the_fit():
     arrays = {"x": X, "y": Y, "g": np.array(G)}
     fits = [observe("y ~ x", frame), observe("y ~ x", arrays)]
     frame.loc["u", "g"] = "c"
-    frame.sort_values("g", inplace=True)
+    frame["h"] = G
     arrays["g"].sort()
     for observed in fits:
         assert observed.grouping("g").codes.tolist() == [1, 0, 1, 2, 0, 2]
@@ -202,6 +202,9 @@ def test_new_rows_are_matched_by_name_or_position():
         assert dense(encoding.encode(new)).tolist() == [[1, 10, 1]]
     assert encoding.encode([[1, np.nan], [2, 0]]).used.tolist() == [1]
     assert encoding.encode({**record, "y": 4}, response=True).response.tolist() == [4]
+    assert encoding.encode([[1, 0], [2, 0]], weights=3).weights.tolist() == [3, 3]
+    with pytest.raises(InputError, match="pass y as well"):
+        encoding.encode(record, response=True)
     with pytest.raises(InputError, match="no column 'z'"):
         encoding.encode({"x": X})
     with pytest.raises(InputError, match="has 2 columns"):
@@ -214,7 +217,8 @@ def test_several_responses_keep_their_names():
         observed = observe(*arguments, several=True)
         assert observed.encoding.names == ("Intercept", "x")
         assert observed.encoding.response_names == ("y", "z")
-        np.testing.assert_array_equal(observed.response, np.column_stack([Y, Z]))
+        for rows in (observed, observed.encoding.encode(data, response=True)):
+            np.testing.assert_array_equal(rows.response, np.column_stack([Y, Z]))
 
 
 def test_the_array_path_imports_no_table_library():
@@ -224,3 +228,13 @@ def test_the_array_path_imports_no_table_library():
         "sys.exit(any(name in sys.modules for name in ('pandas', 'formulaic', 'narwhals')))"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("rare", [None, "b", "rare"])
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_a_level_in_one_row_of_a_long_column_is_found(rare, dtype):
+    labels = ["b", "a"] * 10_000
+    labels[1] = rare
+    rows = np.arange(len(labels))
+    (group,) = observe(rows, rows, groups=[pl.Series(labels, dtype=dtype)], missing="drop").groups
+    assert [group.labels[code] if code >= 0 else None for code in group.codes] == labels

@@ -19,7 +19,7 @@ from perpend._input.blocks import Floats, Numbers
 from perpend._input.encoding import Encoding
 from perpend._input.frames import Frame, as_frame, as_new_frame
 from perpend._input.observations import Observations
-from perpend._input.rows import Rows
+from perpend._input.rows import Rows, new_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class FormulaEncoding(Encoding):
     def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> Observations:
         """Match columns by name. A vector for `response` is on the scale of the left side."""
         frame = require_table(as_new_frame(new), new, "new")
-        rows = Rows(frame, weights=weights, missing="drop", groups=())
+        rows = new_rows(frame, weights)
         given = None if response is None or response is True else rows.vector(response, "y")
         model = self.recipe.model
         return self._read(model.factors if response is True else model.predictors, rows, given)
@@ -76,7 +76,8 @@ class FormulaEncoding(Encoding):
         evaluation = Evaluation(self.recipe, variables, chunk=False)
         values = {f: evaluation.value(f) for f in factors} if variables.n_used else {}
         _refuse_entangled(list(evaluation.entangled))
-        if len(evaluation.states) > len(self.recipe.states):
+        fitted = self.recipe.states
+        if any(k not in fitted or len(v) > len(fitted[k]) for k, v in evaluation.states.items()):
             raise InputError("the model lacks the state of one of its transforms: fit it again")
         return self.assemble({f: values.get(f) for f in factors}, variables, given)
 

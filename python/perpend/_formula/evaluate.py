@@ -37,7 +37,7 @@ class Evaluation:
     """The factors on one table. A `chunk` of a stream cannot teach a transform its state."""
 
     def __init__(self, recipe: Recipe, variables: Variables, chunk: bool) -> None:
-        self.states = dict(recipe.states)
+        self.states = {key: dict(state) for key, state in recipe.states.items()}
         self.scalings: dict[tuple[str, int], Scaling] = {}
         self.entangled: set[Factor] = set()
         self._recipe = recipe

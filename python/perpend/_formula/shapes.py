@@ -108,13 +108,7 @@ class Levels(NamedTuple):
             raise InputError(f"no row has any of the levels given for {self.text!r}: correct them")
         contrasts = self.contrasts or _DEFAULT
         try:
-            full, reduced = (
-                tuple(
-                    contrasts.get_factor_format(levels, rank).format(name="", field=field)
-                    for field in contrasts.get_coding_column_names(levels, rank)
-                )
-                for rank in (False, True)
-            )
+            full, reduced = (_suffixes(contrasts, levels, rank) for rank in (False, True))
         except (ValueError, IndexError) as error:
             raise self._bad_coding(levels, error) from error
         return Shape(full, reduced, self.spans_intercept, tuple(levels), None, custom)
@@ -141,6 +135,12 @@ class Levels(NamedTuple):
 
 
 _DEFAULT = TreatmentContrasts()
+
+
+def _suffixes(contrasts: Contrasts, levels: list[Any], reduced: bool) -> tuple[str, ...]:
+    pattern = contrasts.get_factor_format(levels, reduced)
+    fields = contrasts.get_coding_column_names(levels, reduced)
+    return tuple(pattern.format(name="", field=field) for field in fields)
 
 
 def _contrasts(text: str, given: Any) -> Contrasts | None:

@@ -14,7 +14,7 @@ from perpend._input.encoding import INTERCEPT, Encoding, Term
 from perpend._input.frames import Frame, as_frame, as_new_frame, check_distinct
 from perpend._input.labels import library_of
 from perpend._input.observations import Observations
-from perpend._input.rows import Rows, keep_table
+from perpend._input.rows import Rows, keep_table, new_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +36,21 @@ class ArrayEncoding(Encoding):
                     f"new has shape {matrix.shape}, but the fit has {len(columns)} columns: "
                     "pass one value for each, and none for the intercept"
                 )
-            rows = Rows(_frame_of(new, matrix), weights=weights, missing="drop", groups=())
+            rows = new_rows(_frame_of(new, matrix), weights)
             rows.include_matrix(columns, matrix)
             blocks = [matrix]
         else:
             if not self.named and frame.names == tuple(map(str, range(len(columns)))):
                 columns = frame.names
-            rows = Rows(frame, weights=weights, missing="drop", groups=())
+            rows = new_rows(frame, weights)
             blocks = [rows.vector(name, name) for name in columns]
+        several = len(self.response_names) > 1
         if response is True:
-            response = self.response_names[0]
-        values = None if response is None else rows.vector(response, "y")
+            if frame is None or not all(name in frame for name in self.response_names):
+                wanted = ", ".join(map(repr, self.response_names))
+                raise InputError(f"new has no column for the response {wanted}: pass y as well")
+            response = self.response_names if several else self.response_names[0]
+        values = None if response is None else _read_response(response, rows, several)[0]
         return rows.observations(blocks, values, self)
 
     def to_dict(self) -> dict[str, Any]:

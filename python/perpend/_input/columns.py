@@ -16,6 +16,7 @@ from perpend._input.labels import Labels, as_array, library_of, read_labels
 #: Amounts as people write them, such as "2,5", "$1,200" and "12%".
 _AMOUNT = r"\s*[-+−(<>]?[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\s]*[%$€£)]?\s*"
 _BLANKS = frozenset(["", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"])
+_NOT_WORDS = _BLANKS | {"inf", "infinity"}
 _DISTINCT_KEPT = 1000
 
 
@@ -89,6 +90,11 @@ class Wording(NamedTuple):
     def of(cls, labels: Labels, name: str, offset: int) -> "Wording":
         """Count one chunk."""
         levels = labels.levels
+        if levels and all(map(_is_plain_word, levels)):
+            known = labels.codes >= 0
+            row, words = int(known.argmax()), frozenset(levels[:_DISTINCT_KEPT])
+            first_word = (row + offset, levels[labels.codes[row]])
+            return cls(0, int(np.count_nonzero(known)), frozenset(), words, first_word)
         stray = np.array([_number(level, name) is None for level in levels], dtype=bool)
         amount, word = ~stray, np.zeros_like(stray)
         for code in np.flatnonzero(stray):
@@ -125,6 +131,11 @@ class Wording(NamedTuple):
         if amounts and (self.amount_rows >= self.word_rows or amounts > words):
             raise not_a_number(name, self.stray[1], self.stray[0])
         return False
+
+
+def _is_plain_word(level: Any) -> bool:
+    """A quick test that settles most columns of text."""
+    return type(level) is str and level[:1].isalpha() and level.strip().lower() not in _NOT_WORDS
 
 
 def _number(level: Any, name: str) -> float | None:

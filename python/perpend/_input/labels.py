@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 
 from perpend._errors import InputError
 from perpend._input.blocks import Codes, Positions
+
+_NUMPY_SCALARS = (np.number, np.bool_, np.str_)
+_SAMPLED_ROWS = 8192
 
 
 class Labels(NamedTuple):
@@ -68,8 +72,14 @@ def sort_order(levels: Sequence[Any]) -> list[int]:
 
 def library_of(value: Any) -> str:
     """The top-level package that defines the value's type, or a base of it."""
-    for kind in type(value).__mro__:
-        package = kind.__module__.partition(".")[0]
+    kind: type = type(value)
+    return _library(kind)
+
+
+@lru_cache(maxsize=256)
+def _library(kind: type) -> str:
+    for base in kind.__mro__:
+        package = base.__module__.partition(".")[0]
         if package in ("pandas", "polars", "pyarrow"):
             return package
     return ""
@@ -115,10 +125,7 @@ def as_vector(array: NDArray[Any], name: str) -> NDArray[Any]:
 
 def _sorted(codes: NDArray[Any], levels: Iterable[Any]) -> Labels:
     """Sort the levels, and make missing values of those that stand for one."""
-    levels = [
-        level.item() if isinstance(level, np.number | np.bool_ | np.str_) else level
-        for level in levels
-    ]
+    levels = [level.item() if isinstance(level, _NUMPY_SCALARS) else level for level in levels]
     real = [code for code, level in enumerate(levels) if not _is_missing(level)]
     order = [real[i] for i in sort_order([levels[code] for code in real])]
     new_codes = np.full(len(levels) + 1, -1, dtype=np.int32)
@@ -127,6 +134,8 @@ def _sorted(codes: NDArray[Any], levels: Iterable[Any]) -> Labels:
 
 
 def _is_missing(level: Any) -> bool:
+    if type(level) is str:
+        return False
     if level is None or level is getattr(sys.modules.get("pandas"), "NA", None):
         return True
     return bool(level != level)
@@ -188,15 +197,27 @@ def _from_polars(series: Any, name: str) -> Labels:
         return Labels(_polars_codes(series), dtype.categories.to_list(), declared=True)
     if dtype in (polars.String, polars.Categorical):
         text = series.cast(polars.String)
-        levels = text.unique().drop_nulls().sort()
-        codes = _polars_codes(text.cast(polars.Enum(levels)))
-        return Labels(codes, levels.to_list(), declared=dtype == polars.Categorical)
+        return _from_polars_text(text)._replace(declared=dtype == polars.Categorical)
     if dtype.is_float() or (dtype.is_integer() and not series.null_count()):
         return _from_numpy(series.to_numpy())
     if dtype in (polars.Object, polars.Null):
         return read_labels(series.to_list(), name)
     codes = _polars_codes(series.rank("dense") - 1)
     return Labels(codes, series.drop_nulls().unique().sort().to_list())
+
+
+def _from_polars_text(text: Any) -> Labels:
+    if len(text) <= _SAMPLED_ROWS // 8:
+        # Starting a polars query costs more than hashing a few rows here.
+        return _from_numpy(np.array(text.to_list(), dtype=object))
+    enum = sys.modules["polars"].Enum
+    # A sample usually has every level, which saves a pass.
+    levels = text.gather_every(len(text) // _SAMPLED_ROWS + 1).unique().drop_nulls().sort()
+    coded = text.cast(enum(levels), strict=False)
+    if coded.null_count() > text.null_count():
+        levels = text.unique().drop_nulls().sort()
+        coded = text.cast(enum(levels))
+    return Labels(_polars_codes(coded), levels.to_list())
 
 
 def _polars_codes(series: Any) -> Codes:

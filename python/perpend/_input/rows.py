@@ -112,6 +112,13 @@ class Rows:
         )
 
 
+def new_rows(frame: Frame, weights: Any) -> Rows:
+    """Rows to predict, of which incomplete ones are left out. One weight may serve for all."""
+    if isinstance(weights, int | float | np.number):
+        weights = np.full(frame.n_rows, weights)
+    return Rows(frame, weights=weights, missing="drop", groups=())
+
+
 def keep_table(observations: Observations, frame: Frame) -> Observations:
     """Let labels be chosen by name after the fit."""
     return observations._replace(origin=observations.origin._replace(table=frame.snapshot()))
