@@ -123,9 +123,10 @@ def test_the_last_row_has_a_say_in_the_type(load, early, late, expected):
 
 
 @pytest.mark.parametrize("early", ["1", "1.5"])
-def test_a_stray_word_far_down_is_named(load, early):
-    with pytest.raises(InputError, match=f"'oops' in data row {MANY} "):
-        load("y,x\n" + f"0,{early}\n" * MANY + "1,oops\n")
+@pytest.mark.parametrize("stray", ["oops", "1_2"])
+def test_a_stray_word_far_down_is_named(load, early, stray):
+    with pytest.raises(InputError, match=f"'{stray}' in data row {MANY} "):
+        load("y,x_1\n" + f"0,{early}\n" * MANY + f"1,{stray}\n")
 
 
 def test_numbers_below_many_placeholders_do_not_become_text(load):

@@ -26,6 +26,7 @@ class CsvSource(Source):
         self._notation = Notation(options)
         self._kinds = dict.fromkeys(options.text and self._checked(options.text), Kind.VERBATIM)
         self._proven: set[str] = set()
+        self._untidy: set[str] = set()
         self._row_counts: dict[int, int] = {}
 
     def _prepare(self, names: Sequence[str]) -> None:
@@ -38,11 +39,15 @@ class CsvSource(Source):
 
     def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:
         file = self._parts[part]
-        values = (
-            f"{self._notation.convert(file.field(name), self._kinds[name])} AS value{number}"
-            for number, name in enumerate(names)
-        )
-        query = f"SELECT {', '.join(values)} FROM {file.relation(names)}"
+        values, trimmed_names = [], []
+        for number, name in enumerate(names):
+            field, kind = file.field(name), self._kinds[name]
+            value = self._notation.convert_plain(field, kind, underscores=file.may_have_underscores)
+            if value is None or name in self._untidy:
+                value = self._notation.convert(field, kind)
+                trimmed_names.append(name)
+            values.append(f"{value} AS value{number}")
+        query = f"SELECT {', '.join(values)} FROM {file.relation(trimmed_names)}"
         return (batch.rename_columns(names) for batch in self._engine.stream(query, file.name))
 
     def _count_rows(self, part: int) -> int:
@@ -58,6 +63,7 @@ class CsvSource(Source):
             result = full_pass()
             self._proven.update(names)
             return result
+        self._untidy.update(names)
         for name in self._misfits(names):
             self._kinds[name] = self._true_kind(name)
         self._proven.update(names)

@@ -11,6 +11,7 @@ import weakref
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice
 
 from perpend._errors import InputError
@@ -39,10 +40,20 @@ class CsvFile:
             head = list(islice(lines, _HEAD_LINES + (options.skip or 0)))
         self.layout = find_layout(head, file.name, options.delimiter, options.skip)
         self.positions = {name: position for position, name in self.layout.positions.items()}
+        self._header_bytes = len("".join(head[: self.layout.header.stop]).encode())
         size = self._uncompressed_size() if self._is_compressed else file.size
         self.estimated_rows = self._estimate_rows(head, size)
         if not self._suits_duckdb(head):
             self.tidy()
+
+    @cached_property
+    def may_have_underscores(self) -> bool:
+        """Searching the bytes once is far quicker than testing every number for one."""
+        if self._copy or self._is_compressed:
+            return True
+        with self._bytes() as stream:
+            stream.seek(self._header_bytes)
+            return any(b"_" in chunk for chunk in _chunks(stream))
 
     def field(self, name: str) -> str:
         """SQL for a column's text. Users' names never enter a query."""
@@ -137,14 +148,13 @@ class CsvFile:
         )
 
     def _estimate_rows(self, head: list[str], size: int) -> int:
-        start = self.layout.header.stop
-        before, after = (len("".join(part).encode()) for part in (head[:start], head[start:]))
-        return round((size - before) * len(self.layout.sample) / max(after, 1))
+        sample_bytes = len("".join(head[self.layout.header.stop :]).encode())
+        return round((size - self._header_bytes) * len(self.layout.sample) / max(sample_bytes, 1))
 
     def _uncompressed_size(self) -> int:
         """Reading to the end also tests the checksum, which DuckDB ignores."""
         with self._bytes() as stream:
-            return sum(map(len, iter(lambda: stream.read(1 << 20), b"")))
+            return sum(map(len, _chunks(stream)))
 
     @contextmanager
     def _bytes(self) -> Iterator[gzip.GzipFile | io.BufferedReader]:
@@ -180,3 +190,7 @@ class CsvFile:
             f"Western Windows file, pass {advice('encoding', 'cp1252')}. For Excel's Unicode "
             "text, the encoding is utf-16"
         )
+
+
+def _chunks(stream: io.BufferedIOBase) -> Iterator[bytes]:
+    return iter(lambda: stream.read(1 << 18), b"")

@@ -22,7 +22,8 @@ _NUMERIC = (
     rf"(?:\d+(?:[,'’{_SPACES}]\d{{2,3}})*(?:\.\d*)?|\d+(?:[.'’{_SPACES}]\d{{3}})*(?:,\d*)?|[.,]\d+)"
     rf"(?:[eE][-+−]?\d+)?{_UNIT}\)?-?"
 )
-_INTEGER = r"[-+]?\d+"
+_INTEGER = r" *[-+]?\d+ *"
+_FAIL = "error('a value does not fit its column')"
 _GROUPED = r"[-+−]?[1-9]\d{{0,2}}(?:\{0}\d{{3}})+"
 
 
@@ -119,7 +120,13 @@ class Notation:
         """SQL that reads a field as a kind, and raises an error if it is not of that kind."""
         if kind is Kind.VERBATIM:
             return f"nullif({field}_trimmed, '')"
-        return self._convert(field, kind, "error('a value does not fit its column')")
+        return self._convert(field, kind, _FAIL)
+
+    def convert_plain(self, field: str, kind: Kind, *, underscores: bool) -> str | None:
+        """Like `convert`, but fails on unusual spellings too. DuckDB plans it far sooner."""
+        shortcut = self._shortcut(field, kind, underscores=underscores)
+        rest = f"CASE WHEN {self._is_present(f'trim({field})')} THEN {_FAIL} END"
+        return shortcut and f"coalesce({shortcut}, {rest})"
 
     def has_misfit(self, field: str, kind: Kind) -> str:
         """SQL for whether `convert` fails on any row."""
@@ -127,7 +134,7 @@ class Notation:
         return f"bool_or(CASE WHEN {is_null} THEN {self._is_present(trimmed(field))} END)"
 
     def _convert(self, field: str, kind: Kind, misfit: str) -> str:
-        shortcut = self._shortcut(field, kind)
+        shortcut = self._shortcut(field, kind, underscores=True)
         # Behind a shortcut, only the few fields that it leaves over are trimmed.
         text = trimmed(field) if shortcut else f"{field}_trimmed"
         if kind is Kind.TEXT:
@@ -194,16 +201,15 @@ class Notation:
         has_commas = any(re.fullmatch(r"-?[\d.]+,\d+", field) for field in others)
         return dotted[0] if has_commas else None
 
-    def _shortcut(self, field: str, kind: Kind) -> str | None:
+    def _shortcut(self, field: str, kind: Kind, *, underscores: bool) -> str | None:
         """SQL for a bare cast, which reads nearly every field of most files."""
         if self._thousands or self._has_numeric_na:
             return None
         if kind is Kind.INTEGER:
             return _matching(field, _INTEGER, field, kind)
         if kind is Kind.REAL and self._decimal == ".":
-            return (
-                f"CASE WHEN contains({field}, '_') THEN NULL ELSE TRY_CAST({field} AS DOUBLE) END"
-            )
+            cast = f"TRY_CAST({field} AS DOUBLE)"
+            return f"if(contains({field}, '_'), NULL, {cast})" if underscores else cast
         return None
 
     def _parse(self, text: str, kind: Kind) -> str:
