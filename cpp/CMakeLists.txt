@@ -1,0 +1,66 @@
+# No version is asked for, because Eigen 5 refuses a request for 3.4.
+find_package(Eigen3 CONFIG QUIET)
+if(NOT Eigen3_FOUND OR Eigen3_VERSION VERSION_LESS 3.4)
+  # The build requirement cmeel-eigen keeps Eigen inside site-packages.
+  unset(Eigen3_DIR CACHE)
+  find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
+endif()
+if(Eigen3_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "perpend needs Eigen 3.4 or later, and found ${Eigen3_VERSION}")
+endif()
+message(STATUS "Using Eigen ${Eigen3_VERSION} from ${Eigen3_DIR}")
+find_package(Threads REQUIRED)
+
+add_library(perpend STATIC
+  src/block.cpp
+  src/kernels/dispatch.cpp
+  src/parallel.cpp
+  src/passes/evaluate.cpp
+  src/passes/factoring.cpp
+  src/passes/gradient.cpp
+  src/passes/inspect.cpp
+  src/passes/pass.cpp
+  src/passes/row_model.cpp
+  src/passes/sandwich.cpp
+  src/solver/basis.cpp
+  src/solver/deficient.cpp
+  src/solver/factor.cpp
+  src/solver/finish.cpp
+  src/solver/framing.cpp
+  src/solver/rank.cpp
+  src/solver/refine.cpp
+  src/solver/solve.cpp
+  src/solver/svd.cpp
+  src/solver/triangular.cpp)
+add_library(perpend::perpend ALIAS perpend)
+target_compile_features(perpend PUBLIC cxx_std_20)
+target_include_directories(perpend
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PRIVATE src)
+target_link_libraries(perpend PUBLIC Eigen3::Eigen Threads::Threads)
+
+function(add_kernels variant)
+  add_library(kernels_${variant} OBJECT src/kernels/variant.cpp)
+  target_include_directories(kernels_${variant} PRIVATE include src)
+  target_compile_definitions(kernels_${variant} PRIVATE PERPEND_VARIANT=${variant})
+  target_compile_options(kernels_${variant} PRIVATE ${ARGN})
+  target_sources(perpend PRIVATE $<TARGET_OBJECTS:kernels_${variant}>)
+endfunction()
+
+# The compiler is asked, since the host's processor says nothing of a cross build.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" PERPEND_X86)
+check_cxx_symbol_exists(__aarch64__ "" PERPEND_ARM)
+if(PERPEND_ARM)
+  add_kernels(neon)
+else()
+  add_kernels(baseline)
+endif()
+if(PERPEND_X86)
+  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+endif()
+
+if(PERPEND_PYTHON)
+  add_subdirectory(bindings)
+endif()

@@ -1,0 +1,140 @@
+// Describes NumPy arrays to the core, without copying them.
+#include <pybind11/numpy.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "bindings.h"
+
+namespace perpend::bindings {
+namespace {
+
+namespace py = pybind11;
+
+Type type_of(const py::array& array) {
+  const py::dtype type = array.dtype();
+  const auto size = static_cast<std::size_t>(type.itemsize());
+  const auto sized = [&](Type smallest) {
+    return static_cast<Type>(static_cast<int>(smallest) + std::countr_zero(size));
+  };
+  constexpr char kForeignOrder = std::endian::native == std::endian::little ? '>' : '<';
+  if (type.byteorder() != kForeignOrder && size <= 8) {
+    if (type.kind() == 'f' && size >= 4) return size == 8 ? Type::float64 : Type::float32;
+    if (type.kind() == 'i') return sized(Type::int8);
+    if (type.kind() == 'u') return sized(Type::uint8);
+    if (type.kind() == 'b') return Type::boolean;
+  }
+  throw py::type_error("the core reads only real numbers in native byte order");
+}
+
+class Viewer {
+ public:
+  Viewer(HeldData& held, Index length) : held_(held), length_(length) {}
+
+  py::array numbers(py::handle object) {
+    if (!py::isinstance<py::array>(object)) throw py::type_error("expected a NumPy array");
+    auto array = py::reinterpret_borrow<py::array>(object);
+    require(array.ndim() == 1 || array.ndim() == 2, "an array must have one or two dimensions");
+    held_.owners.push_back(array);
+    return array;
+  }
+
+  template <class Number>
+  py::array_t<Number> contiguous(py::handle object, Index dimensions) {
+    auto array = py::cast<py::array_t<Number, py::array::c_style>>(object);
+    require(array.ndim() == dimensions, "an array has the wrong number of dimensions");
+    held_.owners.push_back(array);
+    return array;
+  }
+
+  const std::int32_t* codes(py::handle object) {
+    const auto array = contiguous<std::int32_t>(object, 1);
+    check_length(array);
+    return array.data();
+  }
+
+  Column vector(py::handle object) {
+    const py::array array = numbers(object);
+    require(array.ndim() == 1, "expected a vector");
+    return first_column(array);
+  }
+
+  void append(py::handle block) {
+    if (py::isinstance<py::tuple>(block)) {
+      append_coded(py::reinterpret_borrow<py::tuple>(block));
+      return;
+    }
+    const py::array array = numbers(block);
+    Column column = first_column(array);
+    const Index count = array.ndim() == 2 ? array.shape(1) : 1;
+    for (Index j = 0; j < count; ++j) {
+      if (j > 0) column.values = static_cast<const char*>(column.values) + array.strides(1);
+      held_.data.columns.push_back(column);
+    }
+  }
+
+ private:
+  void check_length(const py::array& array) const {
+    require(array.shape(0) == length_, "the arrays differ in length");
+  }
+
+  [[nodiscard]] Column first_column(const py::array& array) const {
+    check_length(array);
+    return {.values = array.data(), .stride = array.strides(0), .type = type_of(array)};
+  }
+
+  void append_coded(const py::tuple& coded) {
+    Column column = coded[2].is_none() ? Column{} : vector(coded[2]);
+    const auto table = contiguous<double>(coded[1], 2);
+    column.codes = codes(coded[0]);
+    column.num_levels = table.shape(0);
+    column.table_stride = table.shape(1);
+    for (Index j = 0; j < table.shape(1); ++j) {
+      column.table = table.data() + (table.shape(0) > 0 ? j : 0);
+      held_.data.columns.push_back(column);
+    }
+  }
+
+  HeldData& held_;
+  Index length_;
+};
+
+HeldData make_data(Index length, const py::tuple& blocks, py::handle responses, py::handle weights,
+                   bool intercept, bool probe, py::handle rows, py::handle clusters) {
+  require(length >= 0, "the length must not be negative");
+  HeldData held;
+  Data& data = held.data;
+  Viewer viewer(held, length);
+  held.owners.reserve(4);
+  data.columns.reserve(16);
+  if (intercept) data.columns.emplace_back();
+  for (const py::handle block : blocks) viewer.append(block);
+  const Index predictors = size_of(data.columns);
+  if (!responses.is_none()) viewer.append(responses);
+  data.shape = {predictors, size_of(data.columns) - predictors, intercept, probe};
+  if (probe) data.columns.emplace_back();
+  if (!weights.is_none()) data.weights = viewer.vector(weights);
+  if (!clusters.is_none()) data.clusters = viewer.codes(clusters);
+  data.num_rows = length;
+  if (!rows.is_none()) {
+    const auto positions = viewer.contiguous<Index>(rows, 1);
+    data.selection = positions.data();
+    data.num_rows = positions.size();
+    require(std::all_of(data.selection, data.selection + data.num_rows,
+                        [&](Index position) { return position >= 0 && position < length; }),
+            "a selected row is out of range");
+  }
+  return held;
+}
+
+}  // namespace
+
+void register_data(py::module_& module) {
+  py::class_<HeldData>(module, "Data")
+      .def_property_readonly("shape", [](const HeldData& held) { return held.data.shape; })
+      .def_property_readonly("num_rows", [](const HeldData& held) { return held.data.num_rows; });
+  module.def("view", &make_data);
+}
+
+}  // namespace perpend::bindings

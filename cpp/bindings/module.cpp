@@ -1,0 +1,158 @@
+// perpend._core: convert, release the GIL, call, return.
+#include <pybind11/eigen.h>
+#include <pybind11/stl.h>
+
+#include <limits>
+
+#include "bindings.h"
+#include "perpend/evaluate.h"
+#include "perpend/factor.h"
+
+namespace perpend::bindings {
+namespace {
+
+namespace py = pybind11;
+
+void check_signals() {
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+template <class Work>
+auto unlocked(int threads, const Work& work) {
+  const py::gil_scoped_release released;
+  return work(Execution{threads, check_signals});
+}
+
+void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+  const auto error = [](const char* name) {
+    return py::module_::import("perpend._errors").attr(name);
+  };
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const BadValue& bad) {
+    py::set_error(error("BadCellError"), py::make_tuple(bad.row, bad.column));
+  } catch (const std::invalid_argument& invalid) {
+    py::set_error(error("InputError"), invalid.what());
+  } catch (const std::range_error& range) {
+    py::set_error(error("InputError"), range.what());
+  }
+}
+
+// What nearly every fit reads, in one call, because each call costs as much as a tiny fit's row
+// work. The vectors are those of the first response.
+py::tuple headline(const py::object& self) {
+  const auto& solution = self.cast<const Solution&>();
+  const Inference& inference = solution.inference;
+  require(solution.coef.cols() > 0 && solution.residual_norm.size() > 0 &&
+              solution.independence.size() > 0,
+          "the solution is empty");
+  const auto frozen = [&](const double* values, Index size) {
+    py::array_t<double> array(size, values, self);
+    py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
+    return array;
+  };
+  const bool inferred = inference.rounding_norm.size() > 0;
+  return py::make_tuple(
+      frozen(solution.coef.data(), solution.coef.rows()), solution.rank(), solution.accurate,
+      solution.residual_norm[0], solution.tally.num_rows, solution.independence.minCoeff(),
+      inferred ? inference.rounding_norm[0] : 0,
+      inferred ? py::object(frozen(inference.unit_errors.data(), inference.unit_errors.size()))
+               : py::none());
+}
+
+py::tuple evaluate_rows(const Model& model, const HeldData& held, const std::string& what,
+                        int threads) {
+  RowResults results;
+  double** output = nullptr;
+  Index columns = model.num_targets();
+  if (what == "fitted") {
+    output = &results.fitted;
+  } else if (what == "residuals") {
+    output = &results.residuals;
+  } else if (what == "leverage") {
+    output = &results.leverage;
+    columns = 1;
+  } else if (what == "whitened") {
+    output = &results.whitened;
+    columns = model.basis.dimension();
+  } else {
+    require(what == "fingerprint", "unknown per-row result");
+    columns = 0;
+  }
+  py::array_t<double, py::array::f_style> values({held.data.num_rows, columns});
+  if (output != nullptr) *output = values.mutable_data();
+  const std::uint64_t fingerprint = unlocked(threads, [&](const Execution& execution) {
+    return evaluate(model, held.data, results, execution);
+  });
+  return py::make_tuple(values, fingerprint);
+}
+
+void register_solvers(py::module_& module) {
+  module.def("solve", [](const HeldData& held, const Options& options, int threads) {
+    return unlocked(threads, [&](const Execution& run) { return solve(held.data, options, run); });
+  });
+  module.def("solve_source", [](const Shape& shape, const py::function& run_pass,
+                                const Options& options, int threads) {
+    const Source source{shape, [&](const Pass& pass, const Model& model) {
+                          const py::gil_scoped_acquire gil;
+                          return run_pass(Pass(pass), Model(model)).cast<Partial>();
+                        }};
+    return unlocked(threads, [&](const Execution& run) { return solve(source, options, run); });
+  });
+  module.def("solve_factor", [](const Factor& factor, const Options& options, int threads) {
+    return unlocked(threads, [&](const Execution& run) { return solve(factor, options, run); });
+  });
+  module.def("factorize", [](const HeldData& held, int threads) {
+    return unlocked(threads, [&](const Execution& run) { return factorize(held.data, run); });
+  });
+  module.def("merge_factors", [](const Factor& earlier, const Factor& later) {
+    return unlocked(1, [&](const Execution& run) { return merge(earlier, later, run); });
+  });
+}
+
+void register_passes(py::module_& module) {
+  module.def(
+      "run_pass", [](const Pass& pass, const Model& model, const HeldData& held, int threads) {
+        return unlocked(
+            threads, [&](const Execution& run) { return run_pass(pass, model, held.data, run); });
+      });
+  module.def("merge", [](const Pass& pass, Partial earlier, const Partial& later) {
+    unlocked(1, [&](const Execution& run) { merge(pass, earlier, later, run); });
+    return earlier;
+  });
+  module.def("evaluate", &evaluate_rows);
+}
+
+void register_results(py::module_& module) {
+  module.def("headline", &headline);
+  module.def("validate", py::overload_cast<const Solution&>(&validate));
+  module.def("null_space", &null_space);
+  module.def("compress", &compress);
+  module.def("singular_values", [](const Solution& solution) {
+    return unlocked(1, [&](const Execution& run) { return singular_values(solution, run); });
+  });
+  module.def("moved", &moved);
+  module.def("unshifted_inverse", [](const Model& model) {
+    validate(model);
+    return unshifted_inverse(model).high;
+  });
+}
+
+}  // namespace
+}  // namespace perpend::bindings
+
+PYBIND11_MODULE(_core, module) {
+  using namespace perpend::bindings;  // NOLINT(google-build-using-namespace)
+  pybind11::register_local_exception_translator(translate);
+  register_records(module);
+  register_data(module);
+  register_solvers(module);
+  register_passes(module);
+  register_results(module);
+  module.def("default_threads", &perpend::default_threads);
+  module.def("instruction_sets", &perpend::instruction_sets);
+  module.def("instruction_set", &perpend::instruction_set);
+  module.def("use_instruction_set", &perpend::use_instruction_set);
+  module.attr("DEFAULT_RANK_TOLERANCE") = perpend::kDefaultRankTolerance;
+}

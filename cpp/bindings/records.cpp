@@ -1,0 +1,123 @@
+// The core's structs, as immutable, picklable records that are built from keywords.
+#include <pybind11/eigen.h>
+#include <pybind11/stl.h>
+
+#include "bindings.h"
+#include "perpend/factor.h"
+
+namespace perpend::bindings {
+namespace {
+
+namespace py = pybind11;
+
+template <class Record, class Value>
+struct Field {
+  const char* name;
+  Value Record::* member;
+};
+
+template <class Record, class Value>
+Field<Record, Value> field(const char* name, Value Record::* member) {
+  return {name, member};
+}
+
+template <class Record, class... Values>
+void bind_record(py::module_& module, const char* name, Field<Record, Values>... fields) {
+  const auto replace = [=](Record record, const py::dict& changes) {
+    std::size_t known = 0;
+    const auto set = [&]<class Value>(Field<Record, Value> one) {
+      if (!changes.contains(one.name)) return;
+      record.*one.member = py::cast<Value>(changes[one.name]);
+      ++known;
+    };
+    (set(fields), ...);
+    if (known != changes.size()) throw py::type_error("a record was given an unknown field");
+    return record;
+  };
+  const auto as_dict = [=](const py::object& record) {
+    py::dict values;
+    ((values[fields.name] = record.attr(fields.name)), ...);
+    return values;
+  };
+  py::class_<Record> type(module, name);
+  (type.def_readonly(fields.name, fields.member), ...);
+  type.def(py::init([=](const py::kwargs& values) { return replace({}, values); }))
+      .def("replace", [=](const Record& record,
+                          const py::kwargs& changes) { return replace(record, changes); })
+      .def("fields", as_dict)
+      .def(py::pickle([=](const py::object& record) { return as_dict(record); },
+                      [=](const py::dict& values) { return replace({}, values); }));
+}
+
+#define PERPEND_FIELD(Record, name) field(#name, &Record::name)
+
+void register_passes(py::module_& module) {
+  py::enum_<PassKind>(module, "PassKind")
+      .value("sample", PassKind::sample)
+      .value("survey", PassKind::survey)
+      .value("gram", PassKind::gram)
+      .value("triangle", PassKind::triangle)
+      .value("rows", PassKind::rows)
+      .value("gradient", PassKind::gradient)
+      .value("whitened", PassKind::whitened)
+      .value("scores", PassKind::scores)
+      .value("clusters", PassKind::clusters)
+      .value("serial", PassKind::serial);
+  bind_record(module, "Pass", PERPEND_FIELD(Pass, kind), PERPEND_FIELD(Pass, ignore_weights),
+              PERPEND_FIELD(Pass, three_floats), PERPEND_FIELD(Pass, frequency),
+              PERPEND_FIELD(Pass, as_triangle), PERPEND_FIELD(Pass, power),
+              PERPEND_FIELD(Pass, unit_gap), PERPEND_FIELD(Pass, count));
+  bind_record(module, "Tally", PERPEND_FIELD(Tally, num_rows), PERPEND_FIELD(Tally, sum),
+              PERPEND_FIELD(Tally, sum_of_logs), PERPEND_FIELD(Tally, least),
+              PERPEND_FIELD(Tally, greatest));
+  bind_record(module, "Partial", PERPEND_FIELD(Partial, values), PERPEND_FIELD(Partial, squares),
+              PERPEND_FIELD(Partial, extra), PERPEND_FIELD(Partial, reach),
+              PERPEND_FIELD(Partial, tally), PERPEND_FIELD(Partial, fingerprint));
+}
+
+void register_models(py::module_& module) {
+  bind_record(module, "Shape", PERPEND_FIELD(Shape, num_predictors),
+              PERPEND_FIELD(Shape, num_responses), PERPEND_FIELD(Shape, intercept),
+              PERPEND_FIELD(Shape, probe));
+  bind_record(module, "TwoFloatMatrix", PERPEND_FIELD(TwoFloatMatrix, high),
+              PERPEND_FIELD(TwoFloatMatrix, low));
+  bind_record(module, "Frame", PERPEND_FIELD(Frame, scale), PERPEND_FIELD(Frame, shift),
+              PERPEND_FIELD(Frame, root_weight_scale));
+  bind_record(module, "Basis", PERPEND_FIELD(Basis, inverse), PERPEND_FIELD(Basis, polish),
+              PERPEND_FIELD(Basis, compensated));
+  bind_record(module, "Model", PERPEND_FIELD(Model, frame), PERPEND_FIELD(Model, order),
+              PERPEND_FIELD(Model, coef), PERPEND_FIELD(Model, basis));
+}
+
+void register_solutions(py::module_& module) {
+  py::enum_<Method>(module, "Method")
+      .value("cholesky", Method::cholesky)
+      .value("qr", Method::qr)
+      .value("svd", Method::svd);
+  bind_record(module, "Options", PERPEND_FIELD(Options, method),
+              PERPEND_FIELD(Options, rank_tolerance), PERPEND_FIELD(Options, minimum_norm),
+              PERPEND_FIELD(Options, inference));
+  bind_record(module, "Inference", PERPEND_FIELD(Inference, unit_errors),
+              PERPEND_FIELD(Inference, explained_norm), PERPEND_FIELD(Inference, rounding_norm),
+              PERPEND_FIELD(Inference, effects), PERPEND_FIELD(Inference, constant),
+              PERPEND_FIELD(Inference, mean_effects), PERPEND_FIELD(Inference, basis_error));
+  bind_record(module, "Solution", PERPEND_FIELD(Solution, method), PERPEND_FIELD(Solution, coef),
+              PERPEND_FIELD(Solution, residual_norm), PERPEND_FIELD(Solution, accurate),
+              PERPEND_FIELD(Solution, extreme_weights), PERPEND_FIELD(Solution, inference),
+              PERPEND_FIELD(Solution, tally), PERPEND_FIELD(Solution, fingerprint),
+              PERPEND_FIELD(Solution, model), PERPEND_FIELD(Solution, triangle),
+              PERPEND_FIELD(Solution, norms), PERPEND_FIELD(Solution, independence),
+              PERPEND_FIELD(Solution, dependencies), PERPEND_FIELD(Solution, slack));
+  bind_record(module, "Factor", PERPEND_FIELD(Factor, shape), PERPEND_FIELD(Factor, frame),
+              PERPEND_FIELD(Factor, triangle));
+}
+
+}  // namespace
+
+void register_records(py::module_& module) {
+  register_passes(module);
+  register_models(module);
+  register_solutions(module);
+}
+
+}  // namespace perpend::bindings

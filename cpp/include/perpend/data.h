@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "perpend/column.h"
+#include "perpend/errors.h"
+#include "perpend/matrix.h"
+
+namespace perpend {
+
+struct Shape {
+  Index num_predictors = 0;  // The intercept counts.
+  Index num_responses = 0;
+  bool intercept = false;  // The first predictor is a column of ones.
+  bool probe = false;      // A column of ones comes last, to learn whether the predictors span it.
+
+  [[nodiscard]] Index num_columns() const {
+    return num_predictors + num_responses + (probe ? 1 : 0);
+  }
+  bool operator==(const Shape&) const = default;
+};
+
+// A view of the rows of a problem. Whatever it points to must outlive it.
+struct Data {
+  Shape shape;
+  Index num_rows = 0;
+  std::vector<Column> columns;  // The predictors, the responses, and the probe.
+  std::optional<Column> weights;
+  const Index* selection = nullptr;  // If set, row i lies at position selection[i] of the columns.
+  const std::int32_t* clusters = nullptr;  // By position, from 0. Only cluster sums read them.
+
+  [[nodiscard]] Index position(Index row) const {
+    return selection != nullptr ? selection[row] : row;
+  }
+};
+
+// Column j of a float or double Eigen matrix, map or block, in either storage order.
+template <class Dense>
+Column column_of(const Dense& matrix, Index j) {
+  using Scalar = std::remove_const_t<typename Dense::Scalar>;
+  static_assert(std::is_same_v<Scalar, double> || std::is_same_v<Scalar, float>);
+  return {.values = matrix.data() + (j * matrix.colStride()),
+          .stride = matrix.rowStride() * Index{sizeof(Scalar)},
+          .type = std::is_same_v<Scalar, double> ? Type::float64 : Type::float32};
+}
+
+template <class Design, class Responses>
+Data view(const Design& design, const Responses& responses, bool intercept = false) {
+  require(design.rows() == responses.rows(), "the design and the responses differ in length");
+  Data data;
+  data.shape = {design.cols() + (intercept ? 1 : 0), responses.cols(), intercept};
+  data.num_rows = design.rows();
+  if (intercept) data.columns.emplace_back();
+  for (Index j = 0; j < design.cols(); ++j) data.columns.push_back(column_of(design, j));
+  for (Index j = 0; j < responses.cols(); ++j) data.columns.push_back(column_of(responses, j));
+  return data;
+}
+
+}  // namespace perpend

@@ -1,0 +1,36 @@
+// Besides these, the library throws std::invalid_argument for shapes or options that do not fit
+// together, and std::bad_alloc. It never aborts. Lost rank is an outcome, not an error.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "perpend/column.h"
+
+namespace perpend {
+
+// The first cell, in row order, that is NaN or infinite, or is a negative weight. `row` is a
+// position in the caller's arrays. `column` counts Data::columns, and then the weights.
+class BadValue : public std::invalid_argument {
+ public:
+  BadValue(Index bad_row, Index bad_column)
+      : std::invalid_argument("unusable value in row " + std::to_string(bad_row) + ", column " +
+                              std::to_string(bad_column)),
+        row(bad_row),
+        column(bad_column) {}
+
+  Index row;
+  Index column;
+};
+
+// Two passes over the same source read different values.
+class DataChanged : public std::invalid_argument {
+ public:
+  DataChanged() : std::invalid_argument("the data changed while they were being fitted") {}
+};
+
+inline void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(message);
+}
+
+}  // namespace perpend

@@ -1,0 +1,24 @@
+// Results with an entry for every row, on the fitted rows or on new ones.
+#pragma once
+
+#include <cstdint>
+
+#include "perpend/data.h"
+#include "perpend/execution.h"
+#include "perpend/model.h"
+
+namespace perpend {
+
+// Each that is set is filled as a column-major matrix of Data::num_rows rows.
+struct RowResults {
+  double* fitted = nullptr;     // A column for each target, in the caller's units.
+  double* residuals = nullptr;  // Likewise. Only these need the data to have responses.
+  double* leverage = nullptr;   // |z|² times the scaled weight, if the data have weights.
+  double* whitened = nullptr;   // z, with Basis::dimension() columns.
+};
+
+// Returns the fingerprint of the data. Values that are not finite give results that are not.
+std::uint64_t evaluate(const Model& model, const Data& data, const RowResults& results,
+                       const Execution& execution = {});
+
+}  // namespace perpend

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <Eigen/Core>
+#include <vector>
+
+#include "perpend/column.h"
+
+namespace perpend {
+
+using Matrix = Eigen::MatrixXd;
+using Vector = Eigen::VectorXd;
+using Indices = std::vector<Index>;
+
+// The unevaluated sum high + low, which carries about 32 digits.
+struct TwoFloatMatrix {
+  Matrix high;
+  Matrix low;
+};
+
+// The largest relative error of one rounding.
+inline constexpr double kRoundoff = 0x1p-53;
+
+template <class Container>
+Index size_of(const Container& container) {
+  return static_cast<Index>(container.size());
+}
+
+}  // namespace perpend

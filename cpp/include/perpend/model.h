@@ -1,0 +1,53 @@
+// What a pass over the rows needs to know of a fit.
+//
+// The core works on scaled columns, x * scale, and on scaled weights, w * root_weight_scale². All
+// scales are powers of two, so they change no digit, and they keep squares within range.
+#pragma once
+
+#include "perpend/matrix.h"
+
+namespace perpend {
+
+// One entry for each of Data::columns. A scaled column is factored less its shift, which is near
+// its mean if there is an intercept and zero otherwise.
+struct Frame {
+  Vector scale;
+  Vector shift;
+  double root_weight_scale = 1;
+};
+
+// Z = X * inverse * polish has orthonormal columns under the weights, where X is the kept columns,
+// scaled and shifted. The two factors stay apart because their product, once rounded, would spoil Z
+// by the condition number times the roundoff.
+struct Basis {
+  Matrix inverse;            // Of the triangular factor.
+  Matrix polish;             // With no rows, the identity.
+  bool compensated = false;  // X * inverse cancels, and has to be formed in two floats.
+
+  [[nodiscard]] Index dimension() const {
+    return polish.rows() > 0 ? polish.cols() : inverse.cols();
+  }
+};
+
+struct Model {
+  Frame frame;
+  // Every column: those kept, then one target for each column of `coef`, then the rest. If empty,
+  // they stand as in the data.
+  Indices order;
+  TwoFloatMatrix coef;  // Of the scaled targets on the scaled, unshifted, kept columns.
+  Basis basis;
+
+  [[nodiscard]] Index rank() const { return coef.high.rows(); }
+  [[nodiscard]] Index num_targets() const { return coef.high.cols(); }
+};
+
+// Throws std::invalid_argument unless the parts fit together.
+void validate(const Model& model);
+
+// Basis::inverse for columns that are not shifted. Only the intercept's row differs.
+TwoFloatMatrix unshifted_inverse(const Model& model);
+
+// The model whose first target's scaled fit differs from this one's by Z * step.
+Model moved(Model model, const Vector& step);
+
+}  // namespace perpend

@@ -1,0 +1,74 @@
+// Weighted least squares: factor, decide the rank, refine. docs/method.md has the reasoning.
+#pragma once
+
+#include <cstdint>
+
+#include "perpend/data.h"
+#include "perpend/execution.h"
+#include "perpend/model.h"
+#include "perpend/pass.h"
+
+namespace perpend {
+
+// As an option, `cholesky` means wherever it is proved safe, and Householder QR elsewhere.
+enum class Method : std::uint8_t { cholesky, qr, svd };
+
+// Dependent columns score up to about 2^-50, and the worst independent ones about 2^-40.
+inline constexpr double kDefaultRankTolerance = 0x1p-46;
+
+struct Options {
+  Method method = Method::cholesky;
+  double rank_tolerance = kDefaultRankTolerance;
+  bool minimum_norm = true;  // Otherwise aliased columns get coefficient 0.
+  bool inference = true;     // Make the basis accurate, and fill Solution::inference.
+};
+
+// Sums of squares are given as their roots, which stay within range.
+struct Inference {
+  Vector unit_errors;      // Standard errors for a noise level of 1. NaN where aliased.
+  Vector explained_norm;   // Of the fitted values, about their mean if the constant is spanned.
+  Vector rounding_norm;    // A residual norm that rounding the inputs could account for.
+  Matrix effects;          // The scaled fitted values in the basis, centred likewise.
+  Vector constant;         // The direction of a column of ones in the basis, if it is spanned.
+  Vector mean_effects;     // Then, how much of that direction the centring took off.
+  double basis_error = 0;  // An estimate of |Z'WZ - I|.
+};
+
+struct Solution {
+  Method method = Method::cholesky;  // The route taken.
+  Matrix coef;                       // Predictors × responses.
+  Vector residual_norm;
+  bool accurate = false;         // Refinement reached the promised digits.
+  bool extreme_weights = false;  // The weights hide columns that are independent without them.
+  Inference inference;
+  Tally tally;
+  std::uint64_t fingerprint = 0;
+
+  // The rest is in scaled units. Model::order ends with the aliased columns, in their own order.
+  Model model;
+  Matrix triangle;      // The R of the kept columns, shifted.
+  Vector norms;         // Of every column, weighted but not shifted.
+  Vector independence;  // Each predictor's score under the rank rule.
+  Matrix dependencies;  // Each aliased column as a combination of the kept ones.
+  Vector slack;         // For each, the norm within which the rank rule took it to hold.
+
+  [[nodiscard]] Index rank() const { return model.rank(); }
+};
+
+// Throws BadValue, and std::range_error if a coefficient is beyond the range of a double.
+Solution solve(const Source& source, const Options& options = {}, const Execution& execution = {});
+Solution solve(const Data& data, const Options& options = {}, const Execution& execution = {});
+
+// Throws std::invalid_argument unless the parts fit together.
+void validate(const Solution& solution);
+
+// In the caller's units: a column for each aliased predictor, with 1 in that predictor's row.
+Matrix null_space(const Solution& solution);
+
+// A matrix with the Gram matrix of the weighted predictors, scaled but not shifted.
+Matrix compress(const Solution& solution);
+
+// Of the weighted predictors in the caller's units, largest first, one for each kept column.
+Vector singular_values(const Solution& solution, const Execution& execution = {});
+
+}  // namespace perpend

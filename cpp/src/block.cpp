@@ -1,0 +1,128 @@
+#include "block.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+namespace perpend::internal {
+namespace {
+
+Index size_in_bytes(Type type) {
+  constexpr std::array<Index, 11> kSizes = {8, 4, 1, 2, 4, 8, 1, 2, 4, 8, 1};
+  return kSizes.at(static_cast<std::size_t>(type));
+}
+
+const char* bytes(const Column& column) { return static_cast<const char*>(column.values); }
+
+bool side_by_side(const Column& left, const Column& right) {
+  const bool floating = left.type == Type::float64 || left.type == Type::float32;
+  return floating && left.type == right.type && left.stride == right.stride &&
+         left.codes == nullptr && right.codes == nullptr &&
+         bytes(left) + size_in_bytes(left.type) == bytes(right);
+}
+
+std::uint64_t key_of(Index column) {
+  const std::uint64_t key = static_cast<std::uint64_t>(column + 1) * 0xbf58476d1ce4e5b9U;
+  return (key ^ (key >> 29)) * 0x94d049bb133111ebU;
+}
+
+}  // namespace
+
+Scratch::Scratch(Index rows, Index columns)
+    : stride_(padded(rows) | kRowMultiple),
+      storage_(new double[(stride_ * columns) + kRowMultiple]) {
+  void* start = storage_.get();
+  std::size_t space = kCacheLine;
+  data_ = static_cast<double*>(std::align(kCacheLine, 0, start, space));
+}
+
+Index cache_block_rows(Index columns) {
+  constexpr Index kFirstLevelDoubles = 3072;
+  constexpr Index kSecondLevelDoubles = 65536;
+  const auto fitting = [&](Index doubles) {
+    return doubles / std::max<Index>(columns, 1) / 32 * 32;
+  };
+  // Below 256 rows, summing the lanes of each product costs more than the nearer cache saves.
+  return std::clamp<Index>(
+      std::min(std::max<Index>(fitting(kFirstLevelDoubles), 256), fitting(kSecondLevelDoubles)), 64,
+      kMaxBlockRows);
+}
+
+Block::Block(const Data& data, const Model& model, const ReadPlan& plan)
+    : data_(data),
+      plan_(plan),
+      root_weight_scale_(model.frame.root_weight_scale),
+      num_slots_(std::max(size_of(data.columns), size_of(model.order))),
+      storage_(std::min(plan.block_rows, data.num_rows),
+               num_slots_ + kWeightColumns + plan.scratch_columns) {
+  const Index count = size_of(data.columns);
+  const Frame& frame = model.frame;
+  packing_.reserve(count + 1);
+  for (Index j = 0; j < count; ++j) {
+    const double scale = frame.scale.size() > 0 ? frame.scale[j] : 1;
+    packing_.push_back(
+        {data.columns[j], scale, plan.shifted ? frame.shift[j] : 0, j, 1, key_of(j)});
+  }
+  for (Index slot = 0; slot < size_of(model.order); ++slot) {
+    // New rows come without their responses.
+    if (model.order[slot] < count) packing_[model.order[slot]].slot = slot;
+  }
+  for (Index j = count - 2; j >= 0; --j) {
+    if (side_by_side(data.columns[j], data.columns[j + 1])) {
+      packing_[j].neighbours += packing_[j + 1].neighbours;
+    }
+  }
+  if (data.weights) packing_.push_back({*data.weights, 1, 0, num_slots_, 1, key_of(count)});
+}
+
+void Block::read(Index first, Index end) {
+  first_ = first;
+  count_ = std::min(plan_.block_rows, end - first);
+  look_ahead(first + count_, std::min(plan_.block_rows, end - first - count_));
+  fingerprint_ = 0;
+  tally_ = {count_, static_cast<double>(count_), 0, 1, 1};
+  PackJob job{.columns = packing_.data(),
+              .selection = data_.selection,
+              .first = first,
+              .count = count_,
+              .multipliers = nullptr,
+              .fingerprint = plan_.fingerprint ? &fingerprint_ : nullptr,
+              .block = columns(0, size_of(data_.columns))};
+  if (data_.weights) {
+    read_weights(job);
+    if (plan_.weighting == Weighting::root) job.multipliers = root_weights();
+    if (plan_.weighting == Weighting::indicator) job.multipliers = weight_column(2);
+  }
+  kernels().pack(job, ahead_);
+}
+
+void Block::read_weights(PackJob job) {
+  job.columns = &packing_.back();
+  job.block.columns = 1;
+  kernels().pack(job, ahead_);
+  const WeightSummary summary =
+      kernels().weigh(rows(), root_weight_scale_, weights(), root_weights(), weight_column(2));
+  tally_ = {summary.num_positive, summary.sum, summary.sum_of_logs, summary.least_positive,
+            summary.greatest};
+}
+
+void Block::look_ahead(Index first, Index count) {
+  ahead_ = {};
+  if (count <= 0) return;
+  const Index from = data_.position(first);
+  const Index to = data_.position(first + count - 1);
+  spans_.clear();
+  for (Index j = 0; j < size_of(packing_); j += packing_[j].neighbours) {
+    const Column& column = packing_[j].source;
+    const Index width = packing_[j].neighbours * size_in_bytes(column.type);
+    const auto [low, high] = std::minmax({from * column.stride, to * column.stride});
+    // Rows that lie far apart would bring in more lines than they use.
+    if (column.stride == 0 || high - low > 2 * count * std::max(width, kCacheLine)) continue;
+    spans_.push_back({bytes(column) + low, bytes(column) + high + width});
+    ahead_.lines += 1 + ((high - low + width) / kCacheLine);
+  }
+  ahead_.next = spans_.data();
+  ahead_.last = spans_.data() + spans_.size();
+}
+
+}  // namespace perpend::internal

@@ -1,0 +1,108 @@
+// A thread's block of rows, in cache.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "perpend/data.h"
+#include "perpend/model.h"
+#include "perpend/pass.h"
+
+namespace perpend::internal {
+
+using BlockMap = Eigen::Map<Matrix, Eigen::Unaligned, Eigen::OuterStride<>>;
+
+inline Index padded(Index rows) { return (rows + kRowMultiple - 1) / kRowMultiple * kRowMultiple; }
+inline ConstPanel as_input(Panel panel) { return {panel.data, panel.stride, panel.columns}; }
+inline Panel panel_of(Matrix& matrix) { return {matrix.data(), matrix.rows(), matrix.cols()}; }
+inline ConstPanel input_of(const Matrix& matrix) {
+  return {matrix.data(), matrix.rows(), matrix.cols()};
+}
+inline BlockMap map(Panel panel, Index rows) {
+  return {panel.data, rows, panel.columns, Eigen::OuterStride<>(panel.stride)};
+}
+
+// Uninitialised columns that start on cache lines and do not fall into the same cache sets.
+class Scratch {
+ public:
+  Scratch(Index rows, Index columns);
+
+  [[nodiscard]] Panel columns(Index first, Index count) const {
+    return {data_ + (first * stride_), stride_, count};
+  }
+
+ private:
+  Index stride_;
+  std::unique_ptr<double[]> storage_;
+  double* data_;
+};
+
+enum class Weighting : std::uint8_t { none, indicator, root };
+
+struct ReadPlan {
+  bool shifted = false;
+  Weighting weighting = Weighting::none;  // What multiplies each row.
+  bool fingerprint = false;
+  Index scratch_columns = 0;
+  Index block_rows = 0;
+};
+
+// The height at which `columns` columns fit the first-level cache or, failing that, the second.
+Index cache_block_rows(Index columns);
+
+class Block {
+ public:
+  // An empty frame leaves the values raw.
+  Block(const Data& data, const Model& model, const ReadPlan& plan);
+
+  // Reads the next rows of [first, end), and has the kernels prefetch those after them.
+  void read(Index first, Index end);
+
+  [[nodiscard]] Index first() const { return first_; }
+  [[nodiscard]] Index count() const { return count_; }
+  [[nodiscard]] Index rows() const { return padded(count_); }
+
+  // In the model's order.
+  [[nodiscard]] Panel columns(Index first, Index count) const {
+    return storage_.columns(first, count);
+  }
+  [[nodiscard]] Panel scratch(Index first, Index count) const {
+    return storage_.columns(num_slots_ + kWeightColumns + first, count);
+  }
+
+  // Scaled. Null if the data have none.
+  [[nodiscard]] double* weights() const { return weight_column(0); }
+  [[nodiscard]] double* root_weights() const { return weight_column(1); }
+
+  // These cover the rows of the last read.
+  [[nodiscard]] const Tally& tally() const { return tally_; }
+  [[nodiscard]] std::uint64_t fingerprint() const { return fingerprint_; }
+
+  Lookahead& ahead() { return ahead_; }
+
+ private:
+  static constexpr Index kWeightColumns = 3;
+
+  [[nodiscard]] double* weight_column(Index which) const {
+    return data_.weights ? storage_.columns(num_slots_ + which, 1).data : nullptr;
+  }
+  void look_ahead(Index first, Index count);
+  void read_weights(PackJob job);
+
+  const Data& data_;
+  ReadPlan plan_;
+  double root_weight_scale_;
+  Index num_slots_;
+  Scratch storage_;
+  std::vector<PackColumn> packing_;  // Data::columns, then the weights.
+  std::vector<Span> spans_;
+  Lookahead ahead_;
+  Index first_ = 0;
+  Index count_ = 0;
+  Tally tally_;
+  std::uint64_t fingerprint_ = 0;
+};
+
+}  // namespace perpend::internal

@@ -1,0 +1,167 @@
+// Sums of products that keep their rounding errors, and so work in twice or three times the
+// precision (Ogita, Rump and Oishi, "Accurate sum and dot product", 2005). The compiler must not
+// contract or reorder the arithmetic.
+#pragma once
+
+#include "kernels/vec.h"
+
+namespace perpend::internal::PERPEND_VARIANT {
+
+// Adds `term` to `total`, and returns exactly what the rounding lost.
+PERPEND_INLINE Vec add_exactly(Vec& total, Vec term) {
+  const Vec rounded = total + term;
+  const Vec absorbed = rounded - total;
+  const Vec lost = (total - (rounded - absorbed)) + (term - absorbed);
+  total = rounded;
+  return lost;
+}
+
+// a * b - near, where `near` is close to `product`, the rounded a * b; exact if the two are equal.
+PERPEND_INLINE Vec product_excess(Vec a, Vec b, Vec product, Vec near) {
+  if constexpr (kFused) return multiply_add(a, b, -near);
+  // Dekker's product, on halves that are cut by masking so that nothing can overflow.
+  const auto leading = [](Vec x) {
+    constexpr std::uint64_t kHalf = std::uint64_t{1} << 26;
+    return from_bits((bits_of(x) + kHalf) & ~((2 * kHalf) - 1));
+  };
+  const Vec a_high = leading(a);
+  const Vec b_high = leading(b);
+  const Vec a_low = a - a_high;
+  const Vec b_low = b - b_high;
+  const Vec error =
+      ((a_high * b_high) - product) + (a_high * b_low) + (a_low * b_high) + (a_low * b_low);
+  return (product - near) + error;
+}
+
+template <int Parts>
+struct LongSum {
+  Vec parts[Parts];
+
+  // Adds x * (high + low).
+  PERPEND_INLINE void add_product(Vec x, Vec high, Vec low) {
+    const Vec product = x * high;
+    if constexpr (Parts == 2) {
+      // The errors of the product and of the sum come out of one fused operation.
+      const Vec rounded = parts[0] + product;
+      const Vec absorbed = rounded - parts[0];
+      const Vec lost = multiply_add(x, low, parts[0] - (rounded - absorbed));
+      parts[1] += lost + product_excess(x, high, product, absorbed);
+      parts[0] = rounded;
+    } else {
+      const Vec small = x * low;
+      add<0>(product);
+      add<1>(product_excess(x, high, product, product));
+      add<1>(small);
+      add<2>(product_excess(x, low, small, small));
+    }
+  }
+
+  template <int Part>
+  PERPEND_INLINE void add(Vec term) {
+    if constexpr (Part + 1 < Parts) {
+      add<Part + 1>(add_exactly(parts[Part], term));
+    } else {
+      parts[Part] += term;
+    }
+  }
+
+  template <int Others>
+  PERPEND_INLINE void add(const LongSum<Others>& other) {
+    add<0>(other.parts[0]);
+    add<1>(other.parts[1]);
+    if constexpr (Others == 3) add<2>(other.parts[2]);
+  }
+};
+
+template <int Step, int Parts>
+PERPEND_INLINE LongSum<Parts> fold(LongSum<Parts> a, LongSum<Parts> b) {
+  PERPEND_UNROLL
+  for (int part = 0; part < Parts; ++part) exchange<Step>(a.parts[part], b.parts[part]);
+  a.add(b);
+  return a;
+}
+
+inline constexpr int kChains = kRegisters / 8;
+
+inline void combine(Index rows, ConstPanel block, TwoFloats coefficients, const double* start,
+                    double* high, double* low, Lookahead& ahead) {
+  Prefetcher prefetcher(ahead);
+  for_row_tiles<kChains>(rows, [&]<int Tall>(Index row) __attribute__((always_inline)) {
+    LongSum<2> sums[Tall] = {};
+    PERPEND_UNROLL
+    for (int i = 0; i < Tall; ++i) {
+      if (start != nullptr) sums[i].parts[0] = load(start + row + (i * kLanes));
+    }
+    for (Index j = 0; j < block.columns; ++j) {
+      prefetcher.fetch(kLanes == 8 ? 2 : 1);
+      const Vec coefficient = broadcast(coefficients.high[j]);
+      const Vec remainder = broadcast(coefficients.low[j]);
+      PERPEND_UNROLL
+      for (int i = 0; i < Tall; ++i) {
+        const Vec x = load(block.data + (j * block.stride) + row + (i * kLanes));
+        sums[i].add_product(x, coefficient, remainder);
+      }
+    }
+    PERPEND_UNROLL
+    for (int i = 0; i < Tall; ++i) {
+      store(low + row + (i * kLanes), add_exactly(sums[i].parts[0], sums[i].parts[1]));
+      store(high + row + (i * kLanes), sums[i].parts[0]);
+    }
+  });
+}
+
+inline double weigh_residuals(Index rows, const double* weights, double* high, double* low) {
+  Vec squares{};
+  for (Index row = 0; row < rows; row += kLanes) {
+    const Vec residual = load(high + row);
+    Vec weighted = residual;
+    if (weights != nullptr) {
+      const Vec weight = load(weights + row);
+      weighted = weight * residual;
+      const Vec excess = product_excess(weight, residual, weighted, weighted);
+      store(high + row, weighted);
+      store(low + row, multiply_add(weight, load(low + row), excess));
+    }
+    squares = multiply_add(weighted, residual, squares);
+  }
+  return sum(squares);
+}
+
+template <int Parts>
+void correlate_in(Index rows, ConstPanel block, TwoFloats vector, ThreeFloatSums sums,
+                  Lookahead& ahead) {
+  Prefetcher prefetcher(ahead);
+  double* const outputs[] = {sums.high, sums.middle, sums.low};
+  for (Index first = 0; first < block.columns; first += kLanes) {
+    const Index count = least(kLanes, block.columns - first);
+    LongSum<Parts> by_lane[kLanes] = {};
+    for_column_tiles<kChains>(0, count, [&]<int Wide>(Index left) __attribute__((always_inline)) {
+      const double* const columns = block.data + ((first + left) * block.stride);
+      LongSum<Parts> running[Wide] = {};
+      for (Index row = 0; row < rows; row += kLanes) {
+        prefetcher.fetch(kLanes == 8 ? 2 : 1);
+        const Vec high = load(vector.high + row);
+        const Vec low = load(vector.low + row);
+        PERPEND_UNROLL
+        for (int j = 0; j < Wide; ++j) {
+          running[j].add_product(load(columns + (j * block.stride) + row), high, low);
+        }
+      }
+      PERPEND_UNROLL
+      for (int j = 0; j < Wide; ++j) by_lane[left + j] = running[j];
+    });
+    LongSum<3> total{};
+    PERPEND_UNROLL
+    for (int part = 0; part < 3; ++part) total.parts[part] = load(outputs[part] + first);
+    total.add(sum_lanes<kLanes>(by_lane));
+    PERPEND_UNROLL
+    for (int part = 0; part < 3; ++part) store(outputs[part] + first, total.parts[part]);
+  }
+}
+
+inline void correlate(Index rows, ConstPanel block, TwoFloats vector, bool three_floats,
+                      ThreeFloatSums sums, Lookahead& ahead) {
+  (three_floats ? correlate_in<3> : correlate_in<2>)(rows, block, vector, sums, ahead);
+}
+
+}  // namespace perpend::internal::PERPEND_VARIANT

@@ -1,0 +1,124 @@
+// The inner loops, which are compiled once for each instruction set.
+//
+// They work on column-major blocks whose height is a multiple of kRowMultiple, with vectors running
+// down the columns. They use neither Eigen nor the standard library's templates: the linker keeps
+// one copy of an inline function, and might keep one that this processor cannot run.
+#pragma once
+
+#include <cstdint>
+
+#include "perpend/column.h"
+
+namespace perpend::internal {
+
+inline constexpr Index kRowMultiple = 8;
+inline constexpr Index kMaxBlockRows = 512;
+inline constexpr Index kCacheLine = 64;
+
+struct Panel {
+  double* data;
+  Index stride;
+  Index columns;
+};
+
+struct ConstPanel {
+  const double* data;
+  Index stride;
+  Index columns;
+};
+
+struct Span {
+  const char* begin;
+  const char* end;
+};
+
+// The memory that the next block will read. Kernels prefetch it while they compute on this one.
+struct Lookahead {
+  Span current{};
+  const Span* next = nullptr;
+  const Span* last = nullptr;
+  Index lines = 0;
+};
+
+struct PackColumn {
+  Column source;
+  double scale;
+  double shift;
+  Index slot;         // Its column in the block.
+  Index neighbours;   // The columns from here on that lie side by side in each row, this included.
+  std::uint64_t key;  // Tells it from the others in the fingerprint.
+};
+
+// Writes (x * scale - shift) * multiplier for rows [first, first + count), and pads with zeros. A
+// row with multiplier 0 becomes 0 however large it is, but NaN and infinity still give NaN.
+struct PackJob {
+  const PackColumn* columns;
+  const Index* selection;
+  Index first;
+  Index count;
+  const double* multipliers;   // Null for ones.
+  std::uint64_t* fingerprint;  // If set, a hash of each value and its place is added to it.
+  Panel block;
+};
+
+struct WeightSummary {
+  Index num_positive;
+  double sum;
+  double sum_of_logs;
+  double least_positive;
+  double greatest;
+};
+
+// high + low, one number for each row or column.
+struct TwoFloats {
+  const double* high;
+  const double* low;
+};
+
+// Three floats an entry, so that adding up many blocks loses nothing. Each array is padded to a
+// multiple of kRowMultiple.
+struct ThreeFloatSums {
+  double* high;
+  double* middle;
+  double* low;
+};
+
+struct Kernels {
+  const char* name;
+
+  void (*pack)(const PackJob& job, Lookahead& ahead);
+
+  // Scales `weights` by root_scale², and writes their square roots and a 0 or 1 for each.
+  WeightSummary (*weigh)(Index rows, double root_scale, double* weights, double* roots,
+                         double* indicators);
+
+  // result += sign * left' * right. Column j needs only its first `diagonal + j + 1` entries; a few
+  // after them may be written too.
+  void (*cross)(Index rows, ConstPanel left, ConstPanel right, Index diagonal, double sign,
+                Panel result, Lookahead& ahead);
+
+  // Folds `block` into the upper trapezoid `factor` by `num_reflectors` Householder reflections,
+  // starting at column `first`, before which the block is zero. The columns after the reflectors
+  // are left holding what the reflections did not absorb.
+  void (*householder)(Index rows, Panel block, Index first, Index num_reflectors, Panel factor,
+                      Lookahead& ahead);
+
+  // result = block * matrix. If `upper`, the zeros below the matrix's diagonal may be skipped.
+  void (*multiply)(Index rows, ConstPanel block, ConstPanel matrix, bool upper, Panel result,
+                   Lookahead& ahead);
+
+  // high + low = start + block * coefficients, in two floats. `start` may be null.
+  void (*combine)(Index rows, ConstPanel block, TwoFloats coefficients, const double* start,
+                  double* high, double* low, Lookahead& ahead);
+
+  // Multiplies high + low by `weights`, if set, and returns the weighted sum of squares.
+  double (*weigh_residuals)(Index rows, const double* weights, double* high, double* low);
+
+  // sums += block' * vector, in two floats or in three.
+  void (*correlate)(Index rows, ConstPanel block, TwoFloats vector, bool three_floats,
+                    ThreeFloatSums sums, Lookahead& ahead);
+};
+
+const Kernels& kernels();
+
+}  // namespace perpend::internal

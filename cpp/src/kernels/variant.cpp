@@ -1,0 +1,23 @@
+// Compiled once for each instruction set, with PERPEND_VARIANT naming it.
+#include "kernels/compensated.h"
+#include "kernels/householder.h"
+#include "kernels/pack.h"
+#include "kernels/products.h"
+
+#define PERPEND_QUOTE(name) #name
+#define PERPEND_NAME(name) PERPEND_QUOTE(name)
+
+namespace perpend::internal::PERPEND_VARIANT {
+
+extern const Kernels kKernels;
+const Kernels kKernels = {PERPEND_NAME(PERPEND_VARIANT),
+                          pack,
+                          weigh,
+                          cross,
+                          householder,
+                          multiply,
+                          combine,
+                          weigh_residuals,
+                          correlate};
+
+}  // namespace perpend::internal::PERPEND_VARIANT

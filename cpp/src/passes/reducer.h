@@ -1,0 +1,85 @@
+// The parts of a pass: what to do with a block, and how to run that over all the rows.
+#pragma once
+
+#include <algorithm>
+
+#include "block.h"
+#include "parallel.h"
+#include "perpend/pass.h"
+
+namespace perpend::internal {
+
+struct Workload {
+  ReadPlan plan;
+  double products_per_row = 0;
+  Index least_segment_rows = 0;  // Enough to be worth a Partial of their own.
+};
+
+// Runs of rows that threads take one at a time. They depend on the shape alone.
+class Segments {
+ public:
+  Segments(const Data& data, const Workload& work);
+
+  [[nodiscard]] Index count() const { return count_; }
+  [[nodiscard]] double cycles() const { return cycles_; }
+
+  template <class Visit>
+  void read(Index segment, Block& block, Checkpoint& checkpoint, const Visit& visit) const {
+    const Index end = std::min(num_rows_, (segment + 1) * length_);
+    for (Index first = segment * length_; first < end; first += block.count()) {
+      if (count_ > 1 || first > 0) checkpoint.check();
+      block.read(first, end);
+      visit();
+    }
+  }
+
+ private:
+  Index num_rows_;
+  Index count_ = 1;
+  Index length_;
+  double cycles_;
+};
+
+// `add(block, partial)` is called for each block, on a Partial that `start()` made.
+template <class Start, class Add>
+Partial reduce(const Pass& pass, const Model& model, const Data& data, const Execution& execution,
+               const Workload& work, const Start& start, const Add& add) {
+  const Segments segments(data, work);
+  MergeTree<Partial> tree(segments.count());
+  share_tasks(segments.count(), segments.cycles(), execution, [&](Tasks& tasks, Checkpoint& stop) {
+    Block block(data, model, work.plan);
+    const Execution serial{1, [&] { stop.check(); }};
+    for (Index segment = 0; tasks.take(segment);) {
+      Partial partial = start();
+      segments.read(segment, block, stop, [&] {
+        add(block, partial);
+        partial.tally += block.tally();
+        partial.fingerprint += block.fingerprint();
+      });
+      tree.add(segment, std::move(partial), [&](Partial& earlier, const Partial& later) {
+        merge(pass, earlier, later, serial);
+      });
+    }
+  });
+  return tree.take_root();
+}
+
+inline Partial zeros(Index rows, Index columns, Index squares = 0) {
+  Partial partial;
+  partial.values.setZero(rows, columns);
+  partial.squares.setZero(squares);
+  return partial;
+}
+
+using PassFunction = Partial(const Pass&, const Model&, const Data&, const Execution&);
+PassFunction run_sample, run_survey;
+PassFunction run_gram, run_triangle, run_rows;
+PassFunction run_gradient;
+PassFunction run_whitened, run_scores, run_clusters, run_serial;
+
+void merge_triangles(Partial& earlier, const Partial& later, const Execution& execution);
+void merge_gradients(Matrix& earlier, const Matrix& later);
+void merge_serial(Index lags, Partial& earlier, const Partial& later);
+void append_rows(Matrix& earlier, const Matrix& later);
+
+}  // namespace perpend::internal

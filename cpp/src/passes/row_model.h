@@ -1,0 +1,46 @@
+// Applies a Model to a block of scaled, unshifted, unweighted rows.
+#pragma once
+
+#include "block.h"
+
+namespace perpend::internal {
+
+class Residuals {
+ public:
+  static constexpr Index kScratchColumns = 2;
+
+  explicit Residuals(const Model& model) : negated_{-model.coef.high, -model.coef.low} {}
+
+  // Each returns the two floats of its result, in the block's first scratch columns.
+  Panel of(Index target, Block& block) const { return combine(target, true, block); }
+  Panel negated_fit(Index target, Block& block) const { return combine(target, false, block); }
+
+ private:
+  Panel combine(Index target, bool from_target, Block& block) const;
+
+  TwoFloatMatrix negated_;
+};
+
+class Whitener {
+ public:
+  explicit Whitener(const Model& model);
+
+  // It leaves alone those that Residuals uses.
+  [[nodiscard]] Index scratch_columns() const {
+    return Residuals::kScratchColumns + 1 + rank_ + model_.basis.polish.cols();
+  }
+  [[nodiscard]] double products_per_row() const;
+
+  // Returns the rows z. It may shift the block's columns, so residuals must be taken first.
+  Panel apply(Block& block) const;
+
+ private:
+  const Model& model_;
+  Index rank_;
+  TwoFloatMatrix unshifted_;
+};
+
+// Writes the squared norm of each row of `panel`.
+void row_squares(Panel panel, Index rows, double* squares);
+
+}  // namespace perpend::internal

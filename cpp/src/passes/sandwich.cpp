@@ -1,0 +1,205 @@
+// The passes over whitened rows: the check of the basis, and the middles of robust covariances.
+// In the basis these are well conditioned whatever the design, so forming them squares nothing.
+#include <cmath>
+
+#include "passes/reducer.h"
+#include "passes/row_model.h"
+
+namespace perpend::internal {
+namespace {
+
+using Values = Eigen::Map<Eigen::ArrayXd>;
+
+Workload whitening_work(const Whitener& whitener, const Data& data, Index dimension) {
+  const Index scratch = whitener.scratch_columns();
+  return {.plan = {.weighting = Weighting::indicator,
+                   .fingerprint = true,
+                   .scratch_columns = scratch,
+                   .block_rows = cache_block_rows(size_of(data.columns) + scratch)},
+          .products_per_row =
+              whitener.products_per_row() + static_cast<double>(dimension * (dimension + 24)) / 2,
+          .least_segment_rows = 2 * dimension};
+}
+
+void scale_rows(Panel panel, Index rows, const double* factors) {
+  const Eigen::Map<const Eigen::ArrayXd> column(factors, rows);
+  BlockMap values = map(panel, rows);
+  for (Index j = 0; j < panel.columns; ++j) values.col(j).array() *= column;
+}
+
+void add_gram(Block& block, Panel panel, Matrix& gram) {
+  kernels().cross(block.rows(), as_input(panel), as_input(panel), 0, 1, panel_of(gram),
+                  block.ahead());
+}
+
+// Calls add(block, z, residual, partial) for the first target. `residual` has a spare column.
+template <class Add>
+Partial reduce_scores(const Pass& pass, const Model& model, const Data& data,
+                      const Execution& execution, Index extra_rows, Index columns, const Add& add) {
+  require(model.num_targets() > 0, "the model has no response");
+  const Residuals residuals(model);
+  const Whitener whitener(model);
+  const Index dimension = model.basis.dimension();
+  Workload work = whitening_work(whitener, data, dimension);
+  work.least_segment_rows = std::max(work.least_segment_rows, 8 * pass.count);
+  return reduce(
+      pass, model, data, execution, work, [&] { return zeros(dimension + extra_rows, columns, 1); },
+      [&](Block& block, Partial& partial) {
+        const Panel residual = residuals.of(0, block);
+        add(block, whitener.apply(block), residual, partial);
+      });
+}
+
+void weigh_scores(const Block& block, Panel whitened, Panel residual) {
+  if (block.weights() != nullptr) {
+    Values(residual.data, block.rows()) *= Values(block.weights(), block.rows());
+  }
+  scale_rows(whitened, block.rows(), residual.data);
+}
+
+// Row t is the sum of rows t - l of `scores` times 1 - l / (lags + 1), for l from 1 to `lags`.
+Matrix lagged_sums(const Matrix& scores, Index lags) {
+  Matrix sums(scores.rows(), scores.cols());
+  const auto width = static_cast<double>(lags + 1);
+  for (Index j = 0; j < scores.cols(); ++j) {
+    // With each step every weight falls by 1 / width, so two running sums serve any number of lags.
+    double window = 0;
+    double weighted = 0;
+    for (Index t = 0; t < scores.rows(); ++t) {
+      sums(t, j) = weighted / width;
+      weighted += (static_cast<double>(lags) * scores(t, j)) - window;
+      window += scores(t, j) - (t >= lags ? scores(t - lags, j) : 0);
+    }
+  }
+  return sums;
+}
+
+void add_products(Matrix left, Matrix right, Matrix& result) {
+  const Index rows = padded(left.rows());
+  left.conservativeResizeLike(Matrix::Zero(rows, left.cols()));
+  right.conservativeResizeLike(Matrix::Zero(rows, right.cols()));
+  Lookahead nothing;
+  kernels().cross(rows, input_of(left), input_of(right), left.cols(), 1, panel_of(result), nothing);
+}
+
+Matrix stacked(Matrix top, const Matrix& bottom) {
+  append_rows(top, bottom);
+  return top;
+}
+
+Matrix edges(const Matrix& first, const Matrix& last, Index lags) {
+  const Index count = std::min(lags, first.rows());
+  return stacked(first.topRows(count), last.bottomRows(count));
+}
+
+}  // namespace
+
+Partial run_whitened(const Pass& pass, const Model& model, const Data& data,
+                     const Execution& execution) {
+  const Whitener whitener(model);
+  const Index dimension = model.basis.dimension();
+  return reduce(
+      pass, model, data, execution, whitening_work(whitener, data, dimension),
+      [&] { return zeros(dimension, dimension); },
+      [&](Block& block, Partial& partial) {
+        const Panel whitened = whitener.apply(block);
+        if (data.weights) scale_rows(whitened, block.rows(), block.root_weights());
+        add_gram(block, whitened, partial.values);
+      });
+}
+
+Partial run_scores(const Pass& pass, const Model& model, const Data& data,
+                   const Execution& execution) {
+  const double root_unit = model.frame.root_weight_scale;
+  const auto add = [&](Block& block, Panel whitened, Panel residual, Partial& partial) {
+    double* const squares = residual.data + residual.stride;
+    if (pass.power > 0) row_squares(whitened, block.rows(), squares);
+    for (Index i = 0; i < block.count(); ++i) {
+      const double root = data.weights ? block.root_weights()[i] : 1;
+      const double root_each = pass.frequency ? root_unit : root;
+      double value = root * residual.data[i];
+      if (pass.power > 0) {
+        partial.reach = std::max(partial.reach, squares[i]);
+        const double gap = 1 - (root_each * root_each * squares[i]);
+        if (gap > pass.unit_gap) {
+          value /= pass.power == 1 ? gap : std::sqrt(gap);
+        } else {
+          append_rows(partial.extra, root_each * map(whitened, block.count()).row(i));
+          value = 0;
+        }
+      }
+      squares[i] = value;
+      residual.data[i] = value * root_each;
+    }
+    partial.squares[0] += Values(squares, block.count()).square().sum();
+    scale_rows(whitened, block.rows(), residual.data);
+    if (pass.as_triangle) {
+      kernels().householder(block.rows(), whitened, 0, whitened.columns, panel_of(partial.values),
+                            block.ahead());
+    } else {
+      add_gram(block, whitened, partial.values);
+    }
+  };
+  return reduce_scores(pass, model, data, execution, 0, model.basis.dimension(), add);
+}
+
+Partial run_clusters(const Pass& pass, const Model& model, const Data& data,
+                     const Execution& execution) {
+  require(pass.count >= 0 && (data.clusters != nullptr || data.num_rows == 0),
+          "the data have no clusters");
+  const auto add = [&](Block& block, Panel whitened, Panel residual, Partial& partial) {
+    weigh_scores(block, whitened, residual);
+    const BlockMap scores = map(whitened, block.count());
+    for (Index i = 0; i < block.count(); ++i) {
+      const Index cluster = data.clusters[data.position(block.first() + i)];
+      require(cluster >= 0 && cluster < pass.count, "a cluster is out of range");
+      auto sums = partial.values.col(cluster);
+      sums.head(scores.cols()) += scores.row(i).transpose();
+      sums[scores.cols()] += !data.weights || block.root_weights()[i] > 0 ? 1 : 0;
+    }
+  };
+  return reduce_scores(pass, model, data, execution, 1, pass.count, add);
+}
+
+Partial run_serial(const Pass& pass, const Model& model, const Data& data,
+                   const Execution& execution) {
+  require(pass.count >= 0, "the number of lags must not be negative");
+  const Index dimension = model.basis.dimension();
+  const auto add = [&](Block& block, Panel whitened, Panel residual, Partial& partial) {
+    weigh_scores(block, whitened, residual);
+    // A row of weight 0 is no observation, so it takes no place in the series.
+    Matrix scores(block.tally().num_rows, dimension);
+    const BlockMap all = map(whitened, block.count());
+    if (scores.rows() == block.count()) {
+      scores = all;
+    } else {
+      for (Index i = 0, row = 0; i < block.count() && row < scores.rows(); ++i) {
+        if (block.root_weights()[i] > 0) scores.row(row++) = all.row(i);
+      }
+    }
+    Partial piece = zeros(dimension, dimension);
+    add_products(scores, lagged_sums(scores, pass.count) + (0.5 * scores), piece.values);
+    piece.extra = edges(scores, scores, pass.count);
+    merge_serial(pass.count, partial, piece);
+  };
+  return reduce_scores(pass, model, data, execution, 0, dimension, add);
+}
+
+void merge_serial(Index lags, Partial& earlier, const Partial& later) {
+  earlier.values += later.values;
+  const Index before = earlier.extra.rows() / 2;
+  const Index after = later.extra.rows() / 2;
+  if (before == 0) earlier.extra = later.extra;
+  if (before == 0 || after == 0) return;
+  const Index dimension = earlier.values.cols();
+  require(earlier.extra.cols() == dimension && later.extra.cols() == dimension,
+          "the results differ in shape");
+  const Matrix tail = earlier.extra.bottomRows(before);
+  const Matrix head = later.extra.topRows(after);
+  const Matrix reach = lagged_sums(stacked(tail, Matrix::Zero(after, dimension)), lags);
+  add_products(head, reach.bottomRows(after), earlier.values);
+  earlier.extra = edges(stacked(earlier.extra.topRows(before), head),
+                        stacked(tail, later.extra.bottomRows(after)), lags);
+}
+
+}  // namespace perpend::internal

@@ -1,0 +1,34 @@
+// How good a triangular factor is, and how to make it better.
+#pragma once
+
+#include "perpend/solve.h"
+#include "solver/framing.h"
+
+namespace perpend::internal {
+
+// How errors in the basis reach the coefficients. All is scaled.
+struct Sensitivity {
+  Vector unit_errors;        // The norms of the rows of the unshifted basis.
+  double condition = 0;      // The Frobenius norm of the basis, for shifted columns of unit length.
+  double amplification = 0;  // The sum of the unit errors, for unshifted columns of unit length.
+};
+
+Sensitivity sensitivity_of(const Model& model, const Moments& moments, const Execution& execution);
+
+// A generous bound on |Z'WZ - I| for a basis that comes straight from a factorization.
+double error_bound(Method route, double condition);
+
+// The error to expect in the variances that such a basis gives, if it may exceed `tolerance`.
+double likely_error(Method route, const Model& model, const Moments& moments, double condition,
+                    double tolerance);
+
+// Cholesky QR of Z, whose conditioning is near 1 whatever that of X. It corrects the basis and the
+// triangle, and returns the error that remains.
+double correct_basis(const Source& source, double condition, double tolerance, Solution& solution,
+                     const Execution& execution);
+
+// The columns of `coef`, which are scaled coefficients, as coordinates in the basis. With an
+// intercept the first coordinate, the mean's, is left at zero.
+Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool intercept);
+
+}  // namespace perpend::internal

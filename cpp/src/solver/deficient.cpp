@@ -1,0 +1,155 @@
+// What follows from lost rank: dependencies, the null space and the minimum-norm solution.
+#include "solver/deficient.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "perpend/evaluate.h"
+#include "solver/svd.h"
+
+namespace perpend {
+namespace {
+
+Index aliased_column(const Solution& solution, Index d) {
+  const Indices& order = solution.model.order;
+  return order[size_of(order) - solution.dependencies.cols() + d];
+}
+
+// The weight of kept column i in aliased column d, in the caller's units.
+double dependency(const Solution& solution, Index i, Index d) {
+  const Vector& scale = solution.model.frame.scale;
+  return solution.dependencies(i, d) * scale[solution.model.order[i]] /
+         scale[aliased_column(solution, d)];
+}
+
+// Columns that span the orthogonal complement of the null space.
+Matrix row_space(const Solution& solution) {
+  Matrix span = Matrix::Zero(solution.coef.rows(), solution.rank());
+  for (Index i = 0; i < solution.rank(); ++i) {
+    span(solution.model.order[i], i) = 1;
+    for (Index d = 0; d < solution.dependencies.cols(); ++d) {
+      span(aliased_column(solution, d), i) = dependency(solution, i, d);
+    }
+  }
+  return span;
+}
+
+// Projects the sum of the two halves of `parts` on the columns of `span`, or off them. That is
+// itself least squares, with the fitted values or the residuals as its answer.
+bool project(const Matrix& parts, const Matrix& span, bool onto, Matrix& result,
+             const Execution& execution) {
+  if (!span.allFinite()) return false;
+  const Data data = view(span, parts);
+  try {
+    const Solution fit = solve(
+        data, {.rank_tolerance = kRoundoff, .minimum_norm = false, .inference = false}, execution);
+    Matrix projected(parts.rows(), parts.cols());
+    RowResults results;
+    (onto ? results.fitted : results.residuals) = projected.data();
+    evaluate(fit.model, data, results, execution);
+    if (!fit.accurate || fit.rank() < span.cols()) return false;
+    result = projected.leftCols(result.cols()) + projected.rightCols(result.cols());
+  } catch (const std::range_error&) {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+namespace internal {
+
+void tidy_dependencies(double tolerance, Solution& solution) {
+  const Index rank = solution.rank();
+  Vector kept_norms(rank);
+  for (Index i = 0; i < rank; ++i) kept_norms[i] = solution.norms[solution.model.order[i]];
+  solution.slack.resize(solution.dependencies.cols());
+  for (Index d = 0; d < solution.slack.size(); ++d) {
+    auto column = solution.dependencies.col(d).array();
+    const Eigen::ArrayXd terms = column.abs() * kept_norms.array();
+    const double size = terms.sum() + solution.norms[aliased_column(solution, d)];
+    solution.slack[d] = std::max(tolerance, kDefaultRankTolerance) * size;
+    // Noise on a column of tiny units would be a huge entry in the caller's, and steer the norm.
+    column = (terms > kDefaultRankTolerance / 4 * size).select(column, 0);
+  }
+}
+
+bool minimise_norm(const Matrix* rows, Solution& solution, const Execution& execution) {
+  const Model& model = solution.model;
+  const Index rank = solution.rank();
+  const Index targets = solution.coef.cols();
+  if (rank == 0) return true;
+  Matrix parts = Matrix::Zero(solution.coef.rows(), 2 * targets);
+  parts.leftCols(targets) = solution.coef;
+  for (Index k = 0; k < targets; ++k) {
+    for (Index i = 0; i < rank; ++i) {
+      const double high = model.coef.high(i, k);
+      if (high == 0) continue;
+      // The ratio is the power of two between the units.
+      const double unit = solution.coef(model.order[i], k) / high;
+      parts(model.order[i], targets + k) = model.coef.low(i, k) * unit;
+    }
+  }
+  if (rows != nullptr && project(parts, *rows, true, solution.coef, execution)) return true;
+  // The smaller basis is the cheaper. Units far apart can make either one ill conditioned.
+  const auto attempt = [&](bool onto) {
+    return project(parts, onto ? row_space(solution) : null_space(solution), onto, solution.coef,
+                   execution);
+  };
+  const Index lost = solution.dependencies.cols();
+  constexpr Index kAffordable = 2000;
+  return attempt(rank < lost) || (std::max(rank, lost) <= kAffordable && attempt(rank >= lost));
+}
+
+}  // namespace internal
+
+void validate(const Solution& solution) {
+  validate(solution.model);
+  const Index p = solution.coef.rows();
+  const Index rank = solution.rank();
+  const Index lost = solution.dependencies.cols();
+  const Indices& order = solution.model.order;
+  const auto predictor = [&](Index column) { return column < p; };
+  require(rank + lost == p && p <= size_of(order) && solution.dependencies.rows() == rank &&
+              solution.triangle.rows() == rank && solution.triangle.cols() == rank &&
+              std::all_of(order.begin(), order.begin() + rank, predictor) &&
+              std::all_of(order.end() - lost, order.end(), predictor),
+          "the parts of the solution do not fit together");
+}
+
+Matrix null_space(const Solution& solution) {
+  validate(solution);
+  Matrix basis = Matrix::Zero(solution.coef.rows(), solution.dependencies.cols());
+  for (Index d = 0; d < basis.cols(); ++d) {
+    basis(aliased_column(solution, d), d) = 1;
+    for (Index i = 0; i < solution.rank(); ++i) {
+      basis(solution.model.order[i], d) -= dependency(solution, i, d);
+    }
+  }
+  return basis;
+}
+
+Matrix compress(const Solution& solution) {
+  validate(solution);
+  const Model& model = solution.model;
+  const Index rank = solution.rank();
+  Matrix kept = solution.triangle;
+  for (Index i = 1; i < rank; ++i) kept(0, i) += kept(0, 0) * model.frame.shift[model.order[i]];
+  Matrix factor(rank, solution.coef.rows());
+  for (Index i = 0; i < rank; ++i) factor.col(model.order[i]) = kept.col(i);
+  for (Index d = 0; d < solution.dependencies.cols(); ++d) {
+    factor.col(aliased_column(solution, d)) = kept * solution.dependencies.col(d);
+  }
+  return factor;
+}
+
+Vector singular_values(const Solution& solution, const Execution& execution) {
+  const Frame& frame = solution.model.frame;
+  Matrix factor = compress(solution);
+  for (Index j = 0; j < factor.cols(); ++j) factor.col(j) /= frame.scale[j];
+  factor /= frame.root_weight_scale;
+  if (factor.rows() < factor.cols()) factor.transposeInPlace();
+  return internal::singular_values_of(std::move(factor), execution);
+}
+
+}  // namespace perpend

@@ -1,0 +1,241 @@
+// From a triangular factor of known rank to the solution.
+#include "solver/finish.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "solver/basis.h"
+#include "solver/deficient.h"
+#include "solver/refine.h"
+#include "solver/svd.h"
+#include "two_float.h"
+
+namespace perpend::internal {
+namespace {
+
+// A standard error has half the relative error of its variance. Small problems get two digits more
+// than the promise, because there they cost next to nothing.
+constexpr double kVarianceTolerance = 1e-11;
+constexpr double kSmallVarianceTolerance = 4e-14;
+constexpr double kSmallProblem = 0x1p18;
+
+// Beyond this share of the error left by each step, correcting the basis saves passes.
+constexpr double kSlowContraction = 1e-3;
+constexpr double kSinglePassTolerance = 1e-10;
+
+// Which columns are fitted as targets, besides the responses.
+struct Targets {
+  bool probe = false;
+  bool dependencies = false;
+};
+
+// Orders the columns as kept, responses, probe, aliased. The targets are a run from the responses
+// on.
+void start_model(Reduction& reduction, const Shape& shape, Targets targets, Solution& solution,
+                 const Execution& execution) {
+  Model& model = solution.model;
+  const Index rank = size_of(reduction.kept);
+  model.order = std::move(reduction.kept);
+  model.order.reserve(shape.num_columns());
+  for (Index j = shape.num_predictors; j < shape.num_columns(); ++j) model.order.push_back(j);
+  model.order.insert(model.order.end(), reduction.aliased.begin(), reduction.aliased.end());
+
+  Matrix& start = reduction.projections;
+  start.conservativeResize(rank, shape.num_responses + (targets.probe ? 1 : 0));
+  if (solution.method == Method::svd && rank > 0) {
+    start = solve_by_svd(reduction.triangle, start, execution);
+  } else {
+    for (Index k = 0; k < start.cols(); ++k) {
+      reduction.triangle.triangularView<Eigen::Upper>().solveInPlace(start.col(k));
+    }
+  }
+  set_coefficients(start, model);
+  if (targets.dependencies) {
+    const Index count = start.cols() + reduction.dependencies.cols();
+    model.coef.high.conservativeResize(rank, count);
+    model.coef.high.rightCols(reduction.dependencies.cols()) = reduction.dependencies;
+    model.coef.low.conservativeResizeLike(Matrix::Zero(rank, count));
+  }
+  model.basis.inverse = std::move(reduction.inverse);
+  solution.triangle = std::move(reduction.triangle);
+  solution.independence = std::move(reduction.scores);
+  solution.dependencies = std::move(reduction.dependencies);
+}
+
+// value * numerator / denominator for powers of two, whose own ratio may be out of range.
+double rescaled(double value, double numerator, double denominator) {
+  const double ratio = numerator / denominator;
+  return std::isnormal(ratio) ? value * ratio
+                              : std::scalbn(value, std::ilogb(numerator) - std::ilogb(denominator));
+}
+
+double response_norm(double scaled, Index k, const Solution& solution) {
+  const Frame& frame = solution.model.frame;
+  return rescaled(scaled / frame.root_weight_scale, 1, frame.scale[solution.coef.rows() + k]);
+}
+
+void restore_units(const Shape& shape, const Vector& squares, Solution& solution) {
+  const Model& model = solution.model;
+  const Vector& scale = model.frame.scale;
+  solution.coef.setZero(shape.num_predictors, shape.num_responses);
+  solution.residual_norm.resize(shape.num_responses);
+  for (Index k = 0; k < shape.num_responses; ++k) {
+    for (Index i = 0; i < model.rank(); ++i) {
+      const double scaled = model.coef.high(i, k);
+      const double value = rescaled(scaled, scale[model.order[i]], scale[shape.num_predictors + k]);
+      if (std::isfinite(scaled) && scaled != 0 && !std::isnormal(value)) {
+        throw std::range_error("a coefficient is beyond the range of float64: rescale the data");
+      }
+      solution.coef(model.order[i], k) = value;
+    }
+    solution.residual_norm[k] = response_norm(std::sqrt(squares[k]), k, solution);
+  }
+}
+
+void centre_on_intercept(Solution& solution) {
+  const Model& model = solution.model;
+  Inference& inference = solution.inference;
+  inference.effects = effects_of(model.coef, solution, true);
+  inference.constant = Vector::Unit(model.rank(), 0);
+  inference.mean_effects.resize(model.num_targets());
+  for (Index k = 0; k < model.num_targets(); ++k) {
+    TwoFloat mean = entry(model.coef, 0, k);
+    for (Index i = 1; i < model.rank(); ++i) {
+      const double offset = solution.triangle(0, i) / solution.triangle(0, 0);
+      const TwoFloat slope = entry(model.coef, i, k);
+      mean = mean + (slope * model.frame.shift[model.order[i]]) + TwoFloat{slope.high * offset};
+    }
+    inference.mean_effects[k] = mean.high * solution.triangle(0, 0);
+  }
+}
+
+// The last target is the probe, whose coefficients make the constant.
+void centre_on_probe(Solution& solution) {
+  TwoFloatMatrix coef = solution.model.coef;
+  Inference& inference = solution.inference;
+  const Index probe = coef.high.cols() - 1;
+  const Matrix plain = effects_of(coef, solution, false);
+  const double length = plain.col(probe).norm();
+  inference.constant = plain.col(probe) / length;
+  inference.mean_effects.resize(probe);
+  // Most of a large mean comes off in two floats, and the rest by projection.
+  for (Index k = 0; k < probe; ++k) {
+    inference.mean_effects[k] = plain.col(k).dot(inference.constant);
+    for (Index i = 0; i < coef.high.rows(); ++i) {
+      const TwoFloat mean = entry(coef, i, probe) * (inference.mean_effects[k] / length);
+      assign(coef, i, k, entry(coef, i, k) - mean);
+    }
+  }
+  inference.effects = effects_of(coef, solution, false);
+  for (auto effects : inference.effects.colwise()) {
+    effects -= effects.dot(inference.constant) * inference.constant;
+  }
+}
+
+void add_inference(const Shape& shape, bool spans_constant, const Sensitivity& sensitivity,
+                   const Refinement& refinement, Solution& solution) {
+  const Model& model = solution.model;
+  const Index responses = shape.num_responses;
+  Inference& inference = solution.inference;
+  inference.unit_errors.setConstant(shape.num_predictors, std::numeric_limits<double>::quiet_NaN());
+  for (Index i = 0; i < model.rank(); ++i) {
+    const Index column = model.order[i];
+    inference.unit_errors[column] =
+        sensitivity.unit_errors[i] * model.frame.root_weight_scale * model.frame.scale[column];
+  }
+  if (shape.intercept) {
+    centre_on_intercept(solution);
+  } else if (spans_constant) {
+    centre_on_probe(solution);
+  } else {
+    inference.effects = effects_of(model.coef, solution, false);
+  }
+  inference.effects.conservativeResize(model.rank(), responses);
+  inference.explained_norm.resize(responses);
+  inference.rounding_norm.resize(responses);
+  for (Index k = 0; k < responses; ++k) {
+    inference.explained_norm[k] = response_norm(inference.effects.col(k).norm(), k, solution);
+    inference.rounding_norm[k] =
+        response_norm(2 * kRoundoff * refinement.magnitudes[k], k, solution);
+  }
+}
+
+void keep_targets(Index count, Model& model) {
+  model.coef.high.conservativeResize(model.rank(), count);
+  model.coef.low.conservativeResize(model.rank(), count);
+}
+
+// The rows themselves, as columns. Only powers of two may multiply them.
+Matrix raw_rows(const Source& source) {
+  const Index columns = source.shape.num_columns();
+  Model raw;
+  raw.frame = {Vector::Ones(columns), Vector::Zero(columns)};
+  const Matrix rows = source.run({.kind = PassKind::rows, .ignore_weights = true}, raw).values;
+  return rows.leftCols(source.shape.num_predictors).transpose();
+}
+
+}  // namespace
+
+void finish(Reduction reduction, const Moments& moments, const Shape& shape, const Source* source,
+            const Options& options, Solution& solution, const Execution& execution) {
+  const Index rank = size_of(reduction.kept);
+  const Index responses = shape.num_responses;
+  const bool shorten = options.minimum_norm && rank < shape.num_predictors;
+  std::optional<Matrix> rows;
+  if (shorten && source != nullptr && source->wide) rows = raw_rows(*source);
+  if (rows && rows->cols() != rank) rows.reset();
+
+  Targets targets{.dependencies = shorten && source != nullptr && !rows};
+  if (shape.probe) {
+    // Even a Gram matrix tells this much.
+    const double norm = moments.norms[shape.num_columns() - 1];
+    targets.probe = targets.dependencies || reduction.leftovers[responses] < 1e-3 * norm * norm;
+  }
+  start_model(reduction, shape, targets, solution, execution);
+  Model& model = solution.model;
+  solution.norms = moments.norms;
+
+  Sensitivity sensitivity = sensitivity_of(model, moments, execution);
+  const double work =
+      static_cast<double>(solution.tally.num_rows) * static_cast<double>(rank * rank);
+  const double tolerance = work <= kSmallProblem ? kSmallVarianceTolerance : kVarianceTolerance;
+  double contraction = error_bound(solution.method, sensitivity.condition);
+  double& basis_error = solution.inference.basis_error;
+  basis_error = options.inference ? likely_error(solution.method, model, moments,
+                                                 sensitivity.condition, tolerance)
+                                  : contraction;
+  Refinement refinement;
+  if (source != nullptr) {
+    if (rank > 0 && !(basis_error <= (options.inference ? tolerance : kSlowContraction))) {
+      basis_error = correct_basis(*source, sensitivity.condition, tolerance, solution, execution);
+      sensitivity = sensitivity_of(model, moments, execution);
+      // Applying the basis in plain arithmetic limits a step, however good the basis is.
+      contraction = basis_error + error_bound(Method::qr, sensitivity.condition);
+    }
+    refinement = refine(*source, moments.norms, sensitivity, contraction, responses, model);
+    solution.accurate =
+        refinement.converged && basis_error <= (options.inference ? kVarianceTolerance : 0.5);
+  } else {
+    refinement = {std::move(reduction.leftovers), magnitudes_of(model, moments.norms)};
+    solution.accurate = basis_error <= kSinglePassTolerance;
+  }
+  solution.fingerprint = refinement.fingerprint;
+
+  if (targets.dependencies) {
+    solution.dependencies = model.coef.high.rightCols(solution.dependencies.cols());
+    keep_targets(responses + (targets.probe ? 1 : 0), model);
+  }
+  if (rank < shape.num_predictors) tidy_dependencies(options.rank_tolerance, solution);
+  restore_units(shape, refinement.squares, solution);
+  if (options.inference) {
+    const bool spans_constant =
+        targets.probe && std::sqrt(refinement.squares[responses]) <=
+                             kDefaultRankTolerance * refinement.magnitudes[responses];
+    add_inference(shape, spans_constant, sensitivity, refinement, solution);
+  }
+  keep_targets(responses, model);
+  if (shorten) solution.accurate &= minimise_norm(rows ? &*rows : nullptr, solution, execution);
+}
+
+}  // namespace perpend::internal

@@ -1,0 +1,44 @@
+// The one rank decision.
+//
+// From left to right, let c be a column's coefficients on the columns kept so far, and r the norm
+// that they leave of it, with every column unshifted and scaled to unit length. It is kept if its
+// score, r / (1 + |c|₁), exceeds the tolerance: that is, if rounding the data could not explain r.
+// Units cannot change the score. Centred norms would miss Celsius beside Kelvin, and r alone would
+// miss duration = end - start.
+#pragma once
+
+#include <optional>
+
+#include "perpend/execution.h"
+#include "perpend/model.h"
+
+namespace perpend::internal {
+
+// [X Y], reduced to its independent columns. All is scaled.
+struct Reduction {
+  Indices kept;
+  Indices aliased;
+  Matrix triangle;      // The R of the kept columns, shifted.
+  Matrix inverse;       // Its inverse.
+  Matrix projections;   // Q'Y, shifted.
+  Vector leftovers;     // The squared norms of what Q leaves of Y.
+  Matrix dependencies;  // The unshifted aliased columns on the unshifted kept ones.
+  Vector scores;
+};
+
+struct RankRule {
+  const Vector& norms;
+  const Vector& shift;
+  double tolerance;
+  const Indices* decided = nullptr;  // If set, the columns to keep whatever their scores.
+};
+
+// For an upper trapezoid, which is consumed only if every column passes.
+std::optional<Reduction> keep_all(Matrix& factor, const Vector& leftovers, const RankRule& rule,
+                                  const Execution& execution);
+
+// For any matrix whose columns have the products of [X Y], but for `leftovers` on Y's diagonal.
+Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, const RankRule& rule,
+                      const Execution& execution);
+
+}  // namespace perpend::internal

@@ -1,0 +1,164 @@
+#include "solver/refine.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "two_float.h"
+
+namespace perpend::internal {
+namespace {
+
+constexpr int kMostSteps = 40;
+constexpr double kAim = 0x1p-52;      // For a bound on the error.
+constexpr double kPromise = 0x1p-48;  // For the error itself: 14.4 digits.
+constexpr double kTwoFloatNoise = 4 * kRoundoff * kRoundoff;
+
+// Past this, the noise of a two-float X'We could reach the last digits of a small coefficient.
+constexpr double kThreeFloatAmplification = 0x1p26;
+
+// Adds coefficients on the shifted columns to those of target k.
+void add_step(const Vector& step, Index k, Model& model) {
+  if (step.size() == 0) return;
+  TwoFloat first = entry(model.coef, 0, k) + TwoFloat{step[0]};
+  for (Index i = 1; i < step.size(); ++i) {
+    assign(model.coef, i, k, entry(model.coef, i, k) + TwoFloat{step[i]});
+    first = first - (TwoFloat{step[i]} * model.frame.shift[model.order[i]]);
+  }
+  assign(model.coef, 0, k, first);
+}
+
+// Writes the step for target k, and returns the norm of the change that it makes in the fit.
+double find_step(const Matrix& gradients, Index k, const Model& model, Vector& step) {
+  const Index rank = model.rank();
+  const Index targets = model.num_targets();
+  const auto gradient = [&](Index i) {
+    return exact_sum(gradients(i, k), gradients(i, targets + k)) +
+           TwoFloat{gradients(i, (2 * targets) + k)};
+  };
+  for (Index i = 0; i < rank; ++i) {
+    step[i] = (gradient(i) - (gradient(0) * model.frame.shift[model.order[i]])).high;
+  }
+  const auto times_transpose = [&](const Matrix& upper) {
+    for (Index j = upper.rows() - 1; j >= 0; --j) {
+      step[j] = upper.col(j).head(j + 1).dot(step.head(j + 1));
+    }
+  };
+  const auto times = [&](const Matrix& upper) {
+    for (Index j = 0; j < upper.rows(); ++j) {
+      step.head(j) += step[j] * upper.col(j).head(j);
+      step[j] *= upper(j, j);
+    }
+  };
+  times_transpose(model.basis.inverse);
+  times_transpose(model.basis.polish);
+  const double change = step.norm();
+  times(model.basis.polish);
+  times(model.basis.inverse);
+  return change;
+}
+
+double magnitude_of(Index k, const Model& model, const Vector& norms) {
+  double magnitude = norms[model.order[model.rank() + k]];
+  for (Index i = 0; i < model.rank(); ++i) {
+    magnitude += norms[model.order[i]] * std::abs(model.coef.high(i, k));
+  }
+  return magnitude;
+}
+
+// The largest error in the fit that leaves every coefficient of target k with relative error 1.
+double smallest_effect(Index k, const Model& model, const Vector& unit_errors) {
+  return (model.coef.high.col(k).array().abs() / unit_errors.array()).minCoeff();
+}
+
+// What is left of a coefficient or a sum of squares that is really zero is noise, and is removed.
+void clear_noise(Index k, double noise, const Vector& unit_errors, double& square, Model& model) {
+  if (square <= noise * noise) square = 0;
+  for (Index i = 0; i < model.rank(); ++i) {
+    const double limit = noise * unit_errors[i];
+    if (std::abs(model.coef.high(i, k)) <= limit) assign(model.coef, i, k, {});
+    if (square == 0 && std::abs(model.coef.low(i, k)) <= limit) model.coef.low(i, k) = 0;
+  }
+}
+
+}  // namespace
+
+void set_coefficients(const Matrix& shifted, Model& model) {
+  const Index rank = shifted.rows();
+  model.coef.high.setZero(rank, shifted.cols());
+  model.coef.low.setZero(rank, shifted.cols());
+  for (Index k = 0; k < shifted.cols() && rank > 0; ++k) {
+    model.coef.high(0, k) = model.frame.shift[model.order[rank + k]];
+    add_step(shifted.col(k), k, model);
+  }
+}
+
+Vector magnitudes_of(const Model& model, const Vector& norms) {
+  Vector magnitudes(model.num_targets());
+  for (Index k = 0; k < magnitudes.size(); ++k) magnitudes[k] = magnitude_of(k, model, norms);
+  return magnitudes;
+}
+
+Refinement refine(const Source& source, const Vector& norms, const Sensitivity& sensitivity,
+                  double contraction, Index num_exact, Model& model) {
+  const Index rank = model.rank();
+  const Index targets = model.num_targets();
+  const Pass pass{.kind = PassKind::gradient,
+                  .three_floats = sensitivity.amplification > kThreeFloatAmplification};
+  const double leak = sensitivity.amplification * (pass.three_floats ? kRoundoff : 1);
+  contraction = std::min(contraction, 1.0);
+
+  Refinement result;
+  Vector step(rank);
+  Vector noises(targets);
+  Vector changes = Vector::Constant(targets, std::numeric_limits<double>::infinity());
+  for (int count = 1;; ++count) {
+    Partial partial = source.run(pass, model);
+    require(partial.values.rows() >= rank && partial.values.cols() == 3 * targets &&
+                partial.squares.size() == targets,
+            "the source changed its shape");
+    if (count > 1 && partial.fingerprint != result.fingerprint) throw DataChanged();
+    result.fingerprint = partial.fingerprint;
+    result.squares = std::move(partial.squares);
+    result.converged = true;
+    bool progressing = false;
+    for (Index k = 0; k < targets; ++k) {
+      const double change = find_step(partial.values, k, model, step);
+      if (std::isfinite(change)) add_step(step, k, model);
+      double& square = result.squares[k];
+      square = std::max(square - (change * change), 0.0);
+      const double magnitude = magnitude_of(k, model, norms);
+      noises[k] = kTwoFloatNoise * (magnitude + (leak * std::sqrt(square)));
+
+      const bool exact = k < num_exact && rank > 0;
+      const double effect = exact ? smallest_effect(k, model, sensitivity.unit_errors) : magnitude;
+      const double least_norm = exact ? noises[k] : kAim * magnitude;
+      const bool square_done = (contraction + (4 * kRoundoff)) * change * change <=
+                               (4 * kAim * square) + (least_norm * least_norm);
+      const bool stalled = !(change < 0.9 * changes[k]);
+      changes[k] = change;
+      if (square_done && contraction * change <= std::max(kAim * effect, noises[k])) continue;
+      progressing |= !stalled;
+      // Once the steps stop shrinking they are the noise, and so they measure the error.
+      result.converged &= stalled && change <= std::max(kPromise * effect, 64 * noises[k]);
+    }
+    if (!progressing || count == kMostSteps) break;
+  }
+  for (Index k = 0; k < targets; ++k) {
+    clear_noise(k, 2 * noises[k], sensitivity.unit_errors, result.squares[k], model);
+  }
+  result.magnitudes = magnitudes_of(model, norms);
+  return result;
+}
+
+}  // namespace perpend::internal
+
+perpend::Model perpend::moved(Model model, const Vector& step) {
+  validate(model);
+  const Basis& basis = model.basis;
+  require(model.num_targets() > 0 && step.size() == basis.dimension(),
+          "the step has the wrong size");
+  const Vector polished = basis.polish.rows() > 0 ? Vector(basis.polish * step) : step;
+  internal::add_step(basis.inverse * polished, 0, model);
+  return model;
+}

@@ -1,0 +1,28 @@
+// Iterative refinement through the semi-normal equations (Björck, 1987): b += inv(R'R) X'We, with
+// b, e and X'We all in two floats. Each step shrinks the error by the error of the basis.
+#pragma once
+
+#include "perpend/pass.h"
+#include "solver/basis.h"
+
+namespace perpend::internal {
+
+struct Refinement {
+  Vector squares;     // The residual sum of squares of each target, at the solution.
+  Vector magnitudes;  // The norm of the target plus those of the terms of its fit.
+  bool converged = false;
+  std::uint64_t fingerprint = 0;
+};
+
+// Turns coefficients of shifted targets on shifted columns into Model::coef.
+void set_coefficients(const Matrix& shifted, Model& model);
+
+Vector magnitudes_of(const Model& model, const Vector& norms);
+
+// The first `num_exact` targets are refined until every coefficient is right, however small. The
+// rest stop when their errors are rounding beside the whole. `contraction` bounds the share of the
+// error that a step leaves.
+Refinement refine(const Source& source, const Vector& norms, const Sensitivity& sensitivity,
+                  double contraction, Index num_exact, Model& model);
+
+}  // namespace perpend::internal
