@@ -19,6 +19,10 @@ class RankError(PerpendError, ValueError):
     """The columns do not determine what was asked for."""
 
 
+class BadCellError(InputError):
+    """The core met an unusable value, at the row and column in `args`. Its caller explains it."""
+
+
 class PerpendWarning(UserWarning):
     """Base of every warning that perpend gives."""
 

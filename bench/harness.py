@@ -1,0 +1,97 @@
+"""Times contenders side by side, and reports each as a ratio to its peer in the same run."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Job = Callable[[], Any]
+
+#: BLAS and OpenMP threads keep spinning for about this long after their work is done.
+PAUSE = 0.25
+_BUDGET = 1.0
+
+
+class Result(NamedTuple):
+    work: str
+    peer: str
+    ours: float
+    theirs: float
+    target: float
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
+
+    def row(self) -> str:
+        verdict = "" if self.ratio >= self.target else " missed"
+        return (
+            f"| {self.work} | {self.peer} | {duration(self.ours)} | {duration(self.theirs)} "
+            f"| {self.ratio:.2f} | {self.target:.3g}{verdict} |"
+        )
+
+
+HEADER = "| Work | Peer | perpend | Peer's time | Ratio | Target |\n|---|---|--:|--:|--:|--:|"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
+def best_time(job: Job) -> float:
+    """The least time of a call, over about a second's worth and at least two."""
+    time.sleep(PAUSE)
+    first = _time(job, 1)
+    if first > 2 * _BUDGET:
+        return min(first, _time(job, 1))
+    second = _time(job, 1)
+    batch = max(1, int(0.002 / second))
+    runs = int(np.clip(_BUDGET / (second * batch), 2, 100))
+    return min(second, *(_time(job, batch) for _ in range(runs)))
+
+
+def fastest(jobs: dict[str, Job]) -> tuple[str, float]:
+    """The name and the time of the fastest of several peers."""
+    return min(((name, best_time(job)) for name, job in jobs.items()), key=lambda pair: pair[1])
+
+
+def versus(work: str, ours: Job, peer: str, theirs: Job, target: float = 1) -> Result:
+    return Result(work, peer, best_time(ours), best_time(theirs), target)
+
+
+def problem(n: int, p: int, seed: int, *, correlated: bool = False) -> tuple[Any, Any]:
+    """A C-order design and a response. Correlated columns are also uncentred and of mixed scale."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    y = X @ rng.standard_normal(p) + rng.standard_normal(n)
+    if correlated:
+        X += 1.5 * rng.standard_normal((n, 1))
+        X += rng.uniform(-50, 50, p)
+        X *= 10 ** rng.uniform(-2, 2, p)
+    return X, y
+
+
+def shape(n: int, p: int) -> str:
+    return f"{count(n)} × {count(p)}"
+
+
+def count(n: int) -> str:
+    for suffix, size in (("M", 10**6), ("k", 10**3)):
+        if n >= 10 * size or (size == 10**6 and n >= size):
+            return f"{n / size:.3g}{suffix}"
+    return str(n)
+
+
+def names(stem: str, p: int) -> Sequence[str]:
+    return [f"{stem}{j}" for j in range(p)]
+
+
+def _time(job: Job, calls: int) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        job()
+    return (time.perf_counter() - start) / calls

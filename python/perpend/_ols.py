@@ -1,0 +1,114 @@
+"""The linear model."""
+
+from typing import Any
+
+from perpend import _core
+from perpend._fit import Fit
+from perpend._observe import caller_namespace, observe
+from perpend._solver.options import MethodName
+from perpend._solver.rows import MemoryRows, Rows, report_inaccuracy
+from perpend._stats.collinearity import NEARLY_DEPENDENT, report_collinearity
+from perpend._stats.constraints import ConstrainedEstimate, read_constraints
+from perpend._stats.equations import Equations
+from perpend._stats.estimate import Estimate
+from perpend._stats.robust import Cluster, Cov, check_cov, covariance_of
+from perpend._stats.settings import Collinear, Missing, Settings, WeightKind, read_settings
+
+
+def ols(
+    X: Any,
+    y: Any = None,
+    *,
+    data: Any = None,
+    intercept: bool = True,
+    names: Any = None,
+    weights: Any = None,
+    weight_kind: WeightKind = "precision",
+    sigma: float | None = None,
+    cov: Cov = "classical",
+    missing: Missing = "raise",
+    collinear: Collinear = "drop",
+    constraints: Any = None,
+    method: MethodName = "auto",
+    rank_tol: float | None = None,
+    threads: int | None = None,
+) -> Fit:
+    """Fit a linear model by least squares, as ``ols(X, y)`` or as ``ols(formula, data)``.
+
+    Parameters
+    ----------
+    X
+        An array or table of numbers, or a formula such as ``"log(y) ~ x * C(g)"``. A formula runs
+        Python, so it must be trusted.
+    y
+        The response or, after a formula, the table: pandas, polars, pyarrow or a dict.
+    data
+        The table for a formula, if given by keyword.
+    intercept
+        Whether to put ``Intercept`` before the columns of an array. In a formula, write ``0 +``.
+    names
+        The names of an array's columns. The default is a table's own, or ``x0``, ``x1``, …
+    weights
+        Non-negative weights, as a vector or the name of a column. A row of weight 0 is no
+        observation, but still gets a fitted value and a residual.
+    weight_kind
+        ``"precision"``: row i has variance σ²/wᵢ. ``"frequency"``: it occurred wᵢ times.
+    sigma
+        A known noise level. Tests then use the normal and χ² distributions.
+    cov
+        ``"classical"``, ``"HC0"`` to ``"HC3"``, a `Cluster` or a `HAC`. Every table, test and
+        interval of the fit uses it.
+    missing
+        Whether NaN, null and masked entries are an error or drop their rows. Infinity is always
+        an error.
+    collinear
+        For a column that depends on earlier ones: ``"drop"`` gives it NaN and warns,
+        ``"min_norm"`` gives the coefficients of least norm, and ``"raise"`` is a `RankError`.
+    constraints
+        Linear equalities, as ``"a + b = 1, c = 0"`` or as ``(C, d)`` for ``C @ coef = d``.
+    method, rank_tol, threads
+        As for `solve`.
+
+    Examples
+    --------
+    >>> import perpend
+    >>> fit = perpend.ols([1, 2, 3, 4, 5, 6], [1, 3, 2, 5, 4, 6], names=["x"])
+    >>> round(fit["x"].estimate, 4), round(fit["x"].p, 4)
+    (0.8857, 0.0188)
+    """
+    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma)
+    if (y is None) == (data is None) or (data is not None and not isinstance(X, str)):
+        raise TypeError("ols takes a design and a response, or a formula and a table")
+    if type(cov) is not str or cov != "classical":
+        check_cov(cov, settings.sigma)
+    observations = observe(
+        X,
+        y if data is None else data,
+        intercept=intercept,
+        names=names,
+        weights=weights,
+        missing=missing,
+        groups=cov.labels if isinstance(cov, Cluster) else (),
+        context=caller_namespace() if isinstance(X, str) else None,
+    )
+    if observations.groups:
+        cov = Cluster(*observations.groups)
+    rows = MemoryRows(observations, settings.threads, not observations.encoding.intercept)
+    if settings.frequency:
+        rows.check_counts()
+    equations = None if constraints is None else read_constraints(constraints, rows.encoding.names)
+    return assemble(rows, rows.solve(settings.options), settings, equations, cov)
+
+
+def assemble(
+    rows: Rows, solution: _core.Solution, settings: Settings, equations: Equations | None, cov: Cov
+) -> Fit:
+    """Make the fit of a solution, wherever its rows are, and say what is wrong with it."""
+    estimate = Estimate(rows, solution, settings)
+    if not estimate.accurate:
+        report_inaccuracy(solution)
+    if equations is not None:
+        estimate = ConstrainedEstimate(estimate, equations)
+    if estimate.least_independence <= NEARLY_DEPENDENT or estimate.rank < len(estimate.names):
+        report_collinearity(estimate)
+    return Fit(estimate, covariance_of(estimate, cov))

@@ -1,0 +1,118 @@
+"""The bare solver."""
+
+from typing import Any
+
+import numpy as np
+
+from perpend import _core
+from perpend._frozen import Frozen, lazy
+from perpend._input.blocks import Floats
+from perpend._observe import observe_bare
+from perpend._solver.options import MethodName, core_options, thread_count
+from perpend._solver.rows import MemoryRows, report_inaccuracy
+
+
+class Solution(Frozen):
+    """The result of `solve`. With a 2-D `y`, each member has a last axis for its columns.
+
+    Attributes
+    ----------
+    coef
+        The least-squares coefficients of least norm.
+    rank
+        The number of independent columns of X.
+    """
+
+    coef: Floats
+    rank: int
+    _rows: MemoryRows
+    _solution: _core.Solution
+
+    def __init__(self, rows: MemoryRows, solution: _core.Solution) -> None:
+        headline = _core.headline(solution)
+        members = self.__dict__
+        members["_rows"] = rows
+        members["_solution"] = solution
+        members["coef"] = headline[0] if rows.observations.response.ndim == 1 else solution.coef
+        members["rank"] = headline[1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Solution, (self._rows, self._solution)
+
+    def __repr__(self) -> str:
+        return f"Solution(coef={self.coef!r}, rank={self.rank}, method={self.method!r})"
+
+    @lazy
+    def rss(self) -> float | Floats:
+        """The weighted sum of the squared residuals."""
+        with np.errstate(over="ignore"):
+            squares = self._solution.residual_norm**2
+        return float(squares[0]) if self.coef.ndim == 1 else squares
+
+    @lazy
+    def residuals(self) -> Floats:
+        """``y - X @ coef``, unweighted. It reads X and y again, so they must be unchanged."""
+        values = self._rows.evaluate(self._solution.model, "residuals", self._solution.fingerprint)
+        return values[:, 0] if self.coef.ndim == 1 else values
+
+    @lazy
+    def singular_values(self) -> Floats:
+        """Of X after weighting, largest first. Those after the first `rank` are 0."""
+        values = np.zeros(min(self._rows.n_used, len(self.coef)))
+        values[: self.rank] = _core.singular_values(self._solution)
+        return values
+
+    @property
+    def method(self) -> str:
+        """The route taken: ``"cholesky"``, ``"qr"`` or ``"svd"``."""
+        return self._solution.method.name
+
+
+def solve(
+    X: Any,
+    y: Any,
+    *,
+    weights: Any = None,
+    method: MethodName = "auto",
+    rank_tol: float | None = None,
+    threads: int | None = None,
+) -> Solution:
+    """Minimise ``sum(weights * (y - X @ coef) ** 2)``, adding no intercept.
+
+    If the columns are dependent, or outnumber the rows, the solution is the one of least norm.
+
+    Parameters
+    ----------
+    X
+        An n × p array or table of numbers. It is read in place, whatever its layout.
+    y
+        A vector, or an n × k array of several responses.
+    weights
+        A non-negative weight for each row.
+    method
+        ``"auto"`` uses Cholesky QR where the factor proves it safe, and Householder QR elsewhere.
+        ``"qr"`` and ``"svd"`` start from Householder QR. All three are refined to 14 digits.
+    rank_tol
+        A column is dependent if changing the data by this relative amount could make it so. The
+        default, ``2**-46``, allows for rounding alone.
+    threads
+        The default is the least of the CPU affinity, the cgroup quota and ``OMP_NUM_THREADS``.
+        The result does not depend on it.
+
+    Raises
+    ------
+    InputError
+        If a value is missing or infinite, a weight is negative, or the shapes disagree.
+
+    Examples
+    --------
+    >>> import perpend
+    >>> perpend.solve([[1, 0], [1, 1], [1, 2]], [1, 3, 5]).coef
+    array([1., 2.])
+    """
+    options = core_options(method, rank_tol, True, False)
+    rows = MemoryRows(observe_bare(X, y, weights), 0 if threads is None else thread_count(threads))
+    solution = rows.solve(options)
+    if not solution.accurate:
+        report_inaccuracy(solution)
+    return Solution(rows, solution)

@@ -1,0 +1,81 @@
+"""Checks the options that reach the core."""
+
+import math
+import numbers
+import os
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias
+
+from perpend import _core
+from perpend._errors import InputError
+
+MethodName: TypeAlias = Literal["auto", "qr", "svd"]
+
+#: The most columns, or rows if there are fewer. The factor is a square of this size.
+MAX_COLUMNS = 20_000
+#: Below this many columns the factor is too small for memory to matter.
+FEW_COLUMNS = 1_000
+
+_METHODS = {"auto": _core.Method.cholesky, "qr": _core.Method.qr, "svd": _core.Method.svd}
+
+
+def choice(name: str, value: Any, allowed: Collection[Any]) -> None:
+    """Refuse a value that is not one of those allowed."""
+    if not isinstance(value, str | numbers.Integral) or value not in allowed:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
+
+
+def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    """Read a count."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not least <= int(value) <= most:
+        bounds = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise InputError(f"{name} must be {bounds}, not {value}")
+    return int(value)
+
+
+def real_number(name: str, value: Any) -> float:
+    """Read a number."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
+def thread_count(threads: Any) -> int:
+    """The count as the core takes it, where 0 is the default."""
+    return 0 if threads is None else min(whole_number("threads", threads, 1), 1024)
+
+
+@lru_cache(maxsize=64, typed=True)
+def core_options(method: Any, rank_tol: Any, minimum_norm: bool, inference: bool) -> _core.Options:
+    """Build the core's options."""
+    choice("method", method, _METHODS)
+    tolerance = (
+        _core.DEFAULT_RANK_TOLERANCE if rank_tol is None else real_number("rank_tol", rank_tol)
+    )
+    if not 0 <= tolerance < 1:
+        raise InputError(f"rank_tol must be at least 0 and less than 1, not {rank_tol}")
+    return _core.Options(
+        method=_METHODS[method],
+        rank_tolerance=tolerance,
+        minimum_norm=minimum_norm,
+        inference=inference,
+    )
+
+
+def check_size(n_rows: int, n_columns: int, threads: int) -> None:
+    """Refuse a factor that would not fit, since the system may kill rather than say no."""
+    side = min(n_rows, n_columns)
+    if side > MAX_COLUMNS:
+        raise InputError(
+            f"X is {n_rows:,} × {n_columns:,}, and the limit for the smaller side is {MAX_COLUMNS:,}"
+        )
+    busy = min(threads or _core.default_threads(), n_rows // (4 * n_columns))
+    needed = 8 * side * n_columns * (4 + 2 * busy)
+    if hasattr(os, "sysconf") and needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise MemoryError(
+            f"factoring {n_columns:,} columns needs about {needed / 2**30:.0f} GiB, which is more "
+            "than this machine has: use fewer columns or fewer threads"
+        )

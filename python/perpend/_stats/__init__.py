@@ -1,0 +1,1 @@
+"""Statistics, from the small factor and from passes over the rows."""

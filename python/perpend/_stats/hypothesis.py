@@ -1,0 +1,85 @@
+"""Linear hypotheses, as orthonormal directions in the basis."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from perpend._errors import InputError
+from perpend._input.blocks import Floats
+from perpend._solver import small
+from perpend._stats.equations import Equations
+from perpend._stats.estimate import Estimate
+
+#: Leaks and typed numbers are good to far less than full precision.
+LOOSE_TOLERANCE = 1e-10
+_WELL_CONDITIONED = 1e3
+
+
+class Hypothesis(NamedTuple):
+    """The fit misses the hypothesis by `gaps` along the orthonormal rows of `directions`."""
+
+    directions: Floats
+    gaps: Floats
+
+    def beyond(self, other: "Hypothesis") -> "Hypothesis":
+        """What this adds to a hypothesis that it implies."""
+        if not len(other.gaps):
+            return self
+        return self.without(self.directions @ other.directions.T)
+
+    def without(self, coordinates: Floats) -> "Hypothesis":
+        """The part orthogonal to independent columns, given in terms of the directions."""
+        rest = np.linalg.qr(coordinates, mode="complete").Q[:, coordinates.shape[1] :]
+        return Hypothesis(rest.T @ self.directions, rest.T @ self.gaps)
+
+
+def orthonormal(estimate: Estimate, matrix: Floats, targets: Floats | None = None) -> Hypothesis:
+    """Restate independent, estimable equations as orthonormal ones."""
+    if not len(matrix):
+        return Hypothesis(np.empty((0, estimate.rank)), np.empty(0))
+    high = np.column_stack([matrix, np.zeros(len(matrix)) if targets is None else targets])
+    low = np.zeros_like(high)
+    values, loadings, _ = estimate.project(matrix, targets)
+    for _round in range(3):
+        sizes = small.row_norms(loadings)
+        directions, triangle = np.linalg.qr((loadings / sizes[:, None]).T)
+        mixing = np.linalg.inv(triangle).T
+        if np.abs(mixing).max() <= _WELL_CONDITIONED or _round == 2:
+            break
+        # Nearly parallel rows, as for raw powers of a year, are mixed in two floats and evaluated
+        # afresh. Mixing their rounded loadings would lose what tells them apart.
+        mixing = mixing / sizes
+        carried = mixing @ low
+        high, low = small.long_product(mixing, high)
+        low += carried
+        parts = [estimate.project(part[:, :-1], part[:, -1]) for part in (high, low)]
+        values = parts[0].values + parts[1].values
+        loadings = parts[0].loadings + parts[1].loadings
+    return Hypothesis(directions.T, mixing @ (values / sizes))
+
+
+def estimable_part(estimate: Estimate, matrix: Floats) -> Hypothesis:
+    """The hypothesis that all estimable combinations of independent rows are zero."""
+    if estimate.aliased and len(matrix):
+        leaks = estimate.project(matrix).leaks
+        matrix = small.independent_columns(leaks.T, LOOSE_TOLERANCE).null_space.T @ matrix
+    return orthonormal(estimate, matrix)
+
+
+def independent_equations(equations: Equations, argument: str) -> list[int]:
+    """The positions of the equations that earlier ones do not imply, if none contradicts them."""
+    matrix, targets, labels = equations
+    kept, implied, relations = small.independent_columns(matrix.T)
+    for position, relation in zip(implied, relations.T, strict=True):
+        if abs(relation @ targets) > LOOSE_TOLERANCE * (np.abs(relation) @ np.abs(targets)):
+            others = [labels[other] for other in np.flatnonzero(relation) if other != position]
+            problem = f"contradicts {listed(others)}" if others else "can never hold"
+            raise InputError(f"{argument} is inconsistent: {labels[position]!r} {problem}")
+    return kept
+
+
+def listed(labels: Sequence[str], most: int = 6) -> str:
+    """Quote a few labels, and count the rest."""
+    more = f" and {len(labels) - most} more" if len(labels) > most else ""
+    return ", ".join(map(repr, labels[:most])) + more

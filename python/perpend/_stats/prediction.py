@@ -1,0 +1,130 @@
+"""Predictions at new rows, and their intervals."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from perpend import _core
+from perpend._errors import EstimabilityWarning, InputError, warn
+from perpend._input.blocks import Floats
+from perpend._solver import small
+from perpend._solver.rows import MemoryRows
+from perpend._stats.collinearity import dependencies
+from perpend._stats.covariance import Covariance
+from perpend._stats.distributions import critical_value
+from perpend._stats.estimate import Estimate
+from perpend._stats.extent import Extent
+from perpend._table import Table
+
+
+def read_new(estimate: Estimate, new: Any, weights: Any = None, response: Any = None) -> MemoryRows:
+    """Encode new rows as the fit encoded its own."""
+    observations = estimate.rows.encoding.encode(new, weights=weights, response=response)
+    return MemoryRows(observations, estimate.rows.threads)
+
+
+def predict_used(estimate: Estimate, rows: MemoryRows) -> Floats:
+    """Predict each complete row, with NaN where that is not estimable."""
+    if not len(estimate.solution.slack):
+        values = rows.evaluate(estimate.model, "fitted", None)[:, 0]
+        if not np.isfinite(values).all():
+            _check_values(rows)
+        return values
+    values = np.empty(rows.n_used)
+    for part, design in rows.chunks():
+        projection = estimate.project(design)
+        values[part] = np.where(projection.estimable, projection.values, np.nan)
+    return values
+
+
+def predict(estimate: Estimate, new: Any) -> Floats:
+    """Predict each row, with NaN where a value is missing or the prediction is not estimable."""
+    rows = read_new(estimate, new)
+    values = predict_used(estimate, rows)
+    warn_inestimable(estimate, rows, values)
+    return rows.spread(values)
+
+
+def predict_interval(
+    estimate: Estimate,
+    covariance: Covariance,
+    extent: Extent | None,
+    new: Any,
+    level: float,
+    weights: Any,
+) -> Table:
+    """Intervals for the mean at each new row, and for a new response there."""
+    width = critical_value(level, covariance.df)
+    if weights is None and estimate.rows.weighted and not estimate.settings.frequency:
+        raise InputError(
+            "the fit is weighted, so the spread of a new response depends on its weight: pass "
+            "weights, as a number, a vector or the name of a column"
+        )
+    rows = read_new(estimate, new, None if isinstance(weights, numbers.Real) else weights)
+    noise = estimate.sigma / np.sqrt(_new_weights(estimate, rows, weights))
+    values, errors = np.empty((2, rows.n_used))
+    outside = np.zeros(rows.n_used, bool)
+    for part, design in rows.chunks():
+        projection = estimate.project(design)
+        values[part] = np.where(projection.estimable, projection.values, np.nan)
+        errors[part] = np.where(
+            projection.estimable, covariance.errors(projection.loadings), np.nan
+        )
+        if extent is not None:
+            outside[part] = small.row_norms(projection.loadings) > extent.reach * (1 + 1e-9)
+            outside[part] |= _out_of_range(design, extent) | ~projection.estimable
+    warn_inestimable(estimate, rows, values)
+    spread = np.hypot(errors, noise)
+    columns = {
+        "fit": values,
+        "se_fit": errors,
+        "ci_lower": values - width * errors,
+        "ci_upper": values + width * errors,
+        "pi_lower": values - width * spread,
+        "pi_upper": values + width * spread,
+    }
+    table: dict[str, Any] = {name: rows.spread(column) for name, column in columns.items()}
+    table["extrapolated"] = rows.spread(outside.astype(float)) == 1
+    notes = []
+    if not covariance.classical:
+        notes.append("Prediction intervals add the pooled residual variance to the robust se_fit.")
+    if extent is None:
+        table["extrapolated"] = np.full(rows.observations.n_rows, np.nan)
+        notes.append("Extrapolation cannot be judged, because the fit saw its rows only once.")
+    return Table(table, index=range(rows.observations.n_rows), notes=notes)
+
+
+def warn_inestimable(estimate: Estimate, rows: MemoryRows, values: Floats) -> None:
+    """Warn of the complete rows whose predictions are NaN."""
+    lost = np.flatnonzero(np.isnan(values)) if estimate.aliased else ()
+    if len(lost):
+        warn(
+            f"{len(lost):,} of the predictions, the first in row {rows.positions()[lost[0]]}, are "
+            f"not estimable and are NaN: the fitted rows had {'; '.join(dependencies(estimate))}",
+            EstimabilityWarning,
+        )
+
+
+def _new_weights(estimate: Estimate, rows: MemoryRows, given: Any) -> Floats:
+    weights = rows.weights()
+    if weights is None:
+        weights = np.full(rows.n_used, 1.0 if given is None else float(given))
+    for row in np.flatnonzero(~((weights > 0) & np.isfinite(weights))):
+        raise InputError(
+            f"weights is {weights[row]:g} in row {rows.positions()[row]}: a new response needs a "
+            "positive, finite weight"
+        )
+    # A count says how often a row occurs, and nothing of one response's spread.
+    return np.ones(rows.n_used) if estimate.settings.frequency else weights
+
+
+def _out_of_range(design: Floats, extent: Extent) -> Any:
+    # A transform may round a fitted row differently when it meets it again.
+    margin = 1e-12 * extent.greatest - 1e-12 * extent.least
+    return ((design < extent.least - margin) | (design > extent.greatest + margin)).any(axis=1)
+
+
+def _check_values(rows: MemoryRows) -> None:
+    """Raise the error for the first infinite value, if there is one."""
+    rows.run(_core.Pass(kind=_core.PassKind.survey), _core.Model())

@@ -1,0 +1,173 @@
+"""The choices of covariance, and the passes that estimate the robust ones."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from perpend import _core
+from perpend._errors import InputError
+from perpend._input.blocks import Floats
+from perpend._solver import small
+from perpend._solver.options import whole_number
+from perpend._solver.rows import check_unchanged
+from perpend._stats.covariance import Covariance, Sandwich
+from perpend._stats.estimate import Estimate
+
+MAX_LAGS = 10_000
+_LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+#: A Gram matrix keeps 11 digits of variances that are within this factor of the largest.
+_GRAM_RANGE = 1e4
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    """Errors that may be correlated within clusters, in one way or two.
+
+    The covariance has the factor G/(G − 1) · (n − 1)/(n − rank), and tests have G − 1 degrees of
+    freedom, for G clusters. With two ways it is V₁ + V₂ − V₁₂, and tests use the smaller G.
+
+    Parameters
+    ----------
+    a, b
+        The cluster of each row: a vector of labels, or the name of a column.
+    """
+
+    a: Any
+    b: Any = None
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        """The label variables."""
+        return (self.a,) if self.b is None else (self.a, self.b)
+
+
+@dataclass(frozen=True)
+class HAC:
+    """Newey-West errors, for rows in time order, with no prewhitening or small-sample factor.
+
+    Parameters
+    ----------
+    lags
+        The last lag that Bartlett's kernel counts. The default is ⌊4 (n/100)^(2/9)⌋.
+    """
+
+    lags: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.lags is not None:
+            whole_number("lags", self.lags, 0, MAX_LAGS)
+
+
+Cov: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3"] | Cluster | HAC
+
+
+def check_cov(cov: Any, sigma: float | None) -> None:
+    """Refuse a covariance that is unknown, or that contradicts a known noise level."""
+    choices = "'classical', 'HC0' to 'HC3', perpend.Cluster(labels) or perpend.HAC()"
+    if not isinstance(cov, str | Cluster | HAC):
+        raise TypeError(f"cov must be {choices}, not {type(cov).__name__}")
+    if isinstance(cov, str) and cov != "classical" and cov not in _LEVERAGE_POWERS:
+        raise InputError(f"cov must be {choices}, not {cov!r}")
+    if sigma is not None and cov != "classical":
+        raise InputError("a robust cov estimates the noise, and sigma states it: give only one")
+
+
+def covariance_of(estimate: Estimate, cov: Cov) -> Covariance:
+    """Estimate the covariance, with a pass over the rows if it is robust."""
+    if isinstance(cov, Cluster):
+        return _clustered(estimate, cov)
+    if isinstance(cov, HAC):
+        return _serial(estimate, cov)
+    return Covariance(estimate) if cov == "classical" else _heteroskedastic(estimate, cov)
+
+
+def scores(estimate: Estimate, power: float, as_triangle: bool = False) -> _core.Partial:
+    """The pass over the residuals, each divided by a power of one less its leverage."""
+    return estimate.run(
+        kind=_core.PassKind.scores,
+        frequency=estimate.settings.frequency,
+        power=power,
+        unit_gap=estimate.noise,
+        as_triangle=as_triangle,
+    )
+
+
+def _sandwich(
+    estimate: Estimate,
+    name: str,
+    added: Floats,
+    *,
+    removed: Floats | None = None,
+    unmeasured: Floats | None = None,
+    df: int | None = None,
+    noise: float = 0.0,
+) -> Sandwich:
+    none = np.empty((0, estimate.rank))
+    return Sandwich(
+        name=name,
+        scale=estimate.response_unit if estimate.df_resid > 0 else math.nan,
+        df=estimate.df_resid if df is None else df,
+        untestable=Covariance(estimate).untestable,
+        noise=max(estimate.noise, noise),
+        added=added,
+        removed=none if removed is None else removed,
+        unmeasured=none if unmeasured is None or not len(unmeasured) else np.array(unmeasured),
+    )
+
+
+def _heteroskedastic(estimate: Estimate, name: str) -> Sandwich:
+    partial = scores(estimate, _LEVERAGE_POWERS[name])
+    factor, spread = _factor_of(partial.values)
+    if spread > _GRAM_RANGE:
+        factor = scores(estimate, _LEVERAGE_POWERS[name], as_triangle=True).values
+    if name == "HC1":
+        factor = factor * math.sqrt(estimate.nobs / max(estimate.df_resid, 1))
+    return _sandwich(estimate, name, np.array(factor), unmeasured=partial.extra)
+
+
+def _clustered(estimate: Estimate, cluster: Cluster) -> Sandwich:
+    names, partials = estimate.rows.cluster_sums(estimate.model, cluster.labels)
+    for partial in partials:
+        check_unchanged(partial.fingerprint, estimate.solution.fingerprint)
+    counts = [int(np.count_nonzero(partial.values[-1])) for partial in partials]
+    for name, count in zip(names, counts, strict=False):
+        if count < 2:
+            raise InputError(f"clustering needs at least 2 clusters, and {name!r} has {count}")
+    rows_factor = (estimate.nobs - 1) / max(estimate.df_resid, 1)
+    factors = [
+        small.triangle(partial.values[:-1].T, estimate.rows.threads)
+        * math.sqrt(rows_factor * count / (count - 1))
+        for partial, count in zip(partials, counts, strict=True)
+    ]
+    ways = " and ".join(
+        f"{n} ({count:,} clusters)" for n, count in zip(names, counts, strict=False)
+    )
+    return _sandwich(
+        estimate,
+        f"clustered by {ways}",
+        np.vstack(factors[:2]),
+        removed=factors[2] if len(names) == 2 else None,
+        df=min(counts) - 1,
+    )
+
+
+def _serial(estimate: Estimate, hac: HAC) -> Sandwich:
+    if estimate.settings.frequency:
+        raise InputError(
+            "HAC needs the rows in time order, which frequency weights do not give: repeat the rows"
+        )
+    lags = math.floor(4 * (estimate.nobs / 100) ** (2 / 9)) if hac.lags is None else int(hac.lags)
+    half = estimate.run(kind=_core.PassKind.serial, count=lags).values
+    name = f"HAC (Newey-West, {lags} lag{'' if lags == 1 else 's'})"
+    # This factor comes from a Gram matrix, which hides anything below the root of its rounding.
+    return _sandwich(estimate, name, _factor_of(half + half.T)[0], noise=1e-7)
+
+
+def _factor_of(gram: Floats) -> tuple[Floats, float]:
+    """F for which F'F has this upper triangle, and the ratio of its extreme eigenvalues."""
+    variances, axes = np.linalg.eigh(gram, UPLO="U")
+    least, greatest = variances.min(initial=math.inf), variances.max(initial=0.0)
+    spread = greatest / least if least > 0 else math.inf
+    return np.sqrt(np.maximum(variances, 0))[:, None] * axes.T, spread

@@ -1,0 +1,1 @@
+"""Exact solutions and hard problems, shared by the tests and the benchmarks."""
