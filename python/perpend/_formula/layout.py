@@ -65,7 +65,7 @@ def width(part: Part, shapes: Shapes) -> int:
 
 def crossed(tables: Iterable[Floats]) -> Floats:
     """The table of every combination of rows and of columns, the first table varying fastest."""
-    return reduce(lambda earlier, later: np.kron(later, earlier), tables)
+    return reduce(lambda earlier, later: np.kron(later, earlier).astype(float, copy=False), tables)
 
 
 def build_blocks(

@@ -83,7 +83,7 @@ class Levels(NamedTuple):
         complete = used is None and not labels.declared
         present = range(len(labels.levels)) if complete else np.flatnonzero(labels.present(used))
         check_columns(text, len(present) - 1, len(present))
-        found = frozenset(labels.levels[code] for code in present)
+        found = frozenset(labels.levels[int(code)] for code in present)
         order = category.order or (labels.levels if labels.declared else None)
         contrasts = _contrasts(text, category.contrasts)
         spans = bool(category.spans_intercept)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def _coordinates(
         for chosen in itertools.product(*(_split(f, shapes[f], rank) for f, rank in part)):
             # The basis orders its factors by name, since a:b and b:a share it.
             order = sorted(range(len(part)), key=lambda i: part[i][0])
-            operands = [
+            operands: list[Any] = [
                 x for i, (_, table) in enumerate(chosen) for x in (table, [i, len(part) + i])
             ]
             axes = [*order, *reversed(range(len(part), 2 * len(part)))]
