@@ -1,5 +1,9 @@
 #include "block.h"
 
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -28,9 +32,25 @@ std::uint64_t key_of(Index column) {
 
 }  // namespace
 
+void prefer_large_pages([[maybe_unused]] double* values, [[maybe_unused]] Index count) {
+#if defined(MADV_HUGEPAGE)
+  constexpr std::size_t kLargePage = std::size_t{1} << 21;
+  void* start = values;
+  std::size_t size = count * sizeof(double);
+  if (std::align(kLargePage, kLargePage, start, size) != nullptr) {
+    madvise(start, size - (size % kLargePage), MADV_HUGEPAGE);
+  }
+#endif
+}
+
+double row_cost(const Data& data, const ReadPlan& plan) {
+  return plan.products_per_row + static_cast<double>(kPackCost * (size_of(data.columns) + 4));
+}
+
 Scratch::Scratch(Index rows, Index columns)
     : stride_(padded(rows) | kRowMultiple),
       storage_(new double[(stride_ * columns) + kRowMultiple]) {
+  prefer_large_pages(storage_.get(), stride_ * columns);
   void* start = storage_.get();
   std::size_t space = kCacheLine;
   data_ = static_cast<double*>(std::align(kCacheLine, 0, start, space));
@@ -57,22 +77,24 @@ Block::Block(const Data& data, const Model& model, const ReadPlan& plan)
                num_slots_ + kWeightColumns + plan.scratch_columns) {
   const Index count = size_of(data.columns);
   const Frame& frame = model.frame;
+  const auto start_of = [&](Index slot) { return slot * columns(0, 0).stride; };
   packing_.reserve(count + 1);
   for (Index j = 0; j < count; ++j) {
     const double scale = frame.scale.size() > 0 ? frame.scale[j] : 1;
     packing_.push_back(
-        {data.columns[j], scale, plan.shifted ? frame.shift[j] : 0, j, 1, key_of(j)});
+        {data.columns[j], scale, plan.shifted ? -frame.shift[j] : 0, start_of(j), 1, key_of(j)});
   }
   for (Index slot = 0; slot < size_of(model.order); ++slot) {
     // New rows come without their responses.
-    if (model.order[slot] < count) packing_[model.order[slot]].slot = slot;
+    if (model.order[slot] < count) packing_[model.order[slot]].start = start_of(slot);
   }
   for (Index j = count - 2; j >= 0; --j) {
     if (side_by_side(data.columns[j], data.columns[j + 1])) {
       packing_[j].neighbours += packing_[j + 1].neighbours;
     }
   }
-  if (data.weights) packing_.push_back({*data.weights, 1, 0, num_slots_, 1, key_of(count)});
+  if (data.weights)
+    packing_.push_back({*data.weights, 1, 0, start_of(num_slots_), 1, key_of(count)});
 }
 
 void Block::read(Index first, Index end) {
@@ -82,12 +104,13 @@ void Block::read(Index first, Index end) {
   fingerprint_ = 0;
   tally_ = {count_, static_cast<double>(count_), 0, 1, 1};
   PackJob job{.columns = packing_.data(),
+              .num_columns = size_of(data_.columns),
               .selection = data_.selection,
               .first = first,
               .count = count_,
               .multipliers = nullptr,
               .fingerprint = plan_.fingerprint ? &fingerprint_ : nullptr,
-              .block = columns(0, size_of(data_.columns))};
+              .block = columns(0, 0).data};
   if (data_.weights) {
     read_weights(job);
     if (plan_.weighting == Weighting::root) job.multipliers = root_weights();
@@ -98,7 +121,7 @@ void Block::read(Index first, Index end) {
 
 void Block::read_weights(PackJob job) {
   job.columns = &packing_.back();
-  job.block.columns = 1;
+  job.num_columns = 1;
   kernels().pack(job, ahead_);
   const WeightSummary summary =
       kernels().weigh(rows(), root_weight_scale_, weights(), root_weights(), weight_column(2));
@@ -112,15 +135,19 @@ void Block::look_ahead(Index first, Index count) {
   const Index from = data_.position(first);
   const Index to = data_.position(first + count - 1);
   spans_.clear();
+  Index total = 0;
   for (Index j = 0; j < size_of(packing_); j += packing_[j].neighbours) {
     const Column& column = packing_[j].source;
     const Index width = packing_[j].neighbours * size_in_bytes(column.type);
     const auto [low, high] = std::minmax({from * column.stride, to * column.stride});
     // Rows that lie far apart would bring in more lines than they use.
     if (column.stride == 0 || high - low > 2 * count * std::max(width, kCacheLine)) continue;
-    spans_.push_back({bytes(column) + low, bytes(column) + high + width});
-    ahead_.lines += 1 + ((high - low + width) / kCacheLine);
+    spans_.push_back({bytes(column) + low, bytes(column) + high + width + kCacheLine});
+    total += high - low + width + kCacheLine;
   }
+  // A little early is better than late.
+  const double products = static_cast<double>(count_) * row_cost(data_, plan_);
+  ahead_.bytes_per_product = static_cast<float>(1.15 * static_cast<double>(total) / products);
   ahead_.next = spans_.data();
   ahead_.last = spans_.data() + spans_.size();
 }

@@ -24,6 +24,9 @@ inline BlockMap map(Panel panel, Index rows) {
   return {panel.data, rows, panel.columns, Eigen::OuterStride<>(panel.stride)};
 }
 
+// For fresh memory: faulting it in by small pages takes longer than a kernel does to fill it.
+void prefer_large_pages(double* values, Index count);
+
 // Uninitialised columns that start on cache lines and do not fall into the same cache sets.
 class Scratch {
  public:
@@ -47,7 +50,11 @@ struct ReadPlan {
   bool fingerprint = false;
   Index scratch_columns = 0;
   Index block_rows = 0;
+  double products_per_row = 0;  // The work done on a row once it is read.
 };
+
+// In products, reading included.
+double row_cost(const Data& data, const ReadPlan& plan);
 
 // The height at which `columns` columns fit the first-level cache or, failing that, the second.
 Index cache_block_rows(Index columns);

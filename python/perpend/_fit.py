@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -24,6 +25,9 @@ from perpend._stats.verify import verify
 from perpend._table import Table
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from perpend._diagnostics.findings import Findings
     from perpend._present.summary import Summary
 
 
@@ -38,13 +42,17 @@ class Fit(Frozen):
     _estimate: Estimate
     _covariance: Covariance
 
-    def __init__(self, estimate: Estimate, covariance: Covariance) -> None:
+    def __init__(
+        self, estimate: Estimate, covariance: Covariance, extent: Extent | None = None
+    ) -> None:
         members = self.__dict__
+        if extent is not None:
+            members["_extent"] = extent
         members["_estimate"] = estimate
         members["_covariance"] = covariance
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self._estimate, self._covariance)
+        return Fit, (self._estimate, self._covariance, self.__dict__.get("_extent"))
 
     def __repr__(self) -> str:
         encoding = self._estimate.rows.encoding
@@ -249,7 +257,7 @@ class Fit(Frozen):
     def with_cov(self, cov: Cov) -> Fit:
         """Return the same fit with another covariance, given as to `ols`."""
         check_cov(cov, self._estimate.settings.sigma)
-        return Fit(self._estimate, covariance_of(self._estimate, cov))
+        return Fit(self._estimate, covariance_of(self._estimate, cov), self.__dict__.get("_extent"))
 
     def contrast(self, functions: Any, level: float = 0.95) -> Table:
         """Estimate linear functions of the coefficients, with the columns of `coefficients`.
@@ -341,6 +349,42 @@ class Fit(Frozen):
         """
         return validation.cross_validate(self._estimate, folds, seed)
 
+    # Diagnostics
+
+    def influence(self) -> Table:
+        """Measure each row's pull on the fit, with NaN where a row cannot be deleted.
+
+        The columns are ``leverage``, the ``standardized`` and ``studentized`` residuals,
+        ``cooks_distance``, ``dffits`` and ``covratio``.
+        """
+        from perpend._diagnostics.influence import influence
+
+        return influence(self._estimate)
+
+    def dfbetas(self) -> Floats:
+        """Return the n × p changes in the coefficients, in standard errors, as each row is added."""
+        from perpend._diagnostics.influence import dfbetas
+
+        return dfbetas(self._estimate)
+
+    def vif(self) -> Table:
+        """Return each term's generalised variance inflation: ``gvif``, ``df`` and ``gvif_adj``."""
+        from perpend._diagnostics.inflation import vif
+
+        return vif(self._estimate)
+
+    def condition_indices(self) -> Table:
+        """Return the condition indices of the design, with the columns that each involves."""
+        from perpend._diagnostics.inflation import condition_indices
+
+        return condition_indices(self._estimate)
+
+    def diagnose(self) -> Findings:
+        """Find what is wrong with the fit, most important first, with evidence and remedies."""
+        from perpend._diagnostics.findings import diagnose
+
+        return diagnose(self._estimate, self._covariance)
+
     # Output
 
     def summary(self, level: float = 0.95) -> Summary:
@@ -348,6 +392,43 @@ class Fit(Frozen):
         from perpend._present.summary import Summary
 
         return Summary(digest(self._estimate, self._covariance, level))
+
+    def plot(
+        self, kind: str = "residuals", *, column: str | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Draw on matplotlib axes, or on new ones, and return them. Needs the extra ``plot``.
+
+        Parameters
+        ----------
+        kind
+            ``"residuals"``, ``"qq"``, ``"scale_location"``, ``"leverage"``, ``"added_variable"``,
+            ``"coefficients"``, ``"fit"`` or ``"projection"``.
+        column
+            The coefficient that ``"added_variable"`` and ``"fit"`` show, where there is a choice.
+        ax
+            The axes to draw on.
+        """
+        from perpend._output.plot import plot
+
+        return plot(self._estimate, self._covariance, kind, column, ax)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page: findings, tables, plots, checks and conventions."""
+        from perpend._output.report import write_report
+
+        write_report(self._estimate, self._covariance, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the members that need no rows as strict JSON, with None for NaN and infinity."""
+        from perpend._output.members import members_of
+
+        return members_of(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without its rows, as versioned JSON that `load` reads."""
+        from perpend._saved.writing import save
+
+        save(self._estimate, self._covariance, self._extent, path)
 
 
 def compare(smaller: Fit, larger: Fit) -> Test:

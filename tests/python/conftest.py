@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from perpend import _core
+
 
 @pytest.fixture(scope="session")
 def reference_dir():
@@ -13,3 +15,12 @@ def reference_dir():
         stop = pytest.fail if os.environ.get("PERPEND_REQUIRE_REFERENCE") else pytest.skip
         stop("no reference results: set PERPEND_REFERENCE_DIR")
     return folder
+
+
+@pytest.fixture(params=_core.instruction_sets())
+def instruction_set(request):
+    """Runs a test on every set of kernels that this processor has."""
+    before = _core.instruction_set()
+    _core.use_instruction_set(request.param)
+    yield request.param
+    _core.use_instruction_set(before)

@@ -85,7 +85,7 @@ inline constexpr int kChains = kRegisters / 8;
 
 inline void combine(Index rows, ConstPanel block, TwoFloats coefficients, const double* start,
                     double* high, double* low, Lookahead& ahead) {
-  Prefetcher prefetcher(ahead);
+  Prefetcher prefetcher(ahead, kCompensatedCost * kChains * kLanes);
   for_row_tiles<kChains>(rows, [&]<int Tall>(Index row) __attribute__((always_inline)) {
     LongSum<2> sums[Tall] = {};
     PERPEND_UNROLL
@@ -93,7 +93,7 @@ inline void combine(Index rows, ConstPanel block, TwoFloats coefficients, const 
       if (start != nullptr) sums[i].parts[0] = load(start + row + (i * kLanes));
     }
     for (Index j = 0; j < block.columns; ++j) {
-      prefetcher.fetch(kLanes == 8 ? 2 : 1);
+      prefetcher.fetch();
       const Vec coefficient = broadcast(coefficients.high[j]);
       const Vec remainder = broadcast(coefficients.low[j]);
       PERPEND_UNROLL
@@ -130,7 +130,7 @@ inline double weigh_residuals(Index rows, const double* weights, double* high, d
 template <int Parts>
 void correlate_in(Index rows, ConstPanel block, TwoFloats vector, ThreeFloatSums sums,
                   Lookahead& ahead) {
-  Prefetcher prefetcher(ahead);
+  Prefetcher prefetcher(ahead, kCompensatedCost * kChains * kLanes);
   double* const outputs[] = {sums.high, sums.middle, sums.low};
   for (Index first = 0; first < block.columns; first += kLanes) {
     const Index count = least(kLanes, block.columns - first);
@@ -139,7 +139,7 @@ void correlate_in(Index rows, ConstPanel block, TwoFloats vector, ThreeFloatSums
       const double* const columns = block.data + ((first + left) * block.stride);
       LongSum<Parts> running[Wide] = {};
       for (Index row = 0; row < rows; row += kLanes) {
-        prefetcher.fetch(kLanes == 8 ? 2 : 1);
+        prefetcher.fetch();
         const Vec high = load(vector.high + row);
         const Vec low = load(vector.low + row);
         PERPEND_UNROLL

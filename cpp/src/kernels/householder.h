@@ -105,7 +105,7 @@ template <int Wide>
 __attribute__((noinline)) void apply_panel(Index rows, const ReflectorPanel& panel, Panel block,
                                            Panel factor, Lookahead& ahead) {
   double amounts[Wide][kTileRows];
-  dot_tile(rows, panel.tails, block.data, block.stride, amounts, ahead, 2);
+  dot_tile(rows, panel.tails, block.data, block.stride, amounts, ahead);
   Vec negated[Wide][kTileRows];
   PERPEND_UNROLL
   for (int j = 0; j < Wide; ++j) {
@@ -124,7 +124,9 @@ __attribute__((noinline)) void apply_panel(Index rows, const ReflectorPanel& pan
       negated[j][i] = broadcast(-amount);
     }
   }
+  Prefetcher prefetcher(ahead, Index{kLanes} * kTileRows * Wide);
   for (Index row = 0; row < rows; row += kLanes) {
+    prefetcher.fetch();
     Vec tails[kTileRows];
     PERPEND_UNROLL
     for (int i = 0; i < kTileRows; ++i) tails[i] = load(panel.tails[i] + row);

@@ -32,33 +32,39 @@ struct Span {
   const char* end;
 };
 
-// The memory that the next block will read. Kernels prefetch it while they compute on this one.
+// Work is counted in products, the multiply-adds of a matrix product. Others cost about this many.
+inline constexpr Index kPackCost = 4;         // Packing a value.
+inline constexpr Index kCompensatedCost = 6;  // A product that is added in two floats.
+
+// The memory that the next block will read. Kernels prefetch it while they compute on this one, at
+// an even pace: memory is slow enough that any burst stalls them.
 struct Lookahead {
   Span current{};
   const Span* next = nullptr;
   const Span* last = nullptr;
-  Index lines = 0;
+  float bytes_per_product = 0;
 };
 
 struct PackColumn {
   Column source;
   double scale;
-  double shift;
-  Index slot;         // Its column in the block.
+  double offset;
+  Index start;        // Where its column starts in the block.
   Index neighbours;   // The columns from here on that lie side by side in each row, this included.
   std::uint64_t key;  // Tells it from the others in the fingerprint.
 };
 
-// Writes (x * scale - shift) * multiplier for rows [first, first + count), and pads with zeros. A
+// Writes (x * scale + offset) * multiplier for rows [first, first + count), and pads with zeros. A
 // row with multiplier 0 becomes 0 however large it is, but NaN and infinity still give NaN.
 struct PackJob {
   const PackColumn* columns;
+  Index num_columns;
   const Index* selection;
   Index first;
   Index count;
   const double* multipliers;   // Null for ones.
   std::uint64_t* fingerprint;  // If set, a hash of each value and its place is added to it.
-  Panel block;
+  double* block;
 };
 
 struct WeightSummary {

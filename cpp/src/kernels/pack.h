@@ -24,6 +24,11 @@ PERPEND_INLINE Vec load_as(const char* address) {
   }
 }
 
+template <class Read, int... Lane>
+PERPEND_INLINE Vec gather(Read read_lane, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return Vec{static_cast<double>(read_lane(Lane))...};
+}
+
 template <class Stored>
 void convert(const Column& column, const Index* selection, Index first, Index count,
              double* __restrict out) {
@@ -68,128 +73,154 @@ inline void stage(const Column& column, const Index* selection, Index first, Ind
   }
 }
 
-// The fingerprint is a sum of NH products (Black et al., UMAC, 1999), keyed by row and column, so
-// that neither the layout, the block size nor the vector width changes it.
+// Transforms and stores the vectors of a column. The fingerprint is a sum of NH products (Black et
+// al., UMAC, 1999), keyed by row and column, so that neither the layout, the block size nor the
+// vector width changes it.
 template <bool Multiplied, bool Hashed>
-class Packer {
+class Writer {
  public:
-  PERPEND_INLINE Packer(const PackJob& job, const std::uint64_t* row_keys)
-      : job_(job), row_keys_(row_keys) {}
-  Packer(const Packer&) = delete;
-  Packer& operator=(const Packer&) = delete;
-  PERPEND_INLINE ~Packer() {
+  PERPEND_INLINE Writer(const PackJob& job, const std::uint64_t* row_keys)
+      : multipliers_(job.multipliers), row_keys_(row_keys), fingerprint_(job.fingerprint) {}
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  PERPEND_INLINE ~Writer() {
     if constexpr (Hashed) {
-      for (int lane = 0; lane < kLanes; ++lane) *job_.fingerprint += hash_[lane];
-    }
-  }
-
-  template <class Read>
-  PERPEND_INLINE void down_column(const PackColumn column, Index rows, Read read_at) {
-    for (Index row = 0; row < rows; row += kLanes) put(column, row, read_at(row));
-  }
-
-  template <class Stored>
-  PERPEND_INLINE void contiguous(const PackColumn& column, Prefetcher& prefetcher) {
-    const char* const start = address_of(column.source, job_.first);
-    down_column(column, job_.count, [&](Index row) {
-      if (row % (2 * kRowMultiple) == 0) prefetcher.fetch(1);
-      return load_as<Stored>(start + (row * sizeof(Stored)));
-    });
-  }
-
-  // At least kLanes columns that lie side by side: square tiles are transposed in registers.
-  template <class Stored>
-  PERPEND_INLINE void side_by_side(const PackColumn* columns, Prefetcher& prefetcher) {
-    const Index width = columns->neighbours;
-    for (Index row = 0; row < job_.count; row += kLanes) {
-      const char* starts[kLanes];
+      const Bits hash = hash_;
       PERPEND_UNROLL
-      for (int i = 0; i < kLanes; ++i) starts[i] = address_of(columns->source, position(row + i));
-      for (Index done = 0; done < width; done += kLanes) {
-        // The last tile steps back, so as not to read past the end of the row.
-        const Index left = least(done, width - kLanes);
-        prefetcher.fetch(2);
-        Vec tile[kLanes];
-        PERPEND_UNROLL
-        for (int i = 0; i < kLanes; ++i) {
-          tile[i] = load_as<Stored>(starts[i] + (left * sizeof(Stored)));
-        }
-        transpose(tile);
-        PERPEND_UNROLL
-        for (int j = 0; j < kLanes; ++j) {
-          if (left + j >= done) put(columns[left + j], row, tile[j]);
-        }
-      }
+      for (int lane = 0; lane < kLanes; ++lane) *fingerprint_ += hash[lane];
     }
   }
 
-  PERPEND_INLINE void staged(const PackColumn& column, Index rows) {
-    double* const out = job_.block.data + (column.slot * job_.block.stride);
-    if (rows > job_.count) {
-      for (Index row = rows - kRowMultiple; row < rows; row += kLanes) store(out + row, Vec{});
-    }
-    stage(column.source, job_.selection, job_.first, job_.count, out);
-    down_column(column, rows, [&](Index row) { return load(out + row); });
-  }
-
- private:
-  [[nodiscard]] PERPEND_INLINE Index position(Index row) const {
-    return job_.selection != nullptr ? job_.selection[job_.first + row] : job_.first + row;
-  }
-
-  PERPEND_INLINE void put(const PackColumn& column, Index row, Vec raw) {
+  PERPEND_INLINE void put(const PackColumn& column, double* out, Index row, Vec raw) {
     if constexpr (Hashed) {
       hash_ += multiply_halves(bits_of(raw) ^ read<Bits>(row_keys_ + row) ^ column.key);
     }
-    double* const out = job_.block.data + (column.slot * job_.block.stride) + row;
+    const Vec offset = broadcast(column.offset);
     if constexpr (Multiplied) {
-      const Vec multiplier = load(job_.multipliers + row);
+      const Vec multiplier = load(multipliers_ + row);
       const Vec scale = multiplier != 0 ? broadcast(column.scale) : Vec{};
-      store(out, multiply_add(raw, scale, -broadcast(column.shift)) * multiplier);
+      store(out + column.start + row, multiply_add(raw, scale, offset) * multiplier);
     } else {
-      store(out, multiply_add(raw, broadcast(column.scale), -broadcast(column.shift)));
+      store(out + column.start + row, multiply_add(raw, broadcast(column.scale), offset));
     }
   }
 
-  const PackJob job_;
+ private:
+  const double* multipliers_;
   const std::uint64_t* row_keys_;
+  std::uint64_t* fingerprint_;
   Bits hash_{};
 };
 
 template <bool Multiplied, bool Hashed>
-void pack_whole_vectors(const PackJob& job, const std::uint64_t* row_keys, Lookahead& ahead) {
-  Packer<Multiplied, Hashed> packer(job, row_keys);
-  Prefetcher prefetcher(ahead);
-  for (Index j = 0; j < job.block.columns; ++j) {
-    const PackColumn& column = job.columns[j];
-    const Column& source = column.source;
-    const bool doubles = source.codes == nullptr && source.type == Type::float64;
-    const bool floats = source.codes == nullptr && source.type == Type::float32;
-    if (column.neighbours >= kLanes) {
-      if (doubles) packer.template side_by_side<double>(&column, prefetcher);
-      if (floats) packer.template side_by_side<float>(&column, prefetcher);
-      j += column.neighbours - 1;
-    } else if (doubles && source.stride == 0) {
-      const Vec constant = broadcast(read<double>(source.values));
-      packer.down_column(column, job.count, [&](Index /*row*/) { return constant; });
-    } else if (doubles && job.selection == nullptr && source.stride == sizeof(double)) {
-      packer.template contiguous<double>(column, prefetcher);
-    } else if (floats && job.selection == nullptr && source.stride == sizeof(float)) {
-      packer.template contiguous<float>(column, prefetcher);
-    } else {
-      packer.staged(column, job.count);
+struct Packer {
+  const PackJob& job;
+  const std::uint64_t* row_keys;
+  Lookahead& ahead;
+
+  template <class Read>
+  PERPEND_INLINE void down_column(const PackColumn column, Index rows, Read read_at) const {
+    constexpr int kTall = 4;
+    Writer<Multiplied, Hashed> writer(job, row_keys);
+    Prefetcher prefetcher(ahead, kPackCost * kTall * kLanes);
+    double* const out = job.block;
+    for_row_tiles<kTall>(rows, [&]<int Tall>(Index row) __attribute__((always_inline)) {
+      prefetcher.fetch();
+      PERPEND_UNROLL
+      for (Index i = 0; i < Index{Tall} * kLanes; i += kLanes) {
+        writer.put(column, out, row + i, read_at(row + i));
+      }
+    });
+  }
+
+  // Square tiles of columns that lie side by side are transposed in registers.
+  template <class Stored>
+  void transposed(const PackColumn* columns, Index width) const {
+    Writer<Multiplied, Hashed> writer(job, row_keys);
+    Prefetcher prefetcher(ahead, kPackCost * kLanes * kLanes);
+    double* const out = job.block;
+    for (Index row = 0; row < job.count; row += kLanes) {
+      const char* starts[kLanes];
+      PERPEND_UNROLL
+      for (int i = 0; i < kLanes; ++i) {
+        const Index index = job.first + row + i;
+        starts[i] = address_of(columns->source, job.selection ? job.selection[index] : index);
+      }
+      for (Index left = 0; left < width; left += kLanes) {
+        prefetcher.fetch();
+        Vec tile[kLanes];
+        PERPEND_UNROLL
+        for (int i = 0; i < kLanes; ++i)
+          tile[i] = load_as<Stored>(starts[i] + (left * sizeof(Stored)));
+        transpose(tile);
+        PERPEND_UNROLL
+        for (int j = 0; j < kLanes; ++j) writer.put(columns[left + j], out, row, tile[j]);
+      }
     }
   }
-}
+
+  // Returns how many columns it packed.
+  template <class Stored>
+  Index floating(const PackColumn* columns) const {
+    const Index width = columns->neighbours - (columns->neighbours % kLanes);
+    if (width > 0) {
+      transposed<Stored>(columns, width);
+      return width;
+    }
+    const Index stride = columns->source.stride;
+    const char* const base = address_of(columns->source, 0);
+    const char* const start = address_of(columns->source, job.selection ? 0 : job.first);
+    if (stride == 0) {
+      const Vec constant = broadcast(read<Stored>(base));
+      down_column(*columns, job.count, [=](Index /*row*/) { return constant; });
+    } else if (job.selection != nullptr) {
+      down_column(*columns, job.count, [=, positions = job.selection + job.first](Index row) {
+        return gather([&](int i) { return read<Stored>(base + (positions[row + i] * stride)); },
+                      Lanes{});
+      });
+    } else if (stride == sizeof(Stored)) {
+      down_column(*columns, job.count,
+                  [=](Index row) { return load_as<Stored>(start + (row * sizeof(Stored))); });
+    } else {
+      down_column(*columns, job.count, [=](Index row) {
+        const char* const top = start + (row * stride);
+        return gather([&](int i) { return read<Stored>(top + (i * stride)); }, Lanes{});
+      });
+    }
+    return 1;
+  }
+
+  void staged(const PackColumn& column, Index rows) const {
+    double* const out = job.block + column.start;
+    if (rows > job.count) {
+      for (Index row = rows - kRowMultiple; row < rows; row += kLanes) store(out + row, Vec{});
+    }
+    stage(column.source, job.selection, job.first, job.count, out);
+    down_column(column, rows, [=](Index row) { return load(out + row); });
+  }
+
+  void whole_vectors() const {
+    for (Index j = 0; j < job.num_columns && job.count > 0;) {
+      const Column& source = job.columns[j].source;
+      if (source.codes == nullptr && source.type == Type::float64) {
+        j += floating<double>(job.columns + j);
+      } else if (source.codes == nullptr && source.type == Type::float32) {
+        j += floating<float>(job.columns + j);
+      } else {
+        staged(job.columns[j++], job.count);
+      }
+    }
+  }
+};
 
 template <bool Hashed>
 void pack_with_keys(const PackJob& job, const std::uint64_t* row_keys, Lookahead& ahead) {
   PackJob part = job;
   part.count = job.count - (job.count % kRowMultiple);
   if (job.multipliers != nullptr) {
-    pack_whole_vectors<true, Hashed>(part, row_keys, ahead);
+    Packer<true, Hashed>{part, row_keys, ahead}.whole_vectors();
   } else {
-    pack_whole_vectors<false, Hashed>(part, row_keys, ahead);
+    Packer<false, Hashed>{part, row_keys, ahead}.whole_vectors();
   }
   const Index done = part.count;
   if (done == job.count) return;
@@ -201,17 +232,18 @@ void pack_with_keys(const PackJob& job, const std::uint64_t* row_keys, Lookahead
   part.first += done;
   part.count = job.count - done;
   part.multipliers = multipliers;
-  part.block.data += done;
-  Packer<true, Hashed> packer(part, row_keys + done);
-  for (Index j = 0; j < job.block.columns; ++j) packer.staged(job.columns[j], kRowMultiple);
+  part.block += done;
+  const Packer<true, Hashed> packer{part, Hashed ? row_keys + done : nullptr, ahead};
+  for (Index j = 0; j < job.num_columns; ++j) packer.staged(job.columns[j], kRowMultiple);
 }
 
 inline void pack(const PackJob& job, Lookahead& ahead) {
-  alignas(kCacheLine) std::uint64_t row_keys[kMaxBlockRows];
   if (job.fingerprint == nullptr) {
-    pack_with_keys<false>(job, row_keys, ahead);
+    pack_with_keys<false>(job, nullptr, ahead);
     return;
   }
+  alignas(kCacheLine) std::uint64_t row_keys[kMaxBlockRows];
+  row_keys[0] = 0;
   constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15U;
   Bits multiples{};
   for (int lane = 0; lane < kLanes; ++lane) multiples[lane] = (job.first + lane + 1) * kOdd;

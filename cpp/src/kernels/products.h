@@ -13,11 +13,11 @@ inline constexpr int kTileColumns = kRegisters == 32 ? 6 : 3;
 template <int Wide>
 PERPEND_INLINE void dot_tile(Index rows, const double* const (&left)[kTileRows],
                              const double* right, Index stride, double (&dots)[Wide][kTileRows],
-                             Lookahead& ahead, Index lines_per_step) {
-  Prefetcher prefetcher(ahead);
+                             Lookahead& ahead) {
+  Prefetcher prefetcher(ahead, kRowMultiple * kTileRows * Wide);
   Vec sums[Wide][kTileRows] = {};
   for (Index start = 0; start < rows; start += kRowMultiple) {
-    prefetcher.fetch(lines_per_step);
+    prefetcher.fetch();
     PERPEND_UNROLL
     for (int step = 0; step < kRowMultiple; step += kLanes) {
       const Index row = start + step;
@@ -67,7 +67,7 @@ PERPEND_INLINE void point_at(const double* data, Index stride, Index first, Inde
 template <int Wide>
 __attribute__((noinline)) void cross_strip(Index rows, ConstPanel left, Index first, Index end,
                                            ConstPanel right, double sign, Panel result,
-                                           Lookahead& ahead, Index lines_per_step) {
+                                           Lookahead& ahead) {
   for (Index top = first; top < end; top += kTileRows) {
     const double* columns[kTileRows];
     point_at(left.data, left.stride, top, end, columns);
@@ -76,7 +76,7 @@ __attribute__((noinline)) void cross_strip(Index rows, ConstPanel left, Index fi
       __builtin_prefetch(result.data + (j * result.stride) + top + kTileRows - 1, 1);
     }
     double dots[Wide][kTileRows];
-    dot_tile(rows, columns, right.data, right.stride, dots, ahead, lines_per_step);
+    dot_tile(rows, columns, right.data, right.stride, dots, ahead);
     PERPEND_UNROLL
     for (int j = 0; j < Wide; ++j) {
       double* const out = result.data + (j * result.stride) + top;
@@ -90,12 +90,9 @@ __attribute__((noinline)) void cross_strip(Index rows, ConstPanel left, Index fi
   }
 }
 
-inline void cross(Index rows, ConstPanel left, ConstPanel right, Index diagonal, double sign,
-                  Panel result, Lookahead& ahead) {
-  if (rows == 0) return;
-  const Index steps = 1 + (rows / kRowMultiple * (left.columns + kTileRows) *
-                           (right.columns + kTileColumns) / (Index{2} * kTileRows * kTileColumns));
-  const Index lines_per_step = least(1 + (ahead.lines / steps), 4);
+template <int StripColumns>
+void cross_in_strips(Index rows, ConstPanel left, ConstPanel right, Index diagonal, double sign,
+                     Panel result, Lookahead& ahead) {
   // A slab of `left` stays in the second-level cache while strips of `right` pass through the
   // first.
   constexpr Index kSlabDoubles = Index{48} * 1024;
@@ -103,22 +100,31 @@ inline void cross(Index rows, ConstPanel left, ConstPanel right, Index diagonal,
   for (Index first = 0; first < left.columns; first += slab) {
     const Index last = least(first + slab, left.columns);
     const Index start = first > diagonal ? first - diagonal : 0;
-    for_column_tiles<kTileColumns>(start, right.columns, [&]<int Wide>(Index j) {
+    for_column_tiles<StripColumns>(start, right.columns, [&]<int Wide>(Index j) {
       cross_strip<Wide>(rows, left, first, least(last, diagonal + j + Wide),
                         {right.data + (j * right.stride), right.stride, Wide}, sign,
-                        {result.data + (j * result.stride), result.stride, Wide}, ahead,
-                        lines_per_step);
+                        {result.data + (j * result.stride), result.stride, Wide}, ahead);
     });
   }
+}
+
+inline void cross(Index rows, ConstPanel left, ConstPanel right, Index diagonal, double sign,
+                  Panel result, Lookahead& ahead) {
+  if (rows == 0) return;
+  // Square tiles waste less along the diagonal, and wide ones load less.
+  constexpr int kSquare = kTileColumns < kTileRows ? kTileColumns : kTileRows;
+  (right.columns <= 64
+       ? cross_in_strips<kSquare>
+       : cross_in_strips<kTileColumns>)(rows, left, right, diagonal, sign, result, ahead);
 }
 
 template <int Tall, int Wide>
 __attribute__((noinline)) void multiply_tile(ConstPanel block, ConstPanel matrix, Panel result,
                                              Lookahead& ahead) {
-  Prefetcher prefetcher(ahead);
+  Prefetcher prefetcher(ahead, Index{kLanes} * Tall * Wide);
   Vec sums[Wide][Tall] = {};
   for (Index k = 0; k < block.columns; ++k) {
-    prefetcher.fetch(1);
+    prefetcher.fetch();
     Vec held[Tall];
     PERPEND_UNROLL
     for (int i = 0; i < Tall; ++i) held[i] = load(block.data + (k * block.stride) + (i * kLanes));

@@ -167,32 +167,37 @@ PERPEND_INLINE void for_column_tiles(Index column, Index end, Visit visit) {
   }
 }
 
-// Holds a Lookahead in registers for the length of a loop.
+// Holds a Lookahead in registers for the length of a loop, each turn of which costs `products`.
 class Prefetcher {
  public:
-  PERPEND_INLINE explicit Prefetcher(Lookahead& ahead)
-      : ahead_(ahead), cursor_(ahead.current.begin), end_(ahead.current.end) {}
+  PERPEND_INLINE Prefetcher(Lookahead& ahead, Index products)
+      : ahead_(ahead),
+        cursor_(ahead.current.begin),
+        end_(ahead.current.end),
+        step_(least(
+            1 + static_cast<Index>(ahead.bytes_per_product * static_cast<float>(products) / 2),
+            kCacheLine)) {}
   Prefetcher(const Prefetcher&) = delete;
   Prefetcher& operator=(const Prefetcher&) = delete;
   PERPEND_INLINE ~Prefetcher() { ahead_.current = {cursor_, end_}; }
 
-  PERPEND_INLINE void fetch(Index lines) {
-    if (cursor_ >= end_) {
+  PERPEND_INLINE void fetch() {
+    if (__builtin_expect(cursor_ >= end_, 0)) {
       if (ahead_.next == ahead_.last) return;
       cursor_ = ahead_.next->begin;
       end_ = ahead_.next->end;
       ++ahead_.next;
     }
-    for (Index line = 0; line < lines; ++line) {
-      __builtin_prefetch(cursor_, 0, 2);
-      cursor_ += kCacheLine;
-    }
+    __builtin_prefetch(cursor_, 0, 2);
+    __builtin_prefetch(cursor_ + step_, 0, 2);
+    cursor_ += 2 * step_;
   }
 
  private:
   Lookahead& ahead_;
   const char* cursor_;
   const char* end_;
+  Index step_;
 };
 
 }  // namespace perpend::internal::PERPEND_VARIANT

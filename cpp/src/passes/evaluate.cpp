@@ -65,9 +65,10 @@ std::uint64_t evaluate(const Model& model, const Data& data, const RowResults& r
   const Index scratch = whitener ? whitener->scratch_columns() : Residuals::kScratchColumns;
   const Workload work{.plan = {.fingerprint = true,
                                .scratch_columns = scratch,
-                               .block_rows = cache_block_rows(columns + scratch)},
-                      .products_per_row = (6.0 * static_cast<double>(model.coef.high.size())) +
-                                          (whitener ? whitener->products_per_row() : 0)};
+                               .block_rows = cache_block_rows(columns + scratch),
+                               .products_per_row = (1.0 * kCompensatedCost *
+                                                    static_cast<double>(model.coef.high.size())) +
+                                                   (whitener ? whitener->products_per_row() : 0)}};
   const Segments segments(data, work);
   std::atomic<std::uint64_t> fingerprint = 0;
   share_tasks(segments.count(), segments.cycles(), execution, [&](Tasks& tasks, Checkpoint& stop) {

@@ -11,8 +11,8 @@ Workload factoring_work(const Pass& pass, const Shape& shape, double products_pe
                                                    (0.5 * static_cast<double>(p)));
   return {.plan = {.shifted = true,
                    .weighting = pass.ignore_weights ? Weighting::indicator : Weighting::root,
-                   .block_rows = cache_block_rows(shape.num_columns())},
-          .products_per_row = products_per_entry * entries,
+                   .block_rows = cache_block_rows(shape.num_columns()),
+                   .products_per_row = products_per_entry * entries},
           .least_segment_rows = 4 * p};
 }
 
@@ -32,7 +32,7 @@ Partial run_gram(const Pass& pass, const Model& model, const Data& data,
   const Index columns = data.shape.num_columns();
   Workload work = factoring_work(pass, data.shape, 1);
   // The kernel keeps its own slabs in cache, and gains from long columns.
-  if (p > 64) work.plan.block_rows = p <= 4096 ? kMaxBlockRows : 128;
+  if (p > 64) work.plan.block_rows = 256;
   return reduce(
       pass, model, data, execution, work, [&] { return zeros(p, columns, columns - p); },
       [&](Block& block, Partial& partial) {

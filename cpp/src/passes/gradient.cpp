@@ -11,11 +11,12 @@ Partial run_gradient(const Pass& pass, const Model& model, const Data& data,
   const Index rank = model.rank();
   const Index targets = model.num_targets();
   const Residuals residuals(model);
-  const Workload work{.plan = {.weighting = Weighting::indicator,
-                               .fingerprint = true,
-                               .scratch_columns = Residuals::kScratchColumns,
-                               .block_rows = cache_block_rows(size_of(data.columns))},
-                      .products_per_row = 12.0 * static_cast<double>(rank * targets)};
+  const Workload work{
+      .plan = {.weighting = Weighting::indicator,
+               .fingerprint = true,
+               .scratch_columns = Residuals::kScratchColumns,
+               .block_rows = cache_block_rows(size_of(data.columns)),
+               .products_per_row = 2.0 * kCompensatedCost * static_cast<double>(rank * targets)}};
   return reduce(
       pass, model, data, execution, work, [&] { return zeros(padded(rank), 3 * targets, targets); },
       [&](Block& block, Partial& partial) {

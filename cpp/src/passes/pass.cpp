@@ -4,8 +4,7 @@ namespace perpend {
 namespace internal {
 
 Segments::Segments(const Data& data, const Workload& work) : num_rows_(data.num_rows) {
-  const auto columns = static_cast<double>(data.columns.size());
-  const double cycles_per_row = 4 + (columns / 2) + (work.products_per_row / 8);
+  const double cycles_per_row = row_cost(data, work.plan) / 8;
   cycles_ = cycles_per_row * static_cast<double>(num_rows_);
   // Short segments keep running sums short, and so accurate; a power of two of them divides evenly
   // among the usual numbers of threads.

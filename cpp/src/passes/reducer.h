@@ -11,7 +11,6 @@ namespace perpend::internal {
 
 struct Workload {
   ReadPlan plan;
-  double products_per_row = 0;
   Index least_segment_rows = 0;  // Enough to be worth a Partial of their own.
 };
 
@@ -66,7 +65,9 @@ Partial reduce(const Pass& pass, const Model& model, const Data& data, const Exe
 
 inline Partial zeros(Index rows, Index columns, Index squares = 0) {
   Partial partial;
-  partial.values.setZero(rows, columns);
+  partial.values.resize(rows, columns);
+  prefer_large_pages(partial.values.data(), partial.values.size());
+  partial.values.setZero();
   partial.squares.setZero(squares);
   return partial;
 }

@@ -19,7 +19,7 @@ Whitener::Whitener(const Model& model) : model_(model), rank_(model.basis.invers
 
 double Whitener::products_per_row() const {
   const auto entries = static_cast<double>(rank_ * rank_) / 2;
-  return (model_.basis.compensated ? 6 * entries : entries) +
+  return (model_.basis.compensated ? kCompensatedCost * entries : entries) +
          static_cast<double>(model_.basis.polish.size());
 }
 

@@ -15,9 +15,9 @@ Workload whitening_work(const Whitener& whitener, const Data& data, Index dimens
   return {.plan = {.weighting = Weighting::indicator,
                    .fingerprint = true,
                    .scratch_columns = scratch,
-                   .block_rows = cache_block_rows(size_of(data.columns) + scratch)},
-          .products_per_row =
-              whitener.products_per_row() + static_cast<double>(dimension * (dimension + 24)) / 2,
+                   .block_rows = cache_block_rows(size_of(data.columns) + scratch),
+                   .products_per_row = whitener.products_per_row() +
+                                       static_cast<double>(dimension * (dimension + 24)) / 2},
           .least_segment_rows = 2 * dimension};
 }
 

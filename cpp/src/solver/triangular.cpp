@@ -96,6 +96,7 @@ bool cholesky(Matrix& gram, const Execution& execution) {
 Matrix invert_upper(const Matrix& upper, const Execution& execution) {
   const Index size = upper.rows();
   Matrix inverse(size, size);
+  prefer_large_pages(inverse.data(), inverse.size());
   const Index strips = (size + kStripColumns - 1) / kStripColumns;
   // Each row of the inverse is a forward substitution, which makes the error of inverse * upper
   // small, entry by entry.

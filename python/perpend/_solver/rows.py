@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -222,6 +222,56 @@ class MemoryRows(Rows):
         for start in range(0, self.n_used, step):
             part = slice(start, min(start + step, self.n_used))
             yield part, self.design(self.positions(part))
+
+
+class AbsentRows(Rows):
+    """What is known of rows that cannot be read again. `reason` completes "..., but the fit"."""
+
+    readable = False
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        reason: str,
+        *,
+        weighted: bool,
+        n_used: int,
+        n_dropped: int = 0,
+        dropped: tuple[tuple[str, int], ...] = (),
+    ) -> None:
+        self.encoding = encoding
+        self.reason = reason
+        self.weighted = weighted
+        self.threads = 0
+        self._counts = n_used, n_dropped
+        self._dropped = dropped
+
+    @property
+    def n_used(self) -> int:
+        """The number of complete rows, whatever their weights."""
+        return self._counts[0]
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out for missing values."""
+        return self._counts[1]
+
+    @property
+    def dropped(self) -> tuple[tuple[str, int], ...]:
+        """Each variable with missing values, and the number of rows that lack it."""
+        return self._dropped
+
+    def run(self, request: _core.Pass, model: _core.Model) -> NoReturn:
+        """Refuse."""
+        self.in_memory("this result")
+
+    def cluster_sums(self, model: _core.Model, labels: Sequence[Any]) -> NoReturn:
+        """Refuse."""
+        self.in_memory("a clustered covariance")
+
+    def in_memory(self, purpose: str) -> NoReturn:
+        """Refuse."""
+        raise InputError(f"{purpose} needs the fitted rows, but the fit {self.reason}")
 
 
 def unscaled_model(n_columns: int) -> _core.Model:

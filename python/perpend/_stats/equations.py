@@ -69,11 +69,15 @@ def spell(weights: Floats, names: Sequence[str], most: int = 12) -> str:
     return ("-" if text.startswith(" -") else "") + text[3:] or "0"
 
 
+def _vector(values: Any, argument: str) -> Floats:
+    return read_numbers([values] if np.isscalar(values) else values, argument)
+
+
 def _from_numbers(given: Any, targets: Any, names: Sequence[str], argument: str) -> Equations:
     # Labelled weights are matched by name, never by position.
     if isinstance(given, Mapping) or hasattr(given, "keys"):
         by_name = {
-            name: np.atleast_1d(read_numbers(given[name], argument)) for name in given.keys()
+            name: _vector(given[name], argument) for name in given.keys()
         }  # noqa: SIM118
         for name in by_name.keys() - set(names):
             raise _unknown(str(name), names, argument)
@@ -84,7 +88,7 @@ def _from_numbers(given: Any, targets: Any, names: Sequence[str], argument: str)
             f"{argument} has shape {matrix.shape}, but needs a weight for each of the "
             f"{len(names)} coefficients, the intercept included"
         )
-    values = np.array(read_numbers(0.0 if targets is None else targets, argument), np.float64)
+    values = np.array(_vector(0.0 if targets is None else targets, argument), np.float64)
     if values.size not in (1, len(matrix)):
         raise InputError(
             f"{argument} has {len(matrix)} rows, but its right-hand side has {values.size} values"

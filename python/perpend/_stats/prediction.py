@@ -1,6 +1,5 @@
 """Predictions at new rows, and their intervals."""
 
-import numbers
 from typing import Any
 
 import numpy as np
@@ -61,8 +60,8 @@ def predict_interval(
             "the fit is weighted, so the spread of a new response depends on its weight: pass "
             "weights, as a number, a vector or the name of a column"
         )
-    rows = read_new(estimate, new, None if isinstance(weights, numbers.Real) else weights)
-    noise = estimate.sigma / np.sqrt(_new_weights(estimate, rows, weights))
+    rows = read_new(estimate, new, weights)
+    noise = estimate.sigma / np.sqrt(_new_weights(estimate, rows))
     values, errors = np.empty((2, rows.n_used))
     outside = np.zeros(rows.n_used, bool)
     for part, design in rows.chunks():
@@ -106,10 +105,10 @@ def warn_inestimable(estimate: Estimate, rows: MemoryRows, values: Floats) -> No
         )
 
 
-def _new_weights(estimate: Estimate, rows: MemoryRows, given: Any) -> Floats:
+def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats:
     weights = rows.weights()
     if weights is None:
-        weights = np.full(rows.n_used, 1.0 if given is None else float(given))
+        return np.ones(rows.n_used)
     for row in np.flatnonzero(~((weights > 0) & np.isfinite(weights))):
         raise InputError(
             f"weights is {weights[row]:g} in row {rows.positions()[row]}: a new response needs a "
