@@ -1,5 +1,6 @@
 """The linear model."""
 
+import os
 from typing import Any
 
 from perpend import _core
@@ -32,6 +33,7 @@ def ols(
     method: MethodName = "auto",
     rank_tol: float | None = None,
     threads: int | None = None,
+    progress: bool = True,
 ) -> Fit:
     """Fit a linear model by least squares, as ``ols(X, y)`` or as ``ols(formula, data)``.
 
@@ -81,15 +83,24 @@ def ols(
         raise TypeError("ols takes a design and a response, or a formula and a table")
     if type(cov) is not str or cov != "classical":
         check_cov(cov, settings.sigma)
+    y = y if data is None else data
+    groups = cov.labels if isinstance(cov, Cluster) else ()
+    context = caller_namespace() if isinstance(X, str) else None
+    if context is not None and (
+        isinstance(y, str | os.PathLike | list) or type(y).__module__ == "perpend._files.options"
+    ):
+        from perpend._streams.files import read_table
+
+        y = read_table(X, y, (weights, *groups), context)
     observations = observe(
         X,
-        y if data is None else data,
+        y,
         intercept=intercept,
         names=names,
         weights=weights,
         missing=missing,
-        groups=cov.labels if isinstance(cov, Cluster) else (),
-        context=caller_namespace() if isinstance(X, str) else None,
+        groups=groups,
+        context=context,
     )
     if observations.groups:
         cov = Cluster(*observations.groups)
