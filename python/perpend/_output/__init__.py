@@ -1,0 +1,1 @@
+"""What a fit hands to people and programs: plain data, tables of fits, plots and the report."""
