@@ -1,0 +1,1 @@
+"""A first look at perpend, on real data and on a large design."""
