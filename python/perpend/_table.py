@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 Index: TypeAlias = "Sequence[str | int] | NDArray[Any]"
 
-_KINDS = ("number", "p")
+_KINDS = ("number", "rough", "p", "formatted")
+#: Rows with names, such as coefficients, are worth more of the screen than rows of data.
+_MOST_NAMED_ROWS, _MOST_ROWS = 200, 60
 
 
 class Table:
@@ -38,11 +40,14 @@ class Table:
     title, notes
         A line above the table, and remarks below it.
     kinds
-        How columns are printed, by name: ``"p"`` for p-values, or ``"number"``. The default is
-        ``"p"`` for a column named ``p``.
+        How columns are printed, by name: ``"number"`` to six digits, ``"rough"`` to four, ``"p"``
+        for p-values, or ``"formatted"`` for text such as ``"(0.23)"`` that lines up as numbers do.
+        The default is ``"p"`` for a column named ``p``, and otherwise ``"number"``.
+    footer
+        How many of the last rows are set off by a rule.
     """
 
-    __slots__ = ("_columns", "_index", "_index_name", "_kinds", "_notes", "_title")
+    __slots__ = ("_columns", "_footer", "_index", "_index_name", "_kinds", "_notes", "_title")
 
     def __init__(
         self,
@@ -53,6 +58,7 @@ class Table:
         title: str = "",
         notes: Sequence[str] = (),
         kinds: Mapping[str, str] | None = None,
+        footer: int = 0,
     ) -> None:
         self._index = _frozen_index(index)
         self._columns = {name: _read_only(values) for name, values in columns.items()}
@@ -60,6 +66,9 @@ class Table:
         self._title = title
         self._notes = (notes,) if isinstance(notes, str) else tuple(notes)
         self._kinds = dict(kinds or {})
+        self._footer = footer
+        if not 0 <= footer <= len(index):
+            raise InputError(f"footer is {footer}, but must count from 0 to {len(index)} rows")
         for name, values in self._columns.items():
             if values.shape != (len(index),):
                 raise InputError(
@@ -102,6 +111,11 @@ class Table:
         """How each column is printed."""
         return {name: "p" if name == "p" else "number" for name in self._columns} | self._kinds
 
+    @property
+    def footer(self) -> int:
+        """How many of the last rows are set off by a rule."""
+        return self._footer
+
     def __len__(self) -> int:
         return len(self._index)
 
@@ -130,12 +144,12 @@ class Table:
     def __repr__(self) -> str:
         from perpend._present.text import table_text
 
-        return table_text(self)
+        return table_text(self, max_rows=self._most_shown())
 
     def _repr_html_(self) -> str:
         from perpend._present.html import TABLE_STYLE, table_html
 
-        return f"<style>{TABLE_STYLE}</style>\n{table_html(self)}"
+        return f"<style>{TABLE_STYLE}</style>\n{table_html(self, max_rows=self._most_shown())}"
 
     def to_pandas(self) -> pandas.DataFrame:
         """Return a copy as a pandas frame, with the row labels as its index."""
@@ -171,7 +185,8 @@ class Table:
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write the table as CSV, with numbers at full precision and NaN as an empty field.
 
-        Text that a spreadsheet would run as a formula gets a leading apostrophe.
+        Text that a spreadsheet would run as a formula, or misread as a negative number,
+        gets a leading apostrophe.
 
         Parameters
         ----------
@@ -203,6 +218,9 @@ class Table:
             "columns": json_ready(self._columns),
             "notes": list(self._notes),
         }
+
+    def _most_shown(self) -> int:
+        return _MOST_NAMED_ROWS if isinstance(self._index, tuple) else _MOST_ROWS
 
     def _label_heading(self) -> str:
         """A name for the row labels, for formats in which they are one more column."""

@@ -36,7 +36,7 @@ def test_text_form(table):
         "-------------------------------",
         "a       -0.333333   1   0.01885",
         "b     1250.50      20  <1e-300",
-        "c      NaN          3   1.000",
+        "c             NaN   3   1.000",
         "Note.",
     ]
 
@@ -124,7 +124,7 @@ def test_text_fits_and_long_names_stay_distinct(seed):
     rules = [i for i, line in enumerate(lines) if set(line) == {"-"}]
     headings = [name for i in rules for name in re.split(r"\s{2,}", lines[i - 1].strip())]
     assert len(set(headings)) == 13
-    assert len({row.split("  ")[0] for row in lines[rules[0] + 1 : rules[0] + 13]}) == 12
+    assert all(name in "".join(lines[rules[0] + 1 : rules[1]]) for name in names)
 
 
 @pytest.mark.parametrize("columns", [{}, {"a": []}])

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 _ROWS_AT_ONCE = 10_000
 _FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r\n]")
-_NEGATIVE_NUMBER = re.compile(r"-(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_NEGATIVE_NUMBER = re.compile(r"-(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\**", re.ASCII)
+# Spreadsheets follow accountants, to whom (0.23) is negative.
+_BRACKETED_NUMBER = re.compile(r"\([\d.][-+\d.eE]*\)")
 # Spreadsheets also split at semicolons and tabs, depending on their locale.
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
@@ -32,6 +34,7 @@ def _field(value: Any) -> str:
     if value is None or is_number(value):
         return "" if value is None or math.isnan(value) else str(value)
     text = str(value)
-    if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text):
+    is_formula = _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text)
+    if is_formula or _BRACKETED_NUMBER.fullmatch(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -12,9 +12,6 @@ from perpend._present.numbers import format_column, is_number
 if TYPE_CHECKING:
     from perpend._table import Index, Table
 
-#: A longer table is displayed as its first and last rows.
-MAX_ROWS = 60
-
 
 class Column(NamedTuple):
     """A heading and its cells, printable but not yet escaped or padded."""
@@ -30,6 +27,8 @@ class Grid(NamedTuple):
     title: str
     columns: list[Column]
     notes: list[str]
+    #: The position of the row that has a rule above it, if any has.
+    footer_start: int | None
 
 
 def format_table(table: Table, max_rows: int | None = None) -> Grid:
@@ -44,12 +43,14 @@ def format_table(table: Table, max_rows: int | None = None) -> Grid:
     for name, kind in table.kinds.items():
         values = _shown(table[name], edge)
         cells = [printable(cell) for cell in format_column(values, kind)]
-        is_numeric = all(value is None or is_number(value) for value in values)
+        is_numeric = kind == "formatted" or all(v is None or is_number(v) for v in values)
         columns.append(Column(printable(name), cells, is_numeric))
     if edge is not None:
         for column in columns:
             column.cells.insert(edge, ELLIPSIS)
-    return Grid(printable(table.title), columns, notes)
+    footer_start = len(columns[0].cells) - table.footer
+    has_footer = 0 < footer_start < len(columns[0].cells)
+    return Grid(printable(table.title), columns, notes, footer_start if has_footer else None)
 
 
 def as_list(values: Index) -> list[Any]:

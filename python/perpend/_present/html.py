@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import jinja2
 from markupsafe import Markup
 
-from perpend._present.grid import MAX_ROWS, format_table
+from perpend._present.grid import format_table
 from perpend._present.numbers import align_points
 
 if TYPE_CHECKING:
@@ -19,13 +19,17 @@ TABLE_STYLE = Markup("""
 .perpend-table { overflow-x: auto; margin: 0.75em 0; }
 .perpend-table table { border-collapse: collapse; table-layout: auto; margin: 0;
   border-top: 2px solid; border-bottom: 2px solid; }
-.perpend-table caption { caption-side: top; text-align: left; font-weight: 600; padding: 0.3em 0; }
+.perpend-table caption { caption-side: top; text-align: left; font-weight: 600; padding: 0.3em 0;
+  color: inherit; }
 .perpend-table thead { border-bottom: 1px solid; }
+.perpend-table tr.footer { border-top: 1px solid; }
 .perpend-table table tr > * { padding: 0.2em 0.7em; text-align: left; }
-.perpend-table tbody th { font-weight: normal; }
-.perpend-table .long { min-width: 16em; max-width: 32em; overflow-wrap: anywhere; }
+.perpend-table tbody th { font-weight: normal; white-space: nowrap; }
+.perpend-table table tr > .long { min-width: 16em; max-width: 32em; white-space: normal;
+  overflow-wrap: anywhere; }
 .perpend-table table tr > .number { text-align: right; }
-.perpend-table td.number { white-space: pre; font-family: ui-monospace, monospace; }
+.perpend-table td.number { white-space: pre; font-family: ui-monospace, monospace;
+  font-size: 0.95em; }
 .perpend-table p { margin: 0.3em 0 0; font-size: 0.9em; overflow-wrap: anywhere; }
 """)
 
@@ -46,7 +50,8 @@ _TABLE = """\
 </tr></thead>
 <tbody>
 {% for row in rows %}
-<tr><th scope="row"{{ style(row[0], false) }}>{{ row[0] }}</th>
+<tr{{ ' class="footer"' | safe if loop.index0 == grid.footer_start else '' }}>
+<th scope="row"{{ style(row[0], false) }}>{{ row[0] }}</th>
 {%- for cell in row[1:] %}
 <td{{ style(cell, grid.columns[loop.index].is_numeric) }}>{{ cell }}</td>
 {%- endfor %}</tr>
@@ -67,7 +72,7 @@ def template(source: str) -> jinja2.Template:
     ).from_string(source)
 
 
-def table_html(table: Table, *, max_rows: int | None = MAX_ROWS) -> Markup:
+def table_html(table: Table, *, max_rows: int | None = None) -> Markup:
     """Render a table, without `TABLE_STYLE`. Another template can include the result as it is."""
     grid = format_table(table, max_rows)
     cells = [

@@ -34,7 +34,7 @@ def pad(text: str, width: int, *, right: bool = False) -> str:
 
 def shorten(labels: Sequence[str], width: int) -> list[str]:
     """Cut the middle out of long labels, and number those that would then look alike."""
-    short = {label: _cut_middle(label, width) for label in labels}
+    short = {label: cut_middle(label, width) for label in labels}
     uses = Counter(short.values())
     taken = set(uses)
     number = 0
@@ -44,12 +44,13 @@ def shorten(labels: Sequence[str], width: int) -> list[str]:
         while short[label] in taken:
             number += 1
             mark = f" #{number}"
-            short[label] = _cut_middle(label, width - len(mark)) + mark
+            short[label] = cut_middle(label, width - len(mark)) + mark
         taken.add(short[label])
     return [short[label] for label in labels]
 
 
-def _cut_middle(label: str, width: int) -> str:
+def cut_middle(label: str, width: int) -> str:
+    """Shorten one printable label, if it is too long."""
     if display_width(label) <= width:
         return label
     head = label[: _count_fitting(label, width // 2)]

@@ -25,11 +25,13 @@ _ESCAPES = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         '"': r"\texttt{\char34}",
+        "²": r"\textsuperscript{2}",
         ELLIPSIS: r"\ldots{}",
     }
 )
 _LIGATURE = re.compile(r"([-',])(?=\1)")
 _EXPONENT = re.compile(r"e([-+]\d+)")
+_STARS = re.compile(r"\*+")
 
 
 def escape_latex(text: str) -> str:
@@ -44,6 +46,8 @@ def table_latex(table: Table) -> str:
     heading, *rows = (
         " & ".join(row) + r" \\" for row in zip(*map(_cells, grid.columns), strict=True)
     )
+    if grid.footer_start is not None:
+        rows.insert(grid.footer_start, r"\midrule")
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", heading, r"\midrule", *rows]
     lines += [r"\bottomrule", r"\end{tabular}"]
     if grid.title or grid.notes:
@@ -57,17 +61,16 @@ def _cells(column: Column) -> list[str]:
     heading = escape_latex(column.heading)
     if not column.is_numeric:
         return [heading, *map(escape_latex, column.cells)]
-    tails = (split_at_point(cell)[1] for cell in column.cells if "e" not in cell)
-    longest = max(map(len, tails), default=0)
-    return [heading, *(_number(cell, longest) for cell in column.cells)]
+    parts = [split_at_point(cell) for cell in column.cells]
+    plain = (part[1] for part in parts if part and "e" not in part[1])
+    longest = max(map(len, plain), default=0)
+    cells = zip(column.cells, parts, strict=True)
+    return [heading, *(_number(*part, longest) if part else escape_latex(c) for c, part in cells)]
 
 
-def _number(cell: str, tail_length: int) -> str:
+def _number(whole: str, tail: str, tail_length: int) -> str:
     """Typeset a number. Invisible zeros line up the points of those without an exponent."""
-    if cell in ("", "NaN"):
-        return cell
-    if "e" in cell:
-        return "$" + _EXPONENT.sub(lambda power: rf"\times10^{{{int(power[1])}}}", cell) + "$"
-    filler = ".".ljust(tail_length, "0")[len(split_at_point(cell)[1]) : tail_length]
+    filler = "" if "e" in tail else ".".ljust(tail_length, "0")[len(tail) : tail_length]
     phantom = rf"\phantom{{{filler}}}" if filler else ""
-    return "$" + cell.replace("inf", r"\infty") + phantom + "$"
+    tail = _EXPONENT.sub(lambda power: rf"\times10^{{{int(power[1])}}}", tail)
+    return "$" + whole.replace("inf", r"\infty") + _STARS.sub(r"{}^{\g<0>}", tail) + phantom + "$"

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-#: A rounded number, split where a column of them lines up.
-_NUMBER = re.compile(r"(<?-?(?:\d+|inf|NaN))(.*)", re.DOTALL)
+#: A rounded number, split where a column of them lines up. It may have brackets or stars.
+_NUMBER = re.compile(r"([(<]?-?(?:\d+|inf))((?:\.\d+)?(?:e[-+]\d+)?\)?\**)", re.ASCII)
 
 
 def format_number(value: float, digits: int = 6) -> str:
@@ -44,17 +44,20 @@ def _format_cell(value: Any, kind: str, is_count: bool) -> str:
         return format_p(value)
     if isinstance(value, int | np.integer) or (is_count and math.isfinite(value)):
         return str(int(value))
-    return format_number(value)
+    return format_number(value, 4 if kind == "rough" else 6)
 
 
-def split_at_point(cell: str) -> tuple[str, str]:
-    """Split a formatted number before its decimal point, or before where that would be."""
+def split_at_point(cell: str) -> tuple[str, str] | None:
+    """Split a formatted number before where its decimal point is or would be. Words give None."""
     match = _NUMBER.fullmatch(cell)
-    return (match[1], match[2]) if match else (cell, "")
+    return (match[1], match[2]) if match else None
 
 
 def align_points(cells: Sequence[str]) -> list[str]:
     """Pad numbers on the right, so that their decimal points line up when right-aligned."""
-    tails = [len(split_at_point(cell)[1]) for cell in cells]
-    longest = max(tails, default=0)
-    return [cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
+    parts = [split_at_point(cell) for cell in cells]
+    longest = max((len(part[1]) for part in parts if part), default=0)
+    return [
+        part[0] + part[1].ljust(longest) if part else cell
+        for cell, part in zip(cells, parts, strict=True)
+    ]

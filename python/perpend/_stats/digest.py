@@ -20,8 +20,8 @@ class Digest(NamedTuple):
     #: What was fitted, and how.
     setup: dict[str, str]
     coefficients: Table
-    level: float
-    statistics: dict[str, float]
+    #: Measures of the fit, in groups that are read together.
+    statistics: tuple[dict[str, float], ...]
     overall_test: str
     notes: tuple[str, ...]
 
@@ -32,32 +32,42 @@ def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
     errors = inference.standard_errors(estimate, covariance)
     table = inference.estimate_table(estimate.names, estimate.coef, errors, covariance, level)
     centring = "" if estimate.variation.centred else " (uncentred)"
-    statistics = {
+    closeness = {
         f"R²{centring}": quality.r_squared(estimate),
         f"Adjusted R²{centring}": quality.adjusted_r_squared(estimate),
         "Sigma" if estimate.settings.sigma is None else "Sigma (known)": estimate.sigma,
+    }
+    likelihood = {
         "Log-likelihood": quality.log_likelihood(estimate),
         "AIC": quality.information_criterion(estimate, 2),
         "BIC": quality.information_criterion(estimate, math.log(estimate.nobs)),
-        "Condition number": collinearity.condition_number(estimate),
     }
+    conditioning = {"Condition number": collinearity.condition_number(estimate)}
     kind = "Weighted least squares" if estimate.rows.weighted else "Least squares"
     return Digest(
         f"{kind}: {encoding.formula or encoding.response_names[0]}",
         _setup(estimate, covariance),
-        table,
-        level,
-        statistics,
+        _headed(table, level, "z" if covariance.df == math.inf else "t"),
+        (closeness, likelihood, conditioning),
         str(inference.overall_test(estimate, covariance)),
         tuple(_notes(estimate, covariance, table)),
     )
 
 
+def _headed(table: Table, level: float, statistic: str) -> Table:
+    """The coefficient table under headings that name the reference distribution and the level."""
+    percent = f"{100 * level:.10g}%"
+    headings = {"t": statistic, "ci_lower": f"{percent} lower", "ci_upper": f"{percent} upper"}
+    columns = {headings.get(name, name): table[name] for name in table.columns}
+    return Table(columns, index=table.index, kinds={statistic: "rough"})
+
+
 def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
     rows = estimate.rows
     reference = "normal tests" if covariance.df == math.inf else f"t tests on {covariance.df:,} df"
+    sizes = f"rank {estimate.rank:,}, {estimate.df_resid:,} residual df"
     setup = {
-        "Observations": f"{estimate.nobs:,} (rank {estimate.rank}, {estimate.df_resid:,} residual df)",
+        "Observations": f"{estimate.nobs:,} ({sizes})",
         "Covariance": f"{covariance.description}; {reference}",
     }
     if rows.weighted:
@@ -76,6 +86,8 @@ def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
 
 
 def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator[str]:
+    if estimate.df_resid <= 0 and not covariance.untestable:
+        yield "Adjusted R² is undefined, because there are no residual degrees of freedom."
     if not estimate.accurate:
         yield "The columns are so nearly dependent that the results may lack the promised digits."
     if estimate.aliased:
@@ -84,11 +96,14 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
             if estimate.settings.collinear == "min_norm"
             else "Aliased columns are left out, and the columns they depend on absorb their effects."
         )
-        yield f"The columns are dependent: {'; '.join(collinearity.dependencies(estimate))}. {outcome}"
+        dependencies = "; ".join(collinearity.dependencies(estimate))
+        yield f"The columns are dependent: {dependencies}. {outcome}"
     for names in collinearity.near_dependencies(estimate)[:3]:
         yield f"The columns {listed(names)} are nearly dependent."
     if estimate.is_rounding(estimate.variation.total_norm):
         yield "The response does not vary, so R² is undefined."
+    if not estimate.variation.centred:
+        yield "The model cannot fit a constant, so R² and the overall test measure from zero."
     if covariance.untestable:
         yield f"Tests and the likelihood are undefined, because {covariance.untestable}."
         return
