@@ -30,7 +30,7 @@ enum class PassKind : std::uint8_t {
 struct Pass {
   PassKind kind = PassKind::survey;
   bool ignore_weights = false;  // Up to `rows`: every positive weight counts as 1.
-  bool three_floats = false;    // gradient: for a design that amplifies even two floats' error.
+  bool three_floats = false;    // gradient: for coefficients that two floats' noise would reach.
   bool frequency = false;       // scores: a row stands for w rows, each with leverage h / w.
   bool as_triangle = false;     // scores: the R of U in place of U'U, which keeps small directions.
   double power = 0;             // scores: 0, 1/2 or 1.

@@ -83,11 +83,12 @@ PERPEND_INLINE LongSum<Parts> fold(LongSum<Parts> a, LongSum<Parts> b) {
 
 inline constexpr int kChains = kRegisters / 8;
 
-inline void combine(Index rows, ConstPanel block, TwoFloats coefficients, const double* start,
-                    double* high, double* low, Lookahead& ahead) {
+template <int Parts>
+void combine_in(Index rows, ConstPanel block, TwoFloats coefficients, const double* start,
+                double* high, double* low, Lookahead& ahead) {
   Prefetcher prefetcher(ahead, kCompensatedCost * kChains * kLanes);
   for_row_tiles<kChains>(rows, [&]<int Tall>(Index row) __attribute__((always_inline)) {
-    LongSum<2> sums[Tall] = {};
+    LongSum<Parts> sums[Tall] = {};
     PERPEND_UNROLL
     for (int i = 0; i < Tall; ++i) {
       if (start != nullptr) sums[i].parts[0] = load(start + row + (i * kLanes));
@@ -104,10 +105,18 @@ inline void combine(Index rows, ConstPanel block, TwoFloats coefficients, const 
     }
     PERPEND_UNROLL
     for (int i = 0; i < Tall; ++i) {
-      store(low + row + (i * kLanes), add_exactly(sums[i].parts[0], sums[i].parts[1]));
+      Vec rest = add_exactly(sums[i].parts[0], sums[i].parts[1]);
+      if constexpr (Parts == 3) rest = add_exactly(sums[i].parts[0], rest + sums[i].parts[2]);
+      store(low + row + (i * kLanes), rest);
       store(high + row + (i * kLanes), sums[i].parts[0]);
     }
   });
+}
+
+inline void combine(Index rows, ConstPanel block, TwoFloats coefficients, const double* start,
+                    bool three_floats, double* high, double* low, Lookahead& ahead) {
+  (three_floats ? combine_in<3> : combine_in<2>)(rows, block, coefficients, start, high, low,
+                                                 ahead);
 }
 
 inline double weigh_residuals(Index rows, const double* weights, double* high, double* low) {

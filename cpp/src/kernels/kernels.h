@@ -113,9 +113,10 @@ struct Kernels {
   void (*multiply)(Index rows, ConstPanel block, ConstPanel matrix, bool upper, Panel result,
                    Lookahead& ahead);
 
-  // high + low = start + block * coefficients, in two floats. `start` may be null.
+  // high + low = start + block * coefficients, summed in two floats or in three. `start` may be
+  // null.
   void (*combine)(Index rows, ConstPanel block, TwoFloats coefficients, const double* start,
-                  double* high, double* low, Lookahead& ahead);
+                  bool three_floats, double* high, double* low, Lookahead& ahead);
 
   // Multiplies high + low by `weights`, if set, and returns the weighted sum of squares.
   double (*weigh_residuals)(Index rows, const double* weights, double* high, double* low);

@@ -10,7 +10,7 @@ Partial run_gradient(const Pass& pass, const Model& model, const Data& data,
                      const Execution& execution) {
   const Index rank = model.rank();
   const Index targets = model.num_targets();
-  const Residuals residuals(model);
+  const Residuals residuals(model, pass.three_floats);
   const Workload work{
       .plan = {.weighting = Weighting::indicator,
                .fingerprint = true,

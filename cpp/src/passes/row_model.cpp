@@ -7,8 +7,8 @@ Panel Residuals::combine(Index target, bool from_target, Block& block) const {
   const Panel result = block.scratch(0, kScratchColumns);
   kernels().combine(block.rows(), as_input(block.columns(0, rank)),
                     {negated_.high.col(target).data(), negated_.low.col(target).data()},
-                    from_target ? block.columns(rank + target, 1).data : nullptr, result.data,
-                    result.data + result.stride, block.ahead());
+                    from_target ? block.columns(rank + target, 1).data : nullptr, three_floats_,
+                    result.data, result.data + result.stride, block.ahead());
   return result;
 }
 
@@ -32,7 +32,7 @@ Panel Whitener::apply(Block& block) const {
     for (Index j = 0; j < rank_; ++j) {
       kernels().combine(rows, as_input(block.columns(0, j + 1)),
                         {unshifted_.high.col(j).data(), unshifted_.low.col(j).data()}, nullptr,
-                        whitened.data + (j * whitened.stride), discarded, block.ahead());
+                        false, whitened.data + (j * whitened.stride), discarded, block.ahead());
     }
   } else {
     const Panel kept = block.columns(0, rank_);

@@ -9,7 +9,8 @@ class Residuals {
  public:
   static constexpr Index kScratchColumns = 2;
 
-  explicit Residuals(const Model& model) : negated_{-model.coef.high, -model.coef.low} {}
+  explicit Residuals(const Model& model, bool three_floats = false)
+      : negated_{-model.coef.high, -model.coef.low}, three_floats_(three_floats) {}
 
   // Each returns the two floats of its result, in the block's first scratch columns.
   Panel of(Index target, Block& block) const { return combine(target, true, block); }
@@ -19,6 +20,7 @@ class Residuals {
   Panel combine(Index target, bool from_target, Block& block) const;
 
   TwoFloatMatrix negated_;
+  bool three_floats_;
 };
 
 class Whitener {

@@ -55,6 +55,29 @@ bool project(const Matrix& parts, const Matrix& span, bool onto, Matrix& result,
   return true;
 }
 
+// `span` came from rounded dependencies. To first order, what they lost turns the row space, which
+// moves the aliased coefficients, and changes the equations that the kept ones satisfy.
+bool allow_for_remainders(const Matrix& remainders, const Matrix& span, bool onto,
+                          Solution& solution, const Execution& execution) {
+  const Index targets = solution.coef.cols();
+  const Vector& scale = solution.model.frame.scale;
+  Matrix parts = Matrix::Zero(solution.coef.rows(), 2 * targets);
+  for (Index d = 0; d < remainders.cols(); ++d) {
+    const Index aliased = aliased_column(solution, d);
+    for (Index i = 0; i < remainders.rows(); ++i) {
+      if (solution.dependencies(i, d) == 0) continue;
+      const Index kept = solution.model.order[i];
+      const double remainder = remainders(i, d) * scale[kept] / scale[aliased];
+      parts.row(aliased).head(targets) -= remainder * solution.coef.row(kept);
+      parts.row(kept).tail(targets) -= remainder * solution.coef.row(aliased);
+    }
+  }
+  Matrix correction(solution.coef.rows(), targets);
+  if (!project(parts, span, onto, correction, execution)) return false;
+  solution.coef += correction - parts.leftCols(targets);
+  return true;
+}
+
 }  // namespace
 
 namespace internal {
@@ -74,7 +97,8 @@ void tidy_dependencies(double tolerance, Solution& solution) {
   }
 }
 
-bool minimise_norm(const Matrix* rows, Solution& solution, const Execution& execution) {
+bool minimise_norm(const Matrix* rows, const Matrix& remainders, Solution& solution,
+                   const Execution& execution) {
   const Model& model = solution.model;
   const Index rank = solution.rank();
   const Index targets = solution.coef.cols();
@@ -91,11 +115,13 @@ bool minimise_norm(const Matrix* rows, Solution& solution, const Execution& exec
     }
   }
   if (rows != nullptr && project(parts, *rows, true, solution.coef, execution)) return true;
-  // The smaller basis is the cheaper. Units far apart can make either one ill conditioned.
   const auto attempt = [&](bool onto) {
-    return project(parts, onto ? row_space(solution) : null_space(solution), onto, solution.coef,
-                   execution);
+    const Matrix span = onto ? row_space(solution) : null_space(solution);
+    if (!project(parts, span, onto, solution.coef, execution)) return false;
+    return remainders.isZero(0) ||
+           allow_for_remainders(remainders, span, onto, solution, execution);
   };
+  // The smaller basis is the cheaper. Units far apart can make either one ill conditioned.
   const Index lost = solution.dependencies.cols();
   constexpr Index kAffordable = 2000;
   return attempt(rank < lost) || (std::max(rank, lost) <= kAffordable && attempt(rank >= lost));

@@ -7,8 +7,10 @@ namespace perpend::internal {
 // Zeroes each term of a dependency that is within the rank rule's tolerance, and sets the slack.
 void tidy_dependencies(double tolerance, Solution& solution);
 
-// Moves Solution::coef along the null space to its least norm. If `rows` is set, its columns span
-// the row space, and the dependencies are not needed. Returns whether all digits were kept.
-bool minimise_norm(const Matrix* rows, Solution& solution, const Execution& execution);
+// Moves Solution::coef along the null space to its least norm, and returns whether all digits were
+// kept. If `rows` is set, its columns span the row space. Otherwise the dependencies give it, and
+// `remainders` holds what rounding took from them, if that is known.
+bool minimise_norm(const Matrix* rows, const Matrix& remainders, Solution& solution,
+                   const Execution& execution);
 
 }  // namespace perpend::internal

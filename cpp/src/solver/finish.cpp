@@ -222,7 +222,9 @@ void finish(Reduction reduction, const Moments& moments, const Shape& shape, con
   }
   solution.fingerprint = refinement.fingerprint;
 
+  Matrix remainders;
   if (targets.dependencies) {
+    remainders = model.coef.low.rightCols(solution.dependencies.cols());
     solution.dependencies = model.coef.high.rightCols(solution.dependencies.cols());
     keep_targets(responses + (targets.probe ? 1 : 0), model);
   }
@@ -235,7 +237,8 @@ void finish(Reduction reduction, const Moments& moments, const Shape& shape, con
     add_inference(shape, spans_constant, sensitivity, refinement, solution);
   }
   keep_targets(responses, model);
-  if (shorten) solution.accurate &= minimise_norm(rows ? &*rows : nullptr, solution, execution);
+  if (shorten)
+    solution.accurate &= minimise_norm(rows ? &*rows : nullptr, remainders, solution, execution);
 }
 
 }  // namespace perpend::internal

@@ -14,9 +14,6 @@ constexpr double kAim = 0x1p-52;      // For a bound on the error.
 constexpr double kPromise = 0x1p-48;  // For the error itself: 14.4 digits.
 constexpr double kTwoFloatNoise = 4 * kRoundoff * kRoundoff;
 
-// Past this, the noise of a two-float X'We could reach the last digits of a small coefficient.
-constexpr double kThreeFloatAmplification = 0x1p26;
-
 // Adds coefficients on the shifted columns to those of target k.
 void add_step(const Vector& step, Index k, Model& model) {
   if (step.size() == 0) return;
@@ -71,11 +68,53 @@ double smallest_effect(Index k, const Model& model, const Vector& unit_errors) {
   return (model.coef.high.col(k).array().abs() / unit_errors.array()).minCoeff();
 }
 
+// How far the fit of one target is from the solution. All sizes are weighted norms of a fit.
+struct Progress {
+  double change = std::numeric_limits<double>::infinity();  // By the last step.
+  double residual_noise = 0;     // From holding the coefficients in two floats.
+  double coefficient_noise = 0;  // From the arithmetic of a step.
+  bool finished = false;
+  bool accurate = false;
+  bool needs_three_floats = false;
+};
+
+struct StepOutcome {
+  double change;
+  double square;
+  double magnitude;
+  double effect;  // See smallest_effect. For a target that need not be exact, the magnitude.
+  bool exact;
+};
+
+void assess(const StepOutcome& step, double contraction, double amplification, bool three_floats,
+            Progress& progress) {
+  const double norm = std::sqrt(step.square);
+  progress.residual_noise = kTwoFloatNoise * step.magnitude;
+  progress.coefficient_noise =
+      three_floats ? (contraction * progress.residual_noise) + (kTwoFloatNoise * norm)
+                   : progress.residual_noise + (kTwoFloatNoise * amplification * norm);
+  progress.needs_three_floats = !three_floats && progress.coefficient_noise > kAim * step.effect;
+
+  const double least_norm = step.exact ? progress.residual_noise : kAim * step.magnitude;
+  const bool square_done = contraction * step.change * step.change <=
+                           (4 * kAim * step.square) + (least_norm * least_norm);
+  const bool bounded = square_done && contraction * step.change <=
+                                          std::max(kAim * step.effect, progress.coefficient_noise);
+  // Once the steps stop shrinking they are the noise, and so they measure the error.
+  const bool stalled = !(step.change < 0.9 * progress.change);
+  const double noise = std::max(progress.residual_noise, progress.coefficient_noise);
+  progress.finished = bounded || stalled;
+  progress.accurate =
+      bounded || (stalled && step.change <= std::max(kPromise * step.effect, 64 * noise));
+  progress.change = step.change;
+}
+
 // What is left of a coefficient or a sum of squares that is really zero is noise, and is removed.
-void clear_noise(Index k, double noise, const Vector& unit_errors, double& square, Model& model) {
-  if (square <= noise * noise) square = 0;
+void clear_noise(Index k, const Progress& progress, const Vector& unit_errors, double& square,
+                 Model& model) {
+  if (std::sqrt(square) <= 2 * progress.residual_noise) square = 0;
   for (Index i = 0; i < model.rank(); ++i) {
-    const double limit = noise * unit_errors[i];
+    const double limit = 2 * progress.coefficient_noise * unit_errors[i];
     if (std::abs(model.coef.high(i, k)) <= limit) assign(model.coef, i, k, {});
     if (square == 0 && std::abs(model.coef.low(i, k)) <= limit) model.coef.low(i, k) = 0;
   }
@@ -103,16 +142,13 @@ Refinement refine(const Source& source, const Vector& norms, const Sensitivity& 
                   double contraction, Index num_exact, Model& model) {
   const Index rank = model.rank();
   const Index targets = model.num_targets();
-  const Pass pass{.kind = PassKind::gradient,
-                  .three_floats = sensitivity.amplification > kThreeFloatAmplification};
-  const double leak = sensitivity.amplification * (pass.three_floats ? kRoundoff : 1);
-  contraction = std::min(contraction, 1.0);
+  Pass pass{.kind = PassKind::gradient};
+  contraction = std::clamp(contraction, 4 * kRoundoff, 1.0);
 
   Refinement result;
   Vector step(rank);
-  Vector noises(targets);
-  Vector changes = Vector::Constant(targets, std::numeric_limits<double>::infinity());
-  for (int count = 1;; ++count) {
+  std::vector<Progress> progress(targets);
+  for (int count = 1; count <= kMostSteps; ++count) {
     Partial partial = source.run(pass, model);
     require(partial.values.rows() >= rank && partial.values.cols() == 3 * targets &&
                 partial.squares.size() == targets,
@@ -120,32 +156,28 @@ Refinement refine(const Source& source, const Vector& norms, const Sensitivity& 
     if (count > 1 && partial.fingerprint != result.fingerprint) throw DataChanged();
     result.fingerprint = partial.fingerprint;
     result.squares = std::move(partial.squares);
-    result.converged = true;
-    bool progressing = false;
     for (Index k = 0; k < targets; ++k) {
       const double change = find_step(partial.values, k, model, step);
       if (std::isfinite(change)) add_step(step, k, model);
-      double& square = result.squares[k];
-      square = std::max(square - (change * change), 0.0);
+      result.squares[k] = std::max(result.squares[k] - (change * change), 0.0);
       const double magnitude = magnitude_of(k, model, norms);
-      noises[k] = kTwoFloatNoise * (magnitude + (leak * std::sqrt(square)));
-
       const bool exact = k < num_exact && rank > 0;
       const double effect = exact ? smallest_effect(k, model, sensitivity.unit_errors) : magnitude;
-      const double least_norm = exact ? noises[k] : kAim * magnitude;
-      const bool square_done = (contraction + (4 * kRoundoff)) * change * change <=
-                               (4 * kAim * square) + (least_norm * least_norm);
-      const bool stalled = !(change < 0.9 * changes[k]);
-      changes[k] = change;
-      if (square_done && contraction * change <= std::max(kAim * effect, noises[k])) continue;
-      progressing |= !stalled;
-      // Once the steps stop shrinking they are the noise, and so they measure the error.
-      result.converged &= stalled && change <= std::max(kPromise * effect, 64 * noises[k]);
+      assess({change, result.squares[k], magnitude, effect, exact}, contraction,
+             sensitivity.amplification, pass.three_floats, progress[k]);
     }
-    if (!progressing || count == kMostSteps) break;
+    if (std::ranges::any_of(progress, &Progress::needs_three_floats)) {
+      pass.three_floats = true;
+      progress.assign(targets, {});
+    } else if (std::ranges::all_of(progress, &Progress::finished)) {
+      break;
+    }
   }
-  for (Index k = 0; k < targets; ++k) {
-    clear_noise(k, 2 * noises[k], sensitivity.unit_errors, result.squares[k], model);
+  // Reaching the noise proves nothing where that noise swamps coefficients of ordinary size.
+  result.converged = std::ranges::all_of(progress, &Progress::accurate) &&
+                     2 * kTwoFloatNoise * sensitivity.amplification <= kPromise;
+  for (Index k = 0; k < targets && result.converged; ++k) {
+    clear_noise(k, progress[k], sensitivity.unit_errors, result.squares[k], model);
   }
   result.magnitudes = magnitudes_of(model, norms);
   return result;
