@@ -209,7 +209,7 @@ class Fit(Frozen):
 
     @lazy
     def condition_number(self) -> float:
-        """That of the weighted design with columns of unit length; infinite if they are dependent."""
+        """That of the weighted design with columns of unit length; infinite if any is aliased."""
         return collinearity.condition_number(self._estimate)
 
     # Per row
@@ -226,7 +226,7 @@ class Fit(Frozen):
 
     @lazy
     def leverage(self) -> Floats:
-        """The diagonal of the hat matrix. With frequency weights, that of one repeat of each row."""
+        """The diagonal of the hat matrix; with frequency weights, for one repeat of each row."""
         return self._estimate.rows.in_memory("leverage").spread(self._estimate.leverage())
 
     def _per_row(self, what: PerRow) -> Floats:
@@ -362,7 +362,7 @@ class Fit(Frozen):
         return influence(self._estimate)
 
     def dfbetas(self) -> Floats:
-        """Return the n × p changes in the coefficients, in standard errors, as each row is added."""
+        """Return how far each row moves each coefficient, in standard errors, as n × p."""
         from perpend._diagnostics.influence import dfbetas
 
         return dfbetas(self._estimate)

@@ -27,7 +27,7 @@ class lazy(Generic[Value]):
         if instance is None:
             return self
         value = instance.__dict__[self._name] = self._compute(instance)
-        if type(value) is np.ndarray:
+        if isinstance(value, np.ndarray):
             value.setflags(False)
         return value
 

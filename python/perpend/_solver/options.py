@@ -70,7 +70,7 @@ def check_size(n_rows: int, n_columns: int, threads: int) -> None:
     side = min(n_rows, n_columns)
     if side > MAX_COLUMNS:
         raise InputError(
-            f"X is {n_rows:,} × {n_columns:,}, and the limit for the smaller side is {MAX_COLUMNS:,}"
+            f"X is {n_rows:,} × {n_columns:,}, and the smaller side's limit is {MAX_COLUMNS:,}"
         )
     busy = min(threads or _core.default_threads(), n_rows // (4 * n_columns))
     needed = 8 * side * n_columns * (4 + 2 * busy)

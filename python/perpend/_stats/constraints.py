@@ -17,9 +17,15 @@ from perpend._solver import small
 from perpend._solver.options import core_options
 from perpend._stats.equations import Equations, read_equations
 from perpend._stats.estimate import Estimate, Projection, Variation, gaps, rotated, whiten
-from perpend._stats.hypothesis import LOOSE_TOLERANCE, independent_equations, orthonormal
+from perpend._stats.hypothesis import (
+    LOOSE_TOLERANCE,
+    independent_equations,
+    orthonormal,
+    within_range,
+)
 
 
+@within_range("constraints")
 def read_constraints(given: Any, names: tuple[str, ...]) -> Equations:
     """Read text or a pair ``(C, d)``, and leave out equations that the others imply."""
     if isinstance(given, list | tuple) and len(given) == 2 and not isinstance(given[0], str):
@@ -38,6 +44,7 @@ def read_constraints(given: Any, names: tuple[str, ...]) -> Equations:
 class ConstrainedEstimate(Estimate):
     """The fit of one response under independent, consistent equations."""
 
+    @within_range("constraints")
     def __init__(self, free: Estimate, equations: Equations) -> None:
         self.rows, self.solution, self.settings = free.rows, free.solution, free.settings
         self.names, self.nobs, self.accurate = free.names, free.nobs, free.accurate
@@ -66,7 +73,7 @@ class ConstrainedEstimate(Estimate):
         # Each step leaves the basis's error times the last one.
         for _ in range(3 if self.restricted else 0):
             step = hypothesis.gaps @ hypothesis.directions / -free.response_unit
-            moving.__dict__["model"] = _core.moved(moving.model, step)
+            moving.model = _core.moved(moving.model, step)
             hypothesis = orthonormal(moving, matrix, targets)
         self._model = rotated(moving.model, self.directions) if self.restricted else free.model
 
@@ -137,7 +144,7 @@ class ConstrainedEstimate(Estimate):
 
     def loose_coefficients(self) -> Flags:
         """Which coefficients can change without changing the fit or breaking a constraint."""
-        return np.logical_or.reduce(self._leaks != 0, axis=1)
+        return np.not_equal(np.count_nonzero(self._leaks, axis=1), 0)
 
     def null_space(self) -> Floats:
         """The directions of the design's null space that the constraints leave free."""

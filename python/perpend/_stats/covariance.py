@@ -92,7 +92,7 @@ class Sandwich(Covariance):
     noise: float
     added: Floats
     removed: Floats
-    #: The basis rows of observations with leverage 1, whose residuals say nothing of their variance.
+    #: The basis at rows of leverage 1, whose residuals say nothing of their variance.
     unmeasured: Floats
 
     classical = False

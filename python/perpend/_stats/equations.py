@@ -76,9 +76,7 @@ def _vector(values: Any, argument: str) -> Floats:
 def _from_numbers(given: Any, targets: Any, names: Sequence[str], argument: str) -> Equations:
     # Labelled weights are matched by name, never by position.
     if isinstance(given, Mapping) or hasattr(given, "keys"):
-        by_name = {
-            name: _vector(given[name], argument) for name in given.keys()
-        }  # noqa: SIM118
+        by_name = {name: _vector(weights, argument) for name, weights in dict(given).items()}
         for name in by_name.keys() - set(names):
             raise _unknown(str(name), names, argument)
         given = np.column_stack(np.broadcast_arrays(*(by_name.get(name, 0.0) for name in names)))

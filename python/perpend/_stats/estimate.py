@@ -210,7 +210,7 @@ class Estimate:
         return np.where(np.abs(leaks) > sizes[:, None] * allowed, leaks, 0.0)
 
     def null_space(self) -> Floats:
-        """A column for each direction in which the coefficients can move without changing the fit."""
+        """The directions in which the coefficients can move without changing the fit."""
         return _core.null_space(self.solution)
 
     def run(self, **request: Any) -> _core.Partial:

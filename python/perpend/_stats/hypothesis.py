@@ -1,11 +1,12 @@
 """Linear hypotheses, as orthonormal directions in the basis."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
-from perpend._errors import InputError
+from perpend._errors import BadCellError, InputError
 from perpend._input.blocks import Floats
 from perpend._solver import small
 from perpend._stats.equations import Equations
@@ -32,6 +33,18 @@ class Hypothesis(NamedTuple):
         """The part orthogonal to independent columns, given in terms of the directions."""
         rest = np.linalg.qr(coordinates, mode="complete").Q[:, coordinates.shape[1] :]
         return Hypothesis(rest.T @ self.directions, rest.T @ self.gaps)
+
+
+@contextmanager
+def within_range(argument: str) -> Iterator[None]:
+    """Turn overflow, from equations with absurd numbers, into an error that names them."""
+    try:
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            yield
+    except (FloatingPointError, np.linalg.LinAlgError, BadCellError):
+        raise InputError(
+            f"{argument} has numbers too large or too small beside the data: rescale it"
+        ) from None
 
 
 def orthonormal(estimate: Estimate, matrix: Floats, targets: Floats | None = None) -> Hypothesis:

@@ -14,7 +14,7 @@ from perpend._stats.covariance import Covariance
 from perpend._stats.distributions import Test, critical_value, two_sided_p
 from perpend._stats.equations import Equations, read_equations, suggestion
 from perpend._stats.estimate import Estimate, Projection
-from perpend._stats.hypothesis import Hypothesis, independent_equations, orthonormal
+from perpend._stats.hypothesis import Hypothesis, independent_equations, orthonormal, within_range
 from perpend._table import Table
 
 
@@ -81,6 +81,7 @@ def estimate_table(
     return Table(columns | {"ci_lower": lower, "ci_upper": upper}, index=labels, notes=notes)
 
 
+@within_range("the contrast")
 def contrast(estimate: Estimate, covariance: Covariance, functions: Any, level: float) -> Table:
     """Estimate linear functions of the coefficients."""
     equations = read_equations(functions, None, estimate.names, "the contrast")
@@ -91,6 +92,7 @@ def contrast(estimate: Estimate, covariance: Covariance, functions: Any, level: 
     return estimate_table(equations.labels, values, errors, covariance, level, notes)
 
 
+@within_range("the hypothesis")
 def joint_test(estimate: Estimate, covariance: Covariance, given: Any, targets: Any) -> Test:
     """Test linear equations together. Any that the others or the constraints imply are left out."""
     equations = read_equations(given, targets, estimate.names, "the hypothesis")

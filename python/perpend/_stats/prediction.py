@@ -96,7 +96,7 @@ def predict_interval(
 
 def warn_inestimable(estimate: Estimate, rows: MemoryRows, values: Floats) -> None:
     """Warn of the complete rows whose predictions are NaN."""
-    lost = np.flatnonzero(np.isnan(values)) if estimate.aliased else ()
+    lost = np.flatnonzero(np.isnan(values)) if estimate.aliased else np.empty(0, int)
     if len(lost):
         warn(
             f"{len(lost):,} of the predictions, the first in row {rows.positions()[lost[0]]}, are "

@@ -82,7 +82,9 @@ def _orthogonality(estimate: Estimate, rows: MemoryRows, roots: Floats, residual
         weighted = design * roots[part, None] * scale
         products += (roots[part] * residuals[part]) @ weighted
         squares += np.einsum("ij,ij->j", weighted, weighted)
-    return float((np.abs(products) / np.sqrt(np.where(squares > 0, squares, 1))).max())
+    # An aliased column lies in the fitted space only to within the rank rule's tolerance.
+    kept = small.split_columns(estimate.solution)[0]
+    return float((np.abs(products[kept]) / np.sqrt(squares[kept])).max(initial=0))
 
 
 def _exemptions(estimate: Estimate, spread: float) -> dict[str, str]:
