@@ -129,7 +129,10 @@ def test_constraints_equal_substitution(cov):
     assert fit.test("a = 0, b = 1").p == pytest.approx(plain.p[1])
     assert "constraints rule out" in fit.f_test.reason
     assert "FAILS" not in fit.verify()["status"]
-    assert_allclose(fit.predict_interval(DATA, weights=1)["se_fit"], plain.predict_interval(DATA, weights=1)["se_fit"])
+    assert_allclose(
+        fit.predict_interval(DATA, weights=1)["se_fit"],
+        plain.predict_interval(DATA, weights=1)["se_fit"],
+    )
     free = perpend.ols("y ~ a + b + c + h", DATA, **options)
     assert perpend.compare(fit, free).p == pytest.approx(free.test("a + b = 1, c = 0").p)
 

@@ -23,7 +23,9 @@ COVARIANCES += [perpend.Cluster("firm"), perpend.Cluster("firm", "year")]
 ANOVA_SETS = ["AtmWtAg", "SiRstv", *(f"SmLs0{k}" for k in range(1, 10))]
 
 
-@pytest.mark.parametrize("family", ["time_s_minute", "time_ns_second", "year_cubic", "year_quintic"])
+@pytest.mark.parametrize(
+    "family", ["time_s_minute", "time_ns_second", "year_cubic", "year_quintic"]
+)
 def test_ten_digits_where_the_covariance_matrix_cancels(family, instruction_set):
     n = 90
     case = hard_cases.make(family, 1, n)
@@ -85,7 +87,10 @@ def test_frequency_weights_equal_repeated_rows(cov):
     formula, smaller = "y ~ a * g + b", "y ~ a + b"
     repeated = {name: np.repeat(values, DATA["k"]) for name, values in DATA.items()}
     counted = {"weights": "k", "weight_kind": "frequency"}
-    fit, truth = perpend.ols(formula, DATA, cov=cov, **counted), perpend.ols(formula, repeated, cov=cov)
+    fit, truth = (
+        perpend.ols(formula, DATA, cov=cov, **counted),
+        perpend.ols(formula, repeated, cov=cov),
+    )
     members = "coef se p vcov nobs df_resid sigma sigma_mle rss tss r2 adj_r2 loglik aic bic press"
     for member in [*members.split(), "condition_number"]:
         assert_allclose(getattr(fit, member), getattr(truth, member), rtol=1e-10, err_msg=member)

@@ -44,7 +44,9 @@ def test_score_on_held_out_rows():
     fit, held = perpend.ols("y ~ a + g", DATA), mixed_table(seed=1)
     errors = held["y"] - fit.predict(held)
     score = fit.score(held)
-    assert score == pytest.approx((1 - np.mean(errors**2) / held["y"].var(), np.mean(errors**2) ** 0.5, 60))
+    assert score == pytest.approx(
+        (1 - np.mean(errors**2) / held["y"].var(), np.mean(errors**2) ** 0.5, 60)
+    )
     assert fit.score({"a": held["a"], "g": held["g"]}, held["y"]) == score
     assert fit.score(DATA).r2 == pytest.approx(fit.r2)
 
@@ -67,7 +69,9 @@ def test_cross_validation_equals_refits(family, folds):
     errors = refit_errors(case.X[:, 1:], case.y, weights, folds, 3, collinear="min_norm")
     squares = weights @ errors**2
     score = fit.cross_validate(folds, seed=3)
-    assert_allclose([score.rmse**2 * weights.sum(), score.r2], [squares, 1 - squares / fit.tss], rtol=1e-10)
+    assert_allclose(
+        [score.rmse**2 * weights.sum(), score.r2], [squares, 1 - squares / fit.tss], rtol=1e-10
+    )
     if folds == 60:
         assert fit.press == pytest.approx(squares, rel=1e-10)
 

@@ -21,7 +21,10 @@ NAMES = [
     "weights_states",
     "zero_weights_swiss",
 ]
-READERS = {"pandas": pd.read_csv, "polars": lambda path: pl.read_csv(path, infer_schema_length=None)}
+READERS = {
+    "pandas": pd.read_csv,
+    "polars": lambda path: pl.read_csv(path, infer_schema_length=None),
+}
 
 
 class RCase:
@@ -43,7 +46,9 @@ class RCase:
 def assert_agrees(found, expected):
     """To R's precision, with R's nulls as NaN."""
     if isinstance(expected, dict):
-        expected = [[None] * 2 if v is None and np.ndim(found) == 2 else v for v in expected.values()]
+        expected = [
+            [None] * 2 if v is None and np.ndim(found) == 2 else v for v in expected.values()
+        ]
     expected = np.array(expected, float)
     floor = 1e-12 * np.max(np.abs(expected), initial=0, where=~np.isnan(expected))
     np.testing.assert_allclose(found, expected, rtol=1e-7, atol=floor)

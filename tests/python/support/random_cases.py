@@ -1,0 +1,90 @@
+"""Seeded problems with random shapes, scales, offsets, weights and planted dependencies."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+import perpend
+from perpend import _core
+from support.exact import digits, exact_fit
+
+#: The widths of vectors and tiles, and the heights of blocks and segments.
+COLUMN_BOUNDARIES = [1, 2, 4, 6, 8, 12, 16, 24]
+ROW_BOUNDARIES = [8, 16, 32, 64, 128, 256, 512, 1024, 2048]
+
+
+class RandomCase(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
+    intercept: bool
+    #: The columns of X that were made from earlier ones.
+    planted: list[int]
+    method: str
+
+    def fit(self, **changes):
+        options = {"weights": self.weights, "intercept": self.intercept, "method": self.method}
+        with warnings.catch_warnings(action="ignore", category=perpend.CollinearityWarning):
+            return perpend.ols(self.X, self.y, **options | changes)
+
+
+def draw(seed):
+    rng = np.random.default_rng(seed)
+
+    def sometimes(chance=0.3):
+        return rng.random() < chance
+
+    p = max(1, rng.choice(COLUMN_BOUNDARIES) + rng.integers(-1, 2))
+    n = max(2 * p + 8, rng.choice(ROW_BOUNDARIES) + rng.integers(-1, 2))
+    intercept = sometimes(0.7)
+    # Conditioning, offsets and weights share the digits that keep the rank beyond doubt.
+    condition, offset, spread = rng.dirichlet([0.5] * 3) * rng.uniform(0, 10)
+    X = rng.standard_t(rng.choice([2, 30]), (n, p)) * np.geomspace(1, 10**-condition, p)
+    X = X @ np.linalg.qr(rng.normal(size=(p, p))).Q
+    if sometimes():
+        X = np.round(X * 10 ** (condition + 1.5))
+    X += X.std() * 10**offset * rng.normal(size=p) * (rng.random(p) < 0.5)
+    weights = None
+    if sometimes(0.5):
+        weights = 10 ** (rng.uniform(-spread, spread, n) + rng.uniform(-100, 100))
+        weights[rng.permutation(n)[: n // 5 * sometimes()]] = 0
+    coef = rng.normal(size=p) * (rng.random(p) < 0.8)
+    y = X @ (np.round(3 * coef) if sometimes() else coef)
+    if sometimes(0.9):
+        y += rng.normal(size=n) * X.std() * 10 ** rng.uniform(-12, 2)
+    if sometimes():
+        y += X.std() * 10 ** rng.uniform(0, 12)
+
+    planted = []
+    if sometimes():
+        place = rng.integers(1, p + 1)
+        mixing = rng.normal(size=place) * (rng.random(place) < 0.5)
+        X = np.insert(X, place, X[:, :place] @ mixing + intercept * rng.normal(), axis=1)
+        planted.append(place)
+    if sometimes():
+        X *= 10 ** rng.uniform(-100, 100, X.shape[1])
+        y *= 10 ** rng.uniform(-100, 100)
+    if sometimes():
+        X = np.asfortranarray(X)
+    return RandomCase(X, y, weights, intercept, planted, rng.choice(["auto", "auto", "qr", "svd"]))
+
+
+def judge(seed):
+    """The digits of coefficients and standard errors, or None if the fit says it falls short."""
+    case = draw(seed)
+    kernels = _core.instruction_sets()
+    _core.use_instruction_set(kernels[seed % len(kernels)])
+    try:
+        with warnings.catch_warnings(action="error", category=perpend.AccuracyWarning):
+            fit = case.fit()
+    except (perpend.AccuracyWarning, perpend.RankError):
+        return None
+    finally:
+        _core.use_instruction_set(kernels[-1])
+    if fit.aliased != tuple(f"x{j}" for j in case.planted):
+        return 0.0, 0.0
+    X = np.column_stack([np.ones(len(case.y)), case.X]) if case.intercept else case.X
+    kept = ~np.isnan(fit.coef)
+    truth = exact_fit(X[:, kept], case.y, case.weights)
+    return digits(fit.coef[kept], truth.coef), digits(fit.se[kept], truth.stderr)

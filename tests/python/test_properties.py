@@ -1,0 +1,38 @@
+"""Random problems, against exact arithmetic and against themselves rearranged."""
+
+import numpy as np
+import pytest
+from support.exact import digits
+from support.random_cases import draw, judge
+
+
+@pytest.mark.parametrize("batch", range(10))
+def test_random_problems_keep_the_promise(batch):
+    for seed in range(30 * batch, 30 * (batch + 1)):
+        coef_digits, error_digits = judge(seed)
+        assert coef_digits >= 14, seed
+        assert error_digits >= 11, seed
+
+
+def assert_same(fit, other, units=1):
+    kept = ~np.isnan(fit.coef)
+    assert fit.aliased == other.aliased
+    assert digits((other.coef * units)[kept], fit.coef[kept]) >= 14
+    assert digits((other.se * units)[kept], fit.se[kept]) >= 11
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_row_order_changes_nothing(seed):
+    case = draw(seed)
+    order = np.random.default_rng(seed).permutation(len(case.y))
+    weights = None if case.weights is None else case.weights[order]
+    shuffled = case._replace(X=case.X[order], y=case.y[order], weights=weights)
+    assert_same(case.fit(), shuffled.fit())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_units_change_nothing(seed):
+    case = draw(seed)
+    units = 2.0 ** np.random.default_rng(seed).integers(-200, 200, case.X.shape[1])
+    rescaled = case._replace(X=case.X * units).fit()
+    assert_same(case.fit(), rescaled, np.r_[[1] * case.intercept, units])
