@@ -25,6 +25,7 @@ if(PERPEND_SANITIZE)
 endif()
 
 add_subdirectory(cpp)
+include(cpp/cmake/install.cmake)
 if(PERPEND_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
