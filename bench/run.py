@@ -7,6 +7,7 @@ import argparse
 import importlib
 import platform
 import sys
+import warnings
 from pathlib import Path
 
 from harness import HEADER, Result
@@ -21,6 +22,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="suite", help=f"from {', '.join(SUITES)}")
     parser.add_argument("--seed", type=int, default=0, help="draws the data and the odd shapes")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
     results: list[Result] = []
     for suite in arguments.suites or SUITES:
         for result in importlib.import_module(f"suites.{suite}").measure(arguments.seed):

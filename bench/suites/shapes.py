@@ -1,0 +1,57 @@
+"""Shapes drawn from the seed, from one column to 2,000 and from tall to wide."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from harness import Result, best_time, problem, shape, versus
+
+import perpend
+from perpend import _core
+from suites._peers import fastest_lapack, normal_equations
+from suites.solver import errors
+
+
+def against_lapack(work: str, X: np.ndarray, y: np.ndarray, *, full_rank: bool = True) -> Result:
+    peer, seconds = fastest_lapack(X, y, full_rank=full_rank)
+    ours = best_time(partial(perpend.solve, X, y))
+    return Result(f"`solve`, {shape(*X.shape)}{work}", peer, ours, seconds, 1)
+
+
+def measure(seed: int) -> Iterator[Result]:
+    rng = np.random.default_rng(seed)
+
+    def near(size: int) -> int:
+        return round(size * rng.uniform(0.8, 1.2))
+
+    for p in (1, 2, near(4), near(7), near(20), near(35), near(80), near(150)):
+        X, y = problem(near(min(10**6, 4 * 10**7 // p)), p, seed, correlated=True)
+        work = f"`ols`, {shape(*X.shape)}, correlated"
+        yield versus(
+            work, partial(errors, X, y), "normal equations", partial(normal_equations, X, y), 2
+        )
+    tall = [(near(10**6), 1), (near(1000), near(10)), (near(20_000), near(30)), (near(6000), 2000)]
+    square = [(size, size) for size in (near(20), near(200), near(1000))]
+    wide = [(near(10), near(50)), (near(100), near(5000)), (near(700), near(1800))]
+    for n, p in tall + square + wide:
+        yield against_lapack("", *problem(n, p, seed))
+    X, y = problem(near(5000), near(600), seed)
+    X[:, -100:] = X[:, :100] + X[:, 100:200]
+    yield against_lapack(", 100 aliased", X, y, full_rank=False)
+
+    X, y = problem(near(3000), near(400), seed)
+    yield versus(
+        f"`singular_values`, {shape(*X.shape)}",
+        lambda: perpend.solve(X, y).singular_values,
+        "`numpy.linalg.lstsq`",
+        lambda: np.linalg.lstsq(X, y),
+    )
+    if "avx2" in _core.instruction_sets():
+        X, y = problem(10**6, 50, seed)
+        chosen = _core.instruction_set()
+        _core.use_instruction_set("avx2")
+        work = "`ols` on the AVX2 kernels, 1M × 50"
+        yield versus(
+            work, partial(errors, X, y), "normal equations", partial(normal_equations, X, y), 2
+        )
+        _core.use_instruction_set(chosen)
