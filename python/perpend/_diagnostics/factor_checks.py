@@ -1,0 +1,103 @@
+"""Findings that need only the triangular factor, and so no rows."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from perpend._diagnostics.finding import Finding
+from perpend._diagnostics.inflation import log_inflation
+from perpend._diagnostics.refit import unconstrained
+from perpend._diagnostics.thresholds import LEVEL, p_text
+from perpend._stats.collinearity import dependencies
+from perpend._stats.distributions import chi2_test
+from perpend._stats.estimate import Estimate
+
+#: Variance inflation, for each degree of freedom, that is worth a note and a warning.
+_NOTABLE_INFLATION, _HIGH_INFLATION = 10, 100
+#: A stated noise level may be off by this factor.
+_SIGMA_MARGIN = 1.1
+
+
+def perfect_fit(estimate: Estimate) -> Iterator[Finding]:
+    """Residuals that say nothing of the noise."""
+    if estimate.df_resid <= 0:
+        yield Finding(
+            "perfect_fit",
+            "serious",
+            "The model can fit any response",
+            f"It has as many free coefficients as observations ({estimate.nobs:,}), so nothing is "
+            "left to measure the noise or to check the model.",
+            "Use fewer terms or more rows.",
+        )
+    elif estimate.perfect:
+        yield Finding(
+            "perfect_fit",
+            "serious",
+            "The fit is perfect",
+            "The residuals are no larger than the rounding of the data.",
+            "Check whether the response is constant, or was computed from the predictors. If an "
+            "exact relation is what you expect, use the coefficients alone.",
+        )
+
+
+def aliasing(estimate: Estimate) -> Iterator[Finding]:
+    """Columns that depend exactly on others."""
+    if not estimate.aliased:
+        return
+    chosen = estimate.settings.collinear == "min_norm"
+    yield Finding(
+        "aliasing",
+        "note" if chosen else "warning",
+        "Some columns are exactly collinear",
+        f"{'; '.join(dependencies(estimate))}. The fitted values are determined, but the separate "
+        "effects of these columns are not.",
+        "Remove a column from each dependency, or identify the model with constraints.",
+        columns=tuple(estimate.names[column] for column in estimate.aliased),
+    )
+
+
+def collinearity(estimate: Estimate) -> Iterator[Finding]:
+    """Main effects that nearly depend on each other.
+
+    An interaction is collinear with its parts by construction, and does no harm by that.
+    """
+    terms = estimate.rows.encoding.terms
+    mains = {term.factors for term in terms if len(term.factors) == 1}
+    terms = tuple(term for term in terms if not any(main < term.factors for main in mains))
+    logs, df = log_inflation(unconstrained(estimate), terms)
+    inflation = np.exp(logs / df)
+    worst = [j for j in np.argsort(-inflation, kind="stable") if inflation[j] > _NOTABLE_INFLATION]
+    if not worst:
+        return
+    most = inflation[worst[0]]
+    yield Finding(
+        "collinearity",
+        "warning" if most > _HIGH_INFLATION else "note",
+        "Some columns are nearly collinear",
+        f"The variance inflation of {terms[worst[0]].name} is {most:.3g}, so its standard error is "
+        f"{math.sqrt(most):.3g} times what unrelated columns would give. Predictions within the "
+        "range of the data do not suffer.",
+        "Test these terms together with test, or drop or combine some of them. Centre a variable "
+        "before taking its powers.",
+        columns=tuple(terms[j].name for j in worst),
+    )
+
+
+def noise_level(estimate: Estimate) -> Iterator[Finding]:
+    """A known sigma that the residuals contradict."""
+    sigma, df = estimate.settings.sigma, estimate.df_resid
+    if sigma is None or df <= 0 or estimate.perfect:
+        return
+    ratio = estimate.residual_norm / math.sqrt(df) / sigma
+    above = chi2_test(df * ratio * ratio, df).p
+    p = 2 * min(above, 1 - above)
+    if p < LEVEL and not 1 / _SIGMA_MARGIN < ratio < _SIGMA_MARGIN:
+        yield Finding(
+            "noise_level",
+            "serious" if ratio > 1 else "warning",
+            "The residuals contradict the stated sigma",
+            f"They give a noise level {ratio:.3g} times the stated {sigma:.4g} ({p_text(p)}), and "
+            "the standard errors are off by the same factor.",
+            "Leave out sigma, so that it is estimated, or look for a term that the model lacks.",
+        )

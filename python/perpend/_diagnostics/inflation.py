@@ -1,0 +1,143 @@
+"""How nearly the columns depend on each other, from the triangular factor alone."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from perpend import _core
+from perpend._diagnostics.refit import unconstrained
+from perpend._input.blocks import Floats
+from perpend._input.encoding import Term
+from perpend._solver import small
+from perpend._stats.estimate import Estimate
+from perpend._stats.hypothesis import listed
+from perpend._table import Table
+
+#: A dimension involves the coefficients that owe it more than this share of their variance.
+_INVOLVED = 0.5
+
+
+def vif(estimate: Estimate) -> Table:
+    """The generalised variance inflation of each term (Fox and Monette, 1992)."""
+    terms = estimate.rows.encoding.terms
+    log_gvif, df = log_inflation(unconstrained(estimate), terms)
+    notes = _design_notes(estimate)
+    if not unconstrained(estimate).variation.centred:
+        notes.append("The columns span no constant, so they are not centred.")
+    if not df.all():
+        notes.append("A term with no df is constant or aliased, and has NaN.")
+    with np.errstate(over="ignore"):
+        gvif = np.exp(log_gvif)
+    return Table(
+        {"gvif": gvif, "df": df.astype(np.int64), "gvif_adj": np.exp(log_gvif / (2 * df))},
+        index=[term.name for term in terms],
+        title="Variance inflation",
+        notes=notes,
+    )
+
+
+def log_inflation(free: Estimate, terms: Sequence[Term]) -> tuple[Floats, Floats]:
+    """The logarithm of each term's inflation in the model of these terms alone, and its df.
+
+    It is the determinant of the term's covariance times that of its columns' cross products.
+    """
+    kept = small.split_columns(free.solution)[0]
+    logs, df = np.full(len(terms), np.nan), np.zeros(len(terms))
+    if not kept:
+        return logs, df
+    columns, loadings, places = _centred(free, kept)
+    members = [[places[j] for j in term.columns if j in places] for term in terms]
+    absent = sorted(set(places.values()).difference(*members))
+    if absent:
+        axes = np.linalg.qr(loadings[absent].T).Q
+        loadings -= loadings @ axes @ axes.T
+    for row, own in enumerate(members):
+        if own:
+            logs[row] = max(_log_volume(loadings[own].T) + _log_volume(columns[:, own]), 0.0) * 2
+            df[row] = len(own)
+    return logs, df
+
+
+def _centred(free: Estimate, kept: list[int]) -> tuple[Floats, Floats, dict[int, int]]:
+    """The kept columns in the basis, their coefficients' loadings, and where each column is.
+
+    If the columns span a constant, it takes the place of the one that adds the most to it.
+    """
+    polish, constant = free.model.basis.polish, free.variation.constant
+    columns = np.array(free.solution.triangle)
+    if len(polish):
+        columns = np.linalg.solve(polish, columns)
+    loadings = _scaled_loadings(free, kept)
+    places = {column: place for place, column in enumerate(kept)}
+    if constant is not None:
+        columns -= np.outer(constant, constant @ columns)
+        parts = loadings @ constant
+        replaced = 0
+        if not free.rows.encoding.intercept:
+            replaced = int(np.argmax(np.abs(parts) * free.solution.norms[kept]))
+        loadings -= np.outer(parts / parts[replaced], loadings[replaced])
+        del places[kept[replaced]]
+    return columns, loadings, places
+
+
+def _scaled_loadings(free: Estimate, kept: list[int]) -> Floats:
+    frame = free.model.frame
+    loadings: Floats = free.loadings[kept] / frame.scale[kept, None] / frame.root_weight_scale
+    return loadings
+
+
+def _log_volume(columns: Floats) -> float:
+    if columns.shape[1] == 1:
+        return math.log(small.norm(columns[:, 0]))
+    return float(np.log(np.abs(np.diag(np.linalg.qr(columns, mode="r")))).sum())
+
+
+def condition_indices(estimate: Estimate) -> Table:
+    """The indices of Belsley, Kuh and Welsch (1980), least first, with the columns involved."""
+    free = unconstrained(estimate)
+    names = free.names
+    kept = small.split_columns(free.solution)[0]
+    indices, shares = _decompose(free, kept) if kept else (np.empty(0), np.empty((0, 0)))
+    involved = [
+        ", ".join(f"{names[kept[j]]} ({share[j]:.0%})" for j in np.flatnonzero(share > _INVOLVED))
+        for share in shares.T
+    ]
+    for column, weights in zip(free.aliased, free.relations(free.aliased).T, strict=True):
+        involved.append(", ".join(names[j] for j in [*np.flatnonzero(weights), column]))
+    return Table(
+        {
+            "condition_index": np.append(indices, np.full(len(free.aliased), np.inf)),
+            "columns": np.array(involved, object),
+        },
+        index=range(1, len(names) + 1),
+        index_name="dimension",
+        title="Condition indices",
+        notes=[
+            "Columns have unit length and are not centred. Those named owe the dimension more "
+            "than half of their coefficient's variance.",
+            *_design_notes(estimate),
+        ],
+    )
+
+
+def _decompose(free: Estimate, kept: list[int]) -> tuple[Floats, Floats]:
+    """The indices, and the share of each coefficient's variance that each accounts for."""
+    norms = free.solution.norms[kept]
+    direct = np.linalg.svd(_core.compress(free.solution)[:, kept] / norms, compute_uv=False)
+    axes, inverse, _ = np.linalg.svd(_scaled_loadings(free, kept) * norms[:, None])
+    axes, inverse = axes[:, ::-1], inverse[::-1]
+    # Each of the two factorizations is accurate at its own large end.
+    large = direct * direct > direct[0] / inverse[-1]
+    reciprocals = np.divide(1, direct, out=inverse.copy(), where=large)
+    variances = np.square(axes * reciprocals)
+    return reciprocals / reciprocals[0], variances / variances.sum(axis=1, keepdims=True)
+
+
+def _design_notes(estimate: Estimate) -> list[str]:
+    free = unconstrained(estimate)
+    notes = ["These describe the design, without its constraints."] if estimate.constraints else []
+    if free.aliased:
+        names = [free.names[column] for column in free.aliased]
+        notes.append(f"The finite figures leave out the aliased columns: {listed(names)}.")
+    return notes

@@ -1,0 +1,86 @@
+"""Each row's pull on the fit."""
+
+import numpy as np
+
+from perpend._diagnostics.deletion import Deletion
+from perpend._diagnostics.refit import precisions, rows_of
+from perpend._input.blocks import Floats
+from perpend._solver import small
+from perpend._stats.estimate import Estimate, rotated
+from perpend._stats.hypothesis import listed
+from perpend._table import Index, Table
+
+
+def influence(estimate: Estimate) -> Table:
+    """The deletion measures, with a row for each row of the input."""
+    deletion = Deletion(estimate, "influence")
+    with np.errstate(all="ignore"):
+        odds = deletion.leverage / deletion.slack
+        cooks_distance = np.square(deletion.standardized)
+        cooks_distance *= odds
+        cooks_distance /= estimate.rank
+        dffits = np.sqrt(odds, out=odds)
+        dffits *= deletion.studentized
+        covratio = np.power(deletion.variance_ratio, estimate.rank, out=deletion.variance_ratio)
+        covratio /= deletion.slack
+    columns = {
+        "leverage": deletion.leverage,
+        "standardized": deletion.standardized,
+        "studentized": deletion.studentized,
+        "cooks_distance": cooks_distance,
+        "dffits": dffits,
+        "covratio": covratio,
+    }
+    spread = rows_of(estimate).spread
+    return Table(
+        {name: spread(values) for name, values in columns.items()},
+        index=_index(estimate),
+        title="Influence of each row",
+        notes=_notes(deletion),
+    )
+
+
+def dfbetas(estimate: Estimate) -> Floats:
+    """Each coefficient less its value without each row, in standard errors without that row."""
+    deletion = Deletion(estimate, "dfbetas")
+    rows, weights = rows_of(estimate), precisions(estimate)
+    if not estimate.rank:
+        return np.full((rows.observations.n_rows, len(estimate.names)), np.nan)
+    sizes = small.row_norms(estimate.loadings)
+    sizes[estimate.undetermined | (sizes == 0)] = np.nan
+    directions = estimate.loadings.T / sizes * estimate.model.frame.root_weight_scale
+    changes = estimate.per_row("whitened", "dfbetas", rotated(estimate.model, directions))
+    pulls = deletion.studentized / np.sqrt(deletion.slack)
+    with np.errstate(invalid="ignore"):
+        changes *= (pulls if weights is None else pulls * np.sqrt(weights))[:, None]
+        for entry, (rest, loadings) in deletion.deleted.items():
+            changes[entry] = rest.loadings @ loadings / sizes * deletion.slack[entry] * pulls[entry]
+    return rows.spread(changes)
+
+
+def _index(estimate: Estimate) -> Index:
+    seen = rows_of(estimate).observations
+    if seen.origin.index is None:
+        return range(seen.origin.offset, seen.origin.offset + seen.n_rows)
+    labels = np.asarray(seen.origin.index)
+    # NumPy turns times in nanoseconds into bare integers when they are listed.
+    return labels if labels.dtype.kind not in "mM" else np.asarray(seen.origin.index, object)
+
+
+def _notes(deletion: Deletion) -> list[str]:
+    estimate, rows = deletion.estimate, rows_of(deletion.estimate)
+    if deletion.undefined:
+        return [f"Only the leverage is defined, because {deletion.undefined}."]
+    notes = []
+    if len(deletion.essential):
+        labels = rows.observations.row_labels(rows.positions()[deletion.essential])
+        notes.append(f"Rows of leverage 1 cannot be deleted, and have NaN: {listed(labels)}.")
+    if estimate.df_resid == 1 and estimate.settings.sigma is None:
+        notes.append("Deleting a row leaves no degrees of freedom for the noise level.")
+    if any(np.isinf(deletion.studentized[entry]) for entry in deletion.deleted):
+        notes.append("A studentized residual is infinite if the other rows fit perfectly.")
+    if rows.n_dropped or estimate.solution.tally.num_rows < rows.n_used:
+        notes.append("Dropped rows and rows of weight 0 are no observations, and have NaN.")
+    if estimate.settings.frequency:
+        notes.append("Each measure is for deleting one repeat of its row.")
+    return notes

@@ -1,0 +1,84 @@
+"""Variants of a fit, on fewer rows or more columns, which read the caller's blocks in place."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from perpend._input.blocks import Floats, Positions
+from perpend._solver.rows import MemoryRows
+from perpend._stats.anova import without_columns
+from perpend._stats.constraints import ConstrainedEstimate
+from perpend._stats.estimate import Estimate
+from perpend._stats.hypothesis import Hypothesis
+
+
+def rows_of(estimate: Estimate) -> MemoryRows:
+    """The rows of a fit that is known to have them in memory."""
+    return estimate.rows.in_memory("this diagnostic")
+
+
+def refit(
+    estimate: Estimate, used: Positions | None = None, extra: Sequence[Floats] = ()
+) -> Estimate:
+    """Fit again, on the rows at `used` or with `extra` columns that are as long as the input."""
+    rows = rows_of(estimate)
+    seen = rows.observations
+    names = (*estimate.names, *(f"added column {j}" for j in range(len(extra))))
+    seen = seen._replace(
+        blocks=(*seen.blocks, *extra),
+        encoding=dataclasses.replace(seen.encoding, names=names) if extra else seen.encoding,
+        used=seen.used if used is None else used,
+    )
+    rows = MemoryRows(seen, rows.threads, not seen.encoding.intercept)
+    free = Estimate(rows, rows.solve(estimate.settings.options), estimate.settings)
+    if not isinstance(estimate, ConstrainedEstimate):
+        return free
+    matrix = np.pad(estimate.equations.matrix, ((0, 0), (0, len(extra))))
+    return ConstrainedEstimate(free, estimate.equations._replace(matrix=matrix))
+
+
+def without(estimate: Estimate, entries: Positions | int) -> Estimate:
+    """Fit again without some entries of the used rows."""
+    return refit(estimate, np.delete(rows_of(estimate).positions(), entries))
+
+
+def extend(estimate: Estimate, extra: Sequence[Floats]) -> tuple[Estimate, Hypothesis]:
+    """The fit with `extra` columns, and the hypothesis that they add nothing."""
+    larger = refit(estimate, extra=extra)
+    return larger, without_columns(larger, range(len(estimate.names), len(larger.names)))
+
+
+def observed(estimate: Estimate, purpose: str) -> Estimate:
+    """The same fit without its rows of weight 0, once its data are known to be unchanged."""
+    estimate.per_row("fingerprint", purpose)
+    rows = rows_of(estimate)
+    weights = rows.weights()
+    if weights is None or weights.all():
+        return estimate
+    return refit(estimate, rows.positions()[weights > 0])
+
+
+def unconstrained(estimate: Estimate) -> Estimate:
+    """The fit of the same design without constraints."""
+    return estimate.free if isinstance(estimate, ConstrainedEstimate) else estimate
+
+
+def precisions(estimate: Estimate) -> Floats | None:
+    """The weights of the used rows, if they are precisions."""
+    return None if estimate.settings.frequency else rows_of(estimate).weights()
+
+
+def counts(estimate: Estimate) -> Floats | None:
+    """The weights of the used rows, if they are frequencies."""
+    return rows_of(estimate).weights() if estimate.settings.frequency else None
+
+
+def scaled_residuals(estimate: Estimate, unit: float, purpose: str) -> Floats:
+    """The residuals of the used rows times their root precisions, as multiples of `unit`."""
+    residuals = estimate.per_row("residuals", purpose)[:, 0]
+    weights = precisions(estimate)
+    if weights is not None:
+        residuals *= np.sqrt(weights)
+    residuals /= unit
+    return residuals
