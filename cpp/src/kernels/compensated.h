@@ -33,18 +33,27 @@ PERPEND_INLINE Vec product_excess(Vec a, Vec b, Vec product, Vec near) {
   return (product - near) + error;
 }
 
+// a - b. Some processors have separate units for adding and for multiplying, and these kernels
+// would leave the second kind idle.
+PERPEND_INLINE Vec subtract_on_multiplier(Vec a, Vec b) {
+  if constexpr (kFused) return multiply_add(b, broadcast(-1), a);
+  return a - b;
+}
+
 template <int Parts>
 struct LongSum {
   Vec parts[Parts];
 
-  // Adds x * (high + low).
-  PERPEND_INLINE void add_product(Vec x, Vec high, Vec low) {
+  // Adds x * (high + low). `chain` numbers the sums that run side by side, and changes no result.
+  PERPEND_INLINE void add_product(Vec x, Vec high, Vec low, int chain) {
     const Vec product = x * high;
     if constexpr (Parts == 2) {
       // The errors of the product and of the sum come out of one fused operation.
       const Vec rounded = parts[0] + product;
       const Vec absorbed = rounded - parts[0];
-      const Vec lost = multiply_add(x, low, parts[0] - (rounded - absorbed));
+      const Vec kept =
+          chain % 2 == 0 ? rounded - absorbed : subtract_on_multiplier(rounded, absorbed);
+      const Vec lost = multiply_add(x, low, subtract_on_multiplier(parts[0], kept));
       parts[1] += lost + product_excess(x, high, product, absorbed);
       parts[0] = rounded;
     } else {
@@ -100,7 +109,7 @@ void combine_in(Index rows, ConstPanel block, TwoFloats coefficients, const doub
       PERPEND_UNROLL
       for (int i = 0; i < Tall; ++i) {
         const Vec x = load(block.data + (j * block.stride) + row + (i * kLanes));
-        sums[i].add_product(x, coefficient, remainder);
+        sums[i].add_product(x, coefficient, remainder, i);
       }
     }
     PERPEND_UNROLL
@@ -153,7 +162,7 @@ void correlate_in(Index rows, ConstPanel block, TwoFloats vector, ThreeFloatSums
         const Vec low = load(vector.low + row);
         PERPEND_UNROLL
         for (int j = 0; j < Wide; ++j) {
-          running[j].add_product(load(columns + (j * block.stride) + row), high, low);
+          running[j].add_product(load(columns + (j * block.stride) + row), high, low, j);
         }
       }
       PERPEND_UNROLL

@@ -34,7 +34,7 @@ struct Span {
 
 // Work is counted in products, the multiply-adds of a matrix product. Others cost about this many.
 inline constexpr Index kPackCost = 4;         // Packing a value.
-inline constexpr Index kCompensatedCost = 6;  // A product that is added in two floats.
+inline constexpr Index kCompensatedCost = 5;  // A product that is added in two floats.
 
 // The memory that the next block will read. Kernels prefetch it while they compute on this one, at
 // an even pace: memory is slow enough that any burst stalls them.

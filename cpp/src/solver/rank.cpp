@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "parallel.h"
+#include "perpend/pass.h"
 #include "solver/triangular.h"
 
 namespace perpend::internal {
@@ -40,6 +41,29 @@ void reflect(Eigen::Ref<Matrix> rows, Index j, Vector& workspace) {
   if (rows(0, j) < 0) rows.row(0).tail(rows.cols() - j) *= -1;
 }
 
+// The usual outcome for a wide design is that its first columns already span every row. The
+// kernels can confirm that far faster than the columns can be judged one at a time.
+std::optional<Reduction> keep_leading(const Matrix& rows, Index num_responses, const RankRule& rule,
+                                      const Execution& execution) {
+  const Index rank = rows.rows();
+  const Index lost = rows.cols() - num_responses - rank;
+  const Model unscaled{.frame = {Vector::Ones(rows.cols()), Vector::Zero(rows.cols())}};
+  const Data data = view(rows.leftCols(rank), rows.rightCols(lost + num_responses));
+  Partial factor = run_pass({.kind = PassKind::triangle}, unscaled, data, execution);
+  auto reduction = keep_all(factor.values, factor.squares.tail(num_responses), rule, execution);
+  if (!reduction) return {};
+  Matrix& dependencies = reduction->dependencies;
+  dependencies = solve_upper(reduction->triangle, reduction->projections.leftCols(lost), execution);
+  reduction->projections = reduction->projections.rightCols(num_responses).eval();
+  reduction->scores.conservativeResizeLike(Vector::Zero(rank + lost));
+  for (Index d = 0; d < lost; ++d) {
+    reduction->aliased.push_back(rank + d);
+    dependencies(0, d) =
+        unshifted_size(dependencies.col(d), reduction->kept, rule.shift[rank + d], rule).first;
+  }
+  return reduction;
+}
+
 }  // namespace
 
 std::optional<Reduction> keep_all(Matrix& factor, const Vector& leftovers, const RankRule& rule,
@@ -68,8 +92,10 @@ std::optional<Reduction> keep_all(Matrix& factor, const Vector& leftovers, const
 
 Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, const RankRule& rule,
                       const Execution& execution) {
-  if (trapezoid && rule.decided == nullptr) {
-    if (auto whole = keep_all(factor, leftovers, rule, execution)) return *std::move(whole);
+  if (rule.decided == nullptr) {
+    auto usual = trapezoid ? keep_all(factor, leftovers, rule, execution)
+                           : keep_leading(factor, leftovers.size(), rule, execution);
+    if (usual) return *std::move(usual);
   }
   const Index height = factor.rows();
   const Index p = factor.cols() - leftovers.size();

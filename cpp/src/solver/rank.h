@@ -37,7 +37,7 @@ struct RankRule {
 std::optional<Reduction> keep_all(Matrix& factor, const Vector& leftovers, const RankRule& rule,
                                   const Execution& execution);
 
-// For any matrix whose columns have the products of [X Y], but for `leftovers` on Y's diagonal.
+// For an upper trapezoid that leaves `leftovers` of Y, or else for the rows of a wide [X Y].
 Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, const RankRule& rule,
                       const Execution& execution);
 

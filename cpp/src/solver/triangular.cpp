@@ -49,6 +49,21 @@ Panel columns_of(Matrix& matrix, Index first, Index end) {
   return {matrix.data() + (first * matrix.rows()), matrix.rows(), end - first};
 }
 
+// Overwrites the first `rows` rows of the columns [first, end) of `matrix` with inv(R') times them.
+void substitute_strips(const Matrix& upper, Index rows, Matrix& matrix, Index first, Index end,
+                       const Execution& execution) {
+  const Index strips = (end - first + kStripColumns - 1) / kStripColumns;
+  const double cycles = static_cast<double>(rows * rows * (end - first)) / 8;
+  share_tasks(strips, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
+    for (Index strip = 0; tasks.take(strip);) {
+      checkpoint.check();
+      const Index left = first + (strip * kStripColumns);
+      forward_substitute(upper, 0, rows,
+                         columns_of(matrix, left, std::min(left + kStripColumns, end)));
+    }
+  });
+}
+
 // Finishes the columns [first, end), whose rows before `first` are done.
 bool factor_diagonal(Matrix& gram, Index first, Index end) {
   const Index last_row = std::min(end, gram.rows());
@@ -74,19 +89,7 @@ bool cholesky(Matrix& gram, const Execution& execution) {
   constexpr Index kBatchColumns = 4 * kStripColumns;
   for (Index first = 0; first < gram.cols(); first += kBatchColumns) {
     const Index end = std::min(first + kBatchColumns, gram.cols());
-    const Index known = std::min(first, size);
-    if (known > 0) {
-      const Index strips = (end - first + kStripColumns - 1) / kStripColumns;
-      const double cycles = static_cast<double>(known * known * (end - first)) / 8;
-      share_tasks(strips, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
-        for (Index strip = 0; tasks.take(strip);) {
-          checkpoint.check();
-          const Index left = first + (strip * kStripColumns);
-          forward_substitute(gram, 0, known,
-                             columns_of(gram, left, std::min(left + kStripColumns, end)));
-        }
-      });
-    }
+    if (first > 0) substitute_strips(gram, std::min(first, size), gram, first, end, execution);
     if (!factor_diagonal(gram, first, end)) return false;
   }
   for (Index j = 0; j < size; ++j) gram.col(j).tail(size - j - 1).setZero();
@@ -114,6 +117,15 @@ Matrix invert_upper(const Matrix& upper, const Execution& execution) {
     }
   });
   return inverse;
+}
+
+Matrix solve_upper(const Matrix& upper, const Matrix& rhs, const Execution& execution) {
+  // With its rows and columns in reverse order, back substitution is forward substitution.
+  const Matrix reversed = upper.transpose().reverse();
+  Matrix solution = rhs.colwise().reverse();
+  substitute_strips(reversed, upper.rows(), solution, 0, solution.cols(), execution);
+  solution.colwise().reverseInPlace();
+  return solution;
 }
 
 Matrix times_upper(const Matrix& left, const Matrix& upper, const Execution& execution) {

@@ -14,6 +14,9 @@ bool cholesky(Matrix& gram, const Execution& execution);
 // Of the leading square of `upper`.
 Matrix invert_upper(const Matrix& upper, const Execution& execution);
 
+// inv(upper) * rhs, by substitution.
+Matrix solve_upper(const Matrix& upper, const Matrix& rhs, const Execution& execution);
+
 Matrix times_upper(const Matrix& left, const Matrix& upper, const Execution& execution);
 
 // An estimate, from below, of the squared 2-norm of diag(row_scales) * upper.
