@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from support.pages import HOSTILE, Page
-from support.small_data import w, x, y, z
 
 import perpend
+from support.pages import HOSTILE, Page
+from support.small_data import w, x, y, z
 
 DATA = {"x": x, "y": y, "z": z, "w": w}
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.pages import HOSTILE, Page
-from support.small_data import mixed_table, w, x, y, z
 
 import perpend
 from perpend._present.labels import display_width
 from perpend._solver.rows import MemoryRows
+from support.pages import HOSTILE, Page
+from support.small_data import mixed_table, w, x, y, z
 
 EXPECTED = Path(__file__).parent / "summaries"
 LONG_NAMES = ["household_income_" * 7 + end for end in ("before_tax", "after_tax")]

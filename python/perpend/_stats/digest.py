@@ -92,9 +92,9 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
         yield "The columns are so nearly dependent that the results may lack the promised digits."
     if estimate.aliased:
         outcome = (
-            "The coefficients are those of least norm, and any that is not estimable has no error."
+            "The coefficients are those of least norm. Only estimable ones have a standard error."
             if estimate.settings.collinear == "min_norm"
-            else "Aliased columns are left out, and the columns they depend on absorb their effects."
+            else "Aliased columns are left out, and those they depend on absorb their effects."
         )
         dependencies = "; ".join(collinearity.dependencies(estimate))
         yield f"The columns are dependent: {dependencies}. {outcome}"
@@ -107,10 +107,10 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
     if covariance.untestable:
         yield f"Tests and the likelihood are undefined, because {covariance.untestable}."
         return
-    names = np.array(estimate.names)
-    if len(lacking := names[np.isnan(table["se"]) & ~estimate.undetermined]):
+    labels = np.array(estimate.names)
+    if len(lacking := labels[np.isnan(table["se"]) & ~estimate.undetermined]):
         yield f"No standard error for {listed(lacking.tolist())}: {covariance.gaps_in_errors()}."
-    if len(fixed := names[table["se"] == 0]):
+    if len(fixed := labels[table["se"] == 0]):
         yield f"The constraints fix {listed(fixed.tolist())}, which leaves nothing to test."
 
 
