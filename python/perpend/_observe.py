@@ -1,5 +1,6 @@
 """The entry points of the input layer, for arrays, tables and formulas alike."""
 
+import os
 import sys
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from perpend._errors import InputError
 from perpend._input.arrays import default_encoding, observe_arrays
 from perpend._input.encoding import Encoding
+from perpend._input.labels import is_dask
 from perpend._input.observations import Observations
 
 _FLOAT64 = np.dtype(np.float64)
@@ -19,6 +21,24 @@ def caller_namespace(depth: int = 1) -> Mapping[str, Any]:
     """The variables of the frame `depth` calls above the function that calls this one."""
     frame = sys._getframe(depth + 1)
     return ChainMap(frame.f_locals, frame.f_globals)
+
+
+def is_source(X: Any, y: Any) -> bool:
+    """Whether the rows are yet to be read: from files, a polars LazyFrame or a Dask collection."""
+    table = X
+    if isinstance(X, str):
+        table = y
+        first = y[0] if isinstance(y, list | tuple) and y else y
+        if isinstance(first, str | os.PathLike) or _is_instance(
+            y, "perpend._files.options", "File"
+        ):
+            return True
+    if is_dask(table):
+        # An array with fewer rows than columns is smaller than its factor, so it is fetched.
+        return not (
+            hasattr(table, "chunks") and table.ndim == 2 and table.shape[0] < table.shape[1]
+        )
+    return _is_instance(table, "polars", "LazyFrame")
 
 
 def observe(
@@ -48,15 +68,20 @@ def observe(
             groups=groups,
             several=several,
         )
-    if not intercept:
-        raise InputError("intercept=False is for arrays: in a formula, write 'y ~ 0 + x'")
-    if names is not None:
-        raise InputError("names is for arrays: a formula names its own columns")
+    check_formula_options(intercept, names)
     from perpend._formula.draft import observe_formula
 
     return observe_formula(
         X, y, weights=weights, missing=missing, groups=groups, several=several, context=context
     )
+
+
+def check_formula_options(intercept: bool, names: Any) -> None:
+    """Refuse the options that a formula sets by itself."""
+    if not intercept:
+        raise InputError("intercept=False is for arrays: in a formula, write 'y ~ 0 + x'")
+    if names is not None:
+        raise InputError("names is for arrays: a formula names its own columns")
 
 
 def observe_bare(X: Any, y: Any, weights: Any) -> Observations:
@@ -73,6 +98,11 @@ def load_encoding(saved: Any) -> Encoding:
     from perpend._formula.saved import load
 
     return load(saved)
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Like isinstance, but imports nothing."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _is_plain(X: Any, y: Any, weights: Any) -> bool:

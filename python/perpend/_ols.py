@@ -1,11 +1,14 @@
 """The linear model."""
 
-import os
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from perpend import _core
+from perpend._errors import InputError
 from perpend._fit import Fit
-from perpend._observe import caller_namespace, observe
+from perpend._observe import caller_namespace, is_source, observe
 from perpend._solver.options import MethodName
 from perpend._solver.rows import MemoryRows, Rows, report_inaccuracy
 from perpend._stats.collinearity import NEARLY_DEPENDENT, report_collinearity
@@ -14,6 +17,9 @@ from perpend._stats.equations import Equations
 from perpend._stats.estimate import Estimate
 from perpend._stats.robust import Cluster, Cov, check_cov, covariance_of
 from perpend._stats.settings import Collinear, Missing, Settings, WeightKind, read_settings
+
+if TYPE_CHECKING:
+    from perpend._streams.rows import StreamedRows
 
 
 def ols(
@@ -34,6 +40,7 @@ def ols(
     rank_tol: float | None = None,
     threads: int | None = None,
     progress: bool = True,
+    chunk_rows: int | None = None,
 ) -> Fit:
     """Fit a linear model by least squares, as ``ols(X, y)`` or as ``ols(formula, data)``.
 
@@ -43,7 +50,8 @@ def ols(
         An array or table of numbers, or a formula such as ``"log(y) ~ x * C(g)"``. A formula runs
         Python, so it must be trusted.
     y
-        The response or, after a formula, the table: pandas, polars, pyarrow or a dict.
+        The response or, after a formula, the table: pandas, polars, pyarrow, Dask or a dict, or
+        files, as a path, a glob, a list of these, or a `File`.
     data
         The table for a formula, if given by keyword.
     intercept
@@ -68,8 +76,11 @@ def ols(
         ``"min_norm"`` gives the coefficients of least norm, and ``"raise"`` is a `RankError`.
     constraints
         Linear equalities, as ``"a + b = 1, c = 0"`` or as ``(C, d)`` for ``C @ coef = d``.
-    method, rank_tol, threads
+    method, rank_tol, threads, progress
         As for `solve`.
+    chunk_rows
+        Read files or a polars LazyFrame in chunks of this many rows. By default, only those too
+        large to load are read in chunks. Such a fit, like one on Dask, has no per-row results.
 
     Examples
     --------
@@ -86,12 +97,21 @@ def ols(
     y = y if data is None else data
     groups = cov.labels if isinstance(cov, Cluster) else ()
     context = caller_namespace() if isinstance(X, str) else None
-    if context is not None and (
-        isinstance(y, str | os.PathLike | list) or type(y).__module__ == "perpend._files.options"
-    ):
-        from perpend._streams.files import read_table
+    if type(X) is not np.ndarray and is_source(X, y):
+        from perpend._streams.job import Job
+        from perpend._streams.sources import with_rows
 
-        y = read_table(X, y, (weights, *groups), context)
+        job = Job(X, y, weights, settings.threads, progress, chunk_rows)._replace(
+            intercept=intercept,
+            names=names,
+            missing=missing,
+            groups=groups,
+            frequency=settings.frequency,
+            context=context,
+        )
+        return with_rows(job, partial(_fit, settings=settings, constraints=constraints, cov=cov))
+    if chunk_rows is not None:
+        raise InputError("chunk_rows is for files and polars LazyFrames: these rows are in memory")
     observations = observe(
         X,
         y,
@@ -102,11 +122,15 @@ def ols(
         groups=groups,
         context=context,
     )
+    if settings.frequency:
+        observations.check_counts()
     if observations.groups:
         cov = Cluster(*observations.groups)
     rows = MemoryRows(observations, settings.threads, not observations.encoding.intercept)
-    if settings.frequency:
-        rows.check_counts()
+    return _fit(rows, settings, constraints, cov)
+
+
+def _fit(rows: "MemoryRows | StreamedRows", settings: Settings, constraints: Any, cov: Cov) -> Fit:
     equations = None if constraints is None else read_constraints(constraints, rows.encoding.names)
     return assemble(rows, rows.solve(settings.options), settings, equations, cov)
 

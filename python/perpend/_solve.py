@@ -1,15 +1,18 @@
 """The bare solver."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from perpend import _core
 from perpend._frozen import Frozen, lazy
 from perpend._input.blocks import Floats
-from perpend._observe import observe_bare
+from perpend._observe import is_source, observe_bare
 from perpend._solver.options import MethodName, core_options, thread_count
-from perpend._solver.rows import MemoryRows, report_inaccuracy
+from perpend._solver.rows import MemoryRows, Rows, report_inaccuracy
+
+if TYPE_CHECKING:
+    from perpend._streams.rows import StreamedRows
 
 
 class Solution(Frozen):
@@ -25,19 +28,19 @@ class Solution(Frozen):
 
     coef: Floats
     rank: int
-    _rows: MemoryRows
+    _rows: Rows
     _solution: _core.Solution
 
-    def __init__(self, rows: MemoryRows, solution: _core.Solution) -> None:
+    def __init__(self, rows: Rows, solution: _core.Solution, vector: bool) -> None:
         headline = _core.headline(solution)
         members = self.__dict__
         members["_rows"] = rows
         members["_solution"] = solution
-        members["coef"] = headline[0] if rows.observations.response.ndim == 1 else solution.coef
+        members["coef"] = headline[0] if vector else solution.coef
         members["rank"] = headline[1]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Solution, (self._rows, self._solution)
+        return Solution, (self._rows, self._solution, self.coef.ndim == 1)
 
     def __repr__(self) -> str:
         return f"Solution(coef={self.coef!r}, rank={self.rank}, method={self.method!r})"
@@ -52,7 +55,8 @@ class Solution(Frozen):
     @lazy
     def residuals(self) -> Floats:
         """``y - X @ coef``, unweighted. It reads X and y again, so they must be unchanged."""
-        values = self._rows.evaluate(self._solution.model, "residuals", self._solution.fingerprint)
+        rows = self._rows.in_memory("residuals")
+        values = rows.evaluate(self._solution.model, "residuals", self._solution.fingerprint)
         return values[:, 0] if self.coef.ndim == 1 else values
 
     @lazy
@@ -76,6 +80,7 @@ def solve(
     method: MethodName = "auto",
     rank_tol: float | None = None,
     threads: int | None = None,
+    progress: bool = True,
 ) -> Solution:
     """Minimise ``sum(weights * (y - X @ coef) ** 2)``, adding no intercept.
 
@@ -84,7 +89,8 @@ def solve(
     Parameters
     ----------
     X
-        An n × p array or table of numbers. It is read in place, whatever its layout.
+        An n × p array or table of numbers. It is read in place, whatever its layout. A Dask
+        array or data frame is reduced where its chunks are, and then gives no `residuals`.
     y
         A vector, or an n × k array of several responses.
     weights
@@ -97,7 +103,9 @@ def solve(
         default, ``2**-46``, allows for rounding alone.
     threads
         The default is the least of the CPU affinity, the cgroup quota and ``OMP_NUM_THREADS``.
-        The result does not depend on it.
+        The result does not depend on it. For Dask it counts the threads of each task.
+    progress
+        Whether a long pass over files or chunks shows a bar, in a terminal or a notebook.
 
     Raises
     ------
@@ -111,8 +119,18 @@ def solve(
     array([1., 2.])
     """
     options = core_options(method, rank_tol, True, False)
-    rows = MemoryRows(observe_bare(X, y, weights), 0 if threads is None else thread_count(threads))
+    threads = 0 if threads is None else thread_count(threads)
+    if type(X) is not np.ndarray and not isinstance(X, str) and is_source(X, y):
+        from perpend._streams.job import Job
+        from perpend._streams.sources import with_rows
+
+        job = Job(X, y, weights, threads, progress, bare=True, intercept=False)
+        return with_rows(job, lambda rows: _solve(rows, options))
+    return _solve(MemoryRows(observe_bare(X, y, weights), threads), options)
+
+
+def _solve(rows: "MemoryRows | StreamedRows", options: _core.Options) -> Solution:
     solution = rows.solve(options)
     if not solution.accurate:
         report_inaccuracy(solution)
-    return Solution(rows, solution)
+    return Solution(rows, solution, rows.observations.response.ndim == 1)

@@ -1,15 +1,15 @@
 """CSV and TSV files."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from perpend._errors import InputError
 from perpend._files.csv_file import CsvFile
 from perpend._files.csv_values import Census, Kind, Notation, trimmed
-from perpend._files.engine import Engine, UnreadableError
+from perpend._files.engine import Engine, UnreadableError, batch_rows
 from perpend._files.options import File, advice
-from perpend._files.source import Location, Source, StampedFile
+from perpend._files.source import Location, Result, Source, StampedFile
 
 
 class CsvSource(Source):
@@ -29,13 +29,33 @@ class CsvSource(Source):
         self._untidy: set[str] = set()
         self._row_counts: dict[int, int] = {}
 
+    def attempt(self, columns: Sequence[str], work: Callable[[], Result]) -> Result:
+        """Do the work under the guessed kinds and, if a row belies them, under the true ones."""
+        names = [name for name in self._checked(columns) if name not in self._proven]
+        if not names:
+            return work()
+        self._check_unchanged()
+        self._kinds |= {name: self._guess(name) for name in names if name not in self._kinds}
+        with suppress(UnreadableError), self._trusting(names):
+            return work()
+        self._untidy.update(names)
+        for name in self._misfits(names):
+            self._kinds[name] = self._true_kind(name)
+        self._proven.update(names)
+        return work()
+
+    @contextmanager
+    def _trusting(self, names: Sequence[str]) -> Iterator[None]:
+        self._proven.update(names)
+        try:
+            yield
+        except BaseException:
+            self._proven.difference_update(names)
+            raise
+
     def _prepare(self, names: Sequence[str]) -> None:
         if unproven := [name for name in names if name not in self._proven]:
-            self._prove(unproven, lambda: sum(1 for _ in self._scan(unproven)))
-
-    def _read_batches(self, names: Sequence[str]) -> list[Any]:
-        batches: list[Any] = self._prove(names, lambda: list(self._scan(names)))
-        return batches
+            self.attempt(unproven, lambda: sum(1 for _ in self._scan(unproven)))
 
     def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:
         file = self._parts[part]
@@ -48,26 +68,14 @@ class CsvSource(Source):
                 trimmed_names.append(name)
             values.append(f"{value} AS value{number}")
         query = f"SELECT {', '.join(values)} FROM {file.relation(trimmed_names)}"
-        return (batch.rename_columns(names) for batch in self._engine.stream(query, file.name))
+        batches = self._engine.stream(query, file.name, batch_rows(len(names)))
+        return (batch.rename_columns(names) for batch in batches)
 
     def _count_rows(self, part: int) -> int:
         if part not in self._row_counts:
             self._files[part].check_unchanged()
             self._row_counts[part] = self._aggregate(self._parts[part], "count(*)")
         return self._row_counts[part]
-
-    def _prove(self, names: Sequence[str], full_pass: Callable[[], Any]) -> Any:
-        """Run a pass that converts every row, with kinds under which it succeeds."""
-        self._kinds |= {name: self._guess(name) for name in names if name not in self._kinds}
-        with suppress(UnreadableError):
-            result = full_pass()
-            self._proven.update(names)
-            return result
-        self._untidy.update(names)
-        for name in self._misfits(names):
-            self._kinds[name] = self._true_kind(name)
-        self._proven.update(names)
-        return full_pass()
 
     def _guess(self, name: str) -> Kind:
         part = self._parts[0]

@@ -9,6 +9,7 @@ from typing import Any
 from perpend._errors import InputError, require
 
 BATCH_ROWS = 131_072
+_BATCH_CELLS = 1 << 21
 
 _SETTINGS = {
     "autoinstall_known_extensions": False,
@@ -31,6 +32,11 @@ def library(module: str) -> ModuleType:
     return require(module, extra="files", purpose="Reading files")
 
 
+def batch_rows(n_columns: int) -> int:
+    """Enough rows to hide the cost of a batch, and few enough to bound its memory."""
+    return min(BATCH_ROWS, max(_BATCH_CELLS // n_columns, 4096))
+
+
 def literal(text: str) -> str:
     """Quote text for SQL."""
     return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
@@ -49,12 +55,12 @@ class Engine:
         self._arrow = library("pyarrow")
         self._database = self._duckdb.connect(config=_SETTINGS)
 
-    def stream(self, query: str, name: str) -> Iterator[Any]:
+    def stream(self, query: str, name: str, size: int = BATCH_ROWS) -> Iterator[Any]:
         """Yield the result as record batches. `name` is the file that an error blames."""
         try:
             with self._database.cursor() as cursor:
                 cursor.execute("SET enable_progress_bar = false")
-                yield from cursor.sql(query).to_arrow_reader(BATCH_ROWS)
+                yield from cursor.sql(query).to_arrow_reader(size)
         except (self._duckdb.OutOfMemoryException, MemoryError) as error:
             raise MemoryError(f"out of memory while reading {name}") from error
         except (self._duckdb.Error, self._arrow.ArrowException, OSError) as error:

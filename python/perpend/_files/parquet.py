@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from perpend._errors import InputError
-from perpend._files.engine import BATCH_ROWS, library
+from perpend._files.engine import batch_rows, library
 from perpend._files.source import Source, StampedFile
 
 #: pandas stores unnamed row labels under such a name. They are not data.
@@ -31,7 +31,7 @@ class ParquetSource(Source):
     def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:
         schema = library("pyarrow").schema([(name, self._types[name]) for name in names])
         with _opened(self._files[part]) as reader:
-            for batch in reader.iter_batches(BATCH_ROWS, columns=names):
+            for batch in reader.iter_batches(batch_rows(len(names)), columns=names):
                 chosen = batch.select(names)
                 yield chosen if chosen.schema == schema else chosen.cast(schema)
 

@@ -4,11 +4,15 @@ import difflib
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from perpend._errors import InputError
 from perpend._files.engine import library
+
+Result = TypeVar("Result")
+#: Passes batches on, as a progress bar does.
+Watcher: TypeAlias = Callable[[Iterator[Any]], Iterator[Any]]
 
 
 class Location(NamedTuple):
@@ -54,6 +58,8 @@ class Source(ABC):
         The names, in the order of the first file.
     estimated_rows
         Exact for Parquet. For text, judged from the sizes of the files and of their first rows.
+    name
+        What messages call the files.
     """
 
     def __init__(
@@ -68,6 +74,8 @@ class Source(ABC):
                 )
         self.columns = tuple(names[0])
         self.estimated_rows = estimated_rows
+        others = f" and the files after it ({len(files)} in all)" if len(files) > 1 else ""
+        self.name = files[0].name + others
         self._files = files
 
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
@@ -77,11 +85,16 @@ class Source(ABC):
         self._prepare(names)
         return self._scan(names)
 
-    def read(self, columns: Sequence[str]) -> Any:
+    def attempt(self, columns: Sequence[str], work: Callable[[], Result]) -> Result:
+        """Do work that takes all the `batches` of these columns, and may have to start again.
+
+        The columns' types then need no pass of their own.
+        """
+        return work()
+
+    def read(self, columns: Sequence[str], watch: Watcher = iter) -> Any:
         """Return these columns as a pyarrow table, each in one chunk."""
-        names = self._checked(columns)
-        self._check_unchanged()
-        batches = self._read_batches(names)
+        batches = self.attempt(columns, lambda: list(watch(self.batches(columns))))
         if not batches:
             raise InputError(f"{self._files[0].name} has column names but no data rows")
         return library("pyarrow").Table.from_batches(batches).combine_chunks()
@@ -107,10 +120,6 @@ class Source(ABC):
     @abstractmethod
     def _count_rows(self, part: int) -> int:
         """The number of data rows in one of the files."""
-
-    def _read_batches(self, names: Sequence[str]) -> list[Any]:
-        self._prepare(names)
-        return list(self._scan(names))
 
     def _scan(self, names: Sequence[str]) -> Iterator[Any]:
         for part, file in enumerate(self._files):

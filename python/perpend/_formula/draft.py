@@ -28,7 +28,7 @@ _Finding = TypeVar("_Finding", bound=_Mergeable)
 
 
 class Survey(NamedTuple):
-    """What some chunks tell about a formula. It is small, and merges in any order."""
+    """What some chunks tell about a formula. It is small, and merges in the order of the rows."""
 
     n_used: int
     numeric: dict[str, bool]
@@ -60,9 +60,10 @@ class Draft:
     """
 
     recipe: Recipe
-    weights: str | None
+    #: A name or, for the chunk at hand, a vector. So is each of `groups`.
+    weights: Any
     missing: str
-    groups: tuple[str, ...]
+    groups: tuple[Any, ...]
     shapes: Mapping[Factor, Shape]
     levels: Mapping[Factor, Levels]
 
@@ -143,16 +144,17 @@ def plan(
     formula: str,
     sample: Any,
     *,
-    weights: str | None = None,
+    weights: Any = None,
     missing: str = "raise",
-    groups: Sequence[str] = (),
+    groups: Sequence[Any] = (),
     context: Mapping[str, Any] | None = None,
+    offset: int = 0,
 ) -> Draft:
     """Start a draft from a source's first rows, or from none of them under its column types."""
     frame = require_table(as_frame(sample, "data"), sample, "data")
     recipe = resolve(formula, frame.names, (weights, *groups), context or {})
     draft = Draft(recipe, weights, missing, tuple(groups), {}, {})
-    found = draft._survey(sample, 0, skip_empty=False)
+    found = draft._survey(sample, offset, skip_empty=False)
     recipe = replace(recipe, numeric=found.numeric, states=found.states)
     return replace(draft, recipe=recipe, shapes=found.shapes)
 

@@ -11,6 +11,7 @@ from perpend._formula.limits import check_columns
 from perpend._formula.transforms import KNOWN, Category
 from perpend._input.blocks import Codes, Floats, Positions
 from perpend._input.labels import Labels, sort_order
+from perpend._input.places import RowError
 
 
 class Shape(NamedTuple):
@@ -50,10 +51,11 @@ class Shape(NamedTuple):
             unseen = np.flatnonzero(codes == -2) if used is None else used[codes[used] == -2]
             if len(unseen):
                 listed = ", ".join(map(repr, levels[:10])) + (", ..." if len(levels) > 10 else "")
-                raise InputError(
-                    f"{text!r} has the level {labels.levels[labels.codes[unseen[0]]]!r} in row "
-                    f"{unseen[0] + offset}, which is not among the model's ({listed}): correct "
-                    "or remove the row, or fit with that level"
+                raise RowError(
+                    f"{text!r} has the level {labels.levels[labels.codes[unseen[0]]]!r} in",
+                    unseen[0] + offset,
+                    f", which is not among the model's ({listed}): correct or remove the row, "
+                    "or fit with that level",
                 )
         return codes
 
@@ -84,16 +86,17 @@ class Levels(NamedTuple):
         present = range(len(labels.levels)) if complete else np.flatnonzero(labels.present(used))
         check_columns(text, len(present) - 1, len(present))
         found = frozenset(labels.levels[int(code)] for code in present)
-        order = category.order or (labels.levels if labels.declared else None)
+        order = category.order or (labels.levels if labels.ordered else None)
         contrasts = _contrasts(text, category.contrasts)
         spans = bool(category.spans_intercept)
         return cls(text, found, tuple(order) if order else None, contrasts, spans)
 
     def merge(self, other: "Levels") -> "Levels":
-        """The levels of both. Chunks that declare different orders get sorted levels."""
+        """The levels of both. A declared order gains the later one's new levels at its end."""
         found = self.found | other.found
         check_columns(self.text, len(found) - 1, len(found))
-        return self._replace(found=found, order=self.order if self.order == other.order else None)
+        order = self.order and other.order and tuple(dict.fromkeys(self.order + other.order))
+        return self._replace(found=found, order=order)
 
     def shape(self) -> Shape:
         """Name the columns. The coding is left to `coded`, once its size has been checked."""

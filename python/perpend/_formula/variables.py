@@ -13,6 +13,7 @@ from perpend._input.blocks import Numbers, Positions
 from perpend._input.columns import Wording, as_numbers, read_column
 from perpend._input.labels import Labels, as_vector, read_labels
 from perpend._input.observations import column_title
+from perpend._input.places import RowError
 from perpend._input.rows import Rows
 
 
@@ -82,9 +83,10 @@ class Variables:
             if isinstance(values := self.values.get(name), np.ndarray)
         ]
         where = f", where {', '.join(shown)}" if shown else ""
-        return InputError(
-            f"the term {factor.text!r} is undefined or infinite in row {position}{where}: "
-            "correct or remove the row, or change the term"
+        return RowError(
+            f"the term {factor.text!r} is undefined or infinite in",
+            position,
+            f"{where}: correct or remove the row, or change the term",
         )
 
 

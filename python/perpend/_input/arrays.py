@@ -107,7 +107,7 @@ def observe_arrays(
         raise TypeError(f"intercept must be True or False, not {intercept!r}")
     table = as_frame(X, "X")
     if table is None:
-        matrix = _read_matrix(X, "X")
+        matrix = _read_matrix(X, "X", offset or 0)
         frame = _frame_of(X, matrix)
         own = _own_name(X)
         columns = [own] if own else _numbered("x", matrix.shape[1])
@@ -154,8 +154,8 @@ def _is_names(y: Any, frame: Frame) -> bool:
     return isinstance(y, list | tuple) and bool(y) and isinstance(y[0], str) and y[0] in frame
 
 
-def _read_matrix(values: Any, name: str) -> Numbers:
-    matrix = read_numbers(values, name)
+def _read_matrix(values: Any, name: str, offset: int) -> Numbers:
+    matrix = read_numbers(values, name, offset)
     if matrix.ndim not in (1, 2):
         raise InputError(f"{name} must have rows and columns, but has shape {matrix.shape}")
     return matrix[:, None] if matrix.ndim == 1 else matrix

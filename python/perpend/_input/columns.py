@@ -12,6 +12,7 @@ import numpy as np
 from perpend._errors import InputError
 from perpend._input.blocks import Floats, Numbers
 from perpend._input.labels import Labels, as_array, library_of, read_labels
+from perpend._input.places import RowError
 
 #: Amounts as people write them, such as "2,5", "$1,200" and "12%".
 _AMOUNT = r"\s*[-+−(<>]?[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\s]*[%$€£)]?\s*"
@@ -48,7 +49,9 @@ def read_numbers(values: Any, name: str, offset: int = 0) -> Numbers:
         values = as_array(values, name)
         if values.ndim == 2 and values.dtype.kind in "OUST" and values.shape[1]:
             columns = enumerate(values.T)
-            return np.column_stack([read_numbers(v, f"column {j} of {name}") for j, v in columns])
+            return np.column_stack(
+                [read_numbers(v, f"column {j} of {name}", offset) for j, v in columns]
+            )
     column = read_column(values, name)
     return as_numbers(column, name, offset) if isinstance(column, Labels) else column
 
@@ -69,10 +72,11 @@ def as_numbers(labels: Labels, name: str, offset: int = 0) -> Floats:
 
 def not_a_number(name: str, value: Any, row: int) -> InputError:
     """The error for a word among numbers."""
-    return InputError(
-        f"{name} holds {value!r} in row {row}, which is not a number: correct it or mark it as "
-        "missing, or, if the column holds categories, wrap it in C() in a formula, as in "
-        "ols('y ~ x + C(g)', data)"
+    return RowError(
+        f"{name} holds {value!r} in",
+        row,
+        ", which is not a number: correct it or mark it as missing, or, if the column holds "
+        "categories, wrap it in C() in a formula, as in ols('y ~ x + C(g)', data)",
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from perpend._errors import InputError
-from perpend._input.labels import library_of
+from perpend._input.labels import is_dask, library_of
 
 # A table that can be edited in place is copied for later look-ups of labels, within these sizes.
 _CELLS_COPIED_WHOLE = 2**17
@@ -49,6 +49,8 @@ class Frame:
                     "pass the values themselves"
                 )
             return self[values]
+        if is_dask(values):
+            values = values.compute()
         if (other := as_frame(values, name)) is not None and len(other.names) == 1:
             values = other[other.names[0]]
         try:

@@ -18,13 +18,14 @@ _SAMPLED_ROWS = 8192
 class Labels(NamedTuple):
     """A column of labels. The codes are ours, and -1 marks a missing label.
 
-    `declared` says that the column has a categorical type, whose order the levels keep.
-    Otherwise they are sorted.
+    `declared` says that the column has a categorical type, and `ordered` that the levels are in
+    an order which that type gives. Otherwise they are sorted.
     """
 
     codes: Codes
     levels: Sequence[Any]
     declared: bool = False
+    ordered: bool = False
 
     def recode(self, new_codes: Sequence[int] | NDArray[Any]) -> Codes:
         """Replace each level's code, and leave missing labels missing."""
@@ -85,8 +86,15 @@ def _library(kind: type) -> str:
     return ""
 
 
+def is_dask(values: Any) -> bool:
+    """Whether these are a Dask array, data frame or series."""
+    return type(values).__module__.startswith("dask.")
+
+
 def as_array(values: Any, name: str) -> NDArray[Any]:
     """Make a NumPy array without turning the numbers of a mixed list into text."""
+    if is_dask(values):
+        values = values.compute()
     if isinstance(values, np.ndarray):
         return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
     try:
@@ -181,7 +189,7 @@ def _from_close_integers(array: NDArray[Any], low: int, high: int) -> Labels:
 def _from_pandas(series: Any) -> Labels:
     if series.dtype.name == "category":
         held = getattr(series, "array", series)
-        return Labels(held.codes.astype(np.int32), held.categories.tolist(), declared=True)
+        return Labels(held.codes.astype(np.int32), held.categories.tolist(), True, True)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
         return _from_numpy(series.to_numpy())
     codes, levels = getattr(series, "array", series).factorize()
@@ -194,7 +202,7 @@ def _from_polars(series: Any, name: str) -> Labels:
     if dtype.is_nested():
         raise TypeError(f"its type is {dtype}")
     if dtype == polars.Enum:
-        return Labels(_polars_codes(series), dtype.categories.to_list(), declared=True)
+        return Labels(_polars_codes(series), dtype.categories.to_list(), True, True)
     if dtype in (polars.String, polars.Categorical):
         text = series.cast(polars.String)
         return _from_polars_text(text)._replace(declared=dtype == polars.Categorical)
@@ -235,5 +243,5 @@ def _from_arrow(array: Any) -> Labels:
     codes = encoded.indices.cast(arrow.int32()).fill_null(-1).to_numpy()
     levels = encoded.dictionary.to_pylist()
     if declared and not any(map(_is_missing, levels)):
-        return Labels(codes.copy(), levels, declared=True)
+        return Labels(codes.copy(), levels, True, True)
     return _sorted(codes, levels)._replace(declared=declared)

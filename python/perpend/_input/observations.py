@@ -10,6 +10,7 @@ from perpend._input.blocks import Block, Coded, Numbers, Positions
 from perpend._input.encoding import Encoding
 from perpend._input.frames import Frame
 from perpend._input.labels import Grouping, group_rows, read_labels
+from perpend._input.places import RowError
 
 
 class Origin(NamedTuple):
@@ -56,7 +57,19 @@ class Observations(NamedTuple):
         for name, values in self.origin.products[term].items():
             if not np.isfinite(values[row]).all():
                 return bad_value(column_title(name), float(values[row].sum()), shown_row)
-        return InputError(f"the term {term!r} overflows in row {shown_row}: rescale its columns")
+        return RowError(f"the term {term!r} overflows in", shown_row, ": rescale its columns")
+
+    def check_counts(self) -> None:
+        """Refuse weights that cannot be frequencies."""
+        if self.weights is None:
+            raise InputError("weight_kind='frequency' needs weights")
+        counts = self.weights if self.used is None else self.weights[self.used]
+        for row in np.flatnonzero(np.floor(counts) < counts)[:1]:
+            raise RowError(
+                "frequency weights count repeats, but",
+                (row if self.used is None else self.used[row]) + self.origin.offset,
+                f" has {counts[row]:.17g}: use whole numbers, or weight_kind='precision'",
+            )
 
     def grouping(self, labels: Any) -> Grouping:
         """Group the used rows by a vector, or by a column of the table as it was at the fit."""
@@ -75,9 +88,11 @@ class Observations(NamedTuple):
         lacking = np.flatnonzero((found.codes if self.used is None else found.codes[self.used]) < 0)
         if len(lacking):
             row = lacking[0] if self.used is None else self.used[lacking[0]]
-            raise InputError(
-                f"{column_title(name)} is missing in row {row + self.origin.offset}, which the "
-                "fit used: fill it in, or fit again with these labels and missing='drop'"
+            raise RowError(
+                f"{column_title(name)} is missing in",
+                row + self.origin.offset,
+                ", which the fit used: fill it in, or fit again with these labels and "
+                "missing='drop'",
             )
         return group_rows(name, found, self.used)
 
@@ -102,13 +117,14 @@ def label_name(labels: Any, position: int) -> str:
 def bad_value(title: str, value: float, row: int) -> InputError:
     """The error for a missing or infinite value, or a negative weight."""
     if np.isnan(value):
-        return InputError(
-            f"{title} is missing (NaN or null) in row {row}: fill it in, or leave such rows "
-            "out, as ols does with missing='drop'"
+        return RowError(
+            f"{title} is missing (NaN or null) in",
+            row,
+            ": fill it in, or leave such rows out, as ols does with missing='drop'",
         )
     if np.isinf(value):
-        return InputError(f"{title} is infinite in row {row}: correct or remove the row")
-    return InputError(f"{title} is negative ({value:g}) in row {row}: weights must be 0 or more")
+        return RowError(f"{title} is infinite in", row, ": correct or remove the row")
+    return RowError(f"{title} is negative ({value:g}) in", row, ": weights must be 0 or more")
 
 
 def _cell(blocks: Iterable[Block], row: int, column: int) -> float:

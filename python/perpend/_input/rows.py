@@ -1,6 +1,6 @@
 """The one row mask that the design, the response, the weights and the labels share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,14 +81,8 @@ class Rows:
 
     def check_some(self) -> None:
         """Refuse to fit no rows."""
-        if self.frame.n_rows == 0:
-            raise InputError("the data have no rows: a fit needs at least one")
-        if self._incomplete is not None and self._incomplete.all():
-            counts = ", ".join(f"{name!r} in {count}" for name, count in self.dropped())
-            raise InputError(
-                f"all {self.frame.n_rows} rows have a missing value ({counts}): fill them in, "
-                "or leave the emptiest columns out"
-            )
+        if self.frame.n_rows == 0 or (self._incomplete is not None and self._incomplete.all()):
+            raise nothing_to_fit(self.frame.n_rows, self.dropped())
 
     def observations(
         self,
@@ -110,6 +104,17 @@ class Rows:
             tuple(group_rows(name, labels, used) for name, labels in self._groups),
             Origin(self.frame.index, None, self.offset, products or {}, self._weights_title),
         )
+
+
+def nothing_to_fit(n_rows: int, dropped: Iterable[tuple[str, int]]) -> InputError:
+    """The error for data without a complete row."""
+    if n_rows == 0:
+        return InputError("the data have no rows: a fit needs at least one")
+    counts = ", ".join(f"{name!r} in {count}" for name, count in dropped)
+    return InputError(
+        f"all {n_rows} rows have a missing value ({counts}): fill them in, or leave the emptiest "
+        "columns out"
+    )
 
 
 def new_rows(frame: Frame, weights: Any) -> Rows:

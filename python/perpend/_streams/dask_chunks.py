@@ -1,0 +1,243 @@
+"""Dask arrays and data frames, reduced in a tree on the user's scheduler."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial, reduce
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask
+from dask.base import get_scheduler
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+
+from perpend._errors import InputError
+from perpend._input.frames import check_distinct
+from perpend._input.labels import is_dask
+from perpend._streams.chunks import (
+    Chunks,
+    Piece,
+    Result,
+    is_vector,
+    length_of,
+    part,
+    with_named,
+    wrong_length,
+)
+from perpend._streams.dask_blocks import Blocks
+from perpend._streams.job import Job
+from perpend._streams.progress import Bar
+
+_FAN_IN = 8
+#: The lengths of blocks may be unknown, so a row's position is its block times this, plus its row.
+_BLOCK = 1 << 40
+
+
+class _Misaligned(Exception):
+    """A vector has as many blocks as the table, but not of the same lengths."""
+
+
+class DaskChunks(Chunks):
+    """Each block of the table is a chunk, and the vectors are cut to match."""
+
+    remedy = "leave its files and arrays alone during the fit, or call .persist() on it first"
+
+    def __init__(self, job: Job) -> None:
+        self._table = table = job.table
+        self._progress = job.progress
+        self._is_frame = not hasattr(table, "chunks") and table.ndim == 2
+        self.name = f"the Dask {'data frame' if self._is_frame else 'array'}"
+        keys = list(table.columns) if self._is_frame else []
+        check_distinct(map(str, keys), self.name)
+        self._keys = {str(key): key for key in keys}
+        self._available = tuple(self._keys)
+        if job.formula is not None and not self._is_frame:
+            raise TypeError(
+                "with a formula, data must be a Dask data frame, not an array or series"
+            )
+        self._columns = None if job.formula is None else job.columns(self._available)
+        self._blocks: dict[Any, tuple[Any, Blocks]] = {}
+        self._aligned = True
+        self.parallel = table.npartitions > 1
+
+    def fold(
+        self,
+        step: Callable[[Piece], Result],
+        merge: Callable[[Result, Result], Result],
+        sides: Sequence[Any],
+        title: str,
+    ) -> Result:
+        """Apply `step` to every block where it lies. Only the results travel."""
+        result: Result = self._reduce(step, merge, sides, slice(None), title)
+        return result
+
+    def first(self, step: Callable[[Piece], Result | None], sides: Sequence[Any]) -> Result | None:
+        """Try the first block, and then ever more of them at once."""
+        start, found = 0, None
+        while found is None and start < len(self._table_blocks(sides).keys):
+            found = self._reduce(step, _earlier, sides, slice(start, 4 * start + 1), "starting")
+            start = 4 * start + 1
+        return found
+
+    def place(self, row: int) -> str:
+        """Count the rows of the earlier blocks."""
+        block, within = divmod(row, _BLOCK)
+        row = (
+            sum(self._latest.lengths[:block]) if self._latest.lengths else self._rows_before(block)
+        )
+        return f"row {row + within}" + (f" (in partition {block})" if self._is_frame else "")
+
+    def _rows_before(self, block: int) -> int:
+        return sum(dask.compute(*map(dask.delayed(len), self._latest.parts[:block])))
+
+    def _reduce(self, step: Any, merge: Any, sides: Sequence[Any], which: slice, title: str) -> Any:
+        with suppress(_Misaligned):
+            return self._compute(self._graph(step, sides, which), merge, title)
+        self._aligned = False
+        return self._compute(self._graph(step, sides, which), merge, title)
+
+    def _table_blocks(self, sides: Sequence[Any]) -> Blocks:
+        """The blocks of the columns that are needed."""
+        table, columns = self._table, None
+        if self._columns is not None:
+            columns = tuple(with_named(self._columns, sides, self._available))
+        # Pushing the choice of columns down would part the table from vectors that share its graph.
+        alone = not any(map(is_dask, sides))
+        if (columns, alone) not in self._blocks:
+            if columns is not None:
+                table = table[[self._keys[name] for name in columns]]
+            blocks = Blocks(table.simplify() if self._is_frame and alone else table)
+            self._blocks[columns, alone] = table, blocks
+        self._latest = self._blocks[columns, alone][1]
+        return self._latest
+
+    def _vector_blocks(self, vector: Any) -> Blocks:
+        # Holding the vector keeps its id from being reused.
+        if id(vector) not in self._blocks:
+            self._blocks[id(vector)] = vector, Blocks(vector)
+        return self._blocks[id(vector)][1]
+
+    def _graph(self, step: Any, sides: Sequence[Any], which: slice) -> "_Graph":
+        table = self._table_blocks(sides)
+        graph = _Graph(table)
+        shares = {
+            position: self._shares(side, position, table, graph)
+            for position, side in enumerate(sides)
+            if is_vector(side, position)
+        }
+        named = tuple(None if position in shares else side for position, side in enumerate(sides))
+        for block in range(len(table.keys))[which]:
+            run = partial(_run, step, named, tuple(shares), block * _BLOCK)
+            inputs = (each[block] for each in shares.values())
+            graph.leaves.append(graph.add((run, table.keys[block], *inputs)))
+        return graph
+
+    def _shares(self, vector: Any, position: int, table: Blocks, graph: "_Graph") -> list[Any]:
+        """For each block of the table, the key or the task that gives its rows of a vector."""
+        if not is_dask(vector):
+            length, (lengths,) = length_of(vector, position), _measure(table)
+            self._check_length(position, length, lengths)
+            spans = pairwise([0, *accumulate(lengths)])
+            return [(partial(_given, part(vector, *span)),) for span in spans]
+        blocks = self._vector_blocks(vector)
+        graph.sources.append(blocks)
+        unknown = blocks.lengths is None or table.lengths is None
+        if unknown and self._aligned and len(blocks.keys) == len(table.keys):
+            return blocks.keys
+        own, lengths = _measure(blocks, table)
+        self._check_length(position, sum(own), lengths)
+        return blocks.keys if own == lengths else blocks.cuts(lengths)
+
+    def _check_length(self, position: int, length: int, lengths: list[int]) -> None:
+        if length != sum(lengths):
+            raise wrong_length(position, length, self.name, sum(lengths))
+
+    def _compute(self, graph: "_Graph", merge: Any, title: str) -> Any:
+        with Bar(self._progress, title, len(graph.leaves), "chunks") as bar:
+            result = graph.compute(partial(_merge, merge), bar)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+class _Graph:
+    """One layer of tasks on top of some collections."""
+
+    def __init__(self, table: Blocks) -> None:
+        self.sources = [table]
+        self.leaves: list[Any] = []
+        self._name = f"perpend-{uuid.uuid4().hex}"
+        self._tasks: dict[Any, Any] = {}
+
+    def add(self, task: tuple[Any, ...]) -> tuple[str, int]:
+        """Add a task, and return its key."""
+        key = self._name, len(self._tasks)
+        self._tasks[key] = task
+        return key
+
+    def compute(self, merge: Callable[..., Any], bar: Bar) -> Any:
+        """Merge the leaves."""
+        keys = self.leaves
+        while len(keys) > 1:
+            starts = range(0, len(keys), _FAN_IN)
+            keys = [self.add((merge, *keys[start : start + _FAN_IN])) for start in starts]
+        inputs = [blocks.parts[0] for blocks in self.sources]
+        graph = HighLevelGraph.from_collections(self._name, self._tasks, inputs)
+        root = Delayed(keys[0], graph, layer=self._name)
+        if not bar.enabled:
+            return root.compute()
+        client = getattr(get_scheduler(), "__self__", None)
+        if not hasattr(client, "futures"):
+            leaves = set(self.leaves)
+            after_task = lambda key, *_: bar.advance(key in leaves)  # noqa: E731
+            return root.compute(callbacks=[(None, None, None, after_task, None)])
+        from distributed import as_completed
+
+        graph = graph.cull({keys[0]})
+        result, *futures = client.get(graph, [keys[0], *self.leaves], sync=False)
+        for _ in as_completed(futures):
+            bar.advance(1)
+        return result.result()
+
+
+def _measure(*collections: Blocks) -> list[list[int]]:
+    """The lengths of the blocks, which are computed if Dask does not know them."""
+    unknown = [blocks for blocks in collections if blocks.lengths is None]
+    found = dask.compute(*(list(map(dask.delayed(len), blocks.parts)) for blocks in unknown))
+    for blocks, lengths in zip(unknown, found, strict=True):
+        blocks.lengths = lengths
+    return [blocks.lengths or [] for blocks in collections]
+
+
+def _run(
+    step: Callable[[Piece], Any],
+    named: tuple[Any, ...],
+    positions: tuple[int, ...],
+    offset: int,
+    table: Any,
+    *vectors: Any,
+) -> Any:
+    """Errors are returned, so that the first bad row is the one reported, whichever ran first."""
+    sides = list(named)
+    for position, vector in zip(positions, vectors, strict=True):
+        if len(vector) != len(table):
+            return _Misaligned()
+        sides[position] = vector
+    try:
+        return step(Piece(table, tuple(sides), offset))
+    except (InputError, TypeError) as error:
+        return error
+
+
+def _merge(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
+    errors = [result for result in results if isinstance(result, Exception)]
+    return errors[0] if errors else reduce(merge, results)
+
+
+def _earlier(first: Any, second: Any) -> Any:
+    return second if first is None else first
+
+
+def _given(value: Any) -> Any:
+    return value
