@@ -1,4 +1,7 @@
-"""Encodings as strict JSON. Loading checks every part, and runs none of it."""
+"""Encodings as strict JSON. Loading checks every part, and runs none of it.
+
+This is the section ``design`` of a saved model, so what it once wrote it must always read.
+"""
 
 import datetime
 import math
@@ -11,11 +14,12 @@ import numpy as np
 from perpend._errors import InputError
 from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.layout import Shapes, lay_out
-from perpend._formula.limits import MAX_CHARACTERS
+from perpend._formula.limits import MAX_CHARACTERS, check_columns
 from perpend._formula.parse import Factor, Model, Product
 from perpend._formula.recipe import Recipe
 from perpend._formula.shapes import Shape
 from perpend._input.arrays import array_encoding
+from perpend._input.blocks import Floats
 from perpend._input.encoding import Encoding
 
 _Kind = TypeVar("_Kind")
@@ -28,6 +32,8 @@ _TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
     "decimal": (Decimal, Decimal),
     "float": (float, float),
 }
+#: Python's parser raises the last for an expression that is nested too deeply.
+_MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, RecursionError, MemoryError)
 
 
 def save(recipe: Recipe, shapes: Shapes) -> dict[str, Any]:
@@ -38,14 +44,27 @@ def save(recipe: Recipe, shapes: Shapes) -> dict[str, Any]:
     return {
         "formula": recipe.formula,
         "columns": [name for name in dict.fromkeys(names) if name in recipe.variables],
-        "responses": [list(factor) for factor in recipe.model.responses],
+        "responses": _write_product(recipe.model.responses),
         "intercept": recipe.model.intercept,
-        "terms": [[list(factor) for factor in term] for term in recipe.model.terms],
+        "terms": [_write_product(term) for term in recipe.model.terms],
         "numeric": dict(recipe.numeric),
-        "states": [[*key, _write(state)] for key, state in recipe.states.items()],
-        "shapes": [
-            {key: _write(part) for key, part in shapes[f]._asdict().items()} for f in factors
-        ],
+        "states": [[text, call, _write(state)] for (text, call), state in recipe.states.items()],
+        "shapes": [_write_shape(shapes[factor]) for factor in factors],
+    }
+
+
+def _write_product(product: Product) -> list[list[str | bool]]:
+    return [[factor.text, factor.is_code] for factor in product]
+
+
+def _write_shape(shape: Shape) -> dict[str, Any]:
+    return {
+        "full": list(shape.full),
+        "reduced": list(shape.reduced),
+        "spans_intercept": shape.spans_intercept,
+        "levels": _write(shape.levels),
+        "coding": _write(shape.coding),
+        "custom": shape.custom,
     }
 
 
@@ -61,7 +80,7 @@ def load(saved: Any) -> Encoding:
         return _load_formula(saved, columns)
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
+    except _MALFORMED as error:
         raise InputError(
             f"the saved model is damaged ({type(error).__name__}: {error}): save it again"
         ) from error
@@ -118,13 +137,20 @@ def _shape(saved: Any) -> Shape:
         _check(not spans or full != ("",), "fields for a basis")
         return Shape(full, reduced, spans)
     _check(0 < len(_typed(levels, list)) == len(set(levels)), "distinct levels")
+    check_columns("a saved category", len(levels) - 1, len(levels))
     _check(len(full) == (len(reduced) if custom else len(levels)), "a column for each level")
     if coding is None:
         _check(not custom and len(reduced) == len(levels) - 1, "a coding")
     else:
         fits = _typed(coding, np.ndarray).shape == (len(levels), len(reduced))
         _check(fits and np.isfinite(coding).all(), "a coding with a row for each level")
+        _check(custom or _spans_levels(coding), "a coding that tells the levels apart")
     return Shape(full, reduced, spans, tuple(levels), coding, custom)
+
+
+def _spans_levels(coding: Floats) -> bool:
+    whole = np.column_stack([np.ones(len(coding)), coding])
+    return whole.shape[0] == whole.shape[1] and bool(np.linalg.cond(whole, 1) < 1e14)
 
 
 def _write(value: Any) -> Any:
@@ -158,7 +184,7 @@ def _read(saved: Any) -> Any:
     if name == "array":
         return np.array(_read(content), dtype=np.float64)
     if name == "dict":
-        return dict(_read(content))
+        return dict(_typed(_read(content), list))
     if name == "duration":
         return datetime.timedelta(*content)
     return _TEXTUAL[name][1](_typed(content, str))

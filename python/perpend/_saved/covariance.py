@@ -1,0 +1,61 @@
+"""The mapping between a robust covariance and the section ``covariance`` of a saved model."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from perpend._saved.solution import SCALED
+from perpend._saved.values import Section, expect, write_matrix, write_number
+from perpend._stats.constraints import ConstrainedEstimate
+from perpend._stats.covariance import Covariance, Sandwich
+from perpend._stats.estimate import Estimate
+
+
+def write_covariance(estimate: Estimate, covariance: Covariance) -> dict[str, Any] | None:
+    """Describe a robust covariance. The classical one follows from the solution."""
+    if not isinstance(covariance, Sandwich):
+        return None
+    directions = estimate.directions if isinstance(estimate, ConstrainedEstimate) else None
+    # These are fitted rows, of which only the span matters.
+    unmeasured = np.linalg.qr(covariance.unmeasured).R
+    return {
+        "description": covariance.name,
+        "df": int(covariance.df),
+        "noise": write_number(covariance.noise),
+        "added": write_matrix(covariance.added),
+        "removed": write_matrix(covariance.removed),
+        "unmeasured": write_matrix(unmeasured),
+        "directions": None if directions is None else write_matrix(directions),
+    }
+
+
+def read_covariance(saved: Section, estimate: Estimate) -> Sandwich:
+    """Rebuild a robust covariance, in the basis of the estimate as it is here."""
+    expect(estimate.settings.sigma is None, "no known sigma beside a robust covariance")
+    rank = estimate.rank
+    heights = range(2 * rank + 1)
+    factors = [
+        saved.matrix(key, heights, rank, SCALED) for key in ("added", "removed", "unmeasured")
+    ]
+    if isinstance(estimate, ConstrainedEstimate):
+        # Another machine or release may choose another basis of the constrained space.
+        now = estimate.directions
+        then = saved.matrix("directions", len(now), rank, 2)
+        if not np.array_equal(then, now):
+            rotation = then.T @ now
+            orthogonal = np.allclose(rotation.T @ rotation, np.eye(rank), rtol=0, atol=1e-6)
+            saved.expect(orthogonal, "directions", "those that the constraints leave")
+            factors = [factor @ rotation for factor in factors]
+    # In the layout that a fit gives them, their products round as they did before.
+    added, removed, unmeasured = map(np.asfortranarray, factors)
+    return Sandwich(
+        name=saved.typed("description", str),
+        scale=estimate.response_unit if estimate.df_resid > 0 else math.nan,
+        df=saved.count("df", min(estimate.df_resid, 1), estimate.nobs),
+        untestable=Covariance(estimate).untestable,
+        noise=saved.number("noise", 2.0**-53),
+        added=added,
+        removed=removed,
+        unmeasured=unmeasured,
+    )
