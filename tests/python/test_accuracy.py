@@ -116,6 +116,15 @@ def test_minimum_norm_is_the_pseudoinverse(n, rank, p, method):
     assert digits(solution.coef, minimum_norm(X, y, range(rank))) >= 14
 
 
+@pytest.mark.parametrize("exponent", [-200, -40, 40, 200])
+def test_minimum_norm_of_one_column_in_two_units(exponent):
+    a, b, y = np.random.default_rng(0).normal(size=(3, 30))
+    X = np.column_stack([a, b, a * 2.0**exponent])
+    found, exact = perpend.solve(X, y).coef, minimum_norm(X, y, [0, 1])
+    np.testing.assert_allclose(found, exact, rtol=1e-14, atol=1e-30 * (abs(exponent) > 100))
+    np.testing.assert_allclose(X @ found, X @ exact, rtol=1e-13)
+
+
 def test_minimum_norm_ignores_noise_on_a_column_of_tiny_units():
     rng = np.random.default_rng(1)
     a, b, c = rng.normal(size=(3, 200))

@@ -52,7 +52,7 @@ def test_ten_digits_where_the_covariance_matrix_cancels(family, instruction_set)
         predicted = robust.predict_interval(case.X[:5, 1:])
         assert digits(predicted["fit"], truth.values(case.X[:5])) >= 14
         assert digits(predicted["se_fit"], truth.errors(case.X[:5], exact) * factor**0.5) >= 10
-        for rows in (np.eye(p)[:2], np.eye(p)[1:], np.eye(p)[:-1]):
+        for rows in (np.eye(p)[:2], np.eye(p)[1:], np.eye(p)[:-1], case.X[[0, -1]]):
             assert digits(robust.test(rows).statistic, truth.f(rows, exact) / factor) >= 10
         assert digits(robust.f_test.statistic, truth.f(np.eye(p)[1:], exact) / factor) >= 10
 

@@ -158,9 +158,11 @@ def test_infinity_at_prediction_is_an_error():
         perpend.ols(x, y).predict([1, np.inf])
 
 
-def test_a_coefficient_out_of_range_is_an_error():
+def test_a_result_out_of_range_is_an_error():
     with pytest.raises(perpend.InputError, match="range of float64"):
         perpend.ols(x * 1e-200, y * 1e200)
+    with pytest.raises(perpend.InputError, match="range of float64"):
+        perpend.ols(x * 1e-320, y * 1e-320)
 
 
 def negate(values):

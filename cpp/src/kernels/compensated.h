@@ -100,7 +100,7 @@ void combine_in(Index rows, ConstPanel block, TwoFloats coefficients, const doub
     LongSum<Parts> sums[Tall] = {};
     PERPEND_UNROLL
     for (int i = 0; i < Tall; ++i) {
-      if (start != nullptr) sums[i].parts[0] = load(start + row + (i * kLanes));
+      if (start != nullptr) sums[i].parts[0] = load(start + row + (i * Index{kLanes}));
     }
     for (Index j = 0; j < block.columns; ++j) {
       prefetcher.fetch();
@@ -108,7 +108,7 @@ void combine_in(Index rows, ConstPanel block, TwoFloats coefficients, const doub
       const Vec remainder = broadcast(coefficients.low[j]);
       PERPEND_UNROLL
       for (int i = 0; i < Tall; ++i) {
-        const Vec x = load(block.data + (j * block.stride) + row + (i * kLanes));
+        const Vec x = load(block.data + (j * block.stride) + row + (i * Index{kLanes}));
         sums[i].add_product(x, coefficient, remainder, i);
       }
     }
@@ -116,8 +116,8 @@ void combine_in(Index rows, ConstPanel block, TwoFloats coefficients, const doub
     for (int i = 0; i < Tall; ++i) {
       Vec rest = add_exactly(sums[i].parts[0], sums[i].parts[1]);
       if constexpr (Parts == 3) rest = add_exactly(sums[i].parts[0], rest + sums[i].parts[2]);
-      store(low + row + (i * kLanes), rest);
-      store(high + row + (i * kLanes), sums[i].parts[0]);
+      store(low + row + (i * Index{kLanes}), rest);
+      store(high + row + (i * Index{kLanes}), sums[i].parts[0]);
     }
   });
 }

@@ -127,7 +127,8 @@ __attribute__((noinline)) void multiply_tile(ConstPanel block, ConstPanel matrix
     prefetcher.fetch();
     Vec held[Tall];
     PERPEND_UNROLL
-    for (int i = 0; i < Tall; ++i) held[i] = load(block.data + (k * block.stride) + (i * kLanes));
+    for (int i = 0; i < Tall; ++i)
+      held[i] = load(block.data + (k * block.stride) + (i * Index{kLanes}));
     PERPEND_UNROLL
     for (int j = 0; j < Wide; ++j) {
       const Vec entry = broadcast(matrix.data[(j * matrix.stride) + k]);
@@ -139,7 +140,7 @@ __attribute__((noinline)) void multiply_tile(ConstPanel block, ConstPanel matrix
   for (int j = 0; j < Wide; ++j) {
     PERPEND_UNROLL
     for (int i = 0; i < Tall; ++i)
-      store(result.data + (j * result.stride) + (i * kLanes), sums[j][i]);
+      store(result.data + (j * result.stride) + (i * Index{kLanes}), sums[j][i]);
   }
 }
 

@@ -152,7 +152,7 @@ PERPEND_INLINE double sum(Vec terms) { return sum_lanes<1>(&terms)[0]; }
 template <int Tall, class Visit>
 PERPEND_INLINE void for_row_tiles(Index rows, Visit visit) {
   Index row = 0;
-  for (; row + Index{Tall} * kLanes <= rows; row += Index{Tall} * kLanes) {
+  for (; row + (Index{Tall} * kLanes) <= rows; row += Index{Tall} * kLanes) {
     visit.template operator()<Tall>(row);
   }
   for (; row < rows; row += kLanes) visit.template operator()<1>(row);

@@ -31,8 +31,9 @@ Partial run_gram(const Pass& pass, const Model& model, const Data& data,
   const Index p = data.shape.num_predictors;
   const Index columns = data.shape.num_columns();
   Workload work = factoring_work(pass, data.shape, 1);
-  // The kernel keeps its own slabs in cache, and gains from long columns.
-  if (p > 64) work.plan.block_rows = 256;
+  // The kernel keeps its own slabs in cache, and gains from long columns. The widest blocks are
+  // shorter, so that Ctrl-C does not wait long for one.
+  if (p > 64) work.plan.block_rows = p <= 10'000 ? 256 : 96;
   return reduce(
       pass, model, data, execution, work, [&] { return zeros(p, columns, columns - p); },
       [&](Block& block, Partial& partial) {

@@ -51,7 +51,7 @@ Partial run_sample(const Pass& pass, const Model& /*model*/, const Data& data,
   const Index stretch = data.num_rows / count;
   std::array<Index, kMostSampleRows> positions;  // NOLINT(*-member-init): only `count` are used.
   for (Index i = 0; i < count; ++i) {
-    positions.at(i) = data.position((i * stretch) + ((i * 40503 & 0xffff) * stretch >> 16));
+    positions.at(i) = data.position((i * stretch) + ((((i * 40503) & 0xffff) * stretch) >> 16));
   }
   Data sample = data;
   sample.num_rows = count;

@@ -17,7 +17,7 @@ Workload whitening_work(const Whitener& whitener, const Data& data, Index dimens
                    .scratch_columns = scratch,
                    .block_rows = cache_block_rows(size_of(data.columns) + scratch),
                    .products_per_row = whitener.products_per_row() +
-                                       static_cast<double>(dimension * (dimension + 24)) / 2},
+                                       (static_cast<double>(dimension * (dimension + 24)) / 2)},
           .least_segment_rows = 2 * dimension};
 }
 
@@ -55,6 +55,28 @@ void weigh_scores(const Block& block, Panel whitened, Panel residual) {
     Values(residual.data, block.rows()) *= Values(block.weights(), block.rows());
   }
   scale_rows(whitened, block.rows(), residual.data);
+}
+
+// Divides each residual by a power of 1 - h. A row where that is 0 is set aside.
+void inflate_by_leverage(const Pass& pass, const Model& model, const Block& block, Panel whitened,
+                         Panel residual, Partial& partial) {
+  double* const squares = residual.data + residual.stride;
+  row_squares(whitened, block.rows(), squares);
+  partial.reach = std::max(partial.reach, Values(squares, block.count()).maxCoeff());
+  const double* const roots = pass.frequency ? nullptr : block.root_weights();
+  for (Index i = 0; i < block.count(); ++i) {
+    const double root = roots != nullptr ? roots[i] : model.frame.root_weight_scale;
+    const double gap = 1 - (root * root * squares[i]);
+    if (gap > pass.unit_gap) {
+      residual.data[i] /= pass.power == 1 ? gap : std::sqrt(gap);
+    } else {
+      residual.data[i] = 0;
+      // The leverages add up to the dimension, which bounds how many can be 1.
+      if (partial.extra.rows() < whitened.columns) {
+        append_rows(partial.extra, root * map(whitened, block.count()).row(i));
+      }
+    }
+  }
 }
 
 // Row t is the sum of rows t - l of `scores` times 1 - l / (lags + 1), for l from 1 to `lags`.
@@ -110,28 +132,16 @@ Partial run_whitened(const Pass& pass, const Model& model, const Data& data,
 
 Partial run_scores(const Pass& pass, const Model& model, const Data& data,
                    const Execution& execution) {
-  const double root_unit = model.frame.root_weight_scale;
   const auto add = [&](Block& block, Panel whitened, Panel residual, Partial& partial) {
-    double* const squares = residual.data + residual.stride;
-    if (pass.power > 0) row_squares(whitened, block.rows(), squares);
-    for (Index i = 0; i < block.count(); ++i) {
-      const double root = data.weights ? block.root_weights()[i] : 1;
-      const double root_each = pass.frequency ? root_unit : root;
-      double value = root * residual.data[i];
-      if (pass.power > 0) {
-        partial.reach = std::max(partial.reach, squares[i]);
-        const double gap = 1 - (root_each * root_each * squares[i]);
-        if (gap > pass.unit_gap) {
-          value /= pass.power == 1 ? gap : std::sqrt(gap);
-        } else {
-          append_rows(partial.extra, root_each * map(whitened, block.count()).row(i));
-          value = 0;
-        }
-      }
-      squares[i] = value;
-      residual.data[i] = value * root_each;
+    if (pass.power > 0) inflate_by_leverage(pass, model, block, whitened, residual, partial);
+    Values values(residual.data, block.count());
+    if (data.weights) values *= Values(block.root_weights(), block.count());
+    partial.squares[0] += values.square().sum();
+    if (pass.frequency) {
+      values *= model.frame.root_weight_scale;
+    } else if (data.weights) {
+      values *= Values(block.root_weights(), block.count());
     }
-    partial.squares[0] += Values(squares, block.count()).square().sum();
     scale_rows(whitened, block.rows(), residual.data);
     if (pass.as_triangle) {
       kernels().householder(block.rows(), whitened, 0, whitened.columns, panel_of(partial.values),

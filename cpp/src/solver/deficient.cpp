@@ -78,6 +78,30 @@ bool allow_for_remainders(const Matrix& remainders, const Matrix& span, bool ont
   return true;
 }
 
+// Whether Solution::coef still gives the fit of the kept columns. The norm is blind to a tiny
+// coefficient, which on a column of huge units may be the whole effect.
+bool keeps_fit(const Solution& solution) {
+  const Model& model = solution.model;
+  const Index p = solution.coef.rows();
+  const Index rank = solution.rank();
+  Vector aliased(solution.slack.size());
+  for (Index k = 0; k < solution.coef.cols(); ++k) {
+    const Vector scaled =
+        solution.coef.col(k).cwiseQuotient(model.frame.scale.head(p)) * model.frame.scale[p + k];
+    for (Index d = 0; d < aliased.size(); ++d) aliased[d] = scaled[aliased_column(solution, d)];
+    Vector gap = (solution.dependencies * aliased) - model.coef.high.col(k);
+    double size = scaled.cwiseAbs().dot(solution.norms.head(p));
+    for (Index i = 0; i < rank; ++i) {
+      gap[i] += scaled[model.order[i]];
+      gap[0] += gap[i] * model.frame.shift[model.order[i]];
+      size += std::abs(model.coef.high(i, k)) * solution.norms[model.order[i]];
+    }
+    const double allowed = (kDefaultRankTolerance * size) + aliased.cwiseAbs().dot(solution.slack);
+    if (!((solution.triangle * gap).norm() <= allowed)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 namespace internal {
@@ -114,17 +138,25 @@ bool minimise_norm(const Matrix* rows, const Matrix& remainders, Solution& solut
       parts(model.order[i], targets + k) = model.coef.low(i, k) * unit;
     }
   }
-  if (rows != nullptr && project(parts, *rows, true, solution.coef, execution)) return true;
+  if (rows != nullptr && project(parts, *rows, true, solution.coef, execution) &&
+      keeps_fit(solution)) {
+    return true;
+  }
   const auto attempt = [&](bool onto) {
     const Matrix span = onto ? row_space(solution) : null_space(solution);
-    if (!project(parts, span, onto, solution.coef, execution)) return false;
-    return remainders.isZero(0) ||
-           allow_for_remainders(remainders, span, onto, solution, execution);
+    return project(parts, span, onto, solution.coef, execution) &&
+           (remainders.isZero(0) ||
+            allow_for_remainders(remainders, span, onto, solution, execution)) &&
+           keeps_fit(solution);
   };
-  // The smaller basis is the cheaper. Units far apart can make either one ill conditioned.
+  // The smaller basis is the cheaper. But a column that is a huge multiple of another leaves that
+  // one a tiny coefficient, which projecting off the null space would get by cancellation. Units
+  // far apart can make either basis ill conditioned, so the other is tried next.
   const Index lost = solution.dependencies.cols();
-  constexpr Index kAffordable = 2000;
-  return attempt(rank < lost) || (std::max(rank, lost) <= kAffordable && attempt(rank >= lost));
+  const bool affordable = std::max(rank, lost) <= 2000;
+  const bool onto =
+      rank < lost || (affordable && null_space(solution).cwiseAbs().maxCoeff() > 0x1p20);
+  return attempt(onto) || (affordable && attempt(!onto));
 }
 
 }  // namespace internal

@@ -143,6 +143,9 @@ void add_inference(const Shape& shape, bool spans_constant, const Sensitivity& s
     const Index column = model.order[i];
     inference.unit_errors[column] =
         sensitivity.unit_errors[i] * model.frame.root_weight_scale * model.frame.scale[column];
+    if (solution.accurate && !std::isnormal(inference.unit_errors[column])) {
+      throw std::range_error("a standard error is beyond the range of float64: rescale the data");
+    }
   }
   if (shape.intercept) {
     centre_on_intercept(solution);
@@ -166,13 +169,47 @@ void keep_targets(Index count, Model& model) {
   model.coef.low.conservativeResize(model.rank(), count);
 }
 
-// The rows themselves, as columns. Only powers of two may multiply them.
-Matrix raw_rows(const Source& source) {
+// The rows themselves, as columns, if they are few and independent.
+std::optional<Matrix> independent_rows(const Source& source, Index rank, const Tally& tally) {
+  if (!source.wide || tally.num_rows != rank) return {};
   const Index columns = source.shape.num_columns();
-  Model raw;
-  raw.frame = {Vector::Ones(columns), Vector::Zero(columns)};
+  const Model raw{.frame = {Vector::Ones(columns), Vector::Zero(columns)}};
   const Matrix rows = source.run({.kind = PassKind::rows, .ignore_weights = true}, raw).values;
+  if (rows.rows() != rank) return {};
   return rows.leftCols(source.shape.num_predictors).transpose();
+}
+
+// Corrects the basis if it needs it, which changes `sensitivity`, and refines the coefficients.
+Refinement improve(const Source& source, const Moments& moments, bool inference,
+                   Sensitivity& sensitivity, Solution& solution, const Execution& execution) {
+  Model& model = solution.model;
+  const double work = static_cast<double>(solution.tally.num_rows) *
+                      static_cast<double>(model.basis.inverse.size());
+  const double tolerance = work <= kSmallProblem ? kSmallVarianceTolerance : kVarianceTolerance;
+  const double condition = sensitivity.condition;
+  double contraction = error_bound(solution.method, condition);
+  double& error = solution.inference.basis_error;
+  error =
+      inference ? likely_error(solution.method, model, moments, condition, tolerance) : contraction;
+  if (!(error <= (inference ? tolerance : kSlowContraction))) {
+    error = correct_basis(source, condition, tolerance, solution, execution);
+    sensitivity = sensitivity_of(model, moments, execution);
+    // Applying the basis in plain arithmetic limits a step, however good the basis is.
+    contraction = error + error_bound(Method::qr, sensitivity.condition);
+  }
+  Refinement refinement =
+      refine(source, moments.norms, sensitivity, contraction, source.shape.num_responses, model);
+  solution.accurate = refinement.converged && error <= (inference ? kVarianceTolerance : 0.5);
+  solution.fingerprint = refinement.fingerprint;
+  return refinement;
+}
+
+Refinement leave_unrefined(Vector leftovers, const Moments& moments, double condition,
+                           Solution& solution) {
+  double& error = solution.inference.basis_error;
+  error = likely_error(solution.method, solution.model, moments, condition, kSinglePassTolerance);
+  solution.accurate = error <= kSinglePassTolerance;
+  return {std::move(leftovers), magnitudes_of(solution.model, moments.norms)};
 }
 
 }  // namespace
@@ -183,10 +220,11 @@ void finish(Reduction reduction, const Moments& moments, const Shape& shape, con
   const Index responses = shape.num_responses;
   const bool shorten = options.minimum_norm && rank < shape.num_predictors;
   std::optional<Matrix> rows;
-  if (shorten && source != nullptr && source->wide) rows = raw_rows(*source);
-  if (rows && rows->cols() != rank) rows.reset();
-
-  Targets targets{.dependencies = shorten && source != nullptr && !rows};
+  Targets targets;
+  if (shorten && source != nullptr) {
+    rows = independent_rows(*source, rank, solution.tally);
+    targets.dependencies = !rows;
+  }
   if (shape.probe) {
     // Even a Gram matrix tells this much.
     const double norm = moments.norms[shape.num_columns() - 1];
@@ -197,30 +235,11 @@ void finish(Reduction reduction, const Moments& moments, const Shape& shape, con
   solution.norms = moments.norms;
 
   Sensitivity sensitivity = sensitivity_of(model, moments, execution);
-  const double work =
-      static_cast<double>(solution.tally.num_rows) * static_cast<double>(rank * rank);
-  const double tolerance = work <= kSmallProblem ? kSmallVarianceTolerance : kVarianceTolerance;
-  double contraction = error_bound(solution.method, sensitivity.condition);
-  double& basis_error = solution.inference.basis_error;
-  basis_error = options.inference ? likely_error(solution.method, model, moments,
-                                                 sensitivity.condition, tolerance)
-                                  : contraction;
-  Refinement refinement;
-  if (source != nullptr) {
-    if (rank > 0 && !(basis_error <= (options.inference ? tolerance : kSlowContraction))) {
-      basis_error = correct_basis(*source, sensitivity.condition, tolerance, solution, execution);
-      sensitivity = sensitivity_of(model, moments, execution);
-      // Applying the basis in plain arithmetic limits a step, however good the basis is.
-      contraction = basis_error + error_bound(Method::qr, sensitivity.condition);
-    }
-    refinement = refine(*source, moments.norms, sensitivity, contraction, responses, model);
-    solution.accurate =
-        refinement.converged && basis_error <= (options.inference ? kVarianceTolerance : 0.5);
-  } else {
-    refinement = {std::move(reduction.leftovers), magnitudes_of(model, moments.norms)};
-    solution.accurate = basis_error <= kSinglePassTolerance;
-  }
-  solution.fingerprint = refinement.fingerprint;
+  const Refinement refinement =
+      source != nullptr
+          ? improve(*source, moments, options.inference, sensitivity, solution, execution)
+          : leave_unrefined(std::move(reduction.leftovers), moments, sensitivity.condition,
+                            solution);
 
   Matrix remainders;
   if (targets.dependencies) {
@@ -237,8 +256,9 @@ void finish(Reduction reduction, const Moments& moments, const Shape& shape, con
     add_inference(shape, spans_constant, sensitivity, refinement, solution);
   }
   keep_targets(responses, model);
-  if (shorten)
+  if (shorten) {
     solution.accurate &= minimise_norm(rows ? &*rows : nullptr, remainders, solution, execution);
+  }
 }
 
 }  // namespace perpend::internal

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <span>
 
 #include "parallel.h"
 
@@ -60,7 +61,7 @@ Vector singular_values_of(Matrix matrix, const Execution& execution) {
   Vector values(matrix.cols());
   for (Index j = 0; j < values.size(); ++j)
     values[j] = std::scalbn(matrix.col(j).stableNorm(), -exponent);
-  std::sort(values.begin(), values.end(), std::greater<>());
+  std::ranges::sort(std::span(values.data(), values.size()), std::greater<>());
   return values;
 }
 

@@ -40,12 +40,13 @@ class Columns(NamedTuple):
 
 
 def independent_columns(matrix: Floats, tolerance: float | None = None) -> Columns:
-    """Apply the rank rule to a matrix."""
+    """Apply the rank rule to a matrix, whatever the units of its rows and of its columns."""
     n_rows, n_columns = matrix.shape
     if matrix.size == 0:
         return Columns([], list(range(n_columns)), np.eye(n_columns))
     options = core_options("qr", tolerance, False, False)
-    solution = _core.solve(view(matrix, np.zeros(n_rows)), options, 1)
+    balanced = np.ldexp(matrix, -np.frexp(np.abs(matrix).max(axis=1))[1][:, None])
+    solution = _core.solve(view(balanced, np.zeros(n_rows)), options, 1)
     return Columns(*split_columns(solution), _core.null_space(solution))
 
 
@@ -54,6 +55,18 @@ def split_columns(solution: _core.Solution) -> tuple[list[int], list[int]]:
     order = solution.model.order
     rank, lost = solution.dependencies.shape
     return order[:rank], order[len(order) - lost :]
+
+
+def singular_values(solution: _core.Solution) -> Floats:
+    """Those of the weighted design that are not zero, each to 12 digits or more."""
+    frame = solution.model.frame
+    scale = frame.scale[: len(solution.coef)]
+    if len(solution.triangle) > 32 and scale.max() < 1e3 * scale.min():
+        # LAPACK is faster, but its errors are relative to the largest value.
+        values: Floats = np.linalg.svdvals(_core.compress(solution) / scale)
+        if values[0] < 1e3 * values[-1]:
+            return values / frame.root_weight_scale
+    return _core.singular_values(solution)
 
 
 def residuals(matrix: Floats, responses: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perpend._errors import BadCellError, InputError
+from perpend._errors import BadCellError, InputError, RankError
 from perpend._input.blocks import Floats
 from perpend._solver import small
 from perpend._stats.equations import Equations
@@ -54,12 +54,12 @@ def orthonormal(estimate: Estimate, matrix: Floats, targets: Floats | None = Non
     high = np.column_stack([matrix, np.zeros(len(matrix)) if targets is None else targets])
     low = np.zeros_like(high)
     values, loadings, _ = estimate.project(matrix, targets)
-    for _round in range(3):
+    for _ in range(4):
         sizes = small.row_norms(loadings)
         directions, triangle = np.linalg.qr((loadings / sizes[:, None]).T)
         mixing = np.linalg.inv(triangle).T
-        if np.abs(mixing).max() <= _WELL_CONDITIONED or _round == 2:
-            break
+        if np.abs(mixing).max() <= _WELL_CONDITIONED:
+            return Hypothesis(directions.T, mixing @ (values / sizes))
         # Nearly parallel rows, as for raw powers of a year, are mixed in two floats and evaluated
         # afresh. Mixing their rounded loadings would lose what tells them apart.
         mixing = mixing / sizes
@@ -69,7 +69,7 @@ def orthonormal(estimate: Estimate, matrix: Floats, targets: Floats | None = Non
         parts = [estimate.project(part[:, :-1], part[:, -1]) for part in (high, low)]
         values = parts[0].values + parts[1].values
         loadings = parts[0].loadings + parts[1].loadings
-    return Hypothesis(directions.T, mixing @ (values / sizes))
+    raise RankError("the equations are too nearly the same to be told apart: leave one out")
 
 
 def estimable_part(estimate: Estimate, matrix: Floats) -> Hypothesis:
