@@ -116,7 +116,7 @@ def test_masked_entries_and_nan_drop_their_rows():
 def test_errors_name_the_first_bad_row(design):
     bad = Y.copy()
     bad[[170, 299]] = np.nan
-    with pytest.raises(InputError, match="'y' is missing .* in row 170:"):
+    with pytest.raises(InputError, match=r"'y' is missing .* in row 170:"):
         perpend.ols(DESIGNS[design](), da.from_array(bad, 100))
     for short in (Y[:-1], da.from_array(Y[:-1], 100), unknown(Y[:-1], 100)):
         with pytest.raises(InputError, match="y has 299 rows, but the Dask array has 300"):

@@ -11,6 +11,7 @@ import pytest
 from design_matrix import dense
 from perpend._errors import InputError
 from perpend._formula.draft import Survey, formula_columns, plan
+from perpend._formula.parse import parse
 from perpend._observe import observe
 
 RANDOM = np.random.default_rng(5)
@@ -92,3 +93,12 @@ def test_messages_count_rows_from_the_start_of_the_source():
 def test_only_the_columns_used_are_asked_for():
     assert formula_columns("log(y) ~ C(k) + Q('x')", DATA.columns) == ["y", "x", "k"]
     assert formula_columns("y ~ . - g", ["w", "x", "g", "y"], reserved=["w"]) == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["y~x", " y ~ b+a + b ", "y ~ .", "y ~ y + x_1", "True ~ None + lambda + inf + in_ + C + e5"],
+)
+def test_a_plain_sum_is_read_as_formulaic_reads_it(formula):
+    columns = ("a", "y", "b")
+    assert parse(formula, columns) == parse(f"{formula} + 1", columns)

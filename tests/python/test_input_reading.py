@@ -14,6 +14,7 @@ import pytest
 
 from design_matrix import coefficients, dense
 from perpend._errors import InputError
+from perpend._input.columns import read_numbers
 from perpend._observe import load_encoding, observe, observe_bare
 
 X = np.arange(1.0, 7)
@@ -238,3 +239,17 @@ def test_a_level_in_one_row_of_a_long_column_is_found(rare, dtype):
     rows = np.arange(len(labels))
     (group,) = observe(rows, rows, groups=[pl.Series(labels, dtype=dtype)], missing="drop").groups
     assert [group.labels[code] if code >= 0 else None for code in group.codes] == labels
+
+
+@pytest.mark.parametrize(
+    "kind", ["bool", "int8", "uint16", "int64", "halffloat", "float", "double"]
+)
+@pytest.mark.parametrize("gap", [1, None])
+def test_arrow_columns_are_read_at_any_offset(kind, gap):
+    values = [1, 0, 0, gap, 1, 1, 0, 1, 0, 0, gap, 1]
+    array = pa.array(values, pa.float32()).cast(kind)
+    for start, stop in ((0, 12), (3, 11), (9, 12), (5, 5)):
+        part = array[start:stop]
+        for column in (part, pa.chunked_array([part]), pa.chunked_array([part[:1], part[1:]])):
+            found = read_numbers(column, "x")
+            np.testing.assert_array_equal(found, np.array(values[start:stop], float))

@@ -2,8 +2,10 @@
 
 import io
 import pickle
+import subprocess
 import sys
 import threading
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -21,7 +23,7 @@ CUTS = [0, 0, 1, 3, 150, 150, N_ROWS - 1, N_ROWS]
 
 
 def write_parts(folder, suffix, data=DATA):
-    for number, (start, stop) in enumerate(zip(CUTS, CUTS[1:], strict=False)):
+    for number, (start, stop) in enumerate(pairwise(CUTS)):
         path = folder / f"part{number}.{suffix}"
         getattr(data[start:stop], f"to_{suffix}")(path, index=False)
     return str(folder / f"*.{suffix}")
@@ -232,6 +234,18 @@ def test_bad_options_are_refused(source):
         perpend.ols("y ~ x", source, chunk_rows=5, intercept=False)
     with pytest.raises(InputError, match="no column 'frim': did you mean 'firm'"):
         perpend.ols("y ~ x", source, cov=perpend.Cluster("frim"))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_plain_sum_on_a_file_imports_no_pandas(tmp_path, suffix):
+    code = (
+        "import sys, perpend\n"
+        "for rows in (None, 100):\n"
+        "    perpend.ols('y ~ year + gappy', sys.argv[1], missing='drop', chunk_rows=rows).se\n"
+        "print(*{'pandas', 'formulaic', 'scipy', 'tqdm'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", code, write_parts(tmp_path, suffix)]
+    assert subprocess.run(command, check=True, capture_output=True, text=True).stdout == "\n"
 
 
 class Terminal(io.StringIO):

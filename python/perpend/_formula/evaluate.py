@@ -131,7 +131,7 @@ class Evaluation:
         self, factor: Factor, position: int, function: Any, args: Any, keywords: Mapping[str, Any]
     ) -> dict[Any, Any]:
         key, data = (factor.text, position), args[0]
-        known = function in transforms.SCALERS or function in transforms.BASES
+        known = transforms.is_stateful(function)
         options = transforms.bind(function, args, keywords) if known else {}
         if known and isinstance(data, np.ndarray):
             self._check_finite(factor, Numeric(data))
@@ -142,7 +142,7 @@ class Evaluation:
             return self.states[key]
         state: dict[Any, Any] = {}
         if not (known and transforms.is_explicit(function, options)):
-            if function in transforms.SCALERS and isinstance(data, np.ndarray):
+            if transforms.is_scaler(function) and isinstance(data, np.ndarray):
                 if len(data):
                     self.scalings[key] = transforms.scaling(options, np.asarray(data))
                 if self._chunk:

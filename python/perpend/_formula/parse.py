@@ -1,19 +1,21 @@
 """Expands the text of a formula into terms, within limits."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
-
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.types import ASTNode, Token
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from perpend._errors import InputError
 from perpend._formula.expressions import Expression, analyse
 from perpend._formula.limits import MAX_CHARACTERS, MAX_COLUMNS
 
+if TYPE_CHECKING:
+    from formulaic.parser.types import ASTNode, Token
+
 _MAX_STEPS = 100 * MAX_COLUMNS
+_NAME = r"(?!in\b)[A-Za-z]\w*"
+_PLAIN_SUM = re.compile(rf" *({_NAME}) *~ *(\.|{_NAME}(?: *\+ *{_NAME})*) *", re.ASCII)
 
 
 class Factor(NamedTuple):
@@ -64,6 +66,26 @@ def parse(formula: str, columns: tuple[str, ...]) -> Model:
             f"the formula has {len(formula):,} characters, and the limit is {MAX_CHARACTERS:,}: "
             "write 'y ~ .' for all columns"
         )
+    # Importing formulaic takes longer than most fits, and a plain sum needs nothing from it.
+    plain = _PLAIN_SUM.fullmatch(formula)
+    left, right = plain.groups() if plain else _sides(formula)
+    responses = list(_Expansion(()).expand(left).values())
+    if not responses or any(len(response) != 1 for response in responses):
+        raise InputError(
+            "the left side of the formula must be a column or an expression like I(a * b)"
+        )
+    taken = {name for (response,) in responses for name in response.expression.names}
+    terms = _Expansion([name for name in columns if name not in taken]).expand(right)
+    intercept = terms.pop(frozenset(), None) is not None or plain is not None
+    return Model(tuple(chain(*responses)), intercept, tuple(sorted(terms.values(), key=len)))
+
+
+def _sides(formula: str) -> tuple[Any, Any]:
+    """The syntax trees to the left and to the right of the tilde."""
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+    from formulaic.parser.types import ASTNode
+
     try:
         tree = DefaultFormulaParser().get_ast(formula)
     except (FormulaicError, SyntaxError, ValueError, IndexError, RecursionError, MemoryError) as e:
@@ -72,15 +94,7 @@ def parse(formula: str, columns: tuple[str, ...]) -> Model:
     if not isinstance(tree, ASTNode) or tree.operator.symbol != "~" or len(list(tree.args)) != 2:
         raise InputError(f"the formula {formula[:200]!r} needs a response: write 'y ~ x'")
     left, right = tree.args
-    responses = list(_Expansion(()).expand(left).values())
-    if not responses or any(len(response) != 1 for response in responses):
-        raise InputError(
-            "the left side of the formula must be a column or an expression like I(a * b)"
-        )
-    taken = {name for (response,) in responses for name in response.expression.names}
-    terms = _Expansion([name for name in columns if name not in taken]).expand(right)
-    intercept = terms.pop(frozenset(), None) is not None
-    return Model(tuple(chain(*responses)), intercept, tuple(sorted(terms.values(), key=len)))
+    return left, right
 
 
 class _Expansion:
@@ -90,7 +104,16 @@ class _Expansion:
         self._dot = [(Factor(name, False),) for name in dot]
         self._steps = 0
 
-    def expand(self, tree: Any) -> _Sum:
+    def expand(self, side: Any) -> _Sum:
+        """Expand a syntax tree, or the text of a plain sum."""
+        if not isinstance(side, str):
+            return self._expand_tree(side)
+        named = [(Factor(name.strip(), False),) for name in side.split("+")]
+        return self._collect({}, self._dot if side == "." else named)
+
+    def _expand_tree(self, tree: Any) -> _Sum:
+        from formulaic.parser.types import ASTNode
+
         # A long sum is a deep tree, so this keeps its own stack.
         order, pending = [], [tree]
         while pending:
@@ -129,7 +152,7 @@ class _Expansion:
         raise InputError(f"{symbol!r} has no meaning here: for arithmetic or logic, use I(...)")
 
     def _power(self, base: _Sum, exponent: Any) -> _Sum:
-        text = exponent.token if isinstance(exponent, Token) else ""
+        text = getattr(exponent, "token", "")
         if not text.isdecimal() or len(text) > 9 or int(text) == 0:
             raise InputError("** needs a positive whole number: for arithmetic, write I(x ** 0.5)")
         result = base
@@ -151,7 +174,7 @@ class _Expansion:
         return terms
 
 
-def _is_power(node: ASTNode[Any]) -> bool:
+def _is_power(node: "ASTNode[Any]") -> bool:
     return node.operator.symbol in ("**", "^")
 
 
@@ -159,9 +182,9 @@ def _products(left: _Sum, right: _Sum) -> Iterable[Product]:
     return (first + second for first in left.values() for second in right.values())
 
 
-def _leaf(token: Token) -> Product:
-    if token.kind is not Token.Kind.VALUE:
-        return (Factor(token.token, token.kind is Token.Kind.PYTHON),)
+def _leaf(token: "Token") -> Product:
+    if token.kind is not token.Kind.VALUE:
+        return (Factor(token.token, token.kind is token.Kind.PYTHON),)
     if token.token != "1":
         raise InputError(
             f"the constant {token.token} cannot be a term: put arithmetic in I(...), as in "

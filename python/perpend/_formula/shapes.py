@@ -1,10 +1,9 @@
 """The columns that each factor can make: its fields, or its levels and their coding."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from perpend._errors import InputError
 from perpend._formula.limits import check_columns
@@ -12,6 +11,9 @@ from perpend._formula.transforms import KNOWN, Category
 from perpend._input.blocks import Codes, Floats, Positions
 from perpend._input.labels import Labels, sort_order
 from perpend._input.places import RowError
+
+if TYPE_CHECKING:
+    from formulaic.transforms.contrasts import Contrasts
 
 
 class Shape(NamedTuple):
@@ -75,7 +77,7 @@ class Levels(NamedTuple):
     found: frozenset[Any]
     #: The order of C(levels=...) or of a categorical type, or None to sort.
     order: tuple[Any, ...] | None
-    contrasts: Contrasts | None
+    contrasts: "Contrasts | None"
     spans_intercept: bool
 
     @classmethod
@@ -100,6 +102,8 @@ class Levels(NamedTuple):
 
     def shape(self) -> Shape:
         """Name the columns. The coding is left to `coded`, once its size has been checked."""
+        from formulaic.transforms.contrasts import CustomContrasts, TreatmentContrasts
+
         custom = isinstance(self.contrasts, CustomContrasts)
         if self.order is None:
             found = list(self.found)
@@ -109,7 +113,7 @@ class Levels(NamedTuple):
             levels = [v for v in self.order if custom or v in self.found or str(v) in texts]
         if not levels:
             raise InputError(f"no row has any of the levels given for {self.text!r}: correct them")
-        contrasts = self.contrasts or _DEFAULT
+        contrasts = self.contrasts or TreatmentContrasts()
         try:
             full, reduced = (_suffixes(contrasts, levels, rank) for rank in (False, True))
         except (ValueError, IndexError) as error:
@@ -137,16 +141,15 @@ class Levels(NamedTuple):
         )
 
 
-_DEFAULT = TreatmentContrasts()
-
-
-def _suffixes(contrasts: Contrasts, levels: list[Any], reduced: bool) -> tuple[str, ...]:
+def _suffixes(contrasts: "Contrasts", levels: list[Any], reduced: bool) -> tuple[str, ...]:
     pattern = contrasts.get_factor_format(levels, reduced)
     fields = contrasts.get_coding_column_names(levels, reduced)
     return tuple(pattern.format(name="", field=field) for field in fields)
 
 
-def _contrasts(text: str, given: Any) -> Contrasts | None:
+def _contrasts(text: str, given: Any) -> "Contrasts | None":
+    from formulaic.transforms.contrasts import Contrasts, CustomContrasts
+
     if given is KNOWN["Treatment"] or (isinstance(given, type) and issubclass(given, Contrasts)):
         given = given()
     if given is None or isinstance(given, Contrasts):

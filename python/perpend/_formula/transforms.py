@@ -1,12 +1,11 @@
 """The functions that a formula may call without the caller's help, and their state."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from formulaic.transforms import TRANSFORMS
 
 from perpend._input.blocks import Floats
 from perpend._input.labels import Labels, read_labels
@@ -35,8 +34,28 @@ def _exp10(x: Any) -> Any:
 
 STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
 _STATELESS = "np contr I log log2 log10 exp exp2 Treatment Sum Helmert Diff Poly"
-KNOWN: dict[str, Any] = {name: TRANSFORMS[name] for name in (*STATEFUL, *_STATELESS.split())}
-KNOWN.update(C=_category, exp10=_exp10, abs=abs, sqrt=np.sqrt)
+_OWN = {"C": _category, "exp10": _exp10, "abs": abs, "sqrt": np.sqrt}
+_NAMES = (*STATEFUL, *_STATELESS.split(), *_OWN)
+
+
+class _Known(Mapping[str, Any]):
+    """Imports formulaic, and with it pandas and SciPy, only when one of its functions is used."""
+
+    def __getitem__(self, name: str) -> Any:
+        if name in _OWN or name not in _NAMES:
+            return _OWN[name]
+        from formulaic.transforms import TRANSFORMS
+
+        return TRANSFORMS[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_NAMES)
+
+    def __len__(self) -> int:
+        return len(_NAMES)
+
+
+KNOWN = _Known()
 
 _NUMPY = (
     "abs absolute arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil clip cos cosh "
@@ -47,8 +66,16 @@ _NUMPY = (
 _CONTRASTS = "treatment SAS sum helmert diff poly custom"
 #: The attributes that a saved formula may use. Each works on one row at a time.
 ATTRIBUTES = {"np": frozenset(_NUMPY.split()), "contr": frozenset(_CONTRASTS.split())}
-SCALERS = (KNOWN["center"], KNOWN["scale"], KNOWN["standardize"])
-BASES = (KNOWN["poly"], KNOWN["bs"], KNOWN["cr"], KNOWN["cc"])
+
+
+def is_scaler(function: Any) -> bool:
+    """Whether a function is center, scale or standardize."""
+    return any(function is KNOWN[name] for name in ("center", "scale", "standardize"))
+
+
+def is_stateful(function: Any) -> bool:
+    """Whether a function is a scaler, or a known basis of polynomials or splines."""
+    return any(function is KNOWN[name] for name in STATEFUL)
 
 
 class Moments(NamedTuple):
@@ -99,7 +126,7 @@ class Scaling(NamedTuple):
 
 
 def scaling(options: Mapping[str, Any], values: Floats) -> Scaling:
-    """Summarise the argument of one of the `SCALERS`."""
+    """Summarise the argument of a scaler."""
     return Scaling(*_scaling_options(options), options.get("ddof", 1), Moments.of(values))
 
 
@@ -112,7 +139,7 @@ def bind(function: Callable[..., Any], args: Any, keywords: Mapping[str, Any]) -
 
 def is_explicit(function: Any, options: Mapping[str, Any]) -> bool:
     """Whether the options of a known transform leave it nothing to learn from the rows."""
-    if function in SCALERS:
+    if is_scaler(function):
         return all(option is not True for option in _scaling_options(options))
     if function is KNOWN["poly"]:
         return bool(options["raw"])

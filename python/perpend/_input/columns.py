@@ -101,12 +101,12 @@ class Wording(NamedTuple):
             return cls(0, int(np.count_nonzero(known)), frozenset(), words, first_word)
         stray = np.array([_number(level, name) is None for level in levels], dtype=bool)
         amount, word = ~stray, np.zeros_like(stray)
-        for code in np.flatnonzero(stray):
+        for code in np.flatnonzero(stray).tolist():
             text = str(levels[code])
             amount[code] = re.fullmatch(_AMOUNT, text[:100]) is not None
             word[code] = not amount[code] and text.strip().lower() not in _BLANKS
         amounts, words = (
-            frozenset(levels[code] for code in np.flatnonzero(flags)[:_DISTINCT_KEPT])
+            frozenset(levels[code] for code in np.flatnonzero(flags)[:_DISTINCT_KEPT].tolist())
             for flags in (amount, word)
         )
         rows = np.bincount(labels.codes + 1, minlength=len(levels) + 1)[1:]
@@ -190,12 +190,28 @@ def _polars_numbers(series: Any) -> Any:
 
 
 def _arrow_numbers(array: Any) -> Any:
-    arrow = sys.modules["pyarrow"]
-    types, kind = arrow.types, array.type
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        held = array.cast(arrow.float64(), safe=False) if array.null_count else array
-        return held.to_numpy(zero_copy_only=False)
-    return np.empty(0, "M8[s]") if types.is_temporal(kind) else None
+    types, kind = sys.modules["pyarrow"].types, array.type
+    if not (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
+        return np.empty(0, "M8[s]") if types.is_temporal(kind) else None
+    if hasattr(array, "chunks"):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    values = _arrow_values(array)
+    if not array.null_count:
+        return values
+    return np.where(_arrow_values(array.is_null()), np.float64(np.nan), values)
+
+
+def _arrow_values(array: Any) -> Numbers:
+    """The stored values, whether null or not. pyarrow's own conversion imports pandas."""
+    types, kind = sys.modules["pyarrow"].types, array.type
+    stop, stored = array.offset + len(array), array.buffers()[1] or b""
+    if types.is_boolean(kind):
+        bits = np.unpackbits(np.frombuffer(stored, np.uint8), count=stop, bitorder="little")
+        return bits[array.offset :].view(bool)
+    letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
+    values = np.frombuffer(stored, f"{letter}{kind.byte_width}", stop if len(array) else 0)
+    values.flags.writeable = False
+    return values[array.offset :]
 
 
 #: Each gives an array of the column's numbers (an empty one of dates for any type of time, which

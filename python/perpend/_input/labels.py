@@ -55,8 +55,8 @@ def group_rows(name: str, labels: Labels, used: Positions | None) -> Grouping:
     """Number the levels that the used rows have, in sorted order."""
     if used is None and not labels.declared:
         return Grouping(name, labels.codes, labels.levels)
-    kept = np.flatnonzero(labels.present(used))
-    kept = kept[sort_order([labels.levels[code] for code in kept])]
+    kept = np.flatnonzero(labels.present(used)).tolist()
+    kept = [kept[position] for position in sort_order([labels.levels[code] for code in kept])]
     new_codes = np.full(len(labels.levels), -1)
     new_codes[kept] = np.arange(len(kept))
     return Grouping(name, labels.recode(new_codes), [labels.levels[code] for code in kept])

@@ -53,7 +53,7 @@ class Rows:
     def include_matrix(self, names: Sequence[str], matrix: Numbers) -> None:
         """Count several columns that reach the core."""
         if self._drop and _has_nan(matrix):
-            for column in np.flatnonzero(np.isnan(matrix.min(axis=0))):
+            for column in np.flatnonzero(np.isnan(matrix.min(axis=0))).tolist():
                 self.require(names[column], matrix[:, column])
 
     def require(self, name: str, values: Numbers | Labels) -> None:

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from perpend._errors import InputError
+from perpend._errors import InputError, require
 from perpend._input.labels import library_of
 from perpend._streams.chunks import part
+
+dask: Any = require("dask", extra="dask", purpose="Fitting Dask collections")
 
 _JOINED_CELLS = 1 << 24
 
@@ -29,6 +31,12 @@ class Blocks:
         self.parts = list(np.ravel(collection.to_delayed(optimize_graph=False)))
         self.keys = [block.key for block in self.parts]
 
+    def rows_before(self, block: int) -> int:
+        """The number of rows in the earlier blocks."""
+        if self.lengths is not None:
+            return sum(self.lengths[:block])
+        return sum(dask.compute(*map(dask.delayed(len), self.parts[:block])))
+
     def cuts(self, lengths: list[int]) -> list[tuple[Any, ...]]:
         """Tasks that give these rows again in blocks of other lengths."""
         assert self.lengths is not None
@@ -41,6 +49,15 @@ class Blocks:
             spans = [(max(start - starts[block], 0), stop - starts[block]) for block in blocks]
             tasks.append((partial(_join, spans), *(self.keys[block] for block in blocks)))
         return tasks
+
+
+def measure(*collections: Blocks) -> list[list[int]]:
+    """The lengths of the blocks, which are computed if Dask does not know them."""
+    unknown = [blocks for blocks in collections if blocks.lengths is None]
+    found = dask.compute(*(list(map(dask.delayed(len), blocks.parts)) for blocks in unknown))
+    for blocks, lengths in zip(unknown, found, strict=True):
+        blocks.lengths = lengths
+    return [blocks.lengths or [] for blocks in collections]
 
 
 def _in_whole_rows(array: Any) -> Any:
@@ -65,4 +82,4 @@ def _join(spans: list[tuple[int, int]], *blocks: Any) -> Any:
         import pandas
 
         return pandas.concat(parts)
-    return np.ma.concatenate(parts)
+    return np.ma.concatenate(parts)  # type: ignore[no-untyped-call]

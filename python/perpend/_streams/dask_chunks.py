@@ -1,16 +1,10 @@
 """Dask arrays and data frames, reduced in a tree on the user's scheduler."""
 
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any
-
-import dask
-from dask.base import get_scheduler
-from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 
 from perpend._errors import InputError
 from perpend._input.frames import check_distinct
@@ -25,11 +19,11 @@ from perpend._streams.chunks import (
     with_named,
     wrong_length,
 )
-from perpend._streams.dask_blocks import Blocks
+from perpend._streams.dask_blocks import Blocks, measure
+from perpend._streams.dask_graph import Graph
 from perpend._streams.job import Job
 from perpend._streams.progress import Bar
 
-_FAN_IN = 8
 #: The lengths of blocks may be unknown, so a row's position is its block times this, plus its row.
 _BLOCK = 1 << 40
 
@@ -42,6 +36,8 @@ class DaskChunks(Chunks):
     """Each block of the table is a chunk, and the vectors are cut to match."""
 
     remedy = "leave its files and arrays alone during the fit, or call .persist() on it first"
+    #: The table's blocks as they were last read, to which an error's row refers.
+    _latest: Blocks
 
     def __init__(self, job: Job) -> None:
         self._table = table = job.table
@@ -83,13 +79,8 @@ class DaskChunks(Chunks):
     def place(self, row: int) -> str:
         """Count the rows of the earlier blocks."""
         block, within = divmod(row, _BLOCK)
-        row = (
-            sum(self._latest.lengths[:block]) if self._latest.lengths else self._rows_before(block)
-        )
-        return f"row {row + within}" + (f" (in partition {block})" if self._is_frame else "")
-
-    def _rows_before(self, block: int) -> int:
-        return sum(dask.compute(*map(dask.delayed(len), self._latest.parts[:block])))
+        row = self._latest.rows_before(block) + within
+        return f"row {row}" + (f" (in partition {block})" if self._is_frame else "")
 
     def _reduce(self, step: Any, merge: Any, sides: Sequence[Any], which: slice, title: str) -> Any:
         with suppress(_Misaligned):
@@ -118,9 +109,9 @@ class DaskChunks(Chunks):
             self._blocks[id(vector)] = vector, Blocks(vector)
         return self._blocks[id(vector)][1]
 
-    def _graph(self, step: Any, sides: Sequence[Any], which: slice) -> "_Graph":
+    def _graph(self, step: Any, sides: Sequence[Any], which: slice) -> Graph:
         table = self._table_blocks(sides)
-        graph = _Graph(table)
+        graph = Graph(table)
         shares = {
             position: self._shares(side, position, table, graph)
             for position, side in enumerate(sides)
@@ -133,10 +124,10 @@ class DaskChunks(Chunks):
             graph.leaves.append(graph.add((run, table.keys[block], *inputs)))
         return graph
 
-    def _shares(self, vector: Any, position: int, table: Blocks, graph: "_Graph") -> list[Any]:
+    def _shares(self, vector: Any, position: int, table: Blocks, graph: Graph) -> list[Any]:
         """For each block of the table, the key or the task that gives its rows of a vector."""
         if not is_dask(vector):
-            length, (lengths,) = length_of(vector, position), _measure(table)
+            length, (lengths,) = length_of(vector, position), measure(table)
             self._check_length(position, length, lengths)
             spans = pairwise([0, *accumulate(lengths)])
             return [(partial(_given, part(vector, *span)),) for span in spans]
@@ -145,7 +136,7 @@ class DaskChunks(Chunks):
         unknown = blocks.lengths is None or table.lengths is None
         if unknown and self._aligned and len(blocks.keys) == len(table.keys):
             return blocks.keys
-        own, lengths = _measure(blocks, table)
+        own, lengths = measure(blocks, table)
         self._check_length(position, sum(own), lengths)
         return blocks.keys if own == lengths else blocks.cuts(lengths)
 
@@ -153,61 +144,12 @@ class DaskChunks(Chunks):
         if length != sum(lengths):
             raise wrong_length(position, length, self.name, sum(lengths))
 
-    def _compute(self, graph: "_Graph", merge: Any, title: str) -> Any:
+    def _compute(self, graph: Graph, merge: Any, title: str) -> Any:
         with Bar(self._progress, title, len(graph.leaves), "chunks") as bar:
             result = graph.compute(partial(_merge, merge), bar)
         if isinstance(result, Exception):
             raise result
         return result
-
-
-class _Graph:
-    """One layer of tasks on top of some collections."""
-
-    def __init__(self, table: Blocks) -> None:
-        self.sources = [table]
-        self.leaves: list[Any] = []
-        self._name = f"perpend-{uuid.uuid4().hex}"
-        self._tasks: dict[Any, Any] = {}
-
-    def add(self, task: tuple[Any, ...]) -> tuple[str, int]:
-        """Add a task, and return its key."""
-        key = self._name, len(self._tasks)
-        self._tasks[key] = task
-        return key
-
-    def compute(self, merge: Callable[..., Any], bar: Bar) -> Any:
-        """Merge the leaves."""
-        keys = self.leaves
-        while len(keys) > 1:
-            starts = range(0, len(keys), _FAN_IN)
-            keys = [self.add((merge, *keys[start : start + _FAN_IN])) for start in starts]
-        inputs = [blocks.parts[0] for blocks in self.sources]
-        graph = HighLevelGraph.from_collections(self._name, self._tasks, inputs)
-        root = Delayed(keys[0], graph, layer=self._name)
-        if not bar.enabled:
-            return root.compute()
-        client = getattr(get_scheduler(), "__self__", None)
-        if not hasattr(client, "futures"):
-            leaves = set(self.leaves)
-            after_task = lambda key, *_: bar.advance(key in leaves)  # noqa: E731
-            return root.compute(callbacks=[(None, None, None, after_task, None)])
-        from distributed import as_completed
-
-        graph = graph.cull({keys[0]})
-        result, *futures = client.get(graph, [keys[0], *self.leaves], sync=False)
-        for _ in as_completed(futures):
-            bar.advance(1)
-        return result.result()
-
-
-def _measure(*collections: Blocks) -> list[list[int]]:
-    """The lengths of the blocks, which are computed if Dask does not know them."""
-    unknown = [blocks for blocks in collections if blocks.lengths is None]
-    found = dask.compute(*(list(map(dask.delayed(len), blocks.parts)) for blocks in unknown))
-    for blocks, lengths in zip(unknown, found, strict=True):
-        blocks.lengths = lengths
-    return [blocks.lengths or [] for blocks in collections]
 
 
 def _run(
