@@ -27,6 +27,7 @@ add_library(perpend STATIC
   src/solver/factor.cpp
   src/solver/finish.cpp
   src/solver/framing.cpp
+  src/solver/groups.cpp
   src/solver/rank.cpp
   src/solver/refine.cpp
   src/solver/solve.cpp

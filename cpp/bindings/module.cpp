@@ -13,17 +13,6 @@ namespace {
 
 namespace py = pybind11;
 
-void check_signals() {
-  const py::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
-
-template <class Work>
-auto unlocked(int threads, const Work& work) {
-  const py::gil_scoped_release released;
-  return work(Execution{threads, check_signals});
-}
-
 void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
   const auto error = [](const char* name) {
     return py::module_::import("perpend._errors").attr(name);
@@ -148,6 +137,7 @@ PYBIND11_MODULE(_core, module) {
   register_records(module);
   register_data(module);
   register_solvers(module);
+  register_groups(module);
   register_passes(module);
   register_results(module);
   module.def("default_threads", &perpend::default_threads);

@@ -1,0 +1,251 @@
+// Sorts the positions of the rows by group, and shares the groups among the threads.
+#include "perpend/groups.h"
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <thread>
+#include <utility>
+
+#include "parallel.h"
+#include "solver/finish.h"
+
+namespace perpend {
+namespace internal {
+namespace {
+
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+// In processor cycles: a task that is worth handing out, and a fit that is worth several threads.
+constexpr double kTaskCycles = 5e5;
+constexpr double kLargeCycles = 4e6;
+
+// A counting sort, which keeps each group's rows in their order.
+class Partition {
+ public:
+  Partition(const Data& data, Index count) : starts_(count + 1), positions_(data.num_rows) {
+    for_each_run(data, [&](Index group, Index first, Index end) {
+      require(group >= 0 && group < count, "a group code is out of range");
+      starts_[group + 1] += end - first;
+    });
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    Indices next(starts_.begin(), starts_.end() - 1);
+    for_each_run(data, [&](Index group, Index first, Index end) {
+      require(group >= 0 && group < count && next[group] + (end - first) <= starts_[group + 1],
+              "the group codes changed while they were being sorted");
+      Index slot = next[group];
+      for (Index row = first; row < end; ++row) positions_[slot++] = data.position(row);
+      next[group] = slot;
+    });
+  }
+
+  [[nodiscard]] std::span<const Index> rows(Index group) const {
+    return {positions_.data() + starts_[group], positions_.data() + starts_[group + 1]};
+  }
+
+ private:
+  template <class Visit>
+  static void for_each_run(const Data& data, const Visit& visit) {
+    for (Index first = 0, end = 0; first < data.num_rows; first = end) {
+      const std::int32_t group = data.clusters[data.position(end++)];
+      while (end < data.num_rows && data.clusters[data.position(end)] == group) ++end;
+      visit(group, first, end);
+    }
+  }
+
+  Indices starts_;
+  Eigen::Matrix<Index, Eigen::Dynamic, 1> positions_;
+};
+
+Column advanced(Column column, Index rows) {
+  column.values = static_cast<const char*>(column.values) + (rows * column.stride);
+  if (column.codes != nullptr) column.codes += rows;
+  return column;
+}
+
+// Points `part` at some rows of `whole`, and returns the position from which it counts them. Rows
+// that lie together need no selection, and are read faster without one.
+Index narrow(const Data& whole, std::span<const Index> rows, Data& part) {
+  const auto apart = [](Index row, Index next) { return next != row + 1; };
+  const bool together = std::ranges::adjacent_find(rows, apart) == rows.end();
+  const Index origin = together ? rows.front() : 0;
+  part.num_rows = size_of(rows);
+  part.selection = together ? nullptr : rows.data();
+  for (Index j = 0; j < size_of(whole.columns); ++j) {
+    part.columns[j] = advanced(whole.columns[j], origin);
+  }
+  if (whole.weights) part.weights = advanced(*whole.weights, origin);
+  return origin;
+}
+
+GroupSolutions unsolved(Index predictors, Index count) {
+  const Vector unknown = Vector::Constant(count, kNaN);
+  return {.outcome = std::vector<Outcome>(count, Outcome::no_rows),
+          .rank = Indices(count),
+          .fingerprint = std::vector<std::uint64_t>(count),
+          .coef = Matrix::Constant(predictors, count, kNaN),
+          .unit_errors = Matrix::Constant(predictors, count, kNaN),
+          .residual_norm = unknown,
+          .explained_norm = unknown,
+          .rounding_norm = unknown,
+          .least_independence = unknown,
+          .num_rows = Indices(count),
+          .weight_sum = Vector::Zero(count),
+          .least_weight = unknown,
+          .greatest_weight = unknown};
+}
+
+// Threads may solve different groups at once, each with a `part` of its own to point at them.
+class GroupSolver {
+ public:
+  GroupSolver(const Data& data, Index count, const Options& options)
+      : data_(data),
+        options_(options),
+        partition_(data, count),
+        results_(unsolved(data.shape.num_predictors, count)) {}
+
+  [[nodiscard]] double cycles(Index group) const {
+    const auto columns = static_cast<double>(data_.shape.num_columns());
+    const auto rows = static_cast<double>(partition_.rows(group).size());
+    return 1e4 + (rows * columns * (8 + (columns / 8)));
+  }
+
+  void solve_group(Index group, Data& part, const Execution& execution) {
+    const std::span<const Index> rows = partition_.rows(group);
+    if (rows.empty()) return;
+    const Index origin = narrow(data_, rows, part);
+    try {
+      attempt(group, part, execution);
+    } catch (const BadValue& bad) {
+      const std::pair cell{origin + bad.row, bad.column};
+      const std::scoped_lock lock(mutex_);
+      first_bad_ = std::min(first_bad_.value_or(cell), cell);
+    }
+  }
+
+  GroupSolutions take_results() {
+    if (first_bad_) throw BadValue(first_bad_->first, first_bad_->second);
+    return std::move(results_);
+  }
+
+ private:
+  void attempt(Index group, const Data& part, const Execution& execution) {
+    const auto tally = [&] { return run_pass({}, {}, part, execution).tally; };
+    try {
+      record(group, solve(part, options_, execution));
+    } catch (const std::range_error&) {
+      record(group, Outcome::out_of_range, tally());
+    } catch (const std::invalid_argument&) {
+      // A bad value is thrown again by the survey, even from a row of weight 0.
+      if (tally().num_rows > 0) throw;
+    }
+  }
+
+  void record(Index group, Outcome outcome, const Tally& tally) {
+    results_.outcome[group] = outcome;
+    results_.num_rows[group] = tally.num_rows;
+    results_.weight_sum[group] = tally.sum;
+    results_.least_weight[group] = tally.least;
+    results_.greatest_weight[group] = tally.greatest;
+  }
+
+  void record(Index group, const Solution& solution) {
+    if (solution.extreme_weights && !solution.accurate) {
+      record(group, Outcome::extreme_weights, solution.tally);
+      return;
+    }
+    record(group, solution.accurate ? Outcome::solved : Outcome::inaccurate, solution.tally);
+    results_.rank[group] = solution.rank();
+    results_.fingerprint[group] = solution.fingerprint;
+    results_.coef.col(group) = solution.coef;
+    results_.unit_errors.col(group) = solution.inference.unit_errors;
+    results_.residual_norm[group] = solution.residual_norm[0];
+    results_.explained_norm[group] = solution.inference.explained_norm[0];
+    results_.rounding_norm[group] = solution.inference.rounding_norm[0];
+    results_.least_independence[group] = solution.independence.minCoeff();
+  }
+
+  const Data& data_;
+  const Options& options_;
+  Partition partition_;
+  GroupSolutions results_;
+  std::mutex mutex_;
+  std::optional<std::pair<Index, Index>> first_bad_;
+};
+
+// A group that would keep the other threads waiting is solved by all of them. The rest are solved
+// by one thread each, in tasks of neighbouring groups.
+struct Schedule {
+  Indices large;
+  Indices small;
+  Indices task_starts;  // In `small`, and then its end.
+  double small_cycles = 0;
+};
+
+Schedule schedule(const GroupSolver& solver, Index count, const Execution& execution) {
+  double total = 0;
+  for (Index group = 0; group < count; ++group) total += solver.cycles(group);
+  const int threads = execution.threads > 0 ? execution.threads : default_threads();
+  const double large = std::max(kLargeCycles, total / (4.0 * threads));
+  Schedule plan;
+  double task_end = 0;
+  for (Index group = 0; group < count; ++group) {
+    const double cycles = solver.cycles(group);
+    if (cycles > large) {
+      plan.large.push_back(group);
+      continue;
+    }
+    if (plan.small_cycles >= task_end) {
+      plan.task_starts.push_back(size_of(plan.small));
+      task_end = plan.small_cycles + kTaskCycles;
+    }
+    plan.small.push_back(group);
+    plan.small_cycles += cycles;
+  }
+  plan.task_starts.push_back(size_of(plan.small));
+  return plan;
+}
+
+void solve_small(const Schedule& plan, const Data& data, GroupSolver& solver,
+                 const Execution& execution) {
+  const std::thread::id caller = std::this_thread::get_id();
+  const auto work = [&](Tasks& tasks, Checkpoint& stop) {
+    // A fit's own checkpoints use up the thread's turns to poll, so they pass each one on.
+    const bool polls = execution.poll && std::this_thread::get_id() == caller;
+    const Execution serial{1, [&] {
+                             stop.check();
+                             if (polls) execution.poll();
+                           }};
+    Data part = data;
+    for (Index task = 0; tasks.take(task);) {
+      stop.check();
+      for (Index i = plan.task_starts[task]; i < plan.task_starts[task + 1]; ++i) {
+        solver.solve_group(plan.small[i], part, serial);
+      }
+    }
+  };
+  share_tasks(size_of(plan.task_starts) - 1, plan.small_cycles, execution, work);
+}
+
+}  // namespace
+}  // namespace internal
+
+GroupSolutions solve_groups(const Data& data, Index count, const Options& options,
+                            const Execution& execution) {
+  internal::validate(options, data.shape);
+  require(data.shape.num_responses == 1 && options.inference,
+          "groups are solved for one response, with inference");
+  require(count >= 0 && data.num_rows >= 0 && (data.clusters != nullptr || data.num_rows == 0),
+          "the rows have no group codes");
+  internal::GroupSolver solver(data, count, options);
+  const internal::Schedule plan = internal::schedule(solver, count, execution);
+  Data part = data;
+  for (const Index group : plan.large) solver.solve_group(group, part, execution);
+  internal::solve_small(plan, data, solver, execution);
+  return solver.take_results();
+}
+
+}  // namespace perpend
