@@ -1,9 +1,15 @@
 """How well the model fits. Ratios are taken of norms, whose squares may be out of range."""
 
 import math
+from typing import TypeAlias
 
+import numpy as np
+
+from perpend._input.blocks import Floats
 from perpend._solver import small
 from perpend._stats.estimate import Estimate
+
+Norms: TypeAlias = float | Floats
 
 
 def explained_squares(estimate: Estimate) -> float:
@@ -20,9 +26,14 @@ def r_squared(estimate: Estimate) -> float:
     _, total, _, effects = estimate.variation
     if estimate.is_rounding(total):
         return math.nan
-    if effects is None or estimate.residual_norm < total / 2:
+    if effects is None:
         return 1 - (estimate.residual_norm / total) ** 2
-    return (small.norm(effects) / total) ** 2
+    return float(explained_share(small.norm(effects), estimate.residual_norm, total))
+
+
+def explained_share(explained: Norms, residual: Norms, total: Norms) -> Floats:
+    """R² of one fit or of many, from whichever of the two parts loses no digits."""
+    return np.where(residual < total / 2, 1 - (residual / total) ** 2, (explained / total) ** 2)
 
 
 def adjusted_r_squared(estimate: Estimate) -> float:

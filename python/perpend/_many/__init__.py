@@ -1,0 +1,1 @@
+"""Many fits at once: of several responses, or of several groups of rows."""

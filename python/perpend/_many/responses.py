@@ -1,0 +1,274 @@
+"""Many responses on one design."""
+
+import numbers
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perpend._errors import InputError
+from perpend._frozen import lazy
+from perpend._input.blocks import Positions
+from perpend._input.encoding import Encoding
+from perpend._input.observations import Observations
+from perpend._many.fits import Fits
+from perpend._many.gaps import observe_responses
+from perpend._many.members import Members, fingerprint, rows_of, without_labels
+from perpend._many.stack import Outcome, Stack
+from perpend._observe import caller_namespace
+from perpend._solver.options import MethodName
+from perpend._solver.rows import MemoryRows, check_unchanged, report_inaccuracy
+from perpend._stats.collinearity import report_collinearity
+from perpend._stats.estimate import Estimate
+from perpend._stats.robust import Cluster, Cov, check_cov
+from perpend._stats.settings import Collinear, Missing, Settings, WeightKind, read_settings
+
+#: Solving a response alone and among others agrees within this many of its rounding norms.
+_AGREEMENT = 16
+
+
+def ols_many(
+    X: Any,
+    Y: Any = None,
+    *,
+    data: Any = None,
+    intercept: bool = True,
+    names: Any = None,
+    weights: Any = None,
+    weight_kind: WeightKind = "precision",
+    sigma: float | None = None,
+    cov: Cov = "classical",
+    missing: Missing = "raise",
+    collinear: Collinear = "drop",
+    method: MethodName = "auto",
+    rank_tol: float | None = None,
+    threads: int | None = None,
+) -> Fits:
+    """Fit many responses to one design, which is factored once.
+
+    Parameters
+    ----------
+    X
+        An array or table of numbers, or a formula such as ``"a + log(b) ~ x + C(g)"``.
+    Y
+        The responses: an n × k array, a table, or a list of names of columns of `X`. After a
+        formula, the table.
+    missing
+        With ``"drop"``, each response keeps every row that is complete for it, as in `ols`.
+        Responses that lack the same rows share a factorization.
+    data, intercept, names, weights, weight_kind, sigma, cov, collinear, method, rank_tol, threads
+        As for `ols`. A robust `cov` takes the responses one at a time, which is slower.
+
+    Returns
+    -------
+    Fits
+        Its keys are the names of the responses, which for an array are ``y0``, ``y1``, …
+        A position serves as a key too.
+
+    Examples
+    --------
+    >>> import perpend
+    >>> fits = perpend.ols_many([1, 2, 3], {"a": [1, 3, 2], "b": [5, 4, 1]})
+    >>> fits.keys, fits.coef[:, 1].tolist()
+    (('a', 'b'), [0.5, -2.0])
+    """
+    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma)
+    if (Y is None) == (data is None) or (data is not None and not isinstance(X, str)):
+        raise TypeError("ols_many takes a design and responses, or a formula and a table")
+    check_cov(cov, settings.sigma)
+    observations, gaps = observe_responses(
+        X,
+        Y if data is None else data,
+        intercept=intercept,
+        names=names,
+        weights=weights,
+        missing=missing,
+        groups=cov.labels if isinstance(cov, Cluster) else (),
+        context=caller_namespace() if isinstance(X, str) else {},
+    )
+    stack = _solve(observations, gaps, settings)
+    design = _design_fingerprint(observations, settings)
+    responses = Responses(observations, settings, without_labels(cov), stack, gaps, design)
+    return Fits(responses, responses.errors())
+
+
+@dataclass(frozen=True, eq=False)
+class Responses(Members):
+    """The responses of one design, whose used rows are those that are complete but for them."""
+
+    #: The rows that a response lacks, for each that lacks any.
+    gaps: dict[int, Positions]
+    design_fingerprint: int
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The name of each response."""
+        return self.observations.encoding.response_names
+
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        """The heading over the keys."""
+        return ("response",)
+
+    def describe(self) -> str:
+        """The numbers of responses and columns."""
+        noun = "response" if len(self.keys) == 1 else "responses"
+        return f"{len(self.keys):,} {noun} on {len(self.observations.encoding.names):,} columns"
+
+    def position(self, key: Any) -> int | None:
+        """Where the response with this name or position is, if anywhere."""
+        if isinstance(key, numbers.Integral):
+            count = len(self.keys)
+            return int(key) % count if -count <= int(key) < count else None
+        return self._positions.get(key)
+
+    def rows(self, position: int) -> Positions:
+        """All rows."""
+        return np.arange(self.observations.n_rows)
+
+    def dropped_rows(self) -> Positions:
+        """The rows that lack a predictor, a weight, a label or every response."""
+        n_rows = self.observations.n_rows
+        lacking = np.zeros(n_rows, np.int64)
+        for gaps in self.gaps.values():
+            lacking[gaps] += 1
+        lacking[rows_of(self.observations, self.settings).dropped_rows()] = len(self.keys)
+        return np.flatnonzero(lacking == len(self.keys))
+
+    def estimate(self, position: int) -> Estimate:
+        """Solve a copy of one response, which must give what it gave among the others."""
+        seen, settings = self.observations, self.settings
+        check_unchanged(_design_fingerprint(seen, settings), self.design_fingerprint)
+        response = seen.response[:, position].copy()
+        alone = seen._replace(response=response, encoding=_only(seen.encoding, position))
+        rows = rows_of(_without(alone, self.gaps.get(position)), settings)
+        if np.isfinite(rows.take(response)).all():
+            estimate = Estimate(rows, rows.solve(settings.options), settings)
+            if self._agrees(estimate, position):
+                return estimate
+        raise InputError(
+            f"the data changed after the fit, and the full fit of {self.keys[position]!r} needs "
+            "the original rows: fit again, or fit a copy of data that you mean to edit"
+        )
+
+    def _agrees(self, estimate: Estimate, position: int) -> bool:
+        # Hashing each response by itself would cost every call another pass over all of them.
+        stack = self.stack
+        allowed = _AGREEMENT * stack.rounding_norm[position]
+        moves = [
+            estimate.residual_norm - stack.residual_norm[position],
+            estimate.solution.inference.explained_norm[0] - stack.explained_norm[position],
+        ]
+        # Norms come from the basis, whose own error is relative to their size.
+        slack = estimate.noise * estimate.variation.total_norm
+        if np.abs(moves).max() > allowed + slack:
+            return False
+        steps = np.abs(estimate.coef - stack.coef[position]) / estimate.unit_errors
+        accurate = estimate.accurate and stack.outcome[position] == Outcome.SOLVED
+        return not (accurate and (steps > allowed).any())
+
+    @lazy
+    def _positions(self) -> dict[str, int]:
+        return {key: position for position, key in enumerate(self.keys)}
+
+
+class _Batch(NamedTuple):
+    """Responses that lack the same rows."""
+
+    columns: list[int]
+    gaps: Positions | None
+
+
+def _solve(seen: Observations, gaps: dict[int, Positions], settings: Settings) -> Stack:
+    count, size = seen.response.shape[1], len(seen.encoding.names)
+    stack = Stack(
+        np.full(count, Outcome.NO_ROWS, np.uint8),
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int64),
+        np.full((count, size), np.nan),
+        np.full((count, size), np.nan),
+        *np.full((4, count), np.nan),
+    )
+    if settings.frequency:
+        seen.check_counts()
+    batches: dict[bytes, _Batch] = {}
+    for column in range(count):
+        lacking = gaps.get(column)
+        pattern = b"" if lacking is None else lacking.tobytes()
+        batches.setdefault(pattern, _Batch([], lacking)).columns.append(column)
+    worst: Estimate | None = None
+    for columns, lacking in batches.values():
+        rows = rows_of(_without(_some(seen, columns), lacking), settings)
+        if gaps and not _has_observations(rows):
+            continue
+        estimate = Estimate(rows, rows.solve(settings.options), settings)
+        if not estimate.accurate:
+            report_inaccuracy(estimate.solution)
+        _record(estimate, columns, stack)
+        if worst is None or estimate.least_independence < worst.least_independence:
+            worst = estimate
+    if worst is None:
+        raise InputError("no response has a complete row of positive weight: a fit needs one")
+    report_collinearity(worst)
+    return stack
+
+
+def _record(estimate: Estimate, columns: list[int], stack: Stack) -> None:
+    solution = estimate.solution
+    stack.outcome[columns] = Outcome.SOLVED if estimate.accurate else Outcome.INACCURATE
+    stack.rank[columns] = estimate.rank
+    stack.nobs[columns] = estimate.nobs
+    stack.coef[columns] = np.where(np.isnan(estimate.coef), np.nan, solution.coef.T)
+    stack.unit_errors[columns] = estimate.unit_errors
+    stack.residual_norm[columns] = solution.residual_norm
+    stack.explained_norm[columns] = solution.inference.explained_norm
+    stack.rounding_norm[columns] = solution.inference.rounding_norm
+    stack.evenness[columns] = solution.tally.least / solution.tally.greatest
+
+
+def _has_observations(rows: MemoryRows) -> bool:
+    weights = rows.weights()
+    return rows.n_used > 0 and (weights is None or bool(weights.any()))
+
+
+def _some(seen: Observations, columns: list[int]) -> Observations:
+    names = seen.encoding.response_names
+    if len(columns) == len(names):
+        return seen
+    encoding = replace(seen.encoding, response_names=tuple(names[column] for column in columns))
+    return seen._replace(response=seen.response[:, columns], encoding=encoding)
+
+
+def _without(seen: Observations, gaps: Positions | None) -> Observations:
+    """Also leave out the rows that the responses lack."""
+    if gaps is None:
+        return seen
+    complete = np.full(seen.n_rows, seen.used is None)
+    if seen.used is not None:
+        complete[seen.used] = True
+    complete[gaps] = False
+    dropped = (*seen.dropped, (seen.encoding.response_names[0], len(gaps)))
+    return seen._replace(used=np.flatnonzero(complete), dropped=dropped)
+
+
+def _only(encoding: Encoding, position: int) -> Encoding:
+    """The encoding that a fit of one of the responses would have."""
+    alone = replace(encoding, response_names=(encoding.response_names[position],))
+    if encoding.formula is None:
+        return alone
+    from perpend._formula.encoding import FormulaEncoding
+    from perpend._formula.parse import term_name
+
+    assert isinstance(encoding, FormulaEncoding)
+    model = encoding.recipe.model
+    response = model.responses[position]
+    terms = ["1" if model.intercept else "0", *map(term_name, model.terms)]
+    right = " + ".join(terms).removeprefix("1 + ")
+    model = model._replace(responses=(response,))
+    recipe = replace(encoding.recipe, formula=f"{response.text} ~ {right}", model=model)
+    return FormulaEncoding.of(recipe, encoding.shapes, encoding.layout)
+
+
+def _design_fingerprint(seen: Observations, settings: Settings) -> int:
+    no_responses = seen.response[:, :0]
+    return fingerprint(rows_of(seen._replace(response=no_responses), settings))
