@@ -1,12 +1,15 @@
 """Variants of a fit, on fewer rows or more columns, which read the caller's blocks in place."""
 
+import copy
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from perpend import _core
 from perpend._input.blocks import Floats, Positions
-from perpend._solver.rows import MemoryRows
+from perpend._solver.rows import MemoryRows, PerRow
 from perpend._stats.anova import without_columns
 from perpend._stats.constraints import ConstrainedEstimate
 from perpend._stats.estimate import Estimate
@@ -50,8 +53,14 @@ def extend(estimate: Estimate, extra: Sequence[Floats]) -> tuple[Estimate, Hypot
 
 
 def observed(estimate: Estimate, purpose: str) -> Estimate:
-    """The same fit without its rows of weight 0, once its data are known to be unchanged."""
+    """The fit as tests of its assumptions see it: with no rows of weight 0, and sigma unknown.
+
+    A refit cannot tell that the data have changed, so that is checked here.
+    """
     estimate.per_row("fingerprint", purpose)
+    if estimate.settings.sigma is not None:
+        estimate = copy.copy(estimate)
+        estimate.settings = estimate.settings._replace(sigma=None)
     rows = rows_of(estimate)
     weights = rows.weights()
     if weights is None or weights.all():
@@ -82,3 +91,16 @@ def scaled_residuals(estimate: Estimate, unit: float, purpose: str) -> Floats:
         residuals *= np.sqrt(weights)
     residuals /= unit
     return residuals
+
+
+def unit_residuals(estimate: Estimate) -> Floats:
+    """The scaled residuals whose mean square is 1."""
+    return scaled_residuals(estimate, estimate.residual_norm / math.sqrt(estimate.nobs), "a test")
+
+
+def evaluate_at(
+    estimate: Estimate, model: _core.Model, what: PerRow, positions: Positions
+) -> Floats:
+    """Apply a model to any rows of the input, which are not checked for edits."""
+    rows = rows_of(estimate)
+    return _core.evaluate(model, rows.view(positions), what, rows.threads)[0]

@@ -1,0 +1,35 @@
+"""The distribution of a weighted sum of squared standard normal numbers."""
+
+import math
+
+import numpy as np
+
+from perpend._input.blocks import Floats
+
+_STEP = 0.125
+#: With only two weights the integrand falls off as e⁻ᵛ, so this leaves out less than 1e-15.
+_NODES = np.arange(0, 36, _STEP)
+
+
+def chance_of_negative(weights: Floats) -> float:
+    """P(Σ weights · z² < 0), with small relative error however far into the tail.
+
+    The moment generating function M is inverted along the vertical line through the saddle point
+    of M(s) / s, where the integrand hardly oscillates. With t = width · sinh v, the trapezoid rule
+    converges geometrically.
+    """
+    least = weights.min()
+    if least >= 0 or weights.max() <= 0:
+        return float(least < 0)
+    weights = weights / (-2 * least)
+    low, high = -1.0, 0.0
+    for _ in range(40):
+        saddle = (low + high) / 2
+        tilted = weights / (1 - 2 * saddle * weights)
+        low, high = (low, saddle) if tilted.sum() > 1 / saddle else (saddle, high)
+    width = 1 / math.sqrt(2 * tilted @ tilted + saddle**-2)
+    s = saddle + 1j * width * np.sinh(_NODES)
+    log_mgf = -0.5 * np.log(1 - 2 * np.outer(s, weights)).sum(axis=1)
+    with np.errstate(under="ignore"):
+        heights = (np.exp(log_mgf) / -s).real * np.cosh(_NODES)
+    return float(np.clip((heights.sum() - heights[0] / 2) * width * _STEP / math.pi, 0, 1))

@@ -1,0 +1,94 @@
+"""A bounded sample of the observations, in which to look for patterns one variable at a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from perpend import _core
+from perpend._diagnostics.refit import counts, evaluate_at, rows_of
+from perpend._input.blocks import Coded, Floats, Positions
+from perpend._solver.options import core_options
+from perpend._stats.estimate import Estimate
+
+#: Enough to see any pattern that is large enough to report.
+SAMPLE_SIZE = 20_000
+
+
+class Sample(NamedTuple):
+    """Observations by position. Frequency weights repeat a position, and precisions are kept."""
+
+    positions: Positions
+    weights: Floats | None
+
+    def leaving_out(self, positions: Positions) -> "Sample":
+        """The sample without some rows."""
+        kept = np.isin(self.positions, positions, invert=True)
+        return Sample(self.positions[kept], None if self.weights is None else self.weights[kept])
+
+
+def draw_sample(estimate: Estimate) -> Sample:
+    """All the observations, or one from each of `SAMPLE_SIZE` equal runs of them."""
+    seen, repeats = rows_of(estimate).observations, counts(estimate)
+    picks = np.arange(min(estimate.nobs, SAMPLE_SIZE))
+    if estimate.nobs > SAMPLE_SIZE:
+        # An even stride could keep step with a period in the rows.
+        offsets = np.random.default_rng(0).random(SAMPLE_SIZE)
+        picks = np.floor((picks + offsets) * (estimate.nobs / SAMPLE_SIZE))
+    if repeats is not None:
+        picks = np.searchsorted(np.cumsum(repeats), picks, side="right")
+    positions = picks.astype(np.int64) if seen.used is None else seen.used[picks.astype(np.int64)]
+    if repeats is not None or seen.weights is None:
+        return Sample(positions, None)
+    return Sample(positions, np.asarray(seen.weights[positions], np.float64))
+
+
+def deviations(estimate: Estimate, positions: Positions) -> Floats:
+    """Residuals over their standard errors, for rows in the fit or left out. NaN at leverage 1."""
+    seen = rows_of(estimate).observations
+    values = evaluate_at(estimate, estimate.model, "residuals", positions)[:, 0]
+    leverage = evaluate_at(estimate, estimate.model, "leverage", positions)[:, 0]
+    if seen.weights is not None:
+        weights = np.asarray(seen.weights[positions], np.float64)
+        if estimate.settings.frequency:
+            leverage /= weights
+        else:
+            values *= np.sqrt(weights)
+    variances = 1 - leverage
+    if seen.used is not None:
+        outside = seen.used.take(np.searchsorted(seen.used, positions), mode="clip") != positions
+        variances[outside] = 1 + leverage[outside]
+    variances[variances <= estimate.noise] = np.nan
+    scaled: Floats = values / estimate.sigma / np.sqrt(variances)
+    return scaled
+
+
+def column_at(estimate: Estimate, column: int, rows: Positions | slice) -> Floats:
+    """Some entries of a column other than the intercept."""
+    column -= estimate.rows.encoding.intercept
+    for block in rows_of(estimate).observations.blocks:
+        source = block.table if isinstance(block, Coded) else block.reshape(len(block), -1)
+        if column >= source.shape[1]:
+            column -= source.shape[1]
+        elif not isinstance(block, Coded):
+            return np.asarray(source[rows, column], np.float64)
+        else:
+            values: Floats = source[block.codes[rows], column]
+            return values if block.factor is None else values * block.factor[rows]
+    raise IndexError("the column lies beyond the data")
+
+
+def columns_at(estimate: Estimate, positions: Positions) -> Iterator[tuple[int, Floats]]:
+    """Each column of the model that varies over some rows, with its entries there."""
+    aliased = set(estimate.aliased)
+    for column in range(estimate.rows.encoding.intercept, len(estimate.names)):
+        if column not in aliased:
+            values = column_at(estimate, column, positions)
+            if values.min() < values.max():
+                yield column, values
+
+
+def trend(columns: tuple[Floats, ...], response: Floats, weights: Floats | None) -> _core.Solution:
+    """Regress a vector over the sample on a constant and a few others."""
+    data = _core.view(len(response), columns, response, weights, True, False, None, None)
+    return _core.solve(data, core_options("auto", 1e-9, False, True), 1)

@@ -1,0 +1,90 @@
+"""Tests of the shape of the mean, and of the shape of the residuals' distribution."""
+
+import math
+
+import numpy as np
+
+from perpend import _core
+from perpend._diagnostics.refit import counts, extend, rows_of, unit_residuals
+from perpend._input.blocks import Floats, Positions
+from perpend._stats.covariance import Covariance
+from perpend._stats.distributions import Test, chi2_test
+from perpend._stats.estimate import Estimate
+
+
+def reset(estimate: Estimate) -> Test:
+    """Test whether the square and the cube of the fitted values improve the fit."""
+    covariance = Covariance(estimate)
+    if covariance.untestable:
+        return covariance.unavailable(2, covariance.untestable)
+    origin = response_mean(estimate)
+    fitted = fitted_less(estimate, origin)
+    unit = standardize(estimate, fitted)
+    with np.errstate(over="ignore", invalid="ignore"):
+        # Either pair spans, with the model, what the raw powers do, and cancels far less.
+        factor = unit if estimate.variation.constant is not None else fitted + origin
+        powers = [factor * unit, factor * unit * unit]
+    larger, hypothesis = extend(estimate, powers)
+    if is_flat(estimate, fitted) or not len(hypothesis.gaps):
+        return covariance.unavailable(2, "the powers of the fitted values add no column")
+    return Covariance(larger).test(hypothesis)
+
+
+def response_mean(estimate: Estimate) -> float:
+    """A number amid the fitted values."""
+    rows = rows_of(estimate)
+    weights = rows.weights()
+    shares = None if weights is None else weights / weights.max()
+    return float(np.average(rows.response(), weights=shares))
+
+
+def fitted_less(estimate: Estimate, origin: float, positions: Positions | None = None) -> Floats:
+    """The fitted values of all rows of the input, or of some, less `origin` before rounding."""
+    rows = rows_of(estimate)
+    seen = rows.observations
+    origins = np.broadcast_to(origin, seen.n_rows)
+    intercept = rows.encoding.intercept
+    data = _core.view(seen.n_rows, seen.blocks, origins, None, intercept, False, positions, None)
+    values = _core.evaluate(estimate.model, data, "residuals", rows.threads)[0][:, 0]
+    return np.negative(values, out=values)
+
+
+def is_flat(estimate: Estimate, fitted: Floats) -> bool:
+    """Whether the fitted values of the input's rows differ only by rounding."""
+    lightest = math.sqrt(estimate.solution.tally.least)
+    return estimate.is_rounding(float(np.ptp(rows_of(estimate).take(fitted))) * lightest)
+
+
+def standardize(estimate: Estimate, values: Floats) -> Floats:
+    """Give a vector as long as the input mean 0 and range 1 over the used rows."""
+    used = rows_of(estimate).take(values)
+    with np.errstate(over="ignore"):
+        unit: Floats = values - used.mean()
+        unit /= np.ptp(used) or 1.0
+    return unit
+
+
+def jarque_bera(estimate: Estimate) -> Test:
+    """Test whether the residuals have the skewness and kurtosis of a normal distribution."""
+    if reason := Covariance(estimate).untestable:
+        return chi2_test(math.nan, 2, reason)
+    skewness, excess = moments(unit_residuals(estimate), counts(estimate))
+    return moment_test(skewness, excess, estimate.nobs)
+
+
+def moments(values: Floats, repeats: Floats | None = None) -> tuple[float, float]:
+    """The skewness and excess kurtosis of values of size near 1, or NaN if they are all equal."""
+    centred = values - np.average(values, weights=repeats)
+    squares = centred * centred
+    variance = float(np.average(squares, weights=repeats))
+    if variance < 2.0**-90:
+        return math.nan, math.nan
+    third = float(np.average(squares * centred, weights=repeats))
+    fourth = float(np.average(squares * squares, weights=repeats))
+    return third / variance**1.5, fourth / variance**2 - 3
+
+
+def moment_test(skewness: float, excess: float, count: int) -> Test:
+    """Jarque and Bera's test, from the moments of `count` values."""
+    reason = "the residuals are all equal" if math.isnan(skewness) else ""
+    return chi2_test(count * (skewness * skewness / 6 + excess * excess / 24), 2, reason)
