@@ -48,7 +48,8 @@ PERPEND_INLINE Value read(const void* address) {
 PERPEND_INLINE Vec load(const double* address) { return read<Vec>(address); }
 PERPEND_INLINE void store(double* address, Vec value) {
   // A store through doubles, unlike memcpy, cannot alias the pointers that the loops hold.
-  using Unaligned = double __attribute__((vector_size(8 * kLanes), aligned(8)));
+  // NOLINTNEXTLINE(modernize-use-using): in an alias declaration Clang ignores the alignment.
+  typedef double Unaligned __attribute__((vector_size(8 * kLanes), aligned(8)));
   *reinterpret_cast<Unaligned*>(address) = value;
 }
 PERPEND_INLINE Vec broadcast(double value) { return value - Vec{}; }
