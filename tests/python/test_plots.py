@@ -227,16 +227,17 @@ def test_edited_data_are_refused(kind):
         drawn(fit, kind)
 
 
-def test_pyplot_serves_only_when_there_are_no_axes():
+def test_pyplot_serves_only_when_there_are_no_axes(tmp_path):
     script = """
 import sys, matplotlib, perpend
 from matplotlib.figure import Figure
 matplotlib.use("agg")
-fit = perpend.ols([1, 2, 3, 4], [1, 3, 2, 5])
+fit = perpend.ols(range(9), [1, 3, 2, 5, 4, 6, 9, 7, 8])
 fit.plot(ax=Figure().add_subplot())
+fit.report("fit.html")
 assert "matplotlib.pyplot" not in sys.modules
 assert fit.plot("qq") is sys.modules["matplotlib.pyplot"].gca()
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     with pytest.raises(TypeError, match="ax must be"):
         perpend.ols(x, y).plot(ax=Figure())

@@ -81,10 +81,15 @@ def test_a_huge_table_is_neither_copied_nor_printed_whole():
 
 
 def test_decimal_points_line_up_at_every_scale():
-    values = [1e300, -1e-300, 12345.678, -0.00123, 999999.6, 1.5]
+    values = [1e300, -1e-300, 12345.678, -0.00123, 99999.6, 1.5]
     rows = str(Table({"v": values}, index=range(6))).splitlines()[2:]
     assert len({row.index(".") for row in rows}) == 1
     np.testing.assert_allclose([float(row.split()[1]) for row in rows], values, rtol=5e-6)
+
+
+def test_millions_need_no_exponent():
+    table = Table({"v": [999999.6, -123456789.4, 1.5e10 + 0.5]}, index=range(3))
+    assert str(table).split()[3::2] == ["1000000", "-123456789", "1.50000e+10"]
 
 
 def test_cells_of_every_type():

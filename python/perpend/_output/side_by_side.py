@@ -78,8 +78,7 @@ def _cells(fit: Fit, names: list[str]) -> Iterator[str]:
 
 
 def _rounded(value: float) -> str:
-    """Four digits, or all those before the point if that avoids an exponent."""
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else format_number(value, 4)
+    return format_number(value, digits=4)
 
 
 def _footer(fit: Fit) -> dict[str, str]:

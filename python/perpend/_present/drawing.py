@@ -40,7 +40,9 @@ def draw(chart: Chart, ax: Axes) -> None:
     else:
         _triangle(chart, ax)
     # The padding leaves a line for the legend.
-    ax.set_title(chart.title, loc="left", pad=18, fontweight="bold", fontsize="medium", **_LITERAL)
+    ax.set_title(
+        chart.title, loc="left", y=1, pad=18, fontweight="bold", fontsize="medium", **_LITERAL
+    )
     ax.spines[["top", "right"]].set_visible(False)
     if notes:
         ax.annotate(
@@ -130,19 +132,20 @@ def _marks(marks: list[Mark], ax: Axes) -> None:
         place = ax.transLimits.transform((x, y))
         side, inward = np.where(place > 0.5, -1, 1)
         moved = False
-        while any((np.abs(place - other) < (0.22, 0.055)).all() for other in taken):
+        while any((np.abs(place - other) < (0.34, 0.055)).all() for other in taken):
             place[1] += inward * 0.06
             moved = True
         taken.append(place)
         ax.annotate(
             cut_middle(printable(label), 20),
             (x, y),
-            (place[0] + side * (0.04 if moved else 0.016), place[1]),
+            (place[0] + side * (0.04 if moved else 0.02), place[1]),
             textcoords="axes fraction",
             arrowprops={"arrowstyle": "-", "color": _GREY, "linewidth": 0.6} if moved else None,
             ha="left" if side > 0 else "right",
             va="center",
             fontsize="small",
+            bbox={"facecolor": ax.get_facecolor(), "alpha": 0.75, "linewidth": 0, "pad": 0.6},
             zorder=5,
             in_layout=False,
             **_LITERAL,
@@ -171,6 +174,11 @@ def _legend(ax: Axes) -> None:
             text.set(**_LITERAL)
 
 
+def tick_names(chart: Intervals) -> list[str]:
+    """The names as the axis shows them."""
+    return shorten([printable(name) for name in chart.names], 26)
+
+
 def _intervals(chart: Intervals, ax: Axes) -> None:
     unit = _unit(chart.estimates, chart.lower, chart.upper)
     rows = np.arange(len(chart.names))
@@ -179,8 +187,8 @@ def _intervals(chart: Intervals, ax: Axes) -> None:
     ax.plot(chart.estimates / unit, rows, "o", color=_BLUE, markersize=4.5, zorder=3)
     for row in rows[np.isnan(chart.estimates)]:
         ax.text(0, row, " aliased", va="center", fontsize="small", color=_NOTE)
-    names = shorten([printable(name) for name in chart.names], 26)
-    ax.set_yticks(rows, names, fontsize="x-small" if len(rows) > 16 else "medium", **_LITERAL)
+    size = "x-small" if len(rows) > 16 else "medium"
+    ax.set_yticks(rows, tick_names(chart), fontsize=size, **_LITERAL)
     ax.tick_params(axis="y", length=0)
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.set_xlabel(_axis_label(chart.x_label, unit, 56), **_LITERAL)

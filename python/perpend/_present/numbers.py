@@ -17,6 +17,9 @@ def format_number(value: float, digits: int = 6) -> str:
         return "NaN"
     if value == 0:
         return "0"
+    # Up to here, the whole part is no longer than the form with an exponent.
+    if 10 ** (digits - 1) <= abs(value) < 10 ** (digits + 4):
+        return f"{value:.0f}"
     return f"{value:#.{digits}g}".removesuffix(".")
 
 

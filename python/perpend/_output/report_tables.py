@@ -1,0 +1,64 @@
+"""The report's tables of diagnostics."""
+
+from perpend import diagnostics
+from perpend._fit import Fit
+from perpend._output.sample import Sample, largest
+from perpend._stats.estimate import Estimate
+from perpend._stats.verify import verify
+from perpend._table import Table
+
+_INFLUENTIAL_ROWS = 5
+
+
+def residual_tests(sample: Sample) -> Table:
+    """One test for each assumption."""
+    fit = Fit(sample.estimate, sample.covariance)
+    tests = {
+        "RESET": ("linearity", diagnostics.reset(fit)),
+        "Breusch-Pagan": ("equal variance", diagnostics.breusch_pagan(fit)),
+        "Durbin-Watson": ("independence", diagnostics.durbin_watson(fit)),
+        "Jarque-Bera": ("normality", diagnostics.jarque_bera(fit)),
+    }
+    reasons = [f"{name} is NaN: {test.reason}." for name, (_, test) in tests.items() if test.reason]
+    return Table(
+        {
+            "checks": [assumption for assumption, _ in tests.values()],
+            "statistic": [test.statistic for _, test in tests.values()],
+            "p": [test.p for _, test in tests.values()],
+        },
+        index=list(tests),
+        title="Residual tests",
+        notes=[
+            "With many rows, a trifling fault gives a small p, so the findings also weigh its "
+            "size. Durbin-Watson depends on the order of the rows.",
+            *reasons,
+        ],
+        kinds={"statistic": "rough"},
+    )
+
+
+def checks(estimate: Estimate) -> Table:
+    """The projection identities, without the column that their status repeats."""
+    table = verify(estimate)
+    columns = {name: table[name] for name in ("error", "status")}
+    return Table(
+        columns, index=table.index, title=table.title, notes=table.notes, kinds={"error": "rough"}
+    )
+
+
+def influential_rows(sample: Sample) -> Table:
+    """The rows with the largest Cook's distance."""
+    standardized = sample.standardized
+    rows = largest(sample.measure("cooks_distance"), _INFLUENTIAL_ROWS)
+    columns = {
+        "leverage": sample.measure("leverage")[rows],
+        "standardized": standardized[rows],
+        "cooks_distance": sample.measure("cooks_distance")[rows],
+    }
+    return Table(
+        columns,
+        index=sample.labels(rows),
+        index_name="row",
+        title="Most influential rows",
+        kinds=dict.fromkeys(columns, "rough"),
+    )
