@@ -1,0 +1,125 @@
+"""The fit behind the scikit-learn estimator, in which the intercept stands apart from the rest."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from perpend import _core
+from perpend._fit import Fit
+from perpend._frozen import lazy
+from perpend._input.blocks import Floats
+from perpend._solver import small
+from perpend._solver.options import core_options
+from perpend._solver.rows import AbsentRows, MemoryRows, Rows, report_inaccuracy
+from perpend._stats.collinearity import report_collinearity
+from perpend._stats.covariance import Covariance
+from perpend._stats.estimate import Estimate
+from perpend._stats.settings import Settings
+
+_NO_ROWS = "is that of a pickled or copied estimator, which carries none: fit again"
+
+
+class Trained:
+    """One factorization for every output. A pickle or a deep copy of it leaves out the rows."""
+
+    def __init__(self, rows: Rows, solution: _core.Solution, settings: Settings) -> None:
+        self.rows = rows
+        self.solution = solution
+        self.settings = settings
+
+    @classmethod
+    def of(cls, rows: MemoryRows, settings: Settings) -> "Trained":
+        """Solve for the coefficients whose norm, without the intercept, is least."""
+        intercept = rows.encoding.intercept
+        solution = rows.solve(settings.options.replace(minimum_norm=not intercept))
+        if not solution.accurate:
+            report_inaccuracy(solution)
+        if intercept and len(solution.slack):
+            solution = solution.replace(coef=_with_shortest_slopes(solution))
+        report_collinearity(Estimate(rows, solution, settings))
+        return cls(rows, solution, settings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rows = self.rows
+        absent = AbsentRows(rows.encoding, _NO_ROWS, weighted=rows.weighted, n_used=rows.n_used)
+        return Trained, (absent, self.solution, self.settings)
+
+    @lazy
+    def singular_values(self) -> Floats:
+        """Those of the weighted columns, centred if there is an intercept."""
+        skip, frame = int(self.rows.encoding.intercept), self.solution.model.frame
+        size = len(self.solution.coef)
+        # Below the intercept's row, the factor is that of the centred columns.
+        factor = (_core.compress(self.solution) / frame.scale[:size])[skip:, skip:]
+        values = np.zeros(min(self.rows.n_used, size - skip))
+        values[: len(factor)] = np.linalg.svdvals(factor) / frame.root_weight_scale
+        return values
+
+    @lazy
+    def fits(self) -> tuple[Fit, ...]:
+        """The fit of each output."""
+        whole = Estimate(self.rows, self.solution, self.settings)
+        count = self.solution.coef.shape[1]
+        if count > 1 and self.rows.readable:
+            whole.per_row("fingerprint", "result_")
+        estimates = [whole] if count == 1 else map(self._estimate_of, range(count))
+        return tuple(Fit(estimate, Covariance(estimate)) for estimate in estimates)
+
+    def _estimate_of(self, output: int) -> Estimate:
+        rows, solution = self.rows, _one_output(self.solution, output)
+        encoding = replace(rows.encoding, response_names=(rows.encoding.response_names[output],))
+        if isinstance(rows, MemoryRows):
+            seen = rows.observations
+            seen = seen._replace(response=seen.response[:, output], encoding=encoding)
+            rows = MemoryRows(seen, rows.threads, rows.probe)
+            fingerprint = _core.evaluate(solution.model, rows.view(), "fingerprint", rows.threads)
+            solution = solution.replace(fingerprint=fingerprint[1])
+        else:
+            rows = AbsentRows(encoding, _NO_ROWS, weighted=rows.weighted, n_used=rows.n_used)
+        return Estimate(rows, solution, self.settings)
+
+
+def _with_shortest_slopes(solution: _core.Solution) -> Floats:
+    """Spread the kept columns' effects over the aliased ones, from coefficients that give them 0.
+
+    With aliased = kept @ D, the fit is the same wherever b_kept + D @ b_aliased is.
+    """
+    kept, aliased = small.split_columns(solution)
+    scale, coef = solution.model.frame.scale, np.array(solution.coef)
+    relations = solution.dependencies * scale[kept, None] / scale[aliased]
+    slopes, targets = [*kept[1:], *aliased], coef[kept[1:]]
+    # Either space gives the answer, and the smaller is the cheaper.
+    if len(aliased) < len(targets):
+        null_space = np.vstack([-relations[1:], np.eye(len(aliased))])
+        coef[slopes] = small.residuals(null_space, coef[slopes])
+    elif len(targets):
+        equations = small.view(np.hstack([np.eye(len(targets)), relations[1:]]), targets)
+        coef[slopes] = _core.solve(equations, core_options("qr", None, True, False), 0).coef
+    coef[0] -= relations[0] @ coef[aliased]
+    return coef
+
+
+def _one_output(solution: _core.Solution, output: int) -> _core.Solution:
+    """The solution as it would be if the other outputs had not been there."""
+    model, inference, only = solution.model, solution.inference, slice(output, output + 1)
+    (size, count), (kept, aliased) = solution.coef.shape, small.split_columns(solution)
+    columns = [*range(size), size + output, *range(size + count, len(model.order))]
+    return solution.replace(
+        coef=solution.coef[:, only],
+        residual_norm=solution.residual_norm[only],
+        norms=solution.norms[columns],
+        inference=inference.replace(
+            explained_norm=inference.explained_norm[only],
+            rounding_norm=inference.rounding_norm[only],
+            effects=inference.effects[:, only],
+            mean_effects=inference.mean_effects[only],
+        ),
+        model=model.replace(
+            frame=model.frame.replace(
+                scale=model.frame.scale[columns], shift=model.frame.shift[columns]
+            ),
+            order=[*kept, *range(size, len(columns)), *aliased],
+            coef=_core.TwoFloatMatrix(high=model.coef.high[:, only], low=model.coef.low[:, only]),
+        ),
+    )
