@@ -70,20 +70,8 @@ def questions(model):
     def outcome(test):
         return [test.statistic, test.p, *test.df]
 
-    scalars = [
-        "nobs",
-        "rank",
-        "sigma",
-        "rss",
-        "tss",
-        "r2",
-        "adj_r2",
-        "loglik",
-        "aic",
-        "bic",
-        "press",
-        "condition_number",
-    ]
+    scalars = ["nobs", "rank", "sigma", "rss", "tss", "r2", "adj_r2", "loglik", "aic", "bic"]
+    scalars += ["press", "condition_number"]
     return {
         "coefficients": lambda: cells(model.coefficients()),
         "vcov": lambda: model.vcov,

@@ -44,10 +44,8 @@ def test_a_loaded_fit_answers_as_the_original(name, path):
     loaded = reloaded(fit, path)
     assert str(loaded.summary()) == str(fit.summary())
     np.testing.assert_array_equal(loaded.coef, fit.coef)
-    # BLAS may add in another order for a matrix that lies otherwise in memory.
-    rtol = 1e-13 if "cov" in CASES[name][1] else 0
-    assert_same_answers(answers(loaded), answers(fit), rtol)
-    assert_same_answers(answers(pickle.loads(pickle.dumps(loaded))), answers(fit), rtol)
+    assert_same_answers(answers(loaded), answers(fit))
+    assert_same_answers(answers(pickle.loads(pickle.dumps(loaded))), answers(fit))
     np.testing.assert_allclose(loaded.simulate(3, seed=1), fit.simulate(3, seed=1), rtol=1e-9)
 
 

@@ -1,0 +1,117 @@
+"""The commands and their options."""
+
+import argparse
+from typing import NoReturn
+
+import perpend
+from perpend import _core
+
+_DATA = "a CSV, TSV or Parquet file, or a quoted glob"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"perpend: error: {message} (see '{self.prog} --help')\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of the whole command line."""
+    parser = _Parser(prog="perpend", description=perpend.__doc__, allow_abbrev=False)
+    threads = _core.default_threads()
+    machine = f"{_core.instruction_set()}, {threads} thread{'' if threads == 1 else 's'}"
+    parser.add_argument(
+        "--version", action="version", version=f"perpend {perpend.__version__} ({machine})"
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, purpose, add_options in (
+        ("fit", "fit a formula to a file, and print the summary", _add_fit_options),
+        ("predict", "apply a saved model to a file, and write CSV", _add_predict_options),
+        ("demo", "fit a real data set, then time a fit of a million rows", None),
+    ):
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if add_options:
+            add_options(command)
+            _add_file_options(command)
+    return parser
+
+
+def _add_fit_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument("formula", metavar="FORMULA", help="such as 'log(y) ~ x * C(g)'")
+    add = parser.add_argument_group("model").add_argument
+    add("--weights", metavar="COLUMN", help="non-negative weights")
+    add(
+        "--weight-kind",
+        choices=["precision", "frequency"],
+        default="precision",
+        help="inverse variances (the default), or counts of repeats",
+    )
+    add(
+        "--cov",
+        choices=["classical", "HC0", "HC1", "HC2", "HC3", "HAC"],
+        type=lambda name: name.upper() if name.lower().startswith("h") else name,
+        help="the covariance (default: classical)",
+    )
+    add("--lags", type=int, metavar="N", help="the last lag of --cov HAC")
+    add(
+        "--cluster",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="cluster the errors; give it twice for two ways",
+    )
+    add("--sigma", type=float, metavar="NUMBER", help="a known noise level")
+    add(
+        "--missing",
+        choices=["raise", "drop"],
+        default="raise",
+        help="stop at a missing value (the default), or drop its row",
+    )
+    add(
+        "--collinear",
+        choices=["drop", "min_norm", "raise"],
+        default="drop",
+        help="what to do with dependent columns (default: drop)",
+    )
+    add("--constraints", metavar="TEXT", help="such as 'a + b = 1, c = 0'")
+    add("--threads", type=int, metavar="N", help="for the solver (default: see perpend --version)")
+    add = parser.add_argument_group("output").add_argument
+    add("--level", type=_level, metavar="SHARE", help="of the summary's intervals (default: 0.95)")
+    add("--json", action="store_true", help="print the results as JSON, in place of the summary")
+    add("--report", metavar="FILE", help="write a report as one HTML page")
+    add("--save", metavar="FILE", help="save the model, for perpend predict")
+    add("--no-progress", action="store_true", help="show no progress bar")
+
+
+def _add_predict_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a file from perpend fit --save, or from Fit.save")
+    add("data", metavar="DATA", help=_DATA)
+    add("-o", "--output", metavar="FILE", help="write here, in place of standard output")
+    add("--intervals", action="store_true", help="add intervals for the mean and a new response")
+    add("--level", type=_level, metavar="SHARE", help="of the intervals (default: 0.95)")
+    add(
+        "--weights",
+        metavar="COLUMN",
+        help="or one number: the new rows' weights, for the intervals of a weighted model",
+    )
+
+
+def _add_file_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("text files").add_argument
+    add("--delimiter", metavar="CHAR", help="between fields, or 'tab' (default: recognised)")
+    add("--decimal", metavar="CHAR", help="the decimal mark, '.' or ','")
+    add("--thousands", metavar="CHAR", help="between groups of digits")
+    add("--encoding", metavar="NAME", help="such as cp1252 (default: utf-8)")
+    add("--skip", type=int, metavar="N", help="lines above the header (default: recognised)")
+    add("--na", action="append", default=[], metavar="WORD", help="means missing; repeatable")
+    add("--text", action="append", default=[], metavar="COLUMN", help="keep as written; repeatable")
+
+
+def _level(text: str) -> float:
+    try:
+        if 0 < float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"must lie between 0 and 1, as 0.95 does, not {text!r}")

@@ -1,0 +1,62 @@
+"""The command ``perpend fit``."""
+
+import json
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+
+from perpend._cli.paths import check_outputs, data_file
+from perpend._errors import InputError
+from perpend._fit import Fit
+from perpend._ols import ols
+from perpend._stats.robust import HAC, Cluster, Cov
+
+
+def fit(arguments: Namespace) -> None:
+    """Fit, write the files that were asked for, and then print."""
+    if arguments.json and arguments.level:
+        raise InputError("--level is for the summary, which --json replaces: give only one")
+    if "~" in arguments.data and "~" not in arguments.formula:
+        raise InputError("the file comes before the formula, as in: perpend fit data.csv 'y ~ x'")
+    job = partial(
+        ols,
+        arguments.formula,
+        data_file(arguments),
+        weights=arguments.weights,
+        weight_kind=arguments.weight_kind,
+        sigma=arguments.sigma,
+        cov=_covariance(arguments),
+        missing=arguments.missing,
+        collinear=arguments.collinear,
+        constraints=arguments.constraints,
+        threads=arguments.threads,
+        progress=not arguments.no_progress,
+    )
+    check_outputs({"--save": arguments.save, "--report": arguments.report}, arguments.data)
+    result = _without_variables(job)
+    if arguments.save is not None:
+        result.save(arguments.save)
+    if arguments.report is not None:
+        result.report(arguments.report)
+    if arguments.json:
+        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    else:
+        print(result.summary(arguments.level or 0.95))
+
+
+def _covariance(arguments: Namespace) -> Cov:
+    if arguments.lags is not None and arguments.cov != "HAC":
+        raise InputError("--lags is for --cov HAC: add that, or leave --lags out")
+    if not arguments.cluster:
+        return HAC(arguments.lags) if arguments.cov == "HAC" else arguments.cov or "classical"
+    if arguments.cov is not None:
+        raise InputError("--cluster and --cov each choose the covariance: give only one")
+    if len(arguments.cluster) > 2:
+        raise InputError("errors are clustered in one way or two: give --cluster at most twice")
+    return Cluster(*arguments.cluster)
+
+
+def _without_variables(job: Callable[[], Fit]) -> Fit:
+    """A formula sees the variables of the frame that calls `ols`, so that frame must have none."""
+    result: Fit = eval("job()", {"__builtins__": {"job": job}})
+    return result

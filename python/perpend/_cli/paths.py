@@ -1,0 +1,55 @@
+"""The files that a command reads and writes."""
+
+import os
+from argparse import Namespace
+from collections.abc import Mapping
+
+from perpend._errors import InputError
+from perpend._files.opening import _expand
+from perpend._files.options import File
+
+
+def data_file(arguments: Namespace) -> File:
+    """DATA, with the options for text files."""
+    return File(
+        arguments.data,
+        delimiter=arguments.delimiter,
+        decimal=arguments.decimal,
+        thousands=arguments.thousands,
+        encoding=arguments.encoding,
+        skip=arguments.skip,
+        na=arguments.na,
+        text=arguments.text,
+    )
+
+
+def check_outputs(outputs: Mapping[str, str | None], data: str, *inputs: str) -> None:
+    """Before any work, refuse an output that cannot be written or that would destroy a file.
+
+    `outputs` has the path, if any, for each option.
+    """
+    taken = dict.fromkeys([*_expand(data), *inputs], "the input")
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        for other, role in taken.items():
+            if _is_same(path, other):
+                raise InputError(f"{option} {path} would overwrite {role}: choose another path")
+        if problem := _why_unwritable(path):
+            raise InputError(f"{option} {path} cannot be written: {problem}")
+        taken[path] = f"the file of {option}"
+
+
+def _is_same(one: str, other: str) -> bool:
+    if os.path.exists(one) and os.path.exists(other):
+        return os.path.samefile(one, other)
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _why_unwritable(path: str) -> str:
+    folder = os.path.dirname(os.path.realpath(path))
+    if os.path.isdir(path) or not os.path.basename(path):
+        return "give the name of a file, not of a folder"
+    if not os.path.exists(path) and not os.path.isdir(folder):
+        return "its folder does not exist"
+    return "" if os.access(path if os.path.exists(path) else folder, os.W_OK) else "no permission"
