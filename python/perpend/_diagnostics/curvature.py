@@ -17,11 +17,13 @@ from perpend._stats.covariance import Covariance
 from perpend._stats.distributions import f_test
 from perpend._stats.estimate import Estimate
 from perpend._stats.hypothesis import Hypothesis
-from perpend._stats.robust import Cluster, covariance_of
+from perpend._stats.robust import Cluster, Cov, covariance_of
 
 #: Added terms matter if they explain this share of the residual sum of squares.
 _LEAST_SHARE = 0.005
 _MOST_BENDS = 3
+#: Correlated noise is taken to be independent between this many runs of rows.
+_RUNS = 25
 #: Interactions are sought among no more columns than this.
 _MOST_PAIRED = 50
 
@@ -165,16 +167,19 @@ def _cautious_p(larger: Estimate, hypothesis: Hypothesis, added: Floats, level: 
     if not classical.p < level:
         return classical.p
     rows = rows_of(larger)
-    statistic = classical.statistic
+    drift = 0.0
     if not larger.settings.frequency:
         # Noise that drifts looks like a bend along any column that drifts too.
         drift = max(autocorrelation(unit_residuals(larger)) * autocorrelation(rows.take(added)), 0)
-        statistic *= (1 - drift) / (1 + drift)
-    groups = rows.observations.groups
-    robust = covariance_of(larger, Cluster(*groups) if groups else "HC3").test(hypothesis)
+    groups, n_rows = rows.observations.groups, rows.observations.n_rows
+    cov: Cov = Cluster(*groups) if groups else "HC3"
+    if not groups and drift > 0.1 and rows.n_used > max(20 * _RUNS, n_rows / 2):
+        cov = Cluster(np.arange(n_rows) * _RUNS // n_rows)
+    robust = covariance_of(larger, cov).test(hypothesis)
     # With few rows the robust test has too little power to be held to the full level.
     if robust.p > (level if larger.df_resid > 100 else 2 * LEVEL):
         return robust.p
+    statistic = classical.statistic * (1 - drift) / (1 + drift)
     return f_test(statistic, len(hypothesis.gaps), larger.df_resid).p
 
 

@@ -62,6 +62,11 @@ class Deletion:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.divide(self.standardized, values, out=values)
 
+    def without(self, entries: Positions) -> "Deletion":
+        """The same for the fit that lacks some entries."""
+        known = self.deleted.get(int(entries[0])) if len(entries) == 1 else None
+        return Deletion(known.fit if known else without(self.estimate, entries), "a refit")
+
     def _essential(self, close: Positions) -> Positions:
         estimate = self.estimate
         ones = close[self.slack[close] <= estimate.noise]

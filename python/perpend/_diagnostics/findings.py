@@ -37,6 +37,8 @@ _KINDS = (
     "non_normality",
 )
 _LEAST_DF = 3
+#: A row this many standard errors off a mended fit is reported, however rough the mending.
+_BEYOND_MISFIT = 100
 
 
 def diagnose(estimate: Estimate, covariance: Covariance) -> Findings:
@@ -89,7 +91,8 @@ def _from_residuals(whole: Deletion, covariance: Covariance) -> Iterator[Finding
         suspects, rest = outliers.set_aside(Deletion(mended, "diagnose"))
     if lack.bends:
         # A cubic is only a rough cure, and is at its worst in rows of high leverage.
-        suspects = suspects.only(suspects.isolated & ~suspects.influential)
+        misfit = suspects.influential & (suspects.distances < _BEYOND_MISFIT) & lack.hides_noise
+        suspects = suspects.only(suspects.isolated & ~misfit)
     if lack.hides_noise:
         yield Skipped(_NOISE, "the nonlinearity hides the noise, so mend it first")
     elif rest.undefined:

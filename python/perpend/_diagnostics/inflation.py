@@ -67,7 +67,7 @@ def _centred(free: Estimate, kept: list[int]) -> tuple[Floats, Floats, dict[int,
     polish, constant = free.model.basis.polish, free.variation.constant
     columns = np.array(free.solution.triangle)
     if len(polish):
-        columns = np.linalg.solve(polish, columns)
+        columns = np.asarray(np.linalg.solve(polish, columns), np.float64)
     loadings = _scaled_loadings(free, kept)
     places = {column: place for place, column in enumerate(kept)}
     if constant is not None:

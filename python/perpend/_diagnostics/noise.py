@@ -156,7 +156,7 @@ def _consequences(
         f" The robust standard error of {model.names[worst]} is {ratios[worst]:.2f} times the "
         "classical one."
     )
-    return "serious" if np.nanmax(ratios) > 1.5 else "warning", harm, remedy
+    return "warning" if 2 / 3 < ratios[worst] < 3 / 2 else "serious", harm, remedy
 
 
 def non_normality(fit: Estimate, sample: Sample, set_aside: int) -> Iterator[Finding]:

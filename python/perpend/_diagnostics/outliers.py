@@ -7,7 +7,7 @@ import numpy as np
 
 from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.finding import Finding, Severity
-from perpend._diagnostics.refit import counts, rows_of, without
+from perpend._diagnostics.refit import counts, rows_of
 from perpend._diagnostics.screening import deviations
 from perpend._diagnostics.thresholds import LEVEL
 from perpend._input.blocks import Flags, Floats, Positions
@@ -53,7 +53,7 @@ def set_aside(whole: Deletion) -> tuple[Suspects, Deletion]:
             break
         positions = np.append(positions, rows_of(rest.estimate).positions()[entries])
         influential = np.append(influential, pulls)
-        rest = Deletion(without(rest.estimate, entries), "diagnose")
+        rest = rest.without(entries)
     if not len(positions) or rest.undefined:
         far = np.full(len(positions), np.inf)
         return Suspects(positions, far, influential, np.ones(len(far), bool)), rest
@@ -99,7 +99,7 @@ def _extreme(deletion: Deletion) -> Positions:
     squares[entries] = 0
     smaller = np.cumsum(np.append(0, (largest * times)[:0:-1]))[::-1]
     smaller += squares.sum() if repeats is None else squares @ repeats
-    count = max(np.searchsorted(removed, estimate.df_resid / 5, side="right"), times[0] == 1)
+    count = np.searchsorted(removed, max(estimate.df_resid / 5, 1), side="right")
     removed = removed[:count]
     left = estimate.nobs - len(deletion.essential) - removed
     with np.errstate(divide="ignore"):
@@ -201,9 +201,10 @@ def _remote(deletion: Deletion) -> Positions:
     if not len(entries):
         return entries
     # The far end of a skewed column also overshadows the rest, but another row takes its place.
-    rest = Deletion(without(deletion.estimate, entries), "diagnose")
+    rest = deletion.without(entries)
     others = rest.leverage / rest.slack
-    return entries[odds[: len(entries)] > _REMOTE * others.max(where=others > 0, initial=0)]
+    greatest = others.max(where=others > 0, initial=0)
+    return entries[: np.count_nonzero(odds[: len(entries)] > _REMOTE * greatest)]
 
 
 def _counted(positions: Positions, one: str, many: str) -> str:

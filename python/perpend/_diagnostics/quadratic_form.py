@@ -6,7 +6,7 @@ import numpy as np
 
 from perpend._input.blocks import Floats
 
-_STEP = 0.125
+_STEP = 1 / 32
 #: With only two weights the integrand falls off as e⁻ᵛ, so this leaves out less than 1e-15.
 _NODES = np.arange(0, 36, _STEP)
 
@@ -28,8 +28,10 @@ def chance_of_negative(weights: Floats) -> float:
         tilted = weights / (1 - 2 * saddle * weights)
         low, high = (low, saddle) if tilted.sum() > 1 / saddle else (saddle, high)
     width = 1 / math.sqrt(2 * tilted @ tilted + saddle**-2)
-    s = saddle + 1j * width * np.sinh(_NODES)
-    log_mgf = -0.5 * np.log(1 - 2 * np.outer(s, weights)).sum(axis=1)
+    t = width * np.sinh(_NODES)
+    slopes = 2 * np.outer(t, tilted)
+    log_sizes = -np.log1p(-2 * saddle * weights).sum() / 2 - np.log1p(slopes**2).sum(axis=1) / 4
     with np.errstate(under="ignore"):
-        heights = (np.exp(log_mgf) / -s).real * np.cosh(_NODES)
+        mgf = np.exp(log_sizes + 0.5j * np.arctan(slopes).sum(axis=1))
+        heights = (mgf / -(saddle + 1j * t)).real * np.cosh(_NODES)
     return float(np.clip((heights.sum() - heights[0] / 2) * width * _STEP / math.pi, 0, 1))
