@@ -2,6 +2,7 @@
 
 #include <pybind11/pybind11.h>
 
+#include <chrono>
 #include <vector>
 
 #include "perpend/data.h"
@@ -15,16 +16,29 @@ struct HeldData {
   std::vector<pybind11::object> owners;
 };
 
-inline void check_signals() {
-  const pybind11::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
-}
+// Lets go of the GIL for its lifetime.
+class Released {
+ public:
+  Released() = default;
+  Released(const Released&) = delete;
+  Released& operator=(const Released&) = delete;
+  ~Released();
+
+  // Lets Python see Ctrl-C. Taking the GIL can mean waiting for it, so most calls do nothing.
+  void poll();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  PyThreadState* state_ = PyEval_SaveThread();
+  Clock::time_point next_poll_;
+};
 
 // Runs `work` without the GIL, where Ctrl-C can stop it.
 template <class Work>
 auto unlocked(int threads, const Work& work) {
-  const pybind11::gil_scoped_release released;
-  return work(Execution{threads, check_signals});
+  Released released;
+  return work(Execution{threads, [&released] { released.poll(); }});
 }
 
 void register_data(pybind11::module_& module);

@@ -5,6 +5,7 @@
 #endif
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <exception>
@@ -79,13 +80,7 @@ namespace internal {
 
 void Checkpoint::check() {
   if (stopped_ != nullptr && stopped_->load(std::memory_order_relaxed)) throw Stopped();
-  if (!execution_.poll) return;
-  // Kept for the thread, so that a run of short steps is polled like one long step.
-  thread_local std::chrono::steady_clock::time_point next_poll;
-  const auto now = std::chrono::steady_clock::now();
-  if (now < next_poll) return;
-  next_poll = now + kPollInterval;
-  execution_.poll();
+  if (execution_.poll) execution_.poll();
 }
 
 void share_tasks(Index count, double cycles, const Execution& execution, const ThreadBody& body) {

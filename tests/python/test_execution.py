@@ -138,6 +138,26 @@ def test_ctrl_c_stops_a_fit_that_would_take_hours(method):
     assert outcome == "[2.]"
 
 
+@pytest.mark.parametrize("rows", [2_000, 2_000_000])
+def test_python_exits_cleanly_while_a_daemon_thread_fits(rows):
+    outcome = run_python(f"""
+        import threading, time, numpy as np, perpend
+        values = np.random.default_rng(0).normal(size={rows})
+        X = np.lib.stride_tricks.sliding_window_view(values, 300)
+        def fit_forever():
+            while True:
+                perpend.solve(X, values[: len(X)])
+        class SlowToDie:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)
+        lingering = SlowToDie()
+        threading.Thread(target=fit_forever, daemon=True).start()
+        time.sleep(0.1)
+        print("done")
+    """)
+    assert outcome == "done"
+
+
 @linux_only
 @pytest.mark.parametrize("layout", ["X", "X.T.copy().T", "X[:, ::2]", "X.astype('f4')"])
 def test_extra_memory_is_under_three_vectors(layout):

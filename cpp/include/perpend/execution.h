@@ -10,7 +10,7 @@ namespace perpend {
 
 struct Execution {
   int threads = 0;  // 0 means default_threads().
-  // Called on the calling thread about 20 times a second during long work. Throwing stops the work.
+  // Called on the calling thread between blocks, so it has to be quick. Throwing stops the work.
   std::function<void()> poll;
 };
 

@@ -7,7 +7,6 @@
 #include <numeric>
 #include <optional>
 #include <span>
-#include <thread>
 #include <utility>
 
 #include "parallel.h"
@@ -211,14 +210,8 @@ Schedule schedule(const GroupSolver& solver, Index count, const Execution& execu
 
 void solve_small(const Schedule& plan, const Data& data, GroupSolver& solver,
                  const Execution& execution) {
-  const std::thread::id caller = std::this_thread::get_id();
   const auto work = [&](Tasks& tasks, Checkpoint& stop) {
-    // A fit's own checkpoints use up the thread's turns to poll, so they pass each one on.
-    const bool polls = execution.poll && std::this_thread::get_id() == caller;
-    const Execution serial{1, [&] {
-                             stop.check();
-                             if (polls) execution.poll();
-                           }};
+    const Execution serial{1, [&] { stop.check(); }};
     Data part = data;
     for (Index task = 0; tasks.take(task);) {
       stop.check();
