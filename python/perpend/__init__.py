@@ -25,15 +25,15 @@ from perpend._table import Table
 if TYPE_CHECKING:
     from perpend import diagnostics
     from perpend._accumulator import Accumulator
-    from perpend._diagnostics.findings import Finding, Findings
     from perpend._files.options import File
+    from perpend._finding import Finding, Findings
     from perpend._gauss_markov import GaussMarkov, gauss_markov
     from perpend._load import load
     from perpend._many.fits import Fits
     from perpend._many.groups import ols_by
     from perpend._many.responses import ols_many
-    from perpend._output.side_by_side import side_by_side
     from perpend._present.summary import Summary
+    from perpend._side_by_side import side_by_side
 
 __version__ = "0.1.0"
 
@@ -76,8 +76,8 @@ __all__ = [
 _HOMES = {
     "Accumulator": "_accumulator",
     "File": "_files.options",
-    "Finding": "_diagnostics.findings",
-    "Findings": "_diagnostics.findings",
+    "Finding": "_finding",
+    "Findings": "_finding",
     "Fits": "_many.fits",
     "GaussMarkov": "_gauss_markov",
     "Summary": "_present.summary",
@@ -85,7 +85,7 @@ _HOMES = {
     "load": "_load",
     "ols_by": "_many.groups",
     "ols_many": "_many.responses",
-    "side_by_side": "_output.side_by_side",
+    "side_by_side": "_side_by_side",
 }
 
 

@@ -27,7 +27,7 @@ from perpend._table import Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from perpend._diagnostics.findings import Findings
+    from perpend._finding import Findings
     from perpend._present.summary import Summary
 
 
@@ -93,7 +93,7 @@ class Fit(Frozen):
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Return the lower and upper confidence limits of the coefficients, as a p × 2 array."""
-        return inference.intervals(self.coef, self.se, self._covariance, level)
+        return inference.intervals(self.coef, self.se, self._covariance.df, level)
 
     def coefficients(self, level: float = 0.95) -> Table:
         """Return ``estimate``, ``se``, ``t``, ``p``, ``ci_lower`` and ``ci_upper`` by name."""

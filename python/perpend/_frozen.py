@@ -28,7 +28,7 @@ class lazy(Generic[Value]):
             return self
         value = instance.__dict__[self._name] = self._compute(instance)
         if isinstance(value, np.ndarray):
-            value.setflags(False)
+            value.setflags(write=False)
         return value
 
 

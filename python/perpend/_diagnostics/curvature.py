@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perpend._diagnostics.finding import Finding, Severity
 from perpend._diagnostics.refit import evaluate_at, extend, rows_of, unit_residuals
 from perpend._diagnostics.screening import Sample, column_at, columns_at, draw_sample, trend
 from perpend._diagnostics.shape import fitted_less, is_flat, response_mean, standardize
 from perpend._diagnostics.thresholds import LEVEL, p_text
+from perpend._finding import Finding, Severity
 from perpend._input.blocks import Floats
 from perpend._solver import small
 from perpend._stats.covariance import Covariance

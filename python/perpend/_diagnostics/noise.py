@@ -7,11 +7,11 @@ import numpy as np
 
 from perpend._diagnostics.curvature import autocorrelation
 from perpend._diagnostics.deletion import Deletion
-from perpend._diagnostics.finding import Finding, Severity
 from perpend._diagnostics.screening import Sample, columns_at, deviations, trend
 from perpend._diagnostics.serial import durbin_watson
 from perpend._diagnostics.shape import fitted_less, moment_test, moments, response_mean
 from perpend._diagnostics.thresholds import LEVEL, p_text
+from perpend._finding import Finding, Severity
 from perpend._input.blocks import Floats
 from perpend._stats.covariance import Covariance
 from perpend._stats.distributions import f_test
@@ -42,7 +42,7 @@ def serial_correlation(deletion: Deletion, covariance: Covariance) -> Iterator[F
         "If the rows are in time order, pass cov=perpend.HAC(), or add the missing trend or lag. "
         "If they are sorted by group, pass cov=perpend.Cluster(groups)."
     )
-    if covariance.description.startswith(("HAC", "clustered")):
+    if covariance.allows_dependence:
         severity = "note"
         remedy = (
             "The fit's covariance allows for correlation as far as its lags or clusters reach. "

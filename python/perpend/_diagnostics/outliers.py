@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from perpend._diagnostics.deletion import Deletion
-from perpend._diagnostics.finding import Finding, Severity
 from perpend._diagnostics.refit import counts, rows_of
 from perpend._diagnostics.screening import deviations
 from perpend._diagnostics.thresholds import LEVEL
+from perpend._finding import Finding, Severity
 from perpend._input.blocks import Flags, Floats, Positions
 from perpend._stats.distributions import two_sided_p
 from perpend._stats.estimate import Estimate

@@ -28,7 +28,7 @@ def coefficients(sample: Sample) -> Intervals:
     if len(shown) > _MOST_COEFFICIENTS:
         notes.append(f"The {_MOST_COEFFICIENTS} of {len(shown):,} with the largest |t|.")
         shown = np.sort(strongest(sample, _MOST_COEFFICIENTS))
-    lower, upper = inference.intervals(estimate.coef, errors, covariance, LEVEL)[shown].T
+    lower, upper = inference.intervals(estimate.coef, errors, covariance.df, LEVEL)[shown].T
     return Intervals(
         "Coefficients",
         f"Estimate and {LEVEL:.0%} interval",

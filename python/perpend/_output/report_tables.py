@@ -1,7 +1,7 @@
 """The report's tables of diagnostics."""
 
-from perpend import diagnostics
-from perpend._fit import Fit
+from perpend._diagnostics import serial, shape, variance
+from perpend._diagnostics.refit import observed
 from perpend._output.sample import Sample, largest
 from perpend._stats.estimate import Estimate
 from perpend._stats.verify import verify
@@ -12,12 +12,12 @@ _INFLUENTIAL_ROWS = 5
 
 def residual_tests(sample: Sample) -> Table:
     """One test for each assumption."""
-    fit = Fit(sample.estimate, sample.covariance)
+    estimate = observed(sample.estimate, "the report")
     tests = {
-        "RESET": ("linearity", diagnostics.reset(fit)),
-        "Breusch-Pagan": ("equal variance", diagnostics.breusch_pagan(fit)),
-        "Durbin-Watson": ("independence", diagnostics.durbin_watson(fit)),
-        "Jarque-Bera": ("normality", diagnostics.jarque_bera(fit)),
+        "RESET": ("linearity", shape.reset(estimate)),
+        "Breusch-Pagan": ("equal variance", variance.breusch_pagan(estimate, koenker=True)),
+        "Durbin-Watson": ("independence", serial.durbin_watson(estimate, "two-sided")),
+        "Jarque-Bera": ("normality", shape.jarque_bera(estimate)),
     }
     reasons = [f"{name} is NaN: {test.reason}." for name, (_, test) in tests.items() if test.reason]
     return Table(

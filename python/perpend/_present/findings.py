@@ -11,7 +11,7 @@ from perpend._present.text import WIDTH
 if TYPE_CHECKING:
     from markupsafe import Markup
 
-    from perpend._diagnostics.finding import Finding, Findings
+    from perpend._finding import Finding, Findings
 
 _MOST_NAMES = 10
 _INDENT = 14

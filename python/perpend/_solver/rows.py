@@ -183,18 +183,6 @@ class MemoryRows(Rows):
         weights = self.observations.weights
         return None if weights is None else np.asarray(self.take(weights), np.float64)
 
-    def check_counts(self) -> None:
-        """Refuse weights that cannot be frequencies."""
-        counts = self.weights()
-        if counts is None:
-            raise InputError("weight_kind='frequency' needs weights")
-        for row in np.flatnonzero(np.floor(counts) < counts)[:1]:
-            position = self.positions()[row] + self.observations.origin.offset
-            raise InputError(
-                f"frequency weights count repeats, but row {position} has {counts[row]:.17g}: "
-                "use whole numbers, or weight_kind='precision'"
-            )
-
     def response(self) -> Floats:
         """The response in the used rows."""
         return np.asarray(self.take(self.observations.response), np.float64)
@@ -216,12 +204,14 @@ class MemoryRows(Rows):
         except BadCellError as error:
             raise seen.bad_cell(*error.args) from None
 
+    def parts(self) -> Iterator[slice]:
+        """The used rows, in runs that are short enough to hold densely."""
+        step = max(_CHUNK_CELLS // len(self.encoding.names), 256)
+        return (slice(start, start + step) for start in range(0, self.n_used, step))
+
     def chunks(self) -> Iterator[tuple[slice, Floats]]:
         """The dense design of the used rows, a little at a time."""
-        step = max(_CHUNK_CELLS // len(self.encoding.names), 256)
-        for start in range(0, self.n_used, step):
-            part = slice(start, min(start + step, self.n_used))
-            yield part, self.design(self.positions(part))
+        return ((part, self.design(self.positions(part))) for part in self.parts())
 
 
 class AbsentRows(Rows):

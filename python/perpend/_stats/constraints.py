@@ -144,7 +144,8 @@ class ConstrainedEstimate(Estimate):
 
     def loose_coefficients(self) -> Flags:
         """Which coefficients can change without changing the fit or breaking a constraint."""
-        return np.not_equal(np.count_nonzero(self._leaks, axis=1), 0)
+        loose: Flags = np.count_nonzero(self._leaks, axis=1) > 0
+        return loose
 
     def null_space(self) -> Floats:
         """The directions of the design's null space that the constraints leave free."""

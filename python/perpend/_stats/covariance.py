@@ -20,6 +20,8 @@ class Covariance:
     """The classical covariance, ``scale**2`` times the identity."""
 
     classical = True
+    #: Whether the errors of different rows may be correlated.
+    allows_dependence = False
 
     def __init__(self, estimate: Estimate) -> None:
         self.scale = estimate.sigma
@@ -94,6 +96,7 @@ class Sandwich(Covariance):
     removed: Floats
     #: The basis at rows of leverage 1, whose residuals say nothing of their variance.
     unmeasured: Floats
+    allows_dependence: bool = False
 
     classical = False
 

@@ -55,20 +55,18 @@ def special() -> ModuleType:
     return scipy.special
 
 
-def two_sided_p(t: Floats, df: float) -> Floats:
+def two_sided_p(t: Floats, df: float | Floats) -> Floats:
     """The p-values of t statistics."""
-    below = np.copysign(t, -1.0)
-    tail: Floats = special().ndtr(below) if df == math.inf else special().stdtr(df, below)
+    tail: Floats = special().stdtr(df, np.copysign(t, -1.0))
     tail += tail
     return tail
 
 
-def critical_value(level: Any, df: float) -> float:
+def critical_value(level: Any, df: float | Floats) -> Any:
     """The half-width, in standard errors, of a two-sided interval."""
     if not 0 < real_number("level", level) < 1:
         raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level}")
-    tail = (1 - level) / 2
-    return -float(special().ndtri(tail) if df == math.inf else special().stdtrit(df, tail))
+    return -special().stdtrit(df, (1 - level) / 2)
 
 
 def chi2_test(statistic: float, df: int, reason: str = "") -> Test:

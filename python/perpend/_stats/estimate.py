@@ -12,7 +12,7 @@ import numpy as np
 
 from perpend import _core
 from perpend._frozen import lazy
-from perpend._input.blocks import Flags, Floats
+from perpend._input.blocks import Flags, Floats, Positions
 from perpend._solver import small
 from perpend._solver.rows import PerRow, Rows, check_unchanged
 from perpend._stats.settings import Settings
@@ -115,8 +115,7 @@ class Estimate:
     def is_rounding(self, norm: float) -> bool:
         """Whether a vector of this weighted norm could be rounding noise in the response."""
         tally = self.solution.tally
-        evenness = min(1.0, _UNEVEN_WEIGHTS * tally.least / tally.greatest)
-        return norm <= self.rounding_norm * math.sqrt(evenness)
+        return bool(norm <= rounding_limit(self.rounding_norm, tally.least / tally.greatest))
 
     @lazy
     def response_unit(self) -> float:
@@ -224,11 +223,23 @@ class Estimate:
         rows = self.rows.in_memory(purpose)
         return rows.evaluate(model or self.model, what, self.solution.fingerprint)
 
+    def basis_rows(self, positions: Positions, purpose: str) -> Floats:
+        """Z at some of the fitted rows, which are not checked for edits."""
+        rows = self.rows.in_memory(purpose)
+        basis = _core.evaluate(self.model, rows.view(positions), "whitened", rows.threads)[0]
+        basis *= self.model.frame.root_weight_scale
+        return basis
+
     def leverage(self) -> Floats:
         """That of each used row or, with frequency weights, of one of its repeats."""
         leverage = self.per_row("leverage", "leverage")[:, 0]
         counts = self.rows.in_memory("leverage").weights() if self.settings.frequency else None
         return leverage if counts is None else leverage / np.maximum(counts, 1)
+
+
+def rounding_limit(rounding_norm: Any, evenness: Any) -> Any:
+    """The greatest norm that counts as noise, given the least weight over the greatest."""
+    return rounding_norm * np.sqrt(np.minimum(1.0, _UNEVEN_WEIGHTS * evenness))
 
 
 def whiten(model: _core.Model, functions: Floats, threads: int) -> Floats:

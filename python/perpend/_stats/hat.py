@@ -1,6 +1,5 @@
 """The hat matrix, as an operator."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -96,19 +95,16 @@ class Hat(Frozen):
         return used
 
 
-def coordinates(estimate: Estimate, values: Floats, weights: Floats | None) -> Floats:
-    """Z'Wv for a vector v over the used rows, or for each column of a matrix."""
-    weighted = values if weights is None else (values.T * weights).T
-    total = np.zeros((estimate.rank, *values.shape[1:]))
-    for part, design in estimate.rows.in_memory(_PURPOSE).chunks():
-        total += estimate.whiten(design).T @ weighted[part]
-    return total
-
-
 def project(estimate: Estimate, values: Floats, weights: Floats | None) -> Floats:
     """ZZ'Wv for a vector v over the used rows, or for each column of a matrix."""
-    amounts = coordinates(estimate, values, weights).reshape(-1, math.prod(values.shape[1:]))
+    rows, unit = estimate.rows.in_memory(_PURPOSE), estimate.model.frame.root_weight_scale
+    columns = values.reshape(len(values), -1)
+    amounts = np.zeros((estimate.rank, columns.shape[1]))
+    for part in rows.parts():
+        # The weights are scaled first, so that their products stay within range.
+        scaled = unit if weights is None else weights[part, None] * unit
+        amounts += estimate.basis_rows(rows.positions(part), _PURPOSE).T @ (columns[part] * scaled)
     if not amounts.size:
         return np.zeros_like(values)
-    model = rotated(estimate.model, amounts * estimate.model.frame.root_weight_scale)
-    return estimate.per_row("whitened", _PURPOSE, model).reshape(values.shape)
+    projected = estimate.per_row("whitened", _PURPOSE, rotated(estimate.model, amounts))
+    return projected.reshape(values.shape)

@@ -43,10 +43,12 @@ def standard_errors(estimate: Estimate, covariance: Covariance) -> Floats:
 
 def t_statistics(values: Floats, errors: Floats, covariance: Covariance) -> Floats:
     """The ratios, or NaN where they would measure nothing."""
-    if covariance.untestable:
-        return np.full(len(values), np.nan)
-    # A value that constraints fix has an error of 0.
-    if np.count_nonzero(errors) < len(errors):
+    return np.full(len(values), np.nan) if covariance.untestable else ratios(values, errors)
+
+
+def ratios(values: Floats, errors: Floats) -> Floats:
+    """Values over their errors, or NaN where the error is 0, as when constraints fix the value."""
+    if np.count_nonzero(errors) < errors.size:
         errors = np.where(errors == 0, np.nan, errors)
     return values / errors
 
@@ -60,10 +62,10 @@ def covariance_matrix(estimate: Estimate, covariance: Covariance) -> Floats:
     return matrix
 
 
-def intervals(values: Floats, errors: Floats, covariance: Covariance, level: float) -> Floats:
-    """The lower and upper limits, side by side."""
-    width = critical_value(level, covariance.df) * errors
-    return np.column_stack([values - width, values + width])
+def intervals(values: Floats, errors: Floats, df: float | Floats, level: float) -> Floats:
+    """The lower and upper limits, along a last axis."""
+    width = critical_value(level, df) * errors
+    return np.stack([values - width, values + width], axis=-1)
 
 
 def estimate_table(
@@ -76,7 +78,7 @@ def estimate_table(
 ) -> Table:
     """Values with their errors, tests against zero and intervals."""
     t = t_statistics(values, errors, covariance)
-    lower, upper = intervals(values, errors, covariance, level).T
+    lower, upper = intervals(values, errors, covariance.df, level).T
     columns = {"estimate": values, "se": errors, "t": t, "p": two_sided_p(t, covariance.df)}
     return Table(columns | {"ci_lower": lower, "ci_upper": upper}, index=labels, notes=notes)
 

@@ -76,13 +76,13 @@ def _from_rows(smaller: Estimate, larger: Estimate) -> Hypothesis | None:
     narrow, wide = smaller.rows.in_memory(purpose), larger.rows.in_memory(purpose)
     weights = wide.weights()
     products = np.zeros((larger.rank, smaller.rank + 1))
-    for part, design in wide.chunks():
+    for part in wide.parts():
         known = np.column_stack(
-            [smaller.whiten(narrow.design(narrow.positions(part))), residuals[part]]
+            [smaller.basis_rows(narrow.positions(part), purpose), residuals[part]]
         )
-        products += larger.whiten(design).T @ (
-            known if weights is None else known * weights[part, None]
-        )
+        if weights is not None:
+            known *= weights[part, None]
+        products += larger.basis_rows(wide.positions(part), purpose).T @ known
     overlap = products[:, :-1]
     if (
         np.abs(overlap.T @ overlap - np.eye(smaller.rank)).max(initial=0)

@@ -114,6 +114,7 @@ def _sandwich(
         added=added,
         removed=none if removed is None else removed,
         unmeasured=none if unmeasured is None or not len(unmeasured) else np.array(unmeasured),
+        allows_dependence=name not in _LEVERAGE_POWERS,
     )
 
 
