@@ -34,9 +34,9 @@ def data(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def run(capsys):
+def run(capfd):
     def succeed(*words):
-        status, (out, err) = main(words), capsys.readouterr()
+        status, (out, err) = main(words), capfd.readouterr()
         assert (status, err) == (0, "")
         return out
 
@@ -44,9 +44,9 @@ def run(capsys):
 
 
 @pytest.fixture
-def refusal(capsys):
+def refusal(capfd):
     def fail(*words):
-        status, (out, err) = main(words), capsys.readouterr()
+        status, (out, err) = main(words), capfd.readouterr()
         assert status != 0 and out == ""
         assert err.startswith("perpend: error: ") and err.count("\n") == 1
         return err
@@ -92,9 +92,9 @@ def test_file_options_reach_the_reader(run):
     assert found["coef"] == perpend.ols("y ~ x + C(zip)", clean).to_dict()["coef"]
 
 
-def test_a_warning_is_one_line_beside_pure_json(capsys):
+def test_a_warning_is_one_line_beside_pure_json(capfd):
     assert main(["fit", "data.csv", "y ~ x + z + total", "--json"]) == 0
-    out, err = capsys.readouterr()
+    out, err = capfd.readouterr()
     assert json.loads(out)["aliased"] == ["total"]
     assert err.startswith("perpend: warning: the columns are dependent") and err.count("\n") == 1
 

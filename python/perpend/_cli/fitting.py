@@ -1,11 +1,12 @@
 """The command ``perpend fit``."""
 
 import json
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 
-from perpend._cli.paths import check_outputs, data_file
+from perpend._cli.paths import check_outputs, data_file, standard_output
 from perpend._errors import InputError
 from perpend._fit import Fit
 from perpend._ols import ols
@@ -39,9 +40,11 @@ def fit(arguments: Namespace) -> None:
     if arguments.report is not None:
         result.report(arguments.report)
     if arguments.json:
-        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+        text = json.dumps(result.to_dict(), indent=2, allow_nan=False)
     else:
-        print(result.summary(arguments.level or 0.95))
+        text = str(result.summary(arguments.level or 0.95))
+    with standard_output() as output:
+        output.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
 
 
 def _covariance(arguments: Namespace) -> Cov:
@@ -58,5 +61,6 @@ def _covariance(arguments: Namespace) -> Cov:
 
 def _without_variables(job: Callable[[], Fit]) -> Fit:
     """A formula sees the variables of the frame that calls `ols`, so that frame must have none."""
-    result: Fit = eval("job()", {"__builtins__": {"job": job}})
+    # Given text, `eval` would make Python end by the signal after an interrupt that was handled.
+    result: Fit = eval(compile("job()", "<command>", "eval"), {"__builtins__": {"job": job}})
     return result

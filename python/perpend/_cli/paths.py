@@ -1,8 +1,10 @@
 """The files that a command reads and writes."""
 
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Mapping
+from typing import BinaryIO
 
 from perpend._errors import InputError
 from perpend._files.opening import _expand
@@ -21,6 +23,11 @@ def data_file(arguments: Namespace) -> File:
         na=arguments.na,
         text=arguments.text,
     )
+
+
+def standard_output() -> BinaryIO:
+    """Under ``python -u``, `sys.stdout` has no buffer, and loses the rest of a partial write."""
+    return open(sys.stdout.fileno(), "wb", closefd=False)
 
 
 def check_outputs(outputs: Mapping[str, str | None], data: str, *inputs: str) -> None:

@@ -1,18 +1,17 @@
 """The command ``perpend predict``."""
 
 import re
-import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from perpend._cli.labels import text_columns, used_columns, without_floats, without_missing
-from perpend._cli.paths import check_outputs, data_file
+from perpend._cli.paths import check_outputs, data_file, standard_output
 from perpend._errors import InputError
 from perpend._files.csv import CsvSource
 from perpend._files.engine import library
@@ -33,8 +32,7 @@ def predict(arguments: Namespace) -> None:
     _check_options(arguments, model)
     batches, weights = _open(arguments, model._estimate.rows.encoding)
     names = _INTERVALS if arguments.intervals else ("fit",)
-    to_file = arguments.output is not None
-    with replacing(arguments.output) if to_file else nullcontext(sys.stdout.buffer) as output:
+    with standard_output() if arguments.output is None else replacing(arguments.output) as output:
         # The header waits for the first rows, so that most errors leave the output empty.
         header, start = ",".join(["row", *names]).encode() + b"\n", 0
         for batch in batches:
