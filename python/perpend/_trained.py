@@ -12,7 +12,7 @@ from perpend._input.blocks import Floats
 from perpend._solver import small
 from perpend._solver.options import core_options
 from perpend._solver.rows import AbsentRows, MemoryRows, Rows, report_inaccuracy
-from perpend._stats.collinearity import report_collinearity
+from perpend._stats.collinearity import NEARLY_DEPENDENT, report_collinearity
 from perpend._stats.covariance import Covariance
 from perpend._stats.estimate import Estimate
 from perpend._stats.settings import Settings
@@ -37,7 +37,9 @@ class Trained:
             report_inaccuracy(solution)
         if intercept and len(solution.slack):
             solution = solution.replace(coef=_with_shortest_slopes(solution))
-        report_collinearity(Estimate(rows, solution, settings))
+        # Exact dependence is no fault here, and describing it is dear for a wide design.
+        if (solution.independence[small.split_columns(solution)[0]] <= NEARLY_DEPENDENT).any():
+            report_collinearity(Estimate(rows, solution, settings))
         return cls(rows, solution, settings)
 
     def __reduce__(self) -> tuple[Any, ...]:

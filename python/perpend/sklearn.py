@@ -1,5 +1,6 @@
 """A scikit-learn estimator. It needs the extra ``sklearn``."""
 
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -190,12 +191,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
             responses = [f"y{j}" for j in range(response.shape[1])] if outputs is None else outputs
         else:
             responses = [getattr(y, "name", None) or "y"]
-        return array_encoding(
-            columns if named else encoding.names[encoding.intercept :],
-            encoding.intercept,
-            list(map(str, responses)),
-            named,
-        )
+        if named:
+            encoding = array_encoding(columns, encoding.intercept, (), named=True)
+        return replace(encoding, response_names=tuple(map(str, responses)))
 
 
 def _dense(values: Any, name: str) -> Any:

@@ -92,6 +92,15 @@ def test_each_output_has_the_fit_that_ols_gives(intercept):
         assert str(bare.summary()) == str(fit.summary())
 
 
+def test_dependence_rounded_to_float32_warns_or_follows_rank_tol():
+    X, y, _ = problem(p=3)
+    X = X.astype(np.float32)
+    X[:, 2] = X[:, 0] + X[:, 1]
+    with pytest.warns(perpend.CollinearityWarning, match="nearly dependent"):
+        assert LinearRegression().fit(X, y).rank_ == 3
+    assert LinearRegression(rank_tol=1e-6).fit(X, y).rank_ == 2
+
+
 def test_edited_data_give_an_error_and_no_wrong_fit():
     X, Y, _ = problem(outputs=(2,))
     fitted = LinearRegression().fit(X, Y)
