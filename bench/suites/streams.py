@@ -13,6 +13,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import statsmodels.formula.api as smf
 
 import perpend
 from harness import Result, best_time, names, problem, shape, versus
@@ -41,9 +42,9 @@ times = []
 for _ in range(2):
     passes.clear()
     start = time.perf_counter()
-    perpend.ols("y ~ .", sys.argv[1], progress=False).se
+    perpend.ols("y ~ .", sys.argv[1], progress=False, chunk_rows=2**18).se
     times.append(time.perf_counter() - start)
-print(json.dumps([min(times), len(passes) or 1, peak[0]]))
+print(json.dumps([min(times), len(passes), peak[0]]))
 """
 
 
@@ -70,9 +71,8 @@ def _loaded_csv(path: Path, n: int, p: int, seed: int) -> Result:
     return versus(
         f"CSV file, {shape(n, p)}",
         lambda: perpend.ols("y ~ .", path, progress=False).se,
-        "pandas.read_csv, with no fit",
-        lambda: pd.read_csv(path),
-        1 if n > 100_000 else 0,
+        "pandas and statsmodels",
+        lambda: smf.ols(f"y ~ {' + '.join(names('x', p))}", pd.read_csv(path)).fit().bse,
     )
 
 
@@ -86,7 +86,7 @@ def _streamed(path: Path, seed: int) -> Iterator[Result]:
         if run.peak_bytes >= _MEMORY_LIMIT:
             work += " (over the limit of 1 GB)"
         reading = run.passes * best_time(lambda: _read(path))
-        yield Result(work, f"reading it {run.passes} times", run.seconds, reading, 1 / 1.5)
+        yield Result(work, f"its {run.passes} reads alone", run.seconds, reading, 1 / 1.5)
     peer = "ten fits of a tenth of the rows"
     yield Result(
         f"Parquet file, {shape(LARGEST, 10)}", peer, runs[1].seconds, 10 * runs[0].seconds, 0.9

@@ -16,6 +16,8 @@ import perpend
 from chunked_data import CASES, assert_same_fit, table
 from perpend import InputError
 from perpend._streams import progress
+from support import hard_cases
+from support.exact import digits, exact_fit
 
 DATA = table()
 X, Y, W = DATA[["x", "z", "time"]].to_numpy(), DATA.y.to_numpy(), DATA.w.to_numpy()
@@ -103,6 +105,24 @@ def test_solve_finds_the_least_norm_for_several_responses(shape):
         assert found.rank == expected[2]
     with pytest.raises(InputError, match="residuals needs all the rows in memory"):
         _ = found.residuals
+
+
+@pytest.mark.filterwarnings("ignore:.*nearly dependent, so their separate")
+@pytest.mark.parametrize("family", hard_cases.FULL_RANK)
+def test_chunks_keep_the_accuracy_promise(family):
+    case = hard_cases.make(family, 3, 700)
+    truth = exact_fit(case.X, case.y, case.weights)
+    design = da.from_array(case.X[:, int(case.intercept) :], ((1, 2, 300, 397), -1))
+    fit = perpend.ols(design, case.y, intercept=case.intercept, weights=case.weights)
+    assert digits(fit.coef, truth.coef) >= 14
+    assert digits(fit.se, truth.stderr) >= 11
+
+
+@pytest.mark.parametrize("family", hard_cases.DEFICIENT)
+def test_chunks_find_the_rank(family):
+    case = hard_cases.make(family, 3, 700)
+    found = perpend.solve(da.from_array(case.X, (37, -1)), case.y, weights=case.weights)
+    assert found.rank == case.rank
 
 
 def test_masked_entries_and_nan_drop_their_rows():

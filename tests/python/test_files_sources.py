@@ -28,7 +28,7 @@ def test_batches_keep_file_order_on_every_pass(tmp_path, suffix):
     assert len(rows) / 2 < source.estimated_rows < len(rows) * 2
     for first, second in zip(source.batches(["y", "x"]), source.batches(["y", "x"]), strict=True):
         assert first.equals(second)
-        assert len(first) <= 250_000
+        assert len(first) <= 2**18
     table = source.read(["y", "x"])
     assert table.equals(pa.Table.from_batches(source.batches(["y", "x"])))
     assert (table.column_names, table["x"].num_chunks) == (["y", "x"], 1)

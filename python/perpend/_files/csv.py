@@ -59,17 +59,22 @@ class CsvSource(Source):
 
     def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:
         file = self._parts[part]
-        values, trimmed_names = [], []
+        values, checks, trimmed_names = [], [], []
         for number, name in enumerate(names):
             field, kind = file.field(name), self._kinds[name]
-            value = self._notation.convert_plain(field, kind, underscores=file.may_have_underscores)
+            value = self._notation.shortcut(field, kind, underscores=file.may_have_underscores)
             if value is None or name in self._untidy:
                 value = self._notation.convert(field, kind)
                 trimmed_names.append(name)
+            else:
+                checks.append(self._notation.check_shortcut(field, f"value{number}"))
             values.append(f"{value} AS value{number}")
-        query = f"SELECT {', '.join(values)} FROM {file.relation(trimmed_names)}"
+        converted = f"SELECT *, {', '.join(values)} FROM {file.relation(trimmed_names)}"
+        # Checks in columns of their own cost far less than a fallback around each cast.
+        outputs = [f"value{number}" for number in range(len(names))]
+        query = f"SELECT {', '.join(outputs + checks)} FROM ({converted})"
         batches = self._engine.stream(query, file.name, batch_rows(len(names)))
-        return (batch.rename_columns(names) for batch in batches)
+        return (batch.select(outputs).rename_columns(names) for batch in batches)
 
     def _count_rows(self, part: int) -> int:
         if part not in self._row_counts:

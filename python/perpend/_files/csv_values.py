@@ -122,11 +122,10 @@ class Notation:
             return f"nullif({field}_trimmed, '')"
         return self._convert(field, kind, _FAIL)
 
-    def convert_plain(self, field: str, kind: Kind, *, underscores: bool) -> str | None:
-        """Like `convert`, but fails on unusual spellings too. DuckDB plans it far sooner."""
-        shortcut = self._shortcut(field, kind, underscores=underscores)
-        rest = f"CASE WHEN {self._is_present(f'trim({field})')} THEN {_FAIL} END"
-        return shortcut and f"coalesce({shortcut}, {rest})"
+    def check_shortcut(self, field: str, value: str) -> str:
+        """SQL that fails where a `shortcut` gave no value, as it does on unusual spellings."""
+        fail = f"CASE WHEN {self._is_present(f'trim({field})')} THEN {_FAIL}::BOOLEAN END"
+        return f"CASE WHEN {value} IS NULL THEN {fail} END AS {value}_check"
 
     def has_misfit(self, field: str, kind: Kind) -> str:
         """SQL for whether `convert` fails on any row."""
@@ -134,7 +133,7 @@ class Notation:
         return f"bool_or(CASE WHEN {is_null} THEN {self._is_present(trimmed(field))} END)"
 
     def _convert(self, field: str, kind: Kind, misfit: str) -> str:
-        shortcut = self._shortcut(field, kind, underscores=True)
+        shortcut = self.shortcut(field, kind, underscores=True)
         # Behind a shortcut, only the few fields that it leaves over are trimmed.
         text = trimmed(field) if shortcut else f"{field}_trimmed"
         if kind is Kind.TEXT:
@@ -201,7 +200,7 @@ class Notation:
         has_commas = any(re.fullmatch(r"-?[\d.]+,\d+", field) for field in others)
         return dotted[0] if has_commas else None
 
-    def _shortcut(self, field: str, kind: Kind, *, underscores: bool) -> str | None:
+    def shortcut(self, field: str, kind: Kind, *, underscores: bool) -> str | None:
         """SQL for a bare cast, which reads nearly every field of most files."""
         if self._thousands or self._has_numeric_na:
             return None

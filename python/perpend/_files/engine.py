@@ -8,8 +8,8 @@ from typing import Any
 
 from perpend._errors import InputError, require
 
-BATCH_ROWS = 131_072
-_BATCH_CELLS = 1 << 21
+BATCH_ROWS = 1 << 18
+_BATCH_CELLS = 1 << 22
 
 _SETTINGS = {
     "autoinstall_known_extensions": False,
@@ -34,7 +34,7 @@ def library(module: str) -> ModuleType:
 
 def batch_rows(n_columns: int) -> int:
     """Enough rows to hide the cost of a batch, and few enough to bound its memory."""
-    return min(BATCH_ROWS, max(_BATCH_CELLS // n_columns, 4096))
+    return min(BATCH_ROWS, max(_BATCH_CELLS >> (n_columns - 1).bit_length(), 4096))
 
 
 def literal(text: str) -> str:
@@ -48,19 +48,18 @@ def path_literal(path: str) -> str:
 
 
 class Engine:
-    """An in-memory database, on which several queries can be under way at once."""
+    """Gives each query a database of its own, so that a source at rest holds no threads."""
 
     def __init__(self) -> None:
         self._duckdb = library("duckdb")
         self._arrow = library("pyarrow")
-        self._database = self._duckdb.connect(config=_SETTINGS)
 
     def stream(self, query: str, name: str, size: int = BATCH_ROWS) -> Iterator[Any]:
         """Yield the result as record batches. `name` is the file that an error blames."""
         try:
-            with self._database.cursor() as cursor:
-                cursor.execute("SET enable_progress_bar = false")
-                yield from cursor.sql(query).to_arrow_reader(size)
+            with self._duckdb.connect(config=_SETTINGS) as database:
+                database.execute("SET enable_progress_bar = false")
+                yield from database.sql(query).to_arrow_reader(size)
         except (self._duckdb.OutOfMemoryException, MemoryError) as error:
             raise MemoryError(f"out of memory while reading {name}") from error
         except (self._duckdb.Error, self._arrow.ArrowException, OSError) as error:

@@ -75,6 +75,8 @@ def build_blocks(
     cells = 0
     for term, parts in zip(layout.terms, layout.parts, strict=True):
         for part in parts:
+            if _is_given(part, shapes):
+                continue
             levels = [len(shapes[f].levels or ()) for f, _ in part if shapes[f].levels]
             numeric = tuple(item for item in part if shapes[item[0]].levels is None)
             cells += math.prod(levels) * width(part, shapes) + n_rows * (len(levels) > 1)
@@ -85,6 +87,11 @@ def build_blocks(
     return [block for part in parts for block in _blocks(part, shapes, values)]
 
 
+def _is_given(part: Part, shapes: Shapes) -> bool:
+    """Whether a part is the numbers of one factor, which serve as they are."""
+    return len(part) == 1 and shapes[part[0][0]].levels is None
+
+
 def _blocks(part: Part, shapes: Shapes, values: Mapping[Factor, Numbers]) -> Iterator[Block]:
     categories = [item for item in part if shapes[item[0]].levels is not None]
     matrices = [
@@ -92,7 +99,7 @@ def _blocks(part: Part, shapes: Shapes, values: Mapping[Factor, Numbers]) -> Ite
         for f, reduced in part
         if shapes[f].levels is None
     ]
-    if len(part) == len(matrices) == 1:
+    if _is_given(part, shapes):
         yield matrices[0]
         return
     columns = [[matrix] if matrix.ndim == 1 else list(matrix.T) for matrix in matrices]

@@ -28,7 +28,7 @@ from perpend._streams.progress import Bar
 _BLOCK = 1 << 40
 
 
-class _Misaligned(Exception):
+class _Misaligned(InputError):
     """A vector has as many blocks as the table, but not of the same lengths."""
 
 
@@ -164,7 +164,10 @@ def _run(
     sides = list(named)
     for position, vector in zip(positions, vectors, strict=True):
         if len(vector) != len(table):
-            return _Misaligned()
+            return _Misaligned(
+                f"a chunk has {len(table)} rows, but its share of a vector has {len(vector)}: "
+                "make the chunks as long as Dask says they are, or call .persist() first"
+            )
         sides[position] = vector
     try:
         return step(Piece(table, tuple(sides), offset))
