@@ -55,6 +55,7 @@ def mutate(model, rng):
 
 def use(fit, path):
     others = [fit.summary, fit.to_dict, lambda: fit.simulate(2), lambda: fit.null_space]
+    others += [fit.vif, fit.condition_indices, fit.diagnose]
     for ask in [*saved_cases.questions(fit).values(), *others, lambda: fit, lambda: fit.save(path)]:
         with suppress(perpend.PerpendError):
             str(ask())

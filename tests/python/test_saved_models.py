@@ -56,7 +56,7 @@ def test_saving_again_gives_the_same_strict_json(name, path, tmp_path):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_version_1_files_give_the_numbers_that_they_gave_when_written(name):
+def test_version_1_files_give_the_numbers_that_they_gave_when_written(name, instruction_set):
     """Never write these files again: they stand for those that users hold."""
     expected = read_json(VERSION_1 / "expected.json")[name]
     assert read_json(VERSION_1 / f"{name}.json")["version"] == 1
