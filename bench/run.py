@@ -11,7 +11,6 @@ import warnings
 from pathlib import Path
 
 from harness import HEADER, Result
-
 from perpend import _core
 
 SUITES = sorted(path.stem for path in (Path(__file__).parent / "suites").glob("[!_]*.py"))

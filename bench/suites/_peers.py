@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+
 from harness import fastest
 
 

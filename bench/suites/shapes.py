@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-from harness import Result, best_time, problem, shape, versus
 
 import perpend
+from harness import Result, best_time, problem, shape, versus
 from perpend import _core
 from suites._peers import fastest_lapack, normal_equations
 from suites.solver import errors

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import statsmodels.api as sm
-from harness import Result, best_time, names, problem, shape, versus
 
 import perpend
+from harness import Result, best_time, names, problem, shape, versus
 from suites._peers import fastest_lapack, normal_equations
 
 #: Rows, columns, and the targets against the normal equations and against LAPACK.

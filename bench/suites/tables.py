@@ -9,9 +9,9 @@ import polars_ds
 import pyfixest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from harness import Result, count, names, problem, shape, versus
 
 import perpend
+from harness import Result, count, names, problem, shape, versus
 
 COLUMNS = list(names("x", 20))
 NUMERIC = "y ~ " + " + ".join(COLUMNS)

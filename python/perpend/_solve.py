@@ -8,6 +8,7 @@ from perpend import _core
 from perpend._frozen import Frozen, lazy
 from perpend._input.blocks import Floats
 from perpend._observe import is_source, observe_bare
+from perpend._solver import small
 from perpend._solver.options import MethodName, core_options, thread_count
 from perpend._solver.rows import MemoryRows, Rows, report_inaccuracy
 
@@ -63,7 +64,7 @@ class Solution(Frozen):
     def singular_values(self) -> Floats:
         """Of X after weighting, largest first. Those after the first `rank` are 0."""
         values = np.zeros(min(self._rows.n_used, len(self.coef)))
-        values[: self.rank] = _core.singular_values(self._solution)
+        values[: self.rank] = small.singular_values(self._solution)
         return values
 
     @property

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+
+import perpend
 from support import hard_cases
 from support.exact import digits, exact_fit, read_nist
 from support.rational import minimum_norm
-
-import perpend
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nearly dependent, so their separate")
 

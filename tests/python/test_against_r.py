@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 import pytest
-from support.r_cases import NAMES, READERS, RCase, assert_agrees
 
 import perpend
+from support.r_cases import NAMES, READERS, RCase, assert_agrees
 
 
 @pytest.fixture(scope="module", params=[(n, lib) for n in NAMES for lib in READERS], ids="-".join)

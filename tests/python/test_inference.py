@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+
+import perpend
 from support import hard_cases
 from support.exact import digits
 from support.rational import RationalFit, rounded
 from support.small_data import mixed_table, x, y
-
-import perpend
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nearly dependent, so their separate")
 

@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support.small_data import w, x, y, z
 
 import perpend
+from support.small_data import w, x, y, z
 
 
 def about(value):

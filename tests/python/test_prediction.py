@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import hard_cases
-from support.small_data import mixed_table, w, x, y, z
 
 import perpend
+from support import hard_cases
+from support.small_data import mixed_table, w, x, y, z
 
 DATA = mixed_table()
 

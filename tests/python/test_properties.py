@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support.exact import digits
 from support.random_cases import draw, judge
 
