@@ -213,7 +213,8 @@ def test_the_array_path_imports_only_numpy():
     loaded = run_python("""
         import sys, perpend
         perpend.ols([1, 2, 4], [1, 3, 2]).se
-        print([m for m in ("pandas", "formulaic", "scipy", "narwhals", "jinja2") if m in sys.modules])
+        heavy = ("pandas", "formulaic", "scipy", "narwhals", "jinja2")
+        print([name for name in heavy if name in sys.modules])
     """)
     assert loaded == "[]"
 

@@ -155,7 +155,7 @@ def test_the_first_bad_cell_is_named(bad, order, method):
 
 def test_infinity_at_prediction_is_an_error():
     with pytest.raises(perpend.InputError, match="infinite in row 1"):
-        perpend.ols(x, y).predict([1, np.inf])
+        perpend.ols(x, y).predict(np.array([[1], [np.inf]]))
 
 
 def test_a_result_out_of_range_is_an_error():

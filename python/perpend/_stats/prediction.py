@@ -39,6 +39,15 @@ def predict_used(estimate: Estimate, rows: MemoryRows) -> Floats:
 
 def predict(estimate: Estimate, new: Any) -> Floats:
     """Predict each row, with NaN where a value is missing or the prediction is not estimable."""
+    encoding = estimate.rows.encoding
+    width = len(encoding.names) - encoding.intercept
+    plain = type(new) is np.ndarray and new.dtype == np.float64 and new.shape[1:] == (width,)
+    if plain and encoding.formula is None and not len(estimate.solution.slack):
+        # A bad value shows in its prediction, which spares clean arrays a scan of their own.
+        data = _core.view(len(new), (new,), None, None, encoding.intercept, False, None, None)
+        values = _core.evaluate(estimate.model, data, "fitted", estimate.rows.threads)[0][:, 0]
+        if np.isfinite(values).all():
+            return values
     rows = read_new(estimate, new)
     values = predict_used(estimate, rows)
     warn_inestimable(estimate, rows, values)

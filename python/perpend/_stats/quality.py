@@ -27,7 +27,8 @@ def r_squared(estimate: Estimate) -> float:
     if estimate.is_rounding(total):
         return math.nan
     if effects is None:
-        return 1 - (estimate.residual_norm / total) ** 2
+        ratio = estimate.residual_norm / total
+        return 1 - ratio * ratio
     return float(explained_share(small.norm(effects), estimate.residual_norm, total))
 
 
