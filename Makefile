@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 
 SOURCES := pyproject.toml CMakeLists.txt \
 	$(shell find cpp python -name __pycache__ -prune -o -type f -print)
-CPP_FILES := $(shell find cpp tests/cpp -name '*.cpp' -o -name '*.h')
+CPP_FILES := $(shell find bench cpp tests/cpp -name '*.cpp' -o -name '*.h')
 SITE_PACKAGES = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
 # The environment's packages bring pybind11, and Eigen where the system has none.
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DCMAKE_SYSTEM_PREFIX_PATH=$(SITE_PACKAGES)

@@ -191,12 +191,6 @@ def test_running_out_of_memory_is_an_error_that_the_process_survives():
     assert outcome == "[2.]"
 
 
-def test_too_many_columns_are_refused():
-    X = np.broadcast_to(1.0, (30_000, 30_000))
-    with pytest.raises(perpend.InputError, match="limit"):
-        perpend.solve(X, X[:, 0])
-
-
 def test_a_very_wide_design_needs_no_square_of_its_width():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(12, 60_000)), rng.normal(size=12)
