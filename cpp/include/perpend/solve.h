@@ -13,7 +13,7 @@ namespace perpend {
 // As an option, `cholesky` means wherever it is proved safe, and Householder QR elsewhere.
 enum class Method : std::uint8_t { cholesky, qr, svd };
 
-// Dependent columns score up to about 2^-50, and the worst independent ones about 2^-40.
+// Dependent columns score up to about 2^-48, and the worst independent ones about 2^-40.
 inline constexpr double kDefaultRankTolerance = 0x1p-46;
 
 struct Options {

@@ -91,6 +91,7 @@ struct ThreeFloatSums {
 
 struct Kernels {
   const char* name;
+  Index lanes;
 
   void (*pack)(const PackJob& job, Lookahead& ahead);
 

@@ -11,6 +11,7 @@ namespace perpend::internal::PERPEND_VARIANT {
 
 extern const Kernels kKernels;
 const Kernels kKernels = {PERPEND_NAME(PERPEND_VARIANT),
+                          kLanes,
                           pack,
                           weigh,
                           cross,

@@ -11,7 +11,7 @@ Workload factoring_work(const Pass& pass, const Shape& shape, double products_pe
                                                    (0.5 * static_cast<double>(p)));
   return {.plan = {.shifted = true,
                    .weighting = pass.ignore_weights ? Weighting::indicator : Weighting::root,
-                   .block_rows = cache_block_rows(shape.num_columns()),
+                   .block_rows = std::min(cache_block_rows(shape.num_columns()), kMostFactoredRows),
                    .products_per_row = products_per_entry * entries},
           .least_segment_rows = 4 * p};
 }
@@ -33,7 +33,7 @@ Partial run_gram(const Pass& pass, const Model& model, const Data& data,
   Workload work = factoring_work(pass, data.shape, 1);
   // The kernel keeps its own slabs in cache, and gains from long columns. The widest blocks are
   // shorter, so that Ctrl-C does not wait long for one.
-  if (p > 64) work.plan.block_rows = p <= 10'000 ? 256 : 96;
+  if (p > 64) work.plan.block_rows = p <= 10'000 ? kMostFactoredRows : 96;
   return reduce(
       pass, model, data, execution, work, [&] { return zeros(p, columns, columns - p); },
       [&](Block& block, Partial& partial) {

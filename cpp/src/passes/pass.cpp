@@ -3,6 +3,12 @@
 namespace perpend {
 namespace internal {
 
+double summation_error(Index num_rows) {
+  const Index in_lane = std::min(num_rows, kMostFactoredRows) / kernels().lanes;
+  const Index blocks = std::min(num_rows, kMostSegmentRows) / kMostFactoredRows;
+  return std::max(4.0, static_cast<double>(in_lane + blocks) / 2);
+}
+
 Segments::Segments(const Data& data, const Workload& work) : num_rows_(data.num_rows) {
   const double cycles_per_row = row_cost(data, work.plan) / 8;
   cycles_ = cycles_per_row * static_cast<double>(num_rows_);
@@ -14,9 +20,8 @@ Segments::Segments(const Data& data, const Workload& work) : num_rows_(data.num_
       {kLeastRows, work.least_segment_rows, static_cast<Index>(kSegmentCycles / cycles_per_row)});
   // Each new segment starts with a cold cache, so long inputs get longer ones.
   constexpr Index kEnough = 32;
-  constexpr Index kMostRows = 16384;
   while (num_rows_ / (2 * count_) >= least &&
-         (count_ < kEnough || num_rows_ / count_ > kMostRows)) {
+         (count_ < kEnough || num_rows_ / count_ > kMostSegmentRows)) {
     count_ *= 2;
   }
   length_ = padded((num_rows_ + count_ - 1) / count_);

@@ -9,6 +9,14 @@
 
 namespace perpend::internal {
 
+// These keep the running sums of a factorization short.
+inline constexpr Index kMostFactoredRows = 256;
+inline constexpr Index kMostSegmentRows = 16384;
+
+// The rounding error of those sums, in roundoffs. Errors mostly cancel, but where rows repeat they
+// repeat too, and then grow with the length of a lane's sum and of a segment's.
+double summation_error(Index num_rows);
+
 struct Workload {
   ReadPlan plan;
   Index least_segment_rows = 0;  // Enough to be worth a Partial of their own.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "passes/reducer.h"
 #include "solver/triangular.h"
 #include "two_float.h"
 
@@ -64,14 +65,15 @@ double error_bound(Method route, double condition) {
   return 16 * kRoundoff * condition * (route == Method::cholesky ? condition : 1);
 }
 
-// Rounding errors of a few units, with no common sign, perturb a variance by their size times the
-// squared 2-norm of the basis if they fall on the Gram matrix, and times its 2-norm if on the
-// columns. The constants leave a margin over the worst seen in bench/accuracy.py.
-double likely_error(Method route, const Model& model, const Moments& moments, double condition,
+// Rounding errors perturb a variance by their size times the squared 2-norm of the basis if they
+// fall on the Gram matrix, and times twice its 2-norm if they fall on the columns.
+double likely_error(const Solution& solution, const Moments& moments, double condition,
                     double tolerance) {
+  const Model& model = solution.model;
+  const double size = kRoundoff * summation_error(solution.tally.num_rows);
   const auto error = [&](double squared_norm) {
-    return kRoundoff *
-           (route == Method::cholesky ? 4 * squared_norm : 16 * std::sqrt(squared_norm));
+    return size *
+           (solution.method == Method::cholesky ? squared_norm : 2 * std::sqrt(squared_norm));
   };
   const double crude = error(condition * condition);
   if (crude <= tolerance || crude > tolerance * static_cast<double>(model.rank())) return crude;

@@ -19,7 +19,7 @@ Sensitivity sensitivity_of(const Model& model, const Moments& moments, const Exe
 double error_bound(Method route, double condition);
 
 // The error to expect in the variances that such a basis gives, if it may exceed `tolerance`.
-double likely_error(Method route, const Model& model, const Moments& moments, double condition,
+double likely_error(const Solution& solution, const Moments& moments, double condition,
                     double tolerance);
 
 // Cholesky QR of Z, whose conditioning is near 1 whatever that of X. It corrects the basis and the

@@ -17,7 +17,7 @@ namespace {
 // A standard error has half the relative error of its variance. Small problems get two digits more
 // than the promise, because there they cost next to nothing.
 constexpr double kVarianceTolerance = 1e-11;
-constexpr double kSmallVarianceTolerance = 4e-14;
+constexpr double kSmallVarianceTolerance = 8e-14;
 constexpr double kSmallProblem = 0x1p18;
 
 // Beyond this share of the error left by each step, correcting the basis saves passes.
@@ -189,8 +189,7 @@ Refinement improve(const Source& source, const Moments& moments, bool inference,
   const double condition = sensitivity.condition;
   double contraction = error_bound(solution.method, condition);
   double& error = solution.inference.basis_error;
-  error =
-      inference ? likely_error(solution.method, model, moments, condition, tolerance) : contraction;
+  error = inference ? likely_error(solution, moments, condition, tolerance) : contraction;
   if (!(error <= (inference ? tolerance : kSlowContraction))) {
     error = correct_basis(source, condition, tolerance, solution, execution);
     sensitivity = sensitivity_of(model, moments, execution);
@@ -207,7 +206,7 @@ Refinement improve(const Source& source, const Moments& moments, bool inference,
 Refinement leave_unrefined(Vector leftovers, const Moments& moments, double condition,
                            Solution& solution) {
   double& error = solution.inference.basis_error;
-  error = likely_error(solution.method, solution.model, moments, condition, kSinglePassTolerance);
+  error = likely_error(solution, moments, condition, kSinglePassTolerance);
   solution.accurate = error <= kSinglePassTolerance;
   return {std::move(leftovers), magnitudes_of(solution.model, moments.norms)};
 }
