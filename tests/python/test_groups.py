@@ -269,3 +269,24 @@ def test_ctrl_c_stops_many_groups():
     """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout.strip() == "stopped", done.stderr
+
+
+@pytest.mark.parametrize("weight", [None, 1e-20, 1e20])
+def test_near_dependence_is_found_in_any_group(weight):
+    rng = np.random.default_rng(0)
+    g = np.arange(90) % 3
+    a, b, y = rng.normal(size=(3, 90))
+    a[g == 0] += 1e11
+    options = {"by": "g", "weights": weight and np.full(90, weight)}
+    perpend.ols_by("y ~ a + b", {"g": g, "a": a, "b": b, "y": y}, **options)
+    b[g == 2] = a[g == 2].astype(np.float32)
+    with pytest.warns(perpend.CollinearityWarning, match="nearly dependent in the group 2"):
+        perpend.ols_by("y ~ a + b", {"g": g, "a": a, "b": b, "y": y}, **options)
+
+
+def test_timestamps_do_not_make_groups_be_solved_again(monkeypatch):
+    rng = np.random.default_rng(0)
+    g = np.arange(900) // 30
+    data = {"g": g, "t": 1.7e9 + 1e6 * g + rng.normal(size=900), "y": rng.normal(size=900)}
+    monkeypatch.delattr("perpend._many.groups.Estimate")
+    assert set(perpend.ols_by("y ~ t", data, by="g").status) == {"ok"}

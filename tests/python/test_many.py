@@ -176,3 +176,25 @@ def test_fits_survive_a_pickle_and_take_positions():
     for column in alone.columns:
         np.testing.assert_allclose(long[column][long.index == "y1"], alone[column], rtol=1e-11)
     assert perpend.ols_many(X, Y[:, 0]).coef.shape == (1, 4)
+
+
+@pytest.mark.parametrize("asked_before", [False, True])
+def test_responses_swapped_between_equal_rows_are_noticed(asked_before):
+    X, Y = problem()
+    X[1] = X[0]
+    fits = perpend.ols_many(X, Y)
+    if asked_before:
+        fits["y0"]
+    Y[[0, 1], 1] = Y[[1, 0], 1]
+    with pytest.raises(perpend.InputError, match="data changed"):
+        fits["y1"]
+
+
+def test_a_response_whose_gaps_alias_a_column_is_reported_beside_a_timestamp():
+    X, Y = problem()
+    X[:, 0] += 1.7e9
+    X[:, 1] = np.arange(len(X)) < 3
+    X[:3, 0] = X[3:, 0].mean()
+    Y[:3, 2] = np.nan
+    with pytest.raises(perpend.RankError, match="x1 = 0"):
+        perpend.ols_many(X, Y, missing="drop", collinear="raise")

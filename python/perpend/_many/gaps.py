@@ -11,7 +11,7 @@ from perpend._input.columns import read_numbers
 from perpend._input.frames import Frame, as_frame, check_distinct
 from perpend._input.labels import read_labels
 from perpend._input.observations import Observations, column_title
-from perpend._input.rows import Rows, keep_table
+from perpend._input.rows import RowMask, keep_table
 from perpend._observe import observe
 
 
@@ -56,7 +56,7 @@ def _observe_arrays(
     # Without missing="drop", reading leaves NaN in place for the core to find.
     seen = observe(X, Y, weights=weights, **options)
     frame = table or Frame({}, (), seen.n_rows, seen.origin.index)
-    rows = Rows(frame, weights=weights, missing="drop", groups=groups)
+    rows = RowMask(frame, weights=weights, missing="drop", groups=groups)
     names = seen.encoding.names[seen.encoding.intercept :]
     for block in seen.blocks:
         matrix = np.asarray(block).reshape(seen.n_rows, -1)

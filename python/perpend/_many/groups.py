@@ -25,13 +25,16 @@ from perpend._many.stack import Outcome, Stack
 from perpend._observe import caller_namespace
 from perpend._solver.options import FEW_COLUMNS, MethodName, check_size
 from perpend._solver.rows import check_unchanged
-from perpend._stats.collinearity import NEARLY_DEPENDENT, dependencies, report_collinearity
+from perpend._stats.collinearity import NEARLY_DEPENDENT, dependencies, near_dependencies
 from perpend._stats.estimate import Estimate
+from perpend._stats.hypothesis import listed
 from perpend._stats.robust import Cluster, Cov, check_cov
 from perpend._stats.settings import Collinear, Missing, Settings, WeightKind, read_settings
 
 #: The most coefficients of all groups together. Each stacked array then takes 1 GiB.
 MAX_COEFFICIENTS = 2**27
+#: `near_dependencies` finds nothing where the roots of the inflations add up to less than 1e4.
+_HARMLESS_INFLATION = 1e8
 
 
 def ols_by(
@@ -85,8 +88,8 @@ def ols_by(
     groups = Groups(
         observations, settings, without_labels(cov), stack, partition, found["fingerprint"]
     )
-    _hide_undetermined(groups)
     _report(groups, found["least_independence"])
+    _hide_undetermined(groups)
     return Fits(groups, groups.errors())
 
 
@@ -129,7 +132,7 @@ class Groups(Members):
     def estimate(self, position: int) -> Estimate:
         """Solve a copy of one group's rows, which must be unchanged."""
         rows = rows_of(subset(self.observations, self.rows(position)), self.settings)
-        check_unchanged(fingerprint(rows), int(self.fingerprints[position]))
+        check_unchanged(fingerprint(rows.view(), self.settings), int(self.fingerprints[position]))
         return Estimate(rows, rows.solve(self.settings.options), self.settings)
 
     @lazy
@@ -202,12 +205,47 @@ def _report(groups: Groups, least_independence: Floats) -> None:
         if collinear == "raise":
             raise RankError(f"{found}With collinear='drop', such groups only get a status")
         warn(f"{found}Such columns are left out, as NaN: see the status", CollinearityWarning)
-    scores = np.where(stack.rank == stack.coef.shape[1], least_independence, np.inf)
-    if scores.min() <= NEARLY_DEPENDENT:
-        report_collinearity(groups.estimate(int(scores.argmin())))
+    for position in _inflated(groups, stack.solved & (least_independence <= NEARLY_DEPENDENT)):
+        if near := near_dependencies(groups.estimate(position)):
+            warn(
+                f"the columns {listed(near[0])} are nearly dependent in the group "
+                f"{groups.keys[position]!r}, and perhaps in later ones, so their separate "
+                "coefficients may rest on rounding: drop one, or centre a variable before taking "
+                "its powers",
+                CollinearityWarning,
+            )
+            break
     if (inaccurate := stack.outcome == Outcome.INACCURATE).any():
         warn(
             f"the result may have fewer correct digits than promised {where(inaccurate)}: centre "
             "or drop some of the columns, or raise rank_tol",
             AccuracyWarning,
         )
+
+
+def _inflated(groups: Groups, suspects: Flags) -> list[int]:
+    """The suspect groups whose columns may be nearly dependent even once centred.
+
+    An offset, as of a timestamp, makes every group a suspect, and solving each again is slow. A
+    column's spread times its unit error is the root of its variance inflation, and the spread
+    about any one of a group's rows is no less than that about its mean.
+    """
+    if not suspects.any():
+        return []
+    rows = rows_of(groups.observations, groups.settings)
+    codes, weights = rows.take(groups.partition.codes), rows.weights()
+    errors = np.nan_to_num(groups.stack.unit_errors)
+    origins = np.zeros_like(errors)
+    if rows.encoding.intercept:
+        members = np.full(len(errors), rows.positions(slice(1))[0])
+        members[codes] = rows.positions()
+        origins = rows.design(members)
+    inflation = np.zeros(len(errors))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for part, design in rows.chunks():
+            roots = (design - origins[codes[part]]) * errors[codes[part]]
+            if weights is not None:
+                roots *= np.sqrt(weights[part, None])
+            np.add.at(inflation, codes[part], np.einsum("ij,ij->i", roots, roots))
+        harmless = inflation * errors.shape[1] < _HARMLESS_INFLATION
+    return [int(position) for position in np.flatnonzero(suspects & ~harmless)]

@@ -90,12 +90,11 @@ def rows_of(observations: Observations, settings: Settings) -> MemoryRows:
     return MemoryRows(observations, settings.threads, not observations.encoding.intercept)
 
 
-def fingerprint(rows: MemoryRows) -> int:
-    """The hash of the used rows, which their solution also has."""
-    data = rows.view()
+def fingerprint(data: _core.Data, settings: Settings) -> int:
+    """The hash of some rows, which their solution also has."""
     count = data.shape.num_predictors + data.shape.num_responses + data.shape.probe
     model = unscaled_model(count).replace(order=list(range(count)))
-    return _core.evaluate(model, data, "fingerprint", rows.threads)[1]
+    return _core.evaluate(model, data, "fingerprint", settings.threads)[1]
 
 
 def without_labels(cov: Cov) -> Cov:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perpend import _core
 from perpend._errors import InputError
 from perpend._frozen import lazy
-from perpend._input.blocks import Positions
+from perpend._input.blocks import Numbers, Positions
 from perpend._input.encoding import Encoding
 from perpend._input.observations import Observations
 from perpend._many.fits import Fits
@@ -18,13 +19,10 @@ from perpend._many.stack import Outcome, Stack
 from perpend._observe import caller_namespace
 from perpend._solver.options import MethodName
 from perpend._solver.rows import MemoryRows, check_unchanged, report_inaccuracy
-from perpend._stats.collinearity import report_collinearity
+from perpend._stats.collinearity import near_dependencies, report_collinearity
 from perpend._stats.estimate import Estimate
 from perpend._stats.robust import Cluster, Cov, check_cov
 from perpend._stats.settings import Collinear, Missing, Settings, WeightKind, read_settings
-
-#: Solving a response alone and among others agrees within this many of its rounding norms.
-_AGREEMENT = 16
 
 
 def ols_many(
@@ -86,10 +84,16 @@ def ols_many(
         groups=cov.labels if isinstance(cov, Cluster) else (),
         context=caller_namespace() if isinstance(X, str) else {},
     )
-    stack = _solve(observations, gaps, settings)
-    design = _design_fingerprint(observations, settings)
-    responses = Responses(observations, settings, without_labels(cov), stack, gaps, design)
+    stack, batches = _solve(observations, gaps, settings)
+    responses = Responses(observations, settings, without_labels(cov), stack, gaps, batches)
     return Fits(responses, responses.errors())
+
+
+class _Batch(NamedTuple):
+    """Responses that lack the same rows, and the fingerprint of their solution."""
+
+    columns: list[int]
+    fingerprint: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +102,7 @@ class Responses(Members):
 
     #: The rows that a response lacks, for each that lacks any.
     gaps: dict[int, Positions]
-    design_fingerprint: int
+    batches: list[_Batch]
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -136,50 +140,38 @@ class Responses(Members):
         return np.flatnonzero(lacking == len(self.keys))
 
     def estimate(self, position: int) -> Estimate:
-        """Solve a copy of one response, which must give what it gave among the others."""
+        """Solve a copy of one response, which like the design must be unchanged."""
         seen, settings = self.observations, self.settings
-        check_unchanged(_design_fingerprint(seen, settings), self.design_fingerprint)
+        design, responses = self._fingerprints
         response = seen.response[:, position].copy()
+        check_unchanged(_design_fingerprint(seen, settings), design)
+        check_unchanged(_response_fingerprint(response, settings), responses[position])
         alone = seen._replace(response=response, encoding=_only(seen.encoding, position))
         rows = rows_of(_without(alone, self.gaps.get(position)), settings)
-        if np.isfinite(rows.take(response)).all():
-            estimate = Estimate(rows, rows.solve(settings.options), settings)
-            if self._agrees(estimate, position):
-                return estimate
-        raise InputError(
-            f"the data changed after the fit, and the full fit of {self.keys[position]!r} needs "
-            "the original rows: fit again, or fit a copy of data that you mean to edit"
-        )
+        return Estimate(rows, rows.solve(settings.options), settings)
 
-    def _agrees(self, estimate: Estimate, position: int) -> bool:
-        # Hashing each response by itself would cost every call another pass over all of them.
-        stack = self.stack
-        allowed = _AGREEMENT * stack.rounding_norm[position]
-        moves = [
-            estimate.residual_norm - stack.residual_norm[position],
-            estimate.solution.inference.explained_norm[0] - stack.explained_norm[position],
-        ]
-        # Norms come from the basis, whose own error is relative to their size.
-        slack = estimate.noise * estimate.variation.total_norm
-        if np.abs(moves).max() > allowed + slack:
-            return False
-        steps = np.abs(estimate.coef - stack.coef[position]) / estimate.unit_errors
-        accurate = estimate.accurate and stack.outcome[position] == Outcome.SOLVED
-        return not (accurate and (steps > allowed).any())
+    @lazy
+    def _fingerprints(self) -> tuple[int, list[int]]:
+        """Those of the design and of each response, once all the data are seen to be unchanged.
+
+        They wait for the first full fit, since most calls ask for none. Later ones then read only
+        their own response.
+        """
+        seen, settings = self.observations, self.settings
+        for columns, expected in self.batches:
+            rows = _batch_rows(seen, columns, self.gaps, settings)
+            check_unchanged(fingerprint(rows.view(), settings), expected)
+        responses = [_response_fingerprint(response, settings) for response in seen.response.T]
+        return _design_fingerprint(seen, settings), responses
 
     @lazy
     def _positions(self) -> dict[str, int]:
         return {key: position for position, key in enumerate(self.keys)}
 
 
-class _Batch(NamedTuple):
-    """Responses that lack the same rows."""
-
-    columns: list[int]
-    gaps: Positions | None
-
-
-def _solve(seen: Observations, gaps: dict[int, Positions], settings: Settings) -> Stack:
+def _solve(
+    seen: Observations, gaps: dict[int, Positions], settings: Settings
+) -> tuple[Stack, list[_Batch]]:
     count, size = seen.response.shape[1], len(seen.encoding.names)
     stack = Stack(
         np.full(count, Outcome.NO_ROWS, np.uint8),
@@ -191,26 +183,40 @@ def _solve(seen: Observations, gaps: dict[int, Positions], settings: Settings) -
     )
     if settings.frequency:
         seen.check_counts()
-    batches: dict[bytes, _Batch] = {}
+    alike: dict[bytes, list[int]] = {}
     for column in range(count):
-        lacking = gaps.get(column)
-        pattern = b"" if lacking is None else lacking.tobytes()
-        batches.setdefault(pattern, _Batch([], lacking)).columns.append(column)
-    worst: Estimate | None = None
-    for columns, lacking in batches.values():
-        rows = rows_of(_without(_some(seen, columns), lacking), settings)
+        alike.setdefault(gaps[column].tobytes() if column in gaps else b"", []).append(column)
+    batches = []
+    # Each thing is said once, however many batches it concerns.
+    inaccurate = deficient = nearly = None
+    for columns in alike.values():
+        rows = _batch_rows(seen, columns, gaps, settings)
         if gaps and not _has_observations(rows):
             continue
         estimate = Estimate(rows, rows.solve(settings.options), settings)
-        if not estimate.accurate:
-            report_inaccuracy(estimate.solution)
         _record(estimate, columns, stack)
-        if worst is None or estimate.least_independence < worst.least_independence:
-            worst = estimate
-    if worst is None:
+        batches.append(_Batch(columns, estimate.solution.fingerprint))
+        if not estimate.accurate and (inaccurate is None or estimate.solution.extreme_weights):
+            inaccurate = estimate
+        if deficient is None and estimate.aliased:
+            deficient = estimate
+        if nearly is None and near_dependencies(estimate):
+            nearly = estimate
+    if not batches:
         raise InputError("no response has a complete row of positive weight: a fit needs one")
-    report_collinearity(worst)
-    return stack
+    if inaccurate is not None:
+        report_inaccuracy(inaccurate.solution)
+    if deficient is not None:
+        report_collinearity(deficient)
+    if nearly is not None and not nearly.aliased:
+        report_collinearity(nearly)
+    return stack, batches
+
+
+def _batch_rows(
+    seen: Observations, columns: list[int], gaps: dict[int, Positions], settings: Settings
+) -> MemoryRows:
+    return rows_of(_without(_some(seen, columns), gaps.get(columns[0])), settings)
 
 
 def _record(estimate: Estimate, columns: list[int], stack: Stack) -> None:
@@ -271,4 +277,9 @@ def _only(encoding: Encoding, position: int) -> Encoding:
 
 def _design_fingerprint(seen: Observations, settings: Settings) -> int:
     no_responses = seen.response[:, :0]
-    return fingerprint(rows_of(seen._replace(response=no_responses), settings))
+    return fingerprint(rows_of(seen._replace(response=no_responses), settings).view(), settings)
+
+
+def _response_fingerprint(response: Numbers, settings: Settings) -> int:
+    data = _core.view(len(response), (response,), None, None, False, False, None, None)
+    return fingerprint(data, settings)
