@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import BinaryIO
 
 from perpend._errors import InputError
-from perpend._files.opening import _expand
+from perpend._files.opening import matching_files
 from perpend._files.options import File
 
 
@@ -35,7 +35,7 @@ def check_outputs(outputs: Mapping[str, str | None], data: str, *inputs: str) ->
 
     `outputs` has the path, if any, for each option.
     """
-    taken = dict.fromkeys([*_expand(data), *inputs], "the input")
+    taken = dict.fromkeys([*matching_files(data), *inputs], "the input")
     for option, path in outputs.items():
         if path is None:
             continue

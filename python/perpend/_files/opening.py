@@ -16,7 +16,7 @@ _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".feat
 def open_source(file: File | Path | Sequence[Path]) -> Source:
     """Find the files and read their headers."""
     options = file if isinstance(file, File) else File(file)
-    files = [StampedFile(name) for pattern in options.patterns for name in _expand(pattern)]
+    files = [StampedFile(name) for pattern in options.patterns for name in matching_files(pattern)]
     seen = set()
     for each in files:
         if each.path in seen:
@@ -32,7 +32,8 @@ def open_source(file: File | Path | Sequence[Path]) -> Source:
     return ParquetSource(files) if is_parquet else CsvSource(files, options)
 
 
-def _expand(pattern: str) -> list[str]:
+def matching_files(pattern: str) -> list[str]:
+    """The readable files that a path or a glob names, in sorted order."""
     if "://" in pattern:
         raise InputError(f"{pattern} is an address, but only local files are read: download it")
     path = os.path.expanduser(pattern)

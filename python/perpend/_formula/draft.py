@@ -16,7 +16,7 @@ from perpend._formula.variables import Variables
 from perpend._input.columns import Wording
 from perpend._input.frames import as_frame
 from perpend._input.observations import Observations, column_title
-from perpend._input.rows import Rows, keep_table
+from perpend._input.rows import RowMask, keep_table
 
 
 class _Mergeable(Protocol):
@@ -110,7 +110,7 @@ class Draft:
 
     def _survey(self, chunk: Any, offset: int, skip_empty: bool) -> Survey:
         frame = require_table(as_frame(chunk, "data"), chunk, "data")
-        rows = Rows(
+        rows = RowMask(
             frame, weights=self.weights, missing=self.missing, groups=self.groups, offset=offset
         )
         factors = self.recipe.model.factors
@@ -172,7 +172,7 @@ def observe_formula(
     """Read a table in memory, for which one survey is enough and its values are kept."""
     frame = require_table(as_frame(data, "data"), data, "data")
     recipe = resolve(formula, frame.names, (weights, *groups), context or {}, frame)
-    rows = Rows(frame, weights=weights, missing=missing, groups=groups)
+    rows = RowMask(frame, weights=weights, missing=missing, groups=groups)
     factors = recipe.model.factors
     variables = Variables(recipe, factors, rows, chunk=False)
     rows.check_some()

@@ -19,7 +19,7 @@ from perpend._input.blocks import Floats, Numbers
 from perpend._input.encoding import Encoding
 from perpend._input.frames import Frame, as_frame, as_new_frame
 from perpend._input.observations import Observations
-from perpend._input.rows import Rows, new_rows
+from perpend._input.rows import RowMask, new_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class FormulaEncoding(Encoding):
     ) -> Observations:
         """Read one chunk of a stream, which may be empty and whose first row is `offset`."""
         frame = require_table(as_frame(chunk, "data"), chunk, "data")
-        rows = Rows(frame, weights=weights, missing=missing, groups=groups, offset=offset)
+        rows = RowMask(frame, weights=weights, missing=missing, groups=groups, offset=offset)
         return self._read(self.recipe.model.factors, rows, None)
 
     def sum_coding(self) -> Floats | None:
@@ -70,7 +70,9 @@ class FormulaEncoding(Encoding):
 
         return save(self.recipe, self.shapes)
 
-    def _read(self, factors: Sequence[Factor], rows: Rows, given: Numbers | None) -> Observations:
+    def _read(
+        self, factors: Sequence[Factor], rows: RowMask, given: Numbers | None
+    ) -> Observations:
         _refuse_entangled([factor for factor in factors if factor in self.recipe.entangled])
         variables = Variables(self.recipe, factors, rows, chunk=False)
         evaluation = Evaluation(self.recipe, variables, chunk=False)

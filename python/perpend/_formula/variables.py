@@ -14,13 +14,15 @@ from perpend._input.columns import Wording, as_numbers, read_column
 from perpend._input.labels import Labels, as_vector, read_labels
 from perpend._input.observations import column_title
 from perpend._input.places import RowError
-from perpend._input.rows import Rows
+from perpend._input.rows import RowMask
 
 
 class Variables:
     """The columns of some rows. In a `chunk`, text of unknown kind is left undecided."""
 
-    def __init__(self, recipe: Recipe, factors: Iterable[Factor], rows: Rows, chunk: bool) -> None:
+    def __init__(
+        self, recipe: Recipe, factors: Iterable[Factor], rows: RowMask, chunk: bool
+    ) -> None:
         self.rows = rows
         self.numeric = dict(recipe.numeric)
         self.undecided: dict[str, Wording] = {}

@@ -14,7 +14,7 @@ from perpend._input.encoding import INTERCEPT, Encoding, Term
 from perpend._input.frames import Frame, as_frame, as_new_frame, check_distinct
 from perpend._input.labels import library_of
 from perpend._input.observations import Observations
-from perpend._input.rows import Rows, keep_table, new_rows
+from perpend._input.rows import RowMask, keep_table, new_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ def observe_arrays(
         roles = [y, weights, *groups, *(y if _is_names(y, table) else ())]
         taken = {role for role in roles if isinstance(role, str)}
         columns = [name for name in table.names if name not in taken]
-    rows = Rows(frame, weights=weights, missing=missing, groups=groups, offset=offset or 0)
+    rows = RowMask(frame, weights=weights, missing=missing, groups=groups, offset=offset or 0)
     response, response_names = _read_response(y, rows, several)
     shown = columns if names is None else _read_names(names, len(columns))
     if table is None:
@@ -135,7 +135,7 @@ def observe_arrays(
     return observations if table is None or offset is not None else keep_table(observations, table)
 
 
-def _read_response(y: Any, rows: Rows, several: bool) -> tuple[Numbers, list[str]]:
+def _read_response(y: Any, rows: RowMask, several: bool) -> tuple[Numbers, list[str]]:
     if several and _is_names(y, rows.frame):
         return np.stack([rows.vector(name, name) for name in y]).T, list(y)
     if several and (table := as_frame(y, "y")) is not None and table.names:

@@ -14,7 +14,7 @@ from perpend._input.labels import Labels, as_vector, group_rows, read_labels
 from perpend._input.observations import Observations, Origin, bad_value, column_title, label_name
 
 
-class Rows:
+class RowMask:
     """Collects the missing values of every variable, starting with the weights and labels."""
 
     def __init__(
@@ -117,11 +117,11 @@ def nothing_to_fit(n_rows: int, dropped: Iterable[tuple[str, int]]) -> InputErro
     )
 
 
-def new_rows(frame: Frame, weights: Any) -> Rows:
+def new_rows(frame: Frame, weights: Any) -> RowMask:
     """Rows to predict, of which incomplete ones are left out. One weight may serve for all."""
     if isinstance(weights, int | float | np.number):
         weights = np.full(frame.n_rows, weights)
-    return Rows(frame, weights=weights, missing="drop", groups=())
+    return RowMask(frame, weights=weights, missing="drop", groups=())
 
 
 def keep_table(observations: Observations, frame: Frame) -> Observations:
