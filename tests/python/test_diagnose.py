@@ -272,3 +272,28 @@ def test_awkward_fits_get_an_answer_or_a_reason():
             if not (fit._estimate.settings.frequency and name.endswith(("watson", "godfrey"))):
                 test = getattr(perpend.diagnostics, name)(fit)
                 assert bool(test.reason) != (0 <= test.p <= 1), (seed, name)
+
+
+def test_uneven_noise_does_not_excuse_a_row_that_dominates_the_fit():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    x = np.exp(x / 2)
+    x[7], noise[7] = 9, -1
+    y = x + x * noise
+    fit = perpend.ols(x, y)
+    assert fit.influence()["cooks_distance"][7] > 1
+    found = {each.kind: each for each in fit.diagnose()}
+    assert found["influence"].rows == ("7",)
+    rest = perpend.ols(np.delete(x, 7), np.delete(y, 7))
+    assert f"from {fit.sigma:.3g} to {rest.sigma:.3g}" in found["influence"].evidence
+    ratio = max(fit.with_cov("HC3").se / fit.se)
+    assert f"is {ratio:.2f} times the classical" in found["heteroskedasticity"].evidence
+
+
+def test_evidence_is_about_the_callers_model_or_says_that_it_is_not():
+    X, y = faulty("drift", 500)
+    y += 0.5 * X[:, 1] ** 2
+    y[7] = 40
+    fit = perpend.ols(X, y)
+    found = {each.kind: each.evidence for each in fit.diagnose()}
+    assert f"sigma goes from {fit.sigma:.3g}" in found["outlier"]
+    assert "missing terms added and 1 extreme row set aside" in found["serial_correlation"]

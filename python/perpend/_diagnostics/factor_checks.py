@@ -78,8 +78,8 @@ def collinearity(estimate: Estimate) -> Iterator[Finding]:
         f"The variance inflation of {terms[worst[0]].name} is {most:.3g}, so its standard error is "
         f"{math.sqrt(most):.3g} times what unrelated columns would give. Predictions within the "
         "range of the data do not suffer.",
-        "Test these terms together with test, or drop or combine some of them. Centre a variable "
-        "before taking its powers.",
+        "Test these terms together with fit.test(), or drop or combine some of them. Centre a "
+        "variable before taking its powers.",
         columns=tuple(terms[j].name for j in worst),
     )
 

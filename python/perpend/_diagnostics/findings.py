@@ -81,14 +81,14 @@ def _from_rows(estimate: Estimate, covariance: Covariance) -> Iterator[Finding |
 def _from_residuals(whole: Deletion, covariance: Covariance) -> Iterator[Finding | Skipped]:
     model = whole.estimate
     suspects, rest = outliers.set_aside(whole)
-    mended = model
+    mended = whole
     lack = (
         curvature.Curvature(None, []) if rest.undefined else curvature.find_curvature(rest.estimate)
     )
     if lack.values:
         yield from curvature.describe(lack, model)
-        mended = refit(model, extra=lack.values)
-        suspects, rest = outliers.set_aside(Deletion(mended, "diagnose"))
+        mended = Deletion(refit(model, extra=lack.values), "diagnose")
+        suspects, rest = outliers.set_aside(mended)
     if lack.bends:
         # A cubic is only a rough cure, and is at its worst in rows of high leverage.
         misfit = suspects.influential & (suspects.distances < _BEYOND_MISFIT) & lack.hides_noise
@@ -101,8 +101,8 @@ def _from_residuals(whole: Deletion, covariance: Covariance) -> Iterator[Finding
         results = list(_from_noise(model, rest, suspects, covariance))
         yield from results
         if any(isinstance(each, Finding) and each.kind != "serial_correlation" for each in results):
-            suspects = suspects.only(suspects.isolated)
-    yield from outliers.outliers(suspects, mended, rest.estimate)
+            suspects = suspects.only(suspects.isolated | outliers.dominant(suspects, mended))
+    yield from outliers.outliers(suspects, model)
     yield from outliers.leverage(whole, suspects.positions)
 
 
@@ -113,7 +113,7 @@ def _from_noise(
     if model.settings.frequency:
         yield Skipped(("serial_correlation",), NO_ORDER)
     else:
-        yield from noise.serial_correlation(rest, covariance)
+        yield from noise.serial_correlation(model, rest, covariance)
     # Suspects that are not isolated may be the widest part of uneven noise, so they count here.
     sample = draw_sample(model).leaving_out(suspects.positions[suspects.isolated])
     uneven = list(noise.heteroskedasticity(model, fit, sample, covariance))

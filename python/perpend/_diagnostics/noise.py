@@ -27,8 +27,10 @@ _EXCESS_KURTOSIS = 1.0
 _FITTED, _WEIGHTS = "the fitted values", "the weights"
 
 
-def serial_correlation(deletion: Deletion, covariance: Covariance) -> Iterator[Finding]:
-    """Residuals that resemble those of the row before."""
+def serial_correlation(
+    model: Estimate, deletion: Deletion, covariance: Covariance
+) -> Iterator[Finding]:
+    """Residuals that resemble those of the row before, in a mended form of `model`."""
     estimate = deletion.estimate
     values = deletion.standardized
     correlation = autocorrelation(values[~np.isnan(values)])
@@ -52,11 +54,19 @@ def serial_correlation(deletion: Deletion, covariance: Covariance) -> Iterator[F
         "serial_correlation",
         severity,
         "In the order given, the residuals are serially correlated",
-        f"Neighbouring residuals have correlation {correlation:.2f} (Durbin-Watson "
-        f"{test.statistic:.3g}, {p_text(test.p)}). This depends on the row order, and means "
-        "nothing if the rows were sorted by the response.",
+        f"{_mending(model, estimate)} residuals of neighbouring rows have correlation "
+        f"{correlation:.2f} (Durbin-Watson {test.statistic:.3g}, {p_text(test.p)}). This depends "
+        "on the row order, and means nothing if the rows were sorted by the response.",
         remedy,
     )
+
+
+def _mending(model: Estimate, fit: Estimate) -> str:
+    """The start of a sentence on residuals, which says why they are not the caller's own."""
+    steps = ["the missing terms added"] if len(fit.names) > len(model.names) else []
+    if count := model.rows.n_used - fit.rows.n_used:
+        steps.append(f"{count:,} extreme {'row' if count == 1 else 'rows'} set aside")
+    return f"With {' and '.join(steps)}, the" if steps else "The"
 
 
 def heteroskedasticity(
@@ -80,7 +90,7 @@ def heteroskedasticity(
         return
     size = f"{ratio:.2g} times" if ratio < 100 else "over 100 times"
     evidence = f"The residuals are {size} as large where they are wide as where they are narrow"
-    severity, harm, remedy = _consequences(model, fit, covariance)
+    severity, harm, remedy = _consequences(model, covariance)
     yield Finding(
         "heteroskedasticity",
         severity,
@@ -130,9 +140,7 @@ def _spread_ratio(sizes: Floats, expected: Floats) -> float:
     return float(sizes[wide].mean() / max(sizes[narrow].mean(), 1e-12))
 
 
-def _consequences(
-    model: Estimate, fit: Estimate, covariance: Covariance
-) -> tuple[Severity, str, str]:
+def _consequences(fit: Estimate, covariance: Covariance) -> tuple[Severity, str, str]:
     """The severity, the harm to the standard errors, and the remedy."""
     weighted = fit.rows.weighted and not fit.settings.frequency
     cure = "Other weights" if weighted else "Weights of one over the variance"
@@ -145,7 +153,7 @@ def _consequences(
             "",
             "The standard errors already allow for this. " + cure.replace(" also", ""),
         )
-    loadings = fit.loadings[: len(model.names)]
+    loadings = fit.loadings
     with np.errstate(invalid="ignore"):
         ratios = covariance_of(fit, "HC3").errors(loadings) / Covariance(fit).errors(loadings)
     remedy = f'Pass cov="HC3". {cure}'
@@ -153,7 +161,7 @@ def _consequences(
         return "warning", "", remedy
     worst = int(np.nanargmax(np.abs(np.log(ratios))))
     harm = (
-        f" The robust standard error of {model.names[worst]} is {ratios[worst]:.2f} times the "
+        f" The robust standard error of {fit.names[worst]} is {ratios[worst]:.2f} times the "
         "classical one."
     )
     return "warning" if 2 / 3 < ratios[worst] < 3 / 2 else "serious", harm, remedy

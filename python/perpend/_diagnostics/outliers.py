@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perpend._diagnostics.deletion import Deletion
-from perpend._diagnostics.refit import counts, rows_of
+from perpend._diagnostics.refit import counts, refit, rows_of
 from perpend._diagnostics.screening import deviations
 from perpend._diagnostics.thresholds import LEVEL
 from perpend._finding import Finding, Severity
@@ -23,6 +23,8 @@ _LARGE_DFFITS = 2
 _GAP = 2
 #: A row is remote if its odds h / (1 − h) are this many times any in the fit without it.
 _REMOTE = 15
+#: At this Cook's distance, a row moves the coefficients to about their 50% confidence limit.
+_LARGE_COOK = 1
 
 
 class Suspects(NamedTuple):
@@ -110,8 +112,21 @@ def _extreme(deletion: Deletion) -> Positions:
     return entries[: np.flatnonzero(p * estimate.nobs < LEVEL).max(initial=-1) + 1]
 
 
-def outliers(suspects: Suspects, whole: Estimate, rest: Estimate) -> Iterator[Finding]:
-    """Report each suspect once: as influential, or else as an outlier."""
+def dominant(suspects: Suspects, whole: Deletion) -> Flags:
+    """Which suspects move the fit so far that they matter, whatever kind of noise they are from."""
+    entries = np.searchsorted(rows_of(whole.estimate).positions(), suspects.positions)
+    odds = whole.leverage[entries] / whole.slack[entries]
+    distances = np.square(whole.standardized[entries]) * odds
+    flags: Flags = suspects.influential & (distances > _LARGE_COOK * whole.estimate.rank)
+    return flags
+
+
+def outliers(suspects: Suspects, whole: Estimate) -> Iterator[Finding]:
+    """Report each suspect once, as influential or else as an outlier, with a refit to compare."""
+    if not len(suspects.positions):
+        return
+    used = rows_of(whole).positions()
+    rest = refit(whole, np.delete(used, np.searchsorted(used, suspects.positions)))
     growth = np.inf if rest.perfect else whole.sigma / rest.sigma
     pulling, plain = suspects.only(suspects.influential), suspects.only(~suspects.influential)
     if len(pulling.positions):
