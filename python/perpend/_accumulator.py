@@ -1,6 +1,5 @@
 """A fit from chunks of rows that are seen only once."""
 
-import math
 import numbers
 import threading
 from collections.abc import Sequence
@@ -20,7 +19,10 @@ from perpend._ols import assemble
 from perpend._solver import small
 from perpend._solver.options import FEW_COLUMNS, check_size, choice
 from perpend._solver.rows import AbsentRows, MemoryRows, unscaled_model
-from perpend._stats.constraints import read_constraints
+from perpend._stats.collinearity import report_collinearity
+from perpend._stats.constraints import ConstrainedEstimate, read_constraints
+from perpend._stats.covariance import Covariance
+from perpend._stats.equations import Equations
 from perpend._stats.estimate import Estimate
 from perpend._stats.hypothesis import listed
 from perpend._stats.settings import Collinear, Missing, WeightKind, read_settings
@@ -186,14 +188,9 @@ class Accumulator:
         factor = state.factor()
         solution = _core.solve_factor(factor, settings.options, settings.threads)
         solution, error = allow_for_rounding(Estimate(rows, solution, settings), factor)
-        if solution.accurate and error > _PROMISE:
-            warn(
-                f"the fit may have only {max(-math.log10(error), 0):.0f} correct digits, because "
-                "an Accumulator cannot read its rows again: centre variables before taking their "
-                "powers, or use ols on the data or on their file",
-                AccuracyWarning,
-            )
-        return assemble(rows, solution, settings, equations, "classical")
+        if solution.extreme_weights or (solution.accurate and error <= _PROMISE):
+            return assemble(rows, solution, settings, equations, "classical")
+        return _poor_fit(Estimate(rows, solution.replace(accurate=False), settings), equations)
 
     def _aligned(self, seen: Observations) -> Observations:
         """Put the columns of a table in the order that `names` or earlier chunks set."""
@@ -226,6 +223,21 @@ class Accumulator:
     def _absorb(self, later: _State) -> None:
         with self._lock:
             self._state = later if self._state is None else _combined(self._state, later)
+
+
+def _poor_fit(estimate: Estimate, equations: Equations | None) -> Fit:
+    """The fit with one warning, which also stands for that of nearly dependent columns."""
+    warn(
+        "the fit may have fewer than 10 correct digits, because an Accumulator cannot read its "
+        "rows again: centre variables before taking their powers, drop nearly dependent columns, "
+        "or use ols on the data or on their file",
+        AccuracyWarning,
+    )
+    if equations is not None:
+        estimate = ConstrainedEstimate(estimate, equations)
+    if estimate.aliased and estimate.settings.collinear != "min_norm":
+        report_collinearity(estimate)
+    return Fit(estimate, Covariance(estimate))
 
 
 def _one_row(X: Any) -> Any:

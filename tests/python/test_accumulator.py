@@ -213,3 +213,30 @@ def test_threads_may_share_an_accumulator():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(accumulator.update, np.split(X, 200), np.split(y, 200)))
     assert_agrees(accumulator.fit(), perpend.ols(X, y))
+
+
+@pytest.mark.parametrize("n", [30, 1000, 300_000])
+@pytest.mark.parametrize("first_year", [1950, 2000])
+def test_ordinary_columns_without_effect_raise_no_alarm(n, first_year):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        year, start = rng.integers(first_year, 2025, n), 1.7e9 + rng.uniform(0, 1e5, n)
+        X, y = np.c_[year, year**2, start, start + rng.exponential(60, n)], rng.normal(size=n)
+        found, expected = gather(X, y, [n // 3]).fit(), perpend.ols(X, y)
+        np.testing.assert_allclose(found.t, expected.t, rtol=1e-10, atol=1e-10)
+        assert "digits" not in str(found.summary())
+
+
+@pytest.mark.parametrize("fault", ["near dependence", "tiny residuals"])
+def test_a_poor_fit_warns_once_and_its_summary_says_so(fault, tmp_path):
+    X, y = problem()
+    if fault == "near dependence":
+        X[:, 1] = X[:, 0].astype(np.float32)
+    else:
+        y = X[:, 0] + 1e-10 * y
+    with pytest.warns(perpend.PerpendWarning) as given:
+        fit = gather(X, y, [50]).fit()
+    assert [each.category for each in given] == [perpend.AccuracyWarning]
+    fit.save(tmp_path / "fit.json")
+    for each in (fit, perpend.load(tmp_path / "fit.json")):
+        assert "fewer correct digits" in str(each.summary())

@@ -10,8 +10,9 @@ from perpend._stats.estimate import Estimate
 
 #: The factor is exact for shifted columns that are changed by about this share of their norms.
 _BACKWARD_ERROR = 4 * 2.0**-53
-#: A coefficient that is really 0 has no correct digits. So one whose column accounts for less than
-#: this share of the response's spread is measured as if it accounted for this much.
+#: A coefficient that is really 0 has no correct digits. So one is measured as if its column
+#: accounted for at least this share of the response's spread, and added at least this share of the
+#: residuals' spread to what the other columns explain.
 _LEAST_EFFECT = 0.01
 
 
@@ -40,7 +41,7 @@ def allow_for_rounding(estimate: Estimate, factor: _core.Factor) -> tuple[_core.
     sizes = small.row_norms(inverse)
     leaks = small.row_norms(inverse @ (model.basis.inverse.T * norms[kept]))
     errors = noise * sizes + _BACKWARD_ERROR * residual * leaks
-    least = _LEAST_EFFECT * response_norm / norms[kept]
+    least = _LEAST_EFFECT * np.maximum(response_norm / norms[kept], residual * sizes)
     error = (errors / np.maximum(coef, least)).max()
     if estimate.perfect or estimate.df_resid <= 0:
         return solution, float(error)

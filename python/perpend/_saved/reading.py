@@ -49,12 +49,12 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, Extent | None]:
 
 def _settings(saved: Section) -> Settings:
     return read_settings(
-        method=saved.typed("method", str),
-        rank_tol=saved.number("rank_tol"),
-        threads=None,
-        collinear=saved.typed("collinear", str),
-        weight_kind=saved.typed("weight_kind", str),
-        sigma=saved.number("sigma") if saved.has("sigma") else None,
+        saved.typed("method", str),
+        saved.number("rank_tol"),
+        None,
+        saved.typed("collinear", str),
+        saved.typed("weight_kind", str),
+        saved.number("sigma") if saved.has("sigma") else None,
     )
 
 

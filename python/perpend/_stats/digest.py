@@ -89,7 +89,7 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
     if estimate.df_resid <= 0 and not covariance.untestable:
         yield "Adjusted R² is undefined, because there are no residual degrees of freedom."
     if not estimate.accurate:
-        yield "The columns are so nearly dependent that the results may lack the promised digits."
+        yield "Rounding may have left the results with fewer correct digits than promised."
     if estimate.aliased:
         outcome = (
             "The coefficients are those of least norm. Only estimable ones have a standard error."
