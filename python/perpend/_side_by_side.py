@@ -6,19 +6,20 @@ from typing import Any
 
 from perpend._errors import InputError
 from perpend._fit import Fit
+from perpend._many.fits import Fits
 from perpend._present.numbers import format_number
 from perpend._table import Table
 
 _STAR_LEVELS = (0.05, 0.01, 0.001)
 
 
-def side_by_side(fits: Iterable[Fit] | Mapping[Any, Fit]) -> Table:
+def side_by_side(fits: Iterable[Fit] | Mapping[Any, Fit] | Fits) -> Table:
     """Set fits in the columns of one table, with standard errors under the estimates.
 
     Parameters
     ----------
     fits
-        A list of fits, or a dict of them by the title of each column.
+        A list of fits, a dict of them by the title of each column, or a `Fits`.
 
     Returns
     -------
@@ -47,6 +48,8 @@ def side_by_side(fits: Iterable[Fit] | Mapping[Any, Fit]) -> Table:
 
 
 def _titled(fits: Any) -> dict[str, Fit]:
+    if isinstance(fits, Fits):
+        fits = {key: fits[key] for key in fits}
     if isinstance(fits, Mapping):
         titled = {str(title): fit for title, fit in fits.items()}
         if len(titled) < len(fits):

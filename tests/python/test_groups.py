@@ -290,3 +290,9 @@ def test_timestamps_do_not_make_groups_be_solved_again(monkeypatch):
     data = {"g": g, "t": 1.7e9 + 1e6 * g + rng.normal(size=900), "y": rng.normal(size=900)}
     monkeypatch.delattr("perpend._many.groups.Estimate")
     assert set(perpend.ols_by("y ~ t", data, by="g").status) == {"ok"}
+
+
+def test_groups_stand_side_by_side():
+    data = {"g": list("aaabbb"), "x": [1, 2, 3, 1, 2, 3], "y": [1, 3, 2, 5, 4, 1]}
+    table = perpend.side_by_side(perpend.ols_by("y ~ x", data, by="g"))
+    assert (table["a"][2], table["b"][2]) == ("0.5000", "-2.000")

@@ -172,6 +172,13 @@ def test_labels_stay_text_in_latex(hostile):
     assert r"50\%" in lines[-2]
 
 
+def test_latex_spells_out_what_pdflatex_cannot_read():
+    latex = Table({"λ ≥ 1": [1]}, index=["Σwe"]).to_latex()
+    assert r"\ensuremath{\lambda} \ensuremath{\geq} 1" in latex
+    assert r"\ensuremath{\Sigma}we" in latex
+    assert latex.isascii()
+
+
 def test_latex_typesets_numbers():
     latex = Table({"v": [-1.5e-30, 0.25, 12.5, np.inf]}, index=range(4)).to_latex()
     assert re.findall(r"\$(.*)\$", latex) == [

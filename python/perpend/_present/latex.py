@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from typing import TYPE_CHECKING
 
 from perpend._present.grid import Column, format_table
@@ -12,10 +13,22 @@ from perpend._present.numbers import split_at_point
 if TYPE_CHECKING:
     from perpend._table import Table
 
+# pdfLaTeX stops at these characters, which are common in the names of variables.
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+_SYMBOLS = {"−": "-", "≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx", "∞": r"\infty"}
+
+
+def _greek_command(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return "\\" + (name.capitalize() if letter.isupper() else name.lower())
+
+
 _ESCAPES = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
     # At the start of a row, these would be read as arguments of the line break before it.
     | {char: "{" + char + "}" for char in "[]*"}
+    | {letter: rf"\ensuremath{{{_greek_command(letter)}}}" for letter in _GREEK}
+    | {char: rf"\ensuremath{{{command}}}" for char, command in _SYMBOLS.items()}
     | {
         "\\": r"\textbackslash{}",
         "^": r"\textasciicircum{}",
@@ -51,7 +64,7 @@ def table_latex(table: Table) -> str:
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", heading, r"\midrule", *rows]
     lines += [r"\bottomrule", r"\end{tabular}"]
     if grid.title or grid.notes:
-        caption = [rf"\caption{{{escape_latex(grid.title)}}}"] if grid.title else []
+        caption = [rf"\caption{{{escape_latex(grid.title)}}}\smallskip"] if grid.title else []
         notes = [rf"\par\smallskip{{\footnotesize {escape_latex(note)}}}" for note in grid.notes]
         lines = [r"\begin{table}", r"\centering", *caption, *lines, *notes, r"\end{table}"]
     return "\n".join(lines) + "\n"
