@@ -12,7 +12,7 @@ from perpend._input.arrays import array_encoding, default_encoding
 from perpend._input.blocks import Floats, Numbers
 from perpend._input.columns import read_column, read_numbers
 from perpend._input.encoding import INTERCEPT, Encoding
-from perpend._input.frames import as_frame
+from perpend._input.frames import Frame, as_frame
 from perpend._input.labels import library_of
 from perpend._input.observations import Observations, Origin
 from perpend._solver.rows import MemoryRows
@@ -157,7 +157,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
 
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         """Check all but the values, which the core checks as it reads them."""
-        blocks = _columns_of(X) or (self._array(X, "X", ensure_2d=True),)
+        frame = as_frame(X, "X") if library_of(X) else None
+        blocks = _columns_of(frame) or (self._array(X, "X", ensure_2d=True),)
         validation.validate_data(self, X if library_of(X) else blocks[0], y, skip_check_array=True)
         response, n_rows = self._array(y, "y"), len(blocks[0])
         if isinstance(sample_weight, Real):
@@ -168,7 +169,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
             raise InputError(f"sample_weight must be a vector, but has shape {weights.shape}")
         if weights is not None and not weights.any():
             raise InputError("sample_weight is zero in every row: give some a positive weight")
-        encoding, origin = self._encoding(y, response), Origin(weights_name="sample_weight")
+        encoding = self._encoding(y, response)
+        origin = Origin(index=None if frame is None else frame.index, weights_name="sample_weight")
         return Observations(blocks, response, weights, n_rows, encoding, origin=origin)
 
     def _array(self, values: Any, name: str, ensure_2d: bool = False) -> Numbers:
@@ -206,9 +208,8 @@ def _dense(values: Any, name: str) -> Any:
     return read_numbers(values, name) if isinstance(values, np.ma.MaskedArray) else values
 
 
-def _columns_of(X: Any) -> tuple[Numbers, ...]:
+def _columns_of(frame: Frame | None) -> tuple[Numbers, ...]:
     """The columns of a numeric table, which scikit-learn would stack into a copy; or none."""
-    frame = as_frame(X, "X") if library_of(X) else None
     if frame is None or not frame.n_rows:
         return ()
     columns = [read_column(frame[name], f"column {name!r}") for name in frame.names]

@@ -175,3 +175,10 @@ def test_what_is_not_supported_is_refused():
         LinearRegression().fit(np.ma.masked_equal(X, X[0, 0]), y)
     with pytest.raises(NotFittedError):
         _ = LinearRegression().result_
+
+
+def test_the_result_names_rows_by_the_index_and_its_pickle_does_not():
+    X = pd.DataFrame({"x": [1.0, 2, 3, 4, 5]}, index=[f"person {j}" for j in range(5)])
+    model = LinearRegression().fit(X, [1, 3, 2, 5, 4])
+    assert list(model.result_.influence().index) == list(X.index)
+    assert b"person" not in pickle.dumps(model)
