@@ -52,8 +52,14 @@ def observe(
     groups: Sequence[Any] = (),
     several: bool = False,
     context: Mapping[str, Any] | None = None,
+    categories: Sequence[str] = (),
+    source_columns: Sequence[str] = (),
 ) -> Observations:
-    """Read a design and a response, or a formula and a table."""
+    """Read a design and a response, or a formula and a table.
+
+    A table that was loaded from a source has only some of the `source_columns`. `categories` are
+    those that the source declares to be labels.
+    """
     plain_options = names is None and missing == "raise" and not groups and type(intercept) is bool
     if plain_options and _is_plain(X, y, weights):
         return Observations((X,), y, weights, len(y), default_encoding(X.shape[1], intercept))
@@ -72,7 +78,15 @@ def observe(
     from perpend._formula.draft import observe_formula
 
     return observe_formula(
-        X, y, weights=weights, missing=missing, groups=groups, several=several, context=context
+        X,
+        y,
+        weights=weights,
+        missing=missing,
+        groups=groups,
+        several=several,
+        context=context,
+        categories=categories,
+        source_columns=source_columns,
     )
 
 

@@ -208,8 +208,40 @@ def test_rows_are_counted_across_batches(run, refusal):
     assert_array_equal(parsed(run("predict", "model.json", "many.csv"))["row"], range(MANY + 1))
     write_many(last="1,west")
     Path("out.csv").write_text("old")
-    assert f"'west' in row {MANY}," in refusal("predict", "model.json", "many.csv", "-o", "out.csv")
+    message = refusal("predict", "model.json", "many.csv", "-o", "out.csv")
+    assert f"'west' in data row {MANY} of many.csv," in message
     assert Path("out.csv").read_text() == "old"
+
+
+def test_a_bad_weight_is_placed_in_its_file(refusal):
+    Path("a.part").write_text("x,g,w\n1,north,1\n1,north,2\n")
+    Path("b.part").write_text("x,g,w\n1,north,\n1,north,0\n")
+    words = "predict model.json *.part --intervals --weights w -o out.csv"
+    assert "'w' is 0 in data row 1 of b.part" in refusal(*words.split())
+
+
+def test_one_warning_counts_the_inestimable_rows_of_all_batches(capfd):
+    with pytest.warns(perpend.CollinearityWarning):
+        perpend.ols("y ~ a + b", {"y": [1, 3, 2], "a": [1, 2, 3], "b": [2, 4, 6]}).save("two.json")
+    for name, rows in enumerate(["1,2\n1,\n", "1,\n1,2\n1,0\n", "1,0\n"]):
+        Path(f"{name}.part").write_text("a,b\n" + rows)
+    assert main(["predict", "two.json", "*.part"]) == 0
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "2 of the predictions, the first in data row 2 of 1.part," in line
+
+
+def test_a_gap_in_a_file_of_one_column_keeps_its_row(data, run):
+    fit = perpend.ols("y ~ x", data)
+    fit.save("line.json")
+    Path("new.csv").write_text("x\n1\n\n3\n\n")
+    found = parsed(run("predict", "line.json", "new.csv"))["fit"]
+    assert_array_equal(found, fit.predict({"x": [1, None, 3]}))
+
+
+def test_a_text_column_is_a_category_from_the_fit_to_the_prediction(run):
+    Path("zip.csv").write_text("y,z\n5,02\n1,01\n7,02\n3,01\n9,2\n")
+    run("fit", "zip.csv", "y ~ z", "--text", "z", "--save", "zip.json")
+    assert_allclose(parsed(run("predict", "zip.json", "zip.csv"))["fit"], [6, 2, 6, 2, 9])
 
 
 def start(*words, **options):

@@ -1,12 +1,15 @@
 import csv
 import gzip
 import pickle
+from unittest.mock import Mock, create_autospec
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from perpend._errors import InputError
+from perpend._files.engine import Engine
 from perpend._files.opening import open_source
 from perpend._files.options import File
 
@@ -171,6 +174,34 @@ def test_a_row_of_words_is_not_taken_for_the_header(load):
 
 def test_a_row_is_kept_when_only_the_chosen_columns_are_empty(save):
     assert open_source(save("y,x\n,1\n,\n2,3\n")).read(["y"])["y"].to_pylist() == [None, 2]
+
+
+@pytest.mark.parametrize("gap", ["", '""', "  "])
+@pytest.mark.parametrize("before", [0, 1, 5000])
+def test_an_empty_row_above_a_value_of_the_only_column_is_missing(load, gap, before):
+    table = load("x\n" + "1\n" * before + f"{gap}\n2\n{gap}\n\n")
+    assert table["x"].to_pylist() == [1] * before + [None, 2]
+
+
+@pytest.mark.parametrize("text", [(), "année"])
+def test_accents_are_composed(load, text):
+    table = load("y,anne\u0301e\n1,cafe\u0301s\n2,cafés\n3,cafe\u0301\n", text=text)
+    assert table["année"].to_pylist() == ["cafés", "cafés", "café"]
+    assert load("y,x\n1,ne\u0301ant\n2,néant\n3,4\n", na="néant")["x"].null_count == 2
+
+
+def test_neither_queries_nor_databases_grow_with_the_columns(load, monkeypatch):
+    queries, databases = (
+        create_autospec(Engine.stream, side_effect=Engine.stream),
+        Mock(wraps=duckdb.connect),
+    )
+    monkeypatch.setattr(Engine, "stream", queries)
+    monkeypatch.setattr(duckdb, "connect", databases)
+    rows = [[f"x{j}" for j in range(12)], *[["1"] * 12] * 300, ["2.5"] * 12]
+    table = load("".join(",".join(row) + "\n" for row in rows))
+    assert table.schema.types == [pa.float64()] * 12
+    assert 0 < queries.call_count <= 5
+    assert 0 < databases.call_count <= 2
 
 
 def test_numeric_names_need_skip(load):

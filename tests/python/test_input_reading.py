@@ -6,6 +6,7 @@ import subprocess
 import sys
 from decimal import Decimal
 
+import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -253,3 +254,43 @@ def test_arrow_columns_are_read_at_any_offset(kind, gap):
         for column in (part, pa.chunked_array([part]), pa.chunked_array([part[:1], part[1:]])):
             found = read_numbers(column, "x")
             np.testing.assert_array_equal(found, np.array(values[start:stop], float))
+
+
+class ForeignTable:
+    """A table of a library that only narwhals knows, whose columns Arrow holds."""
+
+    def __init__(self, columns):
+        self.table = pa.table(columns)
+        self._native_frame = self.native = self
+
+    def _with_version(self, version):
+        return self
+
+    def __narwhals_dataframe__(self):
+        return self
+
+    def __narwhals_namespace__(self):
+        return None
+
+    def to_arrow(self):
+        return self.table
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table, ForeignTable])
+def test_any_eager_table_of_narwhals_is_read(make):
+    native = make({"y": Y, "x": X, "g": G})
+    table = native if make is ForeignTable else narwhals.from_native(native)
+    observed = observe("y ~ x + g", table)
+    expected = np.column_stack([np.ones(6), X, np.equal(G, "b"), np.equal(G, "c")])
+    np.testing.assert_array_equal(dense(observed), expected)
+    np.testing.assert_array_equal(dense(observed.encoding.encode(table)), expected)
+
+
+def test_a_lazy_table_of_narwhals_is_refused():
+    with pytest.raises(TypeError, match="collect it"):
+        observe("y ~ x", narwhals.from_native(pl.LazyFrame({"y": Y, "x": X})))
+
+
+def test_integers_of_128_bits_are_labels():
+    table = pl.DataFrame({"y": Y, "k": pl.Series([2**70 + 1, 2**70] * 3, dtype=pl.Int128)})
+    assert dense(observe("y ~ C(k)", table))[:, 1].tolist() == [1, 0] * 3

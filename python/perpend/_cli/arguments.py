@@ -105,7 +105,13 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="such as cp1252 (default: utf-8)")
     add("--skip", type=int, metavar="N", help="lines above the header (default: recognised)")
     add("--na", action="append", default=[], metavar="WORD", help="means missing; repeatable")
-    add("--text", action="append", default=[], metavar="COLUMN", help="keep as written; repeatable")
+    add(
+        "--text",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="categories, as written; repeatable",
+    )
 
 
 def _level(text: str) -> float:

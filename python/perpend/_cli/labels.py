@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from perpend._files.csv_values import MISSING
+from perpend._files.csv_values import MISSING, tidied
 from perpend._files.engine import library
 from perpend._formula.encoding import FormulaEncoding
 from perpend._input.encoding import Encoding
@@ -39,7 +39,7 @@ def text_columns(encoding: Encoding) -> dict[str, set[str]]:
 def without_missing(column: Any, labels: Collection[str], more_missing: Sequence[str]) -> Any:
     """Mark the missing values in a text file's column that was read as written."""
     arrow, compute = library("pyarrow"), library("pyarrow.compute")
-    missing = [*(word for word in MISSING if word not in labels), *map(str.strip, more_missing)]
+    missing = [*(word for word in MISSING if word not in labels), *map(tidied, more_missing)]
     is_missing = compute.is_in(column, arrow.array(missing, arrow.string()))
     return compute.if_else(is_missing, None, column)
 

@@ -4,25 +4,32 @@ import re
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
 from perpend._cli.labels import text_columns, used_columns, without_floats, without_missing
 from perpend._cli.paths import check_outputs, data_file, standard_output
-from perpend._errors import InputError
+from perpend._errors import EstimabilityWarning, InputError, warn
 from perpend._files.csv import CsvSource
 from perpend._files.engine import library
 from perpend._files.opening import open_source
+from perpend._files.source import Source
 from perpend._fit import Fit
+from perpend._input.blocks import Floats, Numbers
+from perpend._input.columns import read_numbers
 from perpend._input.encoding import Encoding
+from perpend._input.observations import column_title
+from perpend._input.places import RowError
 from perpend._load import load
 from perpend._saved.replacing import replacing
+from perpend._stats.collinearity import dependencies
+from perpend._stats.estimate import Estimate
+from perpend._stats.prediction import read_new
 
 _INTERVALS = ("fit", "se_fit", "ci_lower", "ci_upper", "pi_lower", "pi_upper", "extrapolated")
-_ROW_NUMBER = re.compile(r"(?<= in row )\d+")
+_Weights: TypeAlias = str | float | None
 
 
 def predict(arguments: Namespace) -> None:
@@ -30,22 +37,65 @@ def predict(arguments: Namespace) -> None:
     check_outputs({"--output": arguments.output}, arguments.data, arguments.model)
     model = load(arguments.model)
     _check_options(arguments, model)
-    batches, weights = _open(arguments, model._estimate.rows.encoding)
+    source, batches, weights = _open(arguments, model._estimate.rows.encoding)
     names = _INTERVALS if arguments.intervals else ("fit",)
+    inestimable = _Inestimable(model._estimate)
     with standard_output() if arguments.output is None else replacing(arguments.output) as output:
         # The header waits for the first rows, so that most errors leave the output empty.
         header, start = ",".join(["row", *names]).encode() + b"\n", 0
         for batch in batches:
-            with _counting_from(start):
-                if arguments.intervals:
-                    table = model.predict_interval(batch, arguments.level or 0.95, weights)
-                    columns = [table[name] for name in names]
-                else:
-                    columns = [model.predict(batch)]
+            try:
+                columns = _predict_batch(model, batch, weights, arguments)
+            except RowError as error:
+                raise error.at(str(source.locate(start + error.row))) from None
+            inestimable.count(batch, weights, columns[0], start)
             output.write(header)
             _write_rows([np.arange(start, start + len(batch)), *columns], output)
             header, start = b"", start + len(batch)
         output.write(header)
+    inestimable.warn(source)
+
+
+def _predict_batch(model: Fit, batch: Any, weights: _Weights, arguments: Namespace) -> list[Any]:
+    with warnings.catch_warnings(action="ignore", category=EstimabilityWarning):
+        if not arguments.intervals:
+            return [model.predict(batch)]
+        if isinstance(weights, str):
+            _check_weights(read_numbers(batch[weights], column_title(weights)), weights)
+        table = model.predict_interval(batch, arguments.level or 0.95, weights)
+    return [table[name] for name in _INTERVALS]
+
+
+def _check_weights(values: Numbers, name: str) -> None:
+    for row in np.flatnonzero((values <= 0) | np.isinf(values))[:1]:
+        remedy = ": a new response needs a positive, finite weight"
+        raise RowError(f"{column_title(name)} is {values[row]:g} in", row, remedy)
+
+
+class _Inestimable:
+    """Counts the complete rows that get no prediction, so that one warning covers all batches."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self._estimate = estimate
+        self._total = 0
+        self._first = 0
+
+    def count(self, batch: Any, weights: _Weights, predictions: Floats, start: int) -> None:
+        if self._estimate.aliased and np.isnan(predictions).any():
+            complete = read_new(self._estimate, batch, weights).positions()
+            lost = complete[np.isnan(predictions[complete])]
+            if len(lost) and not self._total:
+                self._first = start + int(lost[0])
+            self._total += len(lost)
+
+    def warn(self, source: Source) -> None:
+        if self._total:
+            warn(
+                f"{self._total:,} of the predictions, the first in {source.locate(self._first)}, "
+                "are not estimable and are left empty: the fitted rows had "
+                + "; ".join(dependencies(self._estimate)),
+                EstimabilityWarning,
+            )
 
 
 def _check_options(arguments: Namespace, model: Fit) -> None:
@@ -60,8 +110,8 @@ def _check_options(arguments: Namespace, model: Fit) -> None:
         )
 
 
-def _open(arguments: Namespace, encoding: Encoding) -> tuple[Iterator[Any], str | float | None]:
-    """Batches of the columns that the model uses, and the weights as a name or a number."""
+def _open(arguments: Namespace, encoding: Encoding) -> tuple[Source, Iterator[Any], _Weights]:
+    """The files, batches of the columns that the model uses, and the weights."""
     file, texts = data_file(arguments), text_columns(encoding)
     texts = {name: labels for name, labels in texts.items() if name not in file.text}
     source = open_source(replace(file, text=[*file.text, *texts]))
@@ -84,27 +134,11 @@ def _open(arguments: Namespace, encoding: Encoding) -> tuple[Iterator[Any], str 
             batch = batch.set_column(batch.schema.get_field_index(name), name, column)
         return library("pyarrow").Table.from_batches([batch])
 
-    return map(labelled, filter(len, source.batches(columns))), weights
+    return source, map(labelled, filter(len, source.batches(columns))), weights
 
 
 def _is_number(text: str) -> bool:
     return re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) is not None
-
-
-@contextmanager
-def _counting_from(start: int) -> Iterator[None]:
-    """Make errors and warnings about a batch name the row of the whole table."""
-
-    def renumbered(message: object) -> str:
-        return _ROW_NUMBER.sub(lambda row: str(int(row[0]) + start), str(message), count=1)
-
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            yield
-    except InputError as error:
-        raise InputError(renumbered(error)) from error
-    for each in caught:
-        warnings.warn(renumbered(each.message), each.category, stacklevel=1)
 
 
 def _write_rows(columns: list[Any], output: BinaryIO) -> None:

@@ -21,17 +21,20 @@ class CsvSource(Source):
     def __init__(self, files: Sequence[StampedFile], options: File) -> None:
         self._parts = [CsvFile(file, options) for file in files]
         names = [list(part.layout.positions.values()) for part in self._parts]
-        super().__init__(files, names, sum(part.estimated_rows for part in self._parts))
+        super().__init__(files, names, sum(part.estimated_rows for part in self._parts), options)
         self._engine = Engine()
         self._notation = Notation(options)
-        self._kinds = dict.fromkeys(options.text and self._checked(options.text), Kind.VERBATIM)
+        self._kinds = dict.fromkeys(self.categories, Kind.VERBATIM)
         self._proven: set[str] = set()
         self._untidy: set[str] = set()
         self._row_counts: dict[int, int] = {}
 
     def attempt(self, columns: Sequence[str], work: Callable[[], Result]) -> Result:
         """Do the work under the guessed kinds and, if a row belies them, under the true ones."""
-        names = [name for name in self._checked(columns) if name not in self._proven]
+        with self._engine.running():
+            return self._attempt([n for n in self._checked(columns) if n not in self._proven], work)
+
+    def _attempt(self, names: Sequence[str], work: Callable[[], Result]) -> Result:
         if not names:
             return work()
         self._check_unchanged()
@@ -39,8 +42,8 @@ class CsvSource(Source):
         with suppress(UnreadableError), self._trusting(names):
             return work()
         self._untidy.update(names)
-        for name in self._misfits(names):
-            self._kinds[name] = self._true_kind(name)
+        if misfits := self._misfits(names):
+            self._kinds |= self._true_kinds(misfits)
         self._proven.update(names)
         return work()
 
@@ -56,6 +59,10 @@ class CsvSource(Source):
     def _prepare(self, names: Sequence[str]) -> None:
         if unproven := [name for name in names if name not in self._proven]:
             self.attempt(unproven, lambda: sum(1 for _ in self._scan(unproven)))
+
+    def _scan(self, names: Sequence[str]) -> Iterator[Any]:
+        with self._engine.running():
+            yield from super()._scan(names)
 
     def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:
         file = self._parts[part]
@@ -104,15 +111,17 @@ class CsvSource(Source):
             flags.append(self._aggregate(part, f"[count(*) > 0, {', '.join(tests)}]", guessed)[1:])
         return [name for name, *found in zip(guessed, *flags, strict=True) if any(found)]
 
-    def _true_kind(self, name: str) -> Kind:
-        counts = [
-            self._aggregate(part, self._notation.census(part.field(name)), [name])
-            for part in self._parts
-        ]
-        kind = Census.of_parts(counts).kind()
-        if kind is None:
-            raise self._stray_value(name)
-        return kind
+    def _true_kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        counts, kinds = [], {}
+        for part in self._parts:
+            censuses = (self._notation.census(part.field(name)) for name in names)
+            counts.append(self._aggregate(part, f"[{', '.join(censuses)}]", names))
+        for name, *of_parts in zip(names, *counts, strict=True):
+            kind = Census.of_parts(of_parts).kind()
+            if kind is None:
+                raise self._stray_value(name)
+            kinds[name] = kind
+        return kinds
 
     def _aggregate(self, part: CsvFile, expression: str, names: Sequence[str] = ()) -> Any:
         """Compute one value from all rows. Only the file's syntax can make this fail."""

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 
 from perpend._errors import InputError
 from perpend._files.csv_layout import find_layout
@@ -60,7 +60,7 @@ class CsvFile:
         return f"field{self.positions[name]}"
 
     def relation(self, names: Sequence[str] = ()) -> str:
-        """SQL for the rows that are not empty, with a trimmed copy of each of these columns."""
+        """SQL for the data rows, with a trimmed copy of each of these columns."""
         copies = "".join(f", {trimmed(f)} AS {f}_trimmed" for f in map(self.field, names))
         fields = [f"field{position}" for position in range(self.layout.width)]
         types = ", ".join(f"{field}: 'VARCHAR'" for field in fields)
@@ -76,9 +76,7 @@ class CsvFile:
             f"(SELECT *{copies} FROM read_csv({place}, columns = {{{types}}}, "
             "auto_detect = false, quote = '\"', "
             "escape = '\"', header = true, strict_mode = true, hive_partitioning = false) "
-            # The first test spares most rows the second.
-            f"WHERE CASE WHEN {fields[0]} >= '!' AND {fields[0]} < '~' THEN true "
-            f"ELSE regexp_matches(concat({', '.join(fields)}), '[^\\s\\pZ]') END)"
+            f"WHERE {'true' if self._copy else _is_data(fields)})"
         )
 
     def sample(self, name: str) -> list[str]:
@@ -108,13 +106,18 @@ class CsvFile:
         padding = re.compile(rf'(?<=") +(?={re.escape(delimiter)}|\r|$)(?! )')
         lines = (padding.sub("", line) for line in islice(lines, header.stop, None))
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-        line = header.stop + 1
+        line, blanks = header.stop + 1, 0
         try:
             for row in reader:
                 if "".join(row).strip():
+                    # With one column, an empty row above a value is itself a missing value.
+                    yield from repeat([""], blanks if width == 1 else 0)
+                    blanks = 0
                     if len(row) < width or "".join(row[width:]).strip():
                         raise self._ragged(line, row)
                     yield row[:width]
+                else:
+                    blanks += 1
                 line = header.stop + reader.line_num + 1
         except csv.Error as error:
             raise InputError(
@@ -190,6 +193,16 @@ class CsvFile:
             f"Western Windows file, pass {advice('encoding', 'cp1252')}. For Excel's Unicode "
             "text, the encoding is utf-16"
         )
+
+
+def _is_data(fields: Sequence[str]) -> str:
+    """SQL for whether a row is not empty. With one column, only `tidy` can judge an empty one."""
+    empty = "false" if len(fields) > 1 else "error('a row is empty')"
+    # The first test spares most rows the second.
+    return (
+        f"CASE WHEN {fields[0]} >= '!' AND {fields[0]} < '~' THEN true "
+        f"WHEN regexp_matches(concat({', '.join(fields)}), '[^\\s\\pZ]') THEN true ELSE {empty} END"
+    )
 
 
 def _chunks(stream: io.BufferedIOBase) -> Iterator[bytes]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from perpend._errors import InputError
-from perpend._files.csv_values import MISSING, looks_numeric
+from perpend._files.csv_values import MISSING, looks_numeric, tidied
 
 #: In order of preference. Commas come late because they also occur in numbers and in prose.
 _DELIMITERS = "\t;,|"
@@ -73,7 +73,7 @@ def _split(lines: Sequence[str], delimiter: str, skip: int) -> list[Record]:
     records, start = [], skip
     try:
         for row in reader:
-            fields = [field.strip() for field in row]
+            fields = list(map(tidied, row))
             if any(fields):
                 records.append(Record(start, skip + reader.line_num, fields))
             start = skip + reader.line_num

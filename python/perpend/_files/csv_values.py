@@ -4,6 +4,7 @@ DuckDB's own typing judges by a sample, rounds 1.5 into an integer column, and r
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple
@@ -80,14 +81,19 @@ def looks_numeric(field: str) -> bool:
     return re.fullmatch(_NUMERIC, field, re.ASCII) is not None
 
 
+def tidied(field: str) -> str:
+    """A field without the spaces around it, and with its accents composed."""
+    return unicodedata.normalize("NFC", field.strip())
+
+
 def trimmed(field: str) -> str:
-    """SQL for a field without the spaces around it, and with '' for NULL."""
+    """SQL for a field as `tidied` gives it, and with '' for NULL."""
     # Trimming is slow, so it is done only where needed. DuckDB misses a quote after two spaces.
     return (
-        f"CASE WHEN regexp_full_match({field}, '[!-~](?:.*[!-~])?') THEN {field} "
+        f"nfc_normalize(CASE WHEN regexp_full_match({field}, '[!-~](?:.*[!-~])?') THEN {field} "
         f"WHEN regexp_full_match({field}, '  +\".*\" *') "
         f"THEN trim(replace(trim({field})[2:-2], '\"\"', '\"')) "
-        f"ELSE trim(coalesce({field}, ''), {literal(_BLANKS)}) END"
+        f"ELSE trim(coalesce({field}, ''), {literal(_BLANKS)}) END)"
     )
 
 
@@ -101,7 +107,7 @@ class Notation:
         self._thousands = options.thousands
         self._decimal = options.decimal or ("," if options.thousands == "." else ".")
         self._is_stated = bool(options.decimal or options.thousands)
-        self._missing = (*MISSING, *(word.strip() for word in options.na))
+        self._missing = (*MISSING, *map(tidied, options.na))
         self._has_numeric_na = any(re.search(r"(?i)\d|inf", word) for word in options.na)
 
     def guess(self, sample: Sequence[str]) -> Kind:
@@ -152,12 +158,13 @@ class Notation:
         text = f"{field}_trimmed"
         present, numeric = self._is_present(text), self._is_numeric(text)
         kinds = (Kind.BOOLEAN, Kind.INTEGER, Kind.LONG_INTEGER, Kind.REAL)
+        # DuckDB gives each FILTER buffers for all the columns, which a wide file cannot afford.
         counts = [
-            f"count(*) FILTER ({present})",
-            *(f"count({self._parse(text, kind)}) FILTER ({present})" for kind in kinds),
-            f"count(*) FILTER ({present} AND {numeric})",
-            f"approx_count_distinct({text}) FILTER ({present} AND {numeric})",
-            f"approx_count_distinct({text}) FILTER ({present} AND NOT {numeric})",
+            f"count(if({present}, 1, NULL))",
+            *(f"count(if({present}, {self._parse(text, kind)}, NULL))" for kind in kinds),
+            f"count(if({present} AND {numeric}, 1, NULL))",
+            f"approx_count_distinct(if({present} AND {numeric}, {text}, NULL))",
+            f"approx_count_distinct(if({present} AND NOT {numeric}, {text}, NULL))",
         ]
         return f"[{', '.join(counts)}]"
 

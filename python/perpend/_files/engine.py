@@ -2,7 +2,9 @@
 
 import glob
 import os
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -18,8 +20,9 @@ _SETTINGS = {
     # Otherwise DuckDB keeps what it has read in memory, and spills into the working folder.
     "enable_external_file_cache": False,
     "temp_directory": "",
-    # This optimizer would compute a CASE's costly fallback for every row.
-    "disabled_optimizers": "common_subexpressions",
+    # The first would compute a CASE's costly fallback for every row. The second makes a join of
+    # each IN, and planning those takes time that grows with the square of the columns.
+    "disabled_optimizers": "common_subexpressions,in_clause",
 }
 
 
@@ -48,18 +51,36 @@ def path_literal(path: str) -> str:
 
 
 class Engine:
-    """Gives each query a database of its own, so that a source at rest holds no threads."""
+    """Has a database only while it works, so that a source at rest holds no threads."""
 
     def __init__(self) -> None:
         self._duckdb = library("duckdb")
         self._arrow = library("pyarrow")
+        self._lock = threading.RLock()
+        self._database: Any = None
+        self._users = 0
+
+    @contextmanager
+    def running(self) -> Iterator[Any]:
+        """Let the queries inside share a database, whose start costs more than a small query."""
+        with self._lock:
+            if not self._users:
+                self._database = self._duckdb.connect(config=_SETTINGS)
+            self._users += 1
+        try:
+            yield self._database
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._database.close()
 
     def stream(self, query: str, name: str, size: int = BATCH_ROWS) -> Iterator[Any]:
         """Yield the result as record batches. `name` is the file that an error blames."""
         try:
-            with self._duckdb.connect(config=_SETTINGS) as database:
-                database.execute("SET enable_progress_bar = false")
-                yield from database.sql(query).to_arrow_reader(size)
+            with self.running() as database, database.cursor() as cursor:
+                cursor.execute("SET enable_progress_bar = false")
+                yield from cursor.sql(query).to_arrow_reader(size)
         except (self._duckdb.OutOfMemoryException, MemoryError) as error:
             raise MemoryError(f"out of memory while reading {name}") from error
         except (self._duckdb.Error, self._arrow.ArrowException, OSError) as error:

@@ -29,7 +29,7 @@ def open_source(file: File | Path | Sequence[Path]) -> Source:
                 f"{files[0].name} and {other.name} are of different formats: "
                 "read either Parquet files or text files"
             )
-    return ParquetSource(files) if is_parquet else CsvSource(files, options)
+    return (ParquetSource if is_parquet else CsvSource)(files, options)
 
 
 def matching_files(pattern: str) -> list[str]:

@@ -15,7 +15,7 @@ Path: TypeAlias = str | os.PathLike[str]
 class File:
     """One or more local CSV, TSV or Parquet files, to be read as one table.
 
-    A plain path serves wherever a `File` does. The options apply to text files only.
+    A plain path serves wherever a `File` does. Only `text` also applies to Parquet.
 
     Parameters
     ----------
@@ -34,7 +34,7 @@ class File:
     na
         More words that mean a missing value, besides ``NA``, ``N/A``, ``NaN`` and ``NULL``.
     text
-        Columns to keep as written, even where they look like numbers or like ``NA``.
+        Columns of categories, kept as written even where they look like numbers or like ``NA``.
     """
 
     path: Path | Sequence[Path]

@@ -7,6 +7,7 @@ from typing import Any
 
 from perpend._errors import InputError
 from perpend._files.engine import batch_rows, library
+from perpend._files.options import File
 from perpend._files.source import Source, StampedFile
 
 #: pandas stores unnamed row labels under such a name. They are not data.
@@ -16,14 +17,14 @@ _ROW_LABELS = re.compile(r"__index_level_\d+__")
 class ParquetSource(Source):
     """Columns keep their stored types, widened where the files differ."""
 
-    def __init__(self, files: Sequence[StampedFile]) -> None:
+    def __init__(self, files: Sequence[StampedFile], options: File) -> None:
         self._schemas, self._row_counts = zip(*map(_read_footer, files), strict=True)
         self._types: dict[str, Any] = {}
         names = [
             [name for name in schema.names if not _ROW_LABELS.fullmatch(name)]
             for schema in self._schemas
         ]
-        super().__init__(files, names, sum(self._row_counts))
+        super().__init__(files, names, sum(self._row_counts), options)
 
     def _prepare(self, names: Sequence[str]) -> None:
         self._types |= {name: self._common_type(name) for name in names if name not in self._types}

@@ -1,14 +1,15 @@
 """What every kind of file offers: its columns, and passes over its rows."""
 
-import difflib
 import os
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from perpend._errors import InputError
 from perpend._files.engine import library
+from perpend._files.options import File
+from perpend._input.frames import check_distinct
+from perpend._input.places import ColumnError
 
 Result = TypeVar("Result")
 #: Passes batches on, as a progress bar does.
@@ -56,6 +57,8 @@ class Source(ABC):
     ----------
     columns
         The names, in the order of the first file.
+    categories
+        The columns that the options declare to be labels.
     estimated_rows
         Exact for Parquet. For text, judged from the sizes of the files and of their first rows.
     name
@@ -63,10 +66,14 @@ class Source(ABC):
     """
 
     def __init__(
-        self, files: Sequence[StampedFile], names: Sequence[Sequence[str]], estimated_rows: int
+        self,
+        files: Sequence[StampedFile],
+        names: Sequence[Sequence[str]],
+        estimated_rows: int,
+        options: File,
     ) -> None:
         for file, own in zip(files, names, strict=True):
-            _check_distinct(file.name, own)
+            check_distinct(own, file.name)
             if odd := sorted(set(own) ^ set(names[0])):
                 raise InputError(
                     f"{file.name} and {files[0].name} have different columns: only one has "
@@ -77,6 +84,7 @@ class Source(ABC):
         others = f" and the files after it ({len(files)} in all)" if len(files) > 1 else ""
         self.name = files[0].name + others
         self._files = files
+        self.categories = tuple(options.text and self._checked(options.text))
 
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
         """Yield these columns as pyarrow record batches of one schema, in file order."""
@@ -143,13 +151,5 @@ class Source(ABC):
         known = set(self.columns)
         for name in columns:
             if name not in known:
-                close = difflib.get_close_matches(name, self.columns, n=1)
-                hint = f"did you mean {close[0]!r}?" if close else f"it has {self.columns[:20]}"
-                raise InputError(f"{self._files[0].name} has no column {name!r}: {hint}")
+                raise ColumnError(name, self.columns, self._files[0].name)
         return list(dict.fromkeys(columns))
-
-
-def _check_distinct(file_name: str, names: Sequence[str]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise InputError(f"{file_name} has {count} columns named {name!r}: rename all but one")

@@ -9,7 +9,7 @@ from perpend._formula.encoding import FormulaEncoding, require_table
 from perpend._formula.evaluate import Evaluation, Numeric, Unlearnt
 from perpend._formula.layout import lay_out
 from perpend._formula.parse import Factor
-from perpend._formula.recipe import Recipe, resolve
+from perpend._formula.recipe import Recipe, check_removed, resolve
 from perpend._formula.shapes import Levels, Shape, numeric_shape
 from perpend._formula.transforms import Category, Scaling
 from perpend._formula.variables import Variables
@@ -136,8 +136,9 @@ def formula_columns(
     context: Mapping[str, Any] | None = None,
 ) -> list[str]:
     """Which of a source's columns a formula reads. A dot leaves out the `reserved` names."""
-    variables = resolve(formula, columns, reserved, context or {}).variables
-    return [name for name in columns if name in variables]
+    recipe = resolve(formula, columns, reserved, context or {})
+    check_removed(recipe.model, columns)
+    return [name for name in columns if name in recipe.variables]
 
 
 def plan(
@@ -148,11 +149,13 @@ def plan(
     missing: str = "raise",
     groups: Sequence[Any] = (),
     context: Mapping[str, Any] | None = None,
+    categories: Collection[str] = (),
     offset: int = 0,
 ) -> Draft:
     """Start a draft from a source's first rows, or from none of them under its column types."""
     frame = require_table(as_frame(sample, "data"), sample, "data")
     recipe = resolve(formula, frame.names, (weights, *groups), context or {})
+    recipe = recipe.with_categories(categories)
     draft = Draft(recipe, weights, missing, tuple(groups), {}, {})
     found = draft._survey(sample, offset, skip_empty=False)
     recipe = replace(recipe, numeric=found.numeric, states=found.states)
@@ -168,10 +171,15 @@ def observe_formula(
     groups: Sequence[Any],
     several: bool,
     context: Mapping[str, Any] | None,
+    categories: Collection[str],
+    source_columns: Collection[str],
 ) -> Observations:
     """Read a table in memory, for which one survey is enough and its values are kept."""
     frame = require_table(as_frame(data, "data"), data, "data")
     recipe = resolve(formula, frame.names, (weights, *groups), context or {}, frame)
+    check_removed(recipe.model, source_columns or frame.names)
+    if categories:
+        recipe = recipe.with_categories(categories)
     rows = RowMask(frame, weights=weights, missing=missing, groups=groups)
     factors = recipe.model.factors
     variables = Variables(recipe, factors, rows, chunk=False)

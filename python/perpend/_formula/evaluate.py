@@ -277,10 +277,24 @@ def _base(value: Any) -> Any:
 
 
 def _truth(value: Any) -> Any:
-    """Give &, | and ~ back the truth values that were read as 0 and 1."""
+    """Give &, |, ^ and ~ back the truth values that were read as 0 and 1."""
     if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isin(value, (0, 1)).all():
         return value != 0
     return value
 
 
-_HELPERS = {"_number_": _number, "_base_": _base, "_truth_": _truth, "_objects_": objects}
+def _either(value: Any) -> Any:
+    """Refuse ^ on numbers, where those who know R mean a power."""
+    value = _truth(value)
+    if np.asarray(value).dtype != bool:
+        raise TypeError("^ is the exclusive or of truth values: for a power, write **")
+    return value
+
+
+_HELPERS = {
+    "_either_": _either,
+    "_number_": _number,
+    "_base_": _base,
+    "_truth_": _truth,
+    "_objects_": objects,
+}

@@ -19,6 +19,11 @@ _SUMMARY = re.compile(
     r"|sort|argsort|diff|roll|unique|len)"
 )
 _MISSING_TESTS = ("np.isnan", "np.isfinite", "np.nan_to_num")
+_LOGICAL_HELPERS: dict[type, str] = {
+    ast.BitAnd: "_truth_",
+    ast.BitOr: "_truth_",
+    ast.BitXor: "_either_",
+}
 _PLAIN_NODES = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Dict, ast.Constant, ast.Name),
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
@@ -149,9 +154,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        helper = (
-            "_truth_" if isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor) else "_number_"
-        )
+        helper = _LOGICAL_HELPERS.get(type(node.op), "_number_")
         node.left = _call("_base_" if type(node.op) is ast.Pow else helper, self.visit(node.left))
         node.right = _call(helper, self.visit(node.right))
         return node

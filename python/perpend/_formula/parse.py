@@ -41,6 +41,8 @@ class Model(NamedTuple):
     responses: Product
     intercept: bool
     terms: tuple[Product, ...]
+    #: The names in terms that a minus sign was to remove, but which were not there.
+    unmatched: tuple[str, ...] = ()
 
     @property
     def predictors(self) -> Product:
@@ -69,15 +71,19 @@ def parse(formula: str, columns: tuple[str, ...]) -> Model:
     # Importing formulaic takes longer than most fits, and a plain sum needs nothing from it.
     plain = _PLAIN_SUM.fullmatch(formula)
     left, right = plain.groups() if plain else _sides(formula)
-    responses = list(_Expansion(()).expand(left).values())
-    if not responses or any(len(response) != 1 for response in responses):
+    left_side = _Expansion(())
+    responses = list(left_side.expand(left).values())
+    if not responses or left_side.unmatched or any(len(response) != 1 for response in responses):
         raise InputError(
-            "the left side of the formula must be a column or an expression like I(a * b)"
+            "the left side of the formula must be a column or an expression like I(a - b)"
         )
     taken = {name for (response,) in responses for name in response.expression.names}
-    terms = _Expansion([name for name in columns if name not in taken]).expand(right)
+    right_side = _Expansion([name for name in columns if name not in taken])
+    terms = right_side.expand(right)
     intercept = terms.pop(frozenset(), None) is not None or plain is not None
-    return Model(tuple(chain(*responses)), intercept, tuple(sorted(terms.values(), key=len)))
+    unmatched = tuple(f.text for f in chain(*right_side.unmatched) if not f.is_code)
+    ordered = tuple(sorted(terms.values(), key=len))
+    return Model(tuple(chain(*responses)), intercept, ordered, unmatched)
 
 
 def _sides(formula: str) -> tuple[Any, Any]:
@@ -103,6 +109,7 @@ class _Expansion:
     def __init__(self, dot: Iterable[str]) -> None:
         self._dot = [(Factor(name, False),) for name in dot]
         self._steps = 0
+        self.unmatched: list[Product] = []
 
     def expand(self, side: Any) -> _Sum:
         """Expand a syntax tree, or the text of a plain sum."""
@@ -125,7 +132,7 @@ class _Expansion:
             if not isinstance(node, ASTNode):
                 values.append(self._collect({}, [_leaf(node)]))
             elif _is_power(node):
-                values.append(self._power(values.pop(), list(node.args)[1]))
+                values.append(self._power(values.pop(), *node.args))
             elif node.operator.arity == 0:
                 values.append(self._collect({}, self._dot))
             else:
@@ -138,8 +145,7 @@ class _Expansion:
         if symbol == "+":
             return self._collect(left, right.values())
         if symbol == "-":
-            for key in right:
-                left.pop(key, None)
+            self.unmatched += [term for key, term in right.items() if left.pop(key, None) is None]
             return left
         if symbol == ":":
             return self._collect({}, _products(left, right))
@@ -148,13 +154,20 @@ class _Expansion:
         if symbol in ("/", "in"):
             outer, inner = (left, right) if symbol == "/" else (right, left)
             common = tuple(chain.from_iterable(outer.values()))
+            if outer and not common:
+                raise InputError("/ nests terms, and does not divide: write I(1 / x)")
             return self._collect(outer, (common + term for term in inner.values()))
         raise InputError(f"{symbol!r} has no meaning here: for arithmetic or logic, use I(...)")
 
-    def _power(self, base: _Sum, exponent: Any) -> _Sum:
+    def _power(self, base: _Sum, written: Any, exponent: Any) -> _Sum:
         text = getattr(exponent, "token", "")
         if not text.isdecimal() or len(text) > 9 or int(text) == 0:
             raise InputError("** needs a positive whole number: for arithmetic, write I(x ** 0.5)")
+        if (single := getattr(written, "token", None)) and int(text) > 1:
+            raise InputError(
+                f"** and ^ make interactions, and leave the single term {single[:200]!r} as it "
+                f"is: for a power, write I(x ** {text})"
+            )
         result = base
         for _ in range(min(int(text), len(base) + 1) - 1):
             result = self._collect({}, _products(result, base))

@@ -2,8 +2,9 @@
 
 import builtins
 import keyword
+import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,19 @@ import numpy as np
 from perpend._errors import InputError
 from perpend._formula.captured import Captured
 from perpend._formula.parse import Factor, Model, parse
-from perpend._formula.transforms import KNOWN
-from perpend._input.frames import Frame, no_such_column
+from perpend._formula.transforms import ATTRIBUTES, KNOWN
+from perpend._input.frames import Frame
 from perpend._input.labels import library_of
+from perpend._input.places import ColumnError
 
 _UNSUPPORTED = {
     "lag": "shift the column in the table, so that the order of the rows is your choice",
     "hashed": "use C() for a category",
+    "factor": "use C() for a category",
+    "relevel": "write C(g, contr.treatment(base=...))",
+    "ifelse": "use np.where()",
+    "ns": "write cr(x, df=..., constraints='center') for a natural spline",
+    "offset": "subtract it from the response, as in I(y - z) ~ x",
 }
 
 
@@ -36,6 +43,10 @@ class Recipe:
     states: Mapping[tuple[str, int], dict[Any, Any]] = field(default_factory=dict)
     #: The factors whose value for a row depends on other rows.
     entangled: frozenset[Factor] = frozenset()
+
+    def with_categories(self, names: Collection[str]) -> "Recipe":
+        """Declare that these columns hold labels, even if they look like numbers."""
+        return replace(self, numeric={name: False for name in names if name in self.variables})
 
     def lookup(self, name: str) -> Any:
         """The object that a name stands for, if it is not a column."""
@@ -77,15 +88,34 @@ def resolve(
                 frame.extra[name] = frame.pair(value, f"the variable {name!r}")
                 variables.add(name)
             elif not factor.is_code or name in expression.labels.values():
-                raise no_such_column(name, columns)
+                raise _unknown(name, factor, columns)
             elif name in context and value is not KNOWN.get(name, KNOWN):
                 outside.append(name)
             elif name not in KNOWN and (expression.plain or not hasattr(builtins, name)):
-                raise no_such_column(name, columns)
+                raise _unknown(name, factor, columns)
         for name in outside:
             words = "".join(c if c.isalnum() or c == "_" else " " for c in formula).split()
             captured[name] = Captured(name, context[name], set(words) - set(keyword.kwlist))
     return Recipe(formula, model, frozenset(variables), captured)
+
+
+def check_removed(model: Model, columns: Collection[str]) -> None:
+    """Refuse a mistyped name after a minus sign, which would leave its column in the model."""
+    for name in model.unmatched:
+        if name not in columns and not any(name in f.expression.names for f in model.factors):
+            raise ColumnError(name, columns)
+
+
+def _unknown(name: str, factor: Factor, columns: Collection[str]) -> InputError:
+    """Python takes a.b for an attribute, and respells some letters, such as the micro sign."""
+    for column in columns if factor.is_code else ():
+        spelling = unicodedata.normalize("NFKC", column)
+        if spelling.partition(".")[0] == name and spelling in factor.text:
+            return InputError(
+                f"Python misreads the name {column!r} in the term {factor.text!r}: "
+                f"write Q({column!r})"
+            )
+    return ColumnError(name, columns)
 
 
 def _is_callers(function: str, context: Mapping[str, Any]) -> bool:
@@ -97,7 +127,10 @@ def _is_callers(function: str, context: Mapping[str, Any]) -> bool:
         return function in context
     import difflib
 
-    close = difflib.get_close_matches(function, [*KNOWN, *map(str, context)], n=1)
+    callers = (str(name) for name, value in context.items() if callable(value))
+    close = difflib.get_close_matches(function, [*KNOWN, *callers], n=1)
+    if function in ATTRIBUTES["np"]:
+        close = [f"np.{function}"]
     hint = f"did you mean {close[0]!r}?" if close else "define or import it before the fit"
     raise InputError(
         f"the formula calls {function!r}, which is not defined: {_UNSUPPORTED.get(function, hint)}"

@@ -1,5 +1,6 @@
 """The columns that each factor can make: its fields, or its levels and their coding."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -43,9 +44,9 @@ class Shape(NamedTuple):
         """Give labels the codes of these levels, and refuse one that is not among them."""
         levels = self.levels or ()
         # One table holds 1 where another holds "1", and a saved interval is only its text.
-        code_of = {str(level): code for code, level in enumerate(levels)}
+        code_of = {_spelling(level): code for code, level in enumerate(levels)}
         code_of.update({level: code for code, level in enumerate(levels)})
-        new_codes = [code_of.get(v, code_of.get(str(v), -2)) for v in labels.levels]
+        new_codes = [code_of.get(v, code_of.get(_spelling(v), -2)) for v in labels.levels]
         if new_codes == list(range(len(new_codes))):
             return labels.codes
         codes = labels.recode(new_codes)
@@ -60,6 +61,11 @@ class Shape(NamedTuple):
                     "or fit with that level",
                 )
         return codes
+
+
+def _spelling(level: Any) -> str:
+    """A level as text, with its accents composed as they are when a text file is read."""
+    return unicodedata.normalize("NFC", str(level))
 
 
 def numeric_shape(fields: Sequence[str] | None, spans_intercept: bool) -> Shape:

@@ -31,7 +31,7 @@ class Variables:
         self._chunk = chunk
         for factor in recipe.model.responses:
             if not factor.is_code:
-                self.numeric[factor.text] = True
+                self.numeric.setdefault(factor.text, True)
         for factor in factors:
             self._read(factor, recipe.variables)
         self.used = rows.used()

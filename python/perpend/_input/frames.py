@@ -9,6 +9,7 @@ import numpy as np
 
 from perpend._errors import InputError
 from perpend._input.labels import is_dask, library_of
+from perpend._input.places import ColumnError
 
 # A table that can be edited in place is copied for later look-ups of labels, within these sizes.
 _CELLS_COPIED_WHOLE = 2**17
@@ -38,7 +39,7 @@ class Frame:
             return self.native[self._keys[name]]
         if name in self.extra:
             return self.extra[name]
-        raise no_such_column(name, self.names)
+        raise ColumnError(name, self.names)
 
     def pair(self, values: Any, name: str) -> Any:
         """Check that a vector has these rows, and give it back. A name gives that column."""
@@ -141,19 +142,6 @@ def check_distinct(names: Iterable[str], owner: str) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{owner} has {count} columns named {name!r}: rename all but one")
-
-
-def no_such_column(name: str, names: Iterable[str]) -> InputError:
-    """The error for a mistyped name, with the nearest one."""
-    import difflib
-
-    folded = {known.strip().lower(): known for known in names}
-    if close := difflib.get_close_matches(name.lower(), folded, n=1):
-        hint = f"did you mean {folded[close[0]]!r}?"
-    else:
-        listed = ", ".join(map(repr, list(folded.values())[:12]))
-        hint = f"its columns are {listed or 'none'}{', ...' if len(folded) > 12 else ''}"
-    return InputError(f"the table has no column {name!r}: {hint}")
 
 
 def _from_mapping(data: Mapping[Any, Any], name: str) -> Frame:

@@ -1,4 +1,6 @@
-"""Errors about one row, whose place a source can restate in its own terms."""
+"""Errors about a row or a column, whose place a source can restate in its own terms."""
+
+from collections.abc import Iterable
 
 from perpend._errors import InputError
 
@@ -17,3 +19,27 @@ class RowError(InputError):
     def at(self, place: str) -> InputError:
         """The same error, with a place such as "data row 3 of a.csv"."""
         return InputError(f"{self._words[0]} {place}{self._words[1]}")
+
+
+class ColumnError(InputError):
+    """The error for a mistyped name, with the nearest of the `known` ones."""
+
+    def __init__(self, name: str, known: Iterable[str], owner: str = "the table") -> None:
+        import difflib
+
+        self._names = name, tuple(known)
+        self._owner = owner
+        folded = {each.strip().lower(): each for each in self._names[1]}
+        if close := difflib.get_close_matches(name.lower(), folded, n=1):
+            hint = f"did you mean {folded[close[0]]!r}?"
+        else:
+            listed = ", ".join(map(repr, list(folded.values())[:12]))
+            hint = f"its columns are {listed or 'none'}{', ...' if len(folded) > 12 else ''}"
+        super().__init__(f"{owner} has no column {name!r}: {hint}")
+
+    def __reduce__(self) -> tuple[type["ColumnError"], tuple[object, ...]]:
+        return ColumnError, (*self._names, self._owner)
+
+    def of(self, owner: str) -> "ColumnError":
+        """The same error, about a source such as "a.csv"."""
+        return ColumnError(*self._names, owner)

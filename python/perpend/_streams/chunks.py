@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from perpend._errors import InputError
-from perpend._input.frames import no_such_column
-from perpend._input.places import RowError
+from perpend._input.places import ColumnError, RowError
 
 Result = TypeVar("Result")
 
@@ -53,11 +52,13 @@ class Chunks(ABC):
 
     @contextmanager
     def placing_errors(self) -> Iterator[None]:
-        """Restate an error about a row in the source's own terms."""
+        """Restate an error about a row or a column in the source's own terms."""
         try:
             yield
         except RowError as error:
             raise error.at(self.place(error.row)) from None
+        except ColumnError as error:
+            raise error.of(self.name) from None
 
 
 def fold_in_tree(results: Iterable[Result], merge: Callable[[Result, Result], Result]) -> Result:
@@ -84,7 +85,7 @@ def with_named(columns: Sequence[str], sides: Sequence[Any], available: Sequence
     named = [side for side in sides if isinstance(side, str)]
     for name in named:
         if name not in available:
-            raise no_such_column(name, available)
+            raise ColumnError(name, available)
     return list(dict.fromkeys([*columns, *named]))
 
 

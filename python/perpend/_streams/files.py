@@ -19,9 +19,9 @@ class FileChunks(SerialChunks):
     guarded = True
     remedy = "fit again once nothing writes to it"
 
-    def __init__(self, job: Job, source: Source, columns: Sequence[str]) -> None:
-        super().__init__(job, source.columns, columns, source.estimated_rows)
+    def __init__(self, job: Job, source: Source) -> None:
         self.name = source.name
+        super().__init__(job, source.columns, source.estimated_rows)
         self._source = source
         self._is_text = isinstance(source, CsvSource)
 

@@ -20,6 +20,8 @@ class Job(NamedTuple):
     groups: tuple[Any, ...] = ()
     frequency: bool = False
     context: Mapping[str, Any] | None = None
+    #: The columns that a formula takes for labels, whatever they look like.
+    categories: tuple[str, ...] = ()
 
     @property
     def formula(self) -> str | None:

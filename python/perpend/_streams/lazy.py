@@ -24,7 +24,7 @@ class LazyChunks(SerialChunks):
         self._query = job.table
         with _explained():
             available = tuple(self._query.collect_schema().names())
-        super().__init__(job, available, job.columns(available), None)
+        super().__init__(job, available, None)
 
     def load_if_small(self, sides: Sequence[Any]) -> Any:
         """The used columns as a DataFrame, or None. Only running a query tells its length."""

@@ -29,6 +29,8 @@ class LoadedRows(MemoryRows):
             groups=job.groups,
             several=job.bare,
             context=job.context,
+            categories=job.categories,
+            source_columns=chunks.available,
         )
         if job.frequency:
             observations.check_counts()

@@ -84,6 +84,7 @@ def _learn_formula(job: Job, chunks: Chunks, head: Piece) -> "FormulaEncoding":
         missing=job.missing,
         groups=groups,
         context=job.context,
+        categories=job.categories,
         offset=head.offset,
     )
     while not draft.complete:

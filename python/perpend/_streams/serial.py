@@ -29,11 +29,10 @@ LOADED_CELLS = 1 << 25
 class SerialChunks(Chunks):
     """Files or a LazyFrame, which can also be loaded whole."""
 
-    def __init__(
-        self, job: Job, available: tuple[str, ...], columns: Sequence[str], n_rows: int | None
-    ) -> None:
-        self._available = available
-        self._columns = columns
+    def __init__(self, job: Job, available: tuple[str, ...], n_rows: int | None) -> None:
+        self.available = available
+        with self.placing_errors():
+            self._columns = job.columns(available)
         self._estimated_rows = n_rows
         self._progress = job.progress
         self._chunk_rows = job.chunk_rows
@@ -66,7 +65,7 @@ class SerialChunks(Chunks):
 
     def needed(self, sides: Sequence[Any]) -> list[str]:
         """The columns to read. One is read even if none is used, since it counts the rows."""
-        return with_named(self._columns, sides, self._available) or list(self._available[:1])
+        return with_named(self._columns, sides, self.available) or list(self.available[:1])
 
     def bar(self, title: str) -> Bar:
         """The bar of one pass."""

@@ -52,7 +52,8 @@ def _with_files(job: Job, work: Work[Result]) -> Result:
     from perpend._streams.files import FileChunks
 
     source = open_source(job.table)
-    chunks = FileChunks(job, source, job.columns(source.columns))
+    job = job._replace(categories=source.categories)
+    chunks = FileChunks(job, source)
     with chunks.placing_errors():
         if chunks.is_small(job.sides):
             return work(LoadedRows(job, chunks, chunks.load(job.sides)))

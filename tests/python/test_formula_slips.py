@@ -1,0 +1,56 @@
+"""A formula that would not mean what its writer meant is refused, with what to write."""
+
+import re
+
+import numpy as np
+import pytest
+
+import perpend
+
+DATA = {
+    "y": [1, 3, 2, 5, 4, 6],
+    "x": [1, 2, 3, 4, 5, 6],
+    "flag": [0, 1, 0, 1, 1, 0],
+    "Sepal.Length": [2, 1, 4, 3, 7, 5],
+    "\u00b5g": [3, 1, 4, 1, 5, 9],
+}
+
+
+@pytest.mark.parametrize(
+    ("formula", "remedy"),
+    [
+        ("y ~ x + x^2", "I(x ** 2)"),
+        ("y ~ x + log(x)**3", "I(x ** 3)"),
+        ("y**2 ~ x", "I(x ** 2)"),
+        ("y ~ I(x^2)", "for a power, write **"),
+        ("y ~ I(flag^2)", "for a power, write **"),
+        ("y ~ 1/x", "I(1 / x)"),
+        ("y - flag ~ x", "I(a - b)"),
+        ("y ~ . - flga", "did you mean 'flag'"),
+        ("y ~ log(Sepal.Length)", "Q('Sepal.Length')"),
+        ("y ~ log(\u00b5g)", "Q('\u00b5g')"),
+        ("y ~ factor(flag)", "use C()"),
+        ("y ~ sin(x)", "np.sin"),
+    ],
+)
+def test_a_slip_is_refused(formula, remedy):
+    with pytest.raises(perpend.InputError, match=re.escape(remedy)):
+        perpend.ols(formula, DATA)
+
+
+@pytest.mark.parametrize(
+    ("formula", "column"),
+    [
+        ("y ~ I(flag ^ (x > 3))", [0, 1, 0, 0, 0, 1]),
+        ("y ~ x - flag", DATA["x"]),
+        ("y ~ log(Q('Sepal.Length'))", np.log(DATA["Sepal.Length"])),
+        ("y ~ log(Q('\u00b5g'))", np.log(DATA["\u00b5g"])),
+    ],
+)
+def test_its_neighbours_are_fitted(formula, column):
+    expected = np.polyfit(column, DATA["y"], 1)[::-1]
+    np.testing.assert_allclose(perpend.ols(formula, DATA).coef, expected)
+
+
+def test_a_dot_of_one_column_has_powers():
+    assert perpend.ols("y ~ .^2", {"y": DATA["y"], "x": DATA["x"]}).names == ("Intercept", "x")
