@@ -82,6 +82,13 @@ def triangle(matrix: Floats, threads: int) -> Floats:
     return _core.run_pass(request, unscaled_model(matrix.shape[1]), view(matrix), threads).values
 
 
+def long_sum(left: Floats, right: Floats) -> tuple[Floats, Floats]:
+    """The rounded sum, and exactly what rounding took from it."""
+    total = left + right
+    from_right = total - left
+    return total, (left - (total - from_right)) + (right - from_right)
+
+
 def long_product(left: Floats, right: Floats) -> tuple[Floats, Floats]:
     """Two matrices whose sum is ``left @ right`` to about 32 digits."""
     depth, width = right.shape

@@ -16,13 +16,20 @@ from perpend._input.blocks import Flags, Floats
 from perpend._solver import small
 from perpend._solver.options import core_options
 from perpend._stats.equations import Equations, read_equations
-from perpend._stats.estimate import Estimate, Projection, Variation, gaps, rotated, whiten
+from perpend._stats.estimate import Estimate, Projection, Variation, rotated
 from perpend._stats.hypothesis import (
     LOOSE_TOLERANCE,
     independent_equations,
     orthonormal,
+    project_parts,
+    separate,
     within_range,
 )
+
+#: Loadings that the constraints shrink by more than this have lost digits.
+_SHRINKAGE = 1e3
+#: Each round takes off 13 digits or more, so these span float64's range.
+_ROUNDS = 48
 
 
 @within_range("constraints")
@@ -63,7 +70,8 @@ class ConstrainedEstimate(Estimate):
         free = self.free
         self.restricted = len(matrix) > 0
         self._homogeneous = not targets.any()
-        hypothesis = orthonormal(free, matrix, targets)
+        self._restricting = separate(free, matrix, targets)
+        hypothesis = self._restricting.hypothesis
         #: The directions that are left, in the unconstrained basis.
         self.directions = np.linalg.qr(hypothesis.directions.T, mode="complete").Q[:, len(matrix) :]
         self.rank = free.rank - len(matrix)
@@ -73,8 +81,10 @@ class ConstrainedEstimate(Estimate):
         # Each step leaves the basis's error times the last one.
         for _ in range(3 if self.restricted else 0):
             step = hypothesis.gaps @ hypothesis.directions / -free.response_unit
-            moving.model = _core.moved(moving.model, step)
+            moving.model = _moved(moving.model, step)
             hypothesis = orthonormal(moving, matrix, targets)
+        #: The constrained coefficients, in the unconstrained basis.
+        self._unrotated = moving
         self._model = rotated(moving.model, self.directions) if self.restricted else free.model
 
     def _identify(self, matrix: Floats, targets: Floats, leaks: Floats) -> None:
@@ -82,10 +92,8 @@ class ConstrainedEstimate(Estimate):
         # A function less its multiples of these rows no longer leaks along the settled directions.
         self._multiples = np.zeros(leaks.shape[::-1])
         self._multiples[settled] = np.linalg.inv(leaks[:, settled])
-        self._identifying = (
-            gaps(self.model, matrix, targets, self.rows.threads),
-            self.whiten(matrix),
-        )
+        self._identifying = np.column_stack([matrix, targets])
+        self._identified = self._unrotated.project(matrix, targets)
 
     def _set_coefficients(self) -> None:
         matrix, targets, _ = self.equations
@@ -130,13 +138,46 @@ class ConstrainedEstimate(Estimate):
 
     def project(self, functions: Floats, targets: Floats | None = None) -> Projection:
         """Evaluate ``functions @ coef - targets``."""
-        threads = self.rows.threads
-        leaks = self.leaks(functions, whiten(self.free.model, functions, threads))
-        multiples = leaks @ self._multiples
-        values = gaps(self.model, functions, targets, threads) - multiples @ self._identifying[0]
-        loadings = self.whiten(functions) - multiples @ self._identifying[1]
-        loadings[self._pinned(functions)] = 0
-        return Projection(values, loadings, _cancelled_product(leaks, self._freedom))
+        plain = self._unrotated.project(functions, targets)
+        values, loadings, cancelled = self._settle(plain)
+        pinned = self._pinned(functions)
+        rows = np.flatnonzero(cancelled & ~pinned)
+        if len(rows):
+            sides = np.zeros(len(rows)) if targets is None else targets[rows]
+            values[rows], loadings[rows] = self._reduce(np.column_stack([functions[rows], sides]))
+        loadings[pinned] = 0
+        return Projection(values, loadings, _cancelled_product(plain.leaks, self._freedom))
+
+    def _settle(self, plain: Projection) -> tuple[Floats, Floats, Flags]:
+        """The values and loadings under the constraints, and which of them have lost digits."""
+        multiples = plain.leaks @ self._multiples
+        loadings = plain.loadings - multiples @ self._identified.loadings
+        sizes = np.maximum(small.row_norms(plain.loadings), small.row_norms(loadings))
+        if self.restricted:
+            loadings = loadings @ self.directions
+        cancelled = small.row_norms(loadings) < sizes / _SHRINKAGE
+        return plain.values - multiples @ self._identified.values, loadings, cancelled
+
+    def _reduce(self, high: Floats) -> tuple[Floats, Floats]:
+        """Evaluate functions less the multiples of the constraints that dominate them.
+
+        Those multiples are zero in the constrained fit, but their rounding would swamp the rest.
+        """
+        known, low = self._restricting, np.zeros_like(high)
+        equations = np.vstack([self._identifying, known.high])
+        plain = project_parts(self._unrotated, high)
+        for _ in range(_ROUNDS):
+            multiples = plain.leaks @ self._multiples
+            estimable = plain.loadings - multiples @ self._identified.loadings
+            shares = estimable @ known.hypothesis.directions.T @ known.mixing
+            change, remainder = small.long_product(-np.hstack([multiples, shares]), equations)
+            high, lost = small.long_sum(high, change)
+            high, low = small.long_sum(high, low + lost + remainder - shares @ known.low)
+            plain = project_parts(self._unrotated, high, low)
+            values, loadings, cancelled = self._settle(plain)
+            if not cancelled.any():
+                break
+        return values, loadings
 
     def _pinned(self, functions: Floats) -> Flags:
         """Which functions the constraints fix outright."""
@@ -152,6 +193,18 @@ class ConstrainedEstimate(Estimate):
         scale = self.solution.model.frame.scale[self.free.aliased]
         freedom = self._freedom * scale[:, None] / scale[self._loose]
         return _cancelled_product(self.free.null_space(), freedom)
+
+
+def _moved(model: _core.Model, step: Floats) -> _core.Model:
+    """The model whose scaled fit is this one's plus ``Z @ step``."""
+    basis = model.basis
+    polished = basis.polish @ step if len(basis.polish) else step
+    # Rounding this product would move the fit sideways, where no later step looks.
+    parts = small.long_product(basis.inverse, polished[:, None])
+    model = model.replace(basis=_core.Basis(inverse=np.eye(len(polished))))
+    for part in parts:
+        model = _core.moved(model, part[:, 0])
+    return model.replace(basis=basis)
 
 
 def _cancelled_product(left: Floats, right: Floats) -> Floats:

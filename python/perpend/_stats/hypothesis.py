@@ -10,7 +10,7 @@ from perpend._errors import BadCellError, InputError, RankError
 from perpend._input.blocks import Floats
 from perpend._solver import small
 from perpend._stats.equations import Equations
-from perpend._stats.estimate import Estimate
+from perpend._stats.estimate import Estimate, Projection
 
 #: Leaks and typed numbers are good to far less than full precision.
 LOOSE_TOLERANCE = 1e-10
@@ -47,29 +47,50 @@ def within_range(argument: str) -> Iterator[None]:
         ) from None
 
 
+class Separated(NamedTuple):
+    """Equations ``[matrix, targets] = high + low``, whose loadings are far from parallel."""
+
+    high: Floats
+    low: Floats
+    #: The combinations of them whose loadings are the directions of `hypothesis`.
+    mixing: Floats
+    hypothesis: Hypothesis
+
+
 def orthonormal(estimate: Estimate, matrix: Floats, targets: Floats | None = None) -> Hypothesis:
     """Restate independent, estimable equations as orthonormal ones."""
-    if not len(matrix):
-        return Hypothesis(np.empty((0, estimate.rank)), np.empty(0))
+    return separate(estimate, matrix, targets).hypothesis
+
+
+def separate(estimate: Estimate, matrix: Floats, targets: Floats | None) -> Separated:
+    """Mix independent, estimable equations until they are easy to tell apart."""
     high = np.column_stack([matrix, np.zeros(len(matrix)) if targets is None else targets])
     low = np.zeros_like(high)
+    if not len(matrix):
+        nothing = Hypothesis(np.empty((0, estimate.rank)), np.empty(0))
+        return Separated(high, low, np.empty((0, 0)), nothing)
     values, loadings, _ = estimate.project(matrix, targets)
     for _ in range(4):
         sizes = small.row_norms(loadings)
         directions, triangle = np.linalg.qr((loadings / sizes[:, None]).T)
         mixing = np.linalg.inv(triangle).T
         if np.abs(mixing).max() <= _WELL_CONDITIONED:
-            return Hypothesis(directions.T, mixing @ (values / sizes))
+            hypothesis = Hypothesis(directions.T, mixing @ (values / sizes))
+            return Separated(high, low, mixing / sizes, hypothesis)
         # Nearly parallel rows, as for raw powers of a year, are mixed in two floats and evaluated
         # afresh. Mixing their rounded loadings would lose what tells them apart.
         mixing = mixing / sizes
         carried = mixing @ low
         high, low = small.long_product(mixing, high)
         low += carried
-        parts = [estimate.project(part[:, :-1], part[:, -1]) for part in (high, low)]
-        values = parts[0].values + parts[1].values
-        loadings = parts[0].loadings + parts[1].loadings
+        values, loadings, _ = project_parts(estimate, high, low)
     raise RankError("the equations are too nearly the same to be told apart: leave one out")
+
+
+def project_parts(estimate: Estimate, *parts: Floats) -> Projection:
+    """Project the sum of matrices, each with targets as its last column."""
+    found = [estimate.project(part[:, :-1], part[:, -1]) for part in parts]
+    return Projection(*(np.sum(members, axis=0) for members in zip(*found, strict=True)))
 
 
 def estimable_part(estimate: Estimate, matrix: Floats) -> Hypothesis:
