@@ -246,7 +246,7 @@ class Fit(Frozen):
     @lazy
     def null_space(self) -> Floats:
         """Orthonormal columns along which the coefficients can move without changing the fit."""
-        return np.linalg.qr(self._estimate.null_space()).Q
+        return self._estimate.orthonormal_null_space()
 
     def verify(self) -> Table:
         """Measure the identities of a projection on this fit, and say which do not apply."""

@@ -88,3 +88,16 @@ def test_a_level_with_one_row_cannot_be_predicted_from_the_rest(folds):
     fit = perpend.ols("y ~ a + g", DATA | {"g": np.r_[["rare"], DATA["g"][1:]]})
     with pytest.warns(perpend.EstimabilityWarning, match="first in row 0"):
         assert fit.cross_validate(folds).nobs == 59
+
+
+@pytest.mark.parametrize("weight", [1, 1e-20, 1e20])
+def test_predictions_and_intervals_agree_on_what_is_estimable(weight):
+    a, b = DATA["a"] + 1000, DATA["b"] + 1000
+    X = np.c_[a, b, a - b]
+    fit = perpend.ols(X, DATA["y"], weights=np.full(len(a), weight), collinear="min_norm")
+    new = X.copy()
+    new[:, 2] += np.logspace(-16, -2, len(a))
+    with pytest.warns(perpend.EstimabilityWarning):
+        found, expected = fit.predict(new), fit.predict_interval(new, weights=1)["fit"]
+    assert np.isfinite(found[0]) and np.isnan(found[-1])
+    assert_allclose(found, expected, rtol=1e-14)

@@ -114,9 +114,8 @@ class Sandwich(Covariance):
         defined = excess > self._least_error() * sizes
         defined &= small.row_norms(loadings @ self.unmeasured.T) <= self.noise * sizes
         errors = np.sqrt(np.abs(excess)) * np.sqrt(added + removed)
-        return self.scale * np.where(
-            defined | (sizes == 0) | (not self.added.any()), errors, np.nan
-        )
+        no_residuals = self.untestable == PERFECT_FIT and not self.added.any()
+        return self.scale * np.where(defined | (sizes == 0) | no_residuals, errors, np.nan)
 
     def matrix(self, loadings: Floats) -> Floats:
         """The covariance matrix of the functions with these loadings."""

@@ -162,7 +162,13 @@ class Estimate:
 
     def whiten(self, functions: Floats) -> Floats:
         """The loadings of rows of the design, or of any estimable functions."""
-        return whiten(self.model, functions, self.rows.threads)
+        # The plain route shifts by a multiple of the first entry, which is exact only for 0 and 1.
+        model, first = self.model, functions[:, 0]
+        if not model.basis.compensated and not ((first == 0) | (first == 1)).all():
+            model = model.replace(basis=model.basis.replace(compensated=True))
+        loadings = _core.evaluate(model, small.view(functions), "whitened", self.rows.threads)[0]
+        loadings *= model.frame.root_weight_scale
+        return loadings
 
     def project(self, functions: Floats, targets: Floats | None = None) -> Projection:
         """Evaluate ``functions @ coef - targets``, with no cancellation in the difference."""
@@ -170,15 +176,35 @@ class Estimate:
         values = gaps(self.model, functions, targets, self.rows.threads)
         return Projection(values, loadings, self.leaks(functions, loadings))
 
-    def leaks(self, functions: Floats, loadings: Floats) -> Floats:
-        """Apply functions to the scaled null space, given their unconstrained loadings."""
+    def values(self, functions: Floats) -> Floats:
+        """Evaluate ``functions @ coef``, with NaN where that is not estimable."""
+        values = gaps(self.model, functions, None, self.rows.threads)
+        # Loadings cost p² a row, and a lower bound on their norm clears most rows in p.
+        doubtful = self.leaks(functions, None).any(axis=1)
+        if doubtful.any():
+            projection = self.project(functions[doubtful])
+            values[doubtful] = np.where(projection.estimable, projection.values, np.nan)
+        return values
+
+    def leaks(self, functions: Floats, loadings: Floats | None) -> Floats:
+        """Apply functions to the scaled null space, given their unconstrained loadings.
+
+        Without the loadings, some rounding noise may remain.
+        """
         solution = self.solution
         if not len(solution.slack):
             return np.empty((len(functions), 0))
         kept, aliased = small.split_columns(solution)
-        scaled = functions * solution.model.frame.scale[: len(self.names)]
-        leaks = scaled[:, aliased] - scaled[:, kept] @ solution.dependencies
-        return self._without_noise(leaks, small.row_norms(loadings), solution.slack)
+        frame = solution.model.frame
+        scaled = functions * frame.scale[: len(self.names)]
+        known = scaled[:, kept]
+        if loadings is None:
+            shares = np.abs(known) / solution.norms[kept]
+            sizes = shares.max(axis=1, initial=0) * frame.root_weight_scale
+        else:
+            sizes = small.row_norms(loadings)
+        leaks = scaled[:, aliased] - known @ solution.dependencies
+        return self._without_noise(leaks, sizes, solution.slack)
 
     def loose_coefficients(self) -> Flags:
         """Which coefficients can change without changing the fit."""
@@ -201,7 +227,10 @@ class Estimate:
         solution = self.solution
         kept = small.split_columns(solution)[0]
         sizes = solution.inference.unit_errors[kept] / solution.model.frame.scale[kept]
-        return self._without_noise(solution.dependencies[:, which], sizes, solution.slack[which])
+        weights = solution.dependencies[:, which]
+        clear = self._without_noise(weights, sizes, solution.slack[which])
+        # Among nearly dependent columns no one weight need be certain, though their sum is.
+        return np.where(clear.any(axis=0), clear, weights)
 
     def _without_noise(self, leaks: Floats, sizes: Floats, slack: Floats) -> Floats:
         # A dependency is known only to within its slack, as a norm over the fitted rows.
@@ -212,9 +241,21 @@ class Estimate:
         """The directions in which the coefficients can move without changing the fit."""
         return _core.null_space(self.solution)
 
-    def run(self, **request: Any) -> _core.Partial:
+    def orthonormal_null_space(self) -> Floats:
+        """Orthonormal columns that span `null_space`."""
+        directions = self.null_space()
+        others = np.setdiff1d(np.arange(len(directions)), self.aliased)
+        if len(others) >= len(self.aliased):
+            return np.linalg.qr(directions).Q
+        # The aliased rows are the identity, which gives away the much thinner complement.
+        complement = np.zeros((len(directions), len(others)))
+        complement[others] = np.eye(len(others))
+        complement[self.aliased] = -directions[others].T
+        return np.linalg.qr(complement, mode="complete").Q[:, len(others) :]
+
+    def run(self, model: _core.Model | None = None, **request: Any) -> _core.Partial:
         """Run a pass over the fitted rows, which must be unchanged."""
-        partial = self.rows.run(_core.Pass(**request), self.model)
+        partial = self.rows.run(_core.Pass(**request), model or self.model)
         check_unchanged(partial.fingerprint, self.solution.fingerprint)
         return partial
 
@@ -240,17 +281,6 @@ class Estimate:
 def rounding_limit(rounding_norm: Any, evenness: Any) -> Any:
     """The greatest norm that counts as noise, given the least weight over the greatest."""
     return rounding_norm * np.sqrt(np.minimum(1.0, _UNEVEN_WEIGHTS * evenness))
-
-
-def whiten(model: _core.Model, functions: Floats, threads: int) -> Floats:
-    """The loadings of linear functions in a model's basis."""
-    # The plain route shifts by a multiple of the first entry, which is exact only for 0 and 1.
-    first = functions[:, 0]
-    if not model.basis.compensated and not ((first == 0) | (first == 1)).all():
-        model = model.replace(basis=model.basis.replace(compensated=True))
-    loadings = _core.evaluate(model, small.view(functions), "whitened", threads)[0]
-    loadings *= model.frame.root_weight_scale
-    return loadings
 
 
 def gaps(model: _core.Model, functions: Floats, targets: Floats | None, threads: int) -> Floats:

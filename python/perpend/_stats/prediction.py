@@ -32,8 +32,7 @@ def predict_used(estimate: Estimate, rows: MemoryRows) -> Floats:
         return values
     values = np.empty(rows.n_used)
     for part, design in rows.chunks():
-        projection = estimate.project(design)
-        values[part] = np.where(projection.estimable, projection.values, np.nan)
+        values[part] = estimate.values(design)
     return values
 
 

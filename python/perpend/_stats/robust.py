@@ -13,7 +13,7 @@ from perpend._solver import small
 from perpend._solver.options import whole_number
 from perpend._solver.rows import check_unchanged
 from perpend._stats.covariance import Covariance, Sandwich
-from perpend._stats.estimate import Estimate
+from perpend._stats.estimate import Estimate, rotated
 
 MAX_LAGS = 10_000
 _LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
@@ -142,15 +142,21 @@ def _clustered(estimate: Estimate, cluster: Cluster) -> Sandwich:
         * math.sqrt(rows_factor * count / (count - 1))
         for partial, count in zip(partials, counts, strict=True)
     ]
+    added = np.vstack(factors[:2])
+    # Sums within clusters round in proportion to the residuals. If the model fits each cluster by
+    # itself, that rounding is all there is, and `added` is no measure of what is small.
+    size = float(np.linalg.norm(added))
+    cancellation = estimate.residual_norm / estimate.response_unit / size if size else 0.0
     ways = " and ".join(
         f"{n} ({count:,} clusters)" for n, count in zip(names, counts, strict=False)
     )
     return _sandwich(
         estimate,
         f"clustered by {ways}",
-        np.vstack(factors[:2]),
+        added,
         removed=factors[2] if len(names) == 2 else None,
         df=min(counts) - 1,
+        noise=min(estimate.noise * cancellation, 2.0),
     )
 
 
@@ -161,9 +167,17 @@ def _serial(estimate: Estimate, hac: HAC) -> Sandwich:
         )
     lags = math.floor(4 * (estimate.nobs / 100) ** (2 / 9)) if hac.lags is None else int(hac.lags)
     half = estimate.run(kind=_core.PassKind.serial, count=lags).values
+    factor, spread = _factor_of(half + half.T)
+    if spread > _GRAM_RANGE:
+        # Along its own axes, no small variance shares an entry of the Gram matrix with a large one.
+        axes = np.linalg.eigh(half + half.T).eigenvectors
+        model = rotated(estimate.model, axes)
+        half = estimate.run(model, kind=_core.PassKind.serial, count=lags).values
+        sizes = np.sqrt(np.abs(half.diagonal()))
+        units = np.where(sizes > 0, sizes, 1.0)
+        factor = _factor_of((half + half.T) / units / units[:, None])[0] * sizes @ axes.T
     name = f"HAC (Newey-West, {lags} lag{'' if lags == 1 else 's'})"
-    # This factor comes from a Gram matrix, which hides anything below the root of its rounding.
-    return _sandwich(estimate, name, _factor_of(half + half.T)[0], noise=1e-7)
+    return _sandwich(estimate, name, factor)
 
 
 def _factor_of(gram: Floats) -> tuple[Floats, float]:
