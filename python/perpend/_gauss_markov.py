@@ -62,19 +62,23 @@ def gauss_markov(X: Any, C: Any) -> GaussMarkov:
     if estimate.aliased:
         report_collinearity(estimate)
 
-    design = rows.design(rows.positions())
+    # In units of the standard errors of least squares, no square is out of range.
+    units = np.ldexp(1.0, np.frexp(estimate.unit_errors)[1])
+    design, weights = rows.design(rows.positions()) * units, weights / units[:, None]
     bias = weights @ design - np.eye(len(weights))
     # An entry of C that should be 0 may hold noise, so the bound is by norms and not by terms.
-    sizes = np.outer(estimate.unit_errors, small.row_norms(design.T))
+    sizes = np.outer(small.row_norms(weights), small.row_norms(design.T))
     unbiased = bool((np.abs(bias) <= _TOLERANCE * sizes).all())
     # C is CX X⁺ plus a part orthogonal to the columns, which only adds variance.
     stray = small.residuals(design, weights.T)
     excess = stray.T @ stray
     if not unbiased:
-        shift = bias @ estimate.loadings
-        cross = shift @ estimate.loadings.T
+        loadings = estimate.loadings / units[:, None]
+        shift = bias @ loadings
+        cross = shift @ loadings.T
         excess += shift @ shift.T + cross + cross.T
-    relative = excess / np.outer(estimate.unit_errors, estimate.unit_errors)
-    eigenvalues = np.linalg.eigvalsh(relative)
+    eigenvalues = np.linalg.eigvalsh(excess)
+    with np.errstate(over="ignore"):
+        excess = excess * units * units[:, None]
     excess.setflags(write=False)
     return GaussMarkov(unbiased, excess, bool(eigenvalues[0] >= -1e-12 * max(eigenvalues[-1], 1)))

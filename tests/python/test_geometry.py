@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 
 import perpend
 from support import hard_cases
+from support.exact import digits
+from support.rational import RationalFit, rational, rounded
 from support.small_data import mixed_table
 
 DATA = mixed_table()
@@ -177,6 +179,71 @@ def test_constraints_that_fix_everything():
 def test_inconsistent_constraints_are_an_error(constraints):
     with pytest.raises(perpend.InputError, match="inconsistent"):
         perpend.ols("y ~ a + b", DATA, constraints=constraints)
+
+
+YEARS = np.column_stack([(1990.0 + np.arange(len(Y)) % 31) ** k for k in range(1, 6)])
+
+
+@pytest.mark.filterwarnings("ignore:.*nearly dependent")
+@pytest.mark.parametrize(
+    ("X", "matrix", "targets"),
+    [
+        (np.c_[1.7e9 + A, B], [[1, 0, 0]], [0]),
+        (np.c_[1.7e9 + A, 1.7e9 + B], [[0, 1, 1]], [1]),
+        (YEARS, np.eye(6)[2:], np.zeros(4)),
+        (YEARS, np.vander([2000.0, 2001.0], 6, increasing=True), [1, 2]),
+        (np.c_[A * 1e-9, B * 1e9, C], [[0, 1, 1, 0]], [1]),
+        (np.c_[A * 1e-100, B * 1e100], [[0, 0.3, -1]], [0]),
+    ],
+)
+def test_constraints_keep_their_digits(X, matrix, targets):
+    free, rows = RationalFit(np.c_[ONES, X], Y), rational(matrix)
+    gaps, pull = rows * free.coef - rational(targets), free.bread * rows.transpose()
+    precision = (rows * pull).inv()
+    rss = free.rss + (gaps.transpose() * precision * gaps)[0, 0]
+    fit = perpend.ols(X, Y, constraints=(matrix, targets))
+    vcov = (free.bread - pull * precision * pull.transpose()) * (rss / fit.df_resid)
+    assert digits(fit.coef, rounded(free.coef - pull * precision * gaps)[:, 0]) >= 12
+    assert digits(fit.se, np.sqrt(rounded(vcov).diagonal())) >= 11
+
+
+def test_constraints_that_identify_and_restrict_keep_their_digits():
+    time = 1.7e9 + A
+    fit = perpend.ols(np.c_[time, B, 2 * ONES], Y, constraints="Intercept = x2, x0 = x1")
+    # The constant of the model without x2 is 3 Intercept.
+    free, row = RationalFit(np.c_[ONES, time, B], Y), rational([[0, 1, -1]])
+    pull = free.bread * row.transpose()
+    bread = rounded(free.bread - pull * (row * pull).inv() * pull.transpose())
+    expected = fit.sigma * np.sqrt(bread.diagonal())[[0, 1, 2, 0]] / [3, 1, 1, 3]
+    assert digits(fit.se, expected) >= 11
+    through_zero = perpend.ols(np.c_[time, 2 * ONES], Y, constraints="Intercept = x1, x1 = 0")
+    assert digits(through_zero.se[1], perpend.ols(time, Y, intercept=False).se[0]) >= 11
+
+
+@pytest.mark.parametrize("constraints", [None, "x0 = x20"])
+def test_the_null_space_of_a_wide_design(constraints):
+    X = np.random.default_rng(0).normal(size=(5, 30))
+    options = {"intercept": False, "collinear": "min_norm", "constraints": constraints}
+    directions = perpend.ols(X, Y[:5], **options).null_space
+    fixed = X if constraints is None else np.vstack([X, np.eye(30)[0] - np.eye(30)[20]])
+    assert_allclose(directions.T @ directions, np.eye(30 - len(fixed)), atol=1e-14)
+    assert_allclose(fixed @ directions, 0, atol=1e-13)
+
+
+def test_a_dependency_among_nearly_dependent_columns_is_spelled_out():
+    with pytest.warns(perpend.CollinearityWarning) as caught:
+        perpend.ols(np.c_[YEARS, YEARS[:, 2] ** 2], Y)
+    assert "x5 = " in str(caught[0].message) and "* x4" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-170, 1e160])
+def test_gauss_markov_in_any_units(unit):
+    X, units = np.c_[ONES, A], np.array([1, unit])
+    best = np.linalg.pinv(X)
+    wasteful = best + 1e7 * perpend.ols(A, Y).residuals
+    for estimator, unbiased in ((best, True), (wasteful, True), (0.99 * best, False)):
+        result = perpend.gauss_markov(X * units, estimator / units[:, None])
+        assert result.unbiased == result.ols_is_best == unbiased
 
 
 def test_gauss_markov():

@@ -73,6 +73,41 @@ def test_newey_west_across_blocks_threads_and_weightless_rows(lags):
     assert_allclose(fit.vcov, bread @ middle @ bread, rtol=1e-9)
 
 
+@pytest.mark.parametrize("quiet", [1e-3, 1e-6, 1e-9])
+def test_newey_west_errors_of_a_quiet_period_before_a_noisy_one(quiet):
+    periods = np.repeat(np.eye(3), 20, axis=0)
+    response = np.random.default_rng(0).normal(size=60) * (periods @ [quiet, 1, quiet**0.5])
+    truth = RationalFit(periods, response)
+    bartlett = np.maximum(0, 1 - np.abs(np.subtract.outer(range(60), range(60))) / 4)
+    exact = truth.errors(np.eye(3), truth.sandwich(truth.residuals, bartlett))
+    found = perpend.ols(periods, response, intercept=False, cov=perpend.HAC(3)).se
+    assert digits(found, exact) >= 10
+
+
+@pytest.mark.parametrize("formula", ["y ~ g", "y ~ 0 + g", "y ~ g * a", "I(y > 0) ~ g"])
+def test_clusters_that_are_each_fitted_alone_give_no_errors(formula):
+    fit = perpend.ols(formula, DATA, cov=perpend.Cluster("g"))
+    assert np.isnan([fit.se, fit.p]).all()
+    assert np.isnan(fit.f_test.p) and fit.f_test.reason
+    assert np.isfinite(perpend.ols("y ~ g + a", DATA, cov=perpend.Cluster("g")).se).all()
+
+
+def test_cluster_sums_of_exactly_zero_give_no_errors():
+    groups = [0, 0, 1, 1]
+    assert np.isnan(perpend.ols(groups, [1, 3, 2, 6], cov=perpend.Cluster(groups)).se).all()
+
+
+def test_bad_options_are_named():
+    with pytest.raises(TypeError, match="sigma must be a number"):
+        perpend.ols(x, y, sigma=np.ones(6))
+    with pytest.raises(perpend.InputError, match="method must be one of"):
+        perpend.solve(x, y, method=["qr"])
+    with pytest.raises(perpend.InputError, match="seed must be at least 0"):
+        perpend.ols(x, y).simulate(2, seed=-1)
+    with pytest.raises(TypeError, match="seed must be a whole number"):
+        perpend.ols(x, y).cross_validate(2, seed="a")
+
+
 def test_robust_errors_of_a_quiet_group_beside_a_noisy_one():
     rng = np.random.default_rng(0)
     noisy = np.arange(80) % 2

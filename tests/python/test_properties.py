@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import perpend
 from support.exact import digits
 from support.random_cases import draw, judge
 
@@ -37,3 +38,21 @@ def test_units_change_nothing(seed):
     units = 2.0 ** np.random.default_rng(seed).integers(-200, 200, case.X.shape[1])
     rescaled = case._replace(X=case.X * units).fit()
     assert_same(case.fit(), rescaled, np.r_[[1] * case.intercept, units])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_fit_is_the_minimum_and_has_the_moments_of_a_projection(seed):
+    rng = np.random.default_rng(seed)
+    X, y, move = rng.normal(size=(25, 3)), rng.normal(size=25), rng.normal(size=4)
+    fit, design = perpend.ols(X, y), np.c_[np.ones(25), X]
+    rise = np.sum((design @ move) ** 2)
+    assert np.sum((y - design @ (fit.coef + move)) ** 2) == pytest.approx(fit.rss + rise)
+    assert fit.fitted.mean() == pytest.approx(y.mean())
+
+    hat = fit.hat.toarray()
+    assert np.linalg.eigvalsh(hat) == pytest.approx([0] * 21 + [1] * 4, abs=1e-13)
+    assert design @ fit.vcov @ design.T == pytest.approx(fit.sigma**2 * hat)
+
+    likelihoods = [perpend.ols(X, y, sigma=fit.sigma_mle * k).loglik for k in (0.99, 1, 1.01)]
+    assert likelihoods[0] < likelihoods[1] > likelihoods[2]
+    assert likelihoods[1] == pytest.approx(fit.loglik)

@@ -3,14 +3,17 @@
 import math
 import numbers
 import os
-from collections.abc import Collection
-from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Collection
+from functools import lru_cache, wraps
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
 
 from perpend import _core
 from perpend._errors import InputError
 
 MethodName: TypeAlias = Literal["auto", "qr", "svd"]
+Checked = TypeVar("Checked")
 
 #: The most columns, or rows if there are fewer. The factor is a square of this size.
 MAX_COLUMNS = 20_000
@@ -48,7 +51,29 @@ def thread_count(threads: Any) -> int:
     return 0 if threads is None else min(whole_number("threads", threads, 1), 1024)
 
 
-@lru_cache(maxsize=64, typed=True)
+def generator(seed: Any) -> "np.random.Generator":
+    """Read a seed."""
+    if seed is None or isinstance(seed, np.random.Generator | np.random.SeedSequence):
+        return np.random.default_rng(seed)
+    return np.random.default_rng(whole_number("seed", seed, 0))
+
+
+def remembered(check: Callable[..., Checked]) -> Callable[..., Checked]:
+    """Cache a check of options, and leave it to the check to refuse an array or a list."""
+    cached = lru_cache(maxsize=64, typed=True)(check)
+
+    @wraps(check)
+    def call(*options: Any, **named: Any) -> Checked:
+        try:
+            return cached(*options, **named)
+        except TypeError:
+            pass
+        return check(*options, **named)
+
+    return call
+
+
+@remembered
 def core_options(method: Any, rank_tol: Any, minimum_norm: bool, inference: bool) -> _core.Options:
     """Build the core's options."""
     choice("method", method, _METHODS)

@@ -7,7 +7,7 @@ import numpy as np
 
 from perpend._errors import InputError, RankError
 from perpend._input.blocks import Floats
-from perpend._solver.options import whole_number
+from perpend._solver.options import generator, whole_number
 from perpend._stats.collinearity import dependencies
 from perpend._stats.constraints import ConstrainedEstimate
 from perpend._stats.covariance import Covariance
@@ -134,7 +134,7 @@ def simulate(estimate: Estimate, covariance: Covariance, draws: Any, seed: Any) 
     draws = whole_number("draws", draws, 1)
     if estimate.df_resid <= 0 and estimate.settings.sigma is None:
         raise InputError(f"nothing can be simulated because {covariance.untestable}: give sigma")
-    errors = covariance.draws(np.random.default_rng(seed).standard_normal((draws, estimate.rank)))
+    errors = covariance.draws(generator(seed).standard_normal((draws, estimate.rank)))
     if np.isnan(errors).any():
         raise InputError("this two-way covariance has a negative variance, so it has no draws")
     simulated: Floats = estimate.coef + errors @ estimate.loadings.T

@@ -1,12 +1,11 @@
 """The options of a fit, checked."""
 
 import math
-from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from perpend import _core
 from perpend._errors import InputError
-from perpend._solver.options import choice, core_options, real_number, thread_count
+from perpend._solver.options import choice, core_options, real_number, remembered, thread_count
 
 Collinear: TypeAlias = Literal["drop", "min_norm", "raise"]
 WeightKind: TypeAlias = Literal["precision", "frequency"]
@@ -23,7 +22,7 @@ class Settings(NamedTuple):
     sigma: float | None
 
 
-@lru_cache(maxsize=64, typed=True)
+@remembered
 def read_settings(
     method: Any, rank_tol: Any, threads: Any, collinear: Any, weight_kind: Any, sigma: Any
 ) -> Settings:

@@ -11,7 +11,7 @@ from perpend import _core
 from perpend._errors import EstimabilityWarning, InputError, warn
 from perpend._input.blocks import Floats, Positions
 from perpend._solver import small
-from perpend._solver.options import whole_number
+from perpend._solver.options import generator, whole_number
 from perpend._solver.rows import MemoryRows, report_inaccuracy
 from perpend._stats.constraints import ConstrainedEstimate
 from perpend._stats.estimate import Estimate
@@ -64,7 +64,7 @@ def cross_validate(estimate: Estimate, folds: Any, seed: Any) -> Score:
     estimate.per_row("fingerprint", "cross-validation")
     weights = rows.weights()
     observed = np.arange(rows.n_used) if weights is None else np.flatnonzero(weights)
-    fold_of = np.random.default_rng(seed).permutation(len(observed)) % folds
+    fold_of = generator(seed).permutation(len(observed)) % folds
     members = [observed[fold_of == fold] for fold in range(folds)]
     positions = rows.positions()
     factors = [rows.factorize(positions[member]) for member in members]
