@@ -30,6 +30,7 @@ DATA = {
         ("y ~ log(Sepal.Length)", "Q('Sepal.Length')"),
         ("y ~ log(\u00b5g)", "Q('\u00b5g')"),
         ("y ~ factor(flag)", "use C()"),
+        ("y ~ Q(2)", "Q('2')"),
         ("y ~ sin(x)", "np.sin"),
     ],
 )

@@ -294,3 +294,15 @@ def test_a_lazy_table_of_narwhals_is_refused():
 def test_integers_of_128_bits_are_labels():
     table = pl.DataFrame({"y": Y, "k": pl.Series([2**70 + 1, 2**70] * 3, dtype=pl.Int128)})
     assert dense(observe("y ~ C(k)", table))[:, 1].tolist() == [1, 0] * 3
+
+
+def test_narwhals_does_not_hide_a_pandas_index():
+    table = pd.DataFrame({"y": Y, "x": X})
+    with pytest.raises(InputError, match="pandas index"):
+        observe(table[["x"]], narwhals.from_native(table[::-1])["y"])
+
+
+@pytest.mark.parametrize("kind", [pa.decimal32, pa.decimal64, pa.decimal256])
+def test_arrow_decimals_of_every_width_are_numbers(kind):
+    column = pa.chunked_array([[Decimal("1.25")], [None, Decimal("-3")]], kind(5, 2))
+    np.testing.assert_array_equal(read_numbers(column, "x"), [1.25, np.nan, -3])

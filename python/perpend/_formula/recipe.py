@@ -20,6 +20,7 @@ from perpend._input.places import ColumnError
 _UNSUPPORTED = {
     "lag": "shift the column in the table, so that the order of the rows is your choice",
     "hashed": "use C() for a category",
+    "Q": "put one name in quotes, as in Q('2')",
     "factor": "use C() for a category",
     "relevel": "write C(g, contr.treatment(base=...))",
     "ifelse": "use np.where()",

@@ -52,6 +52,9 @@ class Frame:
             return self[values]
         if is_dask(values):
             values = values.compute()
+        elif type(values).__module__.startswith("narwhals."):
+            # The wrapper hides a pandas index.
+            values = values.to_native()
         if (other := as_frame(values, name)) is not None and len(other.names) == 1:
             values = other[other.names[0]]
         try:

@@ -239,6 +239,9 @@ def _polars_codes(series: Any) -> Codes:
 def _from_arrow(array: Any) -> Labels:
     arrow = sys.modules["pyarrow"]
     declared = arrow.types.is_dictionary(array.type)
+    if arrow.types.is_decimal(array.type) and array.type.bit_width < 128:
+        # Arrow cannot find the distinct values of narrow decimals.
+        array = array.cast(arrow.decimal128(array.type.precision, array.type.scale))
     encoded = array if declared else array.dictionary_encode()
     if isinstance(encoded, arrow.ChunkedArray):
         encoded = encoded.unify_dictionaries().combine_chunks()
