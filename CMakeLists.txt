@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(perpend VERSION 0.1.0 LANGUAGES CXX)
 
-option(PERPEND_PYTHON "Build the Python extension" ${SKBUILD})
+option(PERPEND_PYTHON "Build the Python extension" OFF)
 option(PERPEND_TESTS "Build the C++ tests" OFF)
 set(PERPEND_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
