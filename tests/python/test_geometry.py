@@ -161,6 +161,13 @@ def test_constraints_can_identify_restrict_and_leave_freedom_at_once():
     assert_allclose(shortest.coef[6:], plain.coef[4] * np.array([0.2, 0.4]))
 
 
+def test_a_dependency_beside_a_timestamp_has_no_stray_terms():
+    a, b, seconds = np.random.default_rng(0).integers(0, 50, (3, len(Y)))
+    with pytest.warns(perpend.CollinearityWarning):
+        fit = perpend.ols(np.c_[a, b, 2**30 + seconds, 2 * a], Y)
+    assert_allclose(fit.null_space[:, 0] / fit.null_space[4], [0, -2, 0, 0, 1], atol=1e-15)
+
+
 def test_constraints_as_a_matrix():
     by_text = perpend.ols(np.c_[A, B], Y, constraints="x0 + x1 = 1, 2 * x0 + 2 * x1 = 2")
     by_matrix = perpend.ols(np.c_[A, B], Y, constraints=([0, 1, 1], 1))

@@ -30,6 +30,21 @@ struct Targets {
   bool dependencies = false;
 };
 
+Targets choose_targets(const Reduction& reduction, const Moments& moments, const Shape& shape,
+                       bool may_refine, bool minimum_norm) {
+  // Beside a timestamp, say, the rounding noise of a dependency is large enough to see.
+  const auto delicate = [&](Index column) { return reduction.scores[column] < 0x1p-12; };
+  Targets targets{.dependencies = may_refine && !reduction.aliased.empty() &&
+                                  (minimum_norm || std::ranges::any_of(reduction.kept, delicate))};
+  if (shape.probe) {
+    // Even a Gram matrix tells this much.
+    const double norm = moments.norms[shape.num_columns() - 1];
+    targets.probe =
+        targets.dependencies || reduction.leftovers[shape.num_responses] < 1e-3 * norm * norm;
+  }
+  return targets;
+}
+
 // Orders the columns as kept, responses, probe, aliased. The targets are a run from the responses
 // on.
 void start_model(Reduction& reduction, const Shape& shape, Targets targets, Solution& solution,
@@ -219,16 +234,9 @@ void finish(Reduction reduction, const Moments& moments, const Shape& shape, con
   const Index responses = shape.num_responses;
   const bool shorten = options.minimum_norm && rank < shape.num_predictors;
   std::optional<Matrix> rows;
-  Targets targets;
-  if (shorten && source != nullptr) {
-    rows = independent_rows(*source, rank, solution.tally);
-    targets.dependencies = !rows;
-  }
-  if (shape.probe) {
-    // Even a Gram matrix tells this much.
-    const double norm = moments.norms[shape.num_columns() - 1];
-    targets.probe = targets.dependencies || reduction.leftovers[responses] < 1e-3 * norm * norm;
-  }
+  if (shorten && source != nullptr) rows = independent_rows(*source, rank, solution.tally);
+  const Targets targets =
+      choose_targets(reduction, moments, shape, source != nullptr && !rows, shorten);
   start_model(reduction, shape, targets, solution, execution);
   Model& model = solution.model;
   solution.norms = moments.norms;
