@@ -23,7 +23,7 @@ test-cpp: $(VENV)/.group-test googletest
 	cmake --build build/cpp
 	ctest --test-dir build/cpp --output-on-failure --no-tests=error --progress
 
-test-python: $(VENV)/.perpend $(VENV)/.extras $(VENV)/.group-test
+test-python: $(VENV)/.extras $(VENV)/.group-test
 	pytest -q
 
 sanitize: sanitize-address+undefined sanitize-thread
@@ -50,7 +50,7 @@ tidy: $(VENV)/.group-test $(VENV)/.group-lint googletest
 check-package: $(VENV)/.group-test test-cpp
 	.ci/check-package
 
-bench: $(VENV)/.perpend $(VENV)/.extras $(VENV)/.group-test $(VENV)/.group-bench
+bench: $(VENV)/.extras $(VENV)/.group-test $(VENV)/.group-bench
 	python bench/run.py $(ARGS)
 
 # CMake downloads GoogleTest unless the system has it. Where it cannot, Debian's package serves.
@@ -71,9 +71,9 @@ $(VENV)/.perpend: $(VENV)/.ready $(SOURCES)
 	$(BIN)/python -m pip install -q .
 	touch $@
 
-$(VENV)/.extras: $(VENV)/.ready pyproject.toml
+$(VENV)/.extras: $(VENV)/.ready $(SOURCES)
 	$(BIN)/python -m pip install -q ".[all]"
-	touch $@
+	touch $@ $(VENV)/.perpend
 
 $(VENV)/.group-%: $(VENV)/.ready pyproject.toml
 	$(BIN)/python -m pip install -q --group $*

@@ -33,11 +33,20 @@ def measure(seed: int) -> Iterator[Result]:
     tall = [(near(10**6), 1), (near(1000), near(10)), (near(20_000), near(30)), (near(6000), 2000)]
     square = [(size, size) for size in (near(20), near(200), near(1000))]
     wide = [(near(10), near(50)), (near(100), near(5000)), (near(700), near(1800))]
-    for n, p in tall + square + wide:
+    for n, p in tall:
         yield against_lapack("", *problem(n, p, seed))
+    # These are near or past the loss of rank, so the peer has to decide it too.
+    for n, p in square + wide:
+        yield against_lapack("", *problem(n, p, seed), full_rank=False)
     X, y = problem(near(5000), near(600), seed)
     X[:, -100:] = X[:, :100] + X[:, 100:200]
     yield against_lapack(", 100 aliased", X, y, full_rank=False)
+
+    X, y = problem(near(10**6), near(50), seed)
+    turn = np.linalg.qr(rng.normal(size=(X.shape[1],) * 2)).Q
+    X = X @ (np.geomspace(1, 1e-3, len(turn))[:, None] * turn)
+    work = f"`ols`, {shape(*X.shape)}, condition number 1e3"
+    yield versus(work, partial(errors, X, y), "normal equations", partial(normal_equations, X, y))
 
     X, y = problem(near(3000), near(400), seed)
     yield versus(

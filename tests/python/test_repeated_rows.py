@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.exact import digits, exact_fit
 
 import perpend
+from support.exact import digits, exact_fit
 
 REPEATS = 2**15
 

@@ -17,10 +17,8 @@ from perpend._files.engine import library
 from perpend._files.opening import open_source
 from perpend._files.source import Source
 from perpend._fit import Fit
-from perpend._input.blocks import Floats, Numbers
-from perpend._input.columns import read_numbers
+from perpend._input.blocks import Floats
 from perpend._input.encoding import Encoding
-from perpend._input.observations import column_title
 from perpend._input.places import RowError
 from perpend._load import load
 from perpend._saved.replacing import replacing
@@ -60,16 +58,8 @@ def _predict_batch(model: Fit, batch: Any, weights: _Weights, arguments: Namespa
     with warnings.catch_warnings(action="ignore", category=EstimabilityWarning):
         if not arguments.intervals:
             return [model.predict(batch)]
-        if isinstance(weights, str):
-            _check_weights(read_numbers(batch[weights], column_title(weights)), weights)
         table = model.predict_interval(batch, arguments.level or 0.95, weights)
     return [table[name] for name in _INTERVALS]
-
-
-def _check_weights(values: Numbers, name: str) -> None:
-    for row in np.flatnonzero((values <= 0) | np.isinf(values))[:1]:
-        remedy = ": a new response needs a positive, finite weight"
-        raise RowError(f"{column_title(name)} is {values[row]:g} in", row, remedy)
 
 
 class _Inestimable:

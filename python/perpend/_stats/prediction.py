@@ -7,6 +7,7 @@ import numpy as np
 from perpend import _core
 from perpend._errors import EstimabilityWarning, InputError, warn
 from perpend._input.blocks import Floats
+from perpend._input.places import RowError
 from perpend._solver import small
 from perpend._solver.rows import MemoryRows
 from perpend._stats.collinearity import dependencies
@@ -118,9 +119,10 @@ def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats:
     if weights is None:
         return np.ones(rows.n_used)
     for row in np.flatnonzero(~((weights > 0) & np.isfinite(weights))):
-        raise InputError(
-            f"weights is {weights[row]:g} in row {rows.positions()[row]}: a new response needs a "
-            "positive, finite weight"
+        raise RowError(
+            f"{rows.observations.origin.weights_name} is {weights[row]:g} in",
+            rows.positions()[row],
+            ": a new response needs a positive, finite weight",
         )
     # A count says how often a row occurs, and nothing of one response's spread.
     return np.ones(rows.n_used) if estimate.settings.frequency else weights

@@ -11,6 +11,8 @@ from support.exact import digits, exact_fit
 
 #: The widths of vectors and tiles, and the heights of blocks and segments.
 COLUMN_BOUNDARIES = [1, 2, 4, 6, 8, 12, 16, 24]
+#: Wide problems are drawn less often, because their exact solutions are slow.
+COLUMN_SHARES = [0.2, 0.22, 0.2, 0.14, 0.13, 0.06, 0.035, 0.015]
 ROW_BOUNDARIES = [8, 16, 32, 64, 128, 256, 512, 1024, 2048]
 
 
@@ -35,7 +37,7 @@ def draw(seed):
     def sometimes(chance=0.3):
         return rng.random() < chance
 
-    p = max(1, rng.choice(COLUMN_BOUNDARIES) + rng.integers(-1, 2))
+    p = max(1, rng.choice(COLUMN_BOUNDARIES, p=COLUMN_SHARES) + rng.integers(-1, 2))
     n = max(2 * p + 8, rng.choice(ROW_BOUNDARIES) + rng.integers(-1, 2))
     intercept = sometimes(0.7)
     # Conditioning, offsets and weights share the digits that keep the rank beyond doubt.
