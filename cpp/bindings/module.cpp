@@ -2,7 +2,7 @@
 #include <pybind11/eigen.h>
 #include <pybind11/stl.h>
 
-#include <limits>
+#include <utility>
 
 #include "bindings.h"
 #include "perpend/evaluate.h"
@@ -13,12 +13,12 @@ namespace {
 
 namespace py = pybind11;
 
-void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+void translate(std::exception_ptr thrown) {
   const auto error = [](const char* name) {
     return py::module_::import("perpend._errors").attr(name);
   };
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const BadValue& bad) {
     py::set_error(error("BadCellError"), py::make_tuple(bad.row, bad.column));
   } catch (const std::invalid_argument& invalid) {

@@ -17,10 +17,12 @@ class EveryInstructionSet : public ::testing::TestWithParam<std::string> {
   void TearDown() override { use_instruction_set(instruction_sets().back()); }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class.
 #define PERPEND_ON_EVERY_INSTRUCTION_SET(Suite)                              \
   class Suite : public ::perpend::testing::EveryInstructionSet {};           \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(instruction_sets()), \
                            [](const auto& each) { return each.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Whole numbers from -limit to limit, whose products are exact in any order.
 inline Matrix integers(Index rows, Index columns, int limit = 50, unsigned seed = 0) {

@@ -23,11 +23,11 @@ TEST(MergeTree, HasOneShapeWhateverTheOrderOfArrival) {
     internal::MergeTree<std::string> tree(6);
     for (const Index task : order) {
       tree.add(task, std::to_string(task), [](std::string& left, const std::string& right) {
-        left = "(" + left + right + ")";
+        left.insert(0, "(").append(right).append(")");
       });
     }
     ASSERT_EQ(tree.take_root(), "(((01)(23))(45))");
-  } while (std::next_permutation(order.begin(), order.end()));
+  } while (std::ranges::next_permutation(order).found);
 }
 
 TEST(ShareTasks, RunsEachTaskOnce) {
