@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import perpend
-from support.exact import digits
+from support.exact import digits, exact_fit
 from support.random_cases import draw, judge
 
 
@@ -14,6 +14,17 @@ def test_random_problems_keep_the_promise(batch):
         coef_digits, error_digits = judge(seed)
         assert coef_digits >= 14, seed
         assert error_digits >= 11, seed
+
+
+def test_residuals_far_below_the_rounding_of_the_data_keep_their_digits(instruction_set):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-99, 100, (40, 3)).astype(float)
+    X[0] = 0
+    y = X @ [3, 5, 7]
+    y[0] = 1e-23
+    fit = perpend.ols(X * 3, y)
+    truth = exact_fit(np.column_stack([np.ones(40), X * 3]), y)
+    assert digits(fit.se, truth.stderr) >= 11
 
 
 def assert_same(fit, other, units=1):

@@ -12,6 +12,7 @@ namespace {
 constexpr int kMostSteps = 40;
 constexpr double kAim = 0x1p-52;      // For a bound on the error.
 constexpr double kPromise = 0x1p-48;  // For the error itself: 14.4 digits.
+constexpr double kResidualAim = 0x1p-44;
 constexpr double kTwoFloatNoise = 4 * kRoundoff * kRoundoff;
 
 // Adds coefficients on the shifted columns to those of target k.
@@ -93,11 +94,16 @@ void assess(const StepOutcome& step, double contraction, double amplification, b
   progress.coefficient_noise =
       three_floats ? (contraction * progress.residual_noise) + (kTwoFloatNoise * norm)
                    : progress.residual_noise + (kTwoFloatNoise * amplification * norm);
-  progress.needs_three_floats = !three_floats && progress.coefficient_noise > kAim * step.effect;
 
-  const double least_norm = step.exact ? progress.residual_noise : kAim * step.magnitude;
+  const double floor = progress.residual_noise * (three_floats ? 4 * std::sqrt(contraction) : 1);
+  const double least_norm = step.exact ? floor : kAim * step.magnitude;
   const bool square_done = contraction * step.change * step.change <=
                            (4 * kAim * step.square) + (least_norm * least_norm);
+  // Residuals that are tiny but not zero set the standard errors, and need their digits too.
+  const bool faint_residuals = step.exact && square_done && norm > progress.residual_noise &&
+                               progress.residual_noise > kResidualAim * norm;
+  progress.needs_three_floats =
+      !three_floats && (faint_residuals || progress.coefficient_noise > kAim * step.effect);
   const bool bounded = square_done && contraction * step.change <=
                                           std::max(kAim * step.effect, progress.coefficient_noise);
   // Once the steps stop shrinking they are the noise, and so they measure the error.
