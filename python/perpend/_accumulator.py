@@ -213,7 +213,7 @@ class Accumulator:
         assert isinstance(encoding, ArrayEncoding)
         if (size := len(encoding.names)) > FEW_COLUMNS:
             check_size(max(size, seen.n_rows), size, threads)
-        rows = MemoryRows(seen, threads, not self._intercept)
+        rows = MemoryRows(seen, threads, probe=True)
         if self._settings.frequency and rows.weighted:
             seen.check_counts()
         places = _alone(rows.factorize(), _PLACES - 1)

@@ -126,7 +126,7 @@ def ols(
         observations.check_counts()
     if observations.groups:
         cov = Cluster(*observations.groups)
-    rows = MemoryRows(observations, settings.threads, not observations.encoding.intercept)
+    rows = MemoryRows(observations, settings.threads, probe=True)
     return _fit(rows, settings, constraints, cov)
 
 

@@ -87,7 +87,7 @@ class Members(ABC):
 
 def rows_of(observations: Observations, settings: Settings) -> MemoryRows:
     """The rows as `ols` reads them."""
-    return MemoryRows(observations, settings.threads, not observations.encoding.intercept)
+    return MemoryRows(observations, settings.threads, probe=True)
 
 
 def fingerprint(data: _core.Data, settings: Settings) -> int:

@@ -67,7 +67,7 @@ class Rows(ABC):
 class MemoryRows(Rows):
     """The caller's own arrays, which are read in place and so may change under a fit.
 
-    With `probe`, the core also learns whether the columns span a constant.
+    With `probe`, the core also learns whether columns without an intercept span a constant.
     """
 
     def __init__(self, observations: Observations, threads: int, probe: bool = False) -> None:
@@ -75,7 +75,7 @@ class MemoryRows(Rows):
         self.encoding = observations.encoding
         self.weighted = observations.weights is not None
         self.threads = threads
-        self.probe = probe
+        self.probe = probe and not self.encoding.intercept
 
     @property
     def n_used(self) -> int:

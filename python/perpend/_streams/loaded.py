@@ -34,8 +34,7 @@ class LoadedRows(MemoryRows):
         )
         if job.frequency:
             observations.check_counts()
-        probe = not (job.bare or observations.encoding.intercept)
-        super().__init__(observations, job.threads, probe)
+        super().__init__(observations, job.threads, probe=not job.bare)
         self._job = job._replace(context=None)
         self._chunks = chunks
 

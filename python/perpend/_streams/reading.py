@@ -52,8 +52,7 @@ class Reading:
         if self.frequency:
             observations.check_counts()
         origin = observations.origin._replace(table=as_frame(piece.table, "data"))
-        probe = not (self.bare or observations.encoding.intercept)
-        return MemoryRows(observations._replace(origin=origin), self.threads, probe)
+        return MemoryRows(observations._replace(origin=origin), self.threads, probe=not self.bare)
 
     def _observe(self, piece: Piece) -> Observations:
         y, weights, *groups = piece.sides[: self.n_sides]
