@@ -345,7 +345,7 @@ class Fit(Frozen):
     def cross_validate(self, folds: int = 10, seed: Any = 0) -> validation.Score:
         """Score the predictions of each of `folds` random parts of the rows from the others.
 
-        The columns stay as the whole fit made them, so spline knots are not chosen again.
+        Transforms learn from those others alone, so spline knots are chosen again for each part.
         """
         return validation.cross_validate(self._estimate, folds, seed)
 

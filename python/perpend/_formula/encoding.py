@@ -14,7 +14,7 @@ from perpend._formula.recipe import Recipe
 from perpend._formula.shapes import numeric_shape
 from perpend._formula.sum_coding import sum_coding
 from perpend._formula.transforms import Category
-from perpend._formula.variables import Variables
+from perpend._formula.variables import Ingredients, Variables
 from perpend._input.blocks import Floats, Numbers
 from perpend._input.encoding import Encoding
 from perpend._input.frames import Frame, as_frame, as_new_frame
@@ -91,7 +91,7 @@ class FormulaEncoding(Encoding):
     ) -> Observations:
         """Make observations of the factors' values, which are None if no row is used."""
         rows, model = variables.rows, self.recipe.model
-        arrays = {f: self._array(f, value, variables) for f, value in values.items()}
+        arrays = {f: self.array(f, value, variables) for f, value in values.items()}
         blocks = build_blocks(self.layout, self.shapes, arrays, rows.frame.n_rows)
         if response is None and all(factor in arrays for factor in model.responses):
             columns = [arrays[factor] for factor in model.responses]
@@ -101,11 +101,21 @@ class FormulaEncoding(Encoding):
             for term, factors in zip(self.terms, model.terms, strict=True)
             if len(factors) > 1
         }
-        return rows.observations(blocks, response, self, products)
+        seen = rows.observations(blocks, response, self, products)
+        if not (learnt := self.recipe.learnt):
+            return seen
+        names = {name for factor in learnt for name in factor.expression.names}
+        ingredients = Ingredients(
+            {name: column for name, column in variables.values.items() if name in names},
+            {name: column for name, column in variables.labels.items() if name in names},
+            {factor: arrays[factor] for factor in set(model.predictors).difference(learnt)},
+        )
+        return seen._replace(origin=seen.origin._replace(ingredients=ingredients))
 
-    def _array(
+    def array(
         self, factor: Factor, value: Numeric | Category | None, variables: Variables
     ) -> Numbers:
+        """A factor's numbers, or its codes among the model's levels."""
         shape, rows = self.shapes[factor], variables.rows
         if value is None:
             if shape.levels is not None:

@@ -34,15 +34,21 @@ class Unlearnt(Exception):
 
 
 class Evaluation:
-    """The factors on one table. A `chunk` of a stream cannot teach a transform its state."""
+    """The factors on one table. A `chunk` of a stream cannot teach a transform its state.
 
-    def __init__(self, recipe: Recipe, variables: Variables, chunk: bool) -> None:
+    With `extend`, a spline that would refuse a value beyond its bounds continues its end pieces.
+    """
+
+    def __init__(
+        self, recipe: Recipe, variables: Variables, chunk: bool, extend: bool = False
+    ) -> None:
         self.states = {key: dict(state) for key, state in recipe.states.items()}
         self.scalings: dict[tuple[str, int], Scaling] = {}
         self.entangled: set[Factor] = set()
         self._recipe = recipe
         self._variables = variables
         self._chunk = chunk
+        self._extend = extend
 
     def value(self, factor: Factor) -> Numeric | Category:
         """Evaluate a factor. The result has the input's length, whichever rows are used."""
@@ -108,6 +114,8 @@ class Evaluation:
                 if function is transforms.KNOWN["bs"] and keywords.get("knots") is not None:
                     # formulaic takes the knots in the order given, which makes no spline.
                     keywords["knots"] = sorted(map(float, keywords["knots"]))
+                if self._extend and transforms.refuses_outside(function, keywords):
+                    keywords["extrapolation"] = "extend"
                 keywords["_state"] = self._state(factor, calls, function, args, keywords)
             return function(*args, **keywords)
 

@@ -50,6 +50,8 @@ class Expression(NamedTuple):
     options: frozenset[str] = frozenset()
     #: Whether whole numbers stay whole.
     integral: bool = False
+    #: The function that gives the value, then the keyword of each option, or "" where it has none.
+    outermost: tuple[str, ...] = ("",)
 
     @property
     def names(self) -> list[str]:
@@ -98,10 +100,11 @@ class _Rewriter(ast.NodeTransformer):
         options = self._names([option for call in calls for option in _options(call)])
         plain = _is_plain(tree)
         integral = not any(map(_makes_fractions, nodes))
+        outermost = _outermost(tree)
         rewritten = ast.fix_missing_locations(ast.Expression(self.visit(tree)))
         code = compile(rewritten, "<formula>", "eval")
         read = (self._values, self._labels, frozenset(self._functions))
-        return Expression(code, *read, plain, tolerated, summarised, options, integral)
+        return Expression(code, *read, plain, tolerated, summarised, options, integral, outermost)
 
     def _names(self, trees: list[ast.expr]) -> frozenset[str]:
         found = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name))
@@ -199,6 +202,13 @@ def _makes_fractions(node: ast.AST) -> bool:
     return isinstance(node, ast.Div) or (
         isinstance(node, ast.Constant) and type(node.value) is float
     )
+
+
+def _outermost(node: ast.expr) -> tuple[str, ...]:
+    match node:
+        case ast.Call(ast.Name(function), [_, *options], keywords):
+            return (function, *[""] * len(options), *(word.arg or "" for word in keywords))
+    return ("",)
 
 
 def _options(call: ast.Call) -> list[ast.expr]:

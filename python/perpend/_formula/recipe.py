@@ -45,6 +45,13 @@ class Recipe:
     #: The factors whose value for a row depends on other rows.
     entangled: frozenset[Factor] = frozenset()
 
+    @property
+    def learnt(self) -> list[Factor]:
+        """The factors that remember something of the fitted rows, and apply it to any others."""
+        texts = {text for (text, _), state in self.states.items() if state}
+        factors = self.model.factors if texts else ()
+        return [f for f in factors if f.is_code and f.text in texts and f not in self.entangled]
+
     def with_categories(self, names: Collection[str]) -> "Recipe":
         """Declare that these columns hold labels, even if they look like numbers."""
         return replace(self, numeric={name: False for name in names if name in self.variables})

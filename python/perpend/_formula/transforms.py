@@ -147,6 +147,12 @@ def is_explicit(function: Any, options: Mapping[str, Any]) -> bool:
     return bounded and options["df"] is None and not isinstance(options.get("constraints"), str)
 
 
+def refuses_outside(function: Any, keywords: Mapping[str, Any]) -> bool:
+    """Whether a call is of a known spline that has no value beyond its bounds."""
+    default = "raise" if function is KNOWN["bs"] else None
+    return is_stateful(function) and keywords.get("extrapolation", default) in ("raise", "na")
+
+
 def check_degree(values: Floats, degree: int) -> None:
     """Refuse an orthogonal polynomial whose last columns would be rescaled rounding error."""
     if all(len(np.unique(rows)) <= degree for rows in (values[:1000], values)):

@@ -1,7 +1,7 @@
 """Reads the columns that a formula uses, each once, and builds the row mask from them."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,26 @@ from perpend._formula.parse import Factor
 from perpend._formula.recipe import Recipe
 from perpend._input.blocks import Numbers, Positions
 from perpend._input.columns import Wording, as_numbers, read_column
+from perpend._input.frames import Frame
 from perpend._input.labels import Labels, as_vector, read_labels
 from perpend._input.observations import column_title
 from perpend._input.places import RowError
 from perpend._input.rows import RowMask
+
+
+class Ingredients(NamedTuple):
+    """What it takes to make a design again, once its transforms have learnt from other rows."""
+
+    #: The columns that those transforms read, as in `Variables`.
+    values: Mapping[str, Numbers | Labels]
+    labels: Mapping[str, Labels]
+    #: The numbers or codes of the other predictors.
+    factors: Mapping[Factor, Numbers]
+
+    def take(self, rows: Positions) -> "Ingredients":
+        """Those of some rows."""
+        parts: list[Any] = [{key: subset(v, rows) for key, v in part.items()} for part in self]
+        return Ingredients(*parts)
 
 
 class Variables:
@@ -36,6 +52,18 @@ class Variables:
             self._read(factor, recipe.variables)
         self.used = rows.used()
         self.n_used = rows.frame.n_rows if self.used is None else len(self.used)
+
+    @classmethod
+    def of(
+        cls, recipe: Recipe, ingredients: Ingredients, n_rows: int, used: Positions | None
+    ) -> "Variables":
+        """Columns that have been read before, of which `used` are complete rows."""
+        rows = RowMask(Frame({}, (), n_rows), weights=None, missing="raise", groups=())
+        variables = cls(recipe, (), rows, chunk=False)
+        variables.values.update(ingredients.values)
+        variables.labels.update(ingredients.labels)
+        variables.used, variables.n_used = used, n_rows if used is None else len(used)
+        return variables
 
     def _read(self, factor: Factor, variables: frozenset[str]) -> None:
         expression, rows = factor.expression, self.rows

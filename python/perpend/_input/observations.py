@@ -1,7 +1,7 @@
 """The rows of one fit or prediction, in the form that the core reads."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from perpend._input.encoding import Encoding
 from perpend._input.frames import Frame
 from perpend._input.labels import Grouping, group_rows, read_labels
 from perpend._input.places import RowError
+
+if TYPE_CHECKING:
+    from perpend._formula.variables import Ingredients
 
 
 class Origin(NamedTuple):
@@ -23,6 +26,8 @@ class Origin(NamedTuple):
     #: The numeric factors of each interaction, by the term's name.
     products: Mapping[str, Mapping[str, Numbers]] = {}
     weights_name: str = "weights"
+    #: None unless a formula's transforms have learnt from the rows.
+    ingredients: "Ingredients | None" = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Columns that the model does not use must not travel in a pickle.

@@ -57,6 +57,7 @@ def subset(seen: Observations, positions: Positions) -> Observations:
     index = None if index is None else index.take(positions)
     if table is not None:
         table = Frame(_LabelsAt(table, positions), table.names, len(positions), index)
+    ingredients = seen.origin.ingredients and seen.origin.ingredients.take(positions)
     return Observations(
         tuple(_take(block, positions) for block in seen.blocks),
         seen.response[positions],
@@ -66,7 +67,7 @@ def subset(seen: Observations, positions: Positions) -> Observations:
         used if dropped else None,
         ((" or ".join(name for name, _ in seen.dropped), dropped),) if dropped else (),
         tuple(_regroup(grouping, positions) for grouping in seen.groups),
-        seen.origin._replace(index=index, table=table, products={}),
+        seen.origin._replace(index=index, table=table, products={}, ingredients=ingredients),
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from perpend._errors import EstimabilityWarning, InputError, warn
 from perpend._input.blocks import Floats, Positions
 from perpend._solver import small
 from perpend._solver.options import generator, whole_number
-from perpend._solver.rows import MemoryRows, report_inaccuracy
+from perpend._solver.rows import MemoryRows, check_unchanged, report_inaccuracy
 from perpend._stats.constraints import ConstrainedEstimate
 from perpend._stats.estimate import Estimate
 from perpend._stats.prediction import predict_used, read_new
+
+if TYPE_CHECKING:
+    from perpend._formula.parse import Factor
 
 MAX_FOLDS = 1_000
 
@@ -54,7 +57,9 @@ def cross_validate(estimate: Estimate, folds: Any, seed: Any) -> Score:
             "repeated rows: repeat the rows, or use press"
         )
     folds = whole_number("folds", folds, 2, estimate.nobs)
-    if folds == estimate.nobs:
+    # Past the limit, a refit for each row would take too long, and one row hardly moves a knot.
+    relearnt = _relearnt(estimate, rows) if folds <= MAX_FOLDS else []
+    if folds == estimate.nobs and not relearnt:
         gaps = 1 - estimate.per_row("leverage", "cross-validation")[:, 0]
         residuals = estimate.per_row("residuals", "cross-validation")[:, 0]
         return _score(rows, residuals / np.where(gaps > estimate.noise, gaps, np.nan))
@@ -67,12 +72,64 @@ def cross_validate(estimate: Estimate, folds: Any, seed: Any) -> Score:
     fold_of = generator(seed).permutation(len(observed)) % folds
     members = [observed[fold_of == fold] for fold in range(folds)]
     positions = rows.positions()
+    if relearnt:
+        _check_ingredients(rows)
+        errors = np.zeros(rows.n_used)
+        for member in members:
+            errors[member] = _relearnt_errors(estimate, rows, relearnt, member)
+        return _score(rows, errors)
     factors = [rows.factorize(positions[member]) for member in members]
     errors = rows.response().copy()
     for member, factor in zip(members, _complements(factors, None), strict=True):
-        held = MemoryRows(rows.observations._replace(used=positions[member]), rows.threads)
-        errors[member] -= predict_used(_refit(estimate, factor, positions[member]), held)
+        errors[member] -= _predict_held_out(estimate, rows, positions[member], factor)
     return _score(rows, errors)
+
+
+def _relearnt(estimate: Estimate, rows: MemoryRows) -> "list[Factor]":
+    """The factors of a formula that each fold must learn for itself."""
+    if rows.observations.origin.ingredients is None:
+        return []
+    from perpend._formula.relearn import depends_on_rows
+
+    return depends_on_rows(rows.observations, isinstance(estimate, ConstrainedEstimate))
+
+
+def _check_ingredients(rows: MemoryRows) -> None:
+    """Refuse variables that were edited, which the fingerprint of the design need not show."""
+    from perpend._formula.relearn import relearn
+
+    again = MemoryRows(relearn(rows.observations, (), None), rows.threads)
+    for part, design in rows.chunks():
+        _check_close(again.design(rows.positions(part)), design)
+    _check_close(again.response(), rows.response())
+
+
+def _check_close(found: Floats, expected: Floats) -> None:
+    # A transform may round a fitted row differently when it meets it again.
+    close = np.abs(found - expected) <= 1e-10 * np.abs(expected).max(axis=0)
+    check_unchanged(int(close.sum()), close.size)
+
+
+def _relearnt_errors(
+    estimate: Estimate, rows: MemoryRows, factors: "list[Factor]", member: Positions
+) -> Floats:
+    """The errors in one fold, from a design that has learnt nothing from it."""
+    from perpend._formula.relearn import relearn
+
+    positions = rows.positions()
+    try:
+        seen = relearn(rows.observations, factors, np.delete(positions, member))
+    except InputError as error:
+        raise InputError(
+            f"cross-validation cannot refit the formula without the fold of row "
+            f"{positions[member[0]]}, because {error}"
+        ) from error
+    own = MemoryRows(seen, rows.threads, rows.probe)
+    response = own.response()
+    errors = response[member] - _predict_held_out(estimate, own, positions[member], None)
+    # Each fold gives a response such as scale(y) its own unit, and the score needs a common one.
+    extent = np.ptp(response)
+    return errors * float(np.ptp(rows.response()) / extent) if extent else errors
 
 
 def _complements(
@@ -88,19 +145,21 @@ def _complements(
         yield from _complements(own, reduce(_core.merge_factors, beyond))
 
 
-def _refit(estimate: Estimate, factor: _core.Factor, held_out: Positions) -> Estimate:
-    rows = estimate.rows.in_memory("cross-validation")
+def _predict_held_out(
+    estimate: Estimate, rows: MemoryRows, held_out: Positions, factor: _core.Factor | None
+) -> Floats:
+    """Predict some rows from the others, whose factor may be at hand."""
     settings = estimate.settings._replace(collinear="drop")
     options = settings.options.replace(minimum_norm=False)
-    solution = _core.solve_factor(factor, options, rows.threads)
-    if not solution.accurate:
+    solution = None if factor is None else _core.solve_factor(factor, options, rows.threads)
+    if solution is None or not solution.accurate:
         solution = rows.solve(options, np.setdiff1d(rows.positions(), held_out, assume_unique=True))
     if not solution.accurate:
         report_inaccuracy(solution)
     refit = Estimate(rows, solution, settings)
     if isinstance(estimate, ConstrainedEstimate):
-        return ConstrainedEstimate(refit, estimate.equations)
-    return refit
+        refit = ConstrainedEstimate(refit, estimate.equations)
+    return predict_used(refit, MemoryRows(rows.observations._replace(used=held_out), rows.threads))
 
 
 def _score(rows: MemoryRows, errors: Floats) -> Score:

@@ -1,0 +1,74 @@
+"""Learns the transforms of a formula again, from some of the fitted rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+from perpend._formula.encoding import FormulaEncoding
+from perpend._formula.evaluate import Evaluation
+from perpend._formula.layout import build_blocks
+from perpend._formula.parse import Factor
+from perpend._formula.variables import Ingredients, Variables
+from perpend._input.blocks import Positions
+from perpend._input.observations import Observations
+
+_SCALERS = ("center", "scale", "standardize")
+_FIXED_KNOTS = frozenset(["knots", "degree", "lower_bound", "upper_bound"])
+
+
+def depends_on_rows(seen: Observations, constrained: bool) -> list[Factor]:
+    """The factors that could change the model's predictions, were they learnt from other rows."""
+    encoding = cast(FormulaEncoding, seen.encoding)
+    # Constraints bind coefficients, whose meaning changes with the basis even if its span does not.
+    return [f for f in encoding.recipe.learnt if constrained or not _keeps_span(f, encoding)]
+
+
+def relearn(seen: Observations, factors: Sequence[Factor], rows: Positions | None) -> Observations:
+    """The same observations, with what `factors` learn from `rows`, or else learnt in the fit."""
+    encoding = cast(FormulaEncoding, seen.encoding)
+    recipe, ingredients = encoding.recipe, cast(Ingredients, seen.origin.ingredients)
+    if rows is not None:
+        forgotten = {factor.text for factor in factors}
+        kept = {key: state for key, state in recipe.states.items() if key[0] not in forgotten}
+        recipe = replace(recipe, states=kept)
+        learning = Evaluation(recipe, Variables.of(recipe, ingredients, seen.n_rows, rows), False)
+        for factor in factors:
+            learning.value(factor)
+        recipe = replace(recipe, states=learning.states)
+    variables = Variables.of(recipe, ingredients, seen.n_rows, seen.used)
+    evaluation = Evaluation(recipe, variables, chunk=False, extend=True)
+    arrays = {f: encoding.array(f, evaluation.value(f), variables) for f in recipe.learnt}
+    blocks = build_blocks(
+        encoding.layout, encoding.shapes, {**ingredients.factors, **arrays}, seen.n_rows
+    )
+    response = arrays.get(recipe.model.responses[0], seen.response)
+    return seen._replace(blocks=tuple(blocks), response=response)
+
+
+def _keeps_span(factor: Factor, encoding: FormulaEncoding) -> bool:
+    """Whether other rows would only mix a factor's columns and add constants that the model has."""
+    recipe, expression = encoding.recipe, factor.expression
+    (function, *keywords), model = expression.outermost, recipe.model
+    # Calls are numbered from 1, so a second state means that transforms are nested.
+    if (factor.text, 2) in recipe.states or function in recipe.captured:
+        return False
+    if factor in model.responses and not (function in _SCALERS and _spans(frozenset(), encoding)):
+        return False
+    fixed = _FIXED_KNOTS.issuperset(keywords) and expression.options.isdisjoint(recipe.variables)
+    if function not in (*_SCALERS, "poly") and not (function == "bs" and fixed):
+        return False
+    return all(_spans(frozenset(t) - {factor}, encoding) for t in model.terms if factor in t)
+
+
+def _spans(product: frozenset[Factor], encoding: FormulaEncoding) -> bool:
+    """Whether the model has a product of factors, alone or split among the levels of categories."""
+    model, shapes = encoding.recipe.model, encoding.shapes
+    return (model.intercept and not product) or any(
+        product.issubset(term)
+        and all(
+            shapes[f].levels and shapes[f].spans_intercept and not shapes[f].custom
+            for f in term
+            if f not in product
+        )
+        for term in model.terms
+    )
