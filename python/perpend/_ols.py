@@ -12,7 +12,7 @@ from perpend._observe import caller_namespace, is_source, observe
 from perpend._solver.options import MethodName
 from perpend._solver.rows import MemoryRows, Rows, report_inaccuracy
 from perpend._stats.collinearity import NEARLY_DEPENDENT, report_collinearity
-from perpend._stats.constraints import ConstrainedEstimate, read_constraints
+from perpend._stats.constraints import constrain, read_constraints
 from perpend._stats.equations import Equations
 from perpend._stats.estimate import Estimate
 from perpend._stats.robust import Cluster, Cov, check_cov, covariance_of
@@ -143,7 +143,7 @@ def assemble(
     if not estimate.accurate:
         report_inaccuracy(solution)
     if equations is not None:
-        estimate = ConstrainedEstimate(estimate, equations)
+        estimate = constrain(estimate, equations)
     if estimate.least_independence <= NEARLY_DEPENDENT or estimate.rank < len(estimate.names):
         report_collinearity(estimate)
     return Fit(estimate, covariance_of(estimate, cov))

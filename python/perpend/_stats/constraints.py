@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from perpend import _core
-from perpend._errors import InputError
+from perpend._errors import AccuracyWarning, InputError, warn
 from perpend._frozen import lazy
 from perpend._input.blocks import Flags, Floats
 from perpend._solver import small
@@ -20,9 +20,9 @@ from perpend._stats.estimate import Estimate, Projection, Variation, rotated
 from perpend._stats.hypothesis import (
     LOOSE_TOLERANCE,
     independent_equations,
-    orthonormal,
     project_parts,
     separate,
+    with_targets,
     within_range,
 )
 
@@ -30,6 +30,15 @@ from perpend._stats.hypothesis import (
 _SHRINKAGE = 1e3
 #: Each round takes off 13 digits or more, so these span float64's range.
 _ROUNDS = 48
+#: Each step leaves the rounding error times what the last one left.
+_STEPS = 3
+#: A correction within this share of its result may be computed with few digits.
+_NEGLIGIBLE = 2.0**-30
+#: A sum within this share of its terms is zero.
+_CANCELLED = 2.0**-42
+#: Rounding is multiplied by this to measure its effect, which warns if above `_PROMISE`.
+_MAGNIFIED = 64.0
+_PROMISE = 1e-11
 
 
 @within_range("constraints")
@@ -48,6 +57,67 @@ def read_constraints(given: Any, names: tuple[str, ...]) -> Equations:
     return Equations(matrix[kept], targets[kept], tuple(labels[row] for row in kept))
 
 
+def constrain(free: Estimate, equations: Equations) -> "ConstrainedEstimate":
+    """Apply equations to the fit of all of its rows."""
+    if not (free.aliased and free.rank and free.rows.readable):
+        return ConstrainedEstimate(free, equations)
+
+    def changed(**changes: Any) -> ConstrainedEstimate:
+        solution = free.solution.replace(**changes)
+        return ConstrainedEstimate(Estimate(free.rows, solution, free.settings), equations)
+
+    high, low = _refined_dependencies(free)
+    found, coarse = changed(dependencies=high), high + _MAGNIFIED * low
+    if np.array_equal(coarse, high) or found.perfect or not found.accurate:
+        return found
+    # A solution holds each weight in one float, which is not exact for one such as 1/3.
+    if _difference(found, changed(dependencies=coarse)) <= _MAGNIFIED * _PROMISE:
+        return found
+    warn(
+        "the constraints barely settle the dependent columns, so the result may have fewer "
+        "correct digits than promised: centre those columns, or drop one of them",
+        AccuracyWarning,
+    )
+    return changed(dependencies=high, accurate=False)
+
+
+def _difference(one: Estimate, other: Estimate) -> float:
+    """The greatest relative change in a standard error, or in a coefficient above its error."""
+    varying = one.unit_errors > 0
+    errors = one.unit_errors[varying]
+    sizes = np.fmax(np.abs(one.coef[varying]), errors * one.sigma)
+    in_coef = np.abs(one.coef - other.coef)[varying] / sizes
+    return float(np.fmax(in_coef, np.abs(other.unit_errors[varying] / errors - 1)).max(initial=0))
+
+
+def _refined_dependencies(free: Estimate) -> tuple[Floats, Floats]:
+    """Refine the aliased columns' weights against the rows, as the core does the coefficients.
+
+    A constraint that identifies multiplies their errors by coefficients of any size.
+    """
+    solution, model = free.solution, free.model
+    kept, aliased = small.split_columns(solution)
+    order = [*kept, *aliased, *model.order[len(kept) : -len(aliased)]]
+    scale, root = model.frame.scale[kept, None], model.frame.root_weight_scale
+    loadings, norms = free.loadings[kept] / scale / root, solution.norms[kept, None]
+    high, low = solution.dependencies, np.zeros_like(solution.dependencies)
+    sizes = (np.abs(high) * norms).sum(axis=0) + solution.norms[aliased]
+    condition = small.row_norms(loadings * norms).max()
+    gradients = np.zeros((3 * len(aliased), len(free.names)))
+    for _ in range(2 * _STEPS):
+        weights = model.replace(order=order, coef=_core.TwoFloatMatrix(high=high, low=low))
+        parts = free.run(weights, kind=_core.PassKind.gradient).values[: len(kept)]
+        gradients[:, kept] = (parts / scale).T
+        steps = free.whiten(gradients).reshape(3, len(aliased), -1).sum(axis=0) / root
+        high, low = small.long_sum(high, low + loadings @ steps.T)
+        left = small.row_norms(steps) * condition * (free.noise + 2.0**-53 * condition)
+        if (left <= 2.0**-80 * sizes).all():
+            break
+    # As in the core, a term below the rounding of the others is noise.
+    real = np.abs(high) * norms > _core.DEFAULT_RANK_TOLERANCE / 4 * sizes
+    return high * real, low * real
+
+
 class ConstrainedEstimate(Estimate):
     """The fit of one response under independent, consistent equations."""
 
@@ -60,40 +130,43 @@ class ConstrainedEstimate(Estimate):
         self.equations = equations
         self.constraints = equations.labels
         matrix, targets, _ = equations
+        whole = with_targets(matrix, targets)
         leaks = free.project(matrix).leaks
-        identifying, _, relations = small.independent_columns(leaks.T, LOOSE_TOLERANCE)
-        self._restrict(relations.T @ matrix, relations.T @ targets)
-        self._identify(matrix[identifying], targets[identifying], leaks[identifying])
+        identifying, restricting, _ = small.independent_columns(leaks.T, LOOSE_TOLERANCE)
+        self._identify(whole[identifying], leaks[identifying])
+        self._restrict(whole[restricting])
+        self._identified = project_parts(self._unrotated, self._identifying)
         self._set_coefficients()
 
-    def _restrict(self, matrix: Floats, targets: Floats) -> None:
-        free = self.free
-        self.restricted = len(matrix) > 0
-        self._homogeneous = not targets.any()
-        self._restricting = separate(free, matrix, targets)
-        hypothesis = self._restricting.hypothesis
+    def _identify(self, equations: Floats, leaks: Floats) -> None:
+        settled, self._loose, self._freedom = small.independent_columns(leaks, LOOSE_TOLERANCE)
+        self._identifying = equations
+        # A function less its multiples of these rows no longer leaks along the settled directions.
+        self._multiples = np.zeros(leaks.shape[::-1])
+        self._multiples[settled] = np.linalg.inv(self._exact_leaks(equations)[:, settled])
+
+    def _restrict(self, high: Floats) -> None:
+        free, low = self.free, np.zeros_like(high)
+        self.restricted = len(high) > 0
+        sides = np.abs(high[:, -1])
+        for _ in range(_STEPS if self.restricted and len(self._identifying) else 0):
+            multiples = self._exact_leaks(high, low) @ self._multiples
+            high, low = _less(high, low, multiples, self._identifying)
+        self._homogeneous = bool((np.abs(high[:, -1]) <= _CANCELLED * sides).all())
+        self._restricting = known = separate(free, high, low)
+        directions, gaps = known.hypothesis
         #: The directions that are left, in the unconstrained basis.
-        self.directions = np.linalg.qr(hypothesis.directions.T, mode="complete").Q[:, len(matrix) :]
-        self.rank = free.rank - len(matrix)
+        self.directions = np.linalg.qr(directions.T, mode="complete").Q[:, len(high) :]
+        self.rank = free.rank - len(high)
         self.df_resid = self.nobs - self.rank
-        self.residual_norm = math.hypot(free.residual_norm, small.norm(hypothesis.gaps))
+        self.residual_norm = math.hypot(free.residual_norm, small.norm(gaps))
         moving = Estimate(free.rows, free.solution, free.settings)
-        # Each step leaves the basis's error times the last one.
-        for _ in range(3 if self.restricted else 0):
-            step = hypothesis.gaps @ hypothesis.directions / -free.response_unit
-            moving.model = _moved(moving.model, step)
-            hypothesis = orthonormal(moving, matrix, targets)
+        for _ in range(_STEPS if self.restricted else 0):
+            moving.model = _moved(moving.model, gaps @ directions / -free.response_unit)
+            gaps = known.mixing @ project_parts(moving, known.high, known.low).values
         #: The constrained coefficients, in the unconstrained basis.
         self._unrotated = moving
         self._model = rotated(moving.model, self.directions) if self.restricted else free.model
-
-    def _identify(self, matrix: Floats, targets: Floats, leaks: Floats) -> None:
-        settled, self._loose, self._freedom = small.independent_columns(leaks, LOOSE_TOLERANCE)
-        # A function less its multiples of these rows no longer leaks along the settled directions.
-        self._multiples = np.zeros(leaks.shape[::-1])
-        self._multiples[settled] = np.linalg.inv(leaks[:, settled])
-        self._identifying = np.column_stack([matrix, targets])
-        self._identified = self._unrotated.project(matrix, targets)
 
     def _set_coefficients(self) -> None:
         matrix, targets, _ = self.equations
@@ -139,24 +212,28 @@ class ConstrainedEstimate(Estimate):
     def project(self, functions: Floats, targets: Floats | None = None) -> Projection:
         """Evaluate ``functions @ coef - targets``."""
         plain = self._unrotated.project(functions, targets)
-        values, loadings, cancelled = self._settle(plain)
+        leaks = _cancelled_product(functions * self._scale, self._null_vectors)
+        values, loadings, rough = self._settle(plain._replace(leaks=leaks))
         pinned = self._pinned(functions)
-        rows = np.flatnonzero(cancelled & ~pinned)
-        if len(rows):
-            sides = np.zeros(len(rows)) if targets is None else targets[rows]
-            values[rows], loadings[rows] = self._reduce(np.column_stack([functions[rows], sides]))
+        rough &= ~pinned
+        if rough.any():
+            sides = None if targets is None else targets[rough]
+            values[rough], loadings[rough] = self._reduce(with_targets(functions[rough], sides))
         loadings[pinned] = 0
         return Projection(values, loadings, _cancelled_product(plain.leaks, self._freedom))
 
     def _settle(self, plain: Projection) -> tuple[Floats, Floats, Flags]:
-        """The values and loadings under the constraints, and which of them have lost digits."""
-        multiples = plain.leaks @ self._multiples
-        loadings = plain.loadings - multiples @ self._identified.loadings
-        sizes = np.maximum(small.row_norms(plain.loadings), small.row_norms(loadings))
+        """The values and loadings under the constraints, and which of them may have lost digits."""
+        known, multiples = self._identified, plain.leaks @ self._multiples
+        values = plain.values - multiples @ known.values
+        loadings = plain.loadings - multiples @ known.loadings
         if self.restricted:
             loadings = loadings @ self.directions
-        cancelled = small.row_norms(loadings) < sizes / _SHRINKAGE
-        return plain.values - multiples @ self._identified.values, loadings, cancelled
+        sizes, shares = small.row_norms(loadings), np.abs(multiples)
+        rough = sizes < small.row_norms(plain.loadings) / _SHRINKAGE
+        rough |= shares @ small.row_norms(known.loadings) > _NEGLIGIBLE * sizes
+        rough |= shares @ np.abs(known.values) > _NEGLIGIBLE * np.abs(values)
+        return values, loadings, rough
 
     def _reduce(self, high: Floats) -> tuple[Floats, Floats]:
         """Evaluate functions less the multiples of the constraints that dominate them.
@@ -165,19 +242,39 @@ class ConstrainedEstimate(Estimate):
         """
         known, low = self._restricting, np.zeros_like(high)
         equations = np.vstack([self._identifying, known.high])
-        plain = project_parts(self._unrotated, high)
+        values, loadings = np.empty(len(high)), np.empty((len(high), self.rank))
+        rows = np.arange(len(high))
         for _ in range(_ROUNDS):
-            multiples = plain.leaks @ self._multiples
-            estimable = plain.loadings - multiples @ self._identified.loadings
-            shares = estimable @ known.hypothesis.directions.T @ known.mixing
-            change, remainder = small.long_product(-np.hstack([multiples, shares]), equations)
-            high, lost = small.long_sum(high, change)
-            high, low = small.long_sum(high, low + lost + remainder - shares @ known.low)
             plain = project_parts(self._unrotated, high, low)
-            values, loadings, cancelled = self._settle(plain)
-            if not cancelled.any():
+            plain = plain._replace(leaks=self._exact_leaks(high, low))
+            values[rows], loadings[rows], rough = self._settle(plain)
+            if not rough.any():
                 break
+            rows, multiples = rows[rough], plain.leaks[rough] @ self._multiples
+            estimable = plain.loadings[rough] - multiples @ self._identified.loadings
+            shares = estimable @ known.hypothesis.directions.T @ known.mixing
+            high, low = high[rough], low[rough] - shares @ known.low
+            high, low = _less(high, low, np.hstack([multiples, shares]), equations)
         return values, loadings
+
+    @lazy
+    def _scale(self) -> Floats:
+        return self.solution.model.frame.scale[: len(self.names)]
+
+    @lazy
+    def _null_vectors(self) -> Floats:
+        """The design's null space, in scaled units."""
+        kept, aliased = small.split_columns(self.solution)
+        vectors = np.zeros((len(self.names), len(aliased)))
+        vectors[kept], vectors[aliased] = -self.solution.dependencies, np.eye(len(aliased))
+        return vectors
+
+    def _exact_leaks(self, *parts: Floats) -> Floats:
+        """The leaks of a sum of equations, with none taken for noise, however small it is."""
+        leaks = np.zeros((len(parts[0]), len(self.free.aliased)))
+        for part in parts if leaks.size else ():
+            leaks += small.long_product(part[:, :-1] * self._scale, self._null_vectors)[0]
+        return leaks
 
     def _pinned(self, functions: Floats) -> Flags:
         """Which functions the constraints fix outright."""
@@ -195,6 +292,13 @@ class ConstrainedEstimate(Estimate):
         return _cancelled_product(self.free.null_space(), freedom)
 
 
+def _less(high: Floats, low: Floats, multiples: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    """``high + low - multiples @ rows``, in two floats."""
+    change, remainder = small.long_product(-multiples, rows)
+    high, lost = small.long_sum(high, change)
+    return small.long_sum(high, low + lost + remainder)
+
+
 def _moved(model: _core.Model, step: Floats) -> _core.Model:
     """The model whose scaled fit is this one's plus ``Z @ step``."""
     basis = model.basis
@@ -210,4 +314,4 @@ def _moved(model: _core.Model, step: Floats) -> _core.Model:
 def _cancelled_product(left: Floats, right: Floats) -> Floats:
     """The product, with 0 wherever its terms cancel to within rounding."""
     product = left @ right
-    return np.where(np.abs(product) > 2.0**-42 * (np.abs(left) @ np.abs(right)), product, 0.0)
+    return np.where(np.abs(product) > _CANCELLED * (np.abs(left) @ np.abs(right)), product, 0.0)

@@ -59,17 +59,21 @@ class Separated(NamedTuple):
 
 def orthonormal(estimate: Estimate, matrix: Floats, targets: Floats | None = None) -> Hypothesis:
     """Restate independent, estimable equations as orthonormal ones."""
-    return separate(estimate, matrix, targets).hypothesis
+    return separate(estimate, with_targets(matrix, targets)).hypothesis
 
 
-def separate(estimate: Estimate, matrix: Floats, targets: Floats | None) -> Separated:
-    """Mix independent, estimable equations until they are easy to tell apart."""
-    high = np.column_stack([matrix, np.zeros(len(matrix)) if targets is None else targets])
-    low = np.zeros_like(high)
-    if not len(matrix):
+def with_targets(matrix: Floats, targets: Floats | None) -> Floats:
+    """Equations as one matrix, whose last column is their targets."""
+    return np.column_stack([matrix, np.zeros(len(matrix)) if targets is None else targets])
+
+
+def separate(estimate: Estimate, *parts: Floats) -> Separated:
+    """Mix independent, estimable equations, in one float or two, until they are far apart."""
+    high, low = (*parts, np.zeros_like(parts[0]))[:2]
+    if not len(high):
         nothing = Hypothesis(np.empty((0, estimate.rank)), np.empty(0))
         return Separated(high, low, np.empty((0, 0)), nothing)
-    values, loadings, _ = estimate.project(matrix, targets)
+    values, loadings, _ = project_parts(estimate, *parts)
     for _ in range(4):
         sizes = small.row_norms(loadings)
         directions, triangle = np.linalg.qr((loadings / sizes[:, None]).T)

@@ -1,0 +1,53 @@
+"""Constraints that identify aliased columns keep their digits beside any units and offsets."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import perpend
+from support.constrained_cases import ConstrainedCase, draw
+from support.exact import digits
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*dependent:perpend.CollinearityWarning")
+
+
+def fitted(case):
+    constraints = case.matrix, case.targets
+    return perpend.ols(case.X[:, 1:], case.y, weights=case.weights, constraints=constraints)
+
+
+def test_random_constraints_against_exact_arithmetic():
+    unsettled = 0
+    for seed in range(200):
+        case = draw(seed)
+        fit, (coef, se) = fitted(case), case.exact()
+        unsettled += bool(fit.aliased)
+        if not fit.aliased:
+            restricts = len(case.matrix) > case.n_identifying()
+            assert digits(fit.coef, coef) >= (13 if restricts else 14), seed
+            assert digits(fit.se, se) >= 11, seed
+    assert unsettled <= 3
+
+
+def test_a_saved_model_keeps_the_refined_dependencies(tmp_path):
+    case = draw(35)
+    fitted(case).save(tmp_path / "fit.json")
+    assert digits(perpend.load(tmp_path / "fit.json").coef, case.exact()[0]) >= 14
+
+
+def test_a_rounded_weight_that_costs_digits_warns():
+    with warnings.catch_warnings(record=True, action="always") as given:
+        fit = fitted(draw(2503))
+    assert perpend.AccuracyWarning in [each.category for each in given]
+    assert "fewer correct digits" in fit.summary()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_total_that_was_rounded_needs_no_warning(seed):
+    a, b, y = np.random.default_rng(seed).normal(size=(3, 50)) * [[1], [100], [1]]
+    X = np.column_stack([np.ones(50), a, b, a + b])
+    case = ConstrainedCase(X, y, None, np.array([[0.0, 1, 2, 0]]), np.ones(1))
+    fit = fitted(case)
+    assert digits(fit.coef, case.exact()[0]) >= 12
+    np.testing.assert_allclose(fit.predict(X[:, 1:]), fit.fitted, atol=1e-12)
