@@ -16,7 +16,7 @@ from perpend._formula.variables import Variables, objects, subset
 from perpend._input.blocks import Numbers
 from perpend._input.columns import as_numbers, read_column, read_numbers
 from perpend._input.frames import as_frame
-from perpend._input.labels import Labels, library_of
+from perpend._input.labels import Labels, as_text, library_of
 
 _ROWS_PROBED = 12
 
@@ -106,6 +106,8 @@ class Evaluation:
             nonlocal calls
             if function is not transforms.KNOWN["C"]:
                 args = tuple(objects(arg) if isinstance(arg, Labels) else arg for arg in args)
+            if coding := transforms.patsy_coding(function, args, keywords):
+                return coding
             if isinstance(function, np.ufunc):
                 args = tuple(map(_number, args))
             if getattr(function, "__is_stateful_transform__", False):
@@ -299,10 +301,19 @@ def _either(value: Any) -> Any:
     return value
 
 
+def _texts(labels: Labels) -> Any:
+    """Labels to test for equality with text. One table holds 1 or b"1" where another holds "1"."""
+    levels = [int(v) if type(v) is float and v.is_integer() else v for v in labels.levels]
+    return objects(
+        labels._replace(levels=[str(v) if type(v) is int else as_text(v) for v in levels])
+    )
+
+
 _HELPERS = {
     "_either_": _either,
     "_number_": _number,
     "_base_": _base,
     "_truth_": _truth,
     "_objects_": objects,
+    "_texts_": _texts,
 }

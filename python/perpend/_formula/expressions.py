@@ -153,7 +153,9 @@ class _Rewriter(ast.NodeTransformer):
         if not any(map(_is_text, sides)):
             self.generic_visit(node)
             return node
-        node.left, *node.comparators = (self._label(side, "_objects_") for side in sides)
+        equality = len(sides) == 2 and isinstance(node.ops[0], ast.Eq | ast.NotEq)
+        helper = "_texts_" if equality else "_objects_"
+        node.left, *node.comparators = (self._label(side, helper) for side in sides)
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:

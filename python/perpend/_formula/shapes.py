@@ -1,16 +1,16 @@
 """The columns that each factor can make: its fields, or its levels and their coding."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from perpend._errors import InputError
 from perpend._formula.limits import check_columns
-from perpend._formula.transforms import KNOWN, Category
+from perpend._formula.transforms import KNOWN, Category, LeavingOut
 from perpend._input.blocks import Codes, Floats, Positions
-from perpend._input.labels import Labels, sort_order
+from perpend._input.labels import Labels, as_text, sort_order
 from perpend._input.places import RowError
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Shape(NamedTuple):
         # One table holds 1 where another holds "1", and a saved interval is only its text.
         code_of = {_spelling(level): code for code, level in enumerate(levels)}
         code_of.update({level: code for code, level in enumerate(levels)})
-        new_codes = [code_of.get(v, code_of.get(_spelling(v), -2)) for v in labels.levels]
+        new_codes = [code_of[v] if v in code_of else _respelt(v, code_of) for v in labels.levels]
         if new_codes == list(range(len(new_codes))):
             return labels.codes
         codes = labels.recode(new_codes)
@@ -68,6 +68,12 @@ def _spelling(level: Any) -> str:
     return unicodedata.normalize("NFC", str(level))
 
 
+def _respelt(level: Any, code_of: Mapping[Any, int]) -> int:
+    """The code of a level that the model knows by its text, or as bytes for text, or else -2."""
+    twin = level.encode(errors="surrogatepass") if isinstance(level, str) else as_text(level)
+    return code_of.get(_spelling(level), code_of.get(_spelling(twin), -2))
+
+
 def numeric_shape(fields: Sequence[str] | None, spans_intercept: bool) -> Shape:
     """The shape of one column, or of a matrix with these fields."""
     if fields is None:
@@ -83,7 +89,7 @@ class Levels(NamedTuple):
     found: frozenset[Any]
     #: The order of C(levels=...) or of a categorical type, or None to sort.
     order: tuple[Any, ...] | None
-    contrasts: "Contrasts | None"
+    contrasts: "Contrasts | LeavingOut | None"
     spans_intercept: bool
 
     @classmethod
@@ -108,7 +114,7 @@ class Levels(NamedTuple):
 
     def shape(self) -> Shape:
         """Name the columns. The coding is left to `coded`, once its size has been checked."""
-        from formulaic.transforms.contrasts import CustomContrasts, TreatmentContrasts
+        from formulaic.transforms.contrasts import CustomContrasts
 
         custom = isinstance(self.contrasts, CustomContrasts)
         if self.order is None:
@@ -119,8 +125,8 @@ class Levels(NamedTuple):
             levels = [v for v in self.order if custom or v in self.found or str(v) in texts]
         if not levels:
             raise InputError(f"no row has any of the levels given for {self.text!r}: correct them")
-        contrasts = self.contrasts or TreatmentContrasts()
         try:
+            contrasts, levels = _applied(self.contrasts, levels)
             full, reduced = (_suffixes(contrasts, levels, rank) for rank in (False, True))
         except (ValueError, IndexError) as error:
             raise self._bad_coding(levels, error) from error
@@ -132,7 +138,8 @@ class Levels(NamedTuple):
         if self.contrasts is None or not shape.reduced:
             return shape
         try:
-            matrix = self.contrasts.get_coding_matrix(levels, reduced_rank=True)
+            contrasts = _applied(self.contrasts, levels)[0]
+            matrix = contrasts.get_coding_matrix(levels, reduced_rank=True)
             coding = np.array(matrix, dtype=np.float64, order="C")
             if not np.isfinite(coding).all():
                 raise ValueError("it is not finite")
@@ -147,18 +154,42 @@ class Levels(NamedTuple):
         )
 
 
+def _applied(
+    given: "Contrasts | LeavingOut | None", levels: list[Any]
+) -> tuple["Contrasts", list[Any]]:
+    """formulaic's coding, and the order of the levels under which it is the given one."""
+    from formulaic.transforms.contrasts import SumContrasts, TreatmentContrasts
+
+    if not isinstance(given, LeavingOut):
+        return given or TreatmentContrasts(), levels
+    position = _position(given.level, levels)
+    if not given.summed:
+        return TreatmentContrasts(base=levels[position]), levels
+    return SumContrasts(), [*levels[:position], *levels[position + 1 :], levels[position]]
+
+
+def _position(wanted: Any, levels: list[Any]) -> int:
+    """Find a level by its value or, among words alone, by its position from 0, as patsy does."""
+    if wanted in levels:
+        return levels.index(wanted)
+    words = all(isinstance(level, str) and not level.lstrip("-").isdigit() for level in levels)
+    if words and type(wanted) is int and -len(levels) <= wanted < len(levels):
+        return wanted % len(levels)
+    raise ValueError(f"{wanted!r} is not among them: write the level itself, such as {levels[0]!r}")
+
+
 def _suffixes(contrasts: "Contrasts", levels: list[Any], reduced: bool) -> tuple[str, ...]:
     pattern = contrasts.get_factor_format(levels, reduced)
     fields = contrasts.get_coding_column_names(levels, reduced)
     return tuple(pattern.format(name="", field=field) for field in fields)
 
 
-def _contrasts(text: str, given: Any) -> "Contrasts | None":
+def _contrasts(text: str, given: Any) -> "Contrasts | LeavingOut | None":
     from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
     if given is KNOWN["Treatment"] or (isinstance(given, type) and issubclass(given, Contrasts)):
         given = given()
-    if given is None or isinstance(given, Contrasts):
+    if given is None or isinstance(given, Contrasts | LeavingOut):
         return given
     try:
         custom = CustomContrasts(given)

@@ -27,6 +27,22 @@ def _category(
     return Category(labels, contrasts, None if levels is None else list(levels), spans_intercept)
 
 
+class LeavingOut(NamedTuple):
+    """Treatment or sum coding with a chosen level, or position, that gets no column."""
+
+    summed: bool
+    level: Any
+
+
+def patsy_coding(function: Any, args: Any, keywords: Mapping[str, Any]) -> LeavingOut | None:
+    """Read a call of Treatment(reference) or Sum(omit), which formulaic takes only in part."""
+    name, option = _PATSY_CODINGS.get(getattr(function, "__name__", ""), ("", ""))
+    given = [*args, *keywords.values()]
+    if name and function is KNOWN[name] and len(given) == 1 and keywords.keys() <= {option}:
+        return LeavingOut(name == "Sum", given[0])
+    return None
+
+
 def _exp10(x: Any) -> Any:
     # formulaic's exp10 gives x ** 10.
     return np.power(10.0, x)
@@ -35,6 +51,7 @@ def _exp10(x: Any) -> Any:
 STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
 _STATELESS = "np contr I log log2 log10 exp exp2 Treatment Sum Helmert Diff Poly"
 _OWN = {"C": _category, "exp10": _exp10, "abs": abs, "sqrt": np.sqrt}
+_PATSY_CODINGS = {"Treatment": ("Treatment", "reference"), "SumContrasts": ("Sum", "omit")}
 _NAMES = (*STATEFUL, *_STATELESS.split(), *_OWN)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from perpend._errors import InputError
 from perpend._input.blocks import Floats, Numbers
-from perpend._input.labels import Labels, as_array, library_of, read_labels
+from perpend._input.labels import Labels, as_array, library_of, plain_column, read_labels
 from perpend._input.places import RowError
 
 #: Amounts as people write them, such as "2,5", "$1,200" and "12%".
@@ -23,6 +23,7 @@ _DISTINCT_KEPT = 1000
 
 def read_column(values: Any, name: str) -> Numbers | Labels:
     """Read values of a numeric type as numbers, in place if possible, and the rest as labels."""
+    values = plain_column(values)
     library = library_of(values)
     array = _NUMERIC_READERS[library](values) if library else as_array(values, name)
     if array is None:

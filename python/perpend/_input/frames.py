@@ -53,7 +53,7 @@ class Frame:
         if is_dask(values):
             values = values.compute()
         elif type(values).__module__.startswith("narwhals."):
-            # The wrapper hides a pandas index.
+            # The wrapper hides a pandas index, and the order of levels.
             values = values.to_native()
         if (other := as_frame(values, name)) is not None and len(other.names) == 1:
             values = other[other.names[0]]
@@ -153,6 +153,5 @@ def _from_mapping(data: Mapping[Any, Any], name: str) -> Frame:
             kind = type(values).__name__
             raise TypeError(f"column {key!r} of {name} must be a vector, not {kind}")
     frame = Frame(data, data, len(next(iter(data.values()), ())))
-    for key, values in data.items():
-        frame.pair(values, f"column {key!r}")
+    frame.native = {key: frame.pair(values, f"column {key!r}") for key, values in data.items()}
     return frame

@@ -13,6 +13,7 @@ from perpend._input.blocks import Codes, Positions
 
 _NUMPY_SCALARS = (np.number, np.bool_, np.str_)
 _SAMPLED_ROWS = 8192
+_WITHOUT_VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
 
 
 class Labels(NamedTuple):
@@ -71,6 +72,11 @@ def sort_order(levels: Sequence[Any]) -> list[int]:
         return sorted(positions, key=lambda i: (isinstance(levels[i], str), str(levels[i])))
 
 
+def as_text(level: Any) -> Any:
+    """Read a level of bytes as UTF-8, and leave any other as it is."""
+    return level.decode(errors="surrogateescape") if isinstance(level, bytes) else level
+
+
 def library_of(value: Any) -> str:
     """The top-level package that defines the value's type, or a base of it."""
     kind: type = type(value)
@@ -107,8 +113,27 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     return np.array(values, dtype=object) if array.dtype.kind in "US" else array
 
 
+def plain_column(values: Any) -> Any:
+    """Expand Arrow's runs, and take its dictionaries out of pandas, which forgets their order."""
+    library = library_of(values)
+    if library == "pandas" and hasattr(getattr(values, "dtype", None), "pyarrow_dtype"):
+        kind, types = values.dtype.pyarrow_dtype, sys.modules["pyarrow"].types
+        if types.is_run_end_encoded(kind) or types.is_dictionary(kind):
+            values, library = sys.modules["pyarrow"].array(values), "pyarrow"
+    if library != "pyarrow" or not hasattr(getattr(values, "type", None), "run_end_type"):
+        return values
+    # Arrow's run_end_decode refuses dictionaries and views, and its take refuses views.
+    kind = _WITHOUT_VIEWS.get(str(values.type.value_type), values.type.value_type)
+    chunks = []
+    for runs in getattr(values, "chunks", [values]):
+        rows = np.arange(runs.offset, runs.offset + len(runs))
+        chunks.append(runs.values.cast(kind).take(np.searchsorted(runs.run_ends, rows, "right")))
+    return sys.modules["pyarrow"].chunked_array(chunks, kind)
+
+
 def read_labels(values: Any, name: str) -> Labels:
     """Read a vector of any type as labels, through its own library."""
+    values = plain_column(values)
     library = library_of(values) if len(getattr(values, "shape", (0,))) == 1 else ""
     try:
         if library == "pandas":

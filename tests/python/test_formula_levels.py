@@ -1,0 +1,108 @@
+"""Levels keep their order and meaning, however a table stores them or a formula names them."""
+
+import narwhals
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import perpend
+
+Y = [1.0, 3, 2, 6, 7, 11]
+G = ["b", "b", "é", "é", "a", "a"]
+MEANS = {"a": 9, "b": 2, "é": 4}
+DECLARED = ["b", "é", "a"]
+DICTIONARY = pa.DictionaryArray.from_arrays([0, 1, 2], DECLARED)
+
+
+def in_pandas(array):
+    return pd.Series(pd.arrays.ArrowExtensionArray(array))
+
+
+@pytest.mark.parametrize("hold", [lambda array: array, in_pandas])
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([4, 1, 2]),
+        pa.array([0.5, None, 2.0]),
+        pa.array([True, False, True]),
+        pa.array(DECLARED),
+        pa.array(DECLARED, pa.string_view()),
+        DICTIONARY,
+    ],
+    ids=lambda values: str(values.type),
+)
+@pytest.mark.parametrize("formula", ["y ~ v", "y ~ C(v)"])
+def test_runs_are_read_as_their_plain_form(formula, values, hold):
+    runs = pa.RunEndEncodedArray.from_arrays([3, 5, 9], values)
+    column = pa.chunked_array([runs.slice(1, 3), runs.slice(4, 0), runs.slice(4, 3)])
+    plain = pa.concat_arrays([values.slice(run, 1) for run in (0, 0, 1, 1, 2, 2)])
+    fit, expected = (
+        perpend.ols(formula, {"y": Y, "v": v}, missing="drop") for v in (hold(column), plain)
+    )
+    assert fit.names == expected.names
+    np.testing.assert_array_equal(fit.fitted, expected.fitted)
+
+
+def test_runs_serve_as_response_weights_and_clusters():
+    runs = pa.RunEndEncodedArray.from_arrays([2, 4, 6], [1, 5, 2])
+    fit, expected = (
+        perpend.ols(Y, v, weights=v, cov=perpend.Cluster(v)) for v in (runs, runs.to_pylist())
+    )
+    np.testing.assert_array_equal(fit.se, expected.se)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        narwhals.from_native(pd.Series(pd.Categorical(G, DECLARED)), series_only=True),
+        narwhals.from_native(pl.Series(G, dtype=pl.Enum(DECLARED)), series_only=True),
+        in_pandas(DICTIONARY.take([0, 0, 1, 1, 2, 2])),
+    ],
+)
+def test_a_wrapped_category_keeps_its_declared_order(column):
+    fit = perpend.ols("y ~ g", {"y": Y, "g": column})
+    assert fit.names == ("Intercept", "g[T.é]", "g[T.a]")
+    assert_allclose(fit.coef, [2, 2, 7])
+
+
+@pytest.mark.parametrize("formula", ["y ~ g", "y ~ I(g == 'é') + I('a' != g)"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_text_and_its_bytes_are_one_level(formula, order, tmp_path):
+    fitted, new = [G, [level.encode() for level in G]][::order]
+    fit = perpend.ols(formula, {"y": Y, "g": fitted})
+    fit.save(tmp_path / "model.json")
+    for model in (fit, perpend.load(tmp_path / "model.json")):
+        assert_allclose(model.predict({"g": new}), [MEANS[level] for level in G])
+
+
+def test_a_number_equals_its_text_in_a_comparison():
+    fit = perpend.ols("y ~ I(k == '7')", {"y": Y, "k": list("112277")})
+    for new in ([7, 1], [7.0, 1.5], ["7", "1"]):
+        assert_allclose(fit.predict({"k": new}), [9, 3])
+
+
+@pytest.mark.parametrize(
+    ("coding", "expected"),
+    [
+        ("Treatment(1)", {"": 2, "T.a": 7, "T.é": 2}),
+        ("Treatment(reference=-1)", {"": 4, "T.a": 5, "T.b": -2}),
+        ("Sum(omit='a')", {"": 5, "S.b": -3, "S.é": -1}),
+        ("Sum(1)", {"": 5, "S.a": 4, "S.é": -1}),
+    ],
+)
+def test_patsy_chooses_the_level_without_a_column(coding, expected, tmp_path):
+    fit = perpend.ols(f"y ~ C(g, {coding})", {"y": Y, "g": G})
+    assert [name.partition("[")[2][:-1] for name in fit.names] == list(expected)
+    assert_allclose(fit.coef, list(expected.values()))
+    fit.save(tmp_path / "model.json")
+    predicted = perpend.load(tmp_path / "model.json").predict({"g": list(MEANS)})
+    assert_allclose(predicted, list(MEANS.values()))
+
+
+@pytest.mark.parametrize("levels", [[2, 2, 3, 3, 4, 4], list("112233")])
+def test_a_position_is_not_guessed_among_numbers(levels):
+    with pytest.raises(perpend.InputError, match="write the level itself"):
+        perpend.ols("y ~ C(g, Treatment(1))", {"y": Y, "g": levels})
