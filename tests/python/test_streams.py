@@ -269,3 +269,28 @@ def test_a_bar_shows_only_on_long_work_in_a_terminal(
     monkeypatch.setattr(sys, "stderr", output := stream())
     perpend.ols("y ~ x", source, chunk_rows=100, progress=wanted)
     assert "factoring" in output.getvalue() if shown else not output.getvalue()
+
+
+@pytest.mark.parametrize("chunk_rows", [None, 40])
+def test_a_damaged_file_behind_a_lazy_frame_is_given_as_a_cause(tmp_path, chunk_rows):
+    path = tmp_path / "rows.parquet"
+    DATA[["x", "y"]].to_parquet(path)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match=r"damaged or cut short.*polars: parquet"):
+        perpend.ols("y ~ x", pl.scan_parquet(path), chunk_rows=chunk_rows)
+
+
+def test_a_query_that_polars_gives_up_loses_no_rows(monkeypatch):
+    query = pl.from_pandas(DATA[["x", "y"]]).lazy()
+
+    def panic(*_, **__):
+        raise pl.exceptions.PanicException("unwrap")
+
+    # After a panic, as some damaged IPC files cause, the batches just end.
+    collect = pl.LazyFrame.collect
+    monkeypatch.setattr(pl.LazyFrame, "collect_batches", lambda q, **_: [collect(q.head(80))])
+    with pytest.raises(InputError, match="stopped before the last row"):
+        perpend.ols("y ~ x", query, chunk_rows=40)
+    monkeypatch.setattr(pl.LazyFrame, "collect", panic)
+    with pytest.raises(InputError, match="failure in polars: unwrap"):
+        perpend.ols("y ~ x", query)

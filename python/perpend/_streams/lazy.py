@@ -45,8 +45,24 @@ class LazyChunks(SerialChunks):
         """Yield DataFrames."""
         size = self._chunk_rows or batch_rows(len(self._columns) or 1)
         with _explained():
-            batches = self._query.select(_literally(columns)).collect_batches(chunk_size=size)
+            batches = _whole_batches(self._query.select(_literally(columns)), size)
             yield from rechunked(batches, size, sys.modules["polars"].concat)
+
+
+def _whole_batches(query: Any, size: int) -> Iterator[Any]:
+    """polars ends its batches early and without an error if it panics, so a last row is awaited."""
+    polars, schema = sys.modules["polars"], query.collect_schema()
+    mark = "_" * (1 + max(map(len, schema)))
+    nulls = [polars.Series(name, [None], dtype) for name, dtype in schema.items()]
+    last = polars.LazyFrame([*nulls, polars.Series(mark, [True])])
+    marked = polars.concat([query.with_columns(polars.lit(False).alias(mark)), last])
+    ended = False
+    for batch in marked.collect_batches(chunk_size=size):
+        if len(batch):
+            ended = batch.drop_in_place(mark)[-1]
+            yield batch[:-1] if ended else batch
+    if not ended:
+        raise _failed("it stopped before the last row")
 
 
 def _literally(columns: list[str]) -> list[Any]:
@@ -57,7 +73,16 @@ def _literally(columns: list[str]) -> list[Any]:
 
 @contextmanager
 def _explained() -> Iterator[None]:
+    exceptions = sys.modules["polars"].exceptions
     try:
         yield
-    except (sys.modules["polars"].exceptions.PolarsError, OSError) as error:
-        raise InputError(f"the LazyFrame cannot be computed: {error}") from error
+    except (exceptions.PolarsError, exceptions.PanicException, OSError) as error:
+        raise _failed(str(error)) from error
+
+
+def _failed(reason: str) -> InputError:
+    return InputError(
+        "the LazyFrame cannot be computed: polars failed in a step of its query, or on a file "
+        "that is missing, damaged or cut short. To find a bad CSV or Parquet file, pass the paths "
+        f"in place of the LazyFrame. The failure in polars: {reason}"
+    )
