@@ -1,10 +1,13 @@
 """Levels keep their order and meaning, however a table stores them or a formula names them."""
 
+import uuid
+
 import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
@@ -106,3 +109,30 @@ def test_patsy_chooses_the_level_without_a_column(coding, expected, tmp_path):
 def test_a_position_is_not_guessed_among_numbers(levels):
     with pytest.raises(perpend.InputError, match="write the level itself"):
         perpend.ols("y ~ C(g, Treatment(1))", {"y": Y, "g": levels})
+
+
+def test_a_position_counts_declared_levels_without_rows():
+    data = {"y": Y, "g": pd.Categorical(G, ["unused", *DECLARED])}
+    assert_allclose(perpend.ols("y ~ C(g, Treatment(1))", data).coef, [2, 2, 7])
+
+
+def test_a_level_that_is_listed_twice_is_one_level():
+    fit = perpend.ols("y ~ C(g, levels=['b', 'é', 'b', 'a'])", {"y": Y, "g": G})
+    assert_allclose(fit.coef, [2, 2, 7])
+
+
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="pyarrow has had UUIDs since version 18")
+def test_uuids_are_labels(tmp_path):
+    keys = [uuid.UUID(int=DECLARED.index(level)) for level in G]
+    table = pa.table({"y": Y, "g": pa.array([key.bytes for key in keys], pa.uuid())})
+    pq.write_table(table, tmp_path / "rows.parquet")
+    for data in (table, tmp_path / "rows.parquet"):
+        fit = perpend.ols("y ~ g", data)
+        assert_allclose(fit.coef, [2, 2, 7])
+        assert_allclose(fit.predict({"g": str(keys[-1])}), [9])
+
+
+@pytest.mark.parametrize("term", ["I(1 < y < 5)", "I(g in ['a', 'b'])", "max(y, 2)"])
+def test_logic_for_single_values_gets_the_spelling_for_columns(term):
+    with pytest.raises(perpend.InputError, match=r"\(a > 1\) & \(a < 2\).*np.isin"):
+        perpend.ols(f"y ~ {term}", {"y": Y, "g": G})

@@ -19,6 +19,10 @@ from perpend._input.frames import as_frame
 from perpend._input.labels import Labels, as_text, library_of
 
 _ROWS_PROBED = 12
+_ON_COLUMNS = (
+    "a whole column stands where one value must. For and, or, not, in, if and max, write "
+    "(a > 1) & (a < 2), |, ~, np.isin(), np.where() and np.maximum()"
+)
 
 
 class Numeric(NamedTuple):
@@ -71,8 +75,9 @@ class Evaluation:
         except (InputError, Unlearnt):
             raise
         except Exception as error:
+            reason = _ON_COLUMNS if "truth value of an array" in str(error) else error
             raise InputError(
-                f"the term {factor.text!r} cannot be computed: {type(error).__name__}: {error}"
+                f"the term {factor.text!r} cannot be computed: {type(error).__name__}: {reason}"
             ) from error
         self._check_finite(factor, value)
         if not plain and not self._is_rowwise(factor, inputs, others, value):

@@ -103,7 +103,7 @@ class Levels(NamedTuple):
         order = category.order or (labels.levels if labels.ordered else None)
         contrasts = _contrasts(text, category.contrasts)
         spans = bool(category.spans_intercept)
-        return cls(text, found, tuple(order) if order else None, contrasts, spans)
+        return cls(text, found, tuple(dict.fromkeys(order)) if order else None, contrasts, spans)
 
     def merge(self, other: "Levels") -> "Levels":
         """The levels of both. A declared order gains the later one's new levels at its end."""
@@ -126,7 +126,7 @@ class Levels(NamedTuple):
         if not levels:
             raise InputError(f"no row has any of the levels given for {self.text!r}: correct them")
         try:
-            contrasts, levels = _applied(self.contrasts, levels)
+            contrasts, levels = self._applied(levels)
             full, reduced = (_suffixes(contrasts, levels, rank) for rank in (False, True))
         except (ValueError, IndexError) as error:
             raise self._bad_coding(levels, error) from error
@@ -138,14 +138,25 @@ class Levels(NamedTuple):
         if self.contrasts is None or not shape.reduced:
             return shape
         try:
-            contrasts = _applied(self.contrasts, levels)[0]
-            matrix = contrasts.get_coding_matrix(levels, reduced_rank=True)
+            matrix = self._applied(levels)[0].get_coding_matrix(levels, reduced_rank=True)
             coding = np.array(matrix, dtype=np.float64, order="C")
             if not np.isfinite(coding).all():
                 raise ValueError("it is not finite")
         except (ValueError, TypeError) as error:
             raise self._bad_coding(levels, error) from error
         return shape._replace(coding=coding)
+
+    def _applied(self, levels: list[Any]) -> tuple["Contrasts", list[Any]]:
+        """formulaic's coding, and the order of the levels under which it is the given one."""
+        from formulaic.transforms.contrasts import SumContrasts, TreatmentContrasts
+
+        given = self.contrasts
+        if not isinstance(given, LeavingOut):
+            return given or TreatmentContrasts(), levels
+        position = _position(given.level, levels, self.order or levels)
+        if not given.summed:
+            return TreatmentContrasts(base=levels[position]), levels
+        return SumContrasts(), [*levels[:position], *levels[position + 1 :], levels[position]]
 
     def _bad_coding(self, levels: list[Any], error: Exception) -> InputError:
         return InputError(
@@ -154,27 +165,13 @@ class Levels(NamedTuple):
         )
 
 
-def _applied(
-    given: "Contrasts | LeavingOut | None", levels: list[Any]
-) -> tuple["Contrasts", list[Any]]:
-    """formulaic's coding, and the order of the levels under which it is the given one."""
-    from formulaic.transforms.contrasts import SumContrasts, TreatmentContrasts
-
-    if not isinstance(given, LeavingOut):
-        return given or TreatmentContrasts(), levels
-    position = _position(given.level, levels)
-    if not given.summed:
-        return TreatmentContrasts(base=levels[position]), levels
-    return SumContrasts(), [*levels[:position], *levels[position + 1 :], levels[position]]
-
-
-def _position(wanted: Any, levels: list[Any]) -> int:
-    """Find a level by its value or, among words alone, by its position from 0, as patsy does."""
+def _position(wanted: Any, levels: list[Any], declared: Sequence[Any]) -> int:
+    """Find a level by its value or, as patsy does, by its position among the declared words."""
+    words = all(isinstance(level, str) and not level.lstrip("-").isdigit() for level in declared)
+    if words and type(wanted) is int and -len(declared) <= wanted < len(declared):
+        wanted = declared[wanted]
     if wanted in levels:
         return levels.index(wanted)
-    words = all(isinstance(level, str) and not level.lstrip("-").isdigit() for level in levels)
-    if words and type(wanted) is int and -len(levels) <= wanted < len(levels):
-        return wanted % len(levels)
     raise ValueError(f"{wanted!r} is not among them: write the level itself, such as {levels[0]!r}")
 
 

@@ -267,11 +267,13 @@ def _from_arrow(array: Any) -> Labels:
     if arrow.types.is_decimal(array.type) and array.type.bit_width < 128:
         # Arrow cannot find the distinct values of narrow decimals.
         array = array.cast(arrow.decimal128(array.type.precision, array.type.scale))
-    encoded = array if declared else array.dictionary_encode()
+    kind, is_uuid = array.type, getattr(array.type, "extension_name", "") == "arrow.uuid"
+    stored = array.cast(kind.storage_type) if is_uuid else array
+    encoded = stored if declared else stored.dictionary_encode()
     if isinstance(encoded, arrow.ChunkedArray):
         encoded = encoded.unify_dictionaries().combine_chunks()
     codes = encoded.indices.cast(arrow.int32()).fill_null(-1).to_numpy()
-    levels = encoded.dictionary.to_pylist()
+    levels = (encoded.dictionary.cast(kind) if is_uuid else encoded.dictionary).to_pylist()
     if declared and not any(map(_is_missing, levels)):
         return Labels(codes.copy(), levels, True, True)
     return _sorted(codes, levels)._replace(declared=declared)
