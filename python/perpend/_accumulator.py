@@ -188,9 +188,13 @@ class Accumulator:
         factor = state.factor()
         solution = _core.solve_factor(factor, settings.options, settings.threads)
         solution, error = allow_for_rounding(Estimate(rows, solution, settings), factor)
-        if solution.extreme_weights or (solution.accurate and error <= _PROMISE):
+        if not solution.extreme_weights:
+            # The core's own bound is cruder, but it alone covers the dependencies.
+            confirmed = solution.accurate or not len(solution.slack)
+            solution = solution.replace(accurate=confirmed and error <= _PROMISE)
+        if solution.extreme_weights or solution.accurate:
             return assemble(rows, solution, settings, equations, "classical")
-        return _poor_fit(Estimate(rows, solution.replace(accurate=False), settings), equations)
+        return _poor_fit(Estimate(rows, solution, settings), equations)
 
     def _aligned(self, seen: Observations) -> Observations:
         """Put the columns of a table in the order that `names` or earlier chunks set."""

@@ -12,7 +12,7 @@ import pytest
 
 import perpend
 from perpend import Accumulator
-from support import hard_cases
+from support import constrained_cases, hard_cases
 from support.exact import digits, exact_fit
 
 MEMBERS = ("coef", "se", "p", "r2", "adj_r2", "sigma", "loglik", "nobs", "rank")
@@ -74,6 +74,46 @@ def test_a_fit_has_ten_digits_or_warns(family, seed, n, step):
         assert not given
     else:
         assert found >= 10 or any(each.category is perpend.AccuracyWarning for each in given)
+
+
+def fit_unless_it_warns(accumulator, **options):
+    with warnings.catch_warnings(record=True, action="always") as given:
+        fit = accumulator.fit(**options)
+    return None if any(each.category is perpend.AccuracyWarning for each in given) else fit
+
+
+def test_large_residuals_near_the_limit_are_never_silent_below_ten_digits():
+    silent = 0
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        n, p = rng.choice([12, 45, 200]), rng.integers(2, 9)
+        basis, turn = (np.linalg.qr(rng.normal(size=size)).Q for size in [(n, p + 1), (p, p)])
+        X = basis[:, :p] * np.geomspace(1, 10 ** -rng.uniform(2, 4.5), p) @ turn
+        y = X @ rng.uniform(1, 2, p) + basis[:, p] * 10 ** rng.uniform(-2, 1)
+        if fit := fit_unless_it_warns(gather(X, y, range(7, n, 7), intercept=False)):
+            truth, silent = exact_fit(X, y), silent + 1
+            assert min(digits(fit.coef, truth.coef), digits(fit.se, truth.stderr)) >= 10, seed
+    assert silent > 60
+
+
+def test_constraints_that_identify_have_ten_digits_or_warn():
+    silent = 0
+    for case in map(constrained_cases.draw, range(120)):
+        accumulator = Accumulator().update(case.X[:, 1:], case.y, case.weights)
+        fit = fit_unless_it_warns(accumulator, constraints=(case.matrix, case.targets))
+        if fit and not fit.aliased:
+            (coef, se), silent = case.exact(), silent + 1
+            assert (np.abs(fit.coef - coef) <= 1e-10 * np.maximum(np.abs(coef), se)).all()
+            assert digits(fit.se, se) >= 10
+    assert silent > 40
+
+
+@pytest.mark.parametrize("n", [30, 100_000])
+def test_dummies_that_sum_to_zero_raise_no_alarm(n):
+    X, y = problem(n)
+    X, options = np.c_[X + 50, np.eye(3)[np.arange(n) % 3]], {"constraints": "x4 + x5 + x6 = 0"}
+    found, expected = gather(X, y, [20]).fit(**options), perpend.ols(X, y, **options)
+    np.testing.assert_allclose(found.t, expected.t, rtol=1e-10, atol=1e-10)
 
 
 def test_a_coefficient_of_zero_raises_no_alarm():
@@ -222,7 +262,11 @@ def test_ordinary_columns_without_effect_raise_no_alarm(n, first_year):
         rng = np.random.default_rng(seed)
         year, start = rng.integers(first_year, 2025, n), 1.7e9 + rng.uniform(0, 1e5, n)
         X, y = np.c_[year, year**2, start, start + rng.exponential(60, n)], rng.normal(size=n)
-        found, expected = gather(X, y, [n // 3]).fit(), perpend.ols(X, y)
+        found, expected = fit_unless_it_warns(gather(X, y, [n // 3])), perpend.ols(X, y)
+        if found is None:
+            # With few rows, even a coefficient of 1% of its error has to have ten digits.
+            assert n == 30 and np.abs(expected.t).min() < 0.01
+            continue
         np.testing.assert_allclose(found.t, expected.t, rtol=1e-10, atol=1e-10)
         assert "digits" not in str(found.summary())
 

@@ -8,12 +8,17 @@ from perpend import _core
 from perpend._solver import small
 from perpend._stats.estimate import Estimate
 
-#: The factor is exact for shifted columns that are changed by about this share of their norms.
-_BACKWARD_ERROR = 4 * 2.0**-53
+_ROUNDOFF = 2.0**-53
+#: The most, as a share of a column's norm, that rounding moves it along the residuals.
+_ALONG_RESIDUALS = 4 * _ROUNDOFF
 #: A coefficient that is really 0 has no correct digits. So one is measured as if its column
-#: accounted for at least this share of the response's spread, and added at least this share of the
-#: residuals' spread to what the other columns explain.
+#: accounted for at least this share of the response's spread.
 _LEAST_EFFECT = 0.01
+#: Many rows make it tiny even among nearly dependent columns. So from this many on, and in
+#: proportion below, it also counts as adding that share of the residuals' spread to the others.
+_MANY_ROWS = 10_000
+#: Rounding errors are nearly orthogonal to the residuals, unless rows repeat: this allows for that.
+_MOST_CANCELLATION = 4.0
 
 
 def allow_for_rounding(estimate: Estimate, factor: _core.Factor) -> tuple[_core.Solution, float]:
@@ -30,7 +35,10 @@ def allow_for_rounding(estimate: Estimate, factor: _core.Factor) -> tuple[_core.
     response_norm = math.hypot(norms[size], math.sqrt(factor.triangle.squares[0]))
     if not kept or not response_norm:
         return solution, 0.0
-    noise = _BACKWARD_ERROR * (response_norm + norms[kept][slopes] @ coef[slopes])
+    # The factor is exact for shifted columns that are changed by this share of their norms.
+    n_rows = solution.tally.num_rows
+    backward_error = _ROUNDOFF * (3 + math.log10(n_rows))
+    noise = backward_error * (response_norm + norms[kept][slopes] @ coef[slopes])
     rounding_norm = max(estimate.rounding_norm, 2 * noise * unit)
     inference = solution.inference.replace(rounding_norm=np.array([rounding_norm]))
     solution = solution.replace(inference=inference)
@@ -40,11 +48,12 @@ def allow_for_rounding(estimate: Estimate, factor: _core.Factor) -> tuple[_core.
     inverse = _core.unshifted_inverse(model)
     sizes = small.row_norms(inverse)
     leaks = small.row_norms(inverse @ (model.basis.inverse.T * norms[kept]))
-    errors = noise * sizes + _BACKWARD_ERROR * residual * leaks
-    least = _LEAST_EFFECT * np.maximum(response_norm / norms[kept], residual * sizes)
+    errors = noise * sizes + _ALONG_RESIDUALS * residual * leaks
+    added = residual * sizes * min(1.0, n_rows / _MANY_ROWS)
+    least = _LEAST_EFFECT * np.maximum(response_norm / norms[kept], added)
     error = (errors / np.maximum(coef, least)).max()
-    if estimate.perfect or estimate.df_resid <= 0:
-        return solution, float(error)
-    # Most of the noise is orthogonal to the residuals, and so adds only its square to theirs.
-    share = noise / residual
-    return solution, float(max(error, share / math.sqrt(estimate.df_resid) + share * share))
+    in_errors = backward_error * (leaks / sizes).max()
+    if not estimate.perfect and estimate.df_resid > 0:
+        cancellation = min(math.sqrt(max(n_rows - len(kept), 1)), _MOST_CANCELLATION)
+        in_errors += noise / residual / cancellation
+    return solution, float(max(error, in_errors))

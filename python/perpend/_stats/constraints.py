@@ -59,7 +59,7 @@ def read_constraints(given: Any, names: tuple[str, ...]) -> Equations:
 
 def constrain(free: Estimate, equations: Equations) -> "ConstrainedEstimate":
     """Apply equations to the fit of all of its rows."""
-    if not (free.aliased and free.rank and free.rows.readable):
+    if not (free.aliased and free.rank):
         return ConstrainedEstimate(free, equations)
 
     def changed(**changes: Any) -> ConstrainedEstimate:
@@ -93,7 +93,8 @@ def _difference(one: Estimate, other: Estimate) -> float:
 def _refined_dependencies(free: Estimate) -> tuple[Floats, Floats]:
     """Refine the aliased columns' weights against the rows, as the core does the coefficients.
 
-    A constraint that identifies multiplies their errors by coefficients of any size.
+    A constraint that identifies multiplies their errors by coefficients of any size. The result is
+    the weights and what they lack or, with no rows to read, a draw of what they may lack.
     """
     solution, model = free.solution, free.model
     kept, aliased = small.split_columns(solution)
@@ -102,6 +103,9 @@ def _refined_dependencies(free: Estimate) -> tuple[Floats, Floats]:
     loadings, norms = free.loadings[kept] / scale / root, solution.norms[kept, None]
     high, low = solution.dependencies, np.zeros_like(solution.dependencies)
     sizes = (np.abs(high) * norms).sum(axis=0) + solution.norms[aliased]
+    if not free.rows.readable:
+        noise = np.random.default_rng(0).standard_normal(high.shape) * 2.0**-55 * sizes
+        return high, loadings @ noise * (high != 0)
     condition = small.row_norms(loadings * norms).max()
     gradients = np.zeros((3 * len(aliased), len(free.names)))
     for _ in range(2 * _STEPS):
