@@ -19,6 +19,7 @@ def write_covariance(estimate: Estimate, covariance: Covariance) -> dict[str, An
     directions = estimate.directions if isinstance(estimate, ConstrainedEstimate) else None
     # These are fitted rows, of which only the span matters.
     unmeasured = np.linalg.qr(covariance.unmeasured).R
+    own = covariance.own_effects
     return {
         "description": covariance.name,
         "df": int(covariance.df),
@@ -27,7 +28,7 @@ def write_covariance(estimate: Estimate, covariance: Covariance) -> dict[str, An
         "removed": write_matrix(covariance.removed),
         "unmeasured": write_matrix(unmeasured),
         "directions": None if directions is None else write_matrix(directions),
-    }
+    } | ({} if own is None else {"own_effects": write_matrix(own)})
 
 
 def read_covariance(saved: Section, estimate: Estimate) -> Sandwich:
@@ -35,9 +36,8 @@ def read_covariance(saved: Section, estimate: Estimate) -> Sandwich:
     expect(estimate.settings.sigma is None, "no known sigma beside a robust covariance")
     rank = estimate.rank
     heights = range(2 * rank + 1)
-    factors = [
-        saved.matrix(key, heights, rank, SCALED) for key in ("added", "removed", "unmeasured")
-    ]
+    keys = ("added", "removed", "unmeasured", *(["own_effects"] if "own_effects" in saved else []))
+    factors = [saved.matrix(key, heights, rank, SCALED) for key in keys]
     if isinstance(estimate, ConstrainedEstimate):
         # Another machine or release may choose another basis of the constrained space.
         now = estimate.directions
@@ -48,7 +48,7 @@ def read_covariance(saved: Section, estimate: Estimate) -> Sandwich:
             saved.expect(orthogonal, "directions", "those that the constraints leave")
             factors = [factor @ rotation for factor in factors]
     # In the layout that a fit gives them, their products round as they did before.
-    added, removed, unmeasured = map(np.asfortranarray, factors)
+    added, removed, unmeasured, *own = map(np.asfortranarray, factors)
     return Sandwich(
         name=saved.typed("description", str),
         scale=estimate.response_unit if estimate.df_resid > 0 else math.nan,
@@ -58,4 +58,5 @@ def read_covariance(saved: Section, estimate: Estimate) -> Sandwich:
         added=added,
         removed=removed,
         unmeasured=unmeasured,
+        own_effects=own[0] if own else None,
     )

@@ -58,6 +58,9 @@ class Section:
         self.expect(key in self._members, key, "present")
         return self._members[key]
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._members
+
     def expect(self, holds: Any, key: str, what: str) -> None:
         """Refuse the file unless a member is as described."""
         expect(holds, f"{self._name}.{key} to be {what}")

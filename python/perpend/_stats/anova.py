@@ -12,7 +12,7 @@ from perpend._input.encoding import INTERCEPT
 from perpend._solver import small
 from perpend._solver.options import choice
 from perpend._stats.constraints import ConstrainedEstimate
-from perpend._stats.covariance import Covariance
+from perpend._stats.covariance import OWN_EFFECTS, Covariance
 from perpend._stats.estimate import Estimate
 from perpend._stats.hypothesis import Hypothesis, estimable_part
 from perpend._table import Table
@@ -40,6 +40,8 @@ def anova(estimate: Estimate, covariance: Covariance, kind: Any) -> Table:
             notes.append(f"{name} is aliased with the other terms, so it has no test.")
         elif test.reason and not covariance.untestable:
             notes.append(f"{name} has no test: {test.reason}.")
+        elif covariance.understates(hypothesis.directions).any():
+            notes.append(f"Do not use the test of {name}: {OWN_EFFECTS}.")
     if covariance.untestable:
         notes.append(f"There are no tests, because {covariance.untestable}.")
     if not covariance.classical or covariance.df == math.inf:

@@ -1,19 +1,27 @@
 """The covariance of the fit in its basis, from which that of any function of it follows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from perpend._input.blocks import Floats
+from perpend._input.blocks import Flags, Floats
 from perpend._solver import small
 from perpend._stats.distributions import Test, chi2_test, f_test
 from perpend._stats.estimate import Estimate
-from perpend._stats.hypothesis import Hypothesis
+from perpend._stats.hypothesis import Hypothesis, listed
 
 NO_RESIDUAL_DF = "there are no residual degrees of freedom"
 PERFECT_FIT = "the fit is perfect, so the residuals are only rounding noise"
+OWN_EFFECTS = (
+    "the model fits effects of single clusters, whose residuals then cancel, so clustering cannot "
+    "measure the variance of those effects"
+)
 _NOTHING_TO_TEST = "there is nothing to test"
+#: A variance is understated if the clusters' own effects hold more of the classical one than this.
+_OWN_SHARE = 0.01
 
 
 class Covariance:
@@ -58,6 +66,17 @@ class Covariance:
         """Why `errors` can give NaN where a test is otherwise possible."""
         return ""
 
+    def understates(self, loadings: Floats) -> Flags:
+        """Which functions have a part whose variance this covariance takes for zero."""
+        return np.zeros(len(loadings), bool)
+
+    def caveats(self, labels: Sequence[str], loadings: Floats, errors: Floats) -> list[str]:
+        """Notes on the standard errors that are numbers, but not to be trusted."""
+        flags = self.understates(loadings) & ~np.isnan(errors)
+        names = listed(list(compress(labels, flags)))
+        note = f"Do not use the standard errors or tests of {names}: {OWN_EFFECTS}."
+        return [note] if names else []
+
     def test(self, hypothesis: Hypothesis) -> Test:
         """The Wald test."""
         return self.test_sum_of_squares(hypothesis.gaps, len(hypothesis.gaps))
@@ -97,6 +116,8 @@ class Sandwich(Covariance):
     #: The basis at rows of leverage 1, whose residuals say nothing of their variance.
     unmeasured: Floats
     allows_dependence: bool = False
+    #: Unit directions that the model fits within single clusters, which leaves them no scores.
+    own_effects: Floats | None = None
 
     classical = False
 
@@ -136,7 +157,16 @@ class Sandwich(Covariance):
             return f"it depends on a row of leverage 1, whose variance {self.name} cannot estimate"
         if len(self.removed):
             return "its two-way variance is not positive"
+        if self.own_effects is not None:
+            return OWN_EFFECTS
         return "its robust variance is zero, as happens with too few clusters or rows behind it"
+
+    def understates(self, loadings: Floats) -> Flags:
+        """Which functions have a part whose variance this covariance takes for zero."""
+        if self.own_effects is None:
+            return super().understates(loadings)
+        own = small.row_norms(loadings @ self.own_effects.T)
+        return own > math.sqrt(_OWN_SHARE) * small.row_norms(loadings)
 
     def test(self, hypothesis: Hypothesis) -> Test:
         """The Wald test."""

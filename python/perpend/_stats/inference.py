@@ -91,6 +91,7 @@ def contrast(estimate: Estimate, covariance: Covariance, functions: Any, level: 
     errors = covariance.errors(loadings)
     reason = covariance.untestable or (np.isnan(errors).any() and covariance.gaps_in_errors())
     notes = [f"A result is NaN because {reason}."] if reason else []
+    notes += covariance.caveats(equations.labels, loadings, errors)
     return estimate_table(equations.labels, values, errors, covariance, level, notes)
 
 

@@ -19,6 +19,10 @@ MAX_LAGS = 10_000
 _LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 #: A Gram matrix keeps 11 digits of variances that are within this factor of the largest.
 _GRAM_RANGE = 1e4
+#: A triangle whose diagonal is this far above rounding has full rank.
+_CLEAR = 1e4
+#: The model holds a cluster's dummy if it explains this share of it.
+_WHOLE = 1 - 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +107,7 @@ def _sandwich(
     unmeasured: Floats | None = None,
     df: int | None = None,
     noise: float = 0.0,
+    own_effects: Floats | None = None,
 ) -> Sandwich:
     none = np.empty((0, estimate.rank))
     return Sandwich(
@@ -115,6 +120,7 @@ def _sandwich(
         removed=none if removed is None else removed,
         unmeasured=none if unmeasured is None or not len(unmeasured) else np.array(unmeasured),
         allows_dependence=name not in _LEVERAGE_POWERS,
+        own_effects=own_effects,
     )
 
 
@@ -129,18 +135,16 @@ def _heteroskedastic(estimate: Estimate, name: str) -> Sandwich:
 
 
 def _clustered(estimate: Estimate, cluster: Cluster) -> Sandwich:
-    names, partials = estimate.rows.cluster_sums(estimate.model, cluster.labels)
-    for partial in partials:
-        check_unchanged(partial.fingerprint, estimate.solution.fingerprint)
-    counts = [int(np.count_nonzero(partial.values[-1])) for partial in partials]
+    names, sums = _cluster_sums(estimate, estimate.model, cluster)
+    counts = [int(np.count_nonzero(each[:, -1])) for each in sums]
     for name, count in zip(names, counts, strict=False):
         if count < 2:
             raise InputError(f"clustering needs at least 2 clusters, and {name!r} has {count}")
     rows_factor = (estimate.nobs - 1) / max(estimate.df_resid, 1)
     factors = [
-        small.triangle(partial.values[:-1].T, estimate.rows.threads)
+        small.triangle(each[:, :-1], estimate.rows.threads)
         * math.sqrt(rows_factor * count / (count - 1))
-        for partial, count in zip(partials, counts, strict=True)
+        for each, count in zip(sums, counts, strict=True)
     ]
     added = np.vstack(factors[:2])
     # Sums within clusters round in proportion to the residuals. If the model fits each cluster by
@@ -157,7 +161,45 @@ def _clustered(estimate: Estimate, cluster: Cluster) -> Sandwich:
         removed=factors[2] if len(names) == 2 else None,
         df=min(counts) - 1,
         noise=min(estimate.noise * cancellation, 2.0),
+        own_effects=_own_effects(estimate, cluster, sums[:2], factors[:2]),
     )
+
+
+def _cluster_sums(
+    estimate: Estimate, model: _core.Model, cluster: Cluster
+) -> tuple[tuple[str, ...], list[Floats]]:
+    """The names of the ways, and matrices with each cluster's score and size in a row."""
+    names, partials = estimate.rows.cluster_sums(model, cluster.labels)
+    for partial in partials:
+        check_unchanged(partial.fingerprint, estimate.solution.fingerprint)
+    return names, [partial.values.T for partial in partials]
+
+
+def _own_effects(
+    estimate: Estimate, cluster: Cluster, sums: list[Floats], factors: list[Floats]
+) -> Floats | None:
+    """The directions of the basis that are zero outside one cluster, such as its dummy."""
+    if estimate.df_resid <= 0 or estimate.perfect:
+        return None
+    size = estimate.residual_norm / estimate.response_unit
+    least, found = estimate.noise * size, []
+    for way, factor in enumerate(factors):
+        if (np.abs(factor.diagonal()) > _CLEAR * least).sum() == estimate.rank:
+            continue
+        scores = sums[way][:, :-1]
+        _, spreads, axes = np.linalg.svd(factor)
+        rank = int((spreads > least).sum())
+        # Scores add up to zero. If they span less than that allows, the model is the cause.
+        if not rank or rank < (small.row_norms(scores) > least).sum() - 1:
+            found.append(axes[rank:])
+        elif (constant := estimate.variation.constant) is not None:
+            # With the fit lowered by a constant, each score gains its cluster's projected dummy.
+            lowered = _core.moved(estimate.model, -size * constant)
+            dummies = _cluster_sums(estimate, lowered, cluster)[1][way][:, :-1] - scores
+            norms = small.row_norms(dummies)
+            whole = (norms > least) & (norms * norms > _WHOLE * size * (dummies @ constant))
+            found.append(dummies[whole] / norms[whole, None])
+    return np.vstack(found) if any(map(len, found)) else None
 
 
 def _serial(estimate: Estimate, hac: HAC) -> Sandwich:
