@@ -30,6 +30,7 @@ add_library(perpend STATIC
   src/solver/groups.cpp
   src/solver/rank.cpp
   src/solver/refine.cpp
+  src/solver/reflectors.cpp
   src/solver/solve.cpp
   src/solver/svd.cpp
   src/solver/triangular.cpp)

@@ -21,6 +21,7 @@ struct Options {
   double rank_tolerance = kDefaultRankTolerance;
   bool minimum_norm = true;  // Otherwise aliased columns get coefficient 0.
   bool inference = true;     // Make the basis accurate, and fill Solution::inference.
+  double margin = 1;  // Refine Model::coef this many times further, for a use in which it cancels.
 };
 
 // Sums of squares are given as their roots, which stay within range.

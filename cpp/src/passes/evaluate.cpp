@@ -1,5 +1,6 @@
 #include "perpend/evaluate.h"
 
+#include <numeric>
 #include <optional>
 
 #include "passes/reducer.h"
@@ -63,14 +64,14 @@ std::uint64_t evaluate(const Model& model, const Data& data, const RowResults& r
   std::optional<Whitener> whitener;
   if (results.leverage != nullptr || results.whitened != nullptr) whitener.emplace(model);
   const Index scratch = whitener ? whitener->scratch_columns() : Residuals::kScratchColumns;
-  const Workload work{.plan = {.fingerprint = true,
+  const Workload work{.plan = {.fingerprint = results.fingerprint,
                                .scratch_columns = scratch,
                                .block_rows = cache_block_rows(columns + scratch),
                                .products_per_row = (1.0 * kCompensatedCost *
                                                     static_cast<double>(model.coef.high.size())) +
                                                    (whitener ? whitener->products_per_row() : 0)}};
   const Segments segments(data, work);
-  std::atomic<std::uint64_t> fingerprint = 0;
+  std::atomic<std::uint64_t> hash = 0;
   share_tasks(segments.count(), segments.cycles(), execution, [&](Tasks& tasks, Checkpoint& stop) {
     Block block(data, model, work.plan);
     std::uint64_t own = 0;
@@ -81,9 +82,18 @@ std::uint64_t evaluate(const Model& model, const Data& data, const RowResults& r
         if (whitener) write_whitened(whitener->apply(block), block, data, results);
       });
     }
-    fingerprint += own;
+    hash += own;
   });
-  return fingerprint;
+  return hash;
+}
+
+std::uint64_t fingerprint(const Data& data, const Execution& execution) {
+  const Index columns = size_of(data.columns);
+  Model raw;
+  raw.frame = {Vector::Ones(columns), Vector::Zero(columns)};
+  raw.order.resize(columns);
+  std::iota(raw.order.begin(), raw.order.end(), 0);
+  return evaluate(raw, data, {}, execution);
 }
 
 }  // namespace perpend

@@ -12,18 +12,18 @@ double summation_error(Index num_rows) {
 Segments::Segments(const Data& data, const Workload& work) : num_rows_(data.num_rows) {
   const double cycles_per_row = row_cost(data, work.plan) / 8;
   cycles_ = cycles_per_row * static_cast<double>(num_rows_);
-  // Short segments keep running sums short, and so accurate; a power of two of them divides evenly
-  // among the usual numbers of threads.
+  // A power of two of segments divides evenly among the usual numbers of threads. Each doubling is
+  // less likely than the last to find idle ones, and so has to cost less.
   constexpr double kSegmentCycles = 2e5;
-  constexpr Index kLeastRows = 1024;
-  const Index least = std::max(
-      {kLeastRows, work.least_segment_rows, static_cast<Index>(kSegmentCycles / cycles_per_row)});
-  // Each new segment starts with a cold cache, so long inputs get longer ones.
   constexpr Index kEnough = 32;
-  while (num_rows_ / (2 * count_) >= least &&
-         (count_ < kEnough || num_rows_ / count_ > kMostSegmentRows)) {
-    count_ *= 2;
-  }
+  const auto worth_halving = [&] {
+    const Index rows = num_rows_ / (2 * count_);
+    if (static_cast<double>(rows) * cycles_per_row < kSegmentCycles) return false;
+    // Short segments also keep running sums short, and so accurate.
+    if (2 * rows > kMostSegmentRows && rows >= 8 * work.partial_rows) return true;
+    return count_ < kEnough && rows >= 4 * count_ * work.partial_rows;
+  };
+  while (worth_halving()) count_ *= 2;
   length_ = padded((num_rows_ + count_ - 1) / count_);
 }
 

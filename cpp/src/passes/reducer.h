@@ -19,7 +19,7 @@ double summation_error(Index num_rows);
 
 struct Workload {
   ReadPlan plan;
-  Index least_segment_rows = 0;  // Enough to be worth a Partial of their own.
+  Index partial_rows = 16;  // Starting a Partial and merging it costs as much as this many rows.
 };
 
 // Runs of rows that threads take one at a time. They depend on the shape alone.

@@ -10,7 +10,8 @@ namespace {
 
 using Values = Eigen::Map<Eigen::ArrayXd>;
 
-Workload whitening_work(const Whitener& whitener, const Data& data, Index dimension) {
+Workload whitening_work(const Pass& pass, const Whitener& whitener, const Data& data,
+                        Index dimension) {
   const Index scratch = whitener.scratch_columns();
   return {.plan = {.weighting = Weighting::indicator,
                    .fingerprint = true,
@@ -18,7 +19,7 @@ Workload whitening_work(const Whitener& whitener, const Data& data, Index dimens
                    .block_rows = cache_block_rows(size_of(data.columns) + scratch),
                    .products_per_row = whitener.products_per_row() +
                                        (static_cast<double>(dimension * (dimension + 24)) / 2)},
-          .least_segment_rows = 2 * dimension};
+          .partial_rows = pass.as_triangle ? 32 + (dimension / 4) : 48};
 }
 
 void scale_rows(Panel panel, Index rows, const double* factors) {
@@ -40,8 +41,8 @@ Partial reduce_scores(const Pass& pass, const Model& model, const Data& data,
   const Residuals residuals(model);
   const Whitener whitener(model);
   const Index dimension = model.basis.dimension();
-  Workload work = whitening_work(whitener, data, dimension);
-  work.least_segment_rows = std::max(work.least_segment_rows, 8 * pass.count);
+  Workload work = whitening_work(pass, whitener, data, dimension);
+  work.partial_rows = std::max(work.partial_rows, pass.count);
   return reduce(
       pass, model, data, execution, work, [&] { return zeros(dimension + extra_rows, columns, 1); },
       [&](Block& block, Partial& partial) {
@@ -121,7 +122,7 @@ Partial run_whitened(const Pass& pass, const Model& model, const Data& data,
   const Whitener whitener(model);
   const Index dimension = model.basis.dimension();
   return reduce(
-      pass, model, data, execution, whitening_work(whitener, data, dimension),
+      pass, model, data, execution, whitening_work(pass, whitener, data, dimension),
       [&] { return zeros(dimension, dimension); },
       [&](Block& block, Partial& partial) {
         const Panel whitened = whitener.apply(block);

@@ -91,7 +91,8 @@ double correct_basis(const Source& source, double condition, double tolerance, S
     Matrix correction = source.run({.kind = PassKind::whitened}, solution.model).values;
     require(correction.rows() == rank && correction.cols() == rank, "the source changed its shape");
     const Vector norms = correction.diagonal().cwiseSqrt();
-    if (!cholesky(correction, execution)) return 1;
+    cholesky(correction, 0, execution);
+    if (!(correction.diagonal().array() > 0).all()) return 1;
     Matrix polish = invert_upper(correction, execution);
     solution.triangle = times_upper(correction, solution.triangle, execution);
     const double inflation =

@@ -34,20 +34,49 @@ Matrix row_space(const Solution& solution) {
   return span;
 }
 
-// Projects the sum of the two halves of `parts` on the columns of `span`, or off them. That is
-// itself least squares, with the fitted values or the residuals as its answer.
-bool project(const Matrix& parts, const Matrix& span, bool onto, Matrix& result,
+// The coefficients in the caller's units, and beside them what rounding took from them.
+Matrix long_coefficients(const Solution& solution) {
+  const Model& model = solution.model;
+  const Index targets = solution.coef.cols();
+  Matrix parts = Matrix::Zero(solution.coef.rows(), 2 * targets);
+  parts.leftCols(targets) = solution.coef;
+  for (Index k = 0; k < targets; ++k) {
+    for (Index i = 0; i < solution.rank(); ++i) {
+      const double high = model.coef.high(i, k);
+      if (high == 0) continue;
+      // The ratio is the power of two between the units.
+      const double unit = solution.coef(model.order[i], k) / high;
+      parts(model.order[i], targets + k) = model.coef.low(i, k) * unit;
+    }
+  }
+  return parts;
+}
+
+struct Subspace {
+  const Matrix& span;
+  Index dimension;
+};
+
+// Projects the sum of the two halves of `parts` on a subspace, or off it. That is itself least
+// squares, with the fitted values or the residuals as its answer.
+bool project(const Matrix& parts, const Subspace& subspace, bool onto, Matrix& result,
              const Execution& execution) {
+  const Matrix& span = subspace.span;
   if (!span.allFinite()) return false;
   const Data data = view(span, parts);
+  // The smallest entries of the projection need their digits too.
+  const Options options{
+      .rank_tolerance = subspace.dimension < span.cols() ? kDefaultRankTolerance : kRoundoff,
+      .minimum_norm = false,
+      .inference = false,
+      .margin = 0x1p30};
   try {
-    const Solution fit = solve(
-        data, {.rank_tolerance = kRoundoff, .minimum_norm = false, .inference = false}, execution);
+    const Solution fit = solve(data, options, execution);
     Matrix projected(parts.rows(), parts.cols());
-    RowResults results;
+    RowResults results{.fingerprint = false};
     (onto ? results.fitted : results.residuals) = projected.data();
     evaluate(fit.model, data, results, execution);
-    if (!fit.accurate || fit.rank() < span.cols()) return false;
+    if (!fit.accurate || fit.rank() != subspace.dimension) return false;
     result = projected.leftCols(result.cols()) + projected.rightCols(result.cols());
   } catch (const std::range_error&) {
     return false;
@@ -73,7 +102,7 @@ bool allow_for_remainders(const Matrix& remainders, const Matrix& span, bool ont
     }
   }
   Matrix correction(solution.coef.rows(), targets);
-  if (!project(parts, span, onto, correction, execution)) return false;
+  if (!project(parts, {span, span.cols()}, onto, correction, execution)) return false;
   solution.coef += correction - parts.leftCols(targets);
   return true;
 }
@@ -121,30 +150,20 @@ void tidy_dependencies(double tolerance, Solution& solution) {
   }
 }
 
-bool minimise_norm(const Matrix* rows, const Matrix& remainders, Solution& solution,
-                   const Execution& execution) {
-  const Model& model = solution.model;
+bool minimise_norm_in(const Matrix& row_space, Solution& solution, const Execution& execution) {
   const Index rank = solution.rank();
-  const Index targets = solution.coef.cols();
+  return rank == 0 ||
+         (project(long_coefficients(solution), {row_space, rank}, true, solution.coef, execution) &&
+          keeps_fit(solution));
+}
+
+bool minimise_norm(const Matrix& remainders, Solution& solution, const Execution& execution) {
+  const Index rank = solution.rank();
   if (rank == 0) return true;
-  Matrix parts = Matrix::Zero(solution.coef.rows(), 2 * targets);
-  parts.leftCols(targets) = solution.coef;
-  for (Index k = 0; k < targets; ++k) {
-    for (Index i = 0; i < rank; ++i) {
-      const double high = model.coef.high(i, k);
-      if (high == 0) continue;
-      // The ratio is the power of two between the units.
-      const double unit = solution.coef(model.order[i], k) / high;
-      parts(model.order[i], targets + k) = model.coef.low(i, k) * unit;
-    }
-  }
-  if (rows != nullptr && project(parts, *rows, true, solution.coef, execution) &&
-      keeps_fit(solution)) {
-    return true;
-  }
+  const Matrix parts = long_coefficients(solution);
   const auto attempt = [&](bool onto) {
     const Matrix span = onto ? row_space(solution) : null_space(solution);
-    return project(parts, span, onto, solution.coef, execution) &&
+    return project(parts, {span, span.cols()}, onto, solution.coef, execution) &&
            (remainders.isZero(0) ||
             allow_for_remainders(remainders, span, onto, solution, execution)) &&
            keeps_fit(solution);

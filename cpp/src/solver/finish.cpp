@@ -34,8 +34,9 @@ Targets choose_targets(const Reduction& reduction, const Moments& moments, const
                        bool may_refine, bool minimum_norm) {
   // Beside a timestamp, say, the rounding noise of a dependency is large enough to see.
   const auto delicate = [&](Index column) { return reduction.scores[column] < 0x1p-12; };
-  Targets targets{.dependencies = may_refine && !reduction.aliased.empty() &&
-                                  (minimum_norm || std::ranges::any_of(reduction.kept, delicate))};
+  const bool needed =
+      reduction.presumed || minimum_norm || std::ranges::any_of(reduction.kept, delicate);
+  Targets targets{.dependencies = may_refine && !reduction.aliased.empty() && needed};
   if (shape.probe) {
     // Even a Gram matrix tells this much.
     const double norm = moments.norms[shape.num_columns() - 1];
@@ -184,20 +185,32 @@ void keep_targets(Index count, Model& model) {
   model.coef.low.conservativeResize(model.rank(), count);
 }
 
-// The rows themselves, as columns, if they are few and independent.
-std::optional<Matrix> independent_rows(const Source& source, Index rank, const Tally& tally) {
-  if (!source.wide || tally.num_rows != rank) return {};
-  const Index columns = source.shape.num_columns();
-  const Model raw{.frame = {Vector::Ones(columns), Vector::Zero(columns)}};
-  const Matrix rows = source.run({.kind = PassKind::rows, .ignore_weights = true}, raw).values;
-  if (rows.rows() != rank) return {};
-  return rows.leftCols(source.shape.num_predictors).transpose();
+// Scores the aliased columns, which were the last targets, and returns whether each fails the rank
+// rule. That looks only to the left, so the terms of later columns count against a dependency.
+bool confirm_aliased(const Indices& aliased, const Refinement& refinement, double tolerance,
+                     Solution& solution) {
+  const Model& model = solution.model;
+  const double ratio = root_weight_ratio(solution.tally);
+  for (Index d = 0; d < size_of(aliased); ++d) {
+    const Index k = model.num_targets() - size_of(aliased) + d;
+    double residual = std::sqrt(refinement.squares[k]);
+    double size = solution.norms[aliased[d]];
+    for (Index i = 0; i < model.rank(); ++i) {
+      const double term = std::abs(model.coef.high(i, k)) * solution.norms[model.order[i]];
+      (model.order[i] < aliased[d] ? size : residual) += term;
+    }
+    const double score = solution.independence[aliased[d]] = residual == 0 ? 0 : residual / size;
+    // Refinement leaves the residual in doubt by about two roundoffs.
+    if (!((score + (2 * kRoundoff)) * ratio <= tolerance)) return false;
+  }
+  return solution.accurate;
 }
 
 // Corrects the basis if it needs it, which changes `sensitivity`, and refines the coefficients.
-Refinement improve(const Source& source, const Moments& moments, bool inference,
+Refinement improve(const Source& source, const Moments& moments, const Options& options,
                    Sensitivity& sensitivity, Solution& solution, const Execution& execution) {
   Model& model = solution.model;
+  const bool inference = options.inference;
   const double work = static_cast<double>(solution.tally.num_rows) *
                       static_cast<double>(model.basis.inverse.size());
   const double tolerance = work <= kSmallProblem ? kSmallVarianceTolerance : kVarianceTolerance;
@@ -211,8 +224,12 @@ Refinement improve(const Source& source, const Moments& moments, bool inference,
     // Applying the basis in plain arithmetic limits a step, however good the basis is.
     contraction = error + error_bound(Method::qr, sensitivity.condition);
   }
-  Refinement refinement =
-      refine(source, moments.norms, sensitivity, contraction, source.shape.num_responses, model);
+  Aim aim{source.shape.num_responses, options.margin};
+  if (options.minimum_norm && model.rank() < source.shape.num_predictors) {
+    // The shortest solution can be this much smaller than the one on the kept columns.
+    aim.margin *= sensitivity.amplification * spread_of_units(model.frame, source.shape);
+  }
+  Refinement refinement = refine(source, moments.norms, sensitivity, contraction, aim, model);
   solution.accurate = refinement.converged && error <= (inference ? kVarianceTolerance : 0.5);
   solution.fingerprint = refinement.fingerprint;
   return refinement;
@@ -228,25 +245,27 @@ Refinement leave_unrefined(Vector leftovers, const Moments& moments, double cond
 
 }  // namespace
 
-void finish(Reduction reduction, const Moments& moments, const Shape& shape, const Source* source,
+bool finish(Reduction reduction, const Moments& moments, const Shape& shape, const Source* source,
             const Options& options, Solution& solution, const Execution& execution) {
   const Index rank = size_of(reduction.kept);
   const Index responses = shape.num_responses;
   const bool shorten = options.minimum_norm && rank < shape.num_predictors;
-  std::optional<Matrix> rows;
-  if (shorten && source != nullptr) rows = independent_rows(*source, rank, solution.tally);
+  const bool spanned = reduction.row_space.size() > 0;
   const Targets targets =
-      choose_targets(reduction, moments, shape, source != nullptr && !rows, shorten);
+      choose_targets(reduction, moments, shape, source != nullptr && !spanned, shorten);
   start_model(reduction, shape, targets, solution, execution);
   Model& model = solution.model;
   solution.norms = moments.norms;
 
   Sensitivity sensitivity = sensitivity_of(model, moments, execution);
   const Refinement refinement =
-      source != nullptr
-          ? improve(*source, moments, options.inference, sensitivity, solution, execution)
-          : leave_unrefined(std::move(reduction.leftovers), moments, sensitivity.condition,
-                            solution);
+      source != nullptr ? improve(*source, moments, options, sensitivity, solution, execution)
+                        : leave_unrefined(std::move(reduction.leftovers), moments,
+                                          sensitivity.condition, solution);
+  if (reduction.presumed &&
+      !confirm_aliased(reduction.aliased, refinement, options.rank_tolerance, solution)) {
+    return false;
+  }
 
   Matrix remainders;
   if (targets.dependencies) {
@@ -263,9 +282,9 @@ void finish(Reduction reduction, const Moments& moments, const Shape& shape, con
     add_inference(shape, spans_constant, sensitivity, refinement, solution);
   }
   keep_targets(responses, model);
-  if (shorten) {
-    solution.accurate &= minimise_norm(rows ? &*rows : nullptr, remainders, solution, execution);
-  }
+  if (spanned) return minimise_norm_in(reduction.row_space, solution, execution);
+  if (shorten) solution.accurate &= minimise_norm(remainders, solution, execution);
+  return true;
 }
 
 }  // namespace perpend::internal

@@ -1,16 +1,16 @@
 #include "solver/rank.h"
 
-#include <Eigen/Householder>
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "parallel.h"
-#include "perpend/pass.h"
+#include "solver/reflectors.h"
 #include "solver/triangular.h"
 
 namespace perpend::internal {
 namespace {
+
+constexpr Index kBatchColumns = 32;
 
 // `combination` of the shifted columns `columns`, plus `constant`, is a combination of the
 // unshifted ones too. Returns its first entry, the intercept's, and the sum of the norms of its
@@ -28,116 +28,142 @@ std::pair<double, double> unshifted_size(const Eigen::Ref<const Vector>& combina
   return {first, size + (rule.norms[columns[0]] * std::abs(first))};
 }
 
-// Zeroes column j of `rows` below its first entry, and carries the later columns along.
-void reflect(Eigen::Ref<Matrix> rows, Index j, Vector& workspace) {
-  if (rows.rows() > 1) {
-    double gain = 0;
-    double diagonal = 0;
-    rows.col(j).makeHouseholderInPlace(gain, diagonal);
-    rows.rightCols(rows.cols() - j - 1)
-        .applyHouseholderOnTheLeft(rows.col(j).tail(rows.rows() - 1), gain, workspace.data());
-    rows(0, j) = diagonal;
+// Inverts the leading square of `triangle`, and returns whether the kept columns pass the rule.
+bool score_kept(const Matrix& triangle, const RankRule& rule, Reduction& reduction,
+                const Execution& execution) {
+  const Indices& kept = reduction.kept;
+  // The score is at most this ratio, so a plain loss is seen before anything is inverted.
+  for (Index i = 0; i < size_of(kept); ++i) {
+    if (!(triangle(i, i) > rule.tolerance * rule.norms[kept[i]])) return false;
   }
-  if (rows(0, j) < 0) rows.row(0).tail(rows.cols() - j) *= -1;
+  reduction.inverse = invert_upper(triangle, execution);
+  reduction.scores.setZero(size_of(kept) + size_of(reduction.aliased));
+  for (Index i = 0; i < size_of(kept); ++i) {
+    // Column i of the inverse is (-c, 1) / r.
+    double& score = reduction.scores[kept[i]];
+    score = 1 / unshifted_size(reduction.inverse.col(i).head(i + 1), kept, 0, rule).second;
+    if (!(score > rule.tolerance)) return false;
+  }
+  return true;
 }
 
-// The usual outcome for a wide design is that its first columns already span every row. The
-// kernels can confirm that far faster than the columns can be judged one at a time.
-std::optional<Reduction> keep_leading(const Matrix& rows, Index num_responses, const RankRule& rule,
-                                      const Execution& execution) {
-  const Index rank = rows.rows();
-  const Index lost = rows.cols() - num_responses - rank;
-  const Model unscaled{.frame = {Vector::Ones(rows.cols()), Vector::Zero(rows.cols())}};
-  const Data data = view(rows.leftCols(rank), rows.rightCols(lost + num_responses));
-  Partial factor = run_pass({.kind = PassKind::triangle}, unscaled, data, execution);
-  auto reduction = keep_all(factor.values, factor.squares.tail(num_responses), rule, execution);
-  if (!reduction) return {};
-  Matrix& dependencies = reduction->dependencies;
-  dependencies = solve_upper(reduction->triangle, reduction->projections.leftCols(lost), execution);
-  reduction->projections = reduction->projections.rightCols(num_responses).eval();
-  reduction->scores.conservativeResizeLike(Vector::Zero(rank + lost));
-  for (Index d = 0; d < lost; ++d) {
-    reduction->aliased.push_back(rank + d);
-    dependencies(0, d) =
-        unshifted_size(dependencies.col(d), reduction->kept, rule.shift[rank + d], rule).first;
+// `coordinates` are those of the shifted aliased columns in the kept ones' orthonormal basis.
+void set_dependencies(Matrix coordinates, const RankRule& rule, Reduction& reduction,
+                      const Execution& execution) {
+  Matrix& dependencies = reduction.dependencies;
+  dependencies = solve_upper(reduction.triangle, std::move(coordinates), execution);
+  for (Index d = 0; d < dependencies.cols() && dependencies.rows() > 0; ++d) {
+    const double shift = rule.shift[reduction.aliased[d]];
+    dependencies(0, d) = unshifted_size(dependencies.col(d), reduction.kept, shift, rule).first;
   }
-  return reduction;
+}
+
+// Judges the columns [first, end), which are zero from row `bottom` on, and reflects those that it
+// keeps into Reduction::triangle. The later columns are carried along.
+void judge_batch(Matrix& factor, Index first, Index end, Index bottom, const RankRule& rule,
+                 Reduction& reduction, const Execution& execution) {
+  Matrix& triangle = reduction.triangle;
+  const Index top = size_of(reduction.kept);
+  const Index rows = bottom - top;
+  // On the columns kept before this batch. Those that it keeps move to the left.
+  Matrix on_earlier = solve_upper(triangle.topLeftCorner(top, top),
+                                  factor.block(0, first, top, end - first), execution);
+  Reflectors reflectors(rows, std::min(rows, end - first));
+  Vector storage(top + end - first);
+  for (Index j = first; j < end; ++j) {
+    auto column = factor.col(j).segment(top, rows);
+    reflectors.reflect(column);
+    const Index recent = reflectors.count();
+    const Index rank = top + recent;
+    const double residual = column.tail(rows - recent).norm();
+    double& score = reduction.scores[j];
+    if (residual > 0) {
+      auto combination = storage.head(rank);
+      combination << on_earlier.col(j - first), column.head(recent);
+      for (Index k = recent - 1; k >= 0; --k) {
+        const double amount = combination[top + k] /= triangle(top + k, top + k);
+        combination.segment(top, k) -= amount * triangle.col(top + k).segment(top, k);
+        combination.head(top) -= amount * on_earlier.col(k);
+      }
+      const double size = unshifted_size(combination, reduction.kept, rule.shift[j], rule).second;
+      score = residual / (rule.norms[j] + size);
+    }
+    const bool keep = rule.decided != nullptr ? std::ranges::binary_search(*rule.decided, j)
+                                              : score > rule.tolerance;
+    if (!keep || recent == rows) {
+      column.tail(rows - recent).setZero();
+      continue;
+    }
+    reflectors.add(column);
+    // A column kept on other evidence may have lost all of its residual here.
+    if (column[recent] == 0) column[recent] = std::max(kRoundoff * rule.norms[j], 0x1p-300);
+    triangle.col(rank).head(rank + 1) = factor.col(j).head(rank + 1);
+    on_earlier.col(recent) = on_earlier.col(j - first);
+    reduction.kept.push_back(j);
+  }
+  reflectors.reflect(factor.block(top, end, rows, factor.cols() - end), execution);
 }
 
 }  // namespace
 
-std::optional<Reduction> keep_all(Matrix& factor, const Vector& leftovers, const RankRule& rule,
-                                  const Execution& execution) {
+std::optional<Reduction> keep_pivots(Matrix& factor, const Vector& leftovers, const RankRule& rule,
+                                     const Execution& execution) {
   const Index p = factor.rows();
-  // The score is at most this ratio, so a plain loss is seen before anything is inverted.
-  if (!(factor.diagonal().array() > rule.tolerance * rule.norms.head(p).array()).all()) return {};
   Reduction reduction;
-  reduction.kept.resize(p);
-  std::iota(reduction.kept.begin(), reduction.kept.end(), 0);
-  reduction.inverse = invert_upper(factor, execution);
-  reduction.scores.resize(p);
-  for (Index j = 0; j < p; ++j) {
-    // Column j of the inverse is (-c, 1) / r.
-    const auto column = reduction.inverse.col(j).head(j + 1);
-    reduction.scores[j] = 1 / unshifted_size(column, reduction.kept, 0, rule).second;
-    if (!(reduction.scores[j] > rule.tolerance)) return {};
+  Indices& kept = reduction.kept;
+  kept.reserve(factor.cols());
+  for (Index j = 0; j < p; ++j) (factor(j, j) > 0 ? kept : reduction.aliased).push_back(j);
+  reduction.presumed = !reduction.aliased.empty();
+  if (reduction.presumed) reduction.triangle = factor(kept, kept);
+  if (!score_kept(reduction.presumed ? reduction.triangle : factor, rule, reduction, execution)) {
+    return {};
   }
-  reduction.projections = factor.rightCols(factor.cols() - p);
   reduction.leftovers = leftovers;
-  factor.conservativeResize(p, p);
-  reduction.triangle = std::move(factor);
-  reduction.dependencies.resize(p, 0);
+  if (reduction.presumed) {
+    reduction.projections = factor(kept, Eigen::seqN(p, leftovers.size()));
+    set_dependencies(factor(kept, reduction.aliased), rule, reduction, execution);
+  } else {
+    reduction.projections = factor.rightCols(leftovers.size());
+    factor.conservativeResize(p, p);
+    reduction.triangle = std::move(factor);
+    reduction.dependencies.resize(p, 0);
+  }
   return reduction;
 }
 
 Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, const RankRule& rule,
                       const Execution& execution) {
-  if (rule.decided == nullptr) {
-    auto usual = trapezoid ? keep_all(factor, leftovers, rule, execution)
-                           : keep_leading(factor, leftovers.size(), rule, execution);
-    if (usual) return *std::move(usual);
+  if (trapezoid && rule.decided == nullptr && factor.diagonal().minCoeff() > 0) {
+    if (auto usual = keep_pivots(factor, leftovers, rule, execution)) return *std::move(usual);
   }
   const Index height = factor.rows();
   const Index p = factor.cols() - leftovers.size();
   Reduction reduction;
-  reduction.scores.resize(p);
-  Matrix triangle = Matrix::Zero(std::min(height, p), std::min(height, p));
-  Vector workspace(factor.cols());
+  const Indices& kept = reduction.kept;
+  Matrix& triangle = reduction.triangle;
+  reduction.scores.setZero(p);
+  triangle.setZero(std::min(height, p), std::min(height, p));
   Checkpoint checkpoint(execution);
-  for (Index j = 0; j < p; ++j) {
+  // Once the kept columns span the rows, they leave nothing of any other.
+  for (Index first = 0, end = 0; first < p && size_of(kept) < height; first = end) {
     checkpoint.check();
-    const Index rank = size_of(reduction.kept);
-    const Index remaining = (trapezoid ? j + 1 : height) - rank;
-    auto column = factor.col(j);
-    const double residual = column.segment(rank, remaining).norm();
-    Vector combination = column.head(rank);
-    triangle.topLeftCorner(rank, rank).triangularView<Eigen::Upper>().solveInPlace(combination);
-    const auto [first, size] = unshifted_size(combination, reduction.kept, rule.shift[j], rule);
-    reduction.scores[j] = residual > 0 ? residual / (rule.norms[j] + size) : 0;
-
-    const bool keep = rule.decided != nullptr ? std::ranges::binary_search(*rule.decided, j)
-                                              : reduction.scores[j] > rule.tolerance;
-    if (keep && remaining > 0) {
-      reflect(factor.middleRows(rank, remaining), j, workspace);
-      // A column kept on other evidence may have lost all of its residual here.
-      if (column[rank] == 0) column[rank] = std::max(kRoundoff * rule.norms[j], 0x1p-300);
-      triangle.col(rank).head(rank + 1) = column.head(rank + 1);
-      reduction.kept.push_back(j);
-    } else {
-      if (rank > 0) combination[0] = first;
-      column.setZero();
-      column.head(rank) = combination;
-      reduction.aliased.push_back(j);
-    }
+    end = std::min(first + std::min(kBatchColumns, height), p);
+    judge_batch(factor, first, end, trapezoid ? end : height, rule, reduction, execution);
   }
-  const Index rank = size_of(reduction.kept);
+  const Index rank = size_of(kept);
+  for (Index j = 0; j < p; ++j) {
+    if (!std::ranges::binary_search(kept, j)) reduction.aliased.push_back(j);
+  }
+  const Vector signs = triangle.diagonal().head(rank).cwiseSign();
+  triangle.conservativeResize(rank, rank);
+  triangle = signs.asDiagonal() * triangle;
+  reduction.inverse = invert_upper(triangle, execution);
   const auto responses = factor.rightCols(leftovers.size());
-  reduction.triangle = triangle.topLeftCorner(rank, rank);
-  reduction.inverse = invert_upper(reduction.triangle, execution);
-  reduction.projections = responses.topRows(rank);
+  reduction.projections = signs.asDiagonal() * responses.topRows(rank);
   reduction.leftovers =
       leftovers + responses.bottomRows(height - rank).colwise().squaredNorm().transpose();
-  reduction.dependencies = factor(Eigen::seqN(0, rank), reduction.aliased);
+  set_dependencies(signs.asDiagonal() * factor(Eigen::seqN(0, rank), reduction.aliased), rule,
+                   reduction, execution);
   return reduction;
 }
 

@@ -7,10 +7,11 @@
 // miss duration = end - start.
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include "perpend/execution.h"
-#include "perpend/model.h"
+#include "perpend/pass.h"
 
 namespace perpend::internal {
 
@@ -24,6 +25,10 @@ struct Reduction {
   Vector leftovers;     // The squared norms of what Q leaves of Y.
   Matrix dependencies;  // The unshifted aliased columns on the unshifted kept ones.
   Vector scores;
+
+  // Two short cuts, which may yet fail.
+  bool presumed = false;  // A Gram matrix chose the aliased columns, and the rows must confirm it.
+  Matrix row_space;       // Unless empty, columns that span it, in the caller's units.
 };
 
 struct RankRule {
@@ -33,9 +38,15 @@ struct RankRule {
   const Indices* decided = nullptr;  // If set, the columns to keep whatever their scores.
 };
 
-// For an upper trapezoid, which is consumed only if every column passes.
-std::optional<Reduction> keep_all(Matrix& factor, const Vector& leftovers, const RankRule& rule,
-                                  const Execution& execution);
+// Weights can lower a score by at most this factor.
+inline double root_weight_ratio(const Tally& tally) {
+  return std::sqrt(tally.greatest) / std::sqrt(tally.least);
+}
+
+// For an upper trapezoid. The columns with a positive diagonal entry are kept if they all pass, and
+// only then is it consumed. The rest, whose rows must be zero, are presumed to be aliased.
+std::optional<Reduction> keep_pivots(Matrix& factor, const Vector& leftovers, const RankRule& rule,
+                                     const Execution& execution);
 
 // For an upper trapezoid that leaves `leftovers` of Y, or else for the rows of a wide [X Y].
 Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, const RankRule& rule,

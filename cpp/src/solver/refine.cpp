@@ -145,7 +145,7 @@ Vector magnitudes_of(const Model& model, const Vector& norms) {
 }
 
 Refinement refine(const Source& source, const Vector& norms, const Sensitivity& sensitivity,
-                  double contraction, Index num_exact, Model& model) {
+                  double contraction, Aim aim, Model& model) {
   const Index rank = model.rank();
   const Index targets = model.num_targets();
   Pass pass{.kind = PassKind::gradient};
@@ -167,8 +167,9 @@ Refinement refine(const Source& source, const Vector& norms, const Sensitivity& 
       if (std::isfinite(change)) add_step(step, k, model);
       result.squares[k] = std::max(result.squares[k] - (change * change), 0.0);
       const double magnitude = magnitude_of(k, model, norms);
-      const bool exact = k < num_exact && rank > 0;
-      const double effect = exact ? smallest_effect(k, model, sensitivity.unit_errors) : magnitude;
+      const bool exact = k < aim.num_exact && rank > 0;
+      const double effect =
+          exact ? smallest_effect(k, model, sensitivity.unit_errors) / aim.margin : magnitude;
       assess({change, result.squares[k], magnitude, effect, exact}, contraction,
              sensitivity.amplification, pass.three_floats, progress[k]);
     }

@@ -19,10 +19,15 @@ void set_coefficients(const Matrix& shifted, Model& model);
 
 Vector magnitudes_of(const Model& model, const Vector& norms);
 
-// The first `num_exact` targets are refined until every coefficient is right, however small. The
-// rest stop when their errors are rounding beside the whole. `contraction` bounds the share of the
-// error that a step leaves.
+// The first `num_exact` targets are refined until every coefficient is right, however small, with a
+// factor of `margin` to spare. The rest stop when their errors are rounding beside the whole.
+struct Aim {
+  Index num_exact = 0;
+  double margin = 1;
+};
+
+// `contraction` bounds the share of the error that a step leaves.
 Refinement refine(const Source& source, const Vector& norms, const Sensitivity& sensitivity,
-                  double contraction, Index num_exact, Model& model);
+                  double contraction, Aim aim, Model& model);
 
 }  // namespace perpend::internal

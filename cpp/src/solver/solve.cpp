@@ -14,6 +14,10 @@ namespace {
 
 // A Cholesky factor with a larger error than this is no help even as a start.
 constexpr double kUsableError = 1e-4;
+// A pivot below this share of its column's square would make the error larger than that.
+constexpr double kNegligiblePivot = 16 * kRoundoff / kUsableError;
+// As a sum of rows, the coefficient of a large column cancels by the square of the units' ratio.
+constexpr double kAlikeUnits = 0x1p16;
 
 struct Route {
   Reduction reduction;
@@ -28,18 +32,24 @@ Factored factor_observations(const Source& source, const Pass& pass, Solution& s
 }
 
 // Forming X'X squares the condition number, so the factor has to prove that it can be trusted.
-std::optional<Route> try_cholesky(const Source& source, double tolerance, Solution& solution,
-                                  const Execution& execution) {
+std::optional<Route> try_cholesky(const Source& source, double tolerance, bool minimum_norm,
+                                  Solution& solution, const Execution& execution) {
   auto [gram, moments] = factor_observations(source, {.kind = PassKind::gram}, solution);
-  if (!cholesky(gram.values, execution)) return {};
+  cholesky(gram.values, kNegligiblePivot, execution);
+  // Confirming a dependency costs as much as Householder QR of several columns. The least norm
+  // needs that work by either route.
+  const Index lost = (gram.values.diagonal().array() == 0).count();
+  if (!minimum_norm && lost > 2 + (source.shape.num_predictors / 12)) return {};
   gram.squares -= gram.values.rightCols(gram.squares.size()).colwise().squaredNorm().transpose();
   const RankRule rule{moments.norms, solution.model.frame.shift, tolerance};
-  std::optional<Reduction> reduction = keep_all(gram.values, gram.squares, rule, execution);
+  std::optional<Reduction> reduction = keep_pivots(gram.values, gram.squares, rule, execution);
   if (!reduction) return {};
+  Vector norms(size_of(reduction->kept));
   double squared_condition = 0;
-  for (Index j = 0; j < reduction->inverse.cols(); ++j) {
+  for (Index j = 0; j < norms.size(); ++j) {
+    norms[j] = moments.shifted_norms[reduction->kept[j]];
     const auto column = reduction->inverse.col(j).head(j + 1);
-    squared_condition += column.cwiseProduct(moments.shifted_norms.head(j + 1)).squaredNorm();
+    squared_condition += column.cwiseProduct(norms.head(j + 1)).squaredNorm();
   }
   if (!(error_bound(Method::cholesky, std::sqrt(squared_condition)) <= kUsableError)) return {};
   return Route{*std::move(reduction), std::move(moments)};
@@ -55,11 +65,11 @@ Route householder(const Source& source, bool ignore_weights, double tolerance,
           std::move(moments)};
 }
 
-// Positive weights cannot change the rank, but they can lower a score by the root of their ratio.
+// Positive weights cannot change the rank, but they can lower a score.
 Route confirm_without_weights(const Source& source, Route route, double tolerance,
                               Solution& solution, const Execution& execution) {
-  const double ratio = std::sqrt(solution.tally.greatest) / std::sqrt(solution.tally.least);
   const Reduction& reduction = route.reduction;
+  const double ratio = root_weight_ratio(solution.tally);
   const auto in_doubt = [&](Index j) {
     return std::max(reduction.scores[j], kRoundoff) * ratio > tolerance;
   };
@@ -72,6 +82,29 @@ Route confirm_without_weights(const Source& source, Route route, double toleranc
   return householder(source, false, tolerance, &kept, solution, execution);
 }
 
+Route general_route(const Source& source, double tolerance, Solution& solution,
+                    const Execution& execution) {
+  if (solution.method == Method::cholesky) solution.method = Method::qr;
+  Route route = householder(source, false, tolerance, nullptr, solution, execution);
+  return confirm_without_weights(source, std::move(route), tolerance, solution, execution);
+}
+
+// A few rows span the row space by themselves, which spares the least norm from refining every
+// dependency. Inference needs that done all the same, unless the rows are independent.
+Route wide_route(const Source& source, double tolerance, const Options& options, Solution& solution,
+                 const Execution& execution) {
+  Route route = general_route(source, tolerance, solution, execution);
+  const bool independent = size_of(route.reduction.kept) == solution.tally.num_rows;
+  const bool alike = spread_of_units(solution.model.frame, source.shape) <= kAlikeUnits;
+  if (options.minimum_norm && alike && (independent || !options.inference)) {
+    const Index columns = source.shape.num_columns();
+    const Model raw{.frame = {Vector::Ones(columns), Vector::Zero(columns)}};
+    const Matrix rows = source.run({.kind = PassKind::rows, .ignore_weights = true}, raw).values;
+    route.reduction.row_space = rows.leftCols(source.shape.num_predictors).transpose();
+  }
+  return route;
+}
+
 }  // namespace
 
 void require_observations(const Tally& tally) {
@@ -81,6 +114,7 @@ void require_observations(const Tally& tally) {
 void validate(const Options& options, const Shape& shape) {
   require(options.rank_tolerance >= 0 && options.rank_tolerance < 1,
           "the rank tolerance must be at least 0 and less than 1");
+  require(options.margin >= 1, "the margin must be at least 1");
   require(shape.num_predictors > 0, "there are no predictors");
   require(shape.num_responses > 0, "there is no response");
 }
@@ -93,18 +127,19 @@ Solution solve(const Source& source, const Options& options, const Execution& ex
   const double tolerance = std::max(options.rank_tolerance, kRoundoff);
   Solution solution;
   solution.method = options.method;
-  std::optional<internal::Route> route;
-  if (options.method == Method::cholesky && !source.wide) {
-    route = internal::try_cholesky(source, tolerance, solution, execution);
+  const auto finish = [&](internal::Route route) {
+    return internal::finish(std::move(route.reduction), route.moments, source.shape, &source,
+                            options, solution, execution);
+  };
+  std::optional<internal::Route> quick;
+  if (source.wide) {
+    quick = internal::wide_route(source, tolerance, options, solution, execution);
+  } else if (options.method == Method::cholesky) {
+    quick = internal::try_cholesky(source, tolerance, options.minimum_norm, solution, execution);
   }
-  if (!route) {
-    if (options.method == Method::cholesky) solution.method = Method::qr;
-    route = internal::confirm_without_weights(
-        source, internal::householder(source, false, tolerance, nullptr, solution, execution),
-        tolerance, solution, execution);
-  }
-  internal::finish(std::move(route->reduction), route->moments, source.shape, &source, options,
-                   solution, execution);
+  if (quick && finish(*std::move(quick))) return solution;
+  solution = {.method = options.method, .model = {.frame = std::move(solution.model.frame)}};
+  finish(internal::general_route(source, tolerance, solution, execution));
   return solution;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "block.h"
 #include "parallel.h"
@@ -11,6 +12,9 @@ namespace {
 
 // Wide enough for the kernel to reuse what it loads, and narrow enough to stay in cache.
 constexpr Index kStripColumns = 48;
+
+// As a diagonal entry, this makes the rest of its row zero.
+constexpr double kPassedOver = std::numeric_limits<double>::infinity();
 
 double cubed(Index size) { return std::pow(static_cast<double>(size), 3); }
 
@@ -65,7 +69,7 @@ void substitute_strips(const Matrix& upper, Index rows, Matrix& matrix, Index fi
 }
 
 // Finishes the columns [first, end), whose rows before `first` are done.
-bool factor_diagonal(Matrix& gram, Index first, Index end) {
+void factor_diagonal(Matrix& gram, const Vector& least_pivots, Index first, Index end) {
   const Index last_row = std::min(end, gram.rows());
   for (Index top = first; top < last_row; top += kRowMultiple) {
     const Index count = std::min(kRowMultiple, last_row - top);
@@ -73,27 +77,27 @@ bool factor_diagonal(Matrix& gram, Index first, Index end) {
     for (Index row = top; row < top + count; ++row) {
       const double* const column = gram.col(row).data();
       const double pivot = remainder(column, column, top, row);
-      if (!(pivot > 0 && std::isfinite(pivot))) return false;
-      gram(row, row) = std::sqrt(pivot);
+      gram(row, row) = pivot > least_pivots[row] ? std::sqrt(pivot) : kPassedOver;
       solve_row(gram, top, row, columns_of(gram, row + 1, end));
     }
   }
-  return true;
 }
 
 }  // namespace
 
-bool cholesky(Matrix& gram, const Execution& execution) {
+void cholesky(Matrix& gram, double negligible, const Execution& execution) {
   const Index size = gram.rows();
+  const Vector least_pivots = negligible * gram.diagonal();
   // The strips of a batch need only the columns before it, so threads can share them.
   constexpr Index kBatchColumns = 4 * kStripColumns;
   for (Index first = 0; first < gram.cols(); first += kBatchColumns) {
     const Index end = std::min(first + kBatchColumns, gram.cols());
     if (first > 0) substitute_strips(gram, std::min(first, size), gram, first, end, execution);
-    if (!factor_diagonal(gram, first, end)) return false;
+    factor_diagonal(gram, least_pivots, first, end);
   }
-  for (Index j = 0; j < size; ++j) gram.col(j).tail(size - j - 1).setZero();
-  return true;
+  for (Index j = 0; j < size; ++j) {
+    gram.col(j).tail(size - j - (gram(j, j) == kPassedOver ? 0 : 1)).setZero();
+  }
 }
 
 Matrix invert_upper(const Matrix& upper, const Execution& execution) {
@@ -119,13 +123,15 @@ Matrix invert_upper(const Matrix& upper, const Execution& execution) {
   return inverse;
 }
 
-Matrix solve_upper(const Matrix& upper, const Matrix& rhs, const Execution& execution) {
+Matrix solve_upper(const Eigen::Ref<const Matrix>& upper, Matrix rhs, const Execution& execution) {
+  if (rhs.size() == 0) return rhs;
   // With its rows and columns in reverse order, back substitution is forward substitution.
-  const Matrix reversed = upper.transpose().reverse();
-  Matrix solution = rhs.colwise().reverse();
-  substitute_strips(reversed, upper.rows(), solution, 0, solution.cols(), execution);
-  solution.colwise().reverseInPlace();
-  return solution;
+  Matrix reversed(upper.rows(), upper.rows());
+  reversed.triangularView<Eigen::Upper>() = upper.transpose().reverse();
+  rhs.colwise().reverseInPlace();
+  substitute_strips(reversed, upper.rows(), rhs, 0, rhs.cols(), execution);
+  rhs.colwise().reverseInPlace();
+  return rhs;
 }
 
 Matrix times_upper(const Matrix& left, const Matrix& upper, const Execution& execution) {

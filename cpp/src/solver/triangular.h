@@ -8,14 +8,15 @@
 namespace perpend::internal {
 
 // Overwrites [A B], of which only the upper part of A is read, with [R inv(R')B], where R'R = A.
-// Returns false if A is not positive definite, or not finite.
-bool cholesky(Matrix& gram, const Execution& execution);
+// A column is passed over, and its row left zero, unless its pivot is finite and more than the
+// share `negligible` of its diagonal entry.
+void cholesky(Matrix& gram, double negligible, const Execution& execution);
 
 // Of the leading square of `upper`.
 Matrix invert_upper(const Matrix& upper, const Execution& execution);
 
 // inv(upper) * rhs, by substitution.
-Matrix solve_upper(const Matrix& upper, const Matrix& rhs, const Execution& execution);
+Matrix solve_upper(const Eigen::Ref<const Matrix>& upper, Matrix rhs, const Execution& execution);
 
 Matrix times_upper(const Matrix& left, const Matrix& upper, const Execution& execution);
 

@@ -1,0 +1,83 @@
+"""Each route to a short rank, and to the least norm, against exact arithmetic."""
+
+import numpy as np
+import pytest
+from flint import fmpz_mat
+
+import perpend
+from support.exact import digits, exact_fit
+from support.rational import minimum_norm
+
+pytestmark = pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+
+
+def shuffled_dependencies(rng, n, rank, p):
+    """Whole numbers of a given rank, and the columns that are independent from left to right."""
+    basis = rng.integers(-99, 100, (n, rank))
+    mixing = rng.integers(-3, 4, (rank, p - rank)) * (rng.random((rank, p - rank)) < 0.2)
+    X = np.column_stack([basis, basis @ mixing])[:, rng.permutation(p)]
+    echelon = fmpz_mat(X.tolist()).rref()[0].tolist()[:rank]
+    return X.astype(float), [next(j for j, value in enumerate(row) if value) for row in echelon]
+
+
+@pytest.mark.parametrize("method", ["auto", "qr"])
+@pytest.mark.parametrize("units", [0, 7, 14])
+@pytest.mark.parametrize(
+    ("n", "rank", "p"),
+    [(31, 31, 70), (33, 33, 34), (40, 39, 90), (40, 2, 70), (90, 34, 67), (70, 65, 66)],
+)
+def test_dependencies_anywhere_give_the_rank_and_the_pseudoinverse(n, rank, p, units, method):
+    rng = np.random.default_rng([n, rank, p, units])
+    X, kept = shuffled_dependencies(rng, n, rank, p)
+    X *= 2.0 ** rng.integers(-units, units + 1, p)
+    y = rng.normal(size=n)
+    solution = perpend.solve(X, y, method=method)
+    assert solution.rank == rank
+    assert digits(solution.coef, minimum_norm(X, y, kept)) >= 14
+    fit = perpend.ols(X, y, intercept=False, method=method)
+    assert np.flatnonzero(~np.isnan(fit.coef)).tolist() == kept
+    assert digits(fit.coef[kept], exact_fit(X[:, kept], y).coef) >= 14
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_wide_design_is_not_harmed_by_ill_conditioned_first_columns(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(15, 60)), rng.normal(size=15)
+    turn = np.linalg.qr(rng.normal(size=(15, 15))).Q
+    X[:, :15] = turn * np.geomspace(1, 1e-11, 15) @ X[:, :15]
+    assert digits(perpend.solve(X, y).coef, minimum_norm(X, y, range(15))) >= 14
+
+
+def test_rows_of_weight_zero_take_no_part_in_a_wide_solution():
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(12, 30)), rng.normal(size=12), rng.uniform(1, 2, 12)
+    weights[[0, 5]] = 0
+    exact = minimum_norm(X[weights > 0], y[weights > 0], range(10))
+    assert digits(perpend.solve(X, y, weights=weights).coef, exact) >= 14
+
+
+def test_a_dummy_trap_needs_no_second_factorization(instruction_set):
+    rng = np.random.default_rng(1)
+    X = np.column_stack([np.eye(6)[rng.integers(0, 6, 3000)], rng.normal(50, 3, (3000, 4))])
+    y, weights = rng.normal(size=3000), rng.uniform(0.2, 5, 3000)
+    design = np.column_stack([np.ones(3000), X])
+    assert perpend.solve(design, y, weights=weights).method == "cholesky"
+    fit, kept = perpend.ols(X, y, weights=weights), np.arange(11) != 6
+    truth = exact_fit(design[:, kept], y, weights)
+    assert fit.aliased == ("x5",)
+    assert digits(fit.coef[kept], truth.coef) >= 14
+    assert digits(fit.se[kept], truth.stderr) >= 11
+
+
+@pytest.mark.parametrize("gap", [1e-6, 1e-8, 1e-10, 1e-12])
+@pytest.mark.parametrize("explained", [False, True])
+def test_a_column_that_only_the_gram_matrix_loses_is_kept(gap, explained):
+    a, b, c, other, y = np.random.default_rng(2).normal(size=(5, 500))
+    # A later column may explain the gap, and is then the one to go.
+    X = np.column_stack([a, b, a + b + gap * c, c if explained else other])
+    fit = perpend.ols(X, y)
+    assert fit.aliased == (("x3",) if explained else ())
+    kept = ~np.isnan(fit.coef)
+    truth = exact_fit(np.column_stack([np.ones(500), X])[:, kept], y)
+    assert digits(fit.coef[kept], truth.coef) >= 14
+    assert digits(fit.se[kept], truth.stderr) >= 11
