@@ -2,6 +2,7 @@
 #include <pybind11/eigen.h>
 #include <pybind11/stl.h>
 
+#include <string_view>
 #include <utility>
 
 #include "bindings.h"
@@ -50,14 +51,15 @@ py::tuple headline(const py::object& self) {
                : py::none());
 }
 
-py::tuple evaluate_rows(const Model& model, const HeldData& held, const std::string& what,
-                        int threads) {
-  RowResults results;
-  double** output = nullptr;
+using RowValues = py::array_t<double, py::array::f_style>;
+
+std::pair<RowValues, std::uint64_t> evaluate_rows(const Model& model, const HeldData& held,
+                                                  std::string_view what, bool fingerprint,
+                                                  int threads) {
+  RowResults results{.fingerprint = fingerprint};
+  double** output = &results.fitted;
   Index columns = model.num_targets();
-  if (what == "fitted") {
-    output = &results.fitted;
-  } else if (what == "residuals") {
+  if (what == "residuals") {
     output = &results.residuals;
   } else if (what == "leverage") {
     output = &results.leverage;
@@ -66,15 +68,13 @@ py::tuple evaluate_rows(const Model& model, const HeldData& held, const std::str
     output = &results.whitened;
     columns = model.basis.dimension();
   } else {
-    require(what == "fingerprint", "unknown per-row result");
-    columns = 0;
+    require(what == "fitted", "unknown per-row result");
   }
-  py::array_t<double, py::array::f_style> values({held.data.num_rows, columns});
-  if (output != nullptr) *output = values.mutable_data();
-  const std::uint64_t fingerprint = unlocked(threads, [&](const Execution& execution) {
-    return evaluate(model, held.data, results, execution);
-  });
-  return py::make_tuple(values, fingerprint);
+  RowValues values({held.data.num_rows, columns});
+  *output = values.mutable_data();
+  return {values, unlocked(threads, [&](const Execution& run) {
+            return evaluate(model, held.data, results, run);
+          })};
 }
 
 void register_solvers(py::module_& module) {
@@ -110,7 +110,17 @@ void register_passes(py::module_& module) {
     unlocked(1, [&](const Execution& run) { merge(pass, earlier, later, run); });
     return earlier;
   });
-  module.def("evaluate", &evaluate_rows);
+  module.def("evaluate",
+             [](const Model& model, const HeldData& held, std::string_view what, int threads) {
+               return evaluate_rows(model, held, what, false, threads).first;
+             });
+  module.def("evaluate_with_fingerprint",
+             [](const Model& model, const HeldData& held, std::string_view what, int threads) {
+               return evaluate_rows(model, held, what, true, threads);
+             });
+  module.def("fingerprint", [](const HeldData& held, int threads) {
+    return unlocked(threads, [&](const Execution& run) { return fingerprint(held.data, run); });
+  });
 }
 
 void register_results(py::module_& module) {

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from enum import Enum
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 from perpend._input.blocks import Block, Codes, Floats, Numbers, Positions
 
 DEFAULT_RANK_TOLERANCE: float
+_PerRow: TypeAlias = Literal["fitted", "residuals", "leverage", "whitened"]
 
 class PassKind(Enum):
     sample = 0
@@ -144,13 +145,11 @@ def factorize(data: Data, threads: int, /) -> Factor: ...
 def merge_factors(earlier: Factor, later: Factor, /) -> Factor: ...
 def run_pass(request: Pass, model: Model, data: Data, threads: int, /) -> Partial: ...
 def merge(request: Pass, earlier: Partial, later: Partial, /) -> Partial: ...
-def evaluate(
-    model: Model,
-    data: Data,
-    what: Literal["fitted", "residuals", "leverage", "whitened", "fingerprint"],
-    threads: int,
-    /,
+def evaluate(model: Model, data: Data, what: _PerRow, threads: int, /) -> Floats: ...
+def evaluate_with_fingerprint(
+    model: Model, data: Data, what: _PerRow, threads: int, /
 ) -> tuple[Floats, int]: ...
+def fingerprint(data: Data, threads: int, /) -> int: ...
 def headline(solution: Solution, /) -> tuple[Floats, int, bool, float, int, float, float, Floats]:
     """coef, rank, accurate, residual_norm, rows, least independence, rounding_norm, unit_errors."""
 

@@ -57,7 +57,9 @@ class Solution(Frozen):
     def residuals(self) -> Floats:
         """``y - X @ coef``, unweighted. It reads X and y again, so they must be unchanged."""
         rows = self._rows.in_memory("residuals")
-        values = rows.evaluate(self._solution.model, "residuals", self._solution.fingerprint)
+        values = rows.evaluate_unchanged(
+            self._solution.model, "residuals", self._solution.fingerprint
+        )
         return values[:, 0] if self.coef.ndim == 1 else values
 
     @lazy

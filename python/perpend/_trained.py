@@ -64,7 +64,7 @@ class Trained:
         whole = Estimate(self.rows, self.solution, self.settings)
         count = self.solution.coef.shape[1]
         if count > 1 and self.rows.readable:
-            whole.per_row("fingerprint", "result_")
+            whole.check_unchanged("result_")
         estimates = [whole] if count == 1 else map(self._estimate_of, range(count))
         return tuple(Fit(estimate, Covariance(estimate)) for estimate in estimates)
 
@@ -75,8 +75,7 @@ class Trained:
             seen = rows.observations
             seen = seen._replace(response=seen.response[:, output], encoding=encoding)
             rows = MemoryRows(seen, rows.threads, rows.probe)
-            fingerprint = _core.evaluate(solution.model, rows.view(), "fingerprint", rows.threads)
-            solution = solution.replace(fingerprint=fingerprint[1])
+            solution = solution.replace(fingerprint=rows.fingerprint())
         else:
             rows = AbsentRows(encoding, _NO_ROWS, weighted=rows.weighted, n_used=rows.n_used)
         return Estimate(rows, solution, self.settings)

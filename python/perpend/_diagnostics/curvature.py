@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perpend._diagnostics.refit import evaluate_at, extend, rows_of, unit_residuals
+from perpend._diagnostics.refit import extend, rows_of, unit_residuals
 from perpend._diagnostics.screening import Sample, column_at, columns_at, draw_sample, trend
 from perpend._diagnostics.shape import fitted_less, is_flat, response_mean, standardize
 from perpend._diagnostics.thresholds import LEVEL, p_text
@@ -88,7 +88,7 @@ def _candidates(
 
     Each comes with the terms to add and its test's level, unless the sample shows too little.
     """
-    residuals = evaluate_at(fit, fit.model, "residuals", sample.positions)[:, 0] / fit.sigma
+    residuals = rows_of(fit).evaluate(fit.model, "residuals", sample.positions)[:, 0] / fit.sigma
     least = max(4 / len(residuals), _LEAST_SHARE / 2)
     shares, paired = {}, {}
     for column, values in columns_at(model, sample.positions):

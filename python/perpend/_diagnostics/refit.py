@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perpend import _core
 from perpend._input.blocks import Floats, Positions
-from perpend._solver.rows import MemoryRows, PerRow
+from perpend._solver.rows import MemoryRows
 from perpend._stats.anova import without_columns
 from perpend._stats.constraints import ConstrainedEstimate
 from perpend._stats.estimate import Estimate
@@ -57,7 +56,7 @@ def observed(estimate: Estimate, purpose: str) -> Estimate:
 
     A refit cannot tell that the data have changed, so that is checked here.
     """
-    estimate.per_row("fingerprint", purpose)
+    estimate.check_unchanged(purpose)
     if estimate.settings.sigma is not None:
         estimate = copy.copy(estimate)
         estimate.settings = estimate.settings._replace(sigma=None)
@@ -96,11 +95,3 @@ def scaled_residuals(estimate: Estimate, unit: float, purpose: str) -> Floats:
 def unit_residuals(estimate: Estimate) -> Floats:
     """The scaled residuals whose mean square is 1."""
     return scaled_residuals(estimate, estimate.residual_norm / math.sqrt(estimate.nobs), "a test")
-
-
-def evaluate_at(
-    estimate: Estimate, model: _core.Model, what: PerRow, positions: Positions
-) -> Floats:
-    """Apply a model to any rows of the input, which are not checked for edits."""
-    rows = rows_of(estimate)
-    return _core.evaluate(model, rows.view(positions), what, rows.threads)[0]

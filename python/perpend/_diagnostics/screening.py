@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perpend import _core
-from perpend._diagnostics.refit import counts, evaluate_at, rows_of
+from perpend._diagnostics.refit import counts, rows_of
 from perpend._input.blocks import Coded, Floats, Positions
 from perpend._solver.options import core_options
 from perpend._stats.estimate import Estimate
@@ -45,9 +45,10 @@ def draw_sample(estimate: Estimate) -> Sample:
 
 def deviations(estimate: Estimate, positions: Positions) -> Floats:
     """Residuals over their standard errors, for rows in the fit or left out. NaN at leverage 1."""
-    seen = rows_of(estimate).observations
-    values = evaluate_at(estimate, estimate.model, "residuals", positions)[:, 0]
-    leverage = evaluate_at(estimate, estimate.model, "leverage", positions)[:, 0]
+    rows = rows_of(estimate)
+    seen = rows.observations
+    values = rows.evaluate(estimate.model, "residuals", positions)[:, 0]
+    leverage = rows.evaluate(estimate.model, "leverage", positions)[:, 0]
     if seen.weights is not None:
         weights = np.asarray(seen.weights[positions], np.float64)
         if estimate.settings.frequency:

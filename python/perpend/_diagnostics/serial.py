@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from perpend._diagnostics.quadratic_form import chance_of_negative
-from perpend._diagnostics.refit import evaluate_at, extend, precisions, rows_of, unit_residuals
+from perpend._diagnostics.refit import extend, precisions, rows_of, unit_residuals
 from perpend._errors import InputError
 from perpend._input.blocks import Floats
 from perpend._solver import small
@@ -21,7 +21,6 @@ MAX_ORDER = 1_000
 #: Up to this many residual degrees of freedom, the p-value comes from as many eigenvalues.
 EXACT_DF = 400
 NO_ORDER = "frequency weights give the observations no order"
-_CHUNK_CELLS = 1 << 17
 
 
 def breusch_godfrey(estimate: Estimate, order: int) -> Test:
@@ -66,11 +65,8 @@ def _check_ordered(estimate: Estimate) -> None:
 def _basis(estimate: Estimate) -> Iterator[Floats]:
     """The orthonormal basis of the weighted columns, a few rows at a time."""
     rows, weights = rows_of(estimate), precisions(estimate)
-    step = max(_CHUNK_CELLS // max(estimate.rank, 1), 256)
-    for start in range(0, rows.n_used, step):
-        part = slice(start, start + step)
-        basis = evaluate_at(estimate, estimate.model, "whitened", rows.positions(part))
-        basis *= estimate.model.frame.root_weight_scale
+    for part in rows.parts():
+        basis = estimate.basis_rows(rows.positions(part), "the test")
         yield basis if weights is None else basis * np.sqrt(weights[part, None])
 
 

@@ -41,11 +41,8 @@ def response_mean(estimate: Estimate) -> float:
 def fitted_less(estimate: Estimate, origin: float, positions: Positions | None = None) -> Floats:
     """The fitted values of all rows of the input, or of some, less `origin` before rounding."""
     rows = rows_of(estimate)
-    seen = rows.observations
-    origins = np.broadcast_to(origin, seen.n_rows)
-    intercept = rows.encoding.intercept
-    data = _core.view(seen.n_rows, seen.blocks, origins, None, intercept, False, positions, None)
-    values = _core.evaluate(estimate.model, data, "residuals", rows.threads)[0][:, 0]
+    data = rows.design_view(positions, np.broadcast_to(origin, rows.observations.n_rows))
+    values = _core.evaluate(estimate.model, data, "residuals", rows.threads)[:, 0]
     return np.negative(values, out=values)
 
 

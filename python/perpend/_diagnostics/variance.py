@@ -67,7 +67,7 @@ def _on_products(estimate: Estimate, squares: Floats, linear: _core.Solution) ->
         part = slice(start, start + step)
         at = rows.positions(part)
         data = _core.view(seen.n_rows, seen.blocks, None, None, True, False, at, None)
-        basis = _core.evaluate(linear.model, data, "whitened", rows.threads)[0][:, 1:]
+        basis = _core.evaluate(linear.model, data, "whitened", rows.threads)[:, 1:]
         # With the offset no product is all zeros, whose rounding would pass for a column.
         basis = basis * unit + 1
         blocks = (basis, *(basis[:, j:] * basis[:, j, None] for j in range(size)))

@@ -19,7 +19,7 @@ from perpend._frozen import lazy
 from perpend._input.blocks import Flags, Floats, Positions
 from perpend._input.observations import Observations
 from perpend._many.fits import Fits
-from perpend._many.members import Members, fingerprint, rows_of, without_labels
+from perpend._many.members import Members, rows_of, without_labels
 from perpend._many.partition import Partition, observe_groups, subset
 from perpend._many.stack import Outcome, Stack
 from perpend._observe import caller_namespace
@@ -132,7 +132,7 @@ class Groups(Members):
     def estimate(self, position: int) -> Estimate:
         """Solve a copy of one group's rows, which must be unchanged."""
         rows = rows_of(subset(self.observations, self.rows(position)), self.settings)
-        check_unchanged(fingerprint(rows.view(), self.settings), int(self.fingerprints[position]))
+        check_unchanged(rows.fingerprint(), int(self.fingerprints[position]))
         return Estimate(rows, rows.solve(self.settings.options), self.settings)
 
     @lazy

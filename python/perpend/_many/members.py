@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from perpend import _core
 from perpend._errors import InputError
 from perpend._input.blocks import Positions
 from perpend._input.observations import Observations
 from perpend._many.stack import Errors, Stack, classical_errors
-from perpend._solver.rows import MemoryRows, unscaled_model
+from perpend._solver.rows import MemoryRows
 from perpend._stats.covariance import Covariance
 from perpend._stats.estimate import Estimate
 from perpend._stats.inference import standard_errors
@@ -88,13 +87,6 @@ class Members(ABC):
 def rows_of(observations: Observations, settings: Settings) -> MemoryRows:
     """The rows as `ols` reads them."""
     return MemoryRows(observations, settings.threads, probe=True)
-
-
-def fingerprint(data: _core.Data, settings: Settings) -> int:
-    """The hash of some rows, which their solution also has."""
-    count = data.shape.num_predictors + data.shape.num_responses + data.shape.probe
-    model = unscaled_model(count).replace(order=list(range(count)))
-    return _core.evaluate(model, data, "fingerprint", settings.threads)[1]
 
 
 def without_labels(cov: Cov) -> Cov:

@@ -14,9 +14,10 @@ from perpend._input.encoding import Encoding
 from perpend._input.observations import Observations
 from perpend._many.fits import Fits
 from perpend._many.gaps import observe_responses
-from perpend._many.members import Members, fingerprint, rows_of, without_labels
+from perpend._many.members import Members, rows_of, without_labels
 from perpend._many.stack import Outcome, Stack
 from perpend._observe import caller_namespace
+from perpend._solver import small
 from perpend._solver.options import MethodName
 from perpend._solver.rows import MemoryRows, check_unchanged, report_inaccuracy
 from perpend._stats.collinearity import near_dependencies, report_collinearity
@@ -160,7 +161,7 @@ class Responses(Members):
         seen, settings = self.observations, self.settings
         for columns, expected in self.batches:
             rows = _batch_rows(seen, columns, self.gaps, settings)
-            check_unchanged(fingerprint(rows.view(), settings), expected)
+            check_unchanged(rows.fingerprint(), expected)
         responses = [_response_fingerprint(response, settings) for response in seen.response.T]
         return _design_fingerprint(seen, settings), responses
 
@@ -277,9 +278,8 @@ def _only(encoding: Encoding, position: int) -> Encoding:
 
 def _design_fingerprint(seen: Observations, settings: Settings) -> int:
     no_responses = seen.response[:, :0]
-    return fingerprint(rows_of(seen._replace(response=no_responses), settings).view(), settings)
+    return rows_of(seen._replace(response=no_responses), settings).fingerprint()
 
 
 def _response_fingerprint(response: Numbers, settings: Settings) -> int:
-    data = _core.view(len(response), (response,), None, None, False, False, None, None)
-    return fingerprint(data, settings)
+    return _core.fingerprint(small.view(response), settings.threads)

@@ -8,15 +8,15 @@ import numpy as np
 
 from perpend import _core
 from perpend._errors import AccuracyWarning, BadCellError, InputError, RankError, warn
-from perpend._input.blocks import Codes, Floats, Positions
+from perpend._input.blocks import Codes, Floats, Numbers, Positions
 from perpend._input.encoding import Encoding
 from perpend._input.labels import Grouping
 from perpend._input.observations import Observations
 from perpend._solver.options import FEW_COLUMNS, check_size
 
-PerRow = Literal["fitted", "residuals", "leverage", "whitened", "fingerprint"]
+PerRow = Literal["fitted", "residuals", "leverage", "whitened"]
 
-_CHUNK_CELLS = 1 << 18
+_CHUNK_CELLS = 1 << 17
 
 
 class ClusterSums(NamedTuple):
@@ -119,6 +119,15 @@ class MemoryRows(Rows):
             clusters,
         )
 
+    def design_view(
+        self, positions: Positions | None, response: Numbers | None = None
+    ) -> _core.Data:
+        """The core's view of the unweighted design at `positions`, or else in all input rows."""
+        seen, intercept = self.observations, self.encoding.intercept
+        return _core.view(
+            seen.n_rows, seen.blocks, response, None, intercept, False, positions, None
+        )
+
     def solve(self, options: _core.Options, positions: Positions | None = None) -> _core.Solution:
         """Fit the used rows, or those at `positions`."""
         if len(self.encoding.names) > FEW_COLUMNS:
@@ -159,12 +168,25 @@ class MemoryRows(Rows):
         ]
         return ClusterSums(names, partials)
 
-    def evaluate(self, model: _core.Model, what: PerRow, fingerprint: int | None) -> Floats:
+    def evaluate(
+        self, model: _core.Model, what: PerRow, positions: Positions | None = None
+    ) -> Floats:
+        """A matrix with a row for each used row, or for each of `positions`, edited or not."""
+        return _core.evaluate(model, self.view(positions), what, self.threads)
+
+    def evaluate_unchanged(self, model: _core.Model, what: PerRow, fingerprint: int) -> Floats:
         """A matrix with a row for each used row, if they still have the given fingerprint."""
-        values, found = _core.evaluate(model, self.view(), what, self.threads)
-        if fingerprint is not None:
-            check_unchanged(found, fingerprint)
+        values, found = _core.evaluate_with_fingerprint(model, self.view(), what, self.threads)
+        check_unchanged(found, fingerprint)
         return values
+
+    def fingerprint(self) -> int:
+        """The hash of the used rows as they are now, which their solution also has."""
+        return _core.fingerprint(self.view(), self.threads)
+
+    def check_values(self) -> None:
+        """Raise the error for the first unusable value, if there is one."""
+        self.run(_core.Pass(kind=_core.PassKind.survey), _core.Model())
 
     def take(self, values: Any) -> Any:
         """The entries of the used rows, from an array as long as the input."""
@@ -194,15 +216,14 @@ class MemoryRows(Rows):
 
     def design(self, positions: Positions) -> Floats:
         """The dense design at a few positions, intercept included."""
-        seen, size = self.observations, len(self.encoding.names)
-        data = _core.view(
-            seen.n_rows, seen.blocks, None, None, self.encoding.intercept, False, positions, None
+        request, model = (
+            _core.Pass(kind=_core.PassKind.rows),
+            unscaled_model(len(self.encoding.names)),
         )
         try:
-            request = _core.Pass(kind=_core.PassKind.rows)
-            return _core.run_pass(request, unscaled_model(size), data, 1).values
+            return _core.run_pass(request, model, self.design_view(positions), 1).values
         except BadCellError as error:
-            raise seen.bad_cell(*error.args) from None
+            raise self.observations.bad_cell(*error.args) from None
 
     def parts(self) -> Iterator[slice]:
         """The used rows, in runs that are short enough to hold densely."""

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from perpend import _core
-from perpend._input.blocks import Floats
+from perpend._input.blocks import Floats, Numbers
 from perpend._solver.options import core_options
 from perpend._solver.rows import unscaled_model
 
 
-def view(matrix: Floats, responses: Floats | None = None) -> _core.Data:
+def view(matrix: Numbers, responses: Floats | None = None) -> _core.Data:
     """The core's view of a design that gets no intercept."""
     return _core.view(len(matrix), (matrix,), responses, None, False, False, None, None)
 
@@ -73,7 +73,7 @@ def residuals(matrix: Floats, responses: Floats) -> Floats:
     """What is left of each column of `responses` by least squares on `matrix`."""
     data = view(matrix, responses)
     solution = _core.solve(data, core_options("auto", None, False, False), 0)
-    return _core.evaluate(solution.model, data, "residuals", 0)[0]
+    return _core.evaluate(solution.model, data, "residuals", 0)
 
 
 def triangle(matrix: Floats, threads: int) -> Floats:
@@ -97,5 +97,5 @@ def long_product(left: Floats, right: Floats) -> tuple[Floats, Floats]:
         coef=_core.TwoFloatMatrix(high=right, low=np.zeros_like(right)),
         basis=_core.Basis(inverse=np.eye(depth)),
     )
-    high = _core.evaluate(model, view(left), "fitted", 0)[0]
-    return high, -_core.evaluate(model, view(left, high), "residuals", 0)[0]
+    high = _core.evaluate(model, view(left), "fitted", 0)
+    return high, -_core.evaluate(model, view(left, high), "residuals", 0)

@@ -78,10 +78,9 @@ def report_collinearity(estimate: Estimate) -> None:
 
 def condition_number(estimate: Estimate) -> float:
     """Of the weighted design with columns of unit length. Infinite if they are dependent."""
-    solution = estimate.solution
-    if len(solution.slack):
+    if not estimate.full_rank:
         return np.inf
-    size = len(estimate.names)
+    solution, size = estimate.solution, len(estimate.names)
     free = Estimate(estimate.rows, solution, estimate.settings)
     frame = solution.model.frame
     # The largest singular value of the inverse is accurate where the smallest of R would not be.

@@ -87,6 +87,11 @@ class Estimate:
         return self.solution.model
 
     @lazy
+    def full_rank(self) -> bool:
+        """Whether the design's own columns are independent, whatever constraints there are."""
+        return not len(self.solution.slack)
+
+    @lazy
     def aliased(self) -> list[int]:
         """The positions of the columns that depend on earlier ones."""
         return small.split_columns(self.solution)[1]
@@ -166,7 +171,7 @@ class Estimate:
         model, first = self.model, functions[:, 0]
         if not model.basis.compensated and not ((first == 0) | (first == 1)).all():
             model = model.replace(basis=model.basis.replace(compensated=True))
-        loadings = _core.evaluate(model, small.view(functions), "whitened", self.rows.threads)[0]
+        loadings = _core.evaluate(model, small.view(functions), "whitened", self.rows.threads)
         loadings *= model.frame.root_weight_scale
         return loadings
 
@@ -191,9 +196,9 @@ class Estimate:
 
         Without the loadings, some rounding noise may remain.
         """
-        solution = self.solution
-        if not len(solution.slack):
+        if self.full_rank:
             return np.empty((len(functions), 0))
+        solution = self.solution
         kept, aliased = small.split_columns(solution)
         frame = solution.model.frame
         scaled = functions * frame.scale[: len(self.names)]
@@ -262,12 +267,15 @@ class Estimate:
     def per_row(self, what: PerRow, purpose: str, model: _core.Model | None = None) -> Floats:
         """A matrix with a row for each used row, which must be unchanged."""
         rows = self.rows.in_memory(purpose)
-        return rows.evaluate(model or self.model, what, self.solution.fingerprint)
+        return rows.evaluate_unchanged(model or self.model, what, self.solution.fingerprint)
+
+    def check_unchanged(self, purpose: str) -> None:
+        """Read the rows, only to see that they are as they were."""
+        check_unchanged(self.rows.in_memory(purpose).fingerprint(), self.solution.fingerprint)
 
     def basis_rows(self, positions: Positions, purpose: str) -> Floats:
         """Z at some of the fitted rows, which are not checked for edits."""
-        rows = self.rows.in_memory(purpose)
-        basis = _core.evaluate(self.model, rows.view(positions), "whitened", rows.threads)[0]
+        basis = self.rows.in_memory(purpose).evaluate(self.model, "whitened", positions)
         basis *= self.model.frame.root_weight_scale
         return basis
 
@@ -286,8 +294,8 @@ def rounding_limit(rounding_norm: Any, evenness: Any) -> Any:
 def gaps(model: _core.Model, functions: Floats, targets: Floats | None, threads: int) -> Floats:
     """``functions @ coef - targets`` for a model's coefficients, in two-float arithmetic."""
     if targets is None:
-        return _core.evaluate(model, small.view(functions), "fitted", threads)[0][:, 0]
-    return 0 - _core.evaluate(model, small.view(functions, targets), "residuals", threads)[0][:, 0]
+        return _core.evaluate(model, small.view(functions), "fitted", threads)[:, 0]
+    return 0 - _core.evaluate(model, small.view(functions, targets), "residuals", threads)[:, 0]
 
 
 def rotated(model: _core.Model, directions: Floats) -> _core.Model:

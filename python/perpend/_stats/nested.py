@@ -54,7 +54,7 @@ def _check_same_rows(smaller: Estimate, larger: Estimate) -> None:
         problem = "their kinds of weight differ"
     elif isinstance(one, MemoryRows) and isinstance(other, MemoryRows):
         for estimate in (smaller, larger):
-            estimate.per_row("fingerprint", "compare")
+            estimate.check_unchanged("compare")
         first, second = (
             np.ones(r.n_used) if (w := r.weights()) is None else w for r in (one, other)
         )

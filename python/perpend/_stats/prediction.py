@@ -26,10 +26,10 @@ def read_new(estimate: Estimate, new: Any, weights: Any = None, response: Any = 
 
 def predict_used(estimate: Estimate, rows: MemoryRows) -> Floats:
     """Predict each complete row, with NaN where that is not estimable."""
-    if not len(estimate.solution.slack):
-        values = rows.evaluate(estimate.model, "fitted", None)[:, 0]
+    if estimate.full_rank:
+        values = rows.evaluate(estimate.model, "fitted")[:, 0]
         if not np.isfinite(values).all():
-            _check_values(rows)
+            rows.check_values()
         return values
     values = np.empty(rows.n_used)
     for part, design in rows.chunks():
@@ -42,11 +42,11 @@ def predict(estimate: Estimate, new: Any) -> Floats:
     encoding = estimate.rows.encoding
     width = len(encoding.names) - encoding.intercept
     plain = type(new) is np.ndarray and new.dtype == np.float64 and new.shape[1:] == (width,)
-    if plain and encoding.formula is None and not len(estimate.solution.slack):
+    if plain and encoding.formula is None and estimate.full_rank:
         # A bad value shows in its prediction, which spares clean arrays a scan of their own.
         data = _core.view(len(new), (new,), None, None, encoding.intercept, False, None, None)
-        values = _core.evaluate(estimate.model, data, "fitted", estimate.rows.threads)[0][:, 0]
-        if np.isfinite(values).all():
+        values = _core.evaluate(estimate.model, data, "fitted", estimate.rows.threads)[:, 0]
+        if np.count_nonzero(np.isfinite(values)) == len(values):
             return values
     rows = read_new(estimate, new)
     values = predict_used(estimate, rows)
@@ -75,13 +75,17 @@ def predict_interval(
     outside = np.zeros(rows.n_used, bool)
     for part, design in rows.chunks():
         projection = estimate.project(design)
-        values[part] = np.where(projection.estimable, projection.values, np.nan)
-        errors[part] = np.where(
-            projection.estimable, covariance.errors(projection.loadings), np.nan
+        estimable, sizes = projection.estimable, small.row_norms(projection.loadings)
+        values[part] = np.where(estimable, projection.values, np.nan)
+        spreads = (
+            covariance.scale * sizes
+            if covariance.classical
+            else covariance.errors(projection.loadings)
         )
+        errors[part] = np.where(estimable, spreads, np.nan)
         if extent is not None:
-            outside[part] = small.row_norms(projection.loadings) > extent.reach * (1 + 1e-9)
-            outside[part] |= _out_of_range(design, extent) | ~projection.estimable
+            outside[part] = sizes > extent.reach * (1 + 1e-9)
+            outside[part] |= _out_of_range(design, extent) | ~estimable
     warn_inestimable(estimate, rows, values)
     spread = np.hypot(errors, noise)
     columns = {
@@ -131,9 +135,7 @@ def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats:
 def _out_of_range(design: Floats, extent: Extent) -> Any:
     # A transform may round a fitted row differently when it meets it again.
     margin = 1e-12 * extent.greatest - 1e-12 * extent.least
-    return ((design < extent.least - margin) | (design > extent.greatest + margin)).any(axis=1)
-
-
-def _check_values(rows: MemoryRows) -> None:
-    """Raise the error for the first infinite value, if there is one."""
-    rows.run(_core.Pass(kind=_core.PassKind.survey), _core.Model())
+    least, greatest = extent.least - margin, extent.greatest + margin
+    crossed = (design.min(axis=0) < least) | (design.max(axis=0) > greatest)
+    design = design[:, crossed]
+    return ((design < least[crossed]) | (design > greatest[crossed])).any(axis=1)

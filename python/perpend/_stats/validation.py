@@ -44,7 +44,7 @@ class Score(NamedTuple):
 def score(estimate: Estimate, new: Any, y: Any, weights: Any) -> Score:
     """Score the complete rows of a new table."""
     rows = read_new(estimate, new, weights, True if y is None else y)
-    rows.run(_core.Pass(kind=_core.PassKind.survey), _core.Model())
+    rows.check_values()
     return _score(rows, rows.response() - predict_used(estimate, rows))
 
 
@@ -66,7 +66,7 @@ def cross_validate(estimate: Estimate, folds: Any, seed: Any) -> Score:
     if folds > MAX_FOLDS:
         raise InputError(f"folds must be at most {MAX_FOLDS:,}, or nobs to leave out one at a time")
 
-    estimate.per_row("fingerprint", "cross-validation")
+    estimate.check_unchanged("cross-validation")
     weights = rows.weights()
     observed = np.arange(rows.n_used) if weights is None else np.flatnonzero(weights)
     fold_of = generator(seed).permutation(len(observed)) % folds

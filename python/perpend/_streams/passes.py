@@ -4,7 +4,6 @@ from collections import Counter
 from typing import NamedTuple
 
 from perpend import _core
-from perpend._solver.rows import MemoryRows, unscaled_model
 from perpend._streams.chunks import Piece
 from perpend._streams.reading import Reading
 
@@ -37,7 +36,7 @@ class PassStep(NamedTuple):
         rows = self.reading.rows(piece)
         partial = rows.run(self.request, self.model)
         if self.sign:
-            partial = partial.replace(fingerprint=_fingerprint(rows))
+            partial = partial.replace(fingerprint=rows.fingerprint())
         counts = Counts(rows.observations.n_rows, rows.n_used, Counter(dict(rows.dropped)))
         return Outcome(partial, counts)
 
@@ -57,10 +56,3 @@ class PassStep(NamedTuple):
                 first.dropped + second.dropped,
             ),
         )
-
-
-def _fingerprint(rows: MemoryRows) -> int:
-    data = rows.view()
-    width = data.shape.num_predictors + data.shape.num_responses + data.shape.probe
-    model = unscaled_model(width).replace(order=list(range(width)))
-    return _core.evaluate(model, data, "fingerprint", rows.threads)[1]
