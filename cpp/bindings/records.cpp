@@ -96,7 +96,7 @@ void register_solutions(py::module_& module) {
       .value("svd", Method::svd);
   bind_record(module, "Options", PERPEND_FIELD(Options, method),
               PERPEND_FIELD(Options, rank_tolerance), PERPEND_FIELD(Options, minimum_norm),
-              PERPEND_FIELD(Options, inference));
+              PERPEND_FIELD(Options, inference), PERPEND_FIELD(Options, exact_dependencies));
   bind_record(module, "Inference", PERPEND_FIELD(Inference, unit_errors),
               PERPEND_FIELD(Inference, explained_norm), PERPEND_FIELD(Inference, rounding_norm),
               PERPEND_FIELD(Inference, effects), PERPEND_FIELD(Inference, constant),
@@ -107,7 +107,8 @@ void register_solutions(py::module_& module) {
               PERPEND_FIELD(Solution, tally), PERPEND_FIELD(Solution, fingerprint),
               PERPEND_FIELD(Solution, model), PERPEND_FIELD(Solution, triangle),
               PERPEND_FIELD(Solution, norms), PERPEND_FIELD(Solution, independence),
-              PERPEND_FIELD(Solution, dependencies), PERPEND_FIELD(Solution, slack));
+              PERPEND_FIELD(Solution, dependencies), PERPEND_FIELD(Solution, remainders),
+              PERPEND_FIELD(Solution, slack));
   bind_record(module, "Factor", PERPEND_FIELD(Factor, shape), PERPEND_FIELD(Factor, frame),
               PERPEND_FIELD(Factor, triangle));
 }

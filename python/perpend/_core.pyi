@@ -87,6 +87,7 @@ class Options(_Record):
     rank_tolerance: float
     minimum_norm: bool
     inference: bool
+    exact_dependencies: bool
 
 class Inference(_Record):
     unit_errors: Floats
@@ -111,6 +112,7 @@ class Solution(_Record):
     norms: Floats
     independence: Floats
     dependencies: Floats
+    remainders: Floats
     slack: Floats
 
 class Factor(_Record):

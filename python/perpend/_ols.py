@@ -131,7 +131,11 @@ def ols(
 
 
 def _fit(rows: "MemoryRows | StreamedRows", settings: Settings, constraints: Any, cov: Cov) -> Fit:
-    equations = None if constraints is None else read_constraints(constraints, rows.encoding.names)
+    equations = None
+    if constraints is not None:
+        equations = read_constraints(constraints, rows.encoding.names)
+        # A constraint that identifies multiplies a dependency's error by coefficients of any size.
+        settings = settings._replace(options=settings.options.replace(exact_dependencies=True))
     return assemble(rows, rows.solve(settings.options), settings, equations, cov)
 
 

@@ -19,8 +19,9 @@ inline constexpr double kDefaultRankTolerance = 0x1p-46;
 struct Options {
   Method method = Method::cholesky;
   double rank_tolerance = kDefaultRankTolerance;
-  bool minimum_norm = true;  // Otherwise aliased columns get coefficient 0.
-  bool inference = true;     // Make the basis accurate, and fill Solution::inference.
+  bool minimum_norm = true;         // Otherwise aliased columns get coefficient 0.
+  bool inference = true;            // Make the basis accurate, and fill Solution::inference.
+  bool exact_dependencies = false;  // Refine them to two floats, even if nothing here needs it.
   double margin = 1;  // Refine Model::coef this many times further, for a use in which it cancels.
 };
 
@@ -51,6 +52,7 @@ struct Solution {
   Vector norms;         // Of every column, weighted but not shifted.
   Vector independence;  // Each predictor's score under the rank rule.
   Matrix dependencies;  // Each aliased column as a combination of the kept ones.
+  Matrix remainders;    // What rounding took from those weights, if they were refined.
   Vector slack;         // For each, the norm within which the rank rule took it to hold.
 
   [[nodiscard]] Index rank() const { return model.rank(); }

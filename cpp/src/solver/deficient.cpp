@@ -86,15 +86,16 @@ bool project(const Matrix& parts, const Subspace& subspace, bool onto, Matrix& r
 
 // `span` came from rounded dependencies. To first order, what they lost turns the row space, which
 // moves the aliased coefficients, and changes the equations that the kept ones satisfy.
-bool allow_for_remainders(const Matrix& remainders, const Matrix& span, bool onto,
-                          Solution& solution, const Execution& execution) {
+bool allow_for_remainders(const Matrix& span, bool onto, Solution& solution,
+                          const Execution& execution) {
+  const Matrix& remainders = solution.remainders;
+  if (remainders.isZero(0)) return true;
   const Index targets = solution.coef.cols();
   const Vector& scale = solution.model.frame.scale;
   Matrix parts = Matrix::Zero(solution.coef.rows(), 2 * targets);
   for (Index d = 0; d < remainders.cols(); ++d) {
     const Index aliased = aliased_column(solution, d);
     for (Index i = 0; i < remainders.rows(); ++i) {
-      if (solution.dependencies(i, d) == 0) continue;
       const Index kept = solution.model.order[i];
       const double remainder = remainders(i, d) * scale[kept] / scale[aliased];
       parts.row(aliased).head(targets) -= remainder * solution.coef.row(kept);
@@ -148,6 +149,9 @@ void tidy_dependencies(double tolerance, Solution& solution) {
     // Noise on a column of tiny units would be a huge entry in the caller's, and steer the norm.
     column = (terms > kDefaultRankTolerance / 4 * size).select(column, 0);
   }
+  if (solution.remainders.size() > 0) {
+    solution.remainders = (solution.dependencies.array() != 0).select(solution.remainders, 0);
+  }
 }
 
 bool minimise_norm_in(const Matrix& row_space, Solution& solution, const Execution& execution) {
@@ -157,16 +161,14 @@ bool minimise_norm_in(const Matrix& row_space, Solution& solution, const Executi
           keeps_fit(solution));
 }
 
-bool minimise_norm(const Matrix& remainders, Solution& solution, const Execution& execution) {
+bool minimise_norm(Solution& solution, const Execution& execution) {
   const Index rank = solution.rank();
   if (rank == 0) return true;
   const Matrix parts = long_coefficients(solution);
   const auto attempt = [&](bool onto) {
     const Matrix span = onto ? row_space(solution) : null_space(solution);
     return project(parts, {span, span.cols()}, onto, solution.coef, execution) &&
-           (remainders.isZero(0) ||
-            allow_for_remainders(remainders, span, onto, solution, execution)) &&
-           keeps_fit(solution);
+           allow_for_remainders(span, onto, solution, execution) && keeps_fit(solution);
   };
   // The smaller basis is the cheaper. But a column that is a huge multiple of another leaves that
   // one a tiny coefficient, which projecting off the null space would get by cancellation. Units

@@ -9,8 +9,8 @@ void tidy_dependencies(double tolerance, Solution& solution);
 
 // Each moves Solution::coef along the null space to its least norm, and returns whether all digits
 // were kept. The first is given columns that span the row space. The second takes it from the
-// dependencies, and `remainders` holds what rounding took from them, if that is known.
+// dependencies.
 bool minimise_norm_in(const Matrix& row_space, Solution& solution, const Execution& execution);
-bool minimise_norm(const Matrix& remainders, Solution& solution, const Execution& execution);
+bool minimise_norm(Solution& solution, const Execution& execution);
 
 }  // namespace perpend::internal

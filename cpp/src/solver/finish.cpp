@@ -31,11 +31,10 @@ struct Targets {
 };
 
 Targets choose_targets(const Reduction& reduction, const Moments& moments, const Shape& shape,
-                       bool may_refine, bool minimum_norm) {
+                       bool may_refine, bool wanted) {
   // Beside a timestamp, say, the rounding noise of a dependency is large enough to see.
   const auto delicate = [&](Index column) { return reduction.scores[column] < 0x1p-12; };
-  const bool needed =
-      reduction.presumed || minimum_norm || std::ranges::any_of(reduction.kept, delicate);
+  const bool needed = wanted || reduction.presumed || std::ranges::any_of(reduction.kept, delicate);
   Targets targets{.dependencies = may_refine && !reduction.aliased.empty() && needed};
   if (shape.probe) {
     // Even a Gram matrix tells this much.
@@ -224,7 +223,7 @@ Refinement improve(const Source& source, const Moments& moments, const Options& 
     // Applying the basis in plain arithmetic limits a step, however good the basis is.
     contraction = error + error_bound(Method::qr, sensitivity.condition);
   }
-  Aim aim{source.shape.num_responses, options.margin};
+  Aim aim{source.shape.num_responses, options.margin, options.exact_dependencies ? 0x1p28 : 1};
   if (options.minimum_norm && model.rank() < source.shape.num_predictors) {
     // The shortest solution can be this much smaller than the one on the kept columns.
     aim.margin *= sensitivity.amplification * spread_of_units(model.frame, source.shape);
@@ -251,8 +250,8 @@ bool finish(Reduction reduction, const Moments& moments, const Shape& shape, con
   const Index responses = shape.num_responses;
   const bool shorten = options.minimum_norm && rank < shape.num_predictors;
   const bool spanned = reduction.row_space.size() > 0;
-  const Targets targets =
-      choose_targets(reduction, moments, shape, source != nullptr && !spanned, shorten);
+  const Targets targets = choose_targets(reduction, moments, shape, source != nullptr && !spanned,
+                                         shorten || options.exact_dependencies);
   start_model(reduction, shape, targets, solution, execution);
   Model& model = solution.model;
   solution.norms = moments.norms;
@@ -267,9 +266,8 @@ bool finish(Reduction reduction, const Moments& moments, const Shape& shape, con
     return false;
   }
 
-  Matrix remainders;
   if (targets.dependencies) {
-    remainders = model.coef.low.rightCols(solution.dependencies.cols());
+    solution.remainders = model.coef.low.rightCols(solution.dependencies.cols());
     solution.dependencies = model.coef.high.rightCols(solution.dependencies.cols());
     keep_targets(responses + (targets.probe ? 1 : 0), model);
   }
@@ -283,7 +281,7 @@ bool finish(Reduction reduction, const Moments& moments, const Shape& shape, con
   }
   keep_targets(responses, model);
   if (spanned) return minimise_norm_in(reduction.row_space, solution, execution);
-  if (shorten) solution.accurate &= minimise_norm(remainders, solution, execution);
+  if (shorten) solution.accurate &= minimise_norm(solution, execution);
   return true;
 }
 

@@ -168,8 +168,8 @@ Refinement refine(const Source& source, const Vector& norms, const Sensitivity& 
       result.squares[k] = std::max(result.squares[k] - (change * change), 0.0);
       const double magnitude = magnitude_of(k, model, norms);
       const bool exact = k < aim.num_exact && rank > 0;
-      const double effect =
-          exact ? smallest_effect(k, model, sensitivity.unit_errors) / aim.margin : magnitude;
+      const double effect = exact ? smallest_effect(k, model, sensitivity.unit_errors) / aim.margin
+                                  : magnitude / aim.margin_of_rest;
       assess({change, result.squares[k], magnitude, effect, exact}, contraction,
              sensitivity.amplification, pass.three_floats, progress[k]);
     }

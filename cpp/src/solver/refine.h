@@ -19,11 +19,12 @@ void set_coefficients(const Matrix& shifted, Model& model);
 
 Vector magnitudes_of(const Model& model, const Vector& norms);
 
-// The first `num_exact` targets are refined until every coefficient is right, however small, with a
-// factor of `margin` to spare. The rest stop when their errors are rounding beside the whole.
+// The first `num_exact` targets are refined until every coefficient is right, however small. The
+// rest stop when their errors are rounding beside the whole. Each has a factor to spare.
 struct Aim {
   Index num_exact = 0;
   double margin = 1;
+  double margin_of_rest = 1;
 };
 
 // `contraction` bounds the share of the error that a step leaves.

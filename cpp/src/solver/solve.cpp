@@ -96,7 +96,8 @@ Route wide_route(const Source& source, double tolerance, const Options& options,
   Route route = general_route(source, tolerance, solution, execution);
   const bool independent = size_of(route.reduction.kept) == solution.tally.num_rows;
   const bool alike = spread_of_units(solution.model.frame, source.shape) <= kAlikeUnits;
-  if (options.minimum_norm && alike && (independent || !options.inference)) {
+  const bool spared = !options.exact_dependencies && (independent || !options.inference);
+  if (options.minimum_norm && alike && spared) {
     const Index columns = source.shape.num_columns();
     const Model raw{.frame = {Vector::Ones(columns), Vector::Zero(columns)}};
     const Matrix rows = source.run({.kind = PassKind::rows, .ignore_weights = true}, raw).values;

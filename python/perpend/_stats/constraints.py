@@ -66,9 +66,9 @@ def constrain(free: Estimate, equations: Equations) -> "ConstrainedEstimate":
         solution = free.solution.replace(**changes)
         return ConstrainedEstimate(Estimate(free.rows, solution, free.settings), equations)
 
-    high, low = _refined_dependencies(free)
-    found, coarse = changed(dependencies=high), high + _MAGNIFIED * low
-    if np.array_equal(coarse, high) or found.perfect or not found.accurate:
+    found, weights = ConstrainedEstimate(free, equations), free.solution.dependencies
+    coarse = weights + _MAGNIFIED * _remainders(free)
+    if np.array_equal(coarse, weights) or found.perfect or not found.accurate:
         return found
     # A solution holds each weight in one float, which is not exact for one such as 1/3.
     if _difference(found, changed(dependencies=coarse)) <= _MAGNIFIED * _PROMISE:
@@ -78,7 +78,7 @@ def constrain(free: Estimate, equations: Equations) -> "ConstrainedEstimate":
         "correct digits than promised: centre those columns, or drop one of them",
         AccuracyWarning,
     )
-    return changed(dependencies=high, accurate=False)
+    return changed(accurate=False)
 
 
 def _difference(one: Estimate, other: Estimate) -> float:
@@ -90,36 +90,17 @@ def _difference(one: Estimate, other: Estimate) -> float:
     return float(np.fmax(in_coef, np.abs(other.unit_errors[varying] / errors - 1)).max(initial=0))
 
 
-def _refined_dependencies(free: Estimate) -> tuple[Floats, Floats]:
-    """Refine the aliased columns' weights against the rows, as the core does the coefficients.
-
-    A constraint that identifies multiplies their errors by coefficients of any size. The result is
-    the weights and what they lack or, with no rows to read, a draw of what they may lack.
-    """
-    solution, model = free.solution, free.model
-    kept, aliased = small.split_columns(solution)
-    order = [*kept, *aliased, *model.order[len(kept) : -len(aliased)]]
-    scale, root = model.frame.scale[kept, None], model.frame.root_weight_scale
-    loadings, norms = free.loadings[kept] / scale / root, solution.norms[kept, None]
-    high, low = solution.dependencies, np.zeros_like(solution.dependencies)
-    sizes = (np.abs(high) * norms).sum(axis=0) + solution.norms[aliased]
-    if not free.rows.readable:
-        noise = np.random.default_rng(0).standard_normal(high.shape) * 2.0**-55 * sizes
-        return high, loadings @ noise * (high != 0)
-    condition = small.row_norms(loadings * norms).max()
-    gradients = np.zeros((3 * len(aliased), len(free.names)))
-    for _ in range(2 * _STEPS):
-        weights = model.replace(order=order, coef=_core.TwoFloatMatrix(high=high, low=low))
-        parts = free.run(weights, kind=_core.PassKind.gradient).values[: len(kept)]
-        gradients[:, kept] = (parts / scale).T
-        steps = free.whiten(gradients).reshape(3, len(aliased), -1).sum(axis=0) / root
-        high, low = small.long_sum(high, low + loadings @ steps.T)
-        left = small.row_norms(steps) * condition * (free.noise + 2.0**-53 * condition)
-        if (left <= 2.0**-80 * sizes).all():
-            break
-    # As in the core, a term below the rounding of the others is noise.
-    real = np.abs(high) * norms > _core.DEFAULT_RANK_TOLERANCE / 4 * sizes
-    return high * real, low * real
+def _remainders(free: Estimate) -> Floats:
+    """What the dependencies lack or, if there were no rows to refine them, a draw of it."""
+    solution, frame = free.solution, free.model.frame
+    if solution.remainders.size:
+        return solution.remainders
+    (kept, aliased), weights = small.split_columns(solution), solution.dependencies
+    sizes = solution.norms[kept] @ np.abs(weights) + solution.norms[aliased]
+    noise = np.random.default_rng(0).standard_normal(weights.shape) * 2.0**-55 * sizes
+    loadings = free.loadings[kept] / frame.scale[kept, None] / frame.root_weight_scale
+    draw: Floats = loadings @ noise * (weights != 0)
+    return draw
 
 
 class ConstrainedEstimate(Estimate):
