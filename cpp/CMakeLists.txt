@@ -23,17 +23,19 @@ add_library(perpend STATIC
   src/passes/row_model.cpp
   src/passes/sandwich.cpp
   src/solver/basis.cpp
-  src/solver/deficient.cpp
+  src/solver/dependencies.cpp
   src/solver/factor.cpp
   src/solver/finish.cpp
   src/solver/framing.cpp
   src/solver/groups.cpp
+  src/solver/least_norm.cpp
   src/solver/rank.cpp
   src/solver/refine.cpp
   src/solver/reflectors.cpp
   src/solver/solve.cpp
   src/solver/svd.cpp
-  src/solver/triangular.cpp)
+  src/solver/triangular.cpp
+  src/solver/wide.cpp)
 add_library(perpend::perpend ALIAS perpend)
 target_compile_features(perpend PUBLIC cxx_std_20)
 target_include_directories(perpend

@@ -132,6 +132,7 @@ void register_results(py::module_& module) {
     return unlocked(1, [&](const Execution& run) { return singular_values(solution, run); });
   });
   module.def("moved", &moved);
+  module.def("unscaled_model", &unscaled_model);
   module.def("unshifted_inverse", [](const Model& model) {
     validate(model);
     return unshifted_inverse(model).high;

@@ -94,9 +94,13 @@ void register_solutions(py::module_& module) {
       .value("cholesky", Method::cholesky)
       .value("qr", Method::qr)
       .value("svd", Method::svd);
+  py::enum_<Dependencies>(module, "Dependencies")
+      .value("plain", Dependencies::plain)
+      .value("exact", Dependencies::exact)
+      .value("optional", Dependencies::optional);
   bind_record(module, "Options", PERPEND_FIELD(Options, method),
               PERPEND_FIELD(Options, rank_tolerance), PERPEND_FIELD(Options, minimum_norm),
-              PERPEND_FIELD(Options, inference), PERPEND_FIELD(Options, exact_dependencies));
+              PERPEND_FIELD(Options, inference), PERPEND_FIELD(Options, dependencies));
   bind_record(module, "Inference", PERPEND_FIELD(Inference, unit_errors),
               PERPEND_FIELD(Inference, explained_norm), PERPEND_FIELD(Inference, rounding_norm),
               PERPEND_FIELD(Inference, effects), PERPEND_FIELD(Inference, constant),
@@ -108,7 +112,7 @@ void register_solutions(py::module_& module) {
               PERPEND_FIELD(Solution, model), PERPEND_FIELD(Solution, triangle),
               PERPEND_FIELD(Solution, norms), PERPEND_FIELD(Solution, independence),
               PERPEND_FIELD(Solution, dependencies), PERPEND_FIELD(Solution, remainders),
-              PERPEND_FIELD(Solution, slack));
+              PERPEND_FIELD(Solution, slack), PERPEND_FIELD(Solution, rows));
   bind_record(module, "Factor", PERPEND_FIELD(Factor, shape), PERPEND_FIELD(Factor, frame),
               PERPEND_FIELD(Factor, triangle));
 }

@@ -18,7 +18,7 @@ from perpend._many.single_pass import allow_for_rounding
 from perpend._ols import assemble
 from perpend._solver import small
 from perpend._solver.options import FEW_COLUMNS, check_size, choice
-from perpend._solver.rows import AbsentRows, MemoryRows, unscaled_model
+from perpend._solver.rows import AbsentRows, MemoryRows
 from perpend._stats.collinearity import report_collinearity
 from perpend._stats.constraints import ConstrainedEstimate, read_constraints
 from perpend._stats.covariance import Covariance
@@ -305,7 +305,7 @@ def _reordered(factor: _core.Factor, order: list[int]) -> _core.Factor:
     values = old.values[:, order]
     new = _core.run_pass(
         _core.Pass(kind=_core.PassKind.triangle),
-        unscaled_model(len(order)),
+        _core.unscaled_model(len(order)),
         small.view(values[:, :size], values[:, size:]),
         1,
     )

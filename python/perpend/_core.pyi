@@ -26,6 +26,11 @@ class Method(Enum):
     qr = 1
     svd = 2
 
+class Dependencies(Enum):
+    plain = 0
+    exact = 1
+    optional = 2
+
 class _Record:
     def __init__(self, **fields: Any) -> None: ...
     def replace(self, **changes: Any) -> Self: ...
@@ -87,7 +92,7 @@ class Options(_Record):
     rank_tolerance: float
     minimum_norm: bool
     inference: bool
-    exact_dependencies: bool
+    dependencies: Dependencies
 
 class Inference(_Record):
     unit_errors: Floats
@@ -114,6 +119,7 @@ class Solution(_Record):
     dependencies: Floats
     remainders: Floats
     slack: Floats
+    rows: Floats
 
 class Factor(_Record):
     shape: Shape
@@ -160,6 +166,7 @@ def null_space(solution: Solution, /) -> Floats: ...
 def compress(solution: Solution, /) -> Floats: ...
 def singular_values(solution: Solution, /) -> Floats: ...
 def moved(model: Model, step: Floats, /) -> Model: ...
+def unscaled_model(num_columns: int, /) -> Model: ...
 def unshifted_inverse(model: Model, /) -> Floats: ...
 def default_threads() -> int: ...
 def instruction_sets() -> list[str]: ...

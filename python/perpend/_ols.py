@@ -135,7 +135,8 @@ def _fit(rows: "MemoryRows | StreamedRows", settings: Settings, constraints: Any
     if constraints is not None:
         equations = read_constraints(constraints, rows.encoding.names)
         # A constraint that identifies multiplies a dependency's error by coefficients of any size.
-        settings = settings._replace(options=settings.options.replace(exact_dependencies=True))
+        options = settings.options.replace(dependencies=_core.Dependencies.exact)
+        settings = settings._replace(options=options)
     return assemble(rows, rows.solve(settings.options), settings, equations, cov)
 
 

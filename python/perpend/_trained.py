@@ -96,7 +96,7 @@ def _with_shortest_slopes(solution: _core.Solution) -> Floats:
         coef[slopes] = small.residuals(null_space, coef[slopes])
     elif len(targets):
         equations = small.view(np.hstack([np.eye(len(targets)), relations[1:]]), targets)
-        coef[slopes] = _core.solve(equations, core_options("qr", None, True, False), 0).coef
+        coef[slopes] = _core.solve(equations, core_options("auto", None, True, False), 0).coef
     coef[0] -= relations[0] @ coef[aliased]
     return coef
 

@@ -1,5 +1,7 @@
 """Each route to a short rank, and to the least norm, against exact arithmetic."""
 
+import pickle
+
 import numpy as np
 import pytest
 from flint import fmpz_mat
@@ -46,6 +48,29 @@ def test_a_wide_design_is_not_harmed_by_ill_conditioned_first_columns(seed):
     turn = np.linalg.qr(rng.normal(size=(15, 15))).Q
     X[:, :15] = turn * np.geomspace(1, 1e-11, 15) @ X[:, :15]
     assert digits(perpend.solve(X, y).coef, minimum_norm(X, y, range(15))) >= 14
+
+
+@pytest.mark.parametrize("short", [0, 1, 2])
+def test_a_wide_solution_has_its_residuals_and_singular_values(short):
+    rng = np.random.default_rng(short)
+    X, y = rng.integers(-99, 100, (40, 90)).astype(float), rng.normal(size=(40, 2))
+    X[:short] = X[10 : 10 + short] - X[20 : 20 + short]
+    solution = pickle.loads(pickle.dumps(perpend.solve(X, y)))
+    assert solution.rank == 40 - short
+    for k in range(2):
+        assert digits(solution.coef[:, k], minimum_norm(X, y[:, k], range(40 - short))) >= 14
+    np.testing.assert_allclose(solution.residuals, y - X @ solution.coef, rtol=0, atol=1e-13)
+    np.testing.assert_allclose(solution.rss, (solution.residuals**2).sum(axis=0), atol=1e-50)
+    np.testing.assert_allclose(solution.singular_values, np.linalg.svdvals(X), 1e-13, 1e-11)
+
+
+def test_a_late_column_can_complete_the_rank_of_a_wide_design():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(-99, 100, (10, 30)).astype(float), rng.normal(size=10)
+    X[0, :-1] = X[1, :-1]
+    solution = perpend.solve(X, y)
+    assert solution.rank == 10
+    assert digits(solution.coef, minimum_norm(X, y, [*range(9), 29])) >= 14
 
 
 def test_rows_of_weight_zero_take_no_part_in_a_wide_solution():

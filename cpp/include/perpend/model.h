@@ -41,6 +41,9 @@ struct Model {
   [[nodiscard]] Index num_targets() const { return coef.high.cols(); }
 };
 
+// One that leaves each of so many columns as it is.
+Model unscaled_model(Index num_columns);
+
 // Throws std::invalid_argument unless the parts fit together.
 void validate(const Model& model);
 

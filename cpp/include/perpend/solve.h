@@ -16,12 +16,19 @@ enum class Method : std::uint8_t { cholesky, qr, svd };
 // Dependent columns score up to about 2^-48, and the worst independent ones about 2^-40.
 inline constexpr double kDefaultRankTolerance = 0x1p-46;
 
+// What is asked of Solution::dependencies.
+enum class Dependencies : std::uint8_t {
+  plain,     // That they hold to within their slack.
+  exact,     // That they are refined to two floats.
+  optional,  // Nothing. A wide design is then faster, and may give Solution::rows in their place.
+};
+
 struct Options {
   Method method = Method::cholesky;
   double rank_tolerance = kDefaultRankTolerance;
-  bool minimum_norm = true;         // Otherwise aliased columns get coefficient 0.
-  bool inference = true;            // Make the basis accurate, and fill Solution::inference.
-  bool exact_dependencies = false;  // Refine them to two floats, even if nothing here needs it.
+  bool minimum_norm = true;  // Otherwise aliased columns get coefficient 0.
+  bool inference = true;     // Make the basis accurate, and fill Solution::inference.
+  Dependencies dependencies = Dependencies::plain;
   double margin = 1;  // Refine Model::coef this many times further, for a use in which it cancels.
 };
 
@@ -54,6 +61,7 @@ struct Solution {
   Matrix dependencies;  // Each aliased column as a combination of the kept ones.
   Matrix remainders;    // What rounding took from those weights, if they were refined.
   Vector slack;         // For each, the norm within which the rank rule took it to hold.
+  Matrix rows;  // Unless empty, the unscaled predictors, in place of norms and dependencies.
 
   [[nodiscard]] Index rank() const { return model.rank(); }
 };

@@ -89,8 +89,7 @@ std::uint64_t evaluate(const Model& model, const Data& data, const RowResults& r
 
 std::uint64_t fingerprint(const Data& data, const Execution& execution) {
   const Index columns = size_of(data.columns);
-  Model raw;
-  raw.frame = {Vector::Ones(columns), Vector::Zero(columns)};
+  Model raw = unscaled_model(columns);
   raw.order.resize(columns);
   std::iota(raw.order.begin(), raw.order.end(), 0);
   return evaluate(raw, data, {}, execution);

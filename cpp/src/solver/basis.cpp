@@ -134,6 +134,13 @@ Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool int
 
 }  // namespace internal
 
+Model unscaled_model(Index num_columns) {
+  require(num_columns >= 0, "the number of columns must not be negative");
+  Model model;
+  model.frame = {Vector::Ones(num_columns), Vector::Zero(num_columns)};
+  return model;
+}
+
 void validate(const Model& model) {
   const Index columns = model.frame.scale.size();
   const Index rank = model.rank();

@@ -6,7 +6,8 @@
 #include <limits>
 
 #include "solver/basis.h"
-#include "solver/deficient.h"
+#include "solver/dependencies.h"
+#include "solver/least_norm.h"
 #include "solver/refine.h"
 #include "solver/svd.h"
 #include "two_float.h"
@@ -223,10 +224,12 @@ Refinement improve(const Source& source, const Moments& moments, const Options& 
     // Applying the basis in plain arithmetic limits a step, however good the basis is.
     contraction = error + error_bound(Method::qr, sensitivity.condition);
   }
-  Aim aim{source.shape.num_responses, options.margin, options.exact_dependencies ? 0x1p28 : 1};
+  Aim aim{source.shape.num_responses, options.margin,
+          options.dependencies == Dependencies::exact ? 0x1p28 : 1};
   if (options.minimum_norm && model.rank() < source.shape.num_predictors) {
     // The shortest solution can be this much smaller than the one on the kept columns.
-    aim.margin *= sensitivity.amplification * spread_of_units(model.frame, source.shape);
+    aim.margin *= sensitivity.amplification *
+                  spread_of(moments.norms, model.frame, source.shape.num_predictors);
   }
   Refinement refinement = refine(source, moments.norms, sensitivity, contraction, aim, model);
   solution.accurate = refinement.converged && error <= (inference ? kVarianceTolerance : 0.5);
@@ -249,9 +252,9 @@ bool finish(Reduction reduction, const Moments& moments, const Shape& shape, con
   const Index rank = size_of(reduction.kept);
   const Index responses = shape.num_responses;
   const bool shorten = options.minimum_norm && rank < shape.num_predictors;
-  const bool spanned = reduction.row_space.size() > 0;
+  const bool spanned = reduction.rows.size() > 0;
   const Targets targets = choose_targets(reduction, moments, shape, source != nullptr && !spanned,
-                                         shorten || options.exact_dependencies);
+                                         shorten || options.dependencies == Dependencies::exact);
   start_model(reduction, shape, targets, solution, execution);
   Model& model = solution.model;
   solution.norms = moments.norms;
@@ -280,7 +283,7 @@ bool finish(Reduction reduction, const Moments& moments, const Shape& shape, con
     add_inference(shape, spans_constant, sensitivity, refinement, solution);
   }
   keep_targets(responses, model);
-  if (spanned) return minimise_norm_in(reduction.row_space, solution, execution);
+  if (spanned) return minimise_norm_in(reduction.rows, solution, execution);
   if (shorten) solution.accurate &= minimise_norm(solution, execution);
   return true;
 }

@@ -14,12 +14,6 @@ struct Moments {
 
 Moments moments_of(PassKind kind, const Partial& factor, const Frame& frame, bool intercept);
 
-// How many times larger the values of one predictor are than those of another, at most.
-inline double spread_of_units(const Frame& frame, const Shape& shape) {
-  const auto scales = frame.scale.head(shape.num_predictors);
-  return scales.maxCoeff() / scales.minCoeff();
-}
-
 struct Factored {
   Partial factor;
   Moments moments;

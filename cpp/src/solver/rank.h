@@ -28,7 +28,7 @@ struct Reduction {
 
   // Two short cuts, which may yet fail.
   bool presumed = false;  // A Gram matrix chose the aliased columns, and the rows must confirm it.
-  Matrix row_space;       // Unless empty, columns that span it, in the caller's units.
+  Matrix rows;            // Unless empty, they span the row space, in the caller's units.
 };
 
 struct RankRule {

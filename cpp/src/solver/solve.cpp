@@ -6,7 +6,9 @@
 
 #include "solver/basis.h"
 #include "solver/finish.h"
+#include "solver/least_norm.h"
 #include "solver/triangular.h"
+#include "solver/wide.h"
 
 namespace perpend {
 namespace internal {
@@ -16,9 +18,6 @@ namespace {
 constexpr double kUsableError = 1e-4;
 // A pivot below this share of its column's square would make the error larger than that.
 constexpr double kNegligiblePivot = 16 * kRoundoff / kUsableError;
-// As a sum of rows, the coefficient of a large column cancels by the square of the units' ratio.
-constexpr double kAlikeUnits = 0x1p16;
-
 struct Route {
   Reduction reduction;
   Moments moments;
@@ -95,13 +94,15 @@ Route wide_route(const Source& source, double tolerance, const Options& options,
                  const Execution& execution) {
   Route route = general_route(source, tolerance, solution, execution);
   const bool independent = size_of(route.reduction.kept) == solution.tally.num_rows;
-  const bool alike = spread_of_units(solution.model.frame, source.shape) <= kAlikeUnits;
-  const bool spared = !options.exact_dependencies && (independent || !options.inference);
+  const bool alike = spread_of(route.moments.norms, solution.model.frame,
+                               source.shape.num_predictors) <= kAlikeUnits;
+  const bool spared =
+      options.dependencies != Dependencies::exact && (independent || !options.inference);
   if (options.minimum_norm && alike && spared) {
-    const Index columns = source.shape.num_columns();
-    const Model raw{.frame = {Vector::Ones(columns), Vector::Zero(columns)}};
-    const Matrix rows = source.run({.kind = PassKind::rows, .ignore_weights = true}, raw).values;
-    route.reduction.row_space = rows.leftCols(source.shape.num_predictors).transpose();
+    Matrix& rows = route.reduction.rows;
+    const Pass pass{.kind = PassKind::rows, .ignore_weights = true};
+    rows = source.run(pass, unscaled_model(source.shape.num_columns())).values;
+    rows.conservativeResize(rows.rows(), source.shape.num_predictors);
   }
   return route;
 }
@@ -145,6 +146,10 @@ Solution solve(const Source& source, const Options& options, const Execution& ex
 }
 
 Solution solve(const Data& data, const Options& options, const Execution& execution) {
+  internal::validate(options, data.shape);
+  if (auto wide = internal::solve_by_leading_columns(data, options, execution)) {
+    return *std::move(wide);
+  }
   return solve(source_of(data, execution), options, execution);
 }
 

@@ -82,11 +82,13 @@ def core_options(method: Any, rank_tol: Any, minimum_norm: bool, inference: bool
     )
     if not 0 <= tolerance < 1:
         raise InputError(f"rank_tol must be at least 0 and less than 1, not {rank_tol}")
+    bare = minimum_norm and not inference
     return _core.Options(
         method=_METHODS[method],
         rank_tolerance=tolerance,
         minimum_norm=minimum_norm,
         inference=inference,
+        dependencies=_core.Dependencies.optional if bare else _core.Dependencies.plain,
     )
 
 

@@ -218,7 +218,7 @@ class MemoryRows(Rows):
         """The dense design at a few positions, intercept included."""
         request, model = (
             _core.Pass(kind=_core.PassKind.rows),
-            unscaled_model(len(self.encoding.names)),
+            _core.unscaled_model(len(self.encoding.names)),
         )
         try:
             return _core.run_pass(request, model, self.design_view(positions), 1).values
@@ -283,11 +283,6 @@ class AbsentRows(Rows):
     def in_memory(self, purpose: str) -> NoReturn:
         """Refuse."""
         raise InputError(f"{purpose} needs the fitted rows, but the fit {self.reason}")
-
-
-def unscaled_model(n_columns: int) -> _core.Model:
-    """A model that leaves every column as it is."""
-    return _core.Model(frame=_core.Frame(scale=np.ones(n_columns), shift=np.zeros(n_columns)))
 
 
 def check_unchanged(found: int, expected: int) -> None:

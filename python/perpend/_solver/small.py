@@ -7,7 +7,6 @@ import numpy as np
 from perpend import _core
 from perpend._input.blocks import Floats, Numbers
 from perpend._solver.options import core_options
-from perpend._solver.rows import unscaled_model
 
 
 def view(matrix: Numbers, responses: Floats | None = None) -> _core.Data:
@@ -59,11 +58,11 @@ def split_columns(solution: _core.Solution) -> tuple[list[int], list[int]]:
 
 def singular_values(solution: _core.Solution) -> Floats:
     """Those of the weighted design that are not zero, each to 12 digits or more."""
-    frame = solution.model.frame
+    frame, rank = solution.model.frame, len(solution.triangle)
     scale = frame.scale[: len(solution.coef)]
-    if len(solution.triangle) > 32 and scale.max() < 1e3 * scale.min():
+    if rank > 32 and scale.max() < 1e3 * scale.min():
         # LAPACK is faster, but its errors are relative to the largest value.
-        values: Floats = np.linalg.svdvals(_core.compress(solution) / scale)
+        values: Floats = np.linalg.svdvals(_core.compress(solution) / scale)[:rank]
         if values[0] < 1e3 * values[-1]:
             return values / frame.root_weight_scale
     return _core.singular_values(solution)
@@ -79,7 +78,9 @@ def residuals(matrix: Floats, responses: Floats) -> Floats:
 def triangle(matrix: Floats, threads: int) -> Floats:
     """The R of a QR factorization."""
     request = _core.Pass(kind=_core.PassKind.triangle)
-    return _core.run_pass(request, unscaled_model(matrix.shape[1]), view(matrix), threads).values
+    return _core.run_pass(
+        request, _core.unscaled_model(matrix.shape[1]), view(matrix), threads
+    ).values
 
 
 def long_sum(left: Floats, right: Floats) -> tuple[Floats, Floats]:
@@ -92,7 +93,7 @@ def long_sum(left: Floats, right: Floats) -> tuple[Floats, Floats]:
 def long_product(left: Floats, right: Floats) -> tuple[Floats, Floats]:
     """Two matrices whose sum is ``left @ right`` to about 32 digits."""
     depth, width = right.shape
-    model = unscaled_model(depth + width).replace(
+    model = _core.unscaled_model(depth + width).replace(
         order=list(range(depth + width)),
         coef=_core.TwoFloatMatrix(high=right, low=np.zeros_like(right)),
         basis=_core.Basis(inverse=np.eye(depth)),

@@ -1,26 +1,13 @@
-// What follows from lost rank: dependencies, the null space and the minimum-norm solution.
-#include "solver/deficient.h"
+#include "solver/least_norm.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "perpend/evaluate.h"
-#include "solver/svd.h"
+#include "solver/dependencies.h"
 
-namespace perpend {
+namespace perpend::internal {
 namespace {
-
-Index aliased_column(const Solution& solution, Index d) {
-  const Indices& order = solution.model.order;
-  return order[size_of(order) - solution.dependencies.cols() + d];
-}
-
-// The weight of kept column i in aliased column d, in the caller's units.
-double dependency(const Solution& solution, Index i, Index d) {
-  const Vector& scale = solution.model.frame.scale;
-  return solution.dependencies(i, d) * scale[solution.model.order[i]] /
-         scale[aliased_column(solution, d)];
-}
 
 // Columns that span the orthogonal complement of the null space.
 Matrix row_space(const Solution& solution) {
@@ -52,33 +39,28 @@ Matrix long_coefficients(const Solution& solution) {
   return parts;
 }
 
-struct Subspace {
-  const Matrix& span;
-  Index dimension;
-};
-
-// Projects the sum of the two halves of `parts` on a subspace, or off it. That is itself least
-// squares, with the fitted values or the residuals as its answer.
-bool project(const Matrix& parts, const Subspace& subspace, bool onto, Matrix& result,
+// Projects the sum of the two halves of `parts` on the columns of `span`, which has the given rank,
+// or off them. That is itself least squares, with the fitted values or the residuals as its answer.
+template <class Span>
+bool project(const Matrix& parts, const Span& span, Index rank, bool onto, Matrix& result,
              const Execution& execution) {
-  const Matrix& span = subspace.span;
-  if (!span.allFinite()) return false;
   const Data data = view(span, parts);
   // The smallest entries of the projection need their digits too.
-  const Options options{
-      .rank_tolerance = subspace.dimension < span.cols() ? kDefaultRankTolerance : kRoundoff,
-      .minimum_norm = false,
-      .inference = false,
-      .margin = 0x1p30};
+  const Options options{.rank_tolerance = rank < span.cols() ? kDefaultRankTolerance : kRoundoff,
+                        .minimum_norm = false,
+                        .inference = false,
+                        .margin = 0x1p30};
   try {
     const Solution fit = solve(data, options, execution);
     Matrix projected(parts.rows(), parts.cols());
     RowResults results{.fingerprint = false};
     (onto ? results.fitted : results.residuals) = projected.data();
     evaluate(fit.model, data, results, execution);
-    if (!fit.accurate || fit.rank() != subspace.dimension) return false;
+    if (!fit.accurate || fit.rank() != rank) return false;
     result = projected.leftCols(result.cols()) + projected.rightCols(result.cols());
   } catch (const std::range_error&) {
+    return false;
+  } catch (const BadValue&) {
     return false;
   }
   return true;
@@ -103,7 +85,7 @@ bool allow_for_remainders(const Matrix& span, bool onto, Solution& solution,
     }
   }
   Matrix correction(solution.coef.rows(), targets);
-  if (!project(parts, {span, span.cols()}, onto, correction, execution)) return false;
+  if (!project(parts, span, span.cols(), onto, correction, execution)) return false;
   solution.coef += correction - parts.leftCols(targets);
   return true;
 }
@@ -134,31 +116,16 @@ bool keeps_fit(const Solution& solution) {
 
 }  // namespace
 
-namespace internal {
-
-void tidy_dependencies(double tolerance, Solution& solution) {
-  const Index rank = solution.rank();
-  Vector kept_norms(rank);
-  for (Index i = 0; i < rank; ++i) kept_norms[i] = solution.norms[solution.model.order[i]];
-  solution.slack.resize(solution.dependencies.cols());
-  for (Index d = 0; d < solution.slack.size(); ++d) {
-    auto column = solution.dependencies.col(d).array();
-    const Eigen::ArrayXd terms = column.abs() * kept_norms.array();
-    const double size = terms.sum() + solution.norms[aliased_column(solution, d)];
-    solution.slack[d] = std::max(tolerance, kDefaultRankTolerance) * size;
-    // Noise on a column of tiny units would be a huge entry in the caller's, and steer the norm.
-    column = (terms > kDefaultRankTolerance / 4 * size).select(column, 0);
-  }
-  if (solution.remainders.size() > 0) {
-    solution.remainders = (solution.dependencies.array() != 0).select(solution.remainders, 0);
-  }
+double spread_of(const Vector& sizes) {
+  const double greatest = sizes.maxCoeff();
+  const double least = (sizes.array() > 0).select(sizes, greatest).minCoeff();
+  return least < greatest ? greatest / least : 1;
 }
 
-bool minimise_norm_in(const Matrix& row_space, Solution& solution, const Execution& execution) {
+bool minimise_norm_in(const Matrix& rows, Solution& solution, const Execution& execution) {
   const Index rank = solution.rank();
-  return rank == 0 ||
-         (project(long_coefficients(solution), {row_space, rank}, true, solution.coef, execution) &&
-          keeps_fit(solution));
+  return rank == 0 || project(long_coefficients(solution), rows.transpose(), rank, true,
+                              solution.coef, execution);
 }
 
 bool minimise_norm(Solution& solution, const Execution& execution) {
@@ -167,7 +134,7 @@ bool minimise_norm(Solution& solution, const Execution& execution) {
   const Matrix parts = long_coefficients(solution);
   const auto attempt = [&](bool onto) {
     const Matrix span = onto ? row_space(solution) : null_space(solution);
-    return project(parts, {span, span.cols()}, onto, solution.coef, execution) &&
+    return project(parts, span, span.cols(), onto, solution.coef, execution) &&
            allow_for_remainders(span, onto, solution, execution) && keeps_fit(solution);
   };
   // The smaller basis is the cheaper. But a column that is a huge multiple of another leaves that
@@ -180,55 +147,4 @@ bool minimise_norm(Solution& solution, const Execution& execution) {
   return attempt(onto) || (affordable && attempt(!onto));
 }
 
-}  // namespace internal
-
-void validate(const Solution& solution) {
-  validate(solution.model);
-  const Index p = solution.coef.rows();
-  const Index rank = solution.rank();
-  const Index lost = solution.dependencies.cols();
-  const Indices& order = solution.model.order;
-  const auto predictor = [&](Index column) { return column < p; };
-  require(rank + lost == p && p <= size_of(order) && solution.dependencies.rows() == rank &&
-              solution.triangle.rows() == rank && solution.triangle.cols() == rank &&
-              std::all_of(order.begin(), order.begin() + rank, predictor) &&
-              std::all_of(order.end() - lost, order.end(), predictor),
-          "the parts of the solution do not fit together");
-}
-
-Matrix null_space(const Solution& solution) {
-  validate(solution);
-  Matrix basis = Matrix::Zero(solution.coef.rows(), solution.dependencies.cols());
-  for (Index d = 0; d < basis.cols(); ++d) {
-    basis(aliased_column(solution, d), d) = 1;
-    for (Index i = 0; i < solution.rank(); ++i) {
-      basis(solution.model.order[i], d) -= dependency(solution, i, d);
-    }
-  }
-  return basis;
-}
-
-Matrix compress(const Solution& solution) {
-  validate(solution);
-  const Model& model = solution.model;
-  const Index rank = solution.rank();
-  Matrix kept = solution.triangle;
-  for (Index i = 1; i < rank; ++i) kept(0, i) += kept(0, 0) * model.frame.shift[model.order[i]];
-  Matrix factor(rank, solution.coef.rows());
-  for (Index i = 0; i < rank; ++i) factor.col(model.order[i]) = kept.col(i);
-  for (Index d = 0; d < solution.dependencies.cols(); ++d) {
-    factor.col(aliased_column(solution, d)) = kept * solution.dependencies.col(d);
-  }
-  return factor;
-}
-
-Vector singular_values(const Solution& solution, const Execution& execution) {
-  const Frame& frame = solution.model.frame;
-  Matrix factor = compress(solution);
-  for (Index j = 0; j < factor.cols(); ++j) factor.col(j) /= frame.scale[j];
-  factor /= frame.root_weight_scale;
-  if (factor.rows() < factor.cols()) factor.transposeInPlace();
-  return internal::singular_values_of(std::move(factor), execution);
-}
-
-}  // namespace perpend
+}  // namespace perpend::internal

@@ -1,0 +1,99 @@
+#include "solver/dependencies.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "solver/svd.h"
+
+namespace perpend {
+namespace internal {
+
+Index aliased_column(const Solution& solution, Index d) {
+  const Indices& order = solution.model.order;
+  return order[size_of(order) - solution.dependencies.cols() + d];
+}
+
+double dependency(const Solution& solution, Index i, Index d) {
+  const Vector& scale = solution.model.frame.scale;
+  return solution.dependencies(i, d) * scale[solution.model.order[i]] /
+         scale[aliased_column(solution, d)];
+}
+
+void tidy_dependencies(double tolerance, Solution& solution) {
+  const Index rank = solution.rank();
+  Vector kept_norms(rank);
+  for (Index i = 0; i < rank; ++i) kept_norms[i] = solution.norms[solution.model.order[i]];
+  solution.slack.resize(solution.dependencies.cols());
+  for (Index d = 0; d < solution.slack.size(); ++d) {
+    auto column = solution.dependencies.col(d).array();
+    const Eigen::ArrayXd terms = column.abs() * kept_norms.array();
+    const double size = terms.sum() + solution.norms[aliased_column(solution, d)];
+    solution.slack[d] = std::max(tolerance, kDefaultRankTolerance) * size;
+    // Noise on a column of tiny units would be a huge entry in the caller's, and steer the norm.
+    column = (terms > kDefaultRankTolerance / 4 * size).select(column, 0);
+  }
+  if (solution.remainders.size() > 0) {
+    solution.remainders = (solution.dependencies.array() != 0).select(solution.remainders, 0);
+  }
+}
+
+}  // namespace internal
+
+void validate(const Solution& solution) {
+  validate(solution.model);
+  const Index p = solution.coef.rows();
+  const Index rank = solution.rank();
+  const Index lost = p - rank;
+  const Indices& order = solution.model.order;
+  const auto predictor = [&](Index column) { return column < p; };
+  const bool described =
+      solution.rows.size() > 0
+          ? solution.rows.cols() == p && solution.rows.rows() >= rank
+          : solution.dependencies.rows() == rank && solution.dependencies.cols() == lost;
+  require(lost >= 0 && p <= size_of(order) && described && solution.triangle.rows() == rank &&
+              solution.triangle.cols() == rank &&
+              std::all_of(order.begin(), order.begin() + rank, predictor) &&
+              std::all_of(order.end() - lost, order.end(), predictor),
+          "the parts of the solution do not fit together");
+}
+
+Matrix null_space(const Solution& solution) {
+  validate(solution);
+  require(solution.rows.size() == 0, "the solution was made without its dependencies");
+  Matrix basis = Matrix::Zero(solution.coef.rows(), solution.dependencies.cols());
+  for (Index d = 0; d < basis.cols(); ++d) {
+    basis(internal::aliased_column(solution, d), d) = 1;
+    for (Index i = 0; i < solution.rank(); ++i) {
+      basis(solution.model.order[i], d) -= internal::dependency(solution, i, d);
+    }
+  }
+  return basis;
+}
+
+Matrix compress(const Solution& solution) {
+  validate(solution);
+  const Model& model = solution.model;
+  if (solution.rows.size() > 0) {
+    return solution.rows * model.frame.scale.head(solution.rows.cols()).asDiagonal();
+  }
+  const Index rank = solution.rank();
+  Matrix kept = solution.triangle;
+  for (Index i = 1; i < rank; ++i) kept(0, i) += kept(0, 0) * model.frame.shift[model.order[i]];
+  Matrix factor(rank, solution.coef.rows());
+  for (Index i = 0; i < rank; ++i) factor.col(model.order[i]) = kept.col(i);
+  for (Index d = 0; d < solution.dependencies.cols(); ++d) {
+    factor.col(internal::aliased_column(solution, d)) = kept * solution.dependencies.col(d);
+  }
+  return factor;
+}
+
+Vector singular_values(const Solution& solution, const Execution& execution) {
+  const Frame& frame = solution.model.frame;
+  Matrix factor = compress(solution);
+  for (Index j = 0; j < factor.cols(); ++j) factor.col(j) /= frame.scale[j];
+  factor /= frame.root_weight_scale;
+  if (factor.rows() < factor.cols()) factor.transposeInPlace();
+  return internal::singular_values_of(std::move(factor), execution).head(solution.rank());
+}
+
+}  // namespace perpend
