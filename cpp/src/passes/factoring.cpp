@@ -13,7 +13,7 @@ Workload factoring_work(const Pass& pass, const Shape& shape, double products_pe
                    .weighting = pass.ignore_weights ? Weighting::indicator : Weighting::root,
                    .block_rows = std::min(cache_block_rows(shape.num_columns()), kMostFactoredRows),
                    .products_per_row = products_per_entry * entries},
-          .partial_rows = pass.kind == PassKind::gram ? 96 : 32 + (p / 2)};
+          .partial_rows = 32 + (p / (pass.kind == PassKind::gram ? 8 : 2))};
 }
 
 // Adds the squared norms of the last columns of `block`, one for each entry of `squares`.

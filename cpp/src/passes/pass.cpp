@@ -21,7 +21,7 @@ Segments::Segments(const Data& data, const Workload& work) : num_rows_(data.num_
     if (static_cast<double>(rows) * cycles_per_row < kSegmentCycles) return false;
     // Short segments also keep running sums short, and so accurate.
     if (2 * rows > kMostSegmentRows && rows >= 8 * work.partial_rows) return true;
-    return count_ < kEnough && rows >= 4 * count_ * work.partial_rows;
+    return count_ < kEnough && rows >= 2 * count_ * count_ * work.partial_rows;
   };
   while (worth_halving()) count_ *= 2;
   length_ = padded((num_rows_ + count_ - 1) / count_);
