@@ -14,7 +14,7 @@ from perpend._fit import Fit
 from perpend._input.arrays import ArrayEncoding, array_encoding, observe_arrays
 from perpend._input.frames import as_frame, as_new_frame
 from perpend._input.observations import Observations
-from perpend._many.single_pass import allow_for_rounding
+from perpend._observe import is_plain, observe_plain
 from perpend._ols import assemble
 from perpend._solver import small
 from perpend._solver.options import FEW_COLUMNS, check_size, choice
@@ -24,8 +24,9 @@ from perpend._stats.constraints import ConstrainedEstimate, read_constraints
 from perpend._stats.covariance import Covariance
 from perpend._stats.equations import Equations
 from perpend._stats.estimate import Estimate
-from perpend._stats.hypothesis import listed
 from perpend._stats.settings import Collinear, Missing, WeightKind, read_settings
+from perpend._stats.single_pass import allow_for_rounding
+from perpend._wording import listed
 
 #: Each merge rounds, and a long chain of them would hide a dependent column from the rank rule. So
 #: factors are gathered like the digits of a number, with this base and at most this many places.
@@ -130,6 +131,9 @@ class Accumulator:
             X, y, weights = _one_row(X), [y], None if weights is None else np.ravel(weights)
         if isinstance(X, str):
             raise TypeError("X must be an array or a table, not text: ols takes formulas")
+        if self._names is None and self._missing == "raise" and is_plain(X, y, weights):
+            self._absorb(self._reduce(observe_plain(X, y, weights, self._intercept)))
+            return self
         is_table = as_frame(X, "X") is not None
         seen = observe_arrays(
             X,

@@ -10,6 +10,7 @@ import numpy as np
 
 from perpend._errors import InputError
 from perpend._input.arrays import default_encoding, observe_arrays
+from perpend._input.blocks import Floats
 from perpend._input.encoding import Encoding
 from perpend._input.labels import is_dask
 from perpend._input.observations import Observations
@@ -61,8 +62,8 @@ def observe(
     those that the source declares to be labels.
     """
     plain_options = names is None and missing == "raise" and not groups and type(intercept) is bool
-    if plain_options and _is_plain(X, y, weights):
-        return Observations((X,), y, weights, len(y), default_encoding(X.shape[1], intercept))
+    if plain_options and is_plain(X, y, weights):
+        return observe_plain(X, y, weights, intercept)
     if not isinstance(X, str):
         return observe_arrays(
             X,
@@ -100,11 +101,16 @@ def check_formula_options(intercept: bool, names: Any) -> None:
 
 def observe_bare(X: Any, y: Any, weights: Any) -> Observations:
     """Read a design that gets no intercept, and one or several responses."""
-    if _is_plain(X, y, weights):
-        return Observations((X,), y, weights, len(y), default_encoding(X.shape[1], False))
+    if is_plain(X, y, weights):
+        return observe_plain(X, y, weights, False)
     if isinstance(X, str):
         raise TypeError("X must be an array or a table, not text: ols takes formulas")
     return observe(X, y, intercept=False, weights=weights, several=True)
+
+
+def observe_plain(X: Floats, y: Floats, weights: Floats | None, intercept: bool) -> Observations:
+    """Read arrays for which `is_plain` holds."""
+    return Observations((X,), y, weights, len(y), default_encoding(X.shape[1], intercept))
 
 
 def load_encoding(saved: Any) -> Encoding:
@@ -119,7 +125,7 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _is_plain(X: Any, y: Any, weights: Any) -> bool:
+def is_plain(X: Any, y: Any, weights: Any) -> bool:
     """Whether the arguments need no conversion and have shapes that agree."""
     return (
         type(X) is type(y) is np.ndarray

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from perpend._errors import InputError
+from perpend._wording import suggestion
 
 if TYPE_CHECKING:
     import pandas
@@ -128,10 +129,7 @@ class Table:
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name in self._columns:
             return self._columns[name]
-        import difflib
-
-        close = difflib.get_close_matches(str(name), self.columns, n=1)
-        hint = f"did you mean {close[0]!r}?" if close else f"the columns are {list(self.columns)}"
+        hint = suggestion(str(name), self.columns, "the columns")
         raise KeyError(f"the table has no column {name!r}: {hint}")
 
     def __getstate__(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import perpend
 
 LAYERS = [
-    {"_errors", "_frozen"},
+    {"_errors", "_frozen", "_limits", "_replacing", "_wording"},
     {"_input"},
     {"_files", "_formula", "_observe"},
     {"_core", "_solver", "_streams"},

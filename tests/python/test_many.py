@@ -198,3 +198,20 @@ def test_a_response_whose_gaps_alias_a_column_is_reported_beside_a_timestamp():
     Y[:3, 2] = np.nan
     with pytest.raises(perpend.RankError, match="x1 = 0"):
         perpend.ols_many(X, Y, missing="drop", collinear="raise")
+
+
+@pytest.mark.parametrize("n", [40, 5000])
+def test_responses_in_batches_are_those_fitted_alone(n):
+    rng = np.random.default_rng(n)
+    X, Y = rng.normal(size=(n, 3)), rng.normal(size=(n, 1300))
+    Y[3, [5, 700]] = Y[:, 900] = np.nan
+    fits = perpend.ols_many(X, Y, missing="drop")
+    assert np.flatnonzero(fits.status != "ok").tolist() == [900]
+    for k in (0, 5, 512, 513, 700, 1027, 1299):
+        alone = perpend.ols(X, Y[:, k], missing="drop")
+        np.testing.assert_allclose(fits.coef[k], alone.coef, rtol=1e-14)
+        np.testing.assert_allclose(fits.se[k], alone.se, rtol=1e-12)
+        assert fits[k].nobs == alone.nobs
+    Y[7, 1200] = np.inf
+    with pytest.raises(perpend.InputError, match="'y1200' is infinite in row 7"):
+        perpend.ols_many(X, Y, missing="drop")

@@ -21,7 +21,7 @@ from perpend._input.blocks import Floats
 from perpend._input.encoding import Encoding
 from perpend._input.places import RowError
 from perpend._load import load
-from perpend._saved.replacing import replacing
+from perpend._replacing import replacing
 from perpend._stats.collinearity import dependencies
 from perpend._stats.estimate import Estimate
 from perpend._stats.prediction import read_new

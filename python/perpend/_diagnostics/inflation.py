@@ -11,8 +11,8 @@ from perpend._input.blocks import Floats
 from perpend._input.encoding import Term
 from perpend._solver import small
 from perpend._stats.estimate import Estimate
-from perpend._stats.hypothesis import listed
 from perpend._table import Table
+from perpend._wording import listed
 
 #: A dimension involves the coefficients that owe it more than this share of their variance.
 _INVOLVED = 0.5

@@ -7,8 +7,8 @@ from perpend._diagnostics.refit import precisions, rows_of
 from perpend._input.blocks import Floats
 from perpend._solver import small
 from perpend._stats.estimate import Estimate, rotated
-from perpend._stats.hypothesis import listed
 from perpend._table import Index, Table
+from perpend._wording import listed
 
 
 def influence(estimate: Estimate) -> Table:

@@ -17,6 +17,7 @@ from perpend._stats.covariance import Covariance
 from perpend._stats.distributions import f_test
 from perpend._stats.estimate import Estimate
 from perpend._stats.robust import covariance_of
+from perpend._wording import counted
 
 #: The least effects that are reported.
 _CORRELATION = 0.1
@@ -65,7 +66,7 @@ def _mending(model: Estimate, fit: Estimate) -> str:
     """The start of a sentence on residuals, which says why they are not the caller's own."""
     steps = ["the missing terms added"] if len(fit.names) > len(model.names) else []
     if count := model.rows.n_used - fit.rows.n_used:
-        steps.append(f"{count:,} extreme {'row' if count == 1 else 'rows'} set aside")
+        steps.append(f"{counted(count, 'extreme row')} set aside")
     return f"With {' and '.join(steps)}, the" if steps else "The"
 
 

@@ -13,6 +13,7 @@ from perpend._finding import Finding, Severity
 from perpend._input.blocks import Flags, Floats, Positions
 from perpend._stats.distributions import two_sided_p
 from perpend._stats.estimate import Estimate
+from perpend._wording import counted
 
 _ROUNDS = 4
 #: A row has high leverage at this many times the mean, or above a half.
@@ -135,7 +136,7 @@ def outliers(suspects: Suspects, whole: Estimate) -> Iterator[Finding]:
             pulling.positions,
             "influence",
             "serious",
-            _counted(pulling.positions, "row has", "rows have") + " great influence on the fit",
+            counted(len(pulling.positions), "row has", "rows have") + " great influence on the fit",
             f"{_distance(pulling, whole)}, and has high leverage. {_largest_shift(whole, rest)}",
             "Check the data for errors. If they are right, report the fit with and without these "
             "rows; influence() and dfbetas() give the details.",
@@ -146,7 +147,7 @@ def outliers(suspects: Suspects, whole: Estimate) -> Iterator[Finding]:
             plain.positions,
             "outlier",
             "serious" if growth > 2 else "warning" if growth > 1.02 else "note",
-            _counted(plain.positions, "row is an outlier", "rows are outliers"),
+            counted(len(plain.positions), "row is an outlier", "rows are outliers"),
             f"{_distance(plain, whole)}. {_largest_shift(whole, rest)}",
             "Check the response for errors, and for codes that stand for missing values. If the "
             "data are right, report the fit with and without these rows.",
@@ -195,7 +196,7 @@ def leverage(deletion: Deletion, reported: Sequence[int] | Positions) -> Iterato
         positions,
         "leverage",
         "warning" if len(deletion.essential) else "note",
-        "Part of the fit rests on " + _counted(positions, "row", "rows"),
+        "Part of the fit rests on " + counted(len(positions), "row", "rows"),
         evidence,
         "Check the predictors in these rows. Merge a rare category with another, transform a "
         "skewed predictor, or collect more rows like them.",
@@ -220,10 +221,6 @@ def _remote(deletion: Deletion) -> Positions:
     others = rest.leverage / rest.slack
     greatest = others.max(where=others > 0, initial=0)
     return entries[: np.count_nonzero(odds[: len(entries)] > _REMOTE * greatest)]
-
-
-def _counted(positions: Positions, one: str, many: str) -> str:
-    return f"1 {one}" if len(positions) == 1 else f"{len(positions):,} {many}"
 
 
 def _about(

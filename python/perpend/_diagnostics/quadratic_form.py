@@ -7,8 +7,8 @@ import numpy as np
 from perpend._input.blocks import Floats
 
 _STEP = 1 / 32
-#: With only two weights the integrand falls off as e⁻ᵛ, so this leaves out less than 1e-15.
-_NODES = np.arange(0, 36, _STEP)
+#: The integral stops once the integrand has fallen by e to this power, which leaves out 1e-15.
+_DECAY = 36
 
 
 def chance_of_negative(weights: Floats) -> float:
@@ -28,10 +28,15 @@ def chance_of_negative(weights: Floats) -> float:
         tilted = weights / (1 - 2 * saddle * weights)
         low, high = (low, saddle) if tilted.sum() > 1 / saddle else (saddle, high)
     width = 1 / math.sqrt(2 * tilted @ tilted + saddle**-2)
-    t = width * np.sinh(_NODES)
+    # Any m of the weights bound the integrand by (2 t w)^(-m/2), where w is the least of them.
+    largest = np.sort(np.abs(tilted))[::-1]
+    with np.errstate(divide="ignore"):
+        reach = np.min(np.exp(2 * _DECAY / np.arange(1, len(largest) + 1)) / (2 * largest))
+    nodes = np.arange(0, min(math.asinh(reach / width), _DECAY), _STEP)
+    t = width * np.sinh(nodes)
     slopes = 2 * np.outer(t, tilted)
     log_sizes = -np.log1p(-2 * saddle * weights).sum() / 2 - np.log1p(slopes**2).sum(axis=1) / 4
     with np.errstate(under="ignore"):
         mgf = np.exp(log_sizes + 0.5j * np.arctan(slopes).sum(axis=1))
-        heights = (mgf / -(saddle + 1j * t)).real * np.cosh(_NODES)
+        heights = (mgf / -(saddle + 1j * t)).real * np.cosh(nodes)
     return float(np.clip((heights.sum() - heights[0] / 2) * width * _STEP / math.pi, 0, 1))

@@ -11,7 +11,7 @@ import numpy as np
 from perpend._errors import InputError
 from perpend._formula.limits import MAX_CATEGORIES_IN_TERM, check_cells, check_columns
 from perpend._formula.parse import Factor, Model, term_name
-from perpend._formula.shapes import Shape
+from perpend._formula.shapes import NUMBER, Shape
 from perpend._input.blocks import Block, Coded, Codes, Floats, Numbers
 from perpend._input.encoding import INTERCEPT, Term
 from perpend._input.frames import check_distinct
@@ -32,6 +32,18 @@ class Layout(NamedTuple):
 
 def lay_out(model: Model, shapes: Shapes) -> Layout:
     """Name the columns, after checking that there are not too many."""
+    if all(shape is NUMBER for shape in shapes.values()):
+        return _lay_out_numbers(model)
+    return _lay_out(model, shapes)
+
+
+@lru_cache(maxsize=32)
+def _lay_out_numbers(model: Model) -> Layout:
+    """Naming the columns takes longer than a small fit does."""
+    return _lay_out(model, dict.fromkeys(model.factors, NUMBER))
+
+
+def _lay_out(model: Model, shapes: Shapes) -> Layout:
     titles = [term_name(term) for term in model.terms]
     for title, term in zip(titles, model.terms, strict=True):
         if sum(shapes[factor].spans_intercept for factor in term) > MAX_CATEGORIES_IN_TERM:
@@ -53,8 +65,7 @@ def lay_out(model: Model, shapes: Shapes) -> Layout:
         terms.append(Term(title, range(start, len(names)), frozenset(f.text for f in term)))
     if not names:
         raise InputError("the formula has no terms and no intercept, so there is nothing to fit")
-    if len(set(names)) < len(names):
-        check_distinct(names, "the design")
+    check_distinct(names, "the design")
     return Layout(tuple(names), tuple(terms), parts)
 
 
@@ -72,19 +83,27 @@ def build_blocks(
     layout: Layout, shapes: Shapes, values: Mapping[Factor, Numbers], n_rows: int
 ) -> list[Block]:
     """Make the blocks from each factor's numbers, or from its codes if it is a category."""
-    cells = 0
+    cells, blocks = 0, list[Block]()
     for term, parts in zip(layout.terms, layout.parts, strict=True):
         for part in parts:
-            if _is_given(part, shapes):
-                continue
-            levels = [len(shapes[f].levels or ()) for f, _ in part if shapes[f].levels]
-            numeric = tuple(item for item in part if shapes[item[0]].levels is None)
-            cells += math.prod(levels) * width(part, shapes) + n_rows * (len(levels) > 1)
-            cells += n_rows * width(numeric, shapes) * (len(numeric) > 1)
+            if not _is_given(part, shapes):
+                cells += _computed_cells(part, shapes, n_rows)
         if cells > 2**20:
             check_cells(term.name, cells)
-    parts = tuple(part for own in layout.parts for part in own if width(part, shapes))
-    return [block for part in parts for block in _blocks(part, shapes, values)]
+    for part in itertools.chain(*layout.parts):
+        if len(part) == 1 and shapes[part[0][0]] is NUMBER:
+            blocks.append(values[part[0][0]])
+        elif width(part, shapes):
+            blocks.extend(_blocks(part, shapes, values))
+    return blocks
+
+
+def _computed_cells(part: Part, shapes: Shapes, n_rows: int) -> int:
+    """How many numbers a part's table, crossed codes and products take."""
+    levels = [len(shapes[f].levels or ()) for f, _ in part if shapes[f].levels]
+    numeric = tuple(item for item in part if shapes[item[0]].levels is None)
+    per_row = (len(levels) > 1) + width(numeric, shapes) * (len(numeric) > 1)
+    return math.prod(levels) * width(part, shapes) + n_rows * per_row
 
 
 def _is_given(part: Part, shapes: Shapes) -> bool:

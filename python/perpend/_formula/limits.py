@@ -1,22 +1,14 @@
 """The sizes beyond which a formula is refused, before anything is allocated."""
 
 import math
-import os
 
 from perpend._errors import InputError
+from perpend._limits import MAX_COLUMNS, physical_memory
 
 MAX_CHARACTERS = 100_000
-MAX_COLUMNS = 20_000
 MAX_CATEGORIES_IN_TERM = 8
 #: The p x p matrices of float64 that a fit holds at once.
 _SQUARE_MATRICES = 6
-
-
-def physical_memory() -> int:
-    """The machine's memory in bytes, or no bound where the system does not say."""
-    if not hasattr(os, "sysconf"):
-        return 2**62
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def check_columns(term: str, own: int, total: int) -> None:

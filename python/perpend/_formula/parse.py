@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from perpend._errors import InputError
 from perpend._formula.expressions import Expression, analyse
-from perpend._formula.limits import MAX_CHARACTERS, MAX_COLUMNS
+from perpend._formula.limits import MAX_CHARACTERS
+from perpend._limits import MAX_COLUMNS
 
 if TYPE_CHECKING:
     from formulaic.parser.types import ASTNode, Token
@@ -52,7 +53,7 @@ class Model(NamedTuple):
     @property
     def factors(self) -> Product:
         """The distinct factors of both sides."""
-        return tuple(dict.fromkeys(self.responses + self.predictors))
+        return tuple(dict.fromkeys(chain(self.responses, *self.terms)))
 
 
 def term_name(term: Product) -> str:

@@ -16,6 +16,7 @@ from perpend._formula.transforms import ATTRIBUTES, KNOWN
 from perpend._input.frames import Frame
 from perpend._input.labels import library_of
 from perpend._input.places import ColumnError
+from perpend._wording import nearest
 
 _UNSUPPORTED = {
     "lag": "shift the column in the table, so that the order of the rows is your choice",
@@ -89,10 +90,11 @@ def resolve(
         expression = factor.expression
         outside = [name for name in expression.functions if _is_callers(name, context)]
         for name in expression.names:
-            value = context.get(name)
             if name in known_columns:
                 variables.add(name)
-            elif frame is not None and _is_column(value, frame, factor, name):
+                continue
+            value = context.get(name)
+            if frame is not None and _is_column(value, frame, factor, name):
                 frame.extra[name] = frame.pair(value, f"the variable {name!r}")
                 variables.add(name)
             elif not factor.is_code or name in expression.labels.values():
@@ -133,13 +135,11 @@ def _is_callers(function: str, context: Mapping[str, Any]) -> bool:
         return callable(value) and value is not KNOWN[function] and not _is_stock(value)
     if function in context or hasattr(builtins, function):
         return function in context
-    import difflib
-
     callers = (str(name) for name, value in context.items() if callable(value))
-    close = difflib.get_close_matches(function, [*KNOWN, *callers], n=1)
-    if function in ATTRIBUTES["np"]:
-        close = [f"np.{function}"]
-    hint = f"did you mean {close[0]!r}?" if close else "define or import it before the fit"
+    close = (
+        f"np.{function}" if function in ATTRIBUTES["np"] else nearest(function, [*KNOWN, *callers])
+    )
+    hint = f"did you mean {close!r}?" if close else "define or import it before the fit"
     raise InputError(
         f"the formula calls {function!r}, which is not defined: {_UNSUPPORTED.get(function, hint)}"
     )

@@ -63,6 +63,10 @@ class Shape(NamedTuple):
         return codes
 
 
+#: The shape of one column of numbers.
+NUMBER = Shape()
+
+
 def _spelling(level: Any) -> str:
     """A level as text, with its accents composed as they are when a text file is read."""
     return unicodedata.normalize("NFC", str(level))
@@ -77,7 +81,7 @@ def _respelt(level: Any, code_of: Mapping[Any, int]) -> int:
 def numeric_shape(fields: Sequence[str] | None, spans_intercept: bool) -> Shape:
     """The shape of one column, or of a matrix with these fields."""
     if fields is None:
-        return Shape()
+        return NUMBER
     suffixes = tuple(f"[{field}]" for field in fields)
     return Shape(suffixes, suffixes[spans_intercept:], spans_intercept)
 

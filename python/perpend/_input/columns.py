@@ -182,9 +182,10 @@ def _pandas_numbers(series: Any) -> Any:
 def _polars_numbers(series: Any) -> Any:
     polars = sys.modules["polars"]
     dtype = series.dtype
-    if dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)):
-        exact = dtype.is_float() or not series.null_count()
-        return (series if exact else series.cast(polars.Float64)).to_numpy()
+    if type(dtype) is polars.Float64 or dtype.is_float():
+        return series.to_numpy()
+    if dtype.is_integer() and "128" not in str(dtype) and not series.null_count():
+        return series.to_numpy()
     if dtype.is_numeric() or dtype == polars.Boolean:
         return series.cast(polars.Float64).to_numpy()
     return np.empty(0, "M8[s]") if dtype.is_temporal() else None

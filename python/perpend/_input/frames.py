@@ -142,6 +142,8 @@ def as_new_frame(new: Any) -> Frame | None:
 
 def check_distinct(names: Iterable[str], owner: str) -> None:
     """Refuse repeated column names."""
+    if len(set(names := list(names))) == len(names):
+        return
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{owner} has {count} columns named {name!r}: rename all but one")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from perpend._errors import InputError
+from perpend._wording import suggestion
 
 
 class RowError(InputError):
@@ -25,16 +26,9 @@ class ColumnError(InputError):
     """The error for a mistyped name, with the nearest of the `known` ones."""
 
     def __init__(self, name: str, known: Iterable[str], owner: str = "the table") -> None:
-        import difflib
-
         self._names = name, tuple(known)
         self._owner = owner
-        folded = {each.strip().lower(): each for each in self._names[1]}
-        if close := difflib.get_close_matches(name.lower(), folded, n=1):
-            hint = f"did you mean {folded[close[0]]!r}?"
-        else:
-            listed = ", ".join(map(repr, list(folded.values())[:12]))
-            hint = f"its columns are {listed or 'none'}{', ...' if len(folded) > 12 else ''}"
+        hint = suggestion(*self._names, "its columns")
         super().__init__(f"{owner} has no column {name!r}: {hint}")
 
     def __reduce__(self) -> tuple[type["ColumnError"], tuple[object, ...]]:

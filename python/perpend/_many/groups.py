@@ -27,9 +27,9 @@ from perpend._solver.options import FEW_COLUMNS, MethodName, check_size
 from perpend._solver.rows import check_unchanged
 from perpend._stats.collinearity import NEARLY_DEPENDENT, dependencies, near_dependencies
 from perpend._stats.estimate import Estimate
-from perpend._stats.hypothesis import listed
 from perpend._stats.robust import Cluster, Cov, check_cov
 from perpend._stats.settings import Collinear, Missing, Settings, WeightKind, read_settings
+from perpend._wording import listed
 
 #: The most coefficients of all groups together. Each stacked array then takes 1 GiB.
 MAX_COEFFICIENTS = 2**27

@@ -1,6 +1,8 @@
 """Many responses on one design."""
 
 import numbers
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -24,6 +26,11 @@ from perpend._stats.collinearity import near_dependencies, report_collinearity
 from perpend._stats.estimate import Estimate
 from perpend._stats.robust import Cluster, Cov, check_cov
 from perpend._stats.settings import Collinear, Missing, Settings, WeightKind, read_settings
+from perpend._wording import counted
+
+#: More responses at once would not stay in cache.
+_BATCH_RESPONSES = 512
+_FEW_ROWS = 4096
 
 
 def ols_many(
@@ -117,8 +124,8 @@ class Responses(Members):
 
     def describe(self) -> str:
         """The numbers of responses and columns."""
-        noun = "response" if len(self.keys) == 1 else "responses"
-        return f"{len(self.keys):,} {noun} on {len(self.observations.encoding.names):,} columns"
+        size = len(self.observations.encoding.names)
+        return f"{counted(len(self.keys), 'response')} on {size:,} columns"
 
     def position(self, key: Any) -> int | None:
         """Where the response with this name or position is, if anywhere."""
@@ -184,18 +191,13 @@ def _solve(
     )
     if settings.frequency:
         seen.check_counts()
-    alike: dict[bytes, list[int]] = {}
-    for column in range(count):
-        alike.setdefault(gaps[column].tobytes() if column in gaps else b"", []).append(column)
     batches = []
     # Each thing is said once, however many batches it concerns.
     inaccurate = deficient = nearly = None
-    for columns in alike.values():
-        rows = _batch_rows(seen, columns, gaps, settings)
-        if gaps and not _has_observations(rows):
+    for columns, estimate in _estimates(seen, gaps, settings):
+        if estimate is None:
             continue
-        estimate = Estimate(rows, rows.solve(settings.options), settings)
-        _record(estimate, columns, stack)
+        _record(estimate, np.array(columns), stack)
         batches.append(_Batch(columns, estimate.solution.fingerprint))
         if not estimate.accurate and (inaccurate is None or estimate.solution.extreme_weights):
             inaccurate = estimate
@@ -214,13 +216,43 @@ def _solve(
     return stack, batches
 
 
+def _estimates(
+    seen: Observations, gaps: dict[int, Positions], settings: Settings
+) -> Iterator[tuple[list[int], Estimate | None]]:
+    """Solve the responses in batches that lack the same rows. One with no rows gives None."""
+    count, size = seen.response.shape[1], len(seen.encoding.names)
+    alike = {b"": [column for column in range(count) if column not in gaps]}
+    for column, lacking in gaps.items():
+        alike.setdefault(lacking.tobytes(), []).append(column)
+    width = max(_BATCH_RESPONSES, 16 * size)
+    batches = [
+        each[at : at + width] for each in alike.values() for at in range(0, len(each), width)
+    ]
+    # The core shares rows among threads, so where these are few, the batches are shared instead.
+    shared = count > 2 * width and seen.n_rows <= _FEW_ROWS
+
+    def solve(columns: list[int]) -> tuple[list[int], Estimate | None]:
+        rows = _batch_rows(
+            seen, columns, gaps, settings._replace(threads=1) if shared else settings
+        )
+        if gaps and not _has_observations(rows):
+            return columns, None
+        return columns, Estimate(rows, rows.solve(settings.options), settings)
+
+    if not shared:
+        yield from map(solve, batches)
+        return
+    with ThreadPoolExecutor(settings.threads or _core.default_threads()) as pool:
+        yield from pool.map(solve, batches)
+
+
 def _batch_rows(
     seen: Observations, columns: list[int], gaps: dict[int, Positions], settings: Settings
 ) -> MemoryRows:
     return rows_of(_without(_some(seen, columns), gaps.get(columns[0])), settings)
 
 
-def _record(estimate: Estimate, columns: list[int], stack: Stack) -> None:
+def _record(estimate: Estimate, columns: Positions, stack: Stack) -> None:
     solution = estimate.solution
     stack.outcome[columns] = Outcome.SOLVED if estimate.accurate else Outcome.INACCURATE
     stack.rank[columns] = estimate.rank
@@ -243,7 +275,9 @@ def _some(seen: Observations, columns: list[int]) -> Observations:
     if len(columns) == len(names):
         return seen
     encoding = replace(seen.encoding, response_names=tuple(names[column] for column in columns))
-    return seen._replace(response=seen.response[:, columns], encoding=encoding)
+    first, stop = columns[0], columns[-1] + 1
+    chosen = slice(first, stop) if stop - first == len(columns) else columns
+    return seen._replace(response=seen.response[:, chosen], encoding=encoding)
 
 
 def _without(seen: Observations, gaps: Positions | None) -> Observations:

@@ -11,8 +11,8 @@ from perpend._output.sample import Sample, largest
 from perpend._present.chart import Intervals, Line, Scatter, Triangle
 from perpend._solver import small
 from perpend._stats import inference, quality
-from perpend._stats.equations import suggestion
 from perpend._stats.estimate import Estimate, rotated
+from perpend._wording import suggestion
 
 LEVEL = 0.95
 _MOST_COEFFICIENTS = 30

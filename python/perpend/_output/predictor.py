@@ -13,8 +13,7 @@ from perpend._input.blocks import Flags, Floats
 from perpend._input.columns import read_numbers
 from perpend._input.encoding import Encoding
 from perpend._solver.rows import MemoryRows
-from perpend._stats.equations import suggestion
-from perpend._stats.hypothesis import listed
+from perpend._wording import listed, suggestion
 
 if TYPE_CHECKING:
     from perpend._formula.encoding import FormulaEncoding

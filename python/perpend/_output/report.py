@@ -16,7 +16,7 @@ from perpend._output.plot import prepare
 from perpend._output.predictor import has_one_variable
 from perpend._output.sample import Sample
 from perpend._present.page import Picture, Report, report_html
-from perpend._saved.replacing import replacing
+from perpend._replacing import replacing
 from perpend._stats.anova import anova
 from perpend._stats.covariance import Covariance
 from perpend._stats.digest import digest

@@ -9,7 +9,7 @@ from perpend._output.cloud import MOST_DOTS, NAMED_ROWS, cloud, trend
 from perpend._output.sample import Sample, largest
 from perpend._present.chart import Band, Cloud, Line, Mark, Points, Scatter
 from perpend._stats.distributions import special
-from perpend._stats.hypothesis import listed
+from perpend._wording import listed
 
 _STANDARDIZED = "Standardized residual"
 #: In a large sample, the Q-Q plot draws every one of this many residuals in each tail.

@@ -4,6 +4,7 @@ The checksum finds accidents. These checks are for a file that a program made or
 the statistics rely on what they rely on after a real fit.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -76,4 +77,5 @@ def _check_variation(estimate: Estimate) -> None:
 
 
 def _agree(found: Any, expected: Any) -> bool:
-    return bool(np.allclose(found, expected, rtol=_TOLERANCE, atol=np.finfo(float).tiny))
+    close = abs(found - expected) <= _TOLERANCE * abs(expected) + sys.float_info.min
+    return bool(np.logical_or(close & np.isfinite(expected), found == expected).all())

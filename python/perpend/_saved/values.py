@@ -63,7 +63,8 @@ class Section:
 
     def expect(self, holds: Any, key: str, what: str) -> None:
         """Refuse the file unless a member is as described."""
-        expect(holds, f"{self._name}.{key} to be {what}")
+        if not holds:
+            raise Damage(f"expected {self._name}.{key} to be {what}")
 
     def has(self, key: str) -> bool:
         """Whether a member that may be null is not."""

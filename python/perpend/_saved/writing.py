@@ -5,10 +5,10 @@ from typing import Any
 
 from perpend import _core
 from perpend._errors import InputError
+from perpend._replacing import replacing
 from perpend._saved.covariance import write_covariance
 from perpend._saved.envelope import check_limits, seal
 from perpend._saved.reading import read_model
-from perpend._saved.replacing import replacing
 from perpend._saved.solution import write_solution
 from perpend._saved.values import Damage, Section, write_matrix, write_number, write_vector
 from perpend._stats.constraints import ConstrainedEstimate

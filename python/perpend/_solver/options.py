@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import os
 from collections.abc import Callable, Collection
 from functools import lru_cache, wraps
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -11,12 +10,11 @@ import numpy as np
 
 from perpend import _core
 from perpend._errors import InputError
+from perpend._limits import MAX_COLUMNS, physical_memory
 
 MethodName: TypeAlias = Literal["auto", "qr", "svd"]
 Checked = TypeVar("Checked")
 
-#: The most columns, or rows if there are fewer. The factor is a square of this size.
-MAX_COLUMNS = 20_000
 #: Below this many columns the factor is too small for memory to matter.
 FEW_COLUMNS = 1_000
 
@@ -99,9 +97,10 @@ def check_size(n_rows: int, n_columns: int, threads: int) -> None:
         raise InputError(
             f"X is {n_rows:,} × {n_columns:,}, and the smaller side's limit is {MAX_COLUMNS:,}"
         )
-    busy = min(threads or _core.default_threads(), n_rows // (4 * n_columns))
-    needed = 8 * side * n_columns * (4 + 2 * busy)
-    if hasattr(os, "sysconf") and needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+    # Each busy thread has a factor of its own, and some more wait to be merged.
+    busy = min(threads or _core.default_threads(), 2 * (n_rows // n_columns))
+    needed = 8 * side * n_columns * max(4, 3 + 1.5 * busy)
+    if needed > physical_memory():
         raise MemoryError(
             f"factoring {n_columns:,} columns needs about {needed / 2**30:.0f} GiB, which is more "
             "than this machine has: use fewer columns or fewer threads"

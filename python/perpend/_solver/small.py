@@ -16,10 +16,12 @@ def view(matrix: Numbers, responses: Floats | None = None) -> _core.Data:
 
 def row_norms(matrix: Floats) -> Floats:
     """The norm of each row, even where its square is out of range."""
+    if not matrix.size:
+        return np.zeros(len(matrix))
     with np.errstate(over="ignore", under="ignore"):
         norms: Floats = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    extreme = ~((norms > 1e-140) & (norms < 1e140))
-    if extreme.any():
+    if not 1e-140 < norms.min() <= norms.max() < 1e140:
+        extreme = ~((norms > 1e-140) & (norms < 1e140))
         norms[extreme] = np.hypot.reduce(matrix[extreme], axis=1, initial=0.0)
     return norms
 

@@ -8,7 +8,7 @@ from perpend._input.blocks import Floats
 from perpend._solver import small
 from perpend._stats.equations import spell
 from perpend._stats.estimate import Estimate
-from perpend._stats.hypothesis import listed
+from perpend._wording import listed
 
 #: Columns that score above this under the rank rule differ by more than float32's rounding.
 NEARLY_DEPENDENT = 2.0**-23

@@ -11,7 +11,8 @@ from perpend._input.blocks import Flags, Floats
 from perpend._solver import small
 from perpend._stats.distributions import Test, chi2_test, f_test
 from perpend._stats.estimate import Estimate
-from perpend._stats.hypothesis import Hypothesis, listed
+from perpend._stats.hypothesis import Hypothesis
+from perpend._wording import listed
 
 NO_RESIDUAL_DF = "there are no residual degrees of freedom"
 PERFECT_FIT = "the fit is perfect, so the residuals are only rounding noise"

@@ -9,8 +9,8 @@ import numpy as np
 from perpend._stats import collinearity, inference, quality
 from perpend._stats.covariance import Covariance
 from perpend._stats.estimate import Estimate
-from perpend._stats.hypothesis import listed
 from perpend._table import Table
+from perpend._wording import counted, listed
 
 
 class Digest(NamedTuple):
@@ -75,11 +75,11 @@ def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
         kind = "frequency" if estimate.settings.frequency else "precision"
         setup["Weights"] = f"{kind}, from {tally.least:.6g} to {tally.greatest:.6g}"
         if weightless := rows.n_used - tally.num_rows:
-            setup["Weights"] += f"; {_count(weightless, 'row')} of weight 0 not counted"
+            setup["Weights"] += f"; {counted(weightless, 'row')} of weight 0 not counted"
     if rows.n_dropped:
         causes = ", ".join(f"{name} in {count:,}" for name, count in rows.dropped[:8])
         more = ", …" if len(rows.dropped) > 8 else ""
-        setup["Dropped"] = f"{_count(rows.n_dropped, 'row')} with missing values: {causes}{more}"
+        setup["Dropped"] = f"{counted(rows.n_dropped, 'row')} with missing values: {causes}{more}"
     if estimate.constraints:
         setup["Constraints"] = listed(estimate.constraints)
     return setup
@@ -113,7 +113,3 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
     yield from covariance.caveats(estimate.names, estimate.loadings, table["se"])
     if len(fixed := labels[table["se"] == 0]):
         yield f"The constraints fix {listed(fixed.tolist())}, which leaves nothing to test."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -10,6 +10,7 @@ import numpy as np
 from perpend._errors import InputError
 from perpend._input.blocks import Floats
 from perpend._input.columns import read_numbers
+from perpend._wording import suggestion
 
 MAX_LENGTH = 1_000_000
 MAX_EQUATIONS = 20_000
@@ -97,15 +98,6 @@ def _from_numbers(given: Any, targets: Any, names: Sequence[str], argument: str)
         for row, value in zip(matrix, values, strict=True)
     )
     return Equations(matrix, values, labels)
-
-
-def suggestion(word: str, names: Sequence[str]) -> str:
-    """Help with a word that names no coefficient."""
-    import difflib
-
-    close = difflib.get_close_matches(word, names, n=1)
-    listed = ", ".join(names[:8]) + (", …" if len(names) > 8 else "")
-    return f"did you mean {close[0]!r}?" if close else f"the coefficients are {listed}"
 
 
 def _unknown(word: str, names: Sequence[str], argument: str) -> InputError:

@@ -1,6 +1,6 @@
 """Linear hypotheses, as orthonormal directions in the basis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from perpend._input.blocks import Floats
 from perpend._solver import small
 from perpend._stats.equations import Equations
 from perpend._stats.estimate import Estimate, Projection
+from perpend._wording import listed
 
 #: Leaks and typed numbers are good to far less than full precision.
 LOOSE_TOLERANCE = 1e-10
@@ -115,9 +116,3 @@ def independent_equations(equations: Equations, argument: str) -> list[int]:
             problem = f"contradicts {listed(others)}" if others else "can never hold"
             raise InputError(f"{argument} is inconsistent: {labels[position]!r} {problem}")
     return kept
-
-
-def listed(labels: Sequence[str], most: int = 6) -> str:
-    """Quote a few labels, and count the rest."""
-    more = f" and {len(labels) - most} more" if len(labels) > most else ""
-    return ", ".join(map(repr, labels[:most])) + more

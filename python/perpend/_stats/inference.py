@@ -12,10 +12,11 @@ from perpend._stats.collinearity import dependencies
 from perpend._stats.constraints import ConstrainedEstimate
 from perpend._stats.covariance import Covariance
 from perpend._stats.distributions import Test, critical_value, two_sided_p
-from perpend._stats.equations import Equations, read_equations, suggestion
+from perpend._stats.equations import Equations, read_equations
 from perpend._stats.estimate import Estimate, Projection
 from perpend._stats.hypothesis import Hypothesis, independent_equations, orthonormal, within_range
 from perpend._table import Table
+from perpend._wording import suggestion
 
 
 class Coefficient(NamedTuple):

@@ -14,6 +14,7 @@ from perpend._solver.options import whole_number
 from perpend._solver.rows import check_unchanged
 from perpend._stats.covariance import Covariance, Sandwich
 from perpend._stats.estimate import Estimate, rotated
+from perpend._wording import counted
 
 MAX_LAGS = 10_000
 _LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
@@ -218,7 +219,7 @@ def _serial(estimate: Estimate, hac: HAC) -> Sandwich:
         sizes = np.sqrt(np.abs(half.diagonal()))
         units = np.where(sizes > 0, sizes, 1.0)
         factor = _factor_of((half + half.T) / units / units[:, None])[0] * sizes @ axes.T
-    name = f"HAC (Newey-West, {lags} lag{'' if lags == 1 else 's'})"
+    name = f"HAC (Newey-West, {counted(lags, 'lag')})"
     return _sandwich(estimate, name, factor)
 
 
