@@ -29,6 +29,7 @@ add_library(perpend STATIC
   src/solver/framing.cpp
   src/solver/groups.cpp
   src/solver/least_norm.cpp
+  src/solver/projection.cpp
   src/solver/rank.cpp
   src/solver/refine.cpp
   src/solver/reflectors.cpp

@@ -38,6 +38,9 @@ def measure(seed: int) -> Iterator[Result]:
     # These are near or past the loss of rank, so the peer has to decide it too.
     for n, p in square + wide:
         yield against_lapack("", *problem(n, p, seed), full_rank=False)
+    X, y = problem(near(300), near(1500), seed)
+    yield against_lapack(", centred", X - X.mean(axis=0), y, full_rank=False)
+    yield against_lapack(", of rank 20", X[:, :20] @ X[:20], y, full_rank=False)
     X, y = problem(near(5000), near(600), seed)
     X[:, -100:] = X[:, :100] + X[:, 100:200]
     yield against_lapack(", 100 aliased", X, y, full_rank=False)

@@ -38,7 +38,8 @@ def measure(seed: int) -> Iterator[Result]:
 
 
 def _estimator(seed: int) -> Iterator[Result]:
-    for n, p, target in ((100, 5, 1), (50, 2_000, 1), (20_000, 500, 1), (1_000_000, 50, 10)):
+    shapes = (100, 5, 1), (50, 2_000, 1), (400, 3_000, 1), (20_000, 500, 1), (1_000_000, 50, 10)
+    for n, p, target in shapes:
         yield _fitting(f"Estimator, {shape(n, p)}", *problem(n, p, seed), target)
     X, y = problem(200_000, 50, seed, correlated=True)
     size = shape(*X.shape)

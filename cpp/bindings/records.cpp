@@ -100,7 +100,8 @@ void register_solutions(py::module_& module) {
       .value("optional", Dependencies::optional);
   bind_record(module, "Options", PERPEND_FIELD(Options, method),
               PERPEND_FIELD(Options, rank_tolerance), PERPEND_FIELD(Options, minimum_norm),
-              PERPEND_FIELD(Options, inference), PERPEND_FIELD(Options, dependencies));
+              PERPEND_FIELD(Options, free_intercept), PERPEND_FIELD(Options, inference),
+              PERPEND_FIELD(Options, dependencies));
   bind_record(module, "Inference", PERPEND_FIELD(Inference, unit_errors),
               PERPEND_FIELD(Inference, explained_norm), PERPEND_FIELD(Inference, rounding_norm),
               PERPEND_FIELD(Inference, effects), PERPEND_FIELD(Inference, constant),

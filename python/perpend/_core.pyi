@@ -91,6 +91,7 @@ class Options(_Record):
     method: Method
     rank_tolerance: float
     minimum_norm: bool
+    free_intercept: bool
     inference: bool
     dependencies: Dependencies
 

@@ -10,7 +10,6 @@ from perpend._fit import Fit
 from perpend._frozen import lazy
 from perpend._input.blocks import Floats
 from perpend._solver import small
-from perpend._solver.options import core_options
 from perpend._solver.rows import AbsentRows, MemoryRows, Rows, report_inaccuracy
 from perpend._stats.collinearity import NEARLY_DEPENDENT, report_collinearity
 from perpend._stats.covariance import Covariance
@@ -31,12 +30,9 @@ class Trained:
     @classmethod
     def of(cls, rows: MemoryRows, settings: Settings) -> "Trained":
         """Solve for the coefficients whose norm, without the intercept, is least."""
-        intercept = rows.encoding.intercept
-        solution = rows.solve(settings.options.replace(minimum_norm=not intercept))
+        solution = rows.solve(settings.options.replace(free_intercept=rows.encoding.intercept))
         if not solution.accurate:
             report_inaccuracy(solution)
-        if intercept and len(solution.slack):
-            solution = solution.replace(coef=_with_shortest_slopes(solution))
         # Exact dependence is no fault here, and describing it is dear for a wide design.
         if (solution.independence[small.split_columns(solution)[0]] <= NEARLY_DEPENDENT).any():
             report_collinearity(Estimate(rows, solution, settings))
@@ -79,26 +75,6 @@ class Trained:
         else:
             rows = AbsentRows(encoding, _NO_ROWS, weighted=rows.weighted, n_used=rows.n_used)
         return Estimate(rows, solution, self.settings)
-
-
-def _with_shortest_slopes(solution: _core.Solution) -> Floats:
-    """Spread the kept columns' effects over the aliased ones, from coefficients that give them 0.
-
-    With aliased = kept @ D, the fit is the same wherever b_kept + D @ b_aliased is.
-    """
-    kept, aliased = small.split_columns(solution)
-    scale, coef = solution.model.frame.scale, np.array(solution.coef)
-    relations = solution.dependencies * scale[kept, None] / scale[aliased]
-    slopes, targets = [*kept[1:], *aliased], coef[kept[1:]]
-    # Either space gives the answer, and the smaller is the cheaper.
-    if len(aliased) < len(targets):
-        null_space = np.vstack([-relations[1:], np.eye(len(aliased))])
-        coef[slopes] = small.residuals(null_space, coef[slopes])
-    elif len(targets):
-        equations = small.view(np.hstack([np.eye(len(targets)), relations[1:]]), targets)
-        coef[slopes] = _core.solve(equations, core_options("auto", None, True, False), 0).coef
-    coef[0] -= relations[0] @ coef[aliased]
-    return coef
 
 
 def _one_output(solution: _core.Solution, output: int) -> _core.Solution:

@@ -112,6 +112,33 @@ TEST_P(Solve, GivesTheShortestSolutionOfAWideProblem) {
   }
 }
 
+TEST_P(Solve, GivesAWideProblemOneSolutionByEachRouteOnAnyThreads) {
+  const Matrix design = integers(75, 900);
+  const Matrix shortest = design.transpose() * integers(75, 1);
+  const Matrix response = design * shortest;
+  const Data data = view(design, response);
+  for (const Dependencies asked :
+       {Dependencies::plain, Dependencies::exact, Dependencies::optional}) {
+    const Options options{.inference = false, .dependencies = asked};
+    const Solution serial = solve(data, options, {.threads = 1});
+    EXPECT_EQ(serial.rows.size() > 0, asked == Dependencies::optional);
+    EXPECT_EQ(serial.fingerprint, fingerprint(data));
+    EXPECT_LE(largest(serial.coef - shortest), 8 * kRoundoff * largest(shortest));
+    EXPECT_EQ(solve(data, options, {.threads = 3}).coef, serial.coef);
+  }
+}
+
+TEST_P(Solve, LeavesAFreeInterceptOutOfTheNorm) {
+  const Matrix wide = integers(6, 21);
+  const Matrix slopes = wide.transpose() * Vector{{3, -1, 4, -1, -5, 0}};
+  for (const Matrix& design : {wide, Matrix(wide.replicate(9, 1))}) {
+    const Matrix response = (design * slopes).array() + 1e6;
+    const Solution solution = solve(view(design, response, true), {.free_intercept = true});
+    EXPECT_LE(largest(solution.coef.bottomRows(21) - slopes), 8 * kRoundoff * largest(slopes));
+    EXPECT_NEAR(solution.coef(0, 0), 1e6, 1e-8);
+  }
+}
+
 TEST_P(Solve, TakesADesignOfZeros) {
   const Matrix design = Matrix::Zero(9, 3);
   const Matrix response = Matrix::Ones(9, 1);

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ from sklearn.utils.estimator_checks import (
 
 import perpend
 from perpend.sklearn import LinearRegression
+from support.exact import digits
+from support.rational import rational, rounded
 
 
 def problem(n=40, p=5, rank=None, outputs=()):
@@ -56,6 +59,26 @@ def test_it_agrees_with_scikit_learn(shape, intercept, weighted, outputs):
     for name in ("coef_", "intercept_", "singular_"):
         assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-10, 1e-11, strict=True)
     assert_allclose(ours.predict(X + 1), theirs.predict(X + 1), 1e-10, 1e-11, strict=True)
+
+
+@pytest.mark.parametrize("repeats", [1, 2, 5])
+@pytest.mark.parametrize(
+    ("condition", "offset", "units"), [(1, 0, 0), (1e9, 0, 0), (1, 1e9, 0), (1, 3, 4)]
+)
+def test_the_slopes_of_least_norm_are_exact(condition, offset, units, repeats):
+    rng = np.random.default_rng(units)
+    X, y = rng.normal(size=(12, 40)), rng.normal(size=12)
+    turn = np.linalg.qr(rng.normal(size=(12, 12))).Q
+    X[:, :12] = turn * np.geomspace(1, 1 / condition, 12) @ X[:, :12]
+    X = (X + offset) * 10 ** rng.uniform(-units, units, 40)
+    differences = rational(np.diff(np.eye(12), axis=0))
+    rows = differences * rational(X)
+    slopes = rows.transpose() * (rows * rows.transpose()).solve(differences * rational(y))
+    with warnings.catch_warnings(action="ignore", category=perpend.CollinearityWarning):
+        model = LinearRegression().fit(np.tile(X, (repeats, 1)), np.tile(y, repeats))
+    assert digits(model.coef_, rounded(slopes)[:, 0]) >= 14
+    intercept = rounded(rational(y) - rational(X) * slopes)[0, 0]
+    assert abs(model.intercept_ - intercept) <= 1e-15 * (np.abs(X) @ np.abs(model.coef_)).max()
 
 
 def test_the_intercept_stays_out_of_the_norm():

@@ -26,8 +26,9 @@ enum class Dependencies : std::uint8_t {
 struct Options {
   Method method = Method::cholesky;
   double rank_tolerance = kDefaultRankTolerance;
-  bool minimum_norm = true;  // Otherwise aliased columns get coefficient 0.
-  bool inference = true;     // Make the basis accurate, and fill Solution::inference.
+  bool minimum_norm = true;     // Otherwise aliased columns get coefficient 0.
+  bool inference = true;        // Make the basis accurate, and fill Solution::inference.
+  bool free_intercept = false;  // The intercept does not count in the minimum norm.
   Dependencies dependencies = Dependencies::plain;
   double margin = 1;  // Refine Model::coef this many times further, for a use in which it cancels.
 };

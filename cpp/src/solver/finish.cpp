@@ -228,8 +228,8 @@ Refinement improve(const Source& source, const Moments& moments, const Options& 
           options.dependencies == Dependencies::exact ? 0x1p28 : 1};
   if (options.minimum_norm && model.rank() < source.shape.num_predictors) {
     // The shortest solution can be this much smaller than the one on the kept columns.
-    aim.margin *= sensitivity.amplification *
-                  spread_of(moments.norms, model.frame, source.shape.num_predictors);
+    const Vector sizes = moments.norms.cwiseQuotient(model.frame.scale);
+    aim.margin *= sensitivity.amplification * spread_of(sizes.head(source.shape.num_predictors));
   }
   Refinement refinement = refine(source, moments.norms, sensitivity, contraction, aim, model);
   solution.accurate = refinement.converged && error <= (inference ? kVarianceTolerance : 0.5);
@@ -283,8 +283,10 @@ bool finish(Reduction reduction, const Moments& moments, const Shape& shape, con
     add_inference(shape, spans_constant, sensitivity, refinement, solution);
   }
   keep_targets(responses, model);
-  if (spanned) return minimise_norm_in(reduction.rows, solution, execution);
-  if (shorten) solution.accurate &= minimise_norm(solution, execution);
+  if (!shorten) return true;
+  const Vector offsets = options.free_intercept ? moments.offsets : Vector();
+  if (spanned) return minimise_norm_in(reduction.rows, offsets, solution, execution);
+  solution.accurate &= minimise_norm(offsets, solution, execution);
   return true;
 }
 

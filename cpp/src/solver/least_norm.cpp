@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "perpend/evaluate.h"
 #include "solver/dependencies.h"
+#include "solver/projection.h"
+#include "two_float.h"
 
 namespace perpend::internal {
 namespace {
@@ -39,55 +40,64 @@ Matrix long_coefficients(const Solution& solution) {
   return parts;
 }
 
-// Projects the sum of the two halves of `parts` on the columns of `span`, which has the given rank,
-// or off them. That is itself least squares, with the fitted values or the residuals as its answer.
-template <class Span>
-bool project(const Matrix& parts, const Span& span, Index rank, bool onto, Matrix& result,
-             const Execution& execution) {
-  const Data data = view(span, parts);
-  // The smallest entries of the projection need their digits too.
-  const Options options{.rank_tolerance = rank < span.cols() ? kDefaultRankTolerance : kRoundoff,
-                        .minimum_norm = false,
-                        .inference = false,
-                        .margin = 0x1p30};
-  try {
-    const Solution fit = solve(data, options, execution);
-    Matrix projected(parts.rows(), parts.cols());
-    RowResults results{.fingerprint = false};
-    (onto ? results.fitted : results.residuals) = projected.data();
-    evaluate(fit.model, data, results, execution);
-    if (!fit.accurate || fit.rank() != rank) return false;
-    result = projected.leftCols(result.cols()) + projected.rightCols(result.cols());
-  } catch (const std::range_error&) {
-    return false;
-  } catch (const BadValue&) {
-    return false;
-  }
-  return true;
-}
+// The row space or the null space, as the dependencies give it, and the projection that it takes.
+class DependencySpace {
+ public:
+  // The first `skipped` coefficients, none or the intercept, do not count.
+  DependencySpace(const Solution& solution, Side side, Index skipped)
+      : span_(side == Side::onto ? row_space(solution) : null_space(solution)),
+        side_(side),
+        skipped_(skipped) {}
 
-// `span` came from rounded dependencies. To first order, what they lost turns the row space, which
-// moves the aliased coefficients, and changes the equations that the kept ones satisfy.
-bool allow_for_remainders(const Matrix& span, bool onto, Solution& solution,
-                          const Execution& execution) {
-  const Matrix& remainders = solution.remainders;
-  if (remainders.isZero(0)) return true;
-  const Index targets = solution.coef.cols();
-  const Vector& scale = solution.model.frame.scale;
-  Matrix parts = Matrix::Zero(solution.coef.rows(), 2 * targets);
-  for (Index d = 0; d < remainders.cols(); ++d) {
-    const Index aliased = aliased_column(solution, d);
-    for (Index i = 0; i < remainders.rows(); ++i) {
-      const Index kept = solution.model.order[i];
-      const double remainder = remainders(i, d) * scale[kept] / scale[aliased];
-      parts.row(aliased).head(targets) -= remainder * solution.coef.row(kept);
-      parts.row(kept).tail(targets) -= remainder * solution.coef.row(aliased);
-    }
+  // Leaves the skipped rows of `result` alone.
+  bool apply(const Matrix& parts, Matrix& result, const Execution& execution) const {
+    const Index rows = span_.rows() - skipped_;
+    const Index dimension = span_.cols() - (side_ == Side::onto ? skipped_ : 0);
+    const Data data = view(span_.bottomRightCorner(rows, dimension), parts.bottomRows(rows));
+    const std::optional<Matrix> projected = project(data, dimension, side_, execution);
+    if (projected) result.bottomRows(rows) = *projected;
+    return projected.has_value();
   }
-  Matrix correction(solution.coef.rows(), targets);
-  if (!project(parts, span, span.cols(), onto, correction, execution)) return false;
-  solution.coef += correction - parts.leftCols(targets);
-  return true;
+
+  // The span came from rounded dependencies. To first order, what they lost turns the row space,
+  // which moves the aliased coefficients, and changes the equations that the kept ones satisfy.
+  bool allow_for_remainders(Solution& solution, const Execution& execution) const {
+    const Matrix& remainders = solution.remainders;
+    if (remainders.isZero(0)) return true;
+    const Index targets = solution.coef.cols();
+    const Vector& scale = solution.model.frame.scale;
+    Matrix parts = Matrix::Zero(solution.coef.rows(), 2 * targets);
+    for (Index d = 0; d < remainders.cols(); ++d) {
+      const Index aliased = aliased_column(solution, d);
+      for (Index i = skipped_; i < remainders.rows(); ++i) {
+        const Index kept = solution.model.order[i];
+        const double remainder = remainders(i, d) * scale[kept] / scale[aliased];
+        parts.row(aliased).head(targets) -= remainder * solution.coef.row(kept);
+        parts.row(kept).tail(targets) -= remainder * solution.coef.row(aliased);
+      }
+    }
+    Matrix correction = Matrix::Zero(solution.coef.rows(), targets);
+    if (!apply(parts, correction, execution)) return false;
+    solution.coef += correction - parts.leftCols(targets);
+    return true;
+  }
+
+ private:
+  Matrix span_;
+  Side side_;
+  Index skipped_;
+};
+
+// Makes the fit pass through the means.
+void set_intercept(const Vector& offsets, Solution& solution) {
+  const Frame& frame = solution.model.frame;
+  const Index p = solution.coef.rows();
+  const auto mean = [&](Index j) { return exact_sum(frame.shift[j], offsets[j]) / frame.scale[j]; };
+  for (Index k = 0; k < solution.coef.cols(); ++k) {
+    TwoFloat intercept = mean(p + k);
+    for (Index j = 1; j < p; ++j) intercept = intercept - (mean(j) * solution.coef(j, k));
+    solution.coef(0, k) = intercept.high;
+  }
 }
 
 // Whether Solution::coef still gives the fit of the kept columns. The norm is blind to a tiny
@@ -122,20 +132,37 @@ double spread_of(const Vector& sizes) {
   return least < greatest ? greatest / least : 1;
 }
 
-bool minimise_norm_in(const Matrix& rows, Solution& solution, const Execution& execution) {
-  const Index rank = solution.rank();
-  return rank == 0 || project(long_coefficients(solution), rows.transpose(), rank, true,
-                              solution.coef, execution);
+bool minimise_norm_in(const Matrix& rows, const Vector& offsets, Solution& solution,
+                      const Execution& execution) {
+  const bool free_intercept = offsets.size() > 0;
+  if (solution.rank() == (free_intercept ? 1 : 0)) return true;
+  Matrix parts = long_coefficients(solution);
+  if (free_intercept) {
+    parts.conservativeResizeLike(Matrix::Zero(parts.rows(), parts.cols() + 1));
+    parts.row(0) = Vector::Unit(parts.cols(), parts.cols() - 1);
+  }
+  std::optional<Matrix> shortest =
+      project(view(rows.transpose(), parts), solution.rank(),
+              free_intercept ? Side::onto_rest : Side::onto, execution);
+  if (!shortest) return false;
+  solution.coef = *std::move(shortest);
+  if (free_intercept) set_intercept(offsets, solution);
+  return true;
 }
 
-bool minimise_norm(Solution& solution, const Execution& execution) {
+bool minimise_norm(const Vector& offsets, Solution& solution, const Execution& execution) {
   const Index rank = solution.rank();
-  if (rank == 0) return true;
+  const Index skipped = offsets.size() > 0 ? 1 : 0;
+  if (rank == skipped) return true;
   const Matrix parts = long_coefficients(solution);
   const auto attempt = [&](bool onto) {
-    const Matrix span = onto ? row_space(solution) : null_space(solution);
-    return project(parts, span, span.cols(), onto, solution.coef, execution) &&
-           allow_for_remainders(span, onto, solution, execution) && keeps_fit(solution);
+    const DependencySpace space(solution, onto ? Side::onto : Side::off, skipped);
+    if (!space.apply(parts, solution.coef, execution) ||
+        !space.allow_for_remainders(solution, execution)) {
+      return false;
+    }
+    if (skipped > 0 && !solution.dependencies.row(0).isZero(0)) set_intercept(offsets, solution);
+    return keeps_fit(solution);
   };
   // The smaller basis is the cheaper. But a column that is a huge multiple of another leaves that
   // one a tiny coefficient, which projecting off the null space would get by cancellation. Units

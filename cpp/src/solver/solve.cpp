@@ -94,15 +94,17 @@ Route wide_route(const Source& source, double tolerance, const Options& options,
                  const Execution& execution) {
   Route route = general_route(source, tolerance, solution, execution);
   const bool independent = size_of(route.reduction.kept) == solution.tally.num_rows;
-  const bool alike = spread_of(route.moments.norms, solution.model.frame,
-                               source.shape.num_predictors) <= kAlikeUnits;
-  const bool spared =
-      options.dependencies != Dependencies::exact && (independent || !options.inference);
-  if (options.minimum_norm && alike && spared) {
-    Matrix& rows = route.reduction.rows;
-    const Pass pass{.kind = PassKind::rows, .ignore_weights = true};
-    rows = source.run(pass, unscaled_model(source.shape.num_columns())).values;
-    rows.conservativeResize(rows.rows(), source.shape.num_predictors);
+  if (!options.minimum_norm || options.dependencies == Dependencies::exact ||
+      (options.inference && !independent)) {
+    return route;
+  }
+  const Pass pass{.kind = PassKind::rows, .ignore_weights = true};
+  Matrix rows = source.run(pass, unscaled_model(source.shape.num_columns())).values;
+  rows.conservativeResize(rows.rows(), source.shape.num_predictors);
+  // An intercept that does not count may have any unit.
+  if (options.free_intercept) rows.col(0) *= rows.rightCols(rows.cols() - 1).cwiseAbs().maxCoeff();
+  if (spread_of(rows.cwiseAbs().colwise().maxCoeff()) <= kAlikeUnits) {
+    route.reduction.rows = std::move(rows);
   }
   return route;
 }
@@ -116,6 +118,7 @@ void require_observations(const Tally& tally) {
 void validate(const Options& options, const Shape& shape) {
   require(options.rank_tolerance >= 0 && options.rank_tolerance < 1,
           "the rank tolerance must be at least 0 and less than 1");
+  require(shape.intercept || !options.free_intercept, "there is no intercept to leave free");
   require(options.margin >= 1, "the margin must be at least 1");
   require(shape.num_predictors > 0, "there are no predictors");
   require(shape.num_responses > 0, "there is no response");
