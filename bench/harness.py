@@ -11,6 +11,7 @@ Job = Callable[[], Any]
 #: BLAS and OpenMP threads keep spinning for about this long after their work is done.
 PAUSE = 0.25
 _BUDGET = 1.0
+_ROUNDS = 3
 
 
 class Result(NamedTuple):
@@ -42,16 +43,14 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} µs"
 
 
-def best_time(job: Job) -> float:
-    """The least time of a call, over about a second's worth and at least two."""
+def best_time(job: Job, budget: float = _BUDGET) -> float:
+    """The least time of a call, over about `budget` seconds and at least two calls."""
     time.sleep(PAUSE)
     first = _time(job, 1)
-    if first > 2 * _BUDGET:
-        return min(first, _time(job, 1))
     second = _time(job, 1)
     batch = max(1, int(0.002 / second))
-    runs = int(np.clip(_BUDGET / (second * batch), 2, 100))
-    return min(second, *(_time(job, batch) for _ in range(runs)))
+    runs = min(int(budget / (second * batch)), 100)
+    return min([first, second, *(_time(job, batch) for _ in range(runs))])
 
 
 def fastest(jobs: dict[str, Job]) -> tuple[str, float]:
@@ -60,7 +59,11 @@ def fastest(jobs: dict[str, Job]) -> tuple[str, float]:
 
 
 def versus(work: str, ours: Job, peer: str, theirs: Job, target: float = 1) -> Result:
-    return Result(work, peer, best_time(ours), best_time(theirs), target)
+    """Quick contenders take turns, so that a slow spell of the machine does not fall on one."""
+    times = [[best_time(job, _BUDGET / _ROUNDS) for job in (ours, theirs)]]
+    for _ in range(_ROUNDS - 1 if sum(times[0]) < _BUDGET else 0):
+        times.append([best_time(job, _BUDGET / _ROUNDS) for job in (ours, theirs)])
+    return Result(work, peer, *np.min(times, axis=0).tolist(), target)
 
 
 def problem(n: int, p: int, seed: int, *, correlated: bool = False) -> tuple[Any, Any]:

@@ -32,7 +32,7 @@ std::uint64_t key_of(Index column) {
 
 }  // namespace
 
-void prefer_large_pages([[maybe_unused]] double* values, [[maybe_unused]] Index count) {
+void prefer_large_pages([[maybe_unused]] void* values, [[maybe_unused]] Index count) {
 #if defined(MADV_HUGEPAGE)
   constexpr std::size_t kLargePage = std::size_t{1} << 21;
   void* start = values;

@@ -24,8 +24,9 @@ inline BlockMap map(Panel panel, Index rows) {
   return {panel.data, rows, panel.columns, Eigen::OuterStride<>(panel.stride)};
 }
 
-// For fresh memory: faulting it in by small pages takes longer than a kernel does to fill it.
-void prefer_large_pages(double* values, Index count);
+// For fresh memory, of `count` 8-byte values: faulting it in by small pages takes longer than a
+// kernel does to fill it.
+void prefer_large_pages(void* values, Index count);
 
 // Uninitialised columns that start on cache lines and do not fall into the same cache sets.
 class Scratch {

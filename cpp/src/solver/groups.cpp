@@ -9,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "block.h"
 #include "parallel.h"
 #include "solver/finish.h"
 
@@ -26,19 +27,21 @@ constexpr double kLargeCycles = 4e6;
 class Partition {
  public:
   Partition(const Data& data, Index count) : starts_(count + 1), positions_(data.num_rows) {
-    for_each_run(data, [&](Index group, Index first, Index end) {
+    for (Index row = 0; row < data.num_rows; ++row) {
+      const Index group = data.clusters[data.position(row)];
       require(group >= 0 && group < count, "a group code is out of range");
-      starts_[group + 1] += end - first;
-    });
+      ++starts_[group + 1];
+    }
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     Indices next(starts_.begin(), starts_.end() - 1);
-    for_each_run(data, [&](Index group, Index first, Index end) {
-      require(group >= 0 && group < count && next[group] + (end - first) <= starts_[group + 1],
+    prefer_large_pages(positions_.data(), positions_.size());
+    for (Index row = 0; row < data.num_rows; ++row) {
+      const Index position = data.position(row);
+      const Index group = data.clusters[position];
+      require(group >= 0 && group < count && next[group] < starts_[group + 1],
               "the group codes changed while they were being sorted");
-      Index slot = next[group];
-      for (Index row = first; row < end; ++row) positions_[slot++] = data.position(row);
-      next[group] = slot;
-    });
+      positions_[next[group]++] = position;
+    }
   }
 
   [[nodiscard]] std::span<const Index> rows(Index group) const {
@@ -46,15 +49,6 @@ class Partition {
   }
 
  private:
-  template <class Visit>
-  static void for_each_run(const Data& data, const Visit& visit) {
-    for (Index first = 0, end = 0; first < data.num_rows; first = end) {
-      const std::int32_t group = data.clusters[data.position(end++)];
-      while (end < data.num_rows && data.clusters[data.position(end)] == group) ++end;
-      visit(group, first, end);
-    }
-  }
-
   Indices starts_;
   Eigen::Matrix<Index, Eigen::Dynamic, 1> positions_;
 };

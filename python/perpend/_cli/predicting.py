@@ -24,9 +24,9 @@ from perpend._load import load
 from perpend._replacing import replacing
 from perpend._stats.collinearity import dependencies
 from perpend._stats.estimate import Estimate
-from perpend._stats.prediction import read_new
+from perpend._stats.prediction import INTERVAL_COLUMNS, read_new
 
-_INTERVALS = ("fit", "se_fit", "ci_lower", "ci_upper", "pi_lower", "pi_upper", "extrapolated")
+_INTERVALS = (*INTERVAL_COLUMNS, "extrapolated")
 _Weights: TypeAlias = str | float | None
 
 

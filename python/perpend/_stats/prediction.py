@@ -17,6 +17,8 @@ from perpend._stats.estimate import Estimate
 from perpend._stats.extent import Extent
 from perpend._table import Table
 
+INTERVAL_COLUMNS = ("fit", "se_fit", "ci_lower", "ci_upper", "pi_lower", "pi_upper")
+
 
 def read_new(estimate: Estimate, new: Any, weights: Any = None, response: Any = None) -> MemoryRows:
     """Encode new rows as the fit encoded its own."""
@@ -70,34 +72,31 @@ def predict_interval(
             "weights, as a number, a vector or the name of a column"
         )
     rows = read_new(estimate, new, weights)
-    noise = estimate.sigma / np.sqrt(_new_weights(estimate, rows))
-    values, errors = np.empty((2, rows.n_used))
-    outside = np.zeros(rows.n_used, bool)
+    noise = np.broadcast_to(estimate.sigma / np.sqrt(_new_weights(estimate, rows)), rows.n_used)
+    columns = np.empty((len(INTERVAL_COLUMNS), rows.n_used))
+    outside = np.zeros(rows.observations.n_rows, bool)
+    # A chunk at a time, so that no temporary is as long as the rows.
     for part, design in rows.chunks():
         projection = estimate.project(design)
-        estimable, sizes = projection.estimable, small.row_norms(projection.loadings)
-        values[part] = np.where(estimable, projection.values, np.nan)
-        spreads = (
-            covariance.scale * sizes
-            if covariance.classical
-            else covariance.errors(projection.loadings)
+        values, loadings, lost = projection.values, projection.loadings, ~projection.estimable
+        sizes = small.row_norms(loadings)
+        errors = covariance.scale * sizes if covariance.classical else covariance.errors(loadings)
+        values[lost] = errors[lost] = np.nan
+        narrow, wide = width * errors, width * np.hypot(errors, noise[part])
+        columns[:, part] = (
+            values,
+            errors,
+            values - narrow,
+            values + narrow,
+            values - wide,
+            values + wide,
         )
-        errors[part] = np.where(estimable, spreads, np.nan)
         if extent is not None:
-            outside[part] = sizes > extent.reach * (1 + 1e-9)
-            outside[part] |= _out_of_range(design, extent) | ~estimable
-    warn_inestimable(estimate, rows, values)
-    spread = np.hypot(errors, noise)
-    columns = {
-        "fit": values,
-        "se_fit": errors,
-        "ci_lower": values - width * errors,
-        "ci_upper": values + width * errors,
-        "pi_lower": values - width * spread,
-        "pi_upper": values + width * spread,
-    }
-    table: dict[str, Any] = {name: rows.spread(column) for name, column in columns.items()}
-    table["extrapolated"] = rows.spread(outside.astype(float)) == 1
+            far = sizes > extent.reach * (1 + 1e-9)
+            outside[rows.positions(part)] = far | lost | _out_of_range(design, extent)
+    warn_inestimable(estimate, rows, columns[0])
+    table: dict[str, Any] = dict(zip(INTERVAL_COLUMNS, map(rows.spread, columns), strict=True))
+    table["extrapolated"] = outside
     notes = []
     if not covariance.classical:
         notes.append("Prediction intervals add the pooled residual variance to the robust se_fit.")
@@ -118,10 +117,10 @@ def warn_inestimable(estimate: Estimate, rows: MemoryRows, values: Floats) -> No
         )
 
 
-def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats:
+def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats | float:
     weights = rows.weights()
     if weights is None:
-        return np.ones(rows.n_used)
+        return 1.0
     for row in np.flatnonzero(~((weights > 0) & np.isfinite(weights))):
         raise RowError(
             f"{rows.observations.origin.weights_name} is {weights[row]:g} in",
@@ -129,7 +128,7 @@ def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats:
             ": a new response needs a positive, finite weight",
         )
     # A count says how often a row occurs, and nothing of one response's spread.
-    return np.ones(rows.n_used) if estimate.settings.frequency else weights
+    return 1.0 if estimate.settings.frequency else weights
 
 
 def _out_of_range(design: Floats, extent: Extent) -> Any:

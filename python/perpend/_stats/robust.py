@@ -188,11 +188,10 @@ def _own_effects(
         if (np.abs(factor.diagonal()) > _CLEAR * least).sum() == estimate.rank:
             continue
         scores = sums[way][:, :-1]
-        _, spreads, axes = np.linalg.svd(factor)
-        rank = int((spreads > least).sum())
+        rank = int((np.linalg.svdvals(min(scores, factor, key=len)) > least).sum())
         # Scores add up to zero. If they span less than that allows, the model is the cause.
         if not rank or rank < (small.row_norms(scores) > least).sum() - 1:
-            found.append(axes[rank:])
+            found.append(np.linalg.svd(factor).Vh[rank:])
         elif (constant := estimate.variation.constant) is not None:
             # With the fit lowered by a constant, each score gains its cluster's projected dummy.
             lowered = _core.moved(estimate.model, -size * constant)
