@@ -116,3 +116,6 @@ def _remarks(fit: Fit) -> Iterator[str]:
         yield "R² is uncentred"
     if covariance.untestable:
         yield f"There are no tests, because {covariance.untestable}"
+    if not covariance.classical:
+        for caveat in covariance.caveats(fit.names, estimate.loadings, fit.se):
+            yield caveat.removesuffix(".")

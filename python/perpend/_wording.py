@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 
-def listed(labels: Sequence[str], most: int = 6) -> str:
+def listed(labels: Sequence[object], most: int = 6) -> str:
     """Quote a few labels, and count the rest."""
     more = f" and {len(labels) - most} more" if len(labels) > most else ""
     return ", ".join(map(repr, labels[:most])) + more

@@ -68,3 +68,10 @@ def test_errors_that_would_be_rounding_noise_are_nan_with_the_reason():
 def test_anova_names_the_term():
     fit = perpend.ols("y ~ x + a + b + c + C(g)", panel(3), cov=perpend.Cluster("g"))
     assert [note[:27] for note in fit.anova().notes[:-1]] == ["Do not use the test of C(g)"]
+
+
+def test_a_table_of_fits_names_the_dummies_under_their_fit():
+    plain = perpend.ols("y ~ x + C(g)", panel(3))
+    table = perpend.side_by_side([plain, plain.with_cov(perpend.Cluster("g"))])
+    (note,) = [note for note in table.notes if note.startswith(CAVEAT)]
+    assert "'C(g)[T.2]'" in note and note.endswith("(Model 2).")

@@ -136,3 +136,9 @@ def test_uuids_are_labels(tmp_path):
 def test_logic_for_single_values_gets_the_spelling_for_columns(term):
     with pytest.raises(perpend.InputError, match=r"\(a > 1\) & \(a < 2\).*np.isin"):
         perpend.ols(f"y ~ {term}", {"y": Y, "g": G})
+
+
+def test_an_unseen_level_gets_the_nearest_one_suggested():
+    fit = perpend.ols("y ~ g", {"y": [1.0, 2, 4, 3], "g": ["IBM", "Goodyear"] * 2})
+    with pytest.raises(perpend.InputError, match=r"'ibm' in row 0.*Did you mean 'IBM'"):
+        fit.predict({"g": "ibm"})

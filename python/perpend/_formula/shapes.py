@@ -12,6 +12,7 @@ from perpend._formula.transforms import KNOWN, Category, LeavingOut
 from perpend._input.blocks import Codes, Floats, Positions
 from perpend._input.labels import Labels, as_text, sort_order
 from perpend._input.places import RowError
+from perpend._wording import listed, nearest
 
 if TYPE_CHECKING:
     from formulaic.transforms.contrasts import Contrasts
@@ -53,18 +54,24 @@ class Shape(NamedTuple):
         if -2 in new_codes:
             unseen = np.flatnonzero(codes == -2) if used is None else used[codes[used] == -2]
             if len(unseen):
-                listed = ", ".join(map(repr, levels[:10])) + (", ..." if len(levels) > 10 else "")
-                raise RowError(
-                    f"{text!r} has the level {labels.levels[labels.codes[unseen[0]]]!r} in",
-                    unseen[0] + offset,
-                    f", which is not among the model's ({listed}): correct or remove the row, "
-                    "or fit with that level",
-                )
+                level = labels.levels[labels.codes[unseen[0]]]
+                raise _unseen(text, level, unseen[0] + offset, levels)
         return codes
 
 
 #: The shape of one column of numbers.
 NUMBER = Shape()
+
+
+def _unseen(text: str, level: Any, row: int, levels: Sequence[Any]) -> RowError:
+    words = (known for known in levels if isinstance(known, str))
+    close = nearest(level, words) if isinstance(level, str) else None
+    return RowError(
+        f"{text!r} has the level {level!r} in",
+        row,
+        f", which is not among the model's ({listed(levels, 10)}): correct or remove the row, or "
+        "fit with that level" + ("" if close is None else f". Did you mean {close!r}?"),
+    )
 
 
 def _spelling(level: Any) -> str:

@@ -50,7 +50,7 @@ def ols_many(
     rank_tol: float | None = None,
     threads: int | None = None,
 ) -> Fits:
-    """Fit many responses to one design, which is factored once.
+    """Fit many responses to one design, whose factorization they share.
 
     Parameters
     ----------

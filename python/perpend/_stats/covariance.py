@@ -187,7 +187,7 @@ class Sandwich(Covariance):
         rank = int((spreads > self._least_error()).sum())
         if rank < len(gaps):
             return math.nan, (
-                f"the covariance ({self.name}) can support only {rank} of the {len(gaps)} "
+                f"the covariance, {self.name}, can support only {rank} of the {len(gaps)} "
                 "restrictions"
             )
         standardise = axes / spreads[:, None]
