@@ -106,3 +106,11 @@ def test_a_column_that_only_the_gram_matrix_loses_is_kept(gap, explained):
     truth = exact_fit(np.column_stack([np.ones(500), X])[:, kept], y)
     assert digits(fit.coef[kept], truth.coef) >= 14
     assert digits(fit.se[kept], truth.stderr) >= 11
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 2.0**-980), (2.0**960, 1), (1, 2.0**1000)])
+@pytest.mark.parametrize("n", [2, 3])
+def test_the_least_norm_reaches_the_ends_of_the_range(x_unit, y_unit, n):
+    X, y = np.array([[1.0, 3, 1], [2, 6, 0], [4, 12, 5]])[:n], np.array([1.0, 3, 2])[:n]
+    found = perpend.solve(X * x_unit, y * y_unit).coef
+    assert digits(found * x_unit / y_unit, minimum_norm(X, y, [0, 2])) >= 14

@@ -215,3 +215,10 @@ def test_responses_in_batches_are_those_fitted_alone(n):
     Y[7, 1200] = np.inf
     with pytest.raises(perpend.InputError, match="'y1200' is infinite in row 7"):
         perpend.ols_many(X, Y, missing="drop")
+
+
+def test_the_first_bad_row_is_named_whichever_batch_has_it():
+    Y = np.ones((30, 600))
+    Y[3, 2], Y[1, -1] = np.inf, np.nan
+    with pytest.raises(perpend.InputError, match=r"'y599' is missing .* in row 1"):
+        perpend.ols_many(np.arange(30.0), Y)

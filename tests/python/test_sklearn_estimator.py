@@ -71,14 +71,41 @@ def test_the_slopes_of_least_norm_are_exact(condition, offset, units, repeats):
     turn = np.linalg.qr(rng.normal(size=(12, 12))).Q
     X[:, :12] = turn * np.geomspace(1, 1 / condition, 12) @ X[:, :12]
     X = (X + offset) * 10 ** rng.uniform(-units, units, 40)
-    differences = rational(np.diff(np.eye(12), axis=0))
-    rows = differences * rational(X)
-    slopes = rows.transpose() * (rows * rows.transpose()).solve(differences * rational(y))
     with warnings.catch_warnings(action="ignore", category=perpend.CollinearityWarning):
         model = LinearRegression().fit(np.tile(X, (repeats, 1)), np.tile(y, repeats))
-    assert digits(model.coef_, rounded(slopes)[:, 0]) >= 14
-    intercept = rounded(rational(y) - rational(X) * slopes)[0, 0]
+    intercept, *slopes = exact_shortest_slopes(X, y, range(11))
+    assert digits(model.coef_, slopes) >= 14
     assert abs(model.intercept_ - intercept) <= 1e-15 * (np.abs(X) @ np.abs(model.coef_)).max()
+
+
+def exact_shortest_slopes(X, y, kept):
+    """The intercept and slopes, given columns that are a basis of the centred ones."""
+    n = len(y)
+    centre = rational(n * np.eye(n) - 1) / n
+    columns, basis = centre * rational(X), centre * rational(X[:, kept])
+    left = (basis.transpose() * basis).inv() * basis.transpose()
+    mixing = left * columns
+    slopes = mixing.transpose() * (mixing * mixing.transpose()).solve(left * rational(y))
+    intercept = rational(np.ones((1, n))) * (rational(y) - rational(X) * slopes) / n
+    return np.append(rounded(intercept), rounded(slopes))
+
+
+def test_a_timestamp_beside_dummies_leaves_the_intercept_its_digits():
+    x = 1e9 + np.arange(12.0)
+    X = np.column_stack([x, np.eye(3)[np.arange(12) % 3]])
+    model = LinearRegression().fit(X, 0.7 * x)
+    exact = exact_shortest_slopes(X, 0.7 * x, [0, 1, 2])
+    assert digits(np.append(model.intercept_, model.coef_), exact) >= 14
+
+
+@pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+def test_nearly_dependent_rows_leave_the_small_slopes_their_digits():
+    rng = np.random.default_rng(11)
+    X, y = np.round(rng.normal(size=(12, 12)) * 1000), rng.normal(size=12)
+    X[:, 1], X[:, -1] = X[:, 0] + 1e-8 * rng.normal(size=12), 2 * X[:, 0]
+    model = LinearRegression().fit(X, y)
+    exact = exact_shortest_slopes(X, y, range(11))
+    assert digits(np.append(model.intercept_, model.coef_), exact) >= 14
 
 
 def test_the_intercept_stays_out_of_the_norm():

@@ -31,6 +31,8 @@ struct Options {
   bool free_intercept = false;  // The intercept does not count in the minimum norm.
   Dependencies dependencies = Dependencies::plain;
   double margin = 1;  // Refine Model::coef this many times further, for a use in which it cancels.
+  bool check_range =
+      true;  // Otherwise Solution::coef may overflow or vanish, as Model::coef cannot.
 };
 
 // Sums of squares are given as their roots, which stay within range.

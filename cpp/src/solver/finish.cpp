@@ -91,7 +91,8 @@ double response_norm(double scaled, Index k, const Solution& solution) {
   return rescaled(scaled / frame.root_weight_scale, 1, frame.scale[solution.coef.rows() + k]);
 }
 
-void restore_units(const Shape& shape, const Vector& squares, Solution& solution) {
+void restore_units(const Shape& shape, const Vector& squares, bool check_range,
+                   Solution& solution) {
   const Model& model = solution.model;
   const Vector& scale = model.frame.scale;
   solution.coef.setZero(shape.num_predictors, shape.num_responses);
@@ -100,7 +101,7 @@ void restore_units(const Shape& shape, const Vector& squares, Solution& solution
     for (Index i = 0; i < model.rank(); ++i) {
       const double scaled = model.coef.high(i, k);
       const double value = rescaled(scaled, scale[model.order[i]], scale[shape.num_predictors + k]);
-      if (std::isfinite(scaled) && scaled != 0 && !std::isnormal(value)) {
+      if (check_range && std::isfinite(scaled) && scaled != 0 && !std::isnormal(value)) {
         throw std::range_error("a coefficient is beyond the range of float64: rescale the data");
       }
       solution.coef(model.order[i], k) = value;
@@ -275,7 +276,7 @@ bool finish(Reduction reduction, const Moments& moments, const Shape& shape, con
     keep_targets(responses + (targets.probe ? 1 : 0), model);
   }
   if (rank < shape.num_predictors) tidy_dependencies(options.rank_tolerance, solution);
-  restore_units(shape, refinement.squares, solution);
+  restore_units(shape, refinement.squares, options.check_range, solution);
   if (options.inference) {
     const bool spans_constant =
         targets.probe && std::sqrt(refinement.squares[responses]) <=
@@ -284,8 +285,10 @@ bool finish(Reduction reduction, const Moments& moments, const Shape& shape, con
   }
   keep_targets(responses, model);
   if (!shorten) return true;
+  if (spanned) {
+    return minimise_norm_in(reduction.rows, options.free_intercept, solution, execution);
+  }
   const Vector offsets = options.free_intercept ? moments.offsets : Vector();
-  if (spanned) return minimise_norm_in(reduction.rows, offsets, solution, execution);
   solution.accurate &= minimise_norm(offsets, solution, execution);
   return true;
 }

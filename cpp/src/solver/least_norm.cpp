@@ -54,7 +54,7 @@ class DependencySpace {
     const Index rows = span_.rows() - skipped_;
     const Index dimension = span_.cols() - (side_ == Side::onto ? skipped_ : 0);
     const Data data = view(span_.bottomRightCorner(rows, dimension), parts.bottomRows(rows));
-    const std::optional<Matrix> projected = project(data, dimension, side_, execution);
+    const std::optional<Matrix> projected = project(data, {side_, dimension}, execution);
     if (projected) result.bottomRows(rows) = *projected;
     return projected.has_value();
   }
@@ -88,15 +88,32 @@ class DependencySpace {
   Index skipped_;
 };
 
-// Makes the fit pass through the means.
+// A sum in two floats, and the size of the terms in it that were rounded before.
+struct RoughSum {
+  TwoFloat value;
+  double size = 0;
+
+  void subtract(TwoFloat term) {
+    value = value - term;
+    size += std::abs(term.high);
+  }
+};
+
+// The intercept makes up for the aliased columns' constants, and puts the fit through the means.
+// Either gives it, and the slopes' rounding reaches it through the smaller terms.
 void set_intercept(const Vector& offsets, Solution& solution) {
   const Frame& frame = solution.model.frame;
   const Index p = solution.coef.rows();
   const auto mean = [&](Index j) { return exact_sum(frame.shift[j], offsets[j]) / frame.scale[j]; };
   for (Index k = 0; k < solution.coef.cols(); ++k) {
-    TwoFloat intercept = mean(p + k);
-    for (Index j = 1; j < p; ++j) intercept = intercept - (mean(j) * solution.coef(j, k));
-    solution.coef(0, k) = intercept.high;
+    RoughSum by_means{mean(p + k)};
+    for (Index j = 1; j < p; ++j) by_means.subtract(mean(j) * solution.coef(j, k));
+    RoughSum by_constants{entry(solution.model.coef, 0, k) / frame.scale[p + k]};
+    for (Index d = 0; d < solution.dependencies.cols(); ++d) {
+      const double slope = solution.coef(aliased_column(solution, d), k);
+      by_constants.subtract(TwoFloat{dependency(solution, 0, d)} * slope);
+    }
+    solution.coef(0, k) = (by_constants.size <= by_means.size ? by_constants : by_means).value.high;
   }
 }
 
@@ -132,21 +149,23 @@ double spread_of(const Vector& sizes) {
   return least < greatest ? greatest / least : 1;
 }
 
-bool minimise_norm_in(const Matrix& rows, const Vector& offsets, Solution& solution,
+bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solution,
                       const Execution& execution) {
-  const bool free_intercept = offsets.size() > 0;
   if (solution.rank() == (free_intercept ? 1 : 0)) return true;
   Matrix parts = long_coefficients(solution);
+  const double unit = free_intercept ? rows.col(0).maxCoeff() : 1;
+  parts.row(0) /= unit;
   if (free_intercept) {
-    parts.conservativeResizeLike(Matrix::Zero(parts.rows(), parts.cols() + 1));
-    parts.row(0) = Vector::Unit(parts.cols(), parts.cols() - 1);
+    parts.conservativeResize(Eigen::NoChange, parts.cols() + 1);
+    parts.rightCols(1) = Vector::Unit(parts.rows(), 0);
   }
-  std::optional<Matrix> shortest =
-      project(view(rows.transpose(), parts), solution.rank(),
-              free_intercept ? Side::onto_rest : Side::onto, execution);
+  // The sum of nearly dependent rows cancels too much for its small entries.
+  const Projection projection{free_intercept ? Side::onto_rest : Side::onto, solution.rank(),
+                              0x1p-22};
+  std::optional<Matrix> shortest = project(view(rows.transpose(), parts), projection, execution);
   if (!shortest) return false;
   solution.coef = *std::move(shortest);
-  if (free_intercept) set_intercept(offsets, solution);
+  solution.coef.row(0) *= unit;
   return true;
 }
 
@@ -161,7 +180,7 @@ bool minimise_norm(const Vector& offsets, Solution& solution, const Execution& e
         !space.allow_for_remainders(solution, execution)) {
       return false;
     }
-    if (skipped > 0 && !solution.dependencies.row(0).isZero(0)) set_intercept(offsets, solution);
+    if (skipped > 0) set_intercept(offsets, solution);
     return keeps_fit(solution);
   };
   // The smaller basis is the cheaper. But a column that is a huge multiple of another leaves that

@@ -11,11 +11,13 @@ inline constexpr double kAlikeUnits = 0x1p16;
 // The greatest of the columns' sizes over the least that is not zero.
 double spread_of(const Vector& sizes);
 
-// Each returns whether all digits were kept. The first is given rows that span the row space, in
-// the caller's units, which must be alike. The second takes it from the dependencies. Unless
-// `offsets` is empty, it is that of Moments, and the intercept does not count in the norm.
-bool minimise_norm_in(const Matrix& rows, const Vector& offsets, Solution& solution,
+// Each returns whether all digits were kept. This one is given rows that span the row space, in the
+// caller's units, which must be alike. That of a free intercept may be any power of two.
+bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solution,
                       const Execution& execution);
+
+// From the dependencies. Unless `offsets` is empty, it is that of Moments, and the intercept is
+// free.
 bool minimise_norm(const Vector& offsets, Solution& solution, const Execution& execution);
 
 }  // namespace perpend::internal

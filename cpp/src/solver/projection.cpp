@@ -1,5 +1,7 @@
 #include "solver/projection.h"
 
+#include <vector>
+
 #include "perpend/evaluate.h"
 #include "perpend/solve.h"
 #include "two_float.h"
@@ -7,8 +9,9 @@
 namespace perpend::internal {
 namespace {
 
-// Takes from each target the multiple of the last that makes its first fitted value zero.
-void cancel_first_entries(Model& model) {
+// Takes from each target the multiple of the last that makes its first fitted value zero, and
+// returns the multiples in the caller's units.
+std::vector<TwoFloat> cancel_first_entries(Model& model) {
   const auto first_entry = [&](Index k) {
     TwoFloat sum;
     for (Index i = 0; i < model.rank(); ++i) {
@@ -18,6 +21,8 @@ void cancel_first_entries(Model& model) {
   };
   const Index axis = model.num_targets() - 1;
   const TwoFloat unit = first_entry(axis);
+  const auto scale = [&](Index k) { return model.frame.scale[model.order[model.rank() + k]]; };
+  std::vector<TwoFloat> multiples;
   for (Index k = 0; k < axis; ++k) {
     TwoFloat multiple = first_entry(k) / unit.high;
     multiple = multiple - (multiple * (unit.low / unit.high));
@@ -26,35 +31,44 @@ void cancel_first_entries(Model& model) {
       const TwoFloat change = (multiple * step.high) + (multiple * step.low);
       assign(model.coef, i, k, entry(model.coef, i, k) - change);
     }
+    multiples.push_back(multiple * scale(axis) / scale(k));
   }
+  return multiples;
 }
 
 }  // namespace
 
-std::optional<Matrix> project(const Data& data, Index dimension, Side side,
+std::optional<Matrix> project(const Data& data, const Projection& projection,
                               const Execution& execution) {
+  const auto [side, dimension, least_score] = projection;
   const bool independent = dimension == data.shape.num_predictors;
   // The smallest entries need their digits too.
   const Options options{.rank_tolerance = independent ? kRoundoff : kDefaultRankTolerance,
                         .minimum_norm = false,
                         .inference = false,
-                        .margin = 0x1p30};
+                        .margin = 0x1p30,
+                        .check_range = false};
   Solution fit;
   try {
     fit = solve(data, options, execution);
-  } catch (const std::range_error&) {
-    return {};
   } catch (const BadValue&) {
     return {};
   }
   if (!fit.accurate || fit.rank() != dimension) return {};
-  if (side == Side::onto_rest) cancel_first_entries(fit.model);
+  for (Index i = 0; i < dimension; ++i) {
+    if (fit.independence[fit.model.order[i]] < least_score) return {};
+  }
+  std::vector<TwoFloat> multiples;
+  if (side == Side::onto_rest) multiples = cancel_first_entries(fit.model);
   Matrix parts(data.num_rows, data.shape.num_responses);
   RowResults results{.fingerprint = false};
   (side == Side::off ? results.residuals : results.fitted) = parts.data();
   evaluate(fit.model, data, results, execution);
   const Index count = parts.cols() / 2;
   Matrix sums = parts.leftCols(count) + parts.middleCols(count, count);
+  for (Index k = 0; k < size_of(multiples) / 2; ++k) {
+    sums(0, k) = (multiples[k] + multiples[count + k]).high;
+  }
   if (!sums.allFinite()) return {};
   return sums;
 }

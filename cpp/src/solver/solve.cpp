@@ -74,8 +74,10 @@ Route confirm_without_weights(const Source& source, Route route, double toleranc
   };
   if (ratio == 1 || std::ranges::none_of(reduction.aliased, in_doubt)) return route;
   Solution unweighted;
+  // Below the default tolerance, rounding would be what tells the two decisions apart.
+  const double safe = std::max(tolerance, kDefaultRankTolerance);
   const Indices kept =
-      householder(source, true, tolerance, nullptr, unweighted, execution).reduction.kept;
+      householder(source, true, safe, nullptr, unweighted, execution).reduction.kept;
   if (kept.size() <= reduction.kept.size()) return route;
   solution.extreme_weights = true;
   return householder(source, false, tolerance, &kept, solution, execution);
@@ -102,7 +104,10 @@ Route wide_route(const Source& source, double tolerance, const Options& options,
   Matrix rows = source.run(pass, unscaled_model(source.shape.num_columns())).values;
   rows.conservativeResize(rows.rows(), source.shape.num_predictors);
   // An intercept that does not count may have any unit.
-  if (options.free_intercept) rows.col(0) *= rows.rightCols(rows.cols() - 1).cwiseAbs().maxCoeff();
+  if (options.free_intercept) {
+    const double greatest = rows.rightCols(rows.cols() - 1).cwiseAbs().maxCoeff();
+    rows.col(0) *= std::exp2(std::logb(greatest));
+  }
   if (spread_of(rows.cwiseAbs().colwise().maxCoeff()) <= kAlikeUnits) {
     route.reduction.rows = std::move(rows);
   }

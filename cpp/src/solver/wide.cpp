@@ -62,7 +62,7 @@ std::optional<Solution> solve_by_leading_columns(const Data& data, const Options
   const Index least_rank = spread <= kEqualUnits ? count - 1 : count;
   if (!solution.accurate || solution.rank() < std::max<Index>(least_rank, 1)) return {};
   widen(count, shape, solution);
-  if (!minimise_norm_in(rows, {}, solution, execution)) return {};
+  if (!minimise_norm_in(rows, false, solution, execution)) return {};
   solution.rows = std::move(rows);
   solution.fingerprint = fingerprint(data, execution);
   return solution;

@@ -14,6 +14,7 @@ from perpend._frozen import lazy
 from perpend._input.blocks import Numbers, Positions
 from perpend._input.encoding import Encoding
 from perpend._input.observations import Observations
+from perpend._input.places import RowError
 from perpend._many.fits import Fits
 from perpend._many.gaps import observe_responses
 from perpend._many.members import Members, rows_of, without_labels
@@ -92,7 +93,13 @@ def ols_many(
         groups=cov.labels if isinstance(cov, Cluster) else (),
         context=caller_namespace() if isinstance(X, str) else {},
     )
-    stack, batches = _solve(observations, gaps, settings)
+    try:
+        stack, batches = _solve(observations, gaps, settings)
+    except RowError:
+        if not gaps:
+            # A later batch may have an earlier bad row.
+            rows_of(observations, settings).check_values()
+        raise
     responses = Responses(observations, settings, without_labels(cov), stack, gaps, batches)
     return Fits(responses, responses.errors())
 
