@@ -114,3 +114,16 @@ def test_the_least_norm_reaches_the_ends_of_the_range(x_unit, y_unit, n):
     X, y = np.array([[1.0, 3, 1], [2, 6, 0], [4, 12, 5]])[:n], np.array([1.0, 3, 2])[:n]
     found = perpend.solve(X * x_unit, y * y_unit).coef
     assert digits(found * x_unit / y_unit, minimum_norm(X, y, [0, 2])) >= 14
+
+
+def test_a_least_norm_that_the_units_put_out_of_reach_says_so():
+    X = np.array([[1e-48, 7e33, 9e-40, -3e35], [7e-48, -2e34, -1e-38, -2e36]])
+    with pytest.warns(perpend.AccuracyWarning, match="different units"):
+        perpend.solve(X, [0.4, 0.007])
+
+
+def test_uneven_weights_leave_independent_rows_their_solution():
+    X = np.array([[1000 * 2.0**-25, 31904, 0, 2.0**-21], [1001 * 2.0**-25, 32032, 2.0**-5, 0]])
+    y = np.array([-0.04, 0.95])
+    found = perpend.solve(X, y, weights=[2e-15, 4e21]).coef
+    assert digits(found, minimum_norm(X, y, [0, 3])) >= 14

@@ -40,6 +40,10 @@ Matrix long_coefficients(const Solution& solution) {
   return parts;
 }
 
+double counted_size(const Solution& solution, Index skipped) {
+  return solution.coef.bottomRows(solution.coef.rows() - skipped).lpNorm<Eigen::Infinity>();
+}
+
 // The row space or the null space, as the dependencies give it, and the projection that it takes.
 class DependencySpace {
  public:
@@ -151,7 +155,7 @@ double spread_of(const Vector& sizes) {
 
 bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solution,
                       const Execution& execution) {
-  if (solution.rank() == (free_intercept ? 1 : 0)) return true;
+  if (counted_size(solution, free_intercept ? 1 : 0) == 0) return true;
   Matrix parts = long_coefficients(solution);
   const double unit = free_intercept ? rows.col(0).maxCoeff() : 1;
   parts.row(0) /= unit;
@@ -172,7 +176,8 @@ bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solutio
 bool minimise_norm(const Vector& offsets, Solution& solution, const Execution& execution) {
   const Index rank = solution.rank();
   const Index skipped = offsets.size() > 0 ? 1 : 0;
-  if (rank == skipped) return true;
+  const double start = counted_size(solution, skipped);
+  if (start == 0) return true;
   const Matrix parts = long_coefficients(solution);
   const auto attempt = [&](bool onto) {
     const DependencySpace space(solution, onto ? Side::onto : Side::off, skipped);
@@ -190,7 +195,9 @@ bool minimise_norm(const Vector& offsets, Solution& solution, const Execution& e
   const bool affordable = std::max(rank, lost) <= 2000;
   const bool onto =
       rank < lost || (affordable && null_space(solution).cwiseAbs().maxCoeff() > 0x1p20);
-  return attempt(onto) || (affordable && attempt(!onto));
+  // The start has 32 digits, so it must not be more than 17 digits longer than the result.
+  return (attempt(onto) || (affordable && attempt(!onto))) &&
+         start / 0x1p56 <= counted_size(solution, skipped);
 }
 
 }  // namespace perpend::internal

@@ -108,7 +108,9 @@ Route wide_route(const Source& source, double tolerance, const Options& options,
     const double greatest = rows.rightCols(rows.cols() - 1).cwiseAbs().maxCoeff();
     rows.col(0) *= std::exp2(std::logb(greatest));
   }
-  if (spread_of(rows.cwiseAbs().colwise().maxCoeff()) <= kAlikeUnits) {
+  // Uneven weights hide the light rows from the dependencies, which are then the worse choice.
+  const double limit = std::max(kAlikeUnits, root_weight_ratio(solution.tally));
+  if (spread_of(rows.cwiseAbs().colwise().maxCoeff()) <= limit) {
     route.reduction.rows = std::move(rows);
   }
   return route;

@@ -303,7 +303,8 @@ def report_inaccuracy(solution: _core.Solution) -> None:
             "lost beside the heavy ones: narrow the weights, or state exact rows as constraints"
         )
     warn(
-        "the columns are so nearly dependent that the result may have fewer correct digits than "
-        "promised: centre or drop some of them, or raise rank_tol",
+        "the columns are so nearly dependent, or dependent in such different units, that the "
+        "result may have fewer correct digits than promised: centre, rescale or drop some of "
+        "them, or raise rank_tol",
         AccuracyWarning,
     )
