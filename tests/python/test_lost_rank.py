@@ -69,7 +69,7 @@ def test_a_late_column_can_complete_the_rank_of_a_wide_design():
     X, y = rng.integers(-99, 100, (10, 30)).astype(float), rng.normal(size=10)
     X[0, :-1] = X[1, :-1]
     solution = perpend.solve(X, y)
-    assert solution.rank == 10
+    assert solution.rank == perpend.solve(X, np.zeros(10)).rank == 10
     assert digits(solution.coef, minimum_norm(X, y, [*range(9), 29])) >= 14
 
 

@@ -155,7 +155,7 @@ double spread_of(const Vector& sizes) {
 
 bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solution,
                       const Execution& execution) {
-  if (counted_size(solution, free_intercept ? 1 : 0) == 0) return true;
+  if (free_intercept ? counted_size(solution, 1) == 0 : solution.rank() == 0) return true;
   Matrix parts = long_coefficients(solution);
   const double unit = free_intercept ? rows.col(0).maxCoeff() : 1;
   parts.row(0) /= unit;

@@ -13,6 +13,7 @@ double spread_of(const Vector& sizes);
 
 // Each returns whether all digits were kept. This one is given rows that span the row space, in the
 // caller's units, which must be alike. That of a free intercept may be any power of two.
+// Without one, it also confirms the rank from the rows.
 bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solution,
                       const Execution& execution);
 
