@@ -149,11 +149,12 @@ template <int Parts>
 void correlate_in(Index rows, ConstPanel block, TwoFloats vector, ThreeFloatSums sums,
                   Lookahead& ahead) {
   Prefetcher prefetcher(ahead, kCompensatedCost * kChains * kLanes);
+  constexpr int kAtOnce = kChains < kLanes ? kChains : kLanes;
   double* const outputs[] = {sums.high, sums.middle, sums.low};
   for (Index first = 0; first < block.columns; first += kLanes) {
     const Index count = least(kLanes, block.columns - first);
     LongSum<Parts> by_lane[kLanes] = {};
-    for_column_tiles<kChains>(0, count, [&]<int Wide>(Index left) __attribute__((always_inline)) {
+    for_column_tiles<kAtOnce>(0, count, [&]<int Wide>(Index left) __attribute__((always_inline)) {
       const double* const columns = block.data + ((first + left) * block.stride);
       LongSum<Parts> running[Wide] = {};
       for (Index row = 0; row < rows; row += kLanes) {
