@@ -195,7 +195,8 @@ def _own_effects(
         elif (constant := estimate.variation.constant) is not None:
             # With the fit lowered by a constant, each score gains its cluster's projected dummy.
             lowered = _core.moved(estimate.model, -size * constant)
-            dummies = _cluster_sums(estimate, lowered, cluster)[1][way][:, :-1] - scores
+            (shifted,) = _cluster_sums(estimate, lowered, Cluster(cluster.labels[way]))[1]
+            dummies = shifted[:, :-1] - scores
             norms = small.row_norms(dummies)
             whole = (norms > least) & (norms * norms > _WHOLE * size * (dummies @ constant))
             found.append(dummies[whole] / norms[whole, None])
