@@ -196,7 +196,7 @@ def leverage(deletion: Deletion, reported: Sequence[int] | Positions) -> Iterato
         positions,
         "leverage",
         "warning" if len(deletion.essential) else "note",
-        "Part of the fit rests on " + counted(len(positions), "row", "rows"),
+        "Part of the fit rests on " + counted(len(positions), "row"),
         evidence,
         "Check the predictors in these rows. Merge a rare category with another, transform a "
         "skewed predictor, or collect more rows like them.",

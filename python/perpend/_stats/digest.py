@@ -110,6 +110,7 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
     labels = np.array(estimate.names)
     if len(lacking := labels[np.isnan(table["se"]) & ~estimate.undetermined]):
         yield f"No standard error for {listed(lacking.tolist())}: {covariance.gaps_in_errors()}."
-    yield from covariance.caveats(estimate.names, estimate.loadings, table["se"])
+    if not covariance.classical:
+        yield from covariance.caveats(estimate.names, estimate.loadings, table["se"])
     if len(fixed := labels[table["se"] == 0]):
         yield f"The constraints fix {listed(fixed.tolist())}, which leaves nothing to test."
