@@ -32,7 +32,7 @@ def main() -> None:
     print("| Pass | Shape | Time | Of bandwidth | Of FMA peak |\n|---|---|--:|--:|--:|")
     for n, p in SHAPES:
         estimate = perpend.ols(*problem(n, p, 0))._estimate
-        factoring = _core.Model(frame=estimate.model.frame)
+        factoring = _core.ScaledModel(scaling=estimate.model.scaling)
         triangle = (p + 1) * (p + 2) / 2
         # The multiply-adds of a row. A compensated product holds three, besides six additions.
         for title, kind, model, count in [

@@ -25,8 +25,8 @@ add_library(perpend STATIC
   src/solver/basis.cpp
   src/solver/dependencies.cpp
   src/solver/factor.cpp
-  src/solver/finish.cpp
-  src/solver/framing.cpp
+  src/solver/solve_from_factor.cpp
+  src/solver/scaling.cpp
   src/solver/groups.cpp
   src/solver/least_norm.cpp
   src/solver/projection.cpp

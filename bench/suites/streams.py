@@ -17,7 +17,7 @@ import statsmodels.formula.api as smf
 
 import perpend
 from harness import Result, best_time, names, problem, shape, versus
-from perpend._files.opening import open_source
+from perpend._sources.files.opening import open_source
 
 LARGEST = 50_000_000
 _MEMORY_LIMIT = 10**9
@@ -27,7 +27,7 @@ _PART_ROWS = 1_000_000
 _FIT = """
 import json, sys, time
 import perpend, pyarrow.parquet, psutil, threading
-from perpend._streams.files import FileChunks
+from perpend._sources.file_chunks import FileChunks
 
 passes, fold, peak = [], FileChunks.fold, [0]
 FileChunks.fold = lambda *arguments: passes.append(1) or fold(*arguments)

@@ -101,7 +101,7 @@ class Viewer {
 };
 
 HeldData make_data(Index length, const py::tuple& blocks, py::handle responses, py::handle weights,
-                   bool intercept, bool probe, py::handle rows, py::handle clusters) {
+                   bool intercept, bool ones_column, py::handle rows, py::handle clusters) {
   require(length >= 0, "the length must not be negative");
   HeldData held;
   Data& data = held.data;
@@ -112,8 +112,8 @@ HeldData make_data(Index length, const py::tuple& blocks, py::handle responses, 
   for (const py::handle block : blocks) viewer.append(block);
   const Index predictors = size_of(data.columns);
   if (!responses.is_none()) viewer.append(responses);
-  data.shape = {predictors, size_of(data.columns) - predictors, intercept, probe};
-  if (probe) data.columns.emplace_back();
+  data.shape = {predictors, size_of(data.columns) - predictors, intercept, ones_column};
+  if (ones_column) data.columns.emplace_back();
   if (!weights.is_none()) data.weights = viewer.vector(weights);
   if (!clusters.is_none()) data.clusters = viewer.codes(clusters);
   data.num_rows = length;

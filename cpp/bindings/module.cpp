@@ -16,7 +16,7 @@ namespace py = pybind11;
 
 void translate(std::exception_ptr thrown) {
   const auto error = [](const char* name) {
-    return py::module_::import("perpend._errors").attr(name);
+    return py::module_::import("perpend._base.errors").attr(name);
   };
   try {
     std::rethrow_exception(std::move(thrown));
@@ -33,7 +33,7 @@ void translate(std::exception_ptr thrown) {
 // work. The vectors are those of the first response.
 py::tuple headline(const py::object& self) {
   const auto& solution = self.cast<const Solution&>();
-  const Inference& inference = solution.inference;
+  const FitStatistics& inference = solution.inference;
   require(solution.coef.cols() > 0 && solution.residual_norm.size() > 0 &&
               solution.independence.size() > 0,
           "the solution is empty");
@@ -45,7 +45,7 @@ py::tuple headline(const py::object& self) {
   const bool inferred = inference.rounding_norm.size() > 0;
   return py::make_tuple(
       frozen(solution.coef.data(), solution.coef.rows()), solution.rank(), solution.accurate,
-      solution.residual_norm[0], solution.tally.num_rows, solution.independence.minCoeff(),
+      solution.residual_norm[0], solution.weight_totals.num_rows, solution.independence.minCoeff(),
       inferred ? inference.rounding_norm[0] : 0,
       inferred ? py::object(frozen(inference.unit_errors.data(), inference.unit_errors.size()))
                : py::none());
@@ -53,7 +53,7 @@ py::tuple headline(const py::object& self) {
 
 using RowValues = py::array_t<double, py::array::f_style>;
 
-std::pair<RowValues, std::uint64_t> evaluate_rows(const Model& model, const HeldData& held,
+std::pair<RowValues, std::uint64_t> evaluate_rows(const ScaledModel& model, const HeldData& held,
                                                   std::string_view what, bool fingerprint,
                                                   int threads) {
   RowResults results{.fingerprint = fingerprint};
@@ -81,43 +81,42 @@ void register_solvers(py::module_& module) {
   module.def("solve", [](const HeldData& held, const Options& options, int threads) {
     return unlocked(threads, [&](const Execution& run) { return solve(held.data, options, run); });
   });
-  module.def("solve_source", [](const Shape& shape, const py::function& run_pass,
+  module.def("solve_source", [](const DataShape& shape, const py::function& run_pass,
                                 const Options& options, int threads) {
-    const Source source{shape, [&](const Pass& pass, const Model& model) {
-                          const py::gil_scoped_acquire gil;
-                          return run_pass(Pass(pass), Model(model)).cast<Partial>();
-                        }};
+    const RowSource source{shape, [&](const Pass& pass, const ScaledModel& model) {
+                             const py::gil_scoped_acquire gil;
+                             return run_pass(Pass(pass), ScaledModel(model)).cast<Partial>();
+                           }};
     return unlocked(threads, [&](const Execution& run) { return solve(source, options, run); });
   });
-  module.def("solve_factor", [](const Factor& factor, const Options& options, int threads) {
+  module.def("solve_factor", [](const QrFactor& factor, const Options& options, int threads) {
     return unlocked(threads, [&](const Execution& run) { return solve(factor, options, run); });
   });
   module.def("factorize", [](const HeldData& held, int threads) {
     return unlocked(threads, [&](const Execution& run) { return factorize(held.data, run); });
   });
-  module.def("merge_factors", [](const Factor& earlier, const Factor& later) {
+  module.def("merge_factors", [](const QrFactor& earlier, const QrFactor& later) {
     return unlocked(1, [&](const Execution& run) { return merge(earlier, later, run); });
   });
 }
 
 void register_passes(py::module_& module) {
-  module.def(
-      "run_pass", [](const Pass& pass, const Model& model, const HeldData& held, int threads) {
-        return unlocked(
-            threads, [&](const Execution& run) { return run_pass(pass, model, held.data, run); });
-      });
+  module.def("run_pass",
+             [](const Pass& pass, const ScaledModel& model, const HeldData& held, int threads) {
+               return unlocked(threads, [&](const Execution& run) {
+                 return run_pass(pass, model, held.data, run);
+               });
+             });
   module.def("merge", [](const Pass& pass, Partial earlier, const Partial& later) {
     unlocked(1, [&](const Execution& run) { merge(pass, earlier, later, run); });
     return earlier;
   });
   module.def("evaluate",
-             [](const Model& model, const HeldData& held, std::string_view what, int threads) {
-               return evaluate_rows(model, held, what, false, threads).first;
-             });
+             [](const ScaledModel& model, const HeldData& held, std::string_view what,
+                int threads) { return evaluate_rows(model, held, what, false, threads).first; });
   module.def("evaluate_with_fingerprint",
-             [](const Model& model, const HeldData& held, std::string_view what, int threads) {
-               return evaluate_rows(model, held, what, true, threads);
-             });
+             [](const ScaledModel& model, const HeldData& held, std::string_view what,
+                int threads) { return evaluate_rows(model, held, what, true, threads); });
   module.def("fingerprint", [](const HeldData& held, int threads) {
     return unlocked(threads, [&](const Execution& run) { return fingerprint(held.data, run); });
   });
@@ -133,7 +132,7 @@ void register_results(py::module_& module) {
   });
   module.def("moved", &moved);
   module.def("unscaled_model", &unscaled_model);
-  module.def("unshifted_inverse", [](const Model& model) {
+  module.def("unshifted_inverse", [](const ScaledModel& model) {
     validate(model);
     return unshifted_inverse(model).high;
   });

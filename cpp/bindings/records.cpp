@@ -62,60 +62,63 @@ void register_passes(py::module_& module) {
       .value("whitened", PassKind::whitened)
       .value("scores", PassKind::scores)
       .value("clusters", PassKind::clusters)
-      .value("serial", PassKind::serial);
+      .value("hac", PassKind::hac);
   bind_record(module, "Pass", PERPEND_FIELD(Pass, kind), PERPEND_FIELD(Pass, ignore_weights),
               PERPEND_FIELD(Pass, three_floats), PERPEND_FIELD(Pass, frequency),
               PERPEND_FIELD(Pass, as_triangle), PERPEND_FIELD(Pass, power),
               PERPEND_FIELD(Pass, unit_gap), PERPEND_FIELD(Pass, count));
-  bind_record(module, "Tally", PERPEND_FIELD(Tally, num_rows), PERPEND_FIELD(Tally, sum),
-              PERPEND_FIELD(Tally, sum_of_logs), PERPEND_FIELD(Tally, least),
-              PERPEND_FIELD(Tally, greatest));
+  bind_record(module, "WeightTotals", PERPEND_FIELD(WeightTotals, num_rows),
+              PERPEND_FIELD(WeightTotals, sum), PERPEND_FIELD(WeightTotals, sum_of_logs),
+              PERPEND_FIELD(WeightTotals, least), PERPEND_FIELD(WeightTotals, greatest));
   bind_record(module, "Partial", PERPEND_FIELD(Partial, values), PERPEND_FIELD(Partial, squares),
               PERPEND_FIELD(Partial, extra), PERPEND_FIELD(Partial, reach),
-              PERPEND_FIELD(Partial, tally), PERPEND_FIELD(Partial, fingerprint));
+              PERPEND_FIELD(Partial, weight_totals), PERPEND_FIELD(Partial, fingerprint));
 }
 
 void register_models(py::module_& module) {
-  bind_record(module, "Shape", PERPEND_FIELD(Shape, num_predictors),
-              PERPEND_FIELD(Shape, num_responses), PERPEND_FIELD(Shape, intercept),
-              PERPEND_FIELD(Shape, probe));
-  bind_record(module, "TwoFloatMatrix", PERPEND_FIELD(TwoFloatMatrix, high),
+  bind_record(module, "DataShape", PERPEND_FIELD(DataShape, num_predictors),
+              PERPEND_FIELD(DataShape, num_responses), PERPEND_FIELD(DataShape, intercept),
+              PERPEND_FIELD(DataShape, ones_column));
+  bind_record(module, "TwoFloats", PERPEND_FIELD(TwoFloatMatrix, high),
               PERPEND_FIELD(TwoFloatMatrix, low));
-  bind_record(module, "Frame", PERPEND_FIELD(Frame, scale), PERPEND_FIELD(Frame, shift),
-              PERPEND_FIELD(Frame, root_weight_scale));
-  bind_record(module, "Basis", PERPEND_FIELD(Basis, inverse), PERPEND_FIELD(Basis, polish),
-              PERPEND_FIELD(Basis, compensated));
-  bind_record(module, "Model", PERPEND_FIELD(Model, frame), PERPEND_FIELD(Model, order),
-              PERPEND_FIELD(Model, coef), PERPEND_FIELD(Model, basis));
+  bind_record(module, "ColumnScaling", PERPEND_FIELD(ColumnScaling, scale),
+              PERPEND_FIELD(ColumnScaling, shift), PERPEND_FIELD(ColumnScaling, root_weight_scale));
+  bind_record(module, "OrthonormalBasis", PERPEND_FIELD(OrthonormalBasis, inverse),
+              PERPEND_FIELD(OrthonormalBasis, correction),
+              PERPEND_FIELD(OrthonormalBasis, compensated));
+  bind_record(module, "ScaledModel", PERPEND_FIELD(ScaledModel, scaling),
+              PERPEND_FIELD(ScaledModel, order), PERPEND_FIELD(ScaledModel, coef),
+              PERPEND_FIELD(ScaledModel, basis));
 }
 
 void register_solutions(py::module_& module) {
-  py::enum_<Method>(module, "Method")
+  py::enum_<Method>(module, "SolveMethod")
       .value("cholesky", Method::cholesky)
       .value("qr", Method::qr)
       .value("svd", Method::svd);
-  py::enum_<Dependencies>(module, "Dependencies")
-      .value("plain", Dependencies::plain)
-      .value("exact", Dependencies::exact)
-      .value("optional", Dependencies::optional);
-  bind_record(module, "Options", PERPEND_FIELD(Options, method),
+  py::enum_<DependencyPrecision>(module, "DependencyPrecision")
+      .value("plain", DependencyPrecision::plain)
+      .value("exact", DependencyPrecision::exact)
+      .value("optional", DependencyPrecision::optional);
+  bind_record(module, "SolveOptions", PERPEND_FIELD(Options, method),
               PERPEND_FIELD(Options, rank_tolerance), PERPEND_FIELD(Options, minimum_norm),
               PERPEND_FIELD(Options, free_intercept), PERPEND_FIELD(Options, inference),
               PERPEND_FIELD(Options, dependencies));
-  bind_record(module, "Inference", PERPEND_FIELD(Inference, unit_errors),
-              PERPEND_FIELD(Inference, explained_norm), PERPEND_FIELD(Inference, rounding_norm),
-              PERPEND_FIELD(Inference, effects), PERPEND_FIELD(Inference, constant),
-              PERPEND_FIELD(Inference, mean_effects), PERPEND_FIELD(Inference, basis_error));
-  bind_record(module, "Solution", PERPEND_FIELD(Solution, method), PERPEND_FIELD(Solution, coef),
+  bind_record(module, "FitStatistics", PERPEND_FIELD(FitStatistics, unit_errors),
+              PERPEND_FIELD(FitStatistics, explained_norm),
+              PERPEND_FIELD(FitStatistics, rounding_norm), PERPEND_FIELD(FitStatistics, effects),
+              PERPEND_FIELD(FitStatistics, constant), PERPEND_FIELD(FitStatistics, mean_effects),
+              PERPEND_FIELD(FitStatistics, basis_error));
+  bind_record(module, "SolveResult", PERPEND_FIELD(Solution, method), PERPEND_FIELD(Solution, coef),
               PERPEND_FIELD(Solution, residual_norm), PERPEND_FIELD(Solution, accurate),
               PERPEND_FIELD(Solution, extreme_weights), PERPEND_FIELD(Solution, inference),
-              PERPEND_FIELD(Solution, tally), PERPEND_FIELD(Solution, fingerprint),
+              PERPEND_FIELD(Solution, weight_totals), PERPEND_FIELD(Solution, fingerprint),
               PERPEND_FIELD(Solution, model), PERPEND_FIELD(Solution, triangle),
               PERPEND_FIELD(Solution, norms), PERPEND_FIELD(Solution, independence),
               PERPEND_FIELD(Solution, dependencies), PERPEND_FIELD(Solution, remainders),
               PERPEND_FIELD(Solution, slack), PERPEND_FIELD(Solution, rows));
-  bind_record(module, "Factor", PERPEND_FIELD(Factor, shape), PERPEND_FIELD(Factor, frame),
-              PERPEND_FIELD(Factor, triangle));
+  bind_record(module, "QrFactor", PERPEND_FIELD(QrFactor, shape), PERPEND_FIELD(QrFactor, scaling),
+              PERPEND_FIELD(QrFactor, triangle));
 }
 
 }  // namespace

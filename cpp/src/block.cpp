@@ -68,21 +68,21 @@ Index cache_block_rows(Index columns) {
       kMaxBlockRows);
 }
 
-Block::Block(const Data& data, const Model& model, const ReadPlan& plan)
+Block::Block(const Data& data, const ScaledModel& model, const ReadPlan& plan)
     : data_(data),
       plan_(plan),
-      root_weight_scale_(model.frame.root_weight_scale),
+      root_weight_scale_(model.scaling.root_weight_scale),
       num_slots_(std::max(size_of(data.columns), size_of(model.order))),
       storage_(std::min(plan.block_rows, data.num_rows),
                num_slots_ + kWeightColumns + plan.scratch_columns) {
   const Index count = size_of(data.columns);
-  const Frame& frame = model.frame;
+  const ColumnScaling& scaling = model.scaling;
   const auto start_of = [&](Index slot) { return slot * columns(0, 0).stride; };
   packing_.reserve(count + 1);
   for (Index j = 0; j < count; ++j) {
-    const double scale = frame.scale.size() > 0 ? frame.scale[j] : 1;
+    const double scale = scaling.scale.size() > 0 ? scaling.scale[j] : 1;
     packing_.push_back(
-        {data.columns[j], scale, plan.shifted ? -frame.shift[j] : 0, start_of(j), 1, key_of(j)});
+        {data.columns[j], scale, plan.shifted ? -scaling.shift[j] : 0, start_of(j), 1, key_of(j)});
   }
   for (Index slot = 0; slot < size_of(model.order); ++slot) {
     // New rows come without their responses.
@@ -102,7 +102,7 @@ void Block::read(Index first, Index end) {
   count_ = std::min(plan_.block_rows, end - first);
   look_ahead(first + count_, std::min(plan_.block_rows, end - first - count_));
   fingerprint_ = 0;
-  tally_ = {count_, static_cast<double>(count_), 0, 1, 1};
+  weight_totals_ = {count_, static_cast<double>(count_), 0, 1, 1};
   PackJob job{.columns = packing_.data(),
               .num_columns = size_of(data_.columns),
               .selection = data_.selection,
@@ -125,8 +125,8 @@ void Block::read_weights(PackJob job) {
   kernels().pack(job, ahead_);
   const WeightSummary summary =
       kernels().weigh(rows(), root_weight_scale_, weights(), root_weights(), weight_column(2));
-  tally_ = {summary.num_positive, summary.sum, summary.sum_of_logs, summary.least_positive,
-            summary.greatest};
+  weight_totals_ = {summary.num_positive, summary.sum, summary.sum_of_logs, summary.least_positive,
+                    summary.greatest};
 }
 
 void Block::look_ahead(Index first, Index count) {

@@ -62,8 +62,8 @@ Index cache_block_rows(Index columns);
 
 class Block {
  public:
-  // An empty frame leaves the values raw.
-  Block(const Data& data, const Model& model, const ReadPlan& plan);
+  // An empty scaling leaves the values raw.
+  Block(const Data& data, const ScaledModel& model, const ReadPlan& plan);
 
   // Reads the next rows of [first, end), and has the kernels prefetch those after them.
   void read(Index first, Index end);
@@ -85,7 +85,7 @@ class Block {
   [[nodiscard]] double* root_weights() const { return weight_column(1); }
 
   // These cover the rows of the last read.
-  [[nodiscard]] const Tally& tally() const { return tally_; }
+  [[nodiscard]] const WeightTotals& weight_totals() const { return weight_totals_; }
   [[nodiscard]] std::uint64_t fingerprint() const { return fingerprint_; }
 
   Lookahead& ahead() { return ahead_; }
@@ -109,7 +109,7 @@ class Block {
   Lookahead ahead_;
   Index first_ = 0;
   Index count_ = 0;
-  Tally tally_;
+  WeightTotals weight_totals_;
   std::uint64_t fingerprint_ = 0;
 };
 

@@ -3,7 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from perpend._errors import (
+from perpend._api.fit import Fit, compare
+from perpend._api.ols import ols
+from perpend._api.solve import Solution, solve
+from perpend._base.errors import (
     AccuracyWarning,
     CollinearityWarning,
     EstimabilityWarning,
@@ -12,28 +15,25 @@ from perpend._errors import (
     PerpendWarning,
     RankError,
 )
-from perpend._fit import Fit, compare
-from perpend._ols import ols
-from perpend._solve import Solution, solve
-from perpend._stats.distributions import Test
-from perpend._stats.hat import Hat
-from perpend._stats.inference import Coefficient
-from perpend._stats.robust import HAC, Cluster
-from perpend._stats.validation import Score
-from perpend._table import Table
+from perpend._inference.distributions import Test
+from perpend._inference.hat import Hat
+from perpend._inference.inference import Coefficient
+from perpend._inference.robust import HAC, Cluster
+from perpend._inference.validation import Score
+from perpend._table.table import Table
 
 if TYPE_CHECKING:
     from perpend import diagnostics
-    from perpend._accumulator import Accumulator
-    from perpend._files.options import File
-    from perpend._finding import Finding, Findings
-    from perpend._gauss_markov import GaussMarkov, gauss_markov
-    from perpend._load import load
-    from perpend._many.fits import Fits
-    from perpend._many.groups import ols_by
-    from perpend._many.responses import ols_many
-    from perpend._present.summary import Summary
-    from perpend._side_by_side import side_by_side
+    from perpend._api.accumulator import Accumulator
+    from perpend._api.gauss_markov import GaussMarkov, gauss_markov
+    from perpend._api.load import load
+    from perpend._api.many.fits import Fits
+    from perpend._api.many.groups import ols_by
+    from perpend._api.many.responses import ols_many
+    from perpend._api.side_by_side import side_by_side
+    from perpend._diagnostics.finding import Finding, Findings
+    from perpend._report.summary import Summary
+    from perpend._sources.files.options import File
 
 __version__ = "0.1.0"
 
@@ -74,18 +74,18 @@ __all__ = [
 
 # These are imported when first used, which keeps `import perpend` quick.
 _HOMES = {
-    "Accumulator": "_accumulator",
-    "File": "_files.options",
-    "Finding": "_finding",
-    "Findings": "_finding",
-    "Fits": "_many.fits",
-    "GaussMarkov": "_gauss_markov",
-    "Summary": "_present.summary",
-    "gauss_markov": "_gauss_markov",
-    "load": "_load",
-    "ols_by": "_many.groups",
-    "ols_many": "_many.responses",
-    "side_by_side": "_side_by_side",
+    "Accumulator": "_api.accumulator",
+    "File": "_sources.files.options",
+    "Finding": "_diagnostics.finding",
+    "Findings": "_diagnostics.finding",
+    "Fits": "_api.many.fits",
+    "GaussMarkov": "_api.gauss_markov",
+    "Summary": "_report.summary",
+    "gauss_markov": "_api.gauss_markov",
+    "load": "_api.load",
+    "ols_by": "_api.many.groups",
+    "ols_many": "_api.many.responses",
+    "side_by_side": "_api.side_by_side",
 }
 
 

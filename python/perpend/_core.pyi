@@ -4,7 +4,8 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any, Literal, Self, TypeAlias
 
-from perpend._input.blocks import Block, Codes, Floats, Numbers, Positions
+from perpend._base.arrays import Codes, Floats, Numbers, Positions
+from perpend._data.column_groups import ColumnGroup
 
 DEFAULT_RANK_TOLERANCE: float
 _PerRow: TypeAlias = Literal["fitted", "residuals", "leverage", "whitened"]
@@ -19,14 +20,14 @@ class PassKind(Enum):
     whitened = 6
     scores = 7
     clusters = 8
-    serial = 9
+    hac = 9
 
-class Method(Enum):
+class SolveMethod(Enum):
     cholesky = 0
     qr = 1
     svd = 2
 
-class Dependencies(Enum):
+class DependencyPrecision(Enum):
     plain = 0
     exact = 1
     optional = 2
@@ -46,7 +47,7 @@ class Pass(_Record):
     unit_gap: float
     count: int
 
-class Tally(_Record):
+class WeightTotals(_Record):
     num_rows: int
     sum: float
     sum_of_logs: float
@@ -58,44 +59,44 @@ class Partial(_Record):
     squares: Floats
     extra: Floats
     reach: float
-    tally: Tally
+    weight_totals: WeightTotals
     fingerprint: int
 
-class Shape(_Record):
+class DataShape(_Record):
     num_predictors: int
     num_responses: int
     intercept: bool
-    probe: bool
+    ones_column: bool
 
-class TwoFloatMatrix(_Record):
+class TwoFloats(_Record):
     high: Floats
     low: Floats
 
-class Frame(_Record):
+class ColumnScaling(_Record):
     scale: Floats
     shift: Floats
     root_weight_scale: float
 
-class Basis(_Record):
+class OrthonormalBasis(_Record):
     inverse: Floats
-    polish: Floats
+    correction: Floats
     compensated: bool
 
-class Model(_Record):
-    frame: Frame
+class ScaledModel(_Record):
+    scaling: ColumnScaling
     order: list[int]
-    coef: TwoFloatMatrix
-    basis: Basis
+    coef: TwoFloats
+    basis: OrthonormalBasis
 
-class Options(_Record):
-    method: Method
+class SolveOptions(_Record):
+    method: SolveMethod
     rank_tolerance: float
     minimum_norm: bool
     free_intercept: bool
     inference: bool
-    dependencies: Dependencies
+    dependencies: DependencyPrecision
 
-class Inference(_Record):
+class FitStatistics(_Record):
     unit_errors: Floats
     explained_norm: Floats
     rounding_norm: Floats
@@ -104,16 +105,16 @@ class Inference(_Record):
     mean_effects: Floats
     basis_error: float
 
-class Solution(_Record):
-    method: Method
+class SolveResult(_Record):
+    method: SolveMethod
     coef: Floats
     residual_norm: Floats
     accurate: bool
     extreme_weights: bool
-    inference: Inference
-    tally: Tally
+    inference: FitStatistics
+    weight_totals: WeightTotals
     fingerprint: int
-    model: Model
+    model: ScaledModel
     triangle: Floats
     norms: Floats
     independence: Floats
@@ -122,53 +123,59 @@ class Solution(_Record):
     slack: Floats
     rows: Floats
 
-class Factor(_Record):
-    shape: Shape
-    frame: Frame
+class QrFactor(_Record):
+    shape: DataShape
+    scaling: ColumnScaling
     triangle: Partial
 
 class Data:
-    shape: Shape
+    shape: DataShape
     num_rows: int
 
 def view(
     length: int,
-    blocks: tuple[Block, ...],
+    blocks: tuple[ColumnGroup, ...],
     responses: Numbers | None,
     weights: Numbers | None,
     intercept: bool,
-    probe: bool,
+    ones_column: bool,
     rows: Positions | None,
     clusters: Codes | None,
     /,
 ) -> Data: ...
-def solve(data: Data, options: Options, threads: int, /) -> Solution: ...
+def solve(data: Data, options: SolveOptions, threads: int, /) -> SolveResult: ...
 def solve_source(
-    shape: Shape, run: Callable[[Pass, Model], Partial], options: Options, threads: int, /
-) -> Solution: ...
-def solve_factor(factor: Factor, options: Options, threads: int, /) -> Solution: ...
-def solve_groups(data: Data, count: int, options: Options, threads: int, /) -> dict[str, Any]:
+    shape: DataShape,
+    run: Callable[[Pass, ScaledModel], Partial],
+    options: SolveOptions,
+    threads: int,
+    /,
+) -> SolveResult: ...
+def solve_factor(factor: QrFactor, options: SolveOptions, threads: int, /) -> SolveResult: ...
+def solve_groups(data: Data, count: int, options: SolveOptions, threads: int, /) -> dict[str, Any]:
     """An array for each field of GroupSolutions."""
 
-def factorize(data: Data, threads: int, /) -> Factor: ...
-def merge_factors(earlier: Factor, later: Factor, /) -> Factor: ...
-def run_pass(request: Pass, model: Model, data: Data, threads: int, /) -> Partial: ...
+def factorize(data: Data, threads: int, /) -> QrFactor: ...
+def merge_factors(earlier: QrFactor, later: QrFactor, /) -> QrFactor: ...
+def run_pass(request: Pass, model: ScaledModel, data: Data, threads: int, /) -> Partial: ...
 def merge(request: Pass, earlier: Partial, later: Partial, /) -> Partial: ...
-def evaluate(model: Model, data: Data, what: _PerRow, threads: int, /) -> Floats: ...
+def evaluate(model: ScaledModel, data: Data, what: _PerRow, threads: int, /) -> Floats: ...
 def evaluate_with_fingerprint(
-    model: Model, data: Data, what: _PerRow, threads: int, /
+    model: ScaledModel, data: Data, what: _PerRow, threads: int, /
 ) -> tuple[Floats, int]: ...
 def fingerprint(data: Data, threads: int, /) -> int: ...
-def headline(solution: Solution, /) -> tuple[Floats, int, bool, float, int, float, float, Floats]:
+def headline(
+    solution: SolveResult, /
+) -> tuple[Floats, int, bool, float, int, float, float, Floats]:
     """coef, rank, accurate, residual_norm, rows, least independence, rounding_norm, unit_errors."""
 
-def validate(solution: Solution, /) -> None: ...
-def null_space(solution: Solution, /) -> Floats: ...
-def compress(solution: Solution, /) -> Floats: ...
-def singular_values(solution: Solution, /) -> Floats: ...
-def moved(model: Model, step: Floats, /) -> Model: ...
-def unscaled_model(num_columns: int, /) -> Model: ...
-def unshifted_inverse(model: Model, /) -> Floats: ...
+def validate(solution: SolveResult, /) -> None: ...
+def null_space(solution: SolveResult, /) -> Floats: ...
+def compress(solution: SolveResult, /) -> Floats: ...
+def singular_values(solution: SolveResult, /) -> Floats: ...
+def moved(model: ScaledModel, step: Floats, /) -> ScaledModel: ...
+def unscaled_model(num_columns: int, /) -> ScaledModel: ...
+def unshifted_inverse(model: ScaledModel, /) -> Floats: ...
 def default_threads() -> int: ...
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...

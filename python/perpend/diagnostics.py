@@ -5,12 +5,12 @@ and rows of weight 0. None depends on the fit's ``cov`` or ``sigma``. A test tha
 on a perfect fit, has NaN and a ``reason``. `Fit.diagnose` also weighs the size of each fault.
 """
 
+from perpend._api.fit import Fit
+from perpend._base.checks import choice, whole_number
 from perpend._diagnostics import serial, shape, variance
 from perpend._diagnostics.refit import observed
-from perpend._fit import Fit
-from perpend._solver.options import choice, whole_number
-from perpend._stats.distributions import Test
-from perpend._stats.estimate import Estimate
+from perpend._inference.distributions import Test
+from perpend._inference.estimate import Estimate
 
 __all__ = ["breusch_godfrey", "breusch_pagan", "durbin_watson", "jarque_bera", "reset", "white"]
 

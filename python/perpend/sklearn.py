@@ -6,18 +6,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from perpend._errors import InputError, require
-from perpend._fit import Fit
-from perpend._input.arrays import array_encoding, default_encoding
-from perpend._input.blocks import Floats, Numbers
-from perpend._input.columns import read_column, read_numbers
-from perpend._input.encoding import INTERCEPT, Encoding
-from perpend._input.frames import Frame, as_frame
-from perpend._input.labels import library_of
-from perpend._input.observations import Observations, Origin
-from perpend._solver.rows import MemoryRows
-from perpend._stats.settings import read_settings
-from perpend._trained import Trained
+from perpend._api.estimator_state import Trained
+from perpend._api.fit import Fit
+from perpend._base.arrays import Floats, Numbers
+from perpend._base.errors import InputError, require
+from perpend._data.array_design import array_encoding, default_encoding
+from perpend._data.columns import read_column, read_numbers
+from perpend._data.encoding import INTERCEPT, Encoding
+from perpend._data.frames import Frame, as_frame
+from perpend._data.labels import library_of
+from perpend._data.observations import Observations, Origin
+from perpend._engine.rows import MemoryRows
+from perpend._inference.settings import read_settings
 
 require("sklearn", extra="sklearn", purpose="perpend.sklearn")
 

@@ -9,7 +9,9 @@ namespace {
 
 PERPEND_ON_EVERY_INSTRUCTION_SET(Passes);
 
-Model unscaled(Index columns) { return {.frame = {Vector::Ones(columns), Vector::Zero(columns)}}; }
+ScaledModel unscaled(Index columns) {
+  return {.scaling = {Vector::Ones(columns), Vector::Zero(columns)}};
+}
 
 Matrix upper(const Matrix& values) { return values.triangularView<Eigen::Upper>(); }
 
@@ -38,7 +40,7 @@ struct Scored {
   Matrix response = integers(2500, 1);
   Vector weights = integers(2500, 1, 3).cwiseAbs().array() + 1;
   Data data = view(design, response, true);
-  Model model;
+  ScaledModel model;
   Matrix whitened{2500, 6};
   Vector leverage{2500};
   Matrix scores;
@@ -51,9 +53,9 @@ struct Scored {
         model, data,
         {.residuals = residuals.data(), .leverage = leverage.data(), .whitened = whitened.data()});
     const Vector weights_scaled =
-        weights * model.frame.root_weight_scale * model.frame.root_weight_scale;
+        weights * model.scaling.root_weight_scale * model.scaling.root_weight_scale;
     scores =
-        (weights_scaled.cwiseProduct(residuals) * model.frame.scale[6]).asDiagonal() * whitened;
+        (weights_scaled.cwiseProduct(residuals) * model.scaling.scale[6]).asDiagonal() * whitened;
   }
 };
 
@@ -103,7 +105,7 @@ TEST_P(Passes, LaggedProductsReachAcrossChunksShorterThanTheLag) {
     half += (1 - (static_cast<double>(lag) / (kLags + 1))) *
             fit.scores.bottomRows(2500 - lag).transpose() * fit.scores.topRows(2500 - lag);
   }
-  const Pass pass{.kind = PassKind::serial, .count = kLags};
+  const Pass pass{.kind = PassKind::hac, .count = kLags};
   const auto chunk = [&](Index first, Index count) {
     Data data =
         view(fit.design.middleRows(first, count), fit.response.middleRows(first, count), true);

@@ -64,8 +64,8 @@ TEST_P(Solve, GivesTheStandardErrorsOfTheWeightedNormalEquations) {
   for (const Method method : kMethods) {
     const Solution solution = solve(data, {.method = method});
     EXPECT_LE(largest(solution.inference.unit_errors - errors), 16 * kRoundoff * largest(errors));
-    EXPECT_EQ(solution.tally.num_rows, (weights.array() > 0).count());
-    EXPECT_NEAR(solution.tally.sum_of_logs, weights.cwiseMax(1).array().log().sum(), 1e-11);
+    EXPECT_EQ(solution.weight_totals.num_rows, (weights.array() > 0).count());
+    EXPECT_NEAR(solution.weight_totals.sum_of_logs, weights.cwiseMax(1).array().log().sum(), 1e-11);
   }
 }
 
@@ -74,12 +74,12 @@ TEST_P(Solve, IsBitIdenticalAcrossThreadsLayoutsAndPrecisions) {
   const Matrix response = integers(design.rows(), 1) / 7;
   const Eigen::Matrix<float, -1, -1, Eigen::RowMajor> by_rows = design.cast<float>();
   for (const Method method : {Method::cholesky, Method::qr}) {
-    const Solution serial = solve(view(design, response, true), {.method = method}, {.threads = 1});
+    const Solution hac = solve(view(design, response, true), {.method = method}, {.threads = 1});
     const Solution shared =
         solve(view(by_rows, response, true), {.method = method}, {.threads = 5});
-    EXPECT_EQ(shared.triangle, serial.triangle);
-    EXPECT_EQ(shared.model.coef.low, serial.model.coef.low);
-    EXPECT_EQ(shared.fingerprint, serial.fingerprint);
+    EXPECT_EQ(shared.triangle, hac.triangle);
+    EXPECT_EQ(shared.model.coef.low, hac.model.coef.low);
+    EXPECT_EQ(shared.fingerprint, hac.fingerprint);
   }
 }
 
@@ -117,14 +117,14 @@ TEST_P(Solve, GivesAWideProblemOneSolutionByEachRouteOnAnyThreads) {
   const Matrix shortest = design.transpose() * integers(75, 1);
   const Matrix response = design * shortest;
   const Data data = view(design, response);
-  for (const Dependencies asked :
-       {Dependencies::plain, Dependencies::exact, Dependencies::optional}) {
+  for (const DependencyPrecision asked :
+       {DependencyPrecision::plain, DependencyPrecision::exact, DependencyPrecision::optional}) {
     const Options options{.inference = false, .dependencies = asked};
-    const Solution serial = solve(data, options, {.threads = 1});
-    EXPECT_EQ(serial.rows.size() > 0, asked == Dependencies::optional);
-    EXPECT_EQ(serial.fingerprint, fingerprint(data));
-    EXPECT_LE(largest(serial.coef - shortest), 8 * kRoundoff * largest(shortest));
-    EXPECT_EQ(solve(data, options, {.threads = 3}).coef, serial.coef);
+    const Solution hac = solve(data, options, {.threads = 1});
+    EXPECT_EQ(hac.rows.size() > 0, asked == DependencyPrecision::optional);
+    EXPECT_EQ(hac.fingerprint, fingerprint(data));
+    EXPECT_LE(largest(hac.coef - shortest), 8 * kRoundoff * largest(shortest));
+    EXPECT_EQ(solve(data, options, {.threads = 3}).coef, hac.coef);
   }
 }
 
@@ -209,7 +209,8 @@ TEST_P(Solve, MergesFactorsOfChunksInDifferentFrames) {
     return factorize(view(problem.design.middleRows(first, count),
                           problem.responses.middleRows(first, count), true));
   };
-  const Factor whole = merge(merge(chunk(0, 0), chunk(0, 2)), merge(chunk(2, 48), chunk(50, 350)));
+  const QrFactor whole =
+      merge(merge(chunk(0, 0), chunk(0, 2)), merge(chunk(2, 48), chunk(50, 350)));
   const Solution solution = solve(whole);
   EXPECT_TRUE(solution.accurate);
   EXPECT_LE(largest(solution.coef.bottomRows(3) - problem.coef.bottomRows(3)), 1e-12);
@@ -223,7 +224,7 @@ TEST(Input, IsRefusedIfItsPartsDisagree) {
   EXPECT_THROW(solve(view(design.topRows(0), response.topRows(0))), std::invalid_argument);
   EXPECT_THROW(solve(view(design, response), {.rank_tolerance = -1}), std::invalid_argument);
   Data data = view(design, response);
-  Model model = solve(data).model;
+  ScaledModel model = solve(data).model;
   model.order[0] = 7;
   EXPECT_THROW(evaluate(model, data, {}), std::invalid_argument);
   data.shape.num_responses = 2;
@@ -234,10 +235,10 @@ TEST(Input, ThatChangesBetweenPassesIsRefused) {
   Matrix design = integers(50, 2);
   const Matrix response = design * Vector{{0, 3}} / 7;
   const Data data = view(design, response);
-  const Source source{data.shape, [&](const Pass& pass, const Model& model) {
-                        if (pass.kind == PassKind::gradient) design(0, 0) += 1;
-                        return run_pass(pass, model, data);
-                      }};
+  const RowSource source{data.shape, [&](const Pass& pass, const ScaledModel& model) {
+                           if (pass.kind == PassKind::gradient) design(0, 0) += 1;
+                           return run_pass(pass, model, data);
+                         }};
   EXPECT_THROW(solve(source), DataChanged);
 }
 

@@ -10,23 +10,24 @@
 
 namespace perpend {
 
-struct Shape {
+struct DataShape {
   Index num_predictors = 0;  // The intercept counts.
   Index num_responses = 0;
   bool intercept = false;  // The first predictor is a column of ones.
-  bool probe = false;      // A column of ones comes last, to learn whether the predictors span it.
+  bool ones_column =
+      false;  // A column of ones comes last, to learn whether the predictors span it.
 
   [[nodiscard]] Index num_columns() const {
-    return num_predictors + num_responses + (probe ? 1 : 0);
+    return num_predictors + num_responses + (ones_column ? 1 : 0);
   }
-  bool operator==(const Shape&) const = default;
+  bool operator==(const DataShape&) const = default;
 };
 
 // A view of the rows of a problem. Whatever it points to must outlive it.
 struct Data {
-  Shape shape;
+  DataShape shape;
   Index num_rows = 0;
-  std::vector<Column> columns;  // The predictors, the responses, and the probe.
+  std::vector<Column> columns;  // The predictors, the responses, and the ones_column.
   std::optional<Column> weights;
   const Index* selection = nullptr;  // If set, row i lies at position selection[i] of the columns.
   const std::int32_t* clusters = nullptr;  // By position, from 0. Only cluster sums read them.

@@ -14,13 +14,13 @@ struct RowResults {
   double* fitted = nullptr;     // A column for each target, in the caller's units.
   double* residuals = nullptr;  // Likewise. Only these need the data to have responses.
   double* leverage = nullptr;   // |z|² times the scaled weight, if the data have weights.
-  double* whitened = nullptr;   // z, with Basis::dimension() columns.
+  double* whitened = nullptr;   // z, with OrthonormalBasis::dimension() columns.
   bool fingerprint = true;
 };
 
 // Returns the fingerprint of the data, or 0 if none is asked for. Values that are not finite give
 // results that are not.
-std::uint64_t evaluate(const Model& model, const Data& data, const RowResults& results,
+std::uint64_t evaluate(const ScaledModel& model, const Data& data, const RowResults& results,
                        const Execution& execution = {});
 
 // A hash of every value and its place, as a Solution of the same data has it.

@@ -17,7 +17,7 @@ enum class Outcome : std::uint8_t {
 };
 
 // What inference needs of each group's Solution, with an entry or a column for each group. A group
-// that has no solution has rank 0 and NaN for its results, but keeps its tally.
+// that has no solution has rank 0 and NaN for its results, but keeps its weight_totals.
 struct GroupSolutions {
   std::vector<Outcome> outcome;
   Indices rank;
@@ -28,7 +28,7 @@ struct GroupSolutions {
   Vector explained_norm;
   Vector rounding_norm;
   Vector least_independence;
-  // From the tally.
+  // From the weight_totals.
   Indices num_rows;
   Vector weight_sum;
   Vector least_weight;

@@ -10,47 +10,47 @@ namespace perpend {
 
 // One entry for each of Data::columns. A scaled column is factored less its shift, which is near
 // its mean if there is an intercept and zero otherwise.
-struct Frame {
+struct ColumnScaling {
   Vector scale;
   Vector shift;
   double root_weight_scale = 1;
 };
 
-// Z = X * inverse * polish has orthonormal columns under the weights, where X is the kept columns,
-// scaled and shifted. The two factors stay apart because their product, once rounded, would spoil Z
-// by the condition number times the roundoff.
-struct Basis {
+// Z = X * inverse * correction has orthonormal columns under the weights, where X is the kept
+// columns, scaled and shifted. The two factors stay apart because their product, once rounded,
+// would spoil Z by the condition number times the roundoff.
+struct OrthonormalBasis {
   Matrix inverse;            // Of the triangular factor.
-  Matrix polish;             // With no rows, the identity.
+  Matrix correction;         // With no rows, the identity.
   bool compensated = false;  // X * inverse cancels, and has to be formed in two floats.
 
   [[nodiscard]] Index dimension() const {
-    return polish.rows() > 0 ? polish.cols() : inverse.cols();
+    return correction.rows() > 0 ? correction.cols() : inverse.cols();
   }
 };
 
-struct Model {
-  Frame frame;
+struct ScaledModel {
+  ColumnScaling scaling;
   // Every column: those kept, then one target for each column of `coef`, then the rest. If empty,
   // they stand as in the data.
   Indices order;
   TwoFloatMatrix coef;  // Of the scaled targets on the scaled, unshifted, kept columns.
-  Basis basis;
+  OrthonormalBasis basis;
 
   [[nodiscard]] Index rank() const { return coef.high.rows(); }
   [[nodiscard]] Index num_targets() const { return coef.high.cols(); }
 };
 
 // One that leaves each of so many columns as it is.
-Model unscaled_model(Index num_columns);
+ScaledModel unscaled_model(Index num_columns);
 
 // Throws std::invalid_argument unless the parts fit together.
-void validate(const Model& model);
+void validate(const ScaledModel& model);
 
-// Basis::inverse for columns that are not shifted. Only the intercept's row differs.
-TwoFloatMatrix unshifted_inverse(const Model& model);
+// OrthonormalBasis::inverse for columns that are not shifted. Only the intercept's row differs.
+TwoFloatMatrix unshifted_inverse(const ScaledModel& model);
 
 // The model whose first target's scaled fit differs from this one's by Z * step.
-Model moved(Model model, const Vector& step);
+ScaledModel moved(ScaledModel model, const Vector& step);
 
 }  // namespace perpend

@@ -13,7 +13,7 @@
 namespace perpend {
 
 // Each comment gives Partial::values. A = [X Y] is scaled, shifted and weighted, e is the residual
-// of a target, and z is a row of the Basis.
+// of a target, and z is a row of the OrthonormalBasis.
 enum class PassKind : std::uint8_t {
   sample,    // From a few raw rows, for each column and the weights: greatest size, mean and range.
   survey,    // From all raw rows, likewise: greatest and negated least. Throws BadValue.
@@ -24,7 +24,7 @@ enum class PassKind : std::uint8_t {
   whitened,  // The upper part of Z'WZ.
   scores,    // The upper part of U'U for u = z w e / (1 - h)^power. `squares` sums u's w e² alike.
   clusters,  // A column for each cluster, which sums its z w e, and then counts its rows.
-  serial,    // M, where M + M' sums the lagged products of z w e under Bartlett's kernel.
+  hac,       // M, where M + M' sums the lagged products of z w e under Bartlett's kernel.
 };
 
 struct Pass {
@@ -39,30 +39,30 @@ struct Pass {
 };
 
 // Of the weights as given, over the rows where they are positive.
-struct Tally {
+struct WeightTotals {
   Index num_rows = 0;
   double sum = 0;
   double sum_of_logs = 0;
   double least = std::numeric_limits<double>::infinity();
   double greatest = 0;
 
-  Tally& operator+=(const Tally& other);
+  WeightTotals& operator+=(const WeightTotals& other);
 };
 
 struct Partial {
   Matrix values;
   Vector squares;
-  // scores: the z of each row of leverage 1, which adds nothing else. serial: the first scores, and
+  // scores: the z of each row of leverage 1, which adds nothing else. hac: the first scores, and
   // as many of the last, whose lagged products reach into the neighbouring rows.
   Matrix extra;
   double reach = 0;  // scores, with a power: the greatest |z|² of any row.
-  Tally tally;
+  WeightTotals weight_totals;
   // From `gradient` on, a hash of every value read, for noticing that the data have changed.
   std::uint64_t fingerprint = 0;
 };
 
 // The result depends on the values and the shape alone, not on the threads or the layout.
-Partial run_pass(const Pass& pass, const Model& model, const Data& data,
+Partial run_pass(const Pass& pass, const ScaledModel& model, const Data& data,
                  const Execution& execution = {});
 
 // Extends `earlier` by the rows that follow it.
@@ -70,13 +70,13 @@ void merge(const Pass& pass, Partial& earlier, const Partial& later,
            const Execution& execution = {});
 
 // Rows that can be read more than once, wherever they are.
-struct Source {
-  Shape shape;
-  std::function<Partial(const Pass&, const Model&)> run;
+struct RowSource {
+  DataShape shape;
+  std::function<Partial(const Pass&, const ScaledModel&)> run;
   bool wide = false;  // Known to have fewer rows than predictors.
 };
 
 // `data` and `execution` must outlive the result.
-Source source_of(const Data& data, const Execution& execution);
+RowSource source_of(const Data& data, const Execution& execution);
 
 }  // namespace perpend

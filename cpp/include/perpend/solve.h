@@ -17,7 +17,7 @@ enum class Method : std::uint8_t { cholesky, qr, svd };
 inline constexpr double kDefaultRankTolerance = 0x1p-46;
 
 // What is asked of Solution::dependencies.
-enum class Dependencies : std::uint8_t {
+enum class DependencyPrecision : std::uint8_t {
   plain,     // That they hold to within their slack.
   exact,     // That they are refined to two floats.
   optional,  // Nothing. A wide design is then faster, and may give Solution::rows in their place.
@@ -29,14 +29,15 @@ struct Options {
   bool minimum_norm = true;     // Otherwise aliased columns get coefficient 0.
   bool inference = true;        // Make the basis accurate, and fill Solution::inference.
   bool free_intercept = false;  // The intercept does not count in the minimum norm.
-  Dependencies dependencies = Dependencies::plain;
-  double margin = 1;  // Refine Model::coef this many times further, for a use in which it cancels.
+  DependencyPrecision dependencies = DependencyPrecision::plain;
+  double margin =
+      1;  // Refine ScaledModel::coef this many times further, for a use in which it cancels.
   bool check_range =
-      true;  // Otherwise Solution::coef may overflow or vanish, as Model::coef cannot.
+      true;  // Otherwise Solution::coef may overflow or vanish, as ScaledModel::coef cannot.
 };
 
 // Sums of squares are given as their roots, which stay within range.
-struct Inference {
+struct FitStatistics {
   Vector unit_errors;      // Standard errors for a noise level of 1. NaN where aliased.
   Vector explained_norm;   // Of the fitted values, about their mean if the constant is spanned.
   Vector rounding_norm;    // A residual norm that rounding the inputs could account for.
@@ -52,12 +53,13 @@ struct Solution {
   Vector residual_norm;
   bool accurate = false;         // Refinement reached the promised digits.
   bool extreme_weights = false;  // The weights hide columns that are independent without them.
-  Inference inference;
-  Tally tally;
+  FitStatistics inference;
+  WeightTotals weight_totals;
   std::uint64_t fingerprint = 0;
 
-  // The rest is in scaled units. Model::order ends with the aliased columns, in their own order.
-  Model model;
+  // The rest is in scaled units. ScaledModel::order ends with the aliased columns, in their own
+  // order.
+  ScaledModel model;
   Matrix triangle;      // The R of the kept columns, shifted.
   Vector norms;         // Of every column, weighted but not shifted.
   Vector independence;  // Each predictor's score under the rank rule.
@@ -70,7 +72,8 @@ struct Solution {
 };
 
 // Throws BadValue, and std::range_error if a coefficient is beyond the range of a double.
-Solution solve(const Source& source, const Options& options = {}, const Execution& execution = {});
+Solution solve(const RowSource& source, const Options& options = {},
+               const Execution& execution = {});
 Solution solve(const Data& data, const Options& options = {}, const Execution& execution = {});
 
 // Throws std::invalid_argument unless the parts fit together.

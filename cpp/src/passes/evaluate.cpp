@@ -15,10 +15,10 @@ void write(const double* values, double factor, const Block& block, double* out)
       factor * Eigen::Map<const Vector>(values, block.count());
 }
 
-void write_targets(const Residuals& residuals, const Model& model, Block& block, const Data& data,
-                   const RowResults& results) {
+void write_targets(const Residuals& residuals, const ScaledModel& model, Block& block,
+                   const Data& data, const RowResults& results) {
   for (Index j = 0; j < model.num_targets(); ++j) {
-    const double unit = 1 / model.frame.scale[model.order[model.rank() + j]];
+    const double unit = 1 / model.scaling.scale[model.order[model.rank() + j]];
     const Index offset = j * data.num_rows;
     if (results.fitted != nullptr) {
       // Subtracted from 0, not negated, so that an exact zero has no sign.
@@ -49,7 +49,7 @@ void write_whitened(Panel whitened, Block& block, const Data& data, const RowRes
 }  // namespace
 }  // namespace internal
 
-std::uint64_t evaluate(const Model& model, const Data& data, const RowResults& results,
+std::uint64_t evaluate(const ScaledModel& model, const Data& data, const RowResults& results,
                        const Execution& execution) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
   validate(model);
@@ -89,7 +89,7 @@ std::uint64_t evaluate(const Model& model, const Data& data, const RowResults& r
 
 std::uint64_t fingerprint(const Data& data, const Execution& execution) {
   const Index columns = size_of(data.columns);
-  Model raw = unscaled_model(columns);
+  ScaledModel raw = unscaled_model(columns);
   raw.order.resize(columns);
   std::iota(raw.order.begin(), raw.order.end(), 0);
   return evaluate(raw, data, {}, execution);

@@ -5,7 +5,7 @@
 namespace perpend::internal {
 namespace {
 
-Workload factoring_work(const Pass& pass, const Shape& shape, double products_per_entry) {
+Workload factoring_work(const Pass& pass, const DataShape& shape, double products_per_entry) {
   const Index p = shape.num_predictors;
   const double entries = static_cast<double>(p) * (static_cast<double>(shape.num_columns()) -
                                                    (0.5 * static_cast<double>(p)));
@@ -26,7 +26,7 @@ void add_squares(Index rows, Panel block, Vector& squares) {
 
 }  // namespace
 
-Partial run_gram(const Pass& pass, const Model& model, const Data& data,
+Partial run_gram(const Pass& pass, const ScaledModel& model, const Data& data,
                  const Execution& execution) {
   const Index p = data.shape.num_predictors;
   const Index columns = data.shape.num_columns();
@@ -44,7 +44,7 @@ Partial run_gram(const Pass& pass, const Model& model, const Data& data,
       });
 }
 
-Partial run_triangle(const Pass& pass, const Model& model, const Data& data,
+Partial run_triangle(const Pass& pass, const ScaledModel& model, const Data& data,
                      const Execution& execution) {
   const Index p = data.shape.num_predictors;
   const Index columns = data.shape.num_columns();
@@ -58,7 +58,7 @@ Partial run_triangle(const Pass& pass, const Model& model, const Data& data,
       });
 }
 
-Partial run_rows(const Pass& pass, const Model& model, const Data& data,
+Partial run_rows(const Pass& pass, const ScaledModel& model, const Data& data,
                  const Execution& execution) {
   const Index columns = data.shape.num_columns();
   Partial partial = zeros(data.num_rows, columns, columns - data.shape.num_predictors);
@@ -68,7 +68,7 @@ Partial run_rows(const Pass& pass, const Model& model, const Data& data,
     checkpoint.check();
     block.read(first, data.num_rows);
     partial.values.middleRows(first, block.count()) = map(block.columns(0, columns), block.count());
-    partial.tally += block.tally();
+    partial.weight_totals += block.weight_totals();
   }
   return partial;
 }

@@ -6,7 +6,7 @@
 
 namespace perpend::internal {
 
-Partial run_gradient(const Pass& pass, const Model& model, const Data& data,
+Partial run_gradient(const Pass& pass, const ScaledModel& model, const Data& data,
                      const Execution& execution) {
   const Index rank = model.rank();
   const Index targets = model.num_targets();

@@ -9,8 +9,8 @@ namespace {
 
 constexpr Index kMostSampleRows = 128;
 
-const Model& raw_values() {
-  static const Model kRaw;
+const ScaledModel& raw_values() {
+  static const ScaledModel kRaw;
   return kRaw;
 }
 
@@ -39,7 +39,7 @@ void throw_first_bad_value(const Block& block, const Data& data) {
 
 }  // namespace
 
-Partial run_sample(const Pass& pass, const Model& /*model*/, const Data& data,
+Partial run_sample(const Pass& pass, const ScaledModel& /*model*/, const Data& data,
                    const Execution& /*execution*/) {
   const Index columns = size_of(data.columns);
   Partial partial = zeros(3, columns + 1);
@@ -58,13 +58,13 @@ Partial run_sample(const Pass& pass, const Model& /*model*/, const Data& data,
   sample.selection = positions.data();
   Block block(sample, raw_values(), {.scratch_columns = 1, .block_rows = count});
   block.read(0, count);
-  partial.tally = block.tally();
-  if (partial.tally.num_rows == 0) return partial;
+  partial.weight_totals = block.weight_totals();
+  if (partial.weight_totals.num_rows == 0) return partial;
 
   Eigen::Map<Eigen::ArrayXd> shares(block.scratch(0, 1).data, count);
   shares.setOnes();
   if (data.weights) {
-    shares = Eigen::Map<Eigen::ArrayXd>(block.weights(), count) / partial.tally.greatest;
+    shares = Eigen::Map<Eigen::ArrayXd>(block.weights(), count) / partial.weight_totals.greatest;
     if (pass.ignore_weights) shares = (shares > 0).cast<double>();
   }
   shares /= shares.sum();
@@ -79,11 +79,11 @@ Partial run_sample(const Pass& pass, const Model& /*model*/, const Data& data,
     partial.values(1, j) = column[heaviest] + ((column - column[heaviest]) * shares).sum();
     partial.values(2, j) = high - low;
   }
-  partial.values(0, columns) = partial.tally.greatest;
+  partial.values(0, columns) = partial.weight_totals.greatest;
   return partial;
 }
 
-Partial run_survey(const Pass& /*pass*/, const Model& /*model*/, const Data& data,
+Partial run_survey(const Pass& /*pass*/, const ScaledModel& /*model*/, const Data& data,
                    const Execution& execution) {
   const Index columns = size_of(data.columns);
   Partial partial;
@@ -100,15 +100,15 @@ Partial run_survey(const Pass& /*pass*/, const Model& /*model*/, const Data& dat
     if (!clean_weights || !std::isfinite(values.colwise().sum().sum())) {
       throw_first_bad_value(block, data);
     }
-    if (block.tally().num_rows == 0) continue;
+    if (block.weight_totals().num_rows == 0) continue;
     hide_weightless_rows(block, values);
     for (Index j = 0; j < columns; ++j) {
       partial.values(0, j) = std::max(partial.values(0, j), values.col(j).maxCoeff());
       partial.values(1, j) = std::max(partial.values(1, j), -values.col(j).minCoeff());
     }
-    partial.tally += block.tally();
+    partial.weight_totals += block.weight_totals();
   }
-  partial.values.col(columns) << partial.tally.greatest, -partial.tally.least;
+  partial.values.col(columns) << partial.weight_totals.greatest, -partial.weight_totals.least;
   return partial;
 }
 

@@ -56,8 +56,8 @@ PassFunction* function_for(PassKind kind) {
       return run_scores;
     case PassKind::clusters:
       return run_clusters;
-    case PassKind::serial:
-      return run_serial;
+    case PassKind::hac:
+      return run_hac;
   }
   throw std::invalid_argument("unknown kind of pass");
 }
@@ -65,7 +65,7 @@ PassFunction* function_for(PassKind kind) {
 }  // namespace
 }  // namespace internal
 
-Tally& Tally::operator+=(const Tally& other) {
+WeightTotals& WeightTotals::operator+=(const WeightTotals& other) {
   num_rows += other.num_rows;
   sum += other.sum;
   sum_of_logs += other.sum_of_logs;
@@ -74,15 +74,15 @@ Tally& Tally::operator+=(const Tally& other) {
   return *this;
 }
 
-Partial run_pass(const Pass& pass, const Model& model, const Data& data,
+Partial run_pass(const Pass& pass, const ScaledModel& model, const Data& data,
                  const Execution& execution) {
-  const Shape& shape = data.shape;
+  const DataShape& shape = data.shape;
   require(data.num_rows >= 0 && shape.num_predictors >= (shape.intercept ? 1 : 0) &&
               shape.num_responses >= 0 && shape.num_columns() == size_of(data.columns),
           "the columns do not match the shape");
   validate(model);
   const bool raw = pass.kind == PassKind::sample || pass.kind == PassKind::survey;
-  require(raw || model.frame.scale.size() == shape.num_columns(),
+  require(raw || model.scaling.scale.size() == shape.num_columns(),
           "the data do not have the model's columns");
 
   Partial partial = internal::function_for(pass.kind)(pass, model, data, execution);
@@ -102,7 +102,7 @@ void merge(const Pass& pass, Partial& earlier, const Partial& later, const Execu
           "the results differ in shape");
   earlier.squares += later.squares;
   if (pass.kind == PassKind::sample) {
-    if (earlier.tally.num_rows == 0) earlier.values = later.values;
+    if (earlier.weight_totals.num_rows == 0) earlier.values = later.values;
   } else if (pass.kind == PassKind::survey) {
     earlier.values = earlier.values.cwiseMax(later.values);
   } else if (pass.kind == PassKind::rows) {
@@ -111,22 +111,23 @@ void merge(const Pass& pass, Partial& earlier, const Partial& later, const Execu
     internal::merge_triangles(earlier, later, execution);
   } else if (pass.kind == PassKind::gradient) {
     internal::merge_gradients(earlier.values, later.values);
-  } else if (pass.kind == PassKind::serial) {
-    internal::merge_serial(pass.count, earlier, later);
+  } else if (pass.kind == PassKind::hac) {
+    internal::merge_hac(pass.count, earlier, later);
   } else {
     earlier.values += later.values;
   }
   if (pass.kind == PassKind::scores) internal::append_rows(earlier.extra, later.extra);
   earlier.reach = std::max(earlier.reach, later.reach);
-  earlier.tally += later.tally;
+  earlier.weight_totals += later.weight_totals;
   earlier.fingerprint += later.fingerprint;
 }
 
-Source source_of(const Data& data, const Execution& execution) {
-  return {
-      data.shape,
-      [&](const Pass& pass, const Model& model) { return run_pass(pass, model, data, execution); },
-      data.num_rows < data.shape.num_predictors};
+RowSource source_of(const Data& data, const Execution& execution) {
+  return {data.shape,
+          [&](const Pass& pass, const ScaledModel& model) {
+            return run_pass(pass, model, data, execution);
+          },
+          data.num_rows < data.shape.num_predictors};
 }
 
 }  // namespace perpend

@@ -49,23 +49,23 @@ class Segments {
 
 // `add(block, partial)` is called for each block, on a Partial that `start()` made.
 template <class Start, class Add>
-Partial reduce(const Pass& pass, const Model& model, const Data& data, const Execution& execution,
-               const Workload& work, const Start& start, const Add& add) {
+Partial reduce(const Pass& pass, const ScaledModel& model, const Data& data,
+               const Execution& execution, const Workload& work, const Start& start,
+               const Add& add) {
   const Segments segments(data, work);
   MergeTree<Partial> tree(segments.count());
   share_tasks(segments.count(), segments.cycles(), execution, [&](Tasks& tasks, Checkpoint& stop) {
     Block block(data, model, work.plan);
-    const Execution serial{1, [&] { stop.check(); }};
+    const Execution hac{1, [&] { stop.check(); }};
     for (Index segment = 0; tasks.take(segment);) {
       Partial partial = start();
       segments.read(segment, block, stop, [&] {
         add(block, partial);
-        partial.tally += block.tally();
+        partial.weight_totals += block.weight_totals();
         partial.fingerprint += block.fingerprint();
       });
-      tree.add(segment, std::move(partial), [&](Partial& earlier, const Partial& later) {
-        merge(pass, earlier, later, serial);
-      });
+      tree.add(segment, std::move(partial),
+               [&](Partial& earlier, const Partial& later) { merge(pass, earlier, later, hac); });
     }
   });
   return tree.take_root();
@@ -80,15 +80,15 @@ inline Partial zeros(Index rows, Index columns, Index squares = 0) {
   return partial;
 }
 
-using PassFunction = Partial(const Pass&, const Model&, const Data&, const Execution&);
+using PassFunction = Partial(const Pass&, const ScaledModel&, const Data&, const Execution&);
 PassFunction run_sample, run_survey;
 PassFunction run_gram, run_triangle, run_rows;
 PassFunction run_gradient;
-PassFunction run_whitened, run_scores, run_clusters, run_serial;
+PassFunction run_whitened, run_scores, run_clusters, run_hac;
 
 void merge_triangles(Partial& earlier, const Partial& later, const Execution& execution);
 void merge_gradients(Matrix& earlier, const Matrix& later);
-void merge_serial(Index lags, Partial& earlier, const Partial& later);
+void merge_hac(Index lags, Partial& earlier, const Partial& later);
 void append_rows(Matrix& earlier, const Matrix& later);
 
 }  // namespace perpend::internal

@@ -12,7 +12,7 @@ Panel Residuals::combine(Index target, bool from_target, Block& block) const {
   return result;
 }
 
-Whitener::Whitener(const Model& model) : model_(model), rank_(model.basis.inverse.rows()) {
+Whitener::Whitener(const ScaledModel& model) : model_(model), rank_(model.basis.inverse.rows()) {
   require(rank_ == model.rank() && !model.order.empty(), "the model has no basis");
   if (model.basis.compensated) unshifted_ = unshifted_inverse(model);
 }
@@ -20,11 +20,11 @@ Whitener::Whitener(const Model& model) : model_(model), rank_(model.basis.invers
 double Whitener::products_per_row() const {
   const auto entries = static_cast<double>(rank_ * rank_) / 2;
   return (model_.basis.compensated ? kCompensatedCost * entries : entries) +
-         static_cast<double>(model_.basis.polish.size());
+         static_cast<double>(model_.basis.correction.size());
 }
 
 Panel Whitener::apply(Block& block) const {
-  const Basis& basis = model_.basis;
+  const OrthonormalBasis& basis = model_.basis;
   const Index rows = block.rows();
   double* const discarded = block.scratch(Residuals::kScratchColumns, 1).data;
   const Panel whitened = block.scratch(Residuals::kScratchColumns + 1, rank_);
@@ -39,17 +39,18 @@ Panel Whitener::apply(Block& block) const {
     BlockMap columns = map(kept, rows);
     for (Index j = 1; j < rank_; ++j) {
       // Column 0 is the intercept wherever there is a shift. It is zero in rows that must stay so.
-      const double shift = model_.frame.shift[model_.order[j]];
+      const double shift = model_.scaling.shift[model_.order[j]];
       if (shift != 0) columns.col(j) -= shift * columns.col(0);
     }
     kernels().multiply(rows, as_input(kept), input_of(basis.inverse), true, whitened,
                        block.ahead());
   }
-  if (basis.polish.rows() == 0) return whitened;
-  const Panel polished = block.scratch(Residuals::kScratchColumns + 1 + rank_, basis.polish.cols());
-  kernels().multiply(rows, as_input(whitened), input_of(basis.polish), false, polished,
+  if (basis.correction.rows() == 0) return whitened;
+  const Panel corrected =
+      block.scratch(Residuals::kScratchColumns + 1 + rank_, basis.correction.cols());
+  kernels().multiply(rows, as_input(whitened), input_of(basis.correction), false, corrected,
                      block.ahead());
-  return polished;
+  return corrected;
 }
 
 void row_squares(Panel panel, Index rows, double* squares) {

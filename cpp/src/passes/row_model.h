@@ -1,4 +1,4 @@
-// Applies a Model to a block of scaled, unshifted, unweighted rows.
+// Applies a ScaledModel to a block of scaled, unshifted, unweighted rows.
 #pragma once
 
 #include "block.h"
@@ -9,7 +9,7 @@ class Residuals {
  public:
   static constexpr Index kScratchColumns = 2;
 
-  explicit Residuals(const Model& model, bool three_floats = false)
+  explicit Residuals(const ScaledModel& model, bool three_floats = false)
       : negated_{-model.coef.high, -model.coef.low}, three_floats_(three_floats) {}
 
   // Each returns the two floats of its result, in the block's first scratch columns.
@@ -25,11 +25,11 @@ class Residuals {
 
 class Whitener {
  public:
-  explicit Whitener(const Model& model);
+  explicit Whitener(const ScaledModel& model);
 
   // It leaves alone those that Residuals uses.
   [[nodiscard]] Index scratch_columns() const {
-    return Residuals::kScratchColumns + 1 + rank_ + model_.basis.polish.cols();
+    return Residuals::kScratchColumns + 1 + rank_ + model_.basis.correction.cols();
   }
   [[nodiscard]] double products_per_row() const;
 
@@ -37,7 +37,7 @@ class Whitener {
   Panel apply(Block& block) const;
 
  private:
-  const Model& model_;
+  const ScaledModel& model_;
   Index rank_;
   TwoFloatMatrix unshifted_;
 };

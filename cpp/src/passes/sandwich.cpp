@@ -35,7 +35,7 @@ void add_gram(Block& block, Panel panel, Matrix& gram) {
 
 // Calls add(block, z, residual, partial) for the first target. `residual` has a spare column.
 template <class Add>
-Partial reduce_scores(const Pass& pass, const Model& model, const Data& data,
+Partial reduce_scores(const Pass& pass, const ScaledModel& model, const Data& data,
                       const Execution& execution, Index extra_rows, Index columns, const Add& add) {
   require(model.num_targets() > 0, "the model has no response");
   const Residuals residuals(model);
@@ -59,14 +59,14 @@ void weigh_scores(const Block& block, Panel whitened, Panel residual) {
 }
 
 // Divides each residual by a power of 1 - h. A row where that is 0 is set aside.
-void inflate_by_leverage(const Pass& pass, const Model& model, const Block& block, Panel whitened,
-                         Panel residual, Partial& partial) {
+void inflate_by_leverage(const Pass& pass, const ScaledModel& model, const Block& block,
+                         Panel whitened, Panel residual, Partial& partial) {
   double* const squares = residual.data + residual.stride;
   row_squares(whitened, block.rows(), squares);
   partial.reach = std::max(partial.reach, Values(squares, block.count()).maxCoeff());
   const double* const roots = pass.frequency ? nullptr : block.root_weights();
   for (Index i = 0; i < block.count(); ++i) {
-    const double root = roots != nullptr ? roots[i] : model.frame.root_weight_scale;
+    const double root = roots != nullptr ? roots[i] : model.scaling.root_weight_scale;
     const double gap = 1 - (root * root * squares[i]);
     if (gap > pass.unit_gap) {
       residual.data[i] /= pass.power == 1 ? gap : std::sqrt(gap);
@@ -117,7 +117,7 @@ Matrix edges(const Matrix& first, const Matrix& last, Index lags) {
 
 }  // namespace
 
-Partial run_whitened(const Pass& pass, const Model& model, const Data& data,
+Partial run_whitened(const Pass& pass, const ScaledModel& model, const Data& data,
                      const Execution& execution) {
   const Whitener whitener(model);
   const Index dimension = model.basis.dimension();
@@ -131,7 +131,7 @@ Partial run_whitened(const Pass& pass, const Model& model, const Data& data,
       });
 }
 
-Partial run_scores(const Pass& pass, const Model& model, const Data& data,
+Partial run_scores(const Pass& pass, const ScaledModel& model, const Data& data,
                    const Execution& execution) {
   const auto add = [&](Block& block, Panel whitened, Panel residual, Partial& partial) {
     if (pass.power > 0) inflate_by_leverage(pass, model, block, whitened, residual, partial);
@@ -139,7 +139,7 @@ Partial run_scores(const Pass& pass, const Model& model, const Data& data,
     if (data.weights) values *= Values(block.root_weights(), block.count());
     partial.squares[0] += values.square().sum();
     if (pass.frequency) {
-      values *= model.frame.root_weight_scale;
+      values *= model.scaling.root_weight_scale;
     } else if (data.weights) {
       values *= Values(block.root_weights(), block.count());
     }
@@ -154,7 +154,7 @@ Partial run_scores(const Pass& pass, const Model& model, const Data& data,
   return reduce_scores(pass, model, data, execution, 0, model.basis.dimension(), add);
 }
 
-Partial run_clusters(const Pass& pass, const Model& model, const Data& data,
+Partial run_clusters(const Pass& pass, const ScaledModel& model, const Data& data,
                      const Execution& execution) {
   require(pass.count >= 0 && (data.clusters != nullptr || data.num_rows == 0),
           "the data have no clusters");
@@ -172,14 +172,14 @@ Partial run_clusters(const Pass& pass, const Model& model, const Data& data,
   return reduce_scores(pass, model, data, execution, 1, pass.count, add);
 }
 
-Partial run_serial(const Pass& pass, const Model& model, const Data& data,
-                   const Execution& execution) {
+Partial run_hac(const Pass& pass, const ScaledModel& model, const Data& data,
+                const Execution& execution) {
   require(pass.count >= 0, "the number of lags must not be negative");
   const Index dimension = model.basis.dimension();
   const auto add = [&](Block& block, Panel whitened, Panel residual, Partial& partial) {
     weigh_scores(block, whitened, residual);
     // A row of weight 0 is no observation, so it takes no place in the series.
-    Matrix scores(block.tally().num_rows, dimension);
+    Matrix scores(block.weight_totals().num_rows, dimension);
     const BlockMap all = map(whitened, block.count());
     if (scores.rows() == block.count()) {
       scores = all;
@@ -191,12 +191,12 @@ Partial run_serial(const Pass& pass, const Model& model, const Data& data,
     Partial piece = zeros(dimension, dimension);
     add_products(scores, lagged_sums(scores, pass.count) + (0.5 * scores), piece.values);
     piece.extra = edges(scores, scores, pass.count);
-    merge_serial(pass.count, partial, piece);
+    merge_hac(pass.count, partial, piece);
   };
   return reduce_scores(pass, model, data, execution, 0, dimension, add);
 }
 
-void merge_serial(Index lags, Partial& earlier, const Partial& later) {
+void merge_hac(Index lags, Partial& earlier, const Partial& later) {
   earlier.values += later.values;
   const Index before = earlier.extra.rows() / 2;
   const Index after = later.extra.rows() / 2;

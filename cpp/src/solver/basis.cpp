@@ -11,11 +11,11 @@ namespace internal {
 namespace {
 
 // The intercept's entry in column j of the inverse, once the shifts are undone.
-TwoFloat unshifted_entry(const Model& model, Index j, bool compensated) {
+TwoFloat unshifted_entry(const ScaledModel& model, Index j, bool compensated) {
   const auto column = model.basis.inverse.col(j);
   TwoFloat entry{column[0]};
   for (Index i = 1; i <= j; ++i) {
-    const double shift = model.frame.shift[model.order[i]];
+    const double shift = model.scaling.shift[model.order[i]];
     if (compensated) {
       entry = entry - (TwoFloat{shift} * column[i]);
     } else {
@@ -25,7 +25,7 @@ TwoFloat unshifted_entry(const Model& model, Index j, bool compensated) {
   return entry;
 }
 
-Vector kept_entries(const Vector& values, const Model& model) {
+Vector kept_entries(const Vector& values, const ScaledModel& model) {
   Vector kept(model.rank());
   for (Index i = 0; i < kept.size(); ++i) kept[i] = values[model.order[i]];
   return kept;
@@ -33,14 +33,16 @@ Vector kept_entries(const Vector& values, const Model& model) {
 
 }  // namespace
 
-Sensitivity sensitivity_of(const Model& model, const Moments& moments, const Execution& execution) {
-  const Basis& basis = model.basis;
+Sensitivity sensitivity_of(const ScaledModel& model, const Moments& moments,
+                           const Execution& execution) {
+  const OrthonormalBasis& basis = model.basis;
   const Index rank = model.rank();
   Sensitivity result{Vector::Zero(rank)};
   if (rank == 0) return result;
-  const bool polished = basis.polish.rows() > 0;
-  const Matrix product = polished ? times_upper(basis.inverse, basis.polish, execution) : Matrix();
-  const Matrix& whole = polished ? product : basis.inverse;
+  const bool corrected = basis.correction.rows() > 0;
+  const Matrix product =
+      corrected ? times_upper(basis.inverse, basis.correction, execution) : Matrix();
+  const Matrix& whole = corrected ? product : basis.inverse;
 
   Vector& squares = result.unit_errors;
   for (Index j = 0; j < rank; ++j) squares.head(j + 1) += whole.col(j).head(j + 1).cwiseAbs2();
@@ -51,9 +53,9 @@ Sensitivity sensitivity_of(const Model& model, const Moments& moments, const Exe
   result.condition = std::sqrt(result.condition);
 
   Vector first_row(rank);
-  for (Index j = 0; j < rank; ++j) first_row[j] = unshifted_entry(model, j, polished).high;
-  squares[0] =
-      polished ? (basis.polish.transpose() * first_row).squaredNorm() : first_row.squaredNorm();
+  for (Index j = 0; j < rank; ++j) first_row[j] = unshifted_entry(model, j, corrected).high;
+  squares[0] = corrected ? (basis.correction.transpose() * first_row).squaredNorm()
+                         : first_row.squaredNorm();
   result.unit_errors = squares.cwiseSqrt();
   for (Index i = 0; i < rank; ++i) {
     result.amplification += moments.norms[model.order[i]] * result.unit_errors[i];
@@ -69,8 +71,8 @@ double error_bound(Method route, double condition) {
 // fall on the Gram matrix, and times twice its 2-norm if they fall on the columns.
 double likely_error(const Solution& solution, const Moments& moments, double condition,
                     double tolerance) {
-  const Model& model = solution.model;
-  const double size = kRoundoff * summation_error(solution.tally.num_rows);
+  const ScaledModel& model = solution.model;
+  const double size = kRoundoff * summation_error(solution.weight_totals.num_rows);
   const auto error = [&](double squared_norm) {
     return size *
            (solution.method == Method::cholesky ? squared_norm : 2 * std::sqrt(squared_norm));
@@ -81,32 +83,32 @@ double likely_error(const Solution& solution, const Moments& moments, double con
       squared_norm_estimate(model.basis.inverse, kept_entries(moments.shifted_norms, model)));
 }
 
-double correct_basis(const Source& source, double condition, double tolerance, Solution& solution,
-                     const Execution& execution) {
-  Basis& basis = solution.model.basis;
+double correct_basis(const RowSource& source, double condition, double tolerance,
+                     Solution& solution, const Execution& execution) {
+  OrthonormalBasis& basis = solution.model.basis;
   const Index rank = solution.rank();
   const double product_error = kRoundoff * condition;
   basis.compensated = !(product_error <= tolerance / 2);
   for (int rounds_left = 2;; --rounds_left) {
-    Matrix correction = source.run({.kind = PassKind::whitened}, solution.model).values;
-    require(correction.rows() == rank && correction.cols() == rank, "the source changed its shape");
-    const Vector norms = correction.diagonal().cwiseSqrt();
-    cholesky(correction, 0, execution);
-    if (!(correction.diagonal().array() > 0).all()) return 1;
-    Matrix polish = invert_upper(correction, execution);
-    solution.triangle = times_upper(correction, solution.triangle, execution);
+    Matrix factor = source.run({.kind = PassKind::whitened}, solution.model).values;
+    require(factor.rows() == rank && factor.cols() == rank, "the source changed its shape");
+    const Vector norms = factor.diagonal().cwiseSqrt();
+    cholesky(factor, 0, execution);
+    if (!(factor.diagonal().array() > 0).all()) return 1;
+    Matrix correction = invert_upper(factor, execution);
+    solution.triangle = times_upper(factor, solution.triangle, execution);
     const double inflation =
-        (norms.asDiagonal() * polish).squaredNorm() / static_cast<double>(rank);
+        (norms.asDiagonal() * correction).squaredNorm() / static_cast<double>(rank);
     if (inflation < 4 || rounds_left == 0) {
-      basis.polish = std::move(polish);
+      basis.correction = std::move(correction);
       return (8 * kRoundoff * inflation) + (basis.compensated ? 0 : product_error);
     }
-    basis.inverse = times_upper(basis.inverse, polish, execution);
+    basis.inverse = times_upper(basis.inverse, correction, execution);
   }
 }
 
 Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool intercept) {
-  const Basis& basis = solution.model.basis;
+  const OrthonormalBasis& basis = solution.model.basis;
   const Index rank = solution.rank();
   Matrix effects = Matrix::Zero(rank, coef.high.cols());
   const Index first = intercept ? 1 : 0;
@@ -125,7 +127,8 @@ Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool int
         for (Index i = first; i < j; ++i) rest[i] = rest[i] - (amount * basis.inverse(i, j));
         column[j] = amount.high;
       }
-      if (basis.polish.rows() > 0) basis.polish.triangularView<Eigen::Upper>().solveInPlace(column);
+      if (basis.correction.rows() > 0)
+        basis.correction.triangularView<Eigen::Upper>().solveInPlace(column);
     }
     if (intercept) column[0] = 0;
   }
@@ -134,23 +137,23 @@ Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool int
 
 }  // namespace internal
 
-Model unscaled_model(Index num_columns) {
+ScaledModel unscaled_model(Index num_columns) {
   require(num_columns >= 0, "the number of columns must not be negative");
-  Model model;
-  model.frame = {Vector::Ones(num_columns), Vector::Zero(num_columns)};
+  ScaledModel model;
+  model.scaling = {Vector::Ones(num_columns), Vector::Zero(num_columns)};
   return model;
 }
 
-void validate(const Model& model) {
-  const Index columns = model.frame.scale.size();
+void validate(const ScaledModel& model) {
+  const Index columns = model.scaling.scale.size();
   const Index rank = model.rank();
-  const Basis& basis = model.basis;
-  bool sound = model.frame.shift.size() == columns && model.coef.low.rows() == rank &&
+  const OrthonormalBasis& basis = model.basis;
+  bool sound = model.scaling.shift.size() == columns && model.coef.low.rows() == rank &&
                model.coef.low.cols() == model.num_targets() &&
                rank + model.num_targets() <= size_of(model.order) &&
                (model.order.empty() || size_of(model.order) == columns) &&
                basis.inverse.rows() == rank && basis.inverse.cols() == rank &&
-               (basis.polish.rows() == 0 || basis.polish.rows() == rank);
+               (basis.correction.rows() == 0 || basis.correction.rows() == rank);
   std::vector<bool> seen(model.order.size());
   for (const Index column : model.order) {
     sound = sound && column >= 0 && column < columns && !seen[column];
@@ -159,7 +162,7 @@ void validate(const Model& model) {
   require(sound, "the parts of the model do not fit together");
 }
 
-TwoFloatMatrix unshifted_inverse(const Model& model) {
+TwoFloatMatrix unshifted_inverse(const ScaledModel& model) {
   const Index rank = model.rank();
   TwoFloatMatrix inverse{model.basis.inverse, Matrix::Zero(rank, rank)};
   for (Index j = 0; j < rank; ++j) {

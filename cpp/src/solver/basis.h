@@ -2,7 +2,7 @@
 #pragma once
 
 #include "perpend/solve.h"
-#include "solver/framing.h"
+#include "solver/scaling.h"
 
 namespace perpend::internal {
 
@@ -13,7 +13,8 @@ struct Sensitivity {
   double amplification = 0;  // The sum of the unit errors, for unshifted columns of unit length.
 };
 
-Sensitivity sensitivity_of(const Model& model, const Moments& moments, const Execution& execution);
+Sensitivity sensitivity_of(const ScaledModel& model, const Moments& moments,
+                           const Execution& execution);
 
 // A generous bound on |Z'WZ - I| for a basis that comes straight from a factorization.
 double error_bound(Method route, double condition);
@@ -24,8 +25,8 @@ double likely_error(const Solution& solution, const Moments& moments, double con
 
 // Cholesky QR of Z, whose conditioning is near 1 whatever that of X. It corrects the basis and the
 // triangle, and returns the error that remains.
-double correct_basis(const Source& source, double condition, double tolerance, Solution& solution,
-                     const Execution& execution);
+double correct_basis(const RowSource& source, double condition, double tolerance,
+                     Solution& solution, const Execution& execution);
 
 // The columns of `coef`, which are scaled coefficients, as coordinates in the basis. With an
 // intercept the first coordinate, the mean's, is left at zero.

@@ -14,7 +14,7 @@ Index aliased_column(const Solution& solution, Index d) {
 }
 
 double dependency(const Solution& solution, Index i, Index d) {
-  const Vector& scale = solution.model.frame.scale;
+  const Vector& scale = solution.model.scaling.scale;
   return solution.dependencies(i, d) * scale[solution.model.order[i]] /
          scale[aliased_column(solution, d)];
 }
@@ -72,13 +72,13 @@ Matrix null_space(const Solution& solution) {
 
 Matrix compress(const Solution& solution) {
   validate(solution);
-  const Model& model = solution.model;
+  const ScaledModel& model = solution.model;
   if (solution.rows.size() > 0) {
-    return solution.rows * model.frame.scale.head(solution.rows.cols()).asDiagonal();
+    return solution.rows * model.scaling.scale.head(solution.rows.cols()).asDiagonal();
   }
   const Index rank = solution.rank();
   Matrix kept = solution.triangle;
-  for (Index i = 1; i < rank; ++i) kept(0, i) += kept(0, 0) * model.frame.shift[model.order[i]];
+  for (Index i = 1; i < rank; ++i) kept(0, i) += kept(0, 0) * model.scaling.shift[model.order[i]];
   Matrix factor(rank, solution.coef.rows());
   for (Index i = 0; i < rank; ++i) factor.col(model.order[i]) = kept.col(i);
   for (Index d = 0; d < solution.dependencies.cols(); ++d) {
@@ -88,10 +88,10 @@ Matrix compress(const Solution& solution) {
 }
 
 Vector singular_values(const Solution& solution, const Execution& execution) {
-  const Frame& frame = solution.model.frame;
+  const ColumnScaling& scaling = solution.model.scaling;
   Matrix factor = compress(solution);
-  for (Index j = 0; j < factor.cols(); ++j) factor.col(j) /= frame.scale[j];
-  factor /= frame.root_weight_scale;
+  for (Index j = 0; j < factor.cols(); ++j) factor.col(j) /= scaling.scale[j];
+  factor /= scaling.root_weight_scale;
   if (factor.rows() < factor.cols()) factor.transposeInPlace();
   return internal::singular_values_of(std::move(factor), execution).head(solution.rank());
 }

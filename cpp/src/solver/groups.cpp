@@ -11,7 +11,7 @@
 
 #include "block.h"
 #include "parallel.h"
-#include "solver/finish.h"
+#include "solver/solve_from_factor.h"
 
 namespace perpend {
 namespace internal {
@@ -126,31 +126,32 @@ class GroupSolver {
 
  private:
   void attempt(Index group, const Data& part, const Execution& execution) {
-    const auto tally = [&] { return run_pass({}, {}, part, execution).tally; };
+    const auto weight_totals = [&] { return run_pass({}, {}, part, execution).weight_totals; };
     try {
       record(group, solve(part, options_, execution));
     } catch (const std::range_error&) {
-      record(group, Outcome::out_of_range, tally());
+      record(group, Outcome::out_of_range, weight_totals());
     } catch (const std::invalid_argument&) {
       // A bad value is thrown again by the survey, even from a row of weight 0.
-      if (tally().num_rows > 0) throw;
+      if (weight_totals().num_rows > 0) throw;
     }
   }
 
-  void record(Index group, Outcome outcome, const Tally& tally) {
+  void record(Index group, Outcome outcome, const WeightTotals& weight_totals) {
     results_.outcome[group] = outcome;
-    results_.num_rows[group] = tally.num_rows;
-    results_.weight_sum[group] = tally.sum;
-    results_.least_weight[group] = tally.least;
-    results_.greatest_weight[group] = tally.greatest;
+    results_.num_rows[group] = weight_totals.num_rows;
+    results_.weight_sum[group] = weight_totals.sum;
+    results_.least_weight[group] = weight_totals.least;
+    results_.greatest_weight[group] = weight_totals.greatest;
   }
 
   void record(Index group, const Solution& solution) {
     if (solution.extreme_weights && !solution.accurate) {
-      record(group, Outcome::extreme_weights, solution.tally);
+      record(group, Outcome::extreme_weights, solution.weight_totals);
       return;
     }
-    record(group, solution.accurate ? Outcome::solved : Outcome::inaccurate, solution.tally);
+    record(group, solution.accurate ? Outcome::solved : Outcome::inaccurate,
+           solution.weight_totals);
     results_.rank[group] = solution.rank();
     results_.fingerprint[group] = solution.fingerprint;
     results_.coef.col(group) = solution.coef;
@@ -205,12 +206,12 @@ Schedule schedule(const GroupSolver& solver, Index count, const Execution& execu
 void solve_small(const Schedule& plan, const Data& data, GroupSolver& solver,
                  const Execution& execution) {
   const auto work = [&](Tasks& tasks, Checkpoint& stop) {
-    const Execution serial{1, [&] { stop.check(); }};
+    const Execution hac{1, [&] { stop.check(); }};
     Data part = data;
     for (Index task = 0; tasks.take(task);) {
       stop.check();
       for (Index i = plan.task_starts[task]; i < plan.task_starts[task + 1]; ++i) {
-        solver.solve_group(plan.small[i], part, serial);
+        solver.solve_group(plan.small[i], part, hac);
       }
     }
   };

@@ -24,7 +24,7 @@ Matrix row_space(const Solution& solution) {
 
 // The coefficients in the caller's units, and beside them what rounding took from them.
 Matrix long_coefficients(const Solution& solution) {
-  const Model& model = solution.model;
+  const ScaledModel& model = solution.model;
   const Index targets = solution.coef.cols();
   Matrix parts = Matrix::Zero(solution.coef.rows(), 2 * targets);
   parts.leftCols(targets) = solution.coef;
@@ -69,7 +69,7 @@ class DependencySpace {
     const Matrix& remainders = solution.remainders;
     if (remainders.isZero(0)) return true;
     const Index targets = solution.coef.cols();
-    const Vector& scale = solution.model.frame.scale;
+    const Vector& scale = solution.model.scaling.scale;
     Matrix parts = Matrix::Zero(solution.coef.rows(), 2 * targets);
     for (Index d = 0; d < remainders.cols(); ++d) {
       const Index aliased = aliased_column(solution, d);
@@ -106,13 +106,15 @@ struct RoughSum {
 // The intercept makes up for the aliased columns' constants, and puts the fit through the means.
 // Either gives it, and the slopes' rounding reaches it through the smaller terms.
 void set_intercept(const Vector& offsets, Solution& solution) {
-  const Frame& frame = solution.model.frame;
+  const ColumnScaling& scaling = solution.model.scaling;
   const Index p = solution.coef.rows();
-  const auto mean = [&](Index j) { return exact_sum(frame.shift[j], offsets[j]) / frame.scale[j]; };
+  const auto mean = [&](Index j) {
+    return exact_sum(scaling.shift[j], offsets[j]) / scaling.scale[j];
+  };
   for (Index k = 0; k < solution.coef.cols(); ++k) {
     RoughSum by_means{mean(p + k)};
     for (Index j = 1; j < p; ++j) by_means.subtract(mean(j) * solution.coef(j, k));
-    RoughSum by_constants{entry(solution.model.coef, 0, k) / frame.scale[p + k]};
+    RoughSum by_constants{entry(solution.model.coef, 0, k) / scaling.scale[p + k]};
     for (Index d = 0; d < solution.dependencies.cols(); ++d) {
       const double slope = solution.coef(aliased_column(solution, d), k);
       by_constants.subtract(TwoFloat{dependency(solution, 0, d)} * slope);
@@ -124,19 +126,19 @@ void set_intercept(const Vector& offsets, Solution& solution) {
 // Whether Solution::coef still gives the fit of the kept columns. The norm is blind to a tiny
 // coefficient, which on a column of huge units may be the whole effect.
 bool keeps_fit(const Solution& solution) {
-  const Model& model = solution.model;
+  const ScaledModel& model = solution.model;
   const Index p = solution.coef.rows();
   const Index rank = solution.rank();
   Vector aliased(solution.slack.size());
   for (Index k = 0; k < solution.coef.cols(); ++k) {
-    const Vector scaled =
-        solution.coef.col(k).cwiseQuotient(model.frame.scale.head(p)) * model.frame.scale[p + k];
+    const Vector scaled = solution.coef.col(k).cwiseQuotient(model.scaling.scale.head(p)) *
+                          model.scaling.scale[p + k];
     for (Index d = 0; d < aliased.size(); ++d) aliased[d] = scaled[aliased_column(solution, d)];
     Vector gap = (solution.dependencies * aliased) - model.coef.high.col(k);
     double size = scaled.cwiseAbs().dot(solution.norms.head(p));
     for (Index i = 0; i < rank; ++i) {
       gap[i] += scaled[model.order[i]];
-      gap[0] += gap[i] * model.frame.shift[model.order[i]];
+      gap[0] += gap[i] * model.scaling.shift[model.order[i]];
       size += std::abs(model.coef.high(i, k)) * solution.norms[model.order[i]];
     }
     const double allowed = (kDefaultRankTolerance * size) + aliased.cwiseAbs().dot(solution.slack);

@@ -11,17 +11,17 @@ namespace {
 
 // Takes from each target the multiple of the last that makes its first fitted value zero, and
 // returns the multiples in the caller's units.
-std::vector<TwoFloat> cancel_first_entries(Model& model) {
+std::vector<TwoFloat> cancel_first_entries(ScaledModel& model) {
   const auto first_entry = [&](Index k) {
     TwoFloat sum;
     for (Index i = 0; i < model.rank(); ++i) {
-      sum = sum + (entry(model.coef, i, k) * model.frame.scale[model.order[i]]);
+      sum = sum + (entry(model.coef, i, k) * model.scaling.scale[model.order[i]]);
     }
     return sum;
   };
   const Index axis = model.num_targets() - 1;
   const TwoFloat unit = first_entry(axis);
-  const auto scale = [&](Index k) { return model.frame.scale[model.order[model.rank() + k]]; };
+  const auto scale = [&](Index k) { return model.scaling.scale[model.order[model.rank() + k]]; };
   std::vector<TwoFloat> multiples;
   for (Index k = 0; k < axis; ++k) {
     TwoFloat multiple = first_entry(k) / unit.high;

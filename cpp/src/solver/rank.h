@@ -39,8 +39,8 @@ struct RankRule {
 };
 
 // Weights can lower a score by at most this factor.
-inline double root_weight_ratio(const Tally& tally) {
-  return std::sqrt(tally.greatest) / std::sqrt(tally.least);
+inline double root_weight_ratio(const WeightTotals& weight_totals) {
+  return std::sqrt(weight_totals.greatest) / std::sqrt(weight_totals.least);
 }
 
 // For an upper trapezoid. The columns with a positive diagonal entry are kept if they all pass, and

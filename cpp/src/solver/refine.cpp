@@ -16,18 +16,18 @@ constexpr double kResidualAim = 0x1p-44;
 constexpr double kTwoFloatNoise = 4 * kRoundoff * kRoundoff;
 
 // Adds coefficients on the shifted columns to those of target k.
-void add_step(const Vector& step, Index k, Model& model) {
+void add_step(const Vector& step, Index k, ScaledModel& model) {
   if (step.size() == 0) return;
   TwoFloat first = entry(model.coef, 0, k) + TwoFloat{step[0]};
   for (Index i = 1; i < step.size(); ++i) {
     assign(model.coef, i, k, entry(model.coef, i, k) + TwoFloat{step[i]});
-    first = first - (TwoFloat{step[i]} * model.frame.shift[model.order[i]]);
+    first = first - (TwoFloat{step[i]} * model.scaling.shift[model.order[i]]);
   }
   assign(model.coef, 0, k, first);
 }
 
 // Writes the step for target k, and returns the norm of the change that it makes in the fit.
-double find_step(const Matrix& gradients, Index k, const Model& model, Vector& step) {
+double find_step(const Matrix& gradients, Index k, const ScaledModel& model, Vector& step) {
   const Index rank = model.rank();
   const Index targets = model.num_targets();
   const auto gradient = [&](Index i) {
@@ -35,7 +35,7 @@ double find_step(const Matrix& gradients, Index k, const Model& model, Vector& s
            TwoFloat{gradients(i, (2 * targets) + k)};
   };
   for (Index i = 0; i < rank; ++i) {
-    step[i] = (gradient(i) - (gradient(0) * model.frame.shift[model.order[i]])).high;
+    step[i] = (gradient(i) - (gradient(0) * model.scaling.shift[model.order[i]])).high;
   }
   const auto times_transpose = [&](const Matrix& upper) {
     for (Index j = upper.rows() - 1; j >= 0; --j) {
@@ -49,14 +49,14 @@ double find_step(const Matrix& gradients, Index k, const Model& model, Vector& s
     }
   };
   times_transpose(model.basis.inverse);
-  times_transpose(model.basis.polish);
+  times_transpose(model.basis.correction);
   const double change = step.norm();
-  times(model.basis.polish);
+  times(model.basis.correction);
   times(model.basis.inverse);
   return change;
 }
 
-double magnitude_of(Index k, const Model& model, const Vector& norms) {
+double magnitude_of(Index k, const ScaledModel& model, const Vector& norms) {
   double magnitude = norms[model.order[model.rank() + k]];
   for (Index i = 0; i < model.rank(); ++i) {
     magnitude += norms[model.order[i]] * std::abs(model.coef.high(i, k));
@@ -65,7 +65,7 @@ double magnitude_of(Index k, const Model& model, const Vector& norms) {
 }
 
 // The largest error in the fit that leaves every coefficient of target k with relative error 1.
-double smallest_effect(Index k, const Model& model, const Vector& unit_errors) {
+double smallest_effect(Index k, const ScaledModel& model, const Vector& unit_errors) {
   return (model.coef.high.col(k).array().abs() / unit_errors.array()).minCoeff();
 }
 
@@ -117,7 +117,7 @@ void assess(const StepOutcome& step, double contraction, double amplification, b
 
 // What is left of a coefficient or a sum of squares that is really zero is noise, and is removed.
 void clear_noise(Index k, const Progress& progress, const Vector& unit_errors, double& square,
-                 Model& model) {
+                 ScaledModel& model) {
   if (std::sqrt(square) <= 2 * progress.residual_noise) square = 0;
   for (Index i = 0; i < model.rank(); ++i) {
     const double limit = 2 * progress.coefficient_noise * unit_errors[i];
@@ -128,24 +128,24 @@ void clear_noise(Index k, const Progress& progress, const Vector& unit_errors, d
 
 }  // namespace
 
-void set_coefficients(const Matrix& shifted, Model& model) {
+void set_coefficients(const Matrix& shifted, ScaledModel& model) {
   const Index rank = shifted.rows();
   model.coef.high.setZero(rank, shifted.cols());
   model.coef.low.setZero(rank, shifted.cols());
   for (Index k = 0; k < shifted.cols() && rank > 0; ++k) {
-    model.coef.high(0, k) = model.frame.shift[model.order[rank + k]];
+    model.coef.high(0, k) = model.scaling.shift[model.order[rank + k]];
     add_step(shifted.col(k), k, model);
   }
 }
 
-Vector magnitudes_of(const Model& model, const Vector& norms) {
+Vector magnitudes_of(const ScaledModel& model, const Vector& norms) {
   Vector magnitudes(model.num_targets());
   for (Index k = 0; k < magnitudes.size(); ++k) magnitudes[k] = magnitude_of(k, model, norms);
   return magnitudes;
 }
 
-Refinement refine(const Source& source, const Vector& norms, const Sensitivity& sensitivity,
-                  double contraction, Aim aim, Model& model) {
+Refinement refine(const RowSource& source, const Vector& norms, const Sensitivity& sensitivity,
+                  double contraction, Aim aim, ScaledModel& model) {
   const Index rank = model.rank();
   const Index targets = model.num_targets();
   Pass pass{.kind = PassKind::gradient};
@@ -192,12 +192,12 @@ Refinement refine(const Source& source, const Vector& norms, const Sensitivity& 
 
 }  // namespace perpend::internal
 
-perpend::Model perpend::moved(Model model, const Vector& step) {
+perpend::ScaledModel perpend::moved(ScaledModel model, const Vector& step) {
   validate(model);
-  const Basis& basis = model.basis;
+  const OrthonormalBasis& basis = model.basis;
   require(model.num_targets() > 0 && step.size() == basis.dimension(),
           "the step has the wrong size");
-  const Vector polished = basis.polish.rows() > 0 ? Vector(basis.polish * step) : step;
-  internal::add_step(basis.inverse * polished, 0, model);
+  const Vector corrected = basis.correction.rows() > 0 ? Vector(basis.correction * step) : step;
+  internal::add_step(basis.inverse * corrected, 0, model);
   return model;
 }

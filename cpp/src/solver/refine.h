@@ -14,10 +14,10 @@ struct Refinement {
   std::uint64_t fingerprint = 0;
 };
 
-// Turns coefficients of shifted targets on shifted columns into Model::coef.
-void set_coefficients(const Matrix& shifted, Model& model);
+// Turns coefficients of shifted targets on shifted columns into ScaledModel::coef.
+void set_coefficients(const Matrix& shifted, ScaledModel& model);
 
-Vector magnitudes_of(const Model& model, const Vector& norms);
+Vector magnitudes_of(const ScaledModel& model, const Vector& norms);
 
 // The first `num_exact` targets are refined until every coefficient is right, however small. The
 // rest stop when their errors are rounding beside the whole. Each has a factor to spare.
@@ -28,7 +28,7 @@ struct Aim {
 };
 
 // `contraction` bounds the share of the error that a step leaves.
-Refinement refine(const Source& source, const Vector& norms, const Sensitivity& sensitivity,
-                  double contraction, Aim aim, Model& model);
+Refinement refine(const RowSource& source, const Vector& norms, const Sensitivity& sensitivity,
+                  double contraction, Aim aim, ScaledModel& model);
 
 }  // namespace perpend::internal

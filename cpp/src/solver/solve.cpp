@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "solver/basis.h"
-#include "solver/finish.h"
 #include "solver/least_norm.h"
+#include "solver/solve_from_factor.h"
 #include "solver/triangular.h"
 #include "solver/wide.h"
 
@@ -23,15 +23,15 @@ struct Route {
   Moments moments;
 };
 
-Factored factor_observations(const Source& source, const Pass& pass, Solution& solution) {
+Factored factor_observations(const RowSource& source, const Pass& pass, Solution& solution) {
   Factored factored = factor_rows(source, pass, solution.model);
-  solution.tally = factored.factor.tally;
-  require_observations(solution.tally);
+  solution.weight_totals = factored.factor.weight_totals;
+  require_observations(solution.weight_totals);
   return factored;
 }
 
 // Forming X'X squares the condition number, so the factor has to prove that it can be trusted.
-std::optional<Route> try_cholesky(const Source& source, double tolerance, bool minimum_norm,
+std::optional<Route> try_cholesky(const RowSource& source, double tolerance, bool minimum_norm,
                                   Solution& solution, const Execution& execution) {
   auto [gram, moments] = factor_observations(source, {.kind = PassKind::gram}, solution);
   cholesky(gram.values, kNegligiblePivot, execution);
@@ -40,7 +40,7 @@ std::optional<Route> try_cholesky(const Source& source, double tolerance, bool m
   const Index lost = (gram.values.diagonal().array() == 0).count();
   if (!minimum_norm && lost > 2 + (source.shape.num_predictors / 12)) return {};
   gram.squares -= gram.values.rightCols(gram.squares.size()).colwise().squaredNorm().transpose();
-  const RankRule rule{moments.norms, solution.model.frame.shift, tolerance};
+  const RankRule rule{moments.norms, solution.model.scaling.shift, tolerance};
   std::optional<Reduction> reduction = keep_pivots(gram.values, gram.squares, rule, execution);
   if (!reduction) return {};
   Vector norms(size_of(reduction->kept));
@@ -54,21 +54,21 @@ std::optional<Route> try_cholesky(const Source& source, double tolerance, bool m
   return Route{*std::move(reduction), std::move(moments)};
 }
 
-Route householder(const Source& source, bool ignore_weights, double tolerance,
+Route householder(const RowSource& source, bool ignore_weights, double tolerance,
                   const Indices* decided, Solution& solution, const Execution& execution) {
   const Pass pass{.kind = source.wide ? PassKind::rows : PassKind::triangle,
                   .ignore_weights = ignore_weights};
   auto [factor, moments] = factor_observations(source, pass, solution);
-  const RankRule rule{moments.norms, solution.model.frame.shift, tolerance, decided};
+  const RankRule rule{moments.norms, solution.model.scaling.shift, tolerance, decided};
   return {reveal_rank(std::move(factor.values), factor.squares, !source.wide, rule, execution),
           std::move(moments)};
 }
 
 // Positive weights cannot change the rank, but they can lower a score.
-Route confirm_without_weights(const Source& source, Route route, double tolerance,
+Route confirm_without_weights(const RowSource& source, Route route, double tolerance,
                               Solution& solution, const Execution& execution) {
   const Reduction& reduction = route.reduction;
-  const double ratio = root_weight_ratio(solution.tally);
+  const double ratio = root_weight_ratio(solution.weight_totals);
   const auto in_doubt = [&](Index j) {
     return std::max(reduction.scores[j], kRoundoff) * ratio > tolerance;
   };
@@ -83,7 +83,7 @@ Route confirm_without_weights(const Source& source, Route route, double toleranc
   return householder(source, false, tolerance, &kept, solution, execution);
 }
 
-Route general_route(const Source& source, double tolerance, Solution& solution,
+Route general_route(const RowSource& source, double tolerance, Solution& solution,
                     const Execution& execution) {
   if (solution.method == Method::cholesky) solution.method = Method::qr;
   Route route = householder(source, false, tolerance, nullptr, solution, execution);
@@ -91,12 +91,12 @@ Route general_route(const Source& source, double tolerance, Solution& solution,
 }
 
 // A few rows span the row space by themselves, which spares the least norm from refining every
-// dependency. Inference needs that done all the same, unless the rows are independent.
-Route wide_route(const Source& source, double tolerance, const Options& options, Solution& solution,
-                 const Execution& execution) {
+// dependency. FitStatistics needs that done all the same, unless the rows are independent.
+Route wide_route(const RowSource& source, double tolerance, const Options& options,
+                 Solution& solution, const Execution& execution) {
   Route route = general_route(source, tolerance, solution, execution);
-  const bool independent = size_of(route.reduction.kept) == solution.tally.num_rows;
-  if (!options.minimum_norm || options.dependencies == Dependencies::exact ||
+  const bool independent = size_of(route.reduction.kept) == solution.weight_totals.num_rows;
+  if (!options.minimum_norm || options.dependencies == DependencyPrecision::exact ||
       (options.inference && !independent)) {
     return route;
   }
@@ -109,7 +109,7 @@ Route wide_route(const Source& source, double tolerance, const Options& options,
     rows.col(0) *= std::exp2(std::logb(greatest));
   }
   // Uneven weights hide the light rows from the dependencies, which are then the worse choice.
-  const double limit = std::max(kAlikeUnits, root_weight_ratio(solution.tally));
+  const double limit = std::max(kAlikeUnits, root_weight_ratio(solution.weight_totals));
   if (spread_of(rows.cwiseAbs().colwise().maxCoeff()) <= limit) {
     route.reduction.rows = std::move(rows);
   }
@@ -118,11 +118,11 @@ Route wide_route(const Source& source, double tolerance, const Options& options,
 
 }  // namespace
 
-void require_observations(const Tally& tally) {
-  require(tally.num_rows > 0, "there is no row with a positive weight");
+void require_observations(const WeightTotals& weight_totals) {
+  require(weight_totals.num_rows > 0, "there is no row with a positive weight");
 }
 
-void validate(const Options& options, const Shape& shape) {
+void validate(const Options& options, const DataShape& shape) {
   require(options.rank_tolerance >= 0 && options.rank_tolerance < 1,
           "the rank tolerance must be at least 0 and less than 1");
   require(shape.intercept || !options.free_intercept, "there is no intercept to leave free");
@@ -133,7 +133,7 @@ void validate(const Options& options, const Shape& shape) {
 
 }  // namespace internal
 
-Solution solve(const Source& source, const Options& options, const Execution& execution) {
+Solution solve(const RowSource& source, const Options& options, const Execution& execution) {
   internal::validate(options, source.shape);
   // A score below the roundoff is noise, whatever the caller asks.
   const double tolerance = std::max(options.rank_tolerance, kRoundoff);
@@ -150,7 +150,7 @@ Solution solve(const Source& source, const Options& options, const Execution& ex
     quick = internal::try_cholesky(source, tolerance, options.minimum_norm, solution, execution);
   }
   if (quick && finish(*std::move(quick))) return solution;
-  solution = {.method = options.method, .model = {.frame = std::move(solution.model.frame)}};
+  solution = {.method = options.method, .model = {.scaling = std::move(solution.model.scaling)}};
   finish(internal::general_route(source, tolerance, solution, execution));
   return solution;
 }

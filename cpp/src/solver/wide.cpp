@@ -12,16 +12,16 @@ namespace {
 constexpr double kEqualUnits = 16;
 
 // Makes a solution on the first `count` columns one on all, in which the rest are aliased.
-void widen(Index count, const Shape& shape, Solution& solution) {
+void widen(Index count, const DataShape& shape, Solution& solution) {
   const Index more = shape.num_predictors - count;
   const auto insert = [&](Vector& values, double value) {
     Vector wider(values.size() + more);
     wider << values.head(count), Vector::Constant(more, value), values.tail(values.size() - count);
     values = std::move(wider);
   };
-  Model& model = solution.model;
-  insert(model.frame.scale, 1);
-  insert(model.frame.shift, 0);
+  ScaledModel& model = solution.model;
+  insert(model.scaling.scale, 1);
+  insert(model.scaling.shift, 0);
   insert(solution.independence, 0);
   for (Index& column : model.order) column += column < count ? 0 : more;
   for (Index j = count; j < shape.num_predictors; ++j) model.order.push_back(j);
@@ -34,11 +34,12 @@ void widen(Index count, const Shape& shape, Solution& solution) {
 
 std::optional<Solution> solve_by_leading_columns(const Data& data, const Options& options,
                                                  const Execution& execution) {
-  const Shape& shape = data.shape;
+  const DataShape& shape = data.shape;
   const Index count = data.num_rows;
   if (count == 0 || count >= shape.num_predictors || data.weights || shape.intercept ||
-      shape.probe || options.dependencies != Dependencies::optional || !options.minimum_norm ||
-      options.inference || options.rank_tolerance != kDefaultRankTolerance) {
+      shape.ones_column || options.dependencies != DependencyPrecision::optional ||
+      !options.minimum_norm || options.inference ||
+      options.rank_tolerance != kDefaultRankTolerance) {
     return {};
   }
   Matrix rows =

@@ -6,11 +6,11 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 
+from perpend._api.fit import Fit
+from perpend._api.ols import ols
+from perpend._base.errors import InputError
 from perpend._cli.paths import check_outputs, data_file, standard_output
-from perpend._errors import InputError
-from perpend._fit import Fit
-from perpend._ols import ols
-from perpend._stats.robust import HAC, Cluster, Cov
+from perpend._inference.robust import HAC, Cluster, Cov
 
 
 def fit(arguments: Namespace) -> None:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from perpend._files.csv_values import MISSING, tidied
-from perpend._files.engine import library
+from perpend._data.encoding import Encoding
 from perpend._formula.encoding import FormulaEncoding
-from perpend._input.encoding import Encoding
+from perpend._sources.files.csv_values import MISSING, tidied
+from perpend._sources.files.engine import library
 
 #: A category whose levels are the values of a column, as in C(g) or C(`a b`, Sum).
 _PLAIN_CATEGORY = re.compile(r"C\(\s*(\w+|`[^`]*`|Q\([^)]*\))\s*[,)]")
@@ -56,7 +56,7 @@ def _levels(encoding: FormulaEncoding) -> dict[str, Any]:
     """The levels of each column that is a category as it stands."""
     found = {}
     for factor in encoding.recipe.model.predictors:
-        if (levels := encoding.shapes[factor].levels) is None:
+        if (levels := encoding.codings[factor].levels) is None:
             continue
         if not factor.is_code:
             found[factor.text] = levels

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from perpend._base.errors import PerpendError
 from perpend._cli.arguments import build_parser
-from perpend._errors import PerpendError
 
 # Shells report a process that a signal ended as 128 plus the signal's number.
 _FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
@@ -55,7 +55,7 @@ def _run(argv: Sequence[str] | None) -> int:
 
         predict(arguments)
     else:
-        from perpend._demo.tour import show_stack_loss, time_large_fit
+        from perpend._cli.demo import show_stack_loss, time_large_fit
 
         show_stack_loss()
         time_large_fit()

@@ -6,9 +6,9 @@ from argparse import Namespace
 from collections.abc import Mapping
 from typing import BinaryIO
 
-from perpend._errors import InputError
-from perpend._files.opening import matching_files
-from perpend._files.options import File
+from perpend._base.errors import InputError
+from perpend._sources.files.opening import matching_files
+from perpend._sources.files.options import File
 
 
 def data_file(arguments: Namespace) -> File:

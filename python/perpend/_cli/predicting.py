@@ -9,22 +9,22 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
+from perpend._api.fit import Fit
+from perpend._api.load import load
+from perpend._base.arrays import Floats
+from perpend._base.atomic_write import atomic_write
+from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._cli.labels import text_columns, used_columns, without_floats, without_missing
 from perpend._cli.paths import check_outputs, data_file, standard_output
-from perpend._errors import EstimabilityWarning, InputError, warn
-from perpend._files.csv import CsvSource
-from perpend._files.engine import library
-from perpend._files.opening import open_source
-from perpend._files.source import Source
-from perpend._fit import Fit
-from perpend._input.blocks import Floats
-from perpend._input.encoding import Encoding
-from perpend._input.places import RowError
-from perpend._load import load
-from perpend._replacing import replacing
-from perpend._stats.collinearity import dependencies
-from perpend._stats.estimate import Estimate
-from perpend._stats.prediction import INTERVAL_COLUMNS, read_new
+from perpend._data.encoding import Encoding
+from perpend._data.places import RowError
+from perpend._inference.collinearity import dependencies
+from perpend._inference.estimate import Estimate
+from perpend._inference.prediction import INTERVAL_COLUMNS, read_new
+from perpend._sources.files.csv import CsvSource
+from perpend._sources.files.engine import library
+from perpend._sources.files.opening import open_source
+from perpend._sources.files.source import Source
 
 _INTERVALS = (*INTERVAL_COLUMNS, "extrapolated")
 _Weights: TypeAlias = str | float | None
@@ -38,7 +38,9 @@ def predict(arguments: Namespace) -> None:
     source, batches, weights = _open(arguments, model._estimate.rows.encoding)
     names = _INTERVALS if arguments.intervals else ("fit",)
     inestimable = _Inestimable(model._estimate)
-    with standard_output() if arguments.output is None else replacing(arguments.output) as output:
+    with (
+        standard_output() if arguments.output is None else atomic_write(arguments.output) as output
+    ):
         # The header waits for the first rows, so that most errors leave the output empty.
         header, start = ",".join(["row", *names]).encode() + b"\n", 0
         for batch in batches:

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perpend._base.arrays import Floats
+from perpend._diagnostics.finding import Finding, Severity
 from perpend._diagnostics.refit import extend, rows_of, unit_residuals
 from perpend._diagnostics.screening import Sample, column_at, columns_at, draw_sample, trend
 from perpend._diagnostics.shape import fitted_less, is_flat, response_mean, standardize
 from perpend._diagnostics.thresholds import LEVEL, p_text
-from perpend._finding import Finding, Severity
-from perpend._input.blocks import Floats
-from perpend._solver import small
-from perpend._stats.covariance import Covariance
-from perpend._stats.distributions import f_test
-from perpend._stats.estimate import Estimate
-from perpend._stats.hypothesis import Hypothesis
-from perpend._stats.robust import Cluster, Cov, covariance_of
+from perpend._engine import linalg
+from perpend._inference.covariance import Covariance
+from perpend._inference.distributions import f_test
+from perpend._inference.estimate import Estimate
+from perpend._inference.hypothesis import Hypothesis
+from perpend._inference.robust import Cluster, Cov, covariance_of
 
 #: Added terms matter if they explain this share of the residual sum of squares.
 _LEAST_SHARE = 0.005
@@ -155,7 +155,7 @@ def _confirm(
 ) -> Addition | None:
     """Test added columns on all rows, allowing for noise that is uneven or correlated."""
     larger, hypothesis = extend(fit, values)
-    share = (small.norm(hypothesis.gaps) / fit.residual_norm) ** 2
+    share = (linalg.norm(hypothesis.gaps) / fit.residual_norm) ** 2
     if share < _LEAST_SHARE or larger.df_resid <= 0:
         return None
     p = 0.0 if larger.perfect else _cautious_p(larger, hypothesis, values[0], level)

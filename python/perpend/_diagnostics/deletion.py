@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perpend._base.arrays import Floats, Positions
+from perpend._base.frozen import lazy
 from perpend._diagnostics.refit import rows_of, scaled_residuals, without
-from perpend._frozen import lazy
-from perpend._input.blocks import Floats, Positions
-from perpend._solver import small
-from perpend._stats.covariance import Covariance
-from perpend._stats.estimate import Estimate
+from perpend._engine import linalg
+from perpend._inference.covariance import Covariance
+from perpend._inference.estimate import Estimate
 
 #: A row that leaves less than this of 1 − leverage, or of the sum of squares, is really deleted.
 #: The closed forms would lose more than five digits to the subtraction.
@@ -70,7 +70,7 @@ class Deletion:
     def _essential(self, close: Positions) -> Positions:
         estimate = self.estimate
         ones = close[self.slack[close] <= estimate.noise]
-        if not len(ones) or len(ones) == estimate.solution.tally.num_rows:
+        if not len(ones) or len(ones) == estimate.solution.weight_totals.num_rows:
             return ones
         # A wild value, such as 1e12 among single digits, also rounds its leverage to 1.
         rows = rows_of(estimate)
@@ -91,17 +91,17 @@ class Deletion:
 
     def _delete(self, entry: int) -> None:
         estimate, rows = self.estimate, rows_of(self.estimate)
-        seen, position = rows.observations, rows.positions(slice(entry, entry + 1))
+        observations, position = rows.observations, rows.positions(slice(entry, entry + 1))
         rest = without(estimate, entry)
-        response = np.asarray(seen.response[position], np.float64)
+        response = np.asarray(observations.response[position], np.float64)
         excess, loadings, leaks = rest.project(rows.design(position), response)
         if leaks.any():
             self.essential = np.union1d(self.essential, [entry])
             self.slack[entry] = self.standardized[entry] = self.variance_ratio[entry] = np.nan
             return
-        root = 1.0 if seen.weights is None else math.sqrt(seen.weights[position[0]])
+        root = 1.0 if observations.weights is None else math.sqrt(observations.weights[position[0]])
         self.deleted[entry] = Deleted(rest, root * loadings[0])
-        stretch = math.hypot(1, root * small.norm(loadings[0]))
+        stretch = math.hypot(1, root * linalg.norm(loadings[0]))
         self.slack[entry] = stretch**-2
         if not self.undefined:
             self.standardized[entry] = -root * excess[0] / estimate.sigma / stretch

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from perpend._diagnostics.finding import Finding
 from perpend._diagnostics.inflation import log_inflation
 from perpend._diagnostics.refit import unconstrained
 from perpend._diagnostics.thresholds import LEVEL, p_text
-from perpend._finding import Finding
-from perpend._stats.collinearity import dependencies
-from perpend._stats.distributions import chi2_test
-from perpend._stats.estimate import Estimate
+from perpend._inference.collinearity import dependencies
+from perpend._inference.distributions import chi2_test
+from perpend._inference.estimate import Estimate
 
 #: Variance inflation, for each degree of freedom, that is worth a note and a warning.
 _NOTABLE_INFLATION, _HIGH_INFLATION = 10, 100

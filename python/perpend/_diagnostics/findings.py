@@ -6,15 +6,15 @@ outliers are set aside before a bend is sought, and the bend is fitted before th
 
 from collections.abc import Iterator
 
+from perpend._base.errors import InputError
 from perpend._diagnostics import curvature, factor_checks, noise, outliers
 from perpend._diagnostics.deletion import Deletion
+from perpend._diagnostics.finding import Finding, Findings, Skipped
 from perpend._diagnostics.refit import observed, refit, unconstrained
 from perpend._diagnostics.screening import draw_sample
 from perpend._diagnostics.serial import NO_ORDER
-from perpend._errors import InputError
-from perpend._finding import Finding, Findings, Skipped
-from perpend._stats.covariance import Covariance
-from perpend._stats.estimate import Estimate
+from perpend._inference.covariance import Covariance
+from perpend._inference.estimate import Estimate
 
 __all__ = ["Finding", "Findings", "diagnose"]
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from perpend import _core
+from perpend._base.arrays import Floats
+from perpend._base.wording import listed
+from perpend._data.encoding import Term
 from perpend._diagnostics.refit import unconstrained
-from perpend._input.blocks import Floats
-from perpend._input.encoding import Term
-from perpend._solver import small
-from perpend._stats.estimate import Estimate
-from perpend._table import Table
-from perpend._wording import listed
+from perpend._engine import linalg
+from perpend._inference.estimate import Estimate
+from perpend._table.table import Table
 
 #: A dimension involves the coefficients that owe it more than this share of their variance.
 _INVOLVED = 0.5
@@ -42,7 +42,7 @@ def log_inflation(free: Estimate, terms: Sequence[Term]) -> tuple[Floats, Floats
 
     It is the determinant of the term's covariance times that of its columns' cross products.
     """
-    kept = small.split_columns(free.solution)[0]
+    kept = linalg.split_columns(free.solution)[0]
     logs, df = np.full(len(terms), np.nan), np.zeros(len(terms))
     if not kept:
         return logs, df
@@ -64,10 +64,10 @@ def _centred(free: Estimate, kept: list[int]) -> tuple[Floats, Floats, dict[int,
 
     If the columns span a constant, it takes the place of the one that adds the most to it.
     """
-    polish, constant = free.model.basis.polish, free.variation.constant
+    correction, constant = free.model.basis.correction, free.variation.constant
     columns = np.array(free.solution.triangle)
-    if len(polish):
-        columns = np.asarray(np.linalg.solve(polish, columns), np.float64)
+    if len(correction):
+        columns = np.asarray(np.linalg.solve(correction, columns), np.float64)
     loadings = _scaled_loadings(free, kept)
     places = {column: place for place, column in enumerate(kept)}
     if constant is not None:
@@ -82,14 +82,14 @@ def _centred(free: Estimate, kept: list[int]) -> tuple[Floats, Floats, dict[int,
 
 
 def _scaled_loadings(free: Estimate, kept: list[int]) -> Floats:
-    frame = free.model.frame
+    frame = free.model.scaling
     loadings: Floats = free.loadings[kept] / frame.scale[kept, None] / frame.root_weight_scale
     return loadings
 
 
 def _log_volume(columns: Floats) -> float:
     if columns.shape[1] == 1:
-        return math.log(small.norm(columns[:, 0]))
+        return math.log(linalg.norm(columns[:, 0]))
     return float(np.log(np.abs(np.diag(np.linalg.qr(columns, mode="r")))).sum())
 
 
@@ -97,7 +97,7 @@ def condition_indices(estimate: Estimate) -> Table:
     """The indices of Belsley, Kuh and Welsch (1980), least first, with the columns involved."""
     free = unconstrained(estimate)
     names = free.names
-    kept = small.split_columns(free.solution)[0]
+    kept = linalg.split_columns(free.solution)[0]
     indices, shares = _decompose(free, kept) if kept else (np.empty(0), np.empty((0, 0)))
     involved = [
         ", ".join(f"{names[kept[j]]} ({share[j]:.0%})" for j in np.flatnonzero(share > _INVOLVED))

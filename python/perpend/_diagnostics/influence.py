@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from perpend._base.arrays import Floats
+from perpend._base.wording import listed
 from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.refit import precisions, rows_of
-from perpend._input.blocks import Floats
-from perpend._solver import small
-from perpend._stats.estimate import Estimate, rotated
-from perpend._table import Index, Table
-from perpend._wording import listed
+from perpend._engine import linalg
+from perpend._inference.estimate import Estimate, rotated
+from perpend._table.table import Index, Table
 
 
 def influence(estimate: Estimate) -> Table:
@@ -46,9 +46,9 @@ def dfbetas(estimate: Estimate) -> Floats:
     rows, weights = rows_of(estimate), precisions(estimate)
     if not estimate.rank:
         return np.full((rows.observations.n_rows, len(estimate.names)), np.nan)
-    sizes = small.row_norms(estimate.loadings)
+    sizes = linalg.row_norms(estimate.loadings)
     sizes[estimate.undetermined | (sizes == 0)] = np.nan
-    directions = estimate.loadings.T / sizes * estimate.model.frame.root_weight_scale
+    directions = estimate.loadings.T / sizes * estimate.model.scaling.root_weight_scale
     changes = estimate.per_row("whitened", "dfbetas", rotated(estimate.model, directions))
     pulls = deletion.studentized / np.sqrt(deletion.slack)
     with np.errstate(invalid="ignore"):
@@ -59,12 +59,14 @@ def dfbetas(estimate: Estimate) -> Floats:
 
 
 def _index(estimate: Estimate) -> Index:
-    seen = rows_of(estimate).observations
-    if seen.origin.index is None:
-        return range(seen.origin.offset, seen.origin.offset + seen.n_rows)
-    labels = np.asarray(seen.origin.index)
+    observations = rows_of(estimate).observations
+    if observations.origin.index is None:
+        return range(observations.origin.offset, observations.origin.offset + observations.n_rows)
+    labels = np.asarray(observations.origin.index)
     # NumPy turns times in nanoseconds into bare integers when they are listed.
-    return labels if labels.dtype.kind not in "mM" else np.asarray(seen.origin.index, object)
+    return (
+        labels if labels.dtype.kind not in "mM" else np.asarray(observations.origin.index, object)
+    )
 
 
 def _notes(deletion: Deletion) -> list[str]:
@@ -79,7 +81,7 @@ def _notes(deletion: Deletion) -> list[str]:
         notes.append("Deleting a row leaves no degrees of freedom for the noise level.")
     if any(np.isinf(deletion.studentized[entry]) for entry in deletion.deleted):
         notes.append("A studentized residual is infinite if the other rows fit perfectly.")
-    if rows.n_dropped or estimate.solution.tally.num_rows < rows.n_used:
+    if rows.n_dropped or estimate.solution.weight_totals.num_rows < rows.n_used:
         notes.append("Dropped rows and rows of weight 0 are no observations, and have NaN.")
     if estimate.settings.frequency:
         notes.append("Each measure is for deleting one repeat of its row.")

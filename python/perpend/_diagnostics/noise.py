@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from perpend._base.arrays import Floats
+from perpend._base.wording import counted
 from perpend._diagnostics.curvature import autocorrelation
 from perpend._diagnostics.deletion import Deletion
+from perpend._diagnostics.finding import Finding, Severity
 from perpend._diagnostics.screening import Sample, columns_at, deviations, trend
 from perpend._diagnostics.serial import durbin_watson
 from perpend._diagnostics.shape import fitted_less, moment_test, moments, response_mean
 from perpend._diagnostics.thresholds import LEVEL, p_text
-from perpend._finding import Finding, Severity
-from perpend._input.blocks import Floats
-from perpend._stats.covariance import Covariance
-from perpend._stats.distributions import f_test
-from perpend._stats.estimate import Estimate
-from perpend._stats.robust import covariance_of
-from perpend._wording import counted
+from perpend._inference.covariance import Covariance
+from perpend._inference.distributions import f_test
+from perpend._inference.estimate import Estimate
+from perpend._inference.robust import covariance_of
 
 #: The least effects that are reported.
 _CORRELATION = 0.1

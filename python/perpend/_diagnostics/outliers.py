@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perpend._base.arrays import Flags, Floats, Positions
+from perpend._base.wording import counted
 from perpend._diagnostics.deletion import Deletion
+from perpend._diagnostics.finding import Finding, Severity
 from perpend._diagnostics.refit import counts, refit, rows_of
 from perpend._diagnostics.screening import deviations
 from perpend._diagnostics.thresholds import LEVEL
-from perpend._finding import Finding, Severity
-from perpend._input.blocks import Flags, Floats, Positions
-from perpend._stats.distributions import two_sided_p
-from perpend._stats.estimate import Estimate
-from perpend._wording import counted
+from perpend._inference.distributions import two_sided_p
+from perpend._inference.estimate import Estimate
 
 _ROUNDS = 4
 #: A row has high leverage at this many times the mean, or above a half.

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from perpend._input.blocks import Floats
+from perpend._base.arrays import Floats
 
 _STEP = 1 / 32
 #: The integral stops once the integrand has fallen by e to this power, which leaves out 1e-15.

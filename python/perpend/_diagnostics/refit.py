@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perpend._input.blocks import Floats, Positions
-from perpend._solver.rows import MemoryRows
-from perpend._stats.anova import without_columns
-from perpend._stats.constraints import ConstrainedEstimate
-from perpend._stats.estimate import Estimate
-from perpend._stats.hypothesis import Hypothesis
+from perpend._base.arrays import Floats, Positions
+from perpend._engine.rows import MemoryRows
+from perpend._inference.anova import without_columns
+from perpend._inference.constraints import ConstrainedEstimate
+from perpend._inference.estimate import Estimate
+from perpend._inference.hypothesis import Hypothesis
 
 
 def rows_of(estimate: Estimate) -> MemoryRows:
@@ -25,14 +25,16 @@ def refit(
 ) -> Estimate:
     """Fit again, on the rows at `used` or with `extra` columns that are as long as the input."""
     rows = rows_of(estimate)
-    seen = rows.observations
+    observations = rows.observations
     names = (*estimate.names, *(f"added column {j}" for j in range(len(extra))))
-    seen = seen._replace(
-        blocks=(*seen.blocks, *extra),
-        encoding=dataclasses.replace(seen.encoding, names=names) if extra else seen.encoding,
-        used=seen.used if used is None else used,
+    observations = observations._replace(
+        blocks=(*observations.blocks, *extra),
+        encoding=dataclasses.replace(observations.encoding, names=names)
+        if extra
+        else observations.encoding,
+        used=observations.used if used is None else used,
     )
-    rows = MemoryRows(seen, rows.threads, not seen.encoding.intercept)
+    rows = MemoryRows(observations, rows.threads, not observations.encoding.intercept)
     free = Estimate(rows, rows.solve(estimate.settings.options), estimate.settings)
     if not isinstance(estimate, ConstrainedEstimate):
         return free

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from perpend import _core
+from perpend._base.arrays import Floats, Positions
+from perpend._data.column_groups import Coded
 from perpend._diagnostics.refit import counts, rows_of
-from perpend._input.blocks import Coded, Floats, Positions
-from perpend._solver.options import core_options
-from perpend._stats.estimate import Estimate
+from perpend._engine.options import core_options
+from perpend._inference.estimate import Estimate
 
 #: Enough to see any pattern that is large enough to report.
 SAMPLE_SIZE = 20_000
@@ -29,7 +30,7 @@ class Sample(NamedTuple):
 
 def draw_sample(estimate: Estimate) -> Sample:
     """All the observations, or one from each of `SAMPLE_SIZE` equal runs of them."""
-    seen, repeats = rows_of(estimate).observations, counts(estimate)
+    observations, repeats = rows_of(estimate).observations, counts(estimate)
     picks = np.arange(min(estimate.nobs, SAMPLE_SIZE))
     if estimate.nobs > SAMPLE_SIZE:
         # An even stride could keep step with a period in the rows.
@@ -37,27 +38,34 @@ def draw_sample(estimate: Estimate) -> Sample:
         picks = np.floor((picks + offsets) * (estimate.nobs / SAMPLE_SIZE))
     if repeats is not None:
         picks = np.searchsorted(np.cumsum(repeats), picks, side="right")
-    positions = picks.astype(np.int64) if seen.used is None else seen.used[picks.astype(np.int64)]
-    if repeats is not None or seen.weights is None:
+    positions = (
+        picks.astype(np.int64)
+        if observations.used is None
+        else observations.used[picks.astype(np.int64)]
+    )
+    if repeats is not None or observations.weights is None:
         return Sample(positions, None)
-    return Sample(positions, np.asarray(seen.weights[positions], np.float64))
+    return Sample(positions, np.asarray(observations.weights[positions], np.float64))
 
 
 def deviations(estimate: Estimate, positions: Positions) -> Floats:
     """Residuals over their standard errors, for rows in the fit or left out. NaN at leverage 1."""
     rows = rows_of(estimate)
-    seen = rows.observations
+    observations = rows.observations
     values = rows.evaluate(estimate.model, "residuals", positions)[:, 0]
     leverage = rows.evaluate(estimate.model, "leverage", positions)[:, 0]
-    if seen.weights is not None:
-        weights = np.asarray(seen.weights[positions], np.float64)
+    if observations.weights is not None:
+        weights = np.asarray(observations.weights[positions], np.float64)
         if estimate.settings.frequency:
             leverage /= weights
         else:
             values *= np.sqrt(weights)
     variances = 1 - leverage
-    if seen.used is not None:
-        outside = seen.used.take(np.searchsorted(seen.used, positions), mode="clip") != positions
+    if observations.used is not None:
+        outside = (
+            observations.used.take(np.searchsorted(observations.used, positions), mode="clip")
+            != positions
+        )
         variances[outside] = 1 + leverage[outside]
     variances[variances <= estimate.noise] = np.nan
     scaled: Floats = values / estimate.sigma / np.sqrt(variances)
@@ -89,7 +97,9 @@ def columns_at(estimate: Estimate, positions: Positions) -> Iterator[tuple[int, 
                 yield column, values
 
 
-def trend(columns: tuple[Floats, ...], response: Floats, weights: Floats | None) -> _core.Solution:
+def trend(
+    columns: tuple[Floats, ...], response: Floats, weights: Floats | None
+) -> _core.SolveResult:
     """Regress a vector over the sample on a constant and a few others."""
     data = _core.view(len(response), columns, response, weights, True, False, None, None)
     return _core.solve(data, core_options("auto", 1e-9, False, True), 1)

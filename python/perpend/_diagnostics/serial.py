@@ -6,14 +6,14 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from perpend._base.arrays import Floats
+from perpend._base.errors import InputError
 from perpend._diagnostics.quadratic_form import chance_of_negative
 from perpend._diagnostics.refit import extend, precisions, rows_of, unit_residuals
-from perpend._errors import InputError
-from perpend._input.blocks import Floats
-from perpend._solver import small
-from perpend._stats.covariance import Covariance
-from perpend._stats.distributions import Test, chi2_test, special
-from perpend._stats.estimate import Estimate
+from perpend._engine import linalg
+from perpend._inference.covariance import Covariance
+from perpend._inference.distributions import Test, chi2_test, special
+from perpend._inference.estimate import Estimate
 
 Alternative: TypeAlias = Literal["two-sided", "positive", "negative"]
 
@@ -37,7 +37,7 @@ def breusch_godfrey(estimate: Estimate, order: int) -> Test:
         roots = np.sqrt(weights)
         lags = (lag / roots for lag in lags)
     gaps = extend(estimate, [rows.spread(lag) for lag in lags])[1].gaps
-    share = (small.norm(gaps) / estimate.residual_norm) ** 2
+    share = (linalg.norm(gaps) / estimate.residual_norm) ** 2
     reason = "" if len(gaps) else "the lagged residuals are aliased with the columns"
     return chi2_test(estimate.nobs * share, len(gaps), reason)
 

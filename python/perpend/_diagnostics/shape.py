@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from perpend import _core
+from perpend._base.arrays import Floats, Positions
 from perpend._diagnostics.refit import counts, extend, rows_of, unit_residuals
-from perpend._input.blocks import Floats, Positions
-from perpend._stats.covariance import Covariance
-from perpend._stats.distributions import Test, chi2_test
-from perpend._stats.estimate import Estimate
+from perpend._inference.covariance import Covariance
+from perpend._inference.distributions import Test, chi2_test
+from perpend._inference.estimate import Estimate
 
 
 def reset(estimate: Estimate) -> Test:
@@ -48,7 +48,7 @@ def fitted_less(estimate: Estimate, origin: float, positions: Positions | None =
 
 def is_flat(estimate: Estimate, fitted: Floats) -> bool:
     """Whether the fitted values of the input's rows differ only by rounding."""
-    lightest = math.sqrt(estimate.solution.tally.least)
+    lightest = math.sqrt(estimate.solution.weight_totals.least)
     return estimate.is_rounding(float(np.ptp(rows_of(estimate).take(fitted))) * lightest)
 
 

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from perpend import _core
+from perpend._base.arrays import Floats
+from perpend._base.errors import InputError
 from perpend._diagnostics.refit import counts, rows_of, unit_residuals
-from perpend._errors import InputError
-from perpend._input.blocks import Floats
-from perpend._solver import small
-from perpend._solver.options import core_options
-from perpend._stats.covariance import Covariance
-from perpend._stats.distributions import Test, chi2_test
-from perpend._stats.estimate import Estimate
+from perpend._engine import linalg
+from perpend._engine.options import core_options
+from perpend._inference.covariance import Covariance
+from perpend._inference.distributions import Test, chi2_test
+from perpend._inference.estimate import Estimate
 
 #: White's regression costs n times the square of this, and 61 columns give 1,952 terms.
 MAX_WHITE_TERMS = 2_000
@@ -46,27 +46,38 @@ def white(estimate: Estimate) -> Test:
     return _refer(estimate, linear, True)
 
 
-def _on_columns(estimate: Estimate, squares: Floats) -> _core.Solution:
+def _on_columns(estimate: Estimate, squares: Floats) -> _core.SolveResult:
     rows = rows_of(estimate)
-    seen = rows.observations
-    weights = seen.weights if estimate.settings.frequency else None
+    observations = rows.observations
+    weights = observations.weights if estimate.settings.frequency else None
     data = _core.view(
-        seen.n_rows, seen.blocks, rows.spread(squares), weights, True, False, seen.used, None
+        observations.n_rows,
+        observations.blocks,
+        rows.spread(squares),
+        weights,
+        True,
+        False,
+        observations.used,
+        None,
     )
     return _core.solve(data, estimate.settings.options.replace(minimum_norm=False), rows.threads)
 
 
-def _on_products(estimate: Estimate, squares: Floats, linear: _core.Solution) -> _core.Solution:
+def _on_products(
+    estimate: Estimate, squares: Floats, linear: _core.SolveResult
+) -> _core.SolveResult:
     """Regress on the products of the basis of `linear`, which span those of the columns."""
     rows, weights = rows_of(estimate), counts(estimate)
-    seen, size = rows.observations, len(linear.triangle) - 1
-    unit = linear.model.frame.root_weight_scale * math.sqrt(estimate.nobs)
+    observations, size = rows.observations, len(linear.triangle) - 1
+    unit = linear.model.scaling.root_weight_scale * math.sqrt(estimate.nobs)
     step = max(2 * _CHUNK_CELLS // (size * (size + 3)), 1024)
     factor = None
     for start in range(0, rows.n_used, step):
         part = slice(start, start + step)
         at = rows.positions(part)
-        data = _core.view(seen.n_rows, seen.blocks, None, None, True, False, at, None)
+        data = _core.view(
+            observations.n_rows, observations.blocks, None, None, True, False, at, None
+        )
         basis = _core.evaluate(linear.model, data, "whitened", rows.threads)[:, 1:]
         # With the offset no product is all zeros, whose rounding would pass for a column.
         basis = basis * unit + 1
@@ -77,12 +88,12 @@ def _on_products(estimate: Estimate, squares: Floats, linear: _core.Solution) ->
         factor = later if factor is None else _core.merge_factors(factor, later)
     assert factor is not None
     # A column that is nearly dependent, as a square is on its root, magnifies its own rounding.
-    rounding = 2.0**-48 / linear.independence[small.split_columns(linear)[0]].min()
+    rounding = 2.0**-48 / linear.independence[linalg.split_columns(linear)[0]].min()
     tolerance = float(np.clip(rounding, _PRODUCT_TOLERANCE, 1e-5))
     return _core.solve_factor(factor, core_options("qr", tolerance, False, True), rows.threads)
 
 
-def _refer(estimate: Estimate, solution: _core.Solution, koenker: bool) -> Test:
+def _refer(estimate: Estimate, solution: _core.SolveResult, koenker: bool) -> Test:
     df = len(solution.triangle) - 1
     explained = float(solution.inference.explained_norm[0])
     total = math.hypot(explained, solution.residual_norm[0])

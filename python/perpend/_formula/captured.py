@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from perpend._errors import InputError
+from perpend._base.errors import InputError
 
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from perpend._errors import InputError
+from perpend._base.arrays import Floats, Numbers
+from perpend._base.errors import InputError
+from perpend._data.encoding import Encoding
+from perpend._data.frames import Frame, as_frame, as_new_frame
+from perpend._data.observations import Observations
+from perpend._data.row_mask import RowMask, new_rows
+from perpend._formula.coding import numeric_coding
 from perpend._formula.evaluate import Evaluation, Numeric
-from perpend._formula.layout import Layout, Shapes, build_blocks
+from perpend._formula.layout import Codings, Layout, build_blocks
 from perpend._formula.parse import Factor
 from perpend._formula.recipe import Recipe
-from perpend._formula.shapes import numeric_shape
 from perpend._formula.sum_coding import sum_coding
 from perpend._formula.transforms import Category
-from perpend._formula.variables import Ingredients, Variables
-from perpend._input.blocks import Floats, Numbers
-from perpend._input.encoding import Encoding
-from perpend._input.frames import Frame, as_frame, as_new_frame
-from perpend._input.observations import Observations
-from perpend._input.rows import RowMask, new_rows
+from perpend._formula.variables import RawColumns, Variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +27,16 @@ class FormulaEncoding(Encoding):
     """A formula with the levels, codings and transform state of the fitted rows."""
 
     recipe: Recipe
-    shapes: Shapes
+    codings: Codings
     layout: Layout
 
     @classmethod
-    def of(cls, recipe: Recipe, shapes: Shapes, layout: Layout) -> "FormulaEncoding":
+    def of(cls, recipe: Recipe, codings: Codings, layout: Layout) -> "FormulaEncoding":
         """Put the parts together."""
         model = recipe.model
-        responses = tuple(f.text + end for f in model.responses for end in shapes[f].full)
+        responses = tuple(f.text + end for f in model.responses for end in codings[f].full)
         common = (layout.names, model.intercept, responses, recipe.formula, layout.terms)
-        return cls(*common, recipe, shapes, layout)
+        return cls(*common, recipe, codings, layout)
 
     def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> Observations:
         """Match columns by name. A vector for `response` is on the scale of the left side."""
@@ -62,22 +62,22 @@ class FormulaEncoding(Encoding):
 
     def sum_coding(self) -> Floats | None:
         """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""
-        return sum_coding(self.layout, self.shapes, self.intercept)
+        return sum_coding(self.layout, self.codings, self.intercept)
 
     def to_dict(self) -> dict[str, Any]:
         """The recipe as strict JSON. Terms that run other code than the known list are refused."""
         from perpend._formula.saved import save
 
-        return save(self.recipe, self.shapes)
+        return save(self.recipe, self.codings)
 
     def _read(
         self, factors: Sequence[Factor], rows: RowMask, given: Numbers | None
     ) -> Observations:
-        _refuse_entangled([factor for factor in factors if factor in self.recipe.entangled])
+        _refuse_row_dependent([factor for factor in factors if factor in self.recipe.row_dependent])
         variables = Variables(self.recipe, factors, rows, chunk=False)
         evaluation = Evaluation(self.recipe, variables, chunk=False)
         values = {f: evaluation.value(f) for f in factors} if variables.n_used else {}
-        _refuse_entangled(list(evaluation.entangled))
+        _refuse_row_dependent(list(evaluation.row_dependent))
         fitted = self.recipe.states
         if any(k not in fitted or len(v) > len(fitted[k]) for k, v in evaluation.states.items()):
             raise InputError("the model lacks the state of one of its transforms: fit it again")
@@ -92,31 +92,31 @@ class FormulaEncoding(Encoding):
         """Make observations of the factors' values, which are None if no row is used."""
         rows, model = variables.rows, self.recipe.model
         arrays = {f: self.array(f, value, variables) for f, value in values.items()}
-        blocks = build_blocks(self.layout, self.shapes, arrays, rows.frame.n_rows)
+        blocks = build_blocks(self.layout, self.codings, arrays, rows.frame.n_rows)
         if response is None and all(factor in arrays for factor in model.responses):
             columns = [arrays[factor] for factor in model.responses]
             response = columns[0] if len(columns) == 1 else np.column_stack(columns)
         products = {
-            term.name: {f.text: arrays[f] for f in factors if self.shapes[f].levels is None}
+            term.name: {f.text: arrays[f] for f in factors if self.codings[f].levels is None}
             for term, factors in zip(self.terms, model.terms, strict=True)
             if len(factors) > 1
         }
-        seen = rows.observations(blocks, response, self, products)
+        observations = rows.observations(blocks, response, self, products)
         if not (learnt := self.recipe.learnt):
-            return seen
+            return observations
         names = {name for factor in learnt for name in factor.expression.names}
-        ingredients = Ingredients(
+        raw_columns = RawColumns(
             {name: column for name, column in variables.values.items() if name in names},
             {name: column for name, column in variables.labels.items() if name in names},
             {factor: arrays[factor] for factor in set(model.predictors).difference(learnt)},
         )
-        return seen._replace(origin=seen.origin._replace(ingredients=ingredients))
+        return observations._replace(origin=observations.origin._replace(raw_columns=raw_columns))
 
     def array(
         self, factor: Factor, value: Numeric | Category | None, variables: Variables
     ) -> Numbers:
         """A factor's numbers, or its codes among the model's levels."""
-        shape, rows = self.shapes[factor], variables.rows
+        shape, rows = self.codings[factor], variables.rows
         if value is None:
             if shape.levels is not None:
                 return np.zeros(rows.frame.n_rows, dtype=np.int32)
@@ -125,7 +125,7 @@ class FormulaEncoding(Encoding):
         if isinstance(value, Category):
             if shape.levels is not None:
                 return shape.codes(value.labels, variables.used, factor.text, rows.offset)
-        elif shape.levels is None and numeric_shape(*value[1:]).full == shape.full:
+        elif shape.levels is None and numeric_coding(*value[1:]).full == shape.full:
             return value.values
         raise InputError(
             f"the term {factor.text!r} gives other columns here than it did in the fit: "
@@ -143,7 +143,7 @@ def require_table(frame: Frame | None, data: Any, name: str) -> Frame:
     return frame
 
 
-def _refuse_entangled(factors: Sequence[Factor]) -> None:
+def _refuse_row_dependent(factors: Sequence[Factor]) -> None:
     if factors:
         raise InputError(
             f"the term {factors[0].text!r} has no fixed meaning for other rows, because its "

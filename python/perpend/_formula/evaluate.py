@@ -5,7 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perpend._errors import InputError
+from perpend._base.arrays import Numbers
+from perpend._base.errors import InputError
+from perpend._data.columns import as_numbers, read_column, read_numbers
+from perpend._data.frames import as_frame
+from perpend._data.labels import Labels, as_text, library_of
 from perpend._formula import transforms
 from perpend._formula.expressions import FUNCTION
 from perpend._formula.limits import check_cells, check_columns
@@ -13,10 +17,6 @@ from perpend._formula.parse import Factor
 from perpend._formula.recipe import Recipe
 from perpend._formula.transforms import Category, Scaling
 from perpend._formula.variables import Variables, objects, subset
-from perpend._input.blocks import Numbers
-from perpend._input.columns import as_numbers, read_column, read_numbers
-from perpend._input.frames import as_frame
-from perpend._input.labels import Labels, as_text, library_of
 
 _ROWS_PROBED = 12
 _ON_COLUMNS = (
@@ -48,7 +48,7 @@ class Evaluation:
     ) -> None:
         self.states = {key: dict(state) for key, state in recipe.states.items()}
         self.scalings: dict[tuple[str, int], Scaling] = {}
-        self.entangled: set[Factor] = set()
+        self.row_dependent: set[Factor] = set()
         self._recipe = recipe
         self._variables = variables
         self._chunk = chunk
@@ -83,7 +83,7 @@ class Evaluation:
         if not plain and not self._is_rowwise(factor, inputs, others, value):
             if self._chunk:
                 raise _not_streamable(factor, "its value for a row depends on other rows")
-            self.entangled.add(factor)
+            self.row_dependent.add(factor)
         return self._spread(factor, value)
 
     def _inputs(self, factor: Factor) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
-from perpend._errors import InputError
+from perpend._base.errors import InputError
 from perpend._formula.transforms import ATTRIBUTES, KNOWN, STATEFUL
 
 #: Compiled code finds functions under this prefix, so that no column can hide one.

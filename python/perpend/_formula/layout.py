@@ -8,17 +8,18 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from perpend._errors import InputError
+from perpend._base.arrays import Codes, Floats, Numbers
+from perpend._base.errors import InputError
+from perpend._data.column_groups import Coded, ColumnGroup
+from perpend._data.encoding import INTERCEPT, Term
+from perpend._data.frames import check_distinct
+from perpend._formula.coding import NUMBER, FactorCoding
 from perpend._formula.limits import MAX_CATEGORIES_IN_TERM, check_cells, check_columns
-from perpend._formula.parse import Factor, Model, term_name
-from perpend._formula.shapes import NUMBER, Shape
-from perpend._input.blocks import Block, Coded, Codes, Floats, Numbers
-from perpend._input.encoding import INTERCEPT, Term
-from perpend._input.frames import check_distinct
+from perpend._formula.parse import Factor, ParsedFormula, term_name
 
 #: The product of some factors' columns. The flag says that a factor is in reduced rank.
 Part: TypeAlias = tuple[tuple[Factor, bool], ...]
-Shapes: TypeAlias = Mapping[Factor, Shape]
+Codings: TypeAlias = Mapping[Factor, FactorCoding]
 _Item = TypeVar("_Item")
 
 
@@ -30,37 +31,37 @@ class Layout(NamedTuple):
     parts: tuple[tuple[Part, ...], ...]
 
 
-def lay_out(model: Model, shapes: Shapes) -> Layout:
+def lay_out(model: ParsedFormula, codings: Codings) -> Layout:
     """Name the columns, after checking that there are not too many."""
-    if all(shape is NUMBER for shape in shapes.values()):
+    if all(shape is NUMBER for shape in codings.values()):
         return _lay_out_numbers(model)
-    return _lay_out(model, shapes)
+    return _lay_out(model, codings)
 
 
 @lru_cache(maxsize=32)
-def _lay_out_numbers(model: Model) -> Layout:
+def _lay_out_numbers(model: ParsedFormula) -> Layout:
     """Naming the columns takes longer than a small fit does."""
     return _lay_out(model, dict.fromkeys(model.factors, NUMBER))
 
 
-def _lay_out(model: Model, shapes: Shapes) -> Layout:
+def _lay_out(model: ParsedFormula, codings: Codings) -> Layout:
     titles = [term_name(term) for term in model.terms]
     for title, term in zip(titles, model.terms, strict=True):
-        if sum(shapes[factor].spans_intercept for factor in term) > MAX_CATEGORIES_IN_TERM:
+        if sum(codings[factor].spans_intercept for factor in term) > MAX_CATEGORIES_IN_TERM:
             raise InputError(
                 f"the term {title!r} crosses more than {MAX_CATEGORIES_IN_TERM} categories, "
                 "which is the limit: combine some of them into one column"
             )
-    spanning = frozenset(factor for factor, shape in shapes.items() if shape.spans_intercept)
+    spanning = frozenset(factor for factor, shape in codings.items() if shape.spans_intercept)
     parts = _reduce_rank(model, spanning)
-    widths = [sum(width(part, shapes) for part in own) for own in parts]
+    widths = [sum(width(part, codings) for part in own) for own in parts]
     if widths:
         check_columns(titles[widths.index(max(widths))], max(widths), sum(widths) + model.intercept)
     names, terms = [INTERCEPT] * model.intercept, []
     for title, term, own in zip(titles, model.terms, parts, strict=True):
         start = len(names)
         for part in own:
-            choices = [[f.text + end for end in shapes[f].suffixes(rank)] for f, rank in part]
+            choices = [[f.text + end for end in codings[f].suffixes(rank)] for f, rank in part]
             names.extend(":".join(column) for column in _first_fastest(choices))
         terms.append(Term(title, range(start, len(names)), frozenset(f.text for f in term)))
     if not names:
@@ -69,9 +70,9 @@ def _lay_out(model: Model, shapes: Shapes) -> Layout:
     return Layout(tuple(names), tuple(terms), parts)
 
 
-def width(part: Part, shapes: Shapes) -> int:
+def width(part: Part, codings: Codings) -> int:
     """The number of columns in a part."""
-    return math.prod(len(shapes[factor].suffixes(reduced)) for factor, reduced in part)
+    return math.prod(len(codings[factor].suffixes(reduced)) for factor, reduced in part)
 
 
 def crossed(tables: Iterable[Floats]) -> Floats:
@@ -80,45 +81,47 @@ def crossed(tables: Iterable[Floats]) -> Floats:
 
 
 def build_blocks(
-    layout: Layout, shapes: Shapes, values: Mapping[Factor, Numbers], n_rows: int
-) -> list[Block]:
+    layout: Layout, codings: Codings, values: Mapping[Factor, Numbers], n_rows: int
+) -> list[ColumnGroup]:
     """Make the blocks from each factor's numbers, or from its codes if it is a category."""
-    cells, blocks = 0, list[Block]()
+    cells, blocks = 0, list[ColumnGroup]()
     for term, parts in zip(layout.terms, layout.parts, strict=True):
         for part in parts:
-            if not _is_given(part, shapes):
-                cells += _computed_cells(part, shapes, n_rows)
+            if not _is_given(part, codings):
+                cells += _computed_cells(part, codings, n_rows)
         if cells > 2**20:
             check_cells(term.name, cells)
     for part in itertools.chain(*layout.parts):
-        if len(part) == 1 and shapes[part[0][0]] is NUMBER:
+        if len(part) == 1 and codings[part[0][0]] is NUMBER:
             blocks.append(values[part[0][0]])
-        elif width(part, shapes):
-            blocks.extend(_blocks(part, shapes, values))
+        elif width(part, codings):
+            blocks.extend(_blocks(part, codings, values))
     return blocks
 
 
-def _computed_cells(part: Part, shapes: Shapes, n_rows: int) -> int:
+def _computed_cells(part: Part, codings: Codings, n_rows: int) -> int:
     """How many numbers a part's table, crossed codes and products take."""
-    levels = [len(shapes[f].levels or ()) for f, _ in part if shapes[f].levels]
-    numeric = tuple(item for item in part if shapes[item[0]].levels is None)
-    per_row = (len(levels) > 1) + width(numeric, shapes) * (len(numeric) > 1)
-    return math.prod(levels) * width(part, shapes) + n_rows * per_row
+    levels = [len(codings[f].levels or ()) for f, _ in part if codings[f].levels]
+    numeric = tuple(item for item in part if codings[item[0]].levels is None)
+    per_row = (len(levels) > 1) + width(numeric, codings) * (len(numeric) > 1)
+    return math.prod(levels) * width(part, codings) + n_rows * per_row
 
 
-def _is_given(part: Part, shapes: Shapes) -> bool:
+def _is_given(part: Part, codings: Codings) -> bool:
     """Whether a part is the numbers of one factor, which serve as they are."""
-    return len(part) == 1 and shapes[part[0][0]].levels is None
+    return len(part) == 1 and codings[part[0][0]].levels is None
 
 
-def _blocks(part: Part, shapes: Shapes, values: Mapping[Factor, Numbers]) -> Iterator[Block]:
-    categories = [item for item in part if shapes[item[0]].levels is not None]
+def _blocks(
+    part: Part, codings: Codings, values: Mapping[Factor, Numbers]
+) -> Iterator[ColumnGroup]:
+    categories = [item for item in part if codings[item[0]].levels is not None]
     matrices = [
         values[f] if values[f].ndim == 1 else values[f][:, int(reduced) :]
         for f, reduced in part
-        if shapes[f].levels is None
+        if codings[f].levels is None
     ]
-    if _is_given(part, shapes):
+    if _is_given(part, codings):
         yield matrices[0]
         return
     columns = [[matrix] if matrix.ndim == 1 else list(matrix.T) for matrix in matrices]
@@ -126,14 +129,14 @@ def _blocks(part: Part, shapes: Shapes, values: Mapping[Factor, Numbers]) -> Ite
     if not categories:
         yield from products
         return
-    table = crossed(shapes[factor].table(reduced) for factor, reduced in categories)
-    codes = _cross_codes([(values[f], len(shapes[f].levels or ())) for f, _ in categories])
+    table = crossed(codings[factor].table(reduced) for factor, reduced in categories)
+    codes = _cross_codes([(values[f], len(codings[f].levels or ())) for f, _ in categories])
     if len(products) <= 1:
         yield Coded(codes, table, *products)
         return
     # Each run of columns that shares its numbers is one block. The runs are as long as the
     # product of the widths of the categories that come before any matrix.
-    sizes = [len(shapes[factor].suffixes(reduced)) for factor, reduced in part]
+    sizes = [len(codings[factor].suffixes(reduced)) for factor, reduced in part]
     is_category = [item in categories for item in part]
     runs: list[tuple[int, list[int]]] = []
     for position in _first_fastest([list(range(size)) for size in sizes]):
@@ -167,7 +170,7 @@ def _first_fastest(choices: list[list[_Item]]) -> Iterator[tuple[_Item, ...]]:
 
 
 @lru_cache(maxsize=128)
-def _reduce_rank(model: Model, spanning: frozenset[Factor]) -> tuple[tuple[Part, ...], ...]:
+def _reduce_rank(model: ParsedFormula, spanning: frozenset[Factor]) -> tuple[tuple[Part, ...], ...]:
     """Give each term the parts that no earlier term spans.
 
     A category is the sum of a constant and its reduced columns, so a term splits into pieces.

@@ -2,8 +2,8 @@
 
 import math
 
-from perpend._errors import InputError
-from perpend._limits import MAX_COLUMNS, physical_memory
+from perpend._base.errors import InputError
+from perpend._base.limits import MAX_COLUMNS, physical_memory
 
 MAX_CHARACTERS = 100_000
 MAX_CATEGORIES_IN_TERM = 8

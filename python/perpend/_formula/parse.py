@@ -6,10 +6,10 @@ from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from perpend._errors import InputError
+from perpend._base.errors import InputError
+from perpend._base.limits import MAX_COLUMNS
 from perpend._formula.expressions import Expression, analyse
 from perpend._formula.limits import MAX_CHARACTERS
-from perpend._limits import MAX_COLUMNS
 
 if TYPE_CHECKING:
     from formulaic.parser.types import ASTNode, Token
@@ -36,7 +36,7 @@ Product: TypeAlias = tuple[Factor, ...]
 _Sum: TypeAlias = dict[frozenset[Factor], Product]
 
 
-class Model(NamedTuple):
+class ParsedFormula(NamedTuple):
     """The two sides of a formula."""
 
     responses: Product
@@ -62,7 +62,7 @@ def term_name(term: Product) -> str:
 
 
 @lru_cache(maxsize=128)
-def parse(formula: str, columns: tuple[str, ...]) -> Model:
+def parse(formula: str, columns: tuple[str, ...]) -> ParsedFormula:
     """Parse a formula, in which a dot stands for the `columns` that the left side does not use."""
     if len(formula) > MAX_CHARACTERS:
         raise InputError(
@@ -84,7 +84,7 @@ def parse(formula: str, columns: tuple[str, ...]) -> Model:
     intercept = terms.pop(frozenset(), None) is not None or plain is not None
     unmatched = tuple(f.text for f in chain(*right_side.unmatched) if not f.is_code)
     ordered = tuple(sorted(terms.values(), key=len))
-    return Model(tuple(chain(*responses)), intercept, ordered, unmatched)
+    return ParsedFormula(tuple(chain(*responses)), intercept, ordered, unmatched)
 
 
 def _sides(formula: str) -> tuple[Any, Any]:

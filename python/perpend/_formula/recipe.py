@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from perpend._errors import InputError
+from perpend._base.errors import InputError
+from perpend._base.wording import nearest
+from perpend._data.frames import Frame
+from perpend._data.labels import library_of
+from perpend._data.places import ColumnError
 from perpend._formula.captured import Captured
-from perpend._formula.parse import Factor, Model, parse
+from perpend._formula.parse import Factor, ParsedFormula, parse
 from perpend._formula.transforms import ATTRIBUTES, KNOWN
-from perpend._input.frames import Frame
-from perpend._input.labels import library_of
-from perpend._input.places import ColumnError
-from perpend._wording import nearest
 
 _UNSUPPORTED = {
     "lag": "shift the column in the table, so that the order of the rows is your choice",
@@ -35,7 +35,7 @@ class Recipe:
     """Everything that is needed to compute the factors of a formula on any rows."""
 
     formula: str
-    model: Model
+    model: ParsedFormula
     #: The names that are columns.
     variables: frozenset[str]
     captured: Mapping[str, Captured]
@@ -44,14 +44,14 @@ class Recipe:
     #: The state of each transform, by the factor's text and the position of the call in it.
     states: Mapping[tuple[str, int], dict[Any, Any]] = field(default_factory=dict)
     #: The factors whose value for a row depends on other rows.
-    entangled: frozenset[Factor] = frozenset()
+    row_dependent: frozenset[Factor] = frozenset()
 
     @property
     def learnt(self) -> list[Factor]:
         """The factors that remember something of the fitted rows, and apply it to any others."""
         texts = {text for (text, _), state in self.states.items() if state}
         factors = self.model.factors if texts else ()
-        return [f for f in factors if f.is_code and f.text in texts and f not in self.entangled]
+        return [f for f in factors if f.is_code and f.text in texts and f not in self.row_dependent]
 
     def with_categories(self, names: Collection[str]) -> "Recipe":
         """Declare that these columns hold labels, even if they look like numbers."""
@@ -109,7 +109,7 @@ def resolve(
     return Recipe(formula, model, frozenset(variables), captured)
 
 
-def check_removed(model: Model, columns: Collection[str]) -> None:
+def check_removed(model: ParsedFormula, columns: Collection[str]) -> None:
     """Refuse a mistyped name after a minus sign, which would leave its column in the model."""
     for name in model.unmatched:
         if name not in columns and not any(name in f.expression.names for f in model.factors):

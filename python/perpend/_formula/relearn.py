@@ -4,45 +4,49 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
+from perpend._base.arrays import Positions
+from perpend._data.observations import Observations
 from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.evaluate import Evaluation
 from perpend._formula.layout import build_blocks
 from perpend._formula.parse import Factor
-from perpend._formula.variables import Ingredients, Variables
-from perpend._input.blocks import Positions
-from perpend._input.observations import Observations
+from perpend._formula.variables import RawColumns, Variables
 
 _SCALERS = ("center", "scale", "standardize")
 _FIXED_KNOTS = frozenset(["knots", "degree", "lower_bound", "upper_bound"])
 
 
-def depends_on_rows(seen: Observations, constrained: bool) -> list[Factor]:
+def depends_on_rows(observations: Observations, constrained: bool) -> list[Factor]:
     """The factors that could change the model's predictions, were they learnt from other rows."""
-    encoding = cast(FormulaEncoding, seen.encoding)
+    encoding = cast(FormulaEncoding, observations.encoding)
     # Constraints bind coefficients, whose meaning changes with the basis even if its span does not.
     return [f for f in encoding.recipe.learnt if constrained or not _keeps_span(f, encoding)]
 
 
-def relearn(seen: Observations, factors: Sequence[Factor], rows: Positions | None) -> Observations:
+def relearn(
+    observations: Observations, factors: Sequence[Factor], rows: Positions | None
+) -> Observations:
     """The same observations, with what `factors` learn from `rows`, or else learnt in the fit."""
-    encoding = cast(FormulaEncoding, seen.encoding)
-    recipe, ingredients = encoding.recipe, cast(Ingredients, seen.origin.ingredients)
+    encoding = cast(FormulaEncoding, observations.encoding)
+    recipe, raw_columns = encoding.recipe, cast(RawColumns, observations.origin.raw_columns)
     if rows is not None:
         forgotten = {factor.text for factor in factors}
         kept = {key: state for key, state in recipe.states.items() if key[0] not in forgotten}
         recipe = replace(recipe, states=kept)
-        learning = Evaluation(recipe, Variables.of(recipe, ingredients, seen.n_rows, rows), False)
+        learning = Evaluation(
+            recipe, Variables.of(recipe, raw_columns, observations.n_rows, rows), False
+        )
         for factor in factors:
             learning.value(factor)
         recipe = replace(recipe, states=learning.states)
-    variables = Variables.of(recipe, ingredients, seen.n_rows, seen.used)
+    variables = Variables.of(recipe, raw_columns, observations.n_rows, observations.used)
     evaluation = Evaluation(recipe, variables, chunk=False, extend=True)
     arrays = {f: encoding.array(f, evaluation.value(f), variables) for f in recipe.learnt}
     blocks = build_blocks(
-        encoding.layout, encoding.shapes, {**ingredients.factors, **arrays}, seen.n_rows
+        encoding.layout, encoding.codings, {**raw_columns.factors, **arrays}, observations.n_rows
     )
-    response = arrays.get(recipe.model.responses[0], seen.response)
-    return seen._replace(blocks=tuple(blocks), response=response)
+    response = arrays.get(recipe.model.responses[0], observations.response)
+    return observations._replace(blocks=tuple(blocks), response=response)
 
 
 def _keeps_span(factor: Factor, encoding: FormulaEncoding) -> bool:
@@ -62,11 +66,11 @@ def _keeps_span(factor: Factor, encoding: FormulaEncoding) -> bool:
 
 def _spans(product: frozenset[Factor], encoding: FormulaEncoding) -> bool:
     """Whether the model has a product of factors, alone or split among the levels of categories."""
-    model, shapes = encoding.recipe.model, encoding.shapes
+    model, codings = encoding.recipe.model, encoding.codings
     return (model.intercept and not product) or any(
         product.issubset(term)
         and all(
-            shapes[f].levels and shapes[f].spans_intercept and not shapes[f].custom
+            codings[f].levels and codings[f].spans_intercept and not codings[f].custom
             for f in term
             if f not in product
         )

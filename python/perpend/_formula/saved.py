@@ -11,16 +11,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from perpend._errors import InputError
+from perpend._base.arrays import Floats
+from perpend._base.errors import InputError
+from perpend._data.array_design import array_encoding
+from perpend._data.encoding import Encoding
+from perpend._formula.coding import FactorCoding
 from perpend._formula.encoding import FormulaEncoding
-from perpend._formula.layout import Shapes, lay_out
+from perpend._formula.layout import Codings, lay_out
 from perpend._formula.limits import MAX_CHARACTERS, check_columns
-from perpend._formula.parse import Factor, Model, Product
+from perpend._formula.parse import Factor, ParsedFormula, Product
 from perpend._formula.recipe import Recipe
-from perpend._formula.shapes import Shape
-from perpend._input.arrays import array_encoding
-from perpend._input.blocks import Floats
-from perpend._input.encoding import Encoding
 
 _Kind = TypeVar("_Kind")
 
@@ -36,7 +36,7 @@ _TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
 _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, RecursionError, MemoryError)
 
 
-def save(recipe: Recipe, shapes: Shapes) -> dict[str, Any]:
+def save(recipe: Recipe, codings: Codings) -> dict[str, Any]:
     """Write the encoding of a formula."""
     _check_plain(recipe)
     factors = recipe.model.factors
@@ -49,7 +49,7 @@ def save(recipe: Recipe, shapes: Shapes) -> dict[str, Any]:
         "terms": [_write_product(term) for term in recipe.model.terms],
         "numeric": dict(recipe.numeric),
         "states": [[text, call, _write(state)] for (text, call), state in recipe.states.items()],
-        "shapes": [_write_shape(shapes[factor]) for factor in factors],
+        "shapes": [_write_shape(codings[factor]) for factor in factors],
     }
 
 
@@ -57,7 +57,7 @@ def _write_product(product: Product) -> list[list[str | bool]]:
     return [[factor.text, factor.is_code] for factor in product]
 
 
-def _write_shape(shape: Shape) -> dict[str, Any]:
+def _write_shape(shape: FactorCoding) -> dict[str, Any]:
     return {
         "full": list(shape.full),
         "reduced": list(shape.reduced),
@@ -88,7 +88,7 @@ def load(saved: Any) -> Encoding:
 
 def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
     terms = tuple(map(_product, _typed(saved["terms"], list)))
-    model = Model(_product(saved["responses"]), _typed(saved["intercept"], bool), terms)
+    model = ParsedFormula(_product(saved["responses"]), _typed(saved["intercept"], bool), terms)
     recipe = Recipe(
         _typed(saved["formula"], str),
         model,
@@ -107,9 +107,9 @@ def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
         _check(factor.is_code or factor.text in recipe.variables, "a column for each name")
         read = recipe.variables.intersection(expression.values.values())
         _check(read.issubset(recipe.numeric), "the kind of each column")
-    shapes = dict(zip(model.factors, map(_shape, _typed(saved["shapes"], list)), strict=True))
+    codings = dict(zip(model.factors, map(_shape, _typed(saved["shapes"], list)), strict=True))
     _check(all(terms) and len(model.responses) > 0, "a response, and factors in each term")
-    return FormulaEncoding.of(recipe, shapes, lay_out(model, shapes))
+    return FormulaEncoding.of(recipe, codings, lay_out(model, codings))
 
 
 def _product(saved: Any) -> Product:
@@ -128,14 +128,14 @@ def _check_plain(recipe: Recipe) -> None:
             )
 
 
-def _shape(saved: Any) -> Shape:
+def _shape(saved: Any) -> FactorCoding:
     full, reduced = _texts(saved["full"]), _texts(saved["reduced"])
     spans, custom = _typed(saved["spans_intercept"], bool), _typed(saved["custom"], bool)
     levels, coding = _read(saved["levels"]), _read(saved["coding"])
     if levels is None:
         _check(coding is None and reduced == full[spans:] and len(full) > 0, "matching fields")
         _check(not spans or full != ("",), "fields for a basis")
-        return Shape(full, reduced, spans)
+        return FactorCoding(full, reduced, spans)
     _check(0 < len(_typed(levels, list)) == len(set(levels)), "distinct levels")
     check_columns("a saved category", len(levels) - 1, len(levels))
     _check(len(full) == (len(reduced) if custom else len(levels)), "a column for each level")
@@ -145,7 +145,7 @@ def _shape(saved: Any) -> Shape:
         fits = _typed(coding, np.ndarray).shape == (len(levels), len(reduced))
         _check(fits and np.isfinite(coding).all(), "a coding with a row for each level")
         _check(custom or _spans_levels(coding), "a coding that tells the levels apart")
-    return Shape(full, reduced, spans, tuple(levels), coding, custom)
+    return FactorCoding(full, reduced, spans, tuple(levels), coding, custom)
 
 
 def _spans_levels(coding: Floats) -> bool:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perpend._input.blocks import Floats
-from perpend._input.labels import Labels, read_labels
+from perpend._base.arrays import Floats
+from perpend._data.labels import Labels, read_labels
 
 
 class Category(NamedTuple):

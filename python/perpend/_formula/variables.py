@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perpend._errors import InputError
+from perpend._base.arrays import Numbers, Positions
+from perpend._base.errors import InputError
+from perpend._data.columns import Wording, as_numbers, read_column
+from perpend._data.frames import Frame
+from perpend._data.labels import Labels, as_vector, read_labels
+from perpend._data.observations import column_title
+from perpend._data.places import RowError
+from perpend._data.row_mask import RowMask
 from perpend._formula.parse import Factor
 from perpend._formula.recipe import Recipe
-from perpend._input.blocks import Numbers, Positions
-from perpend._input.columns import Wording, as_numbers, read_column
-from perpend._input.frames import Frame
-from perpend._input.labels import Labels, as_vector, read_labels
-from perpend._input.observations import column_title
-from perpend._input.places import RowError
-from perpend._input.rows import RowMask
 
 
-class Ingredients(NamedTuple):
+class RawColumns(NamedTuple):
     """What it takes to make a design again, once its transforms have learnt from other rows."""
 
     #: The columns that those transforms read, as in `Variables`.
@@ -27,10 +27,10 @@ class Ingredients(NamedTuple):
     #: The numbers or codes of the other predictors.
     factors: Mapping[Factor, Numbers]
 
-    def take(self, rows: Positions) -> "Ingredients":
+    def take(self, rows: Positions) -> "RawColumns":
         """Those of some rows."""
         parts: list[Any] = [{key: subset(v, rows) for key, v in part.items()} for part in self]
-        return Ingredients(*parts)
+        return RawColumns(*parts)
 
 
 class Variables:
@@ -55,13 +55,13 @@ class Variables:
 
     @classmethod
     def of(
-        cls, recipe: Recipe, ingredients: Ingredients, n_rows: int, used: Positions | None
+        cls, recipe: Recipe, raw_columns: RawColumns, n_rows: int, used: Positions | None
     ) -> "Variables":
         """Columns that have been read before, of which `used` are complete rows."""
         rows = RowMask(Frame({}, (), n_rows), weights=None, missing="raise", groups=())
         variables = cls(recipe, (), rows, chunk=False)
-        variables.values.update(ingredients.values)
-        variables.labels.update(ingredients.labels)
+        variables.values.update(raw_columns.values)
+        variables.labels.update(raw_columns.labels)
         variables.used, variables.n_used = used, n_rows if used is None else len(used)
         return variables
 

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import perpend
 from perpend.sklearn import LinearRegression
-from saved_cases import table
+from support.saved_cases import table
 
 DATA = pd.DataFrame(table())
 FULL, DEPENDENT = ["x", "z", "year"], ["x", "z", "total", "k"]

@@ -1,0 +1,298 @@
+// From a triangular factor of known rank to the solution.
+#include "solver/solve_from_factor.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "solver/basis.h"
+#include "solver/dependencies.h"
+#include "solver/least_norm.h"
+#include "solver/refine.h"
+#include "solver/svd.h"
+#include "two_float.h"
+
+namespace perpend::internal {
+namespace {
+
+// A standard error has half the relative error of its variance. Small problems get two digits more
+// than the promise, because there they cost next to nothing.
+constexpr double kVarianceTolerance = 1e-11;
+constexpr double kSmallVarianceTolerance = 8e-14;
+constexpr double kSmallProblem = 0x1p18;
+
+// Beyond this share of the error left by each step, correcting the basis saves passes.
+constexpr double kSlowContraction = 1e-3;
+constexpr double kSinglePassTolerance = 1e-10;
+
+// Which columns are fitted as targets, besides the responses.
+struct Targets {
+  bool ones_column = false;
+  bool dependencies = false;
+};
+
+Targets choose_targets(const Reduction& reduction, const Moments& moments, const DataShape& shape,
+                       bool may_refine, bool wanted) {
+  // Beside a timestamp, say, the rounding noise of a dependency is large enough to see.
+  const auto delicate = [&](Index column) { return reduction.scores[column] < 0x1p-12; };
+  const bool needed = wanted || reduction.presumed || std::ranges::any_of(reduction.kept, delicate);
+  Targets targets{.dependencies = may_refine && !reduction.aliased.empty() && needed};
+  if (shape.ones_column) {
+    // Even a Gram matrix tells this much.
+    const double norm = moments.norms[shape.num_columns() - 1];
+    targets.ones_column =
+        targets.dependencies || reduction.leftovers[shape.num_responses] < 1e-3 * norm * norm;
+  }
+  return targets;
+}
+
+// Orders the columns as kept, responses, ones_column, aliased. The targets are a run from the
+// responses on.
+void start_model(Reduction& reduction, const DataShape& shape, Targets targets, Solution& solution,
+                 const Execution& execution) {
+  ScaledModel& model = solution.model;
+  const Index rank = size_of(reduction.kept);
+  model.order = std::move(reduction.kept);
+  model.order.reserve(shape.num_columns());
+  for (Index j = shape.num_predictors; j < shape.num_columns(); ++j) model.order.push_back(j);
+  model.order.insert(model.order.end(), reduction.aliased.begin(), reduction.aliased.end());
+
+  Matrix& start = reduction.projections;
+  start.conservativeResize(rank, shape.num_responses + (targets.ones_column ? 1 : 0));
+  if (solution.method == Method::svd && rank > 0) {
+    start = solve_by_svd(reduction.triangle, start, execution);
+  } else {
+    for (Index k = 0; k < start.cols(); ++k) {
+      reduction.triangle.triangularView<Eigen::Upper>().solveInPlace(start.col(k));
+    }
+  }
+  set_coefficients(start, model);
+  if (targets.dependencies) {
+    const Index count = start.cols() + reduction.dependencies.cols();
+    model.coef.high.conservativeResize(rank, count);
+    model.coef.high.rightCols(reduction.dependencies.cols()) = reduction.dependencies;
+    model.coef.low.conservativeResizeLike(Matrix::Zero(rank, count));
+  }
+  model.basis.inverse = std::move(reduction.inverse);
+  solution.triangle = std::move(reduction.triangle);
+  solution.independence = std::move(reduction.scores);
+  solution.dependencies = std::move(reduction.dependencies);
+}
+
+// value * numerator / denominator for powers of two, whose own ratio may be out of range.
+double rescaled(double value, double numerator, double denominator) {
+  const double ratio = numerator / denominator;
+  return std::isnormal(ratio) ? value * ratio
+                              : std::scalbn(value, std::ilogb(numerator) - std::ilogb(denominator));
+}
+
+double response_norm(double scaled, Index k, const Solution& solution) {
+  const ColumnScaling& scaling = solution.model.scaling;
+  return rescaled(scaled / scaling.root_weight_scale, 1, scaling.scale[solution.coef.rows() + k]);
+}
+
+void restore_units(const DataShape& shape, const Vector& squares, bool check_range,
+                   Solution& solution) {
+  const ScaledModel& model = solution.model;
+  const Vector& scale = model.scaling.scale;
+  solution.coef.setZero(shape.num_predictors, shape.num_responses);
+  solution.residual_norm.resize(shape.num_responses);
+  for (Index k = 0; k < shape.num_responses; ++k) {
+    for (Index i = 0; i < model.rank(); ++i) {
+      const double scaled = model.coef.high(i, k);
+      const double value = rescaled(scaled, scale[model.order[i]], scale[shape.num_predictors + k]);
+      if (check_range && std::isfinite(scaled) && scaled != 0 && !std::isnormal(value)) {
+        throw std::range_error("a coefficient is beyond the range of float64: rescale the data");
+      }
+      solution.coef(model.order[i], k) = value;
+    }
+    solution.residual_norm[k] = response_norm(std::sqrt(squares[k]), k, solution);
+  }
+}
+
+void centre_on_intercept(Solution& solution) {
+  const ScaledModel& model = solution.model;
+  FitStatistics& inference = solution.inference;
+  inference.effects = effects_of(model.coef, solution, true);
+  inference.constant = Vector::Unit(model.rank(), 0);
+  inference.mean_effects.resize(model.num_targets());
+  for (Index k = 0; k < model.num_targets(); ++k) {
+    TwoFloat mean = entry(model.coef, 0, k);
+    for (Index i = 1; i < model.rank(); ++i) {
+      const double offset = solution.triangle(0, i) / solution.triangle(0, 0);
+      const TwoFloat slope = entry(model.coef, i, k);
+      mean = mean + (slope * model.scaling.shift[model.order[i]]) + TwoFloat{slope.high * offset};
+    }
+    inference.mean_effects[k] = mean.high * solution.triangle(0, 0);
+  }
+}
+
+// The last target is the ones_column, whose coefficients make the constant.
+void centre_on_ones(Solution& solution) {
+  TwoFloatMatrix coef = solution.model.coef;
+  FitStatistics& inference = solution.inference;
+  const Index ones_column = coef.high.cols() - 1;
+  const Matrix plain = effects_of(coef, solution, false);
+  const double length = plain.col(ones_column).norm();
+  inference.constant = plain.col(ones_column) / length;
+  inference.mean_effects.resize(ones_column);
+  // Most of a large mean comes off in two floats, and the rest by projection.
+  for (Index k = 0; k < ones_column; ++k) {
+    inference.mean_effects[k] = plain.col(k).dot(inference.constant);
+    for (Index i = 0; i < coef.high.rows(); ++i) {
+      const TwoFloat mean = entry(coef, i, ones_column) * (inference.mean_effects[k] / length);
+      assign(coef, i, k, entry(coef, i, k) - mean);
+    }
+  }
+  inference.effects = effects_of(coef, solution, false);
+  for (auto effects : inference.effects.colwise()) {
+    effects -= effects.dot(inference.constant) * inference.constant;
+  }
+}
+
+void add_inference(const DataShape& shape, bool spans_constant, const Sensitivity& sensitivity,
+                   const Refinement& refinement, Solution& solution) {
+  const ScaledModel& model = solution.model;
+  const Index responses = shape.num_responses;
+  FitStatistics& inference = solution.inference;
+  inference.unit_errors.setConstant(shape.num_predictors, std::numeric_limits<double>::quiet_NaN());
+  for (Index i = 0; i < model.rank(); ++i) {
+    const Index column = model.order[i];
+    inference.unit_errors[column] =
+        sensitivity.unit_errors[i] * model.scaling.root_weight_scale * model.scaling.scale[column];
+    if (solution.accurate && !std::isnormal(inference.unit_errors[column])) {
+      throw std::range_error("a standard error is beyond the range of float64: rescale the data");
+    }
+  }
+  if (shape.intercept) {
+    centre_on_intercept(solution);
+  } else if (spans_constant) {
+    centre_on_ones(solution);
+  } else {
+    inference.effects = effects_of(model.coef, solution, false);
+  }
+  inference.effects.conservativeResize(model.rank(), responses);
+  inference.explained_norm.resize(responses);
+  inference.rounding_norm.resize(responses);
+  for (Index k = 0; k < responses; ++k) {
+    inference.explained_norm[k] = response_norm(inference.effects.col(k).norm(), k, solution);
+    inference.rounding_norm[k] =
+        response_norm(2 * kRoundoff * refinement.magnitudes[k], k, solution);
+  }
+}
+
+void keep_targets(Index count, ScaledModel& model) {
+  model.coef.high.conservativeResize(model.rank(), count);
+  model.coef.low.conservativeResize(model.rank(), count);
+}
+
+// Scores the aliased columns, which were the last targets, and returns whether each fails the rank
+// rule. That looks only to the left, so the terms of later columns count against a dependency.
+bool confirm_aliased(const Indices& aliased, const Refinement& refinement, double tolerance,
+                     Solution& solution) {
+  const ScaledModel& model = solution.model;
+  const double ratio = root_weight_ratio(solution.weight_totals);
+  for (Index d = 0; d < size_of(aliased); ++d) {
+    const Index k = model.num_targets() - size_of(aliased) + d;
+    double residual = std::sqrt(refinement.squares[k]);
+    double size = solution.norms[aliased[d]];
+    for (Index i = 0; i < model.rank(); ++i) {
+      const double term = std::abs(model.coef.high(i, k)) * solution.norms[model.order[i]];
+      (model.order[i] < aliased[d] ? size : residual) += term;
+    }
+    const double score = solution.independence[aliased[d]] = residual == 0 ? 0 : residual / size;
+    // Refinement leaves the residual in doubt by about two roundoffs.
+    if (!((score + (2 * kRoundoff)) * ratio <= tolerance)) return false;
+  }
+  return solution.accurate;
+}
+
+// Corrects the basis if it needs it, which changes `sensitivity`, and refines the coefficients.
+Refinement improve(const RowSource& source, const Moments& moments, const Options& options,
+                   Sensitivity& sensitivity, Solution& solution, const Execution& execution) {
+  ScaledModel& model = solution.model;
+  const bool inference = options.inference;
+  const double work = static_cast<double>(solution.weight_totals.num_rows) *
+                      static_cast<double>(model.basis.inverse.size());
+  const double tolerance = work <= kSmallProblem ? kSmallVarianceTolerance : kVarianceTolerance;
+  const double condition = sensitivity.condition;
+  double contraction = error_bound(solution.method, condition);
+  double& error = solution.inference.basis_error;
+  error = inference ? likely_error(solution, moments, condition, tolerance) : contraction;
+  if (!(error <= (inference ? tolerance : kSlowContraction))) {
+    error = correct_basis(source, condition, tolerance, solution, execution);
+    sensitivity = sensitivity_of(model, moments, execution);
+    // Applying the basis in plain arithmetic limits a step, however good the basis is.
+    contraction = error + error_bound(Method::qr, sensitivity.condition);
+  }
+  Aim aim{source.shape.num_responses, options.margin,
+          options.dependencies == DependencyPrecision::exact ? 0x1p28 : 1};
+  if (options.minimum_norm && model.rank() < source.shape.num_predictors) {
+    // The shortest solution can be this much smaller than the one on the kept columns.
+    const Vector sizes = moments.norms.cwiseQuotient(model.scaling.scale);
+    aim.margin *= sensitivity.amplification * spread_of(sizes.head(source.shape.num_predictors));
+  }
+  Refinement refinement = refine(source, moments.norms, sensitivity, contraction, aim, model);
+  solution.accurate = refinement.converged && error <= (inference ? kVarianceTolerance : 0.5);
+  solution.fingerprint = refinement.fingerprint;
+  return refinement;
+}
+
+Refinement leave_unrefined(Vector leftovers, const Moments& moments, double condition,
+                           Solution& solution) {
+  double& error = solution.inference.basis_error;
+  error = likely_error(solution, moments, condition, kSinglePassTolerance);
+  solution.accurate = error <= kSinglePassTolerance;
+  return {std::move(leftovers), magnitudes_of(solution.model, moments.norms)};
+}
+
+}  // namespace
+
+bool finish(Reduction reduction, const Moments& moments, const DataShape& shape,
+            const RowSource* source, const Options& options, Solution& solution,
+            const Execution& execution) {
+  const Index rank = size_of(reduction.kept);
+  const Index responses = shape.num_responses;
+  const bool shorten = options.minimum_norm && rank < shape.num_predictors;
+  const bool spanned = reduction.rows.size() > 0;
+  const Targets targets =
+      choose_targets(reduction, moments, shape, source != nullptr && !spanned,
+                     shorten || options.dependencies == DependencyPrecision::exact);
+  start_model(reduction, shape, targets, solution, execution);
+  ScaledModel& model = solution.model;
+  solution.norms = moments.norms;
+
+  Sensitivity sensitivity = sensitivity_of(model, moments, execution);
+  const Refinement refinement =
+      source != nullptr ? improve(*source, moments, options, sensitivity, solution, execution)
+                        : leave_unrefined(std::move(reduction.leftovers), moments,
+                                          sensitivity.condition, solution);
+  if (reduction.presumed &&
+      !confirm_aliased(reduction.aliased, refinement, options.rank_tolerance, solution)) {
+    return false;
+  }
+
+  if (targets.dependencies) {
+    solution.remainders = model.coef.low.rightCols(solution.dependencies.cols());
+    solution.dependencies = model.coef.high.rightCols(solution.dependencies.cols());
+    keep_targets(responses + (targets.ones_column ? 1 : 0), model);
+  }
+  if (rank < shape.num_predictors) tidy_dependencies(options.rank_tolerance, solution);
+  restore_units(shape, refinement.squares, options.check_range, solution);
+  if (options.inference) {
+    const bool spans_constant =
+        targets.ones_column && std::sqrt(refinement.squares[responses]) <=
+                                   kDefaultRankTolerance * refinement.magnitudes[responses];
+    add_inference(shape, spans_constant, sensitivity, refinement, solution);
+  }
+  keep_targets(responses, model);
+  if (!shorten) return true;
+  if (spanned) {
+    return minimise_norm_in(reduction.rows, options.free_intercept, solution, execution);
+  }
+  const Vector offsets = options.free_intercept ? moments.offsets : Vector();
+  solution.accurate &= minimise_norm(offsets, solution, execution);
+  return true;
+}
+
+}  // namespace perpend::internal

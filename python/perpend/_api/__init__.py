@@ -1,0 +1,1 @@
+"""The public functions and results, and the one pipeline that they share."""

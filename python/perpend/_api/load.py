@@ -1,0 +1,50 @@
+"""Opens a saved model."""
+
+import os
+import stat
+
+from perpend._api.fit import Fit
+from perpend._base.errors import InputError
+from perpend._storage.envelope import check_bytes, unseal
+from perpend._storage.reading import read_model
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a model that `Fit.save` wrote, in this release or an earlier one.
+
+    No code from the file is run. The fit gives the summary, contrasts, tests and predictions that
+    it gave before, and refuses whatever needs the fitted rows, such as `Fit.residuals`.
+
+    Parameters
+    ----------
+    path
+        The file.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, is damaged, is larger than 1 GiB or comes from a newer format.
+    """
+    name = os.fspath(path)
+    contents = _contents(name)
+    try:
+        return Fit(*read_model(unseal(contents, name)))
+    except InputError:
+        raise
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise InputError(
+            f"{name} is damaged, or is not a saved model ({error}): restore it from a copy, or "
+            "fit and save again"
+        ) from error
+
+
+def _contents(name: str) -> bytes:
+    try:
+        status = os.stat(name)
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{name} is not a regular file: give a file that Fit.save wrote")
+        check_bytes(status.st_size, name)
+        with open(name, "rb") as stream:
+            return stream.read(status.st_size)
+    except OSError as error:
+        raise InputError(f"{name} cannot be read ({error.strerror}): check the path") from error

@@ -1,0 +1,144 @@
+"""Reads several responses, so that a row that one of them lacks still counts for the others."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from perpend._base.arrays import Numbers, Positions
+from perpend._base.errors import InputError
+from perpend._data.columns import read_numbers
+from perpend._data.frames import Frame, as_frame, check_distinct
+from perpend._data.labels import read_labels
+from perpend._data.observations import Observations, column_title
+from perpend._data.row_mask import RowMask, keep_table
+from perpend._engine.observe import observe
+
+
+def observe_responses(
+    X: Any,
+    Y: Any,
+    *,
+    intercept: bool,
+    names: Any,
+    weights: Any,
+    missing: str,
+    groups: Sequence[Any],
+    context: Mapping[str, Any],
+) -> tuple[Observations, dict[int, Positions]]:
+    """Return observations with a matrix of responses, and the rows that each of these lacks."""
+    options: dict[str, Any] = {"intercept": intercept, "names": names, "several": True}
+    if missing != "drop":
+        observations = observe(
+            X, Y, weights=weights, missing=missing, groups=groups, context=context, **options
+        )
+    elif isinstance(X, str):
+        observations = _observe_formula(X, Y, weights, groups, context, options)
+    else:
+        observations = _observe_arrays(X, Y, weights, groups, options)
+    _check_responses(observations)
+    responses = (
+        observations.response if observations.response.ndim == 2 else observations.response[:, None]
+    )
+    gaps = {}
+    if missing == "drop":
+        for column in np.flatnonzero(np.isnan(responses.min(axis=0))).tolist():
+            lacking = np.isnan(responses[:, column])
+            if observations.used is None or lacking[observations.used].any():
+                gaps[column] = np.flatnonzero(lacking)
+    return observations._replace(response=responses), gaps
+
+
+def _observe_arrays(
+    X: Any, Y: Any, weights: Any, groups: Sequence[Any], options: dict[str, Any]
+) -> Observations:
+    table = as_frame(X, "X")
+    if table is not None and (labels := {each for each in groups if isinstance(each, str)}):
+        X = {name: table[name] for name in table.names if name not in labels}
+    # Without missing="drop", reading leaves NaN in place for the core to find.
+    observations = observe(X, Y, weights=weights, **options)
+    frame = table or Frame({}, (), observations.n_rows, observations.origin.index)
+    rows = RowMask(frame, weights=weights, missing="drop", groups=groups)
+    names = observations.encoding.names[observations.encoding.intercept :]
+    for block in observations.blocks:
+        matrix = np.asarray(block).reshape(observations.n_rows, -1)
+        rows.include_matrix(names, matrix)
+        names = names[matrix.shape[1] :]
+    rows.check_some()
+    complete = rows.observations(observations.blocks, observations.response, observations.encoding)
+    return (
+        complete._replace(origin=observations.origin)
+        if table is None
+        else keep_table(complete, table)
+    )
+
+
+def _observe_formula(
+    formula: str,
+    data: Any,
+    weights: Any,
+    groups: Sequence[Any],
+    context: Mapping[str, Any],
+    options: dict[str, Any],
+) -> Observations:
+    from perpend._formula.encoding import require_table
+
+    frame = require_table(as_frame(data, "data"), data, "data")
+    withheld = _gappy_responses(formula, frame, (weights, *groups), context)
+    if withheld:
+        columns = {name: frame[name] for name in frame.names}
+        data = columns | dict.fromkeys(withheld, np.zeros(frame.n_rows))
+    observations = observe(
+        formula, data, weights=weights, missing="drop", groups=groups, context=context, **options
+    )
+    for name, values in withheld.items():
+        observations.response[:, observations.encoding.response_names.index(name)] = values
+    return keep_table(observations, frame) if withheld else observations
+
+
+def _gappy_responses(
+    formula: str, frame: Frame, reserved: Sequence[Any], context: Mapping[str, Any]
+) -> dict[str, Numbers]:
+    """The responses whose missing values must not take rows from the others."""
+    from perpend._formula.recipe import resolve
+
+    recipe = resolve(formula, frame.names, reserved, context, frame)
+    model = recipe.model
+    needed_by_all = {name for name in reserved if isinstance(name, str)}
+    needed_by_all.update(name for factor in model.predictors for name in factor.expression.names)
+    reads = [recipe.variables.intersection(factor.expression.names) for factor in model.responses]
+    needed_by_all.update(frozenset.intersection(*reads))
+    found = {}
+    for factor, names in zip(model.responses, reads, strict=True):
+        for name in sorted(names - needed_by_all):
+            if not factor.is_code:
+                values = read_numbers(frame[name], column_title(name)).ravel()
+                if np.isnan(values).any():
+                    found[name] = values
+            elif name not in factor.expression.tolerated and _lacks_any(frame, name):
+                raise InputError(
+                    f"the response {factor.text!r} lacks rows that the other responses may have, "
+                    f"because {column_title(name)} has missing values: compute the response as a "
+                    "column first, so that each keeps all of its own rows"
+                )
+    return found
+
+
+def _lacks_any(frame: Frame, name: str) -> bool:
+    return bool(read_labels(frame[name], column_title(name)).codes.min(initial=0) < 0)
+
+
+def _check_responses(observations: Observations) -> None:
+    encoding = observations.encoding
+    check_distinct(encoding.response_names, "Y")
+    if encoding.formula is None:
+        return
+    from perpend._formula.encoding import FormulaEncoding
+
+    assert isinstance(encoding, FormulaEncoding)
+    for factor in encoding.recipe.model.responses:
+        if encoding.codings[factor].full != ("",):
+            raise InputError(
+                f"the response {factor.text!r} has several columns: write them out, as in "
+                "'a + b ~ x', or pass X and Y as arrays"
+            )

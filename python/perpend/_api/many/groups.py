@@ -1,0 +1,251 @@
+"""One model for each group of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from perpend import _core
+from perpend._api.many.fits import Fits
+from perpend._api.many.members import Members, rows_of, without_labels
+from perpend._api.many.partition import Partition, observe_groups, subset
+from perpend._api.many.stack import Outcome, Stack
+from perpend._base.arrays import Flags, Floats, Positions
+from perpend._base.errors import (
+    AccuracyWarning,
+    BadCellError,
+    CollinearityWarning,
+    InputError,
+    RankError,
+    warn,
+)
+from perpend._base.frozen import lazy
+from perpend._base.wording import listed
+from perpend._data.observations import Observations
+from perpend._engine.observe import caller_namespace
+from perpend._engine.options import FEW_COLUMNS, MethodName, check_size
+from perpend._engine.rows import check_unchanged
+from perpend._inference.collinearity import NEARLY_DEPENDENT, dependencies, near_dependencies
+from perpend._inference.estimate import Estimate
+from perpend._inference.robust import Cluster, Cov, check_cov
+from perpend._inference.settings import Collinear, Missing, Settings, WeightKind, read_settings
+
+#: The most coefficients of all groups together. Each stacked array then takes 1 GiB.
+MAX_COEFFICIENTS = 2**27
+#: `near_dependencies` finds nothing where the roots of the inflations add up to less than 1e4.
+_HARMLESS_INFLATION = 1e8
+
+
+def ols_by(
+    formula: str,
+    data: Any,
+    by: Any,
+    *,
+    weights: Any = None,
+    weight_kind: WeightKind = "precision",
+    sigma: float | None = None,
+    cov: Cov = "classical",
+    missing: Missing = "raise",
+    collinear: Collinear = "drop",
+    method: MethodName = "auto",
+    rank_tol: float | None = None,
+    threads: int | None = None,
+) -> Fits:
+    """Fit one model to each group of a table's rows.
+
+    The columns are made once, so category levels and the state of transforms such as ``center``
+    come from the whole table. A group that is too small or rank deficient gets a `Fits.status`,
+    and stops no other.
+
+    Parameters
+    ----------
+    formula, data
+        As for `ols`. A dot leaves out the columns that `by` names.
+    by
+        The name of a column or a vector of labels. With a list of several, the keys are tuples.
+    weights, weight_kind, sigma, cov, missing, collinear, method, rank_tol, threads
+        As for `ols`, in each group. A robust `cov` takes the groups one at a time, which is slower.
+
+    Examples
+    --------
+    >>> import perpend
+    >>> data = {"g": list("aaabbb"), "x": [1, 2, 3, 1, 2, 3], "y": [1, 3, 2, 5, 4, 1]}
+    >>> fits = perpend.ols_by("y ~ x", data, by="g")
+    >>> fits.keys, fits.coef[:, 1].tolist()
+    (('a', 'b'), [0.5, -2.0])
+    """
+    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma)
+    check_cov(cov, settings.sigma)
+    if not isinstance(formula, str):
+        raise TypeError(f"formula must be text such as 'y ~ x', not {type(formula).__name__}")
+    clusters = cov.labels if isinstance(cov, Cluster) else ()
+    observations, partition = observe_groups(
+        formula, data, by, weights, missing, clusters, caller_namespace()
+    )
+    found = _solve(observations, partition, settings)
+    stack = _stack(found, settings)
+    groups = Groups(
+        observations, settings, without_labels(cov), stack, partition, found["fingerprint"]
+    )
+    _report(groups, found["least_independence"])
+    _hide_undetermined(groups)
+    return Fits(groups, groups.errors())
+
+
+@dataclass(frozen=True, eq=False)
+class Groups(Members):
+    """The groups of one table."""
+
+    partition: Partition
+    fingerprints: Sequence[int]
+
+    @property
+    def keys(self) -> tuple[Any, ...]:
+        """The label of each group."""
+        return self.partition.keys
+
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        """The names of the label variables."""
+        return self.partition.names
+
+    def describe(self) -> str:
+        """The formula and the label variables."""
+        return f"{self.observations.encoding.formula} by {', '.join(self.key_names)}"
+
+    def position(self, key: Any) -> int | None:
+        """Where the group with this label is, if anywhere."""
+        if len(self.key_names) == 1 and isinstance(key, tuple) and len(key) == 1:
+            (key,) = key
+        return self._positions.get(key)
+
+    def rows(self, position: int) -> Positions:
+        """The rows of one group, incomplete ones included."""
+        order, starts = self._sorted
+        return order[starts[position] : starts[position + 1]].copy()
+
+    def dropped_rows(self) -> Positions:
+        """The incomplete rows, among which are those of no group."""
+        return rows_of(self.observations, self.settings).dropped_rows()
+
+    def estimate(self, position: int) -> Estimate:
+        """Solve a copy of one group's rows, which must be unchanged."""
+        rows = rows_of(subset(self.observations, self.rows(position)), self.settings)
+        check_unchanged(rows.fingerprint(), int(self.fingerprints[position]))
+        return Estimate(rows, rows.solve(self.settings.options), self.settings)
+
+    @lazy
+    def _positions(self) -> dict[Any, int]:
+        return {key: position for position, key in enumerate(self.keys)}
+
+    @lazy
+    def _sorted(self) -> tuple[Positions, Positions]:
+        codes = self.partition.codes
+        order = np.argsort(codes, kind="stable")
+        return order, np.searchsorted(codes[order], np.arange(len(self.keys) + 1))
+
+
+def _solve(observations: Observations, partition: Partition, settings: Settings) -> dict[str, Any]:
+    rows = rows_of(observations, settings)
+    count, size = len(partition.keys), len(observations.encoding.names)
+    if count * size > MAX_COEFFICIENTS:
+        raise InputError(
+            f"{count:,} groups of {size:,} columns give more than {MAX_COEFFICIENTS:,} "
+            "coefficients: check that no identifier is used as a category, or split the table"
+        )
+    if size > FEW_COLUMNS:
+        check_size(int(np.bincount(rows.take(partition.codes)).max()), size, settings.threads)
+    if settings.frequency:
+        observations.check_counts()
+    try:
+        data = rows.view(None, partition.codes)
+        return _core.solve_groups(data, count, settings.options, settings.threads)
+    except BadCellError as error:
+        raise observations.bad_cell(*error.args) from None
+
+
+def _stack(found: dict[str, Any], settings: Settings) -> Stack:
+    counted = np.rint(found["weight_sum"]) if settings.frequency else found["num_rows"]
+    if counted.max() >= 2**63:
+        raise InputError("the frequency weights of a group add up to 2**63 or more: check them")
+    return Stack(
+        found["outcome"],
+        found["rank"],
+        counted.astype(np.int64),
+        found["coef"].T,
+        found["unit_errors"].T,
+        found["residual_norm"],
+        found["explained_norm"],
+        found["rounding_norm"],
+        found["least_weight"] / found["greatest_weight"],
+    )
+
+
+def _hide_undetermined(groups: Groups) -> None:
+    stack = groups.stack
+    if groups.settings.collinear != "min_norm":
+        stack.coef[np.isnan(stack.unit_errors)] = np.nan
+        return
+    for position in np.flatnonzero(stack.deficient).tolist():
+        stack.unit_errors[position] = groups.estimate(position).unit_errors
+
+
+def _report(groups: Groups, least_independence: Floats) -> None:
+    """Say each thing once, however many groups it concerns."""
+    stack, collinear = groups.stack, groups.settings.collinear
+
+    def where(flags: Flags) -> str:
+        first = groups.keys[int(flags.argmax())]
+        return f"in {np.count_nonzero(flags):,} of {len(flags):,} groups, the first being {first!r}"
+
+    if collinear != "min_norm" and (deficient := stack.deficient).any():
+        relations = "; ".join(dependencies(groups.estimate(int(deficient.argmax()))))
+        found = f"the columns are dependent {where(deficient)}, where {relations}. "
+        if collinear == "raise":
+            raise RankError(f"{found}With collinear='drop', such groups only get a status")
+        warn(f"{found}Such columns are left out, as NaN: see the status", CollinearityWarning)
+    for position in _inflated(groups, stack.solved & (least_independence <= NEARLY_DEPENDENT)):
+        if near := near_dependencies(groups.estimate(position)):
+            warn(
+                f"the columns {listed(near[0])} are nearly dependent in the group "
+                f"{groups.keys[position]!r}, and perhaps in later ones, so their separate "
+                "coefficients may rest on rounding: drop one, or centre a variable before taking "
+                "its powers",
+                CollinearityWarning,
+            )
+            break
+    if (inaccurate := stack.outcome == Outcome.INACCURATE).any():
+        warn(
+            f"the result may have fewer correct digits than promised {where(inaccurate)}: centre "
+            "or drop some of the columns, or raise rank_tol",
+            AccuracyWarning,
+        )
+
+
+def _inflated(groups: Groups, suspects: Flags) -> list[int]:
+    """The suspect groups whose columns may be nearly dependent even once centred.
+
+    An offset, as of a timestamp, makes every group a suspect, and solving each again is slow. A
+    column's spread times its unit error is the root of its variance inflation, and the spread
+    about any one of a group's rows is no less than that about its mean.
+    """
+    if not suspects.any():
+        return []
+    rows = rows_of(groups.observations, groups.settings)
+    codes, weights = rows.take(groups.partition.codes), rows.weights()
+    errors = np.nan_to_num(groups.stack.unit_errors)
+    origins = np.zeros_like(errors)
+    if rows.encoding.intercept:
+        members = np.full(len(errors), rows.positions(slice(1))[0])
+        members[codes] = rows.positions()
+        origins = rows.design(members)
+    inflation = np.zeros(len(errors))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for part, design in rows.chunks():
+            roots = (design - origins[codes[part]]) * errors[codes[part]]
+            if weights is not None:
+                roots *= np.sqrt(weights[part, None])
+            np.add.at(inflation, codes[part], np.einsum("ij,ij->i", roots, roots))
+        harmless = inflation * errors.shape[1] < _HARMLESS_INFLATION
+    return [int(position) for position in np.flatnonzero(suspects & ~harmless)]

@@ -1,0 +1,136 @@
+"""Divides the rows of a table into groups, and takes out those of one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perpend._base.arrays import Codes, Positions
+from perpend._base.errors import InputError
+from perpend._data.column_groups import Coded, ColumnGroup
+from perpend._data.frames import Frame, as_frame
+from perpend._data.labels import Grouping, group_rows, read_labels
+from perpend._data.observations import Observations, column_title
+from perpend._engine.observe import observe
+from perpend._formula.encoding import require_table
+
+
+class Partition(NamedTuple):
+    """The groups of all rows, complete or not. A row that lacks a label has code -1."""
+
+    names: tuple[str, ...]
+    codes: Codes
+    keys: tuple[Any, ...]
+
+
+def observe_groups(
+    formula: str,
+    data: Any,
+    by: Any,
+    weights: Any,
+    missing: str,
+    clusters: Sequence[Any],
+    context: Mapping[str, Any],
+) -> tuple[Observations, Partition]:
+    """Read a table and its groups. The observations keep only the `clusters` as their labels."""
+    frame = require_table(as_frame(data, "data"), data, "data")
+    variables = _label_variables(by, frame)
+    labels = (*variables, *clusters)
+    observations = observe(
+        formula, data, weights=weights, missing=missing, groups=labels, context=context
+    )
+    parts = observations.groups[: len(variables)]
+    if observations.used is not None:
+        # A group keeps its key even if none of its rows is complete.
+        parts = tuple(
+            group_rows(part.name, read_labels(frame.pair(values, "by"), "by"), None)
+            for part, values in zip(parts, variables, strict=True)
+        )
+    return observations._replace(groups=observations.groups[len(variables) :]), _crossed(parts)
+
+
+def subset(observations: Observations, positions: Positions) -> Observations:
+    """A copy of some rows, as if they were the whole table."""
+    used, dropped = None, 0
+    if observations.used is not None:
+        nearest = observations.used.take(np.searchsorted(observations.used, positions), mode="clip")
+        used = np.flatnonzero(nearest == positions)
+        dropped = len(positions) - len(used)
+    index, table = observations.origin.index, observations.origin.table
+    index = None if index is None else index.take(positions)
+    if table is not None:
+        table = Frame(_LabelsAt(table, positions), table.names, len(positions), index)
+    raw_columns = observations.origin.raw_columns and observations.origin.raw_columns.take(
+        positions
+    )
+    return Observations(
+        tuple(_take(block, positions) for block in observations.blocks),
+        observations.response[positions],
+        None if observations.weights is None else observations.weights[positions],
+        len(positions),
+        observations.encoding,
+        used if dropped else None,
+        ((" or ".join(name for name, _ in observations.dropped), dropped),) if dropped else (),
+        tuple(_regroup(grouping, positions) for grouping in observations.groups),
+        observations.origin._replace(
+            index=index, table=table, products={}, raw_columns=raw_columns
+        ),
+    )
+
+
+class _LabelsAt:
+    """Some rows of a table's columns, for clusters that are chosen by name after the fit."""
+
+    def __init__(self, table: Frame, positions: Positions) -> None:
+        self._table = table
+        self._positions = positions
+
+    def __getitem__(self, name: str) -> Any:
+        labels = read_labels(self._table[name], column_title(name))
+        return np.fromiter([*labels.levels, None], object)[labels.codes[self._positions]]
+
+
+def _label_variables(by: Any, frame: Frame) -> list[Any]:
+    """Tell a list of names or of vectors from one vector of labels."""
+    if not isinstance(by, list | tuple):
+        if not isinstance(by, str) and not hasattr(by, "__len__"):
+            raise TypeError(
+                f"by must be a column name, a vector of labels or a list of these, not {by!r}"
+            )
+        return [by]
+    if not by:
+        raise InputError("by is empty: name at least one column, or use ols for a single fit")
+    if len(by) == frame.n_rows:
+        several = all(each in frame if isinstance(each, str) else np.ndim(each) for each in by)
+    else:
+        several = all(hasattr(each, "__len__") for each in by)
+    return list(by) if several else [by]
+
+
+def _crossed(parts: Sequence[Grouping]) -> Partition:
+    """The combinations of labels that occur, in sorted order."""
+    names, codes = tuple(part.name for part in parts), parts[0].codes
+    if len(parts) == 1:
+        return Partition(names, codes, tuple(parts[0].labels))
+    keys = [(label,) for label in parts[0].labels]
+    for part in parts[1:]:
+        pairs = codes.astype(np.int64) * part.count + part.codes
+        pairs[(codes < 0) | (part.codes < 0)] = -1
+        numbered = read_labels(pairs, "by")
+        codes, found = numbered.codes, numbered.levels
+        if found[0] < 0:
+            codes, found = codes - np.int32(1), found[1:]
+        keys = [(*keys[pair // part.count], part.labels[pair % part.count]) for pair in found]
+    return Partition(names, codes, tuple(keys))
+
+
+def _take(block: ColumnGroup, positions: Positions) -> ColumnGroup:
+    if isinstance(block, Coded):
+        factor = None if block.factor is None else block.factor[positions]
+        return Coded(block.codes[positions], block.table, factor)
+    return block[positions]
+
+
+def _regroup(grouping: Grouping, positions: Positions) -> Grouping:
+    found, codes = np.unique(grouping.codes[positions], return_inverse=True)
+    return Grouping(grouping.name, codes.astype(np.int32), range(len(found)))

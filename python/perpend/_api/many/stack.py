@@ -1,0 +1,108 @@
+"""The statistics of many fits, as arrays with a row for each."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perpend._base.arrays import Flags, Floats, Positions
+from perpend._inference import inference, quality
+from perpend._inference.distributions import two_sided_p
+from perpend._inference.estimate import rounding_limit
+from perpend._inference.settings import Settings
+
+
+class Outcome(IntEnum):
+    """How solving ended, numbered as in the core's groups.h. The first two have a solution."""
+
+    SOLVED = 0
+    INACCURATE = 1
+    NO_ROWS = 2
+    OUT_OF_RANGE = 3
+    EXTREME_WEIGHTS = 4
+
+
+class Stack(NamedTuple):
+    """What `Estimate` holds of one fit. A fit without a solution has rank 0 and NaN."""
+
+    outcome: NDArray[np.uint8]
+    rank: Positions
+    nobs: Positions
+    coef: Floats
+    unit_errors: Floats
+    residual_norm: Floats
+    explained_norm: Floats
+    rounding_norm: Floats
+    #: The least positive weight over the greatest.
+    evenness: Floats
+
+    @property
+    def solved(self) -> Flags:
+        """Which fits have a solution."""
+        return self.outcome <= Outcome.INACCURATE
+
+    @property
+    def deficient(self) -> Flags:
+        """Which solutions have aliased columns."""
+        flags: Flags = self.solved & (self.rank < self.coef.shape[1])
+        return flags
+
+    @property
+    def df_resid(self) -> Positions:
+        """The residual degrees of freedom, which are 0 without a solution."""
+        return np.where(self.solved, self.nobs - self.rank, 0)
+
+    def is_rounding(self, norms: Floats) -> Flags:
+        """`Estimate.is_rounding` for each fit."""
+        flags: Flags = norms <= rounding_limit(self.rounding_norm, self.evenness)
+        return flags
+
+    def r_squared(self) -> Floats:
+        """That of each fit, or NaN where the response does not vary."""
+        total = np.hypot(self.explained_norm, self.residual_norm)
+        total[self.is_rounding(total)] = np.nan
+        return quality.explained_share(self.explained_norm, self.residual_norm, total)
+
+
+class Errors(NamedTuple):
+    """The noise level of each fit, its standard errors, and how it tests them."""
+
+    sigma: Floats
+    se: Floats
+    df: Floats
+    testable: Flags
+
+    def tests(self, coef: Floats) -> tuple[Floats, Floats]:
+        """The t statistics and their p-values."""
+        t = inference.ratios(coef, np.where(self.testable[:, None], self.se, np.nan))
+        return t, two_sided_p(t, self.df[:, None])
+
+    def intervals(self, coef: Floats, level: float) -> Floats:
+        """The lower and upper limits, along a last axis."""
+        return inference.intervals(coef, self.se, self.df[:, None], level)
+
+
+def classical_errors(stack: Stack, settings: Settings) -> Errors:
+    """Those that `Covariance` gives each fit."""
+    if settings.sigma is None:
+        df = stack.df_resid.astype(np.float64)
+        sigma = stack.residual_norm / np.sqrt(np.where(df > 0, df, np.nan))
+        testable = (df > 0) & ~stack.is_rounding(stack.residual_norm)
+    else:
+        df, sigma = (np.full(len(stack.rank), value) for value in (np.inf, settings.sigma))
+        testable = stack.solved
+    return Errors(sigma, stack.unit_errors * sigma[:, None], df, testable)
+
+
+def statuses(stack: Stack, errors: Errors) -> NDArray[np.object_]:
+    """The first thing that is amiss with each fit, or ``"ok"``."""
+    faults = {
+        **{each.name.lower().replace("_", " "): stack.outcome == each for each in [*Outcome][1:]},
+        "too few rows": (stack.df_resid == 0) & (stack.deficient | ~errors.testable),
+        "too few clusters": errors.df == 0,
+        "rank deficient": stack.deficient,
+        "perfect fit": ~errors.testable,
+    }
+    first = np.select(list(faults.values()), list(range(len(faults))), len(faults))
+    return np.array([*faults, "ok"], object).take(first)

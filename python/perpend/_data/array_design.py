@@ -1,0 +1,190 @@
+"""Designs whose columns are given as they are: arrays, and tables without a formula."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from perpend._base.arrays import Numbers
+from perpend._base.errors import InputError
+from perpend._data.columns import read_numbers
+from perpend._data.encoding import INTERCEPT, Encoding, Term
+from perpend._data.frames import Frame, as_frame, as_new_frame, check_distinct
+from perpend._data.labels import library_of
+from perpend._data.observations import Observations
+from perpend._data.row_mask import RowMask, keep_table, new_rows
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayEncoding(Encoding):
+    """Each column is a term. `named` says that the caller or a table chose the names."""
+
+    named: bool
+
+    def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> Observations:
+        """Match a table's columns by name, and an array's by position."""
+        columns = self.names[self.intercept :]
+        frame = as_new_frame(new)
+        if frame is None:
+            matrix = read_numbers([new] if isinstance(new, int | float) else new, "new")
+            if matrix.ndim == 1:
+                matrix = matrix[:, None] if len(columns) == 1 else matrix[None, :]
+            if matrix.ndim != 2 or matrix.shape[1] != len(columns):
+                raise InputError(
+                    f"new has shape {matrix.shape}, but the fit has {len(columns)} columns: "
+                    "pass one value for each, and none for the intercept"
+                )
+            rows = new_rows(_frame_of(new, matrix), weights)
+            rows.include_matrix(columns, matrix)
+            blocks = [matrix]
+        else:
+            if not self.named and frame.names == tuple(map(str, range(len(columns)))):
+                columns = frame.names
+            rows = new_rows(frame, weights)
+            blocks = [rows.vector(name, name) for name in columns]
+        several = len(self.response_names) > 1
+        if response is True:
+            if frame is None or not all(name in frame for name in self.response_names):
+                wanted = ", ".join(map(repr, self.response_names))
+                raise InputError(f"new has no column for the response {wanted}: pass y as well")
+            response = self.response_names if several else self.response_names[0]
+        values = None if response is None else _read_response(response, rows, several)[0]
+        return rows.observations(blocks, values, self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The recipe as strict JSON."""
+        return {
+            "formula": None,
+            "columns": list(self.names[self.intercept :]),
+            "intercept": self.intercept,
+            "responses": list(self.response_names),
+            "named": self.named,
+        }
+
+
+def array_encoding(
+    columns: Sequence[str], intercept: bool, responses: Sequence[str], named: bool
+) -> ArrayEncoding:
+    """Make the encoding of these columns."""
+    names = (INTERCEPT, *columns) if intercept else tuple(columns)
+    if not names:
+        raise InputError("X has no columns and there is no intercept, so there is nothing to fit")
+    if intercept and INTERCEPT in columns:
+        raise InputError(
+            f"X has a column named {INTERCEPT!r}, and the fit adds its own: pass "
+            "intercept=False, or rename the column"
+        )
+    check_distinct(names, "X")
+    terms = tuple(
+        Term(name, range(position, position + 1), frozenset([name]))
+        for position, name in enumerate(columns, start=intercept)
+    )
+    return ArrayEncoding(names, intercept, tuple(responses), None, terms, named)
+
+
+@lru_cache(maxsize=32)
+def default_encoding(n_columns: int, intercept: bool) -> ArrayEncoding:
+    """The encoding of unnamed columns and one unnamed response."""
+    return array_encoding(_numbered("x", n_columns), intercept, ("y",), named=False)
+
+
+def observe_arrays(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool,
+    names: Any,
+    weights: Any,
+    missing: str,
+    groups: Sequence[Any],
+    several: bool,
+    offset: int | None = None,
+) -> Observations:
+    """Read an array or a table of numbers, or with an `offset` one chunk, which may be empty."""
+    if intercept not in (True, False):
+        raise TypeError(f"intercept must be True or False, not {intercept!r}")
+    table = as_frame(X, "X")
+    if table is None:
+        matrix = _read_matrix(X, "X", offset or 0)
+        frame = _frame_of(X, matrix)
+        own = _own_name(X)
+        columns = [own] if own else _numbered("x", matrix.shape[1])
+    else:
+        frame = table
+        roles = [y, weights, *groups, *(y if _is_names(y, table) else ())]
+        taken = {role for role in roles if isinstance(role, str)}
+        columns = [name for name in table.names if name not in taken]
+    rows = RowMask(frame, weights=weights, missing=missing, groups=groups, offset=offset or 0)
+    response, response_names = _read_response(y, rows, several)
+    shown = columns if names is None else _read_names(names, len(columns))
+    if table is None:
+        rows.include_matrix(shown, matrix)
+        blocks = [matrix] if columns else []
+    else:
+        blocks = [rows.vector(name, name) for name in columns]
+    if offset is None:
+        rows.check_some()
+    named = names is not None or table is not None or _own_name(X) is not None
+    if not named and response_names == ["y"]:
+        encoding = default_encoding(len(shown), bool(intercept))
+    else:
+        encoding = array_encoding(shown, bool(intercept), response_names, named)
+    observations = rows.observations(blocks, response, encoding)
+    return observations if table is None or offset is not None else keep_table(observations, table)
+
+
+def _read_response(y: Any, rows: RowMask, several: bool) -> tuple[Numbers, list[str]]:
+    if several and _is_names(y, rows.frame):
+        return np.stack([rows.vector(name, name) for name in y]).T, list(y)
+    if several and (table := as_frame(y, "y")) is not None and table.names:
+        return np.stack([rows.vector(table[name], name) for name in table.names]).T, [*table.names]
+    if several and not isinstance(y, str) and not library_of(y):
+        y = read_numbers(rows.frame.pair(y, "y"), "y", rows.offset)
+        if y.ndim == 2 and y.shape[1]:
+            names = _numbered("y", y.shape[1])
+            rows.include_matrix(names, y)
+            return y, names
+    name = y if isinstance(y, str) else _own_name(y) or "y"
+    return rows.vector(y, name), [name]
+
+
+def _is_names(y: Any, frame: Frame) -> bool:
+    return isinstance(y, list | tuple) and bool(y) and isinstance(y[0], str) and y[0] in frame
+
+
+def _read_matrix(values: Any, name: str, offset: int) -> Numbers:
+    matrix = read_numbers(values, name, offset)
+    if matrix.ndim not in (1, 2):
+        raise InputError(f"{name} must have rows and columns, but has shape {matrix.shape}")
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def _frame_of(values: Any, matrix: Numbers) -> Frame:
+    """A frame without columns, against which the other vectors are checked."""
+    frame = Frame({}, (), len(matrix))
+    if library_of(values) and len(values) == len(matrix):
+        frame.pair(values, "X")
+    return frame
+
+
+def _own_name(values: Any) -> str | None:
+    name = getattr(values, "name", None)
+    return name if isinstance(name, str) and name else None
+
+
+def _read_names(names: Any, n_columns: int) -> list[str]:
+    if isinstance(names, str | set) or not isinstance(names, Iterable):
+        raise TypeError(f"names must be a list of column names, not {type(names).__name__}")
+    listed = [str(name) for name in names]
+    if len(listed) != n_columns:
+        raise InputError(
+            f"names has {len(listed)} entries, but X has {n_columns} columns: give one for "
+            "each, and none for the intercept"
+        )
+    return listed
+
+
+def _numbered(stem: str, count: int) -> list[str]:
+    return [f"{stem}{position}" for position in range(count)]

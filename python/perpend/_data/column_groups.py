@@ -1,0 +1,20 @@
+"""The forms in which the core reads columns, where they lie and without a copy."""
+
+from typing import NamedTuple, TypeAlias
+
+from perpend._base.arrays import Codes, Floats, Numbers
+
+
+class Coded(NamedTuple):
+    """The columns ``table[codes] * factor[:, None]``, which are never formed.
+
+    `codes` is contiguous, and a negative code is a missing value. `table` has a row for each
+    level. `factor` is one column, or None for a plain category.
+    """
+
+    codes: Codes
+    table: Floats
+    factor: Numbers | None = None
+
+
+ColumnGroup: TypeAlias = Numbers | Coded

@@ -1,0 +1,159 @@
+"""One view of every kind of table: named columns of equal length."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from perpend._base.errors import InputError
+from perpend._data.labels import is_dask, library_of
+from perpend._data.places import ColumnError
+
+# A table that can be edited in place is copied for later look-ups of labels, within these sizes.
+_CELLS_COPIED_WHOLE = 2**17
+_LABEL_CELLS_COPIED = 2**22
+
+
+class Frame:
+    """Named columns, and the pandas index that every vector paired with them must share."""
+
+    def __init__(self, native: Any, keys: Iterable[Any], n_rows: int, index: Any = None) -> None:
+        keys = list(keys)
+        self._keys = {str(key): key for key in keys}
+        self.names = tuple(self._keys)
+        if len(self.names) != len(keys):
+            check_distinct(map(str, keys), "the table")
+        self.native = native
+        self.n_rows = n_rows
+        self.index = index
+        #: Vectors from the caller's variables, which a formula uses as columns.
+        self.extra: dict[str, Any] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._keys or name in self.extra
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._keys:
+            return self.native[self._keys[name]]
+        if name in self.extra:
+            return self.extra[name]
+        raise ColumnError(name, self.names)
+
+    def pair(self, values: Any, name: str) -> Any:
+        """Check that a vector has these rows, and give it back. A name gives that column."""
+        if isinstance(values, str):
+            if not self.names and values not in self.extra:
+                raise InputError(
+                    f"{name} is the name {values!r}, but there is no table to look it up in: "
+                    "pass the values themselves"
+                )
+            return self[values]
+        if is_dask(values):
+            values = values.compute()
+        elif type(values).__module__.startswith("narwhals."):
+            # The wrapper hides a pandas index, and the order of levels.
+            values = values.to_native()
+        if (other := as_frame(values, name)) is not None and len(other.names) == 1:
+            values = other[other.names[0]]
+        try:
+            length = len(values)
+        except TypeError:
+            kind = type(values).__name__
+            raise TypeError(f"{name} must be a vector or a column name, not {kind}") from None
+        if length != self.n_rows:
+            raise InputError(
+                f"{name} has {length} rows, but the other data have {self.n_rows}: "
+                "give one value for each row"
+            )
+        index = getattr(values, "index", None) if library_of(values) == "pandas" else None
+        if self.index is None:
+            self.index = index
+        elif index is not None and not index.equals(self.index):
+            raise InputError(
+                f"{name} has a pandas index that differs from that of the other data, so its "
+                "rows cannot be paired with theirs: align it with .reindex() or .loc, or pass "
+                ".to_numpy() to pair the rows by position"
+            )
+        return values
+
+    def snapshot(self) -> "Frame":
+        """The columns as they are now, whatever the caller does to the table later."""
+        native, library = self.native, library_of(self.native)
+        if library == "polars":
+            native = native.clone()
+        elif library == "pandas" and int(sys.modules["pandas"].__version__.split(".")[0]) >= 3:
+            native = native.copy(deep=False)
+        elif library != "pyarrow":
+            native = self._copy_labels()
+            return Frame(native, native, self.n_rows, self.index)
+        return Frame(native, self._keys.values(), self.n_rows, self.index)
+
+    def _copy_labels(self) -> dict[str, Any]:
+        import copy
+
+        names = list(self.names)
+        if self.n_rows * len(names) > _CELLS_COPIED_WHOLE:
+            names = [name for name in names if "float" not in str(getattr(self[name], "dtype", ""))]
+            del names[_LABEL_CELLS_COPIED // self.n_rows :]
+        return {name: copy.copy(self[name]) for name in names}
+
+
+def as_frame(data: Any, name: str) -> Frame | None:
+    """View a table as a `Frame`, or give None for anything else."""
+    if isinstance(data, np.ndarray):
+        return Frame(data, data.dtype.names, len(data)) if data.dtype.names and data.ndim else None
+    if isinstance(data, Mapping):
+        return _from_mapping(data, name)
+    library = library_of(data)
+    if library == "pyarrow":
+        return Frame(data, data.column_names, len(data)) if hasattr(data, "column_names") else None
+    if library == "pandas":
+        is_table = getattr(data, "ndim", 0) == 2
+        return Frame(data, data.columns.tolist(), len(data), data.index) if is_table else None
+    if library == "polars" and isinstance(data, sys.modules["polars"].DataFrame):
+        return Frame(data, data.columns, len(data))
+    if not hasattr(type(data), "columns") and not hasattr(data, "__narwhals_dataframe__"):
+        return None
+    import narwhals
+
+    table = narwhals.from_native(data, pass_through=True)
+    if not isinstance(table, narwhals.DataFrame):
+        raise TypeError(f"{name} is a {type(data).__name__}: collect it into a table in memory")
+    native = table.to_native()
+    return as_frame(native if library_of(native) else table.to_arrow(), name)
+
+
+def as_new_frame(new: Any) -> Frame | None:
+    """View rows to predict as a `Frame`: a table, a single record, or a list of records."""
+    if library_of(new) == "pandas" and new.ndim == 1 and new.index.inferred_type == "string":
+        check_distinct(new.index, "new")
+        new = new.to_dict()
+    if isinstance(new, list) and new and all(isinstance(row, Mapping) for row in new):
+        keys = dict.fromkeys(key for row in new for key in row)
+        new = {key: [row.get(key) for row in new] for key in keys}
+    if isinstance(new, Mapping):
+        single = {k for k, v in new.items() if not np.iterable(v) or isinstance(v, str | bytes)}
+        n_rows = next((len(value) for key, value in new.items() if key not in single), 1)
+        new = {key: [value] * n_rows if key in single else value for key, value in new.items()}
+    return as_frame(new, "new")
+
+
+def check_distinct(names: Iterable[str], owner: str) -> None:
+    """Refuse repeated column names."""
+    if len(set(names := list(names))) == len(names):
+        return
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{owner} has {count} columns named {name!r}: rename all but one")
+
+
+def _from_mapping(data: Mapping[Any, Any], name: str) -> Frame:
+    for key, values in data.items():
+        if isinstance(values, str | bytes | Mapping) or not np.iterable(values):
+            kind = type(values).__name__
+            raise TypeError(f"column {key!r} of {name} must be a vector, not {kind}")
+    frame = Frame(data, data, len(next(iter(data.values()), ())))
+    frame.native = {key: frame.pair(values, f"column {key!r}") for key, values in data.items()}
+    return frame

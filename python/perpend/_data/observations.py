@@ -1,0 +1,145 @@
+"""The rows of one fit or prediction, in the form that the core reads."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from perpend._base.arrays import Numbers, Positions
+from perpend._base.errors import InputError
+from perpend._data.column_groups import Coded, ColumnGroup
+from perpend._data.encoding import Encoding
+from perpend._data.frames import Frame
+from perpend._data.labels import Grouping, group_rows, read_labels
+from perpend._data.places import RowError
+
+if TYPE_CHECKING:
+    from perpend._formula.variables import RawColumns
+
+
+class Origin(NamedTuple):
+    """Where the rows came from, for messages and for labels that are chosen later."""
+
+    index: Any = None
+    table: Frame | None = None
+    #: The position of the first row in a stream.
+    offset: int = 0
+    #: The numeric factors of each interaction, by the term's name.
+    products: Mapping[str, Mapping[str, Numbers]] = {}
+    weights_name: str = "weights"
+    #: None unless a formula's transforms have learnt from the rows.
+    raw_columns: "RawColumns | None" = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Columns that the model does not use must not travel in a pickle.
+        return Origin, (self.index, None, *self[2:])
+
+
+class Observations(NamedTuple):
+    """A design without its intercept, a response and weights, each as long as the input."""
+
+    blocks: tuple[ColumnGroup, ...]
+    response: Numbers
+    weights: Numbers | None
+    n_rows: int
+    encoding: Encoding
+    #: The ascending positions of the rows that count, or None for all.
+    used: Positions | None = None
+    #: Each variable with missing values, and the number of rows that lack it.
+    dropped: tuple[tuple[str, int], ...] = ()
+    groups: tuple[Grouping, ...] = ()
+    origin: Origin = Origin()
+
+    def bad_cell(self, row: int, column: int) -> InputError:
+        """Explain a cell that the core refused: of the design, a response or the weights."""
+        encoding, shown_row = self.encoding, row + self.origin.offset
+        names = (*encoding.names, *encoding.response_names)
+        if column >= len(names) and self.weights is not None:
+            return bad_value(self.origin.weights_name, float(self.weights[row]), shown_row)
+        term = next((term.name for term in encoding.terms if column in term.columns), "")
+        if term not in self.origin.products:
+            value = _cell((*self.blocks, self.response), row, column - encoding.intercept)
+            return bad_value(column_title(names[column]), value, shown_row)
+        for name, values in self.origin.products[term].items():
+            if not np.isfinite(values[row]).all():
+                return bad_value(column_title(name), float(values[row].sum()), shown_row)
+        return RowError(f"the term {term!r} overflows in", shown_row, ": rescale its columns")
+
+    def check_counts(self) -> None:
+        """Refuse weights that cannot be frequencies."""
+        if self.weights is None:
+            raise InputError("weight_kind='frequency' needs weights")
+        counts = self.weights if self.used is None else self.weights[self.used]
+        for row in np.flatnonzero(np.floor(counts) < counts)[:1]:
+            raise RowError(
+                "frequency weights count repeats, but",
+                (row if self.used is None else self.used[row]) + self.origin.offset,
+                f" has {counts[row]:.17g}: use whole numbers, or weight_kind='precision'",
+            )
+
+    def grouping(self, labels: Any) -> Grouping:
+        """Group the used rows by a vector, or by a column of the table as it was at the fit."""
+        table = self.origin.table
+        if isinstance(labels, str):
+            if table is None or (labels not in table and isinstance(table.native, dict)):
+                raise InputError(
+                    f"the fit holds no column {labels!r}: it keeps none from arrays or through "
+                    "a pickle, and not all from a large dict. Pass the labels as a vector"
+                )
+            values = table[labels]
+        else:
+            values = Frame({}, (), self.n_rows, self.origin.index).pair(labels, "the labels")
+        name = label_name(labels, 0)
+        found = read_labels(values, column_title(name))
+        lacking = np.flatnonzero((found.codes if self.used is None else found.codes[self.used]) < 0)
+        if len(lacking):
+            row = lacking[0] if self.used is None else self.used[lacking[0]]
+            raise RowError(
+                f"{column_title(name)} is missing in",
+                row + self.origin.offset,
+                ", which the fit used: fill it in, or fit again with these labels and "
+                "missing='drop'",
+            )
+        return group_rows(name, found, self.used)
+
+    def row_labels(self, positions: Iterable[int]) -> list[str]:
+        """Name rows by the pandas index, or else by position."""
+        if self.origin.index is None:
+            return [str(position + self.origin.offset) for position in positions]
+        return [str(label) for label in self.origin.index.take(list(positions))]
+
+
+def column_title(name: str) -> str:
+    """How messages refer to a column."""
+    return f"column {name!r}"
+
+
+def label_name(labels: Any, position: int) -> str:
+    """The name of a label variable, which is given by name or as a vector."""
+    name = labels if isinstance(labels, str) else getattr(labels, "name", None)
+    return str(name) if name else "group" if position == 0 else f"group {position + 1}"
+
+
+def bad_value(title: str, value: float, row: int) -> InputError:
+    """The error for a missing or infinite value, or a negative weight."""
+    if np.isnan(value):
+        return RowError(
+            f"{title} is missing (NaN or null) in",
+            row,
+            ": fill it in, or leave such rows out, as ols does with missing='drop'",
+        )
+    if np.isinf(value):
+        return RowError(f"{title} is infinite in", row, ": correct or remove the row")
+    return RowError(f"{title} is negative ({value:g}) in", row, ": weights must be 0 or more")
+
+
+def _cell(blocks: Iterable[ColumnGroup], row: int, column: int) -> float:
+    for block in blocks:
+        if isinstance(block, Coded):
+            cells = block.table[block.codes[row]]
+        else:
+            cells = np.atleast_1d(block[row])
+        if column < len(cells):
+            return float(cells[column])
+        column -= len(cells)
+    raise IndexError("the column lies beyond the data")

@@ -1,1 +1,0 @@
-"""A first look at perpend, on real data and on a large design."""

@@ -1,0 +1,218 @@
+"""Learns the encoding of a formula, from one table or from rounds of surveys over chunks."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+
+from perpend._base.errors import InputError
+from perpend._data.columns import Wording
+from perpend._data.frames import as_frame
+from perpend._data.observations import Observations, column_title
+from perpend._data.row_mask import RowMask, keep_table
+from perpend._formula.coding import FactorCoding, Levels, numeric_coding
+from perpend._formula.encoding import FormulaEncoding, require_table
+from perpend._formula.evaluate import Evaluation, Numeric, Unlearnt
+from perpend._formula.layout import lay_out
+from perpend._formula.parse import Factor
+from perpend._formula.recipe import Recipe, check_removed, resolve
+from perpend._formula.transforms import Category, Scaling
+from perpend._formula.variables import Variables
+
+
+class _Mergeable(Protocol):
+    def merge(self, other: Self) -> Self: ...
+
+
+_Key = TypeVar("_Key")
+_Finding = TypeVar("_Finding", bound=_Mergeable)
+
+
+class Survey(NamedTuple):
+    """What some chunks tell about a formula. It is small, and merges in the order of the rows."""
+
+    n_used: int
+    numeric: dict[str, bool]
+    states: dict[tuple[str, int], dict[Any, Any]]
+    codings: dict[Factor, FactorCoding]
+    wordings: dict[str, Wording]
+    scalings: dict[tuple[str, int], Scaling]
+    levels: dict[Factor, Levels]
+
+    def merge(self, other: "Survey") -> "Survey":
+        """What both sets of chunks tell."""
+        return Survey(
+            self.n_used + other.n_used,
+            self.numeric | other.numeric,
+            self.states | other.states,
+            self.codings | other.codings,
+            _merge(self.wordings, other.wordings),
+            _merge(self.scalings, other.scalings),
+            _merge(self.levels, other.levels),
+        )
+
+
+@dataclass(frozen=True)
+class EncodingBuilder:
+    """An encoding that is still being learnt from a source of chunks. It is picklable.
+
+    Start it with `plan`. While it is not `complete`, merge a `survey` of every chunk and `learn`
+    from that. Then `encoding().observe` reads each chunk.
+    """
+
+    recipe: Recipe
+    #: A name or, for the chunk at hand, a vector. So is each of `groups`.
+    weights: Any
+    missing: str
+    groups: tuple[Any, ...]
+    codings: Mapping[Factor, FactorCoding]
+    levels: Mapping[Factor, Levels]
+
+    @property
+    def complete(self) -> bool:
+        """Whether nothing is left to learn."""
+        return len(self.codings) + len(self.levels) == len(self.recipe.model.factors)
+
+    def survey(self, chunk: Any, offset: int = 0) -> Survey:
+        """Examine one chunk, whose first row is `offset`."""
+        return self._survey(chunk, offset, skip_empty=True)
+
+    def learn(self, survey: Survey) -> "EncodingBuilder":
+        """Take in the survey of all chunks."""
+        if not survey.n_used:
+            raise InputError("the data have no complete rows: a fit needs at least one")
+        numeric = dict(survey.numeric)
+        for name, wording in survey.wordings.items():
+            # A column that some chunk holds as numbers is numbers in all.
+            numeric[name] = wording.is_numeric(column_title(name)) or numeric.get(name, False)
+        states = survey.states | {key: found.state() for key, found in survey.scalings.items()}
+        return replace(
+            self,
+            recipe=replace(self.recipe, numeric=numeric, states=states),
+            codings={**self.codings, **survey.codings},
+            levels={**self.levels, **survey.levels},
+        )
+
+    def encoding(self, several: bool = False) -> FormulaEncoding:
+        """The finished encoding."""
+        model = self.recipe.model
+        for factor in model.responses:
+            if factor in self.levels:
+                raise InputError(f"the response {factor.text!r} is a category: it must be numbers")
+        codings = {**self.codings, **{f: levels.shape() for f, levels in self.levels.items()}}
+        layout = lay_out(model, codings)
+        codings.update({f: levels.coded(codings[f]) for f, levels in self.levels.items()})
+        if not several and [codings[factor].full for factor in model.responses] != [("",)]:
+            raise InputError(
+                "the left side of the formula gives several responses: use ols_many for them, "
+                "or write I(a + b) for their sum"
+            )
+        return FormulaEncoding.of(self.recipe, codings, layout)
+
+    def _survey(self, chunk: Any, offset: int, skip_empty: bool) -> Survey:
+        frame = require_table(as_frame(chunk, "data"), chunk, "data")
+        rows = RowMask(
+            frame, weights=self.weights, missing=self.missing, groups=self.groups, offset=offset
+        )
+        factors = self.recipe.model.factors
+        variables = Variables(self.recipe, factors, rows, chunk=True)
+        evaluation = Evaluation(self.recipe, variables, chunk=True)
+        values = {}
+        for factor in factors:
+            # Only code from the known list is sure to cope with no rows.
+            runs = variables.n_used or (not skip_empty and self.recipe.is_plain(factor))
+            if runs and factor not in self.codings and factor not in self.levels:
+                try:
+                    values[factor] = evaluation.value(factor)
+                except Unlearnt:
+                    continue
+        return _summarise(values, variables, evaluation)
+
+
+def formula_columns(
+    formula: str,
+    columns: Collection[str],
+    *,
+    reserved: Collection[Any] = (),
+    context: Mapping[str, Any] | None = None,
+) -> list[str]:
+    """Which of a source's columns a formula reads. A dot leaves out the `reserved` names."""
+    recipe = resolve(formula, columns, reserved, context or {})
+    check_removed(recipe.model, columns)
+    return [name for name in columns if name in recipe.variables]
+
+
+def plan(
+    formula: str,
+    sample: Any,
+    *,
+    weights: Any = None,
+    missing: str = "raise",
+    groups: Sequence[Any] = (),
+    context: Mapping[str, Any] | None = None,
+    categories: Collection[str] = (),
+    offset: int = 0,
+) -> EncodingBuilder:
+    """Start a builder from a source's first rows, or from none of them under its column types."""
+    frame = require_table(as_frame(sample, "data"), sample, "data")
+    recipe = resolve(formula, frame.names, (weights, *groups), context or {})
+    recipe = recipe.with_categories(categories)
+    builder = EncodingBuilder(recipe, weights, missing, tuple(groups), {}, {})
+    found = builder._survey(sample, offset, skip_empty=False)
+    recipe = replace(recipe, numeric=found.numeric, states=found.states)
+    return replace(builder, recipe=recipe, codings=found.codings)
+
+
+def observe_formula(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any,
+    missing: str,
+    groups: Sequence[Any],
+    several: bool,
+    context: Mapping[str, Any] | None,
+    categories: Collection[str],
+    source_columns: Collection[str],
+) -> Observations:
+    """Read a table in memory, for which one survey is enough and its values are kept."""
+    frame = require_table(as_frame(data, "data"), data, "data")
+    recipe = resolve(formula, frame.names, (weights, *groups), context or {}, frame)
+    check_removed(recipe.model, source_columns or frame.names)
+    if categories:
+        recipe = recipe.with_categories(categories)
+    rows = RowMask(frame, weights=weights, missing=missing, groups=groups)
+    factors = recipe.model.factors
+    variables = Variables(recipe, factors, rows, chunk=False)
+    rows.check_some()
+    evaluation = Evaluation(recipe, variables, chunk=False)
+    values = {factor: evaluation.value(factor) for factor in factors}
+    for captured in recipe.captured.values():
+        captured.seal()
+    builder = EncodingBuilder(
+        replace(recipe, row_dependent=frozenset(evaluation.row_dependent)),
+        None,
+        missing,
+        (),
+        {},
+        {},
+    )
+    encoding = builder.learn(_summarise(values, variables, evaluation)).encoding(several)
+    return keep_table(encoding.assemble(values, variables), frame)
+
+
+def _summarise(
+    values: Mapping[Factor, Numeric | Category], variables: Variables, evaluation: Evaluation
+) -> Survey:
+    codings, levels = {}, {}
+    for factor, value in values.items():
+        if isinstance(value, Numeric):
+            codings[factor] = numeric_coding(value.fields, value.spans_intercept)
+        else:
+            levels[factor] = Levels.of(factor.text, value, variables.used)
+    learnt = (variables.numeric, evaluation.states, codings)
+    return Survey(variables.n_used, *learnt, variables.undecided, evaluation.scalings, levels)
+
+
+def _merge(first: dict[_Key, _Finding], second: dict[_Key, _Finding]) -> dict[_Key, _Finding]:
+    both = {key: first[key].merge(second[key]) for key in first if key in second}
+    return first | second | both

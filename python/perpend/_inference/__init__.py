@@ -1,0 +1,1 @@
+"""Estimates, covariances, hypotheses, prediction and validation."""

@@ -1,0 +1,83 @@
+"""Reference distributions. Infinite degrees of freedom stand for a known noise level."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from perpend._base.arrays import Floats
+from perpend._base.checks import real_number
+from perpend._base.errors import InputError
+
+
+@dataclass(frozen=True)
+class Test:
+    """The result of a hypothesis test.
+
+    Attributes
+    ----------
+    statistic
+        NaN if the test is not available.
+    df
+        The degrees of freedom: two for F, one for χ².
+    p
+        The probability, under the hypothesis, of a statistic at least as extreme.
+    distribution
+        The name of the reference distribution, such as ``"F"`` or ``"chi2"``.
+    reason
+        Why the test is not available, or else empty.
+    """
+
+    statistic: float
+    df: tuple[int, ...]
+    p: float
+    distribution: str
+    reason: str = ""
+
+    __test__ = False  # pytest would otherwise collect it from users' test modules.
+
+    def __str__(self) -> str:
+        name = self.distribution + (f"({', '.join(map(str, self.df))})" if self.df else "")
+        if self.reason:
+            return f"{name} is not available: {self.reason}"
+        p = "p < 1e-300" if self.p < 1e-300 else f"p = {self.p:.4g}"
+        return f"{name} = {self.statistic:.6g}, {p}"
+
+
+@cache
+def special() -> ModuleType:
+    """SciPy's special functions, which take longer to import than most fits do."""
+    import scipy.special
+
+    return scipy.special
+
+
+def two_sided_p(t: Floats, df: float | Floats) -> Floats:
+    """The p-values of t statistics."""
+    tail: Floats = special().stdtr(df, np.copysign(t, -1.0))
+    tail += tail
+    return tail
+
+
+def critical_value(level: Any, df: float | Floats) -> Any:
+    """The half-width, in standard errors, of a two-sided interval."""
+    if not 0 < real_number("level", level) < 1:
+        raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level}")
+    return -special().stdtrit(df, (1 - level) / 2)
+
+
+def chi2_test(statistic: float, df: int, reason: str = "") -> Test:
+    """Refer a statistic to χ², unless there is a `reason` why it is undefined."""
+    if reason:
+        return Test(math.nan, (df,), math.nan, "chi2", reason)
+    return Test(statistic, (df,), float(special().chdtrc(df, statistic)), "chi2")
+
+
+def f_test(statistic: float, df_num: int, df_den: int, reason: str = "") -> Test:
+    """Refer a statistic to F, unless there is a `reason` why it is undefined."""
+    if reason:
+        return Test(math.nan, (df_num, df_den), math.nan, "F", reason)
+    return Test(statistic, (df_num, df_den), float(special().fdtrc(df_num, df_den, statistic)), "F")

@@ -1,0 +1,112 @@
+"""The hat matrix, as an operator."""
+
+from typing import Any
+
+import numpy as np
+
+from perpend._base.arrays import Floats
+from perpend._base.errors import InputError
+from perpend._base.frozen import Frozen, lazy
+from perpend._data.columns import read_numbers
+from perpend._data.frames import Frame
+from perpend._engine.rows import MemoryRows
+from perpend._inference.estimate import Estimate, rotated
+
+MAX_DENSE_ROWS = 10_000
+_PURPOSE = "the hat matrix"
+
+
+class Hat(Frozen):
+    """H = X (X'WX)⁺ X'W, which takes a response to its fitted values, and is never formed.
+
+    Vectors are as long as the input. Their entries at dropped rows are ignored, and come out as
+    NaN. With weights it is WH that is symmetric. Under constraints, H projects on the directions
+    in which the fit is free to move.
+    """
+
+    # Makes NumPy leave `array @ hat` to __rmatmul__.
+    __array_ufunc__ = None
+
+    _estimate: Estimate
+    _rows: MemoryRows
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.__dict__.update(_estimate=estimate, _rows=estimate.rows.in_memory(_PURPOSE))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hat, (self._estimate,)
+
+    def __repr__(self) -> str:
+        return f"Hat(shape={self.shape}, rank={self._estimate.rank})"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """n × n."""
+        return (self._rows.observations.n_rows,) * 2
+
+    @lazy
+    def diagonal(self) -> Floats:
+        """The leverage of each row. With frequency weights, that of all its repeats together."""
+        return self._rows.spread(self._estimate.per_row("leverage", _PURPOSE)[:, 0])
+
+    @lazy
+    def trace(self) -> float:
+        """The sum of the diagonal, which is the rank to within rounding."""
+        return float(np.nansum(self.diagonal))
+
+    def __matmul__(self, vectors: Any) -> Floats:
+        """Project a vector, or each column of a matrix, on the fitted space."""
+        values = self._read(vectors)
+        return self._rows.spread(project(self._estimate, values, self._rows.weights()))
+
+    def __rmatmul__(self, vectors: Any) -> Floats:
+        values = self._read(vectors if np.ndim(vectors) < 2 else np.transpose(vectors))
+        result, weights = project(self._estimate, values, None).T, self._rows.weights()
+        return self._rows.spread((result if weights is None else result * weights).T).T
+
+    def residual(self, vectors: Any) -> Floats:
+        """Apply the residual maker, I − H, to a vector or to each column of a matrix."""
+        values = self._read(vectors)
+        return self._rows.spread(values - project(self._estimate, values, self._rows.weights()))
+
+    def toarray(self) -> Floats:
+        """Form the matrix, for up to 10,000 rows. Dropped rows and their columns are NaN."""
+        rows = self._rows
+        if self.shape[0] > MAX_DENSE_ROWS:
+            raise InputError(
+                f"the hat matrix is {self.shape[0]:,} × {self.shape[0]:,}, and toarray stops at "
+                f"{MAX_DENSE_ROWS:,} rows: use hat @ v, or hat.diagonal"
+            )
+        basis = self._estimate.per_row("whitened", _PURPOSE)
+        basis *= self._estimate.model.scaling.root_weight_scale
+        weights = rows.weights()
+        weighted = basis if weights is None else basis * weights[:, None]
+        return rows.spread(basis) @ rows.spread(weighted).T
+
+    def _read(self, vectors: Any) -> Floats:
+        observations = self._rows.observations
+        paired = Frame({}, (), observations.n_rows, observations.origin.index).pair(vectors, "v")
+        values = read_numbers(paired, "v")
+        if values.ndim not in (1, 2) or len(values) != observations.n_rows:
+            raise InputError(
+                f"v has shape {values.shape}, but the fit has {observations.n_rows:,} rows"
+            )
+        used = np.asarray(self._rows.take(values), np.float64)
+        for place in np.argwhere(~np.isfinite(used))[:1]:
+            raise InputError(f"v is missing or infinite in row {self._rows.positions()[place[0]]}")
+        return used
+
+
+def project(estimate: Estimate, values: Floats, weights: Floats | None) -> Floats:
+    """ZZ'Wv for a vector v over the used rows, or for each column of a matrix."""
+    rows, unit = estimate.rows.in_memory(_PURPOSE), estimate.model.scaling.root_weight_scale
+    columns = values.reshape(len(values), -1)
+    amounts = np.zeros((estimate.rank, columns.shape[1]))
+    for part in rows.parts():
+        # The weights are scaled first, so that their products stay within range.
+        scaled = unit if weights is None else weights[part, None] * unit
+        amounts += estimate.basis_rows(rows.positions(part), _PURPOSE).T @ (columns[part] * scaled)
+    if not amounts.size:
+        return np.zeros_like(values)
+    projected = estimate.per_row("whitened", _PURPOSE, rotated(estimate.model, amounts))
+    return projected.reshape(values.shape)

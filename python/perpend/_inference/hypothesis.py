@@ -1,0 +1,118 @@
+"""Linear hypotheses, as orthonormal directions in the basis."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from perpend._base.arrays import Floats
+from perpend._base.errors import BadCellError, InputError, RankError
+from perpend._base.wording import listed
+from perpend._engine import linalg
+from perpend._inference.equations import Equations
+from perpend._inference.estimate import Estimate, Projection
+
+#: Leaks and typed numbers are good to far less than full precision.
+LOOSE_TOLERANCE = 1e-10
+_WELL_CONDITIONED = 1e3
+
+
+class Hypothesis(NamedTuple):
+    """The fit misses the hypothesis by `gaps` along the orthonormal rows of `directions`."""
+
+    directions: Floats
+    gaps: Floats
+
+    def beyond(self, other: "Hypothesis") -> "Hypothesis":
+        """What this adds to a hypothesis that it implies."""
+        if not len(other.gaps):
+            return self
+        return self.without(self.directions @ other.directions.T)
+
+    def without(self, coordinates: Floats) -> "Hypothesis":
+        """The part orthogonal to independent columns, given in terms of the directions."""
+        rest = np.linalg.qr(coordinates, mode="complete").Q[:, coordinates.shape[1] :]
+        return Hypothesis(rest.T @ self.directions, rest.T @ self.gaps)
+
+
+@contextmanager
+def within_range(argument: str) -> Iterator[None]:
+    """Turn overflow, from equations with absurd numbers, into an error that names them."""
+    try:
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            yield
+    except (FloatingPointError, np.linalg.LinAlgError, BadCellError):
+        raise InputError(
+            f"{argument} has numbers too large or too small beside the data: rescale it"
+        ) from None
+
+
+class Separated(NamedTuple):
+    """Equations ``[matrix, targets] = high + low``, whose loadings are far from parallel."""
+
+    high: Floats
+    low: Floats
+    #: The combinations of them whose loadings are the directions of `hypothesis`.
+    mixing: Floats
+    hypothesis: Hypothesis
+
+
+def orthonormal(estimate: Estimate, matrix: Floats, targets: Floats | None = None) -> Hypothesis:
+    """Restate independent, estimable equations as orthonormal ones."""
+    return separate(estimate, with_targets(matrix, targets)).hypothesis
+
+
+def with_targets(matrix: Floats, targets: Floats | None) -> Floats:
+    """Equations as one matrix, whose last column is their targets."""
+    return np.column_stack([matrix, np.zeros(len(matrix)) if targets is None else targets])
+
+
+def separate(estimate: Estimate, *parts: Floats) -> Separated:
+    """Mix independent, estimable equations, in one float or two, until they are far apart."""
+    high, low = (*parts, np.zeros_like(parts[0]))[:2]
+    if not len(high):
+        nothing = Hypothesis(np.empty((0, estimate.rank)), np.empty(0))
+        return Separated(high, low, np.empty((0, 0)), nothing)
+    values, loadings, _ = project_parts(estimate, *parts)
+    for _ in range(4):
+        sizes = linalg.row_norms(loadings)
+        directions, triangle = np.linalg.qr((loadings / sizes[:, None]).T)
+        mixing = np.linalg.inv(triangle).T
+        if np.abs(mixing).max() <= _WELL_CONDITIONED:
+            hypothesis = Hypothesis(directions.T, mixing @ (values / sizes))
+            return Separated(high, low, mixing / sizes, hypothesis)
+        # Nearly parallel rows, as for raw powers of a year, are mixed in two floats and evaluated
+        # afresh. Mixing their rounded loadings would lose what tells them apart.
+        mixing = mixing / sizes
+        carried = mixing @ low
+        high, low = linalg.long_product(mixing, high)
+        low += carried
+        values, loadings, _ = project_parts(estimate, high, low)
+    raise RankError("the equations are too nearly the same to be told apart: leave one out")
+
+
+def project_parts(estimate: Estimate, *parts: Floats) -> Projection:
+    """Project the sum of matrices, each with targets as its last column."""
+    found = [estimate.project(part[:, :-1], part[:, -1]) for part in parts]
+    return Projection(*(np.sum(members, axis=0) for members in zip(*found, strict=True)))
+
+
+def estimable_part(estimate: Estimate, matrix: Floats) -> Hypothesis:
+    """The hypothesis that all estimable combinations of independent rows are zero."""
+    if estimate.aliased and len(matrix):
+        leaks = estimate.project(matrix).leaks
+        matrix = linalg.independent_columns(leaks.T, LOOSE_TOLERANCE).null_space.T @ matrix
+    return orthonormal(estimate, matrix)
+
+
+def independent_equations(equations: Equations, argument: str) -> list[int]:
+    """The positions of the equations that earlier ones do not imply, if none contradicts them."""
+    matrix, targets, labels = equations
+    kept, implied, relations = linalg.independent_columns(matrix.T)
+    for position, relation in zip(implied, relations.T, strict=True):
+        if abs(relation @ targets) > LOOSE_TOLERANCE * (np.abs(relation) @ np.abs(targets)):
+            others = [labels[other] for other in np.flatnonzero(relation) if other != position]
+            problem = f"contradicts {listed(others)}" if others else "can never hold"
+            raise InputError(f"{argument} is inconsistent: {labels[position]!r} {problem}")
+    return kept

@@ -1,0 +1,159 @@
+"""Standard errors, intervals, contrasts and tests."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perpend._base.arrays import Floats
+from perpend._base.checks import generator, whole_number
+from perpend._base.errors import InputError, RankError
+from perpend._base.wording import suggestion
+from perpend._inference.collinearity import dependencies
+from perpend._inference.constraints import ConstrainedEstimate
+from perpend._inference.covariance import Covariance
+from perpend._inference.distributions import Test, critical_value, two_sided_p
+from perpend._inference.equations import Equations, read_equations
+from perpend._inference.estimate import Estimate, Projection
+from perpend._inference.hypothesis import (
+    Hypothesis,
+    independent_equations,
+    orthonormal,
+    within_range,
+)
+from perpend._table.table import Table
+
+
+class Coefficient(NamedTuple):
+    """One row of the coefficient table."""
+
+    estimate: float
+    se: float
+    t: float
+    p: float
+
+
+def position_of(name: str, names: tuple[str, ...]) -> int:
+    """Find a coefficient by its name."""
+    if name not in names:
+        raise KeyError(f"there is no coefficient {name!r}: {suggestion(str(name), names)}")
+    return names.index(name)
+
+
+def standard_errors(estimate: Estimate, covariance: Covariance) -> Floats:
+    """Those of the coefficients."""
+    if covariance.classical:
+        return estimate.unit_errors * covariance.scale
+    return np.where(estimate.undetermined, np.nan, covariance.errors(estimate.loadings))
+
+
+def t_statistics(values: Floats, errors: Floats, covariance: Covariance) -> Floats:
+    """The ratios, or NaN where they would measure nothing."""
+    return np.full(len(values), np.nan) if covariance.untestable else ratios(values, errors)
+
+
+def ratios(values: Floats, errors: Floats) -> Floats:
+    """Values over their errors, or NaN where the error is 0, as when constraints fix the value."""
+    if np.count_nonzero(errors) < errors.size:
+        errors = np.where(errors == 0, np.nan, errors)
+    return values / errors
+
+
+def covariance_matrix(estimate: Estimate, covariance: Covariance) -> Floats:
+    """That of the coefficients, with NaN in the rows and columns of those that have no error."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        matrix = covariance.matrix(estimate.loadings)
+    undefined = np.isnan(standard_errors(estimate, covariance))
+    matrix[undefined, :] = matrix[:, undefined] = np.nan
+    return matrix
+
+
+def intervals(values: Floats, errors: Floats, df: float | Floats, level: float) -> Floats:
+    """The lower and upper limits, along a last axis."""
+    width = critical_value(level, df) * errors
+    return np.stack([values - width, values + width], axis=-1)
+
+
+def estimate_table(
+    labels: tuple[str, ...],
+    values: Floats,
+    errors: Floats,
+    covariance: Covariance,
+    level: float,
+    notes: Sequence[str] = (),
+) -> Table:
+    """Values with their errors, tests against zero and intervals."""
+    t = t_statistics(values, errors, covariance)
+    lower, upper = intervals(values, errors, covariance.df, level).T
+    columns = {"estimate": values, "se": errors, "t": t, "p": two_sided_p(t, covariance.df)}
+    return Table(columns | {"ci_lower": lower, "ci_upper": upper}, index=labels, notes=notes)
+
+
+@within_range("the contrast")
+def contrast(estimate: Estimate, covariance: Covariance, functions: Any, level: float) -> Table:
+    """Estimate linear functions of the coefficients."""
+    equations = read_equations(functions, None, estimate.names, "the contrast")
+    values, loadings, _ = _estimable(estimate, equations)
+    errors = covariance.errors(loadings)
+    reason = covariance.untestable or (np.isnan(errors).any() and covariance.gaps_in_errors())
+    notes = [f"A result is NaN because {reason}."] if reason else []
+    notes += covariance.caveats(equations.labels, loadings, errors)
+    return estimate_table(equations.labels, values, errors, covariance, level, notes)
+
+
+@within_range("the hypothesis")
+def joint_test(estimate: Estimate, covariance: Covariance, given: Any, targets: Any) -> Test:
+    """Test linear equations together. Any that the others or the constraints imply are left out."""
+    equations = read_equations(given, targets, estimate.names, "the hypothesis")
+    _estimable(estimate, equations)
+    known, whole = 0, equations
+    if isinstance(estimate, ConstrainedEstimate):
+        first = estimate.equations
+        known = len(first.labels)
+        whole = Equations(
+            np.vstack([first.matrix, equations.matrix]),
+            np.concatenate([first.targets, equations.targets]),
+            first.labels + equations.labels,
+        )
+    kept = [row for row in independent_equations(whole, "the hypothesis") if row >= known]
+    if not kept:
+        raise InputError("the hypothesis holds whatever the data, so there is nothing to test")
+    return covariance.test(orthonormal(estimate, whole.matrix[kept], whole.targets[kept]))
+
+
+def overall_test(estimate: Estimate, covariance: Covariance) -> Test:
+    """Test the model against its mean or, if it cannot fit a constant, against zero."""
+    _, _, constant, effects = estimate.variation
+    count = estimate.rank - (constant is not None)
+    if effects is None:
+        reason = "the constraints rule out the model with no effects"
+        return covariance.unavailable(count, reason)
+    if covariance.classical:
+        return covariance.test_sum_of_squares(effects, count)
+    everything = Hypothesis(np.eye(estimate.rank), effects)
+    return covariance.test(
+        everything if constant is None else everything.without(constant[:, None])
+    )
+
+
+def simulate(estimate: Estimate, covariance: Covariance, draws: Any, seed: Any) -> Floats:
+    """Draw coefficients from their normal sampling distribution about the estimates."""
+    draws = whole_number("draws", draws, 1)
+    if estimate.df_resid <= 0 and estimate.settings.sigma is None:
+        raise InputError(f"nothing can be simulated because {covariance.untestable}: give sigma")
+    errors = covariance.draws(generator(seed).standard_normal((draws, estimate.rank)))
+    if np.isnan(errors).any():
+        raise InputError("this two-way covariance has a negative variance, so it has no draws")
+    simulated: Floats = estimate.coef + errors @ estimate.loadings.T
+    simulated[:, np.isnan(standard_errors(estimate, covariance))] = np.nan
+    return simulated
+
+
+def _estimable(estimate: Estimate, equations: Equations) -> Projection:
+    projection = estimate.project(equations.matrix, equations.targets)
+    for row in np.flatnonzero(~projection.estimable):
+        raise RankError(
+            f"{equations.labels[row]!r} is not estimable, because "
+            f"{'; '.join(dependencies(estimate))}: drop a column, or add a constraint"
+        )
+    return projection

@@ -1,0 +1,92 @@
+"""The test of one fit against a larger one."""
+
+import math
+
+import numpy as np
+
+from perpend._base.errors import InputError
+from perpend._engine import linalg
+from perpend._engine.rows import MemoryRows
+from perpend._inference.anova import without_columns
+from perpend._inference.estimate import Estimate
+from perpend._inference.hypothesis import Hypothesis
+
+_AGREEMENT = 1e-9
+
+
+def restriction(smaller: Estimate, larger: Estimate) -> Hypothesis:
+    """The hypothesis under which the larger model is the smaller."""
+    _check_same_rows(smaller, larger)
+    if smaller.rank >= larger.rank:
+        raise InputError(
+            f"smaller has {smaller.rank} free coefficients and larger has {larger.rank}: pass the "
+            "smaller model first"
+        )
+    unconstrained = not (smaller.constraints or larger.constraints)
+    named = set(smaller.names)
+    if unconstrained and named <= set(larger.names):
+        extra = [j for j, name in enumerate(larger.names) if name not in named]
+        hypothesis = without_columns(larger, extra)
+        if _accounts_for(hypothesis, smaller, larger):
+            return hypothesis
+    found = _from_rows(smaller, larger)
+    if found is None or not _accounts_for(found, smaller, larger):
+        raise InputError("the models are not nested: larger cannot fit all that smaller can")
+    return found
+
+
+def _accounts_for(hypothesis: Hypothesis, smaller: Estimate, larger: Estimate) -> bool:
+    """Whether the hypothesis adds just what the smaller fit has more of residuals."""
+    implied = math.hypot(larger.residual_norm, linalg.norm(hypothesis.gaps))
+    allowed = _AGREEMENT * implied + larger.rounding_norm
+    return (
+        len(hypothesis.gaps) == larger.rank - smaller.rank
+        and abs(implied - smaller.residual_norm) <= allowed
+    )
+
+
+def _check_same_rows(smaller: Estimate, larger: Estimate) -> None:
+    problem = ""
+    one, other = smaller.rows, larger.rows
+    if smaller.nobs != larger.nobs:
+        problem = f"they have {smaller.nobs:,} and {larger.nobs:,} observations"
+    elif smaller.settings.frequency != larger.settings.frequency:
+        problem = "their kinds of weight differ"
+    elif isinstance(one, MemoryRows) and isinstance(other, MemoryRows):
+        for estimate in (smaller, larger):
+            estimate.check_unchanged("compare")
+        first, second = (
+            np.ones(r.n_used) if (w := r.weights()) is None else w for r in (one, other)
+        )
+        if not np.array_equal(one.response(), other.response()):
+            problem = "their responses differ"
+        elif not np.array_equal(first, second):
+            problem = "their weights differ"
+    if problem:
+        raise InputError(
+            f"the fits are not on the same rows, since {problem}: fit both to the rows that are "
+            "complete for the larger, with the same response and weights"
+        )
+
+
+def _from_rows(smaller: Estimate, larger: Estimate) -> Hypothesis | None:
+    """Find the smaller basis in the larger one, when the columns' names do not show how."""
+    purpose = "comparing fits whose columns are not a subset by name"
+    residuals = smaller.per_row("residuals", purpose)[:, 0]
+    narrow, wide = smaller.rows.in_memory(purpose), larger.rows.in_memory(purpose)
+    weights = wide.weights()
+    products = np.zeros((larger.rank, smaller.rank + 1))
+    for part in wide.parts():
+        known = np.column_stack(
+            [smaller.basis_rows(narrow.positions(part), purpose), residuals[part]]
+        )
+        if weights is not None:
+            known *= weights[part, None]
+        products += larger.basis_rows(wide.positions(part), purpose).T @ known
+    overlap = products[:, :-1]
+    if (
+        np.abs(overlap.T @ overlap - np.eye(smaller.rank)).max(initial=0)
+        > smaller.noise + larger.noise
+    ):
+        return None
+    return Hypothesis(np.eye(larger.rank), products[:, -1]).without(overlap)

@@ -1,0 +1,140 @@
+"""Predictions at new rows, and their intervals."""
+
+from typing import Any
+
+import numpy as np
+
+from perpend import _core
+from perpend._base.arrays import Floats
+from perpend._base.errors import EstimabilityWarning, InputError, warn
+from perpend._data.places import RowError
+from perpend._engine import linalg
+from perpend._engine.rows import MemoryRows
+from perpend._inference.collinearity import dependencies
+from perpend._inference.covariance import Covariance
+from perpend._inference.distributions import critical_value
+from perpend._inference.estimate import Estimate
+from perpend._inference.extent import Extent
+from perpend._table.table import Table
+
+INTERVAL_COLUMNS = ("fit", "se_fit", "ci_lower", "ci_upper", "pi_lower", "pi_upper")
+
+
+def read_new(estimate: Estimate, new: Any, weights: Any = None, response: Any = None) -> MemoryRows:
+    """Encode new rows as the fit encoded its own."""
+    observations = estimate.rows.encoding.encode(new, weights=weights, response=response)
+    return MemoryRows(observations, estimate.rows.threads)
+
+
+def predict_used(estimate: Estimate, rows: MemoryRows) -> Floats:
+    """Predict each complete row, with NaN where that is not estimable."""
+    if estimate.full_rank:
+        values = rows.evaluate(estimate.model, "fitted")[:, 0]
+        if not np.isfinite(values).all():
+            rows.check_values()
+        return values
+    values = np.empty(rows.n_used)
+    for part, design in rows.chunks():
+        values[part] = estimate.values(design)
+    return values
+
+
+def predict(estimate: Estimate, new: Any) -> Floats:
+    """Predict each row, with NaN where a value is missing or the prediction is not estimable."""
+    encoding = estimate.rows.encoding
+    width = len(encoding.names) - encoding.intercept
+    plain = type(new) is np.ndarray and new.dtype == np.float64 and new.shape[1:] == (width,)
+    if plain and encoding.formula is None and estimate.full_rank:
+        # A bad value shows in its prediction, which spares clean arrays a scan of their own.
+        data = _core.view(len(new), (new,), None, None, encoding.intercept, False, None, None)
+        values = _core.evaluate(estimate.model, data, "fitted", estimate.rows.threads)[:, 0]
+        if np.count_nonzero(np.isfinite(values)) == len(values):
+            return values
+    rows = read_new(estimate, new)
+    values = predict_used(estimate, rows)
+    warn_inestimable(estimate, rows, values)
+    return rows.spread(values)
+
+
+def predict_interval(
+    estimate: Estimate,
+    covariance: Covariance,
+    extent: Extent | None,
+    new: Any,
+    level: float,
+    weights: Any,
+) -> Table:
+    """Intervals for the mean at each new row, and for a new response there."""
+    width = critical_value(level, covariance.df)
+    if weights is None and estimate.rows.weighted and not estimate.settings.frequency:
+        raise InputError(
+            "the fit is weighted, so the spread of a new response depends on its weight: pass "
+            "weights, as a number, a vector or the name of a column"
+        )
+    rows = read_new(estimate, new, weights)
+    noise = np.broadcast_to(estimate.sigma / np.sqrt(_new_weights(estimate, rows)), rows.n_used)
+    columns = np.empty((len(INTERVAL_COLUMNS), rows.n_used))
+    outside = np.zeros(rows.observations.n_rows, bool)
+    # A chunk at a time, so that no temporary is as long as the rows.
+    for part, design in rows.chunks():
+        projection = estimate.project(design)
+        values, loadings, lost = projection.values, projection.loadings, ~projection.estimable
+        sizes = linalg.row_norms(loadings)
+        errors = covariance.scale * sizes if covariance.classical else covariance.errors(loadings)
+        values[lost] = errors[lost] = np.nan
+        narrow, wide = width * errors, width * np.hypot(errors, noise[part])
+        columns[:, part] = (
+            values,
+            errors,
+            values - narrow,
+            values + narrow,
+            values - wide,
+            values + wide,
+        )
+        if extent is not None:
+            far = sizes > extent.reach * (1 + 1e-9)
+            outside[rows.positions(part)] = far | lost | _out_of_range(design, extent)
+    warn_inestimable(estimate, rows, columns[0])
+    table: dict[str, Any] = dict(zip(INTERVAL_COLUMNS, map(rows.spread, columns), strict=True))
+    table["extrapolated"] = outside
+    notes = []
+    if not covariance.classical:
+        notes.append("Prediction intervals add the pooled residual variance to the robust se_fit.")
+    if extent is None:
+        table["extrapolated"] = np.full(rows.observations.n_rows, np.nan)
+        notes.append("Extrapolation cannot be judged, because the fit saw its rows only once.")
+    return Table(table, index=range(rows.observations.n_rows), notes=notes)
+
+
+def warn_inestimable(estimate: Estimate, rows: MemoryRows, values: Floats) -> None:
+    """Warn of the complete rows whose predictions are NaN."""
+    lost = np.flatnonzero(np.isnan(values)) if estimate.aliased else np.empty(0, int)
+    if len(lost):
+        warn(
+            f"{len(lost):,} of the predictions, the first in row {rows.positions()[lost[0]]}, are "
+            f"not estimable and are NaN: the fitted rows had {'; '.join(dependencies(estimate))}",
+            EstimabilityWarning,
+        )
+
+
+def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats | float:
+    weights = rows.weights()
+    if weights is None:
+        return 1.0
+    for row in np.flatnonzero(~((weights > 0) & np.isfinite(weights))):
+        raise RowError(
+            f"{rows.observations.origin.weights_name} is {weights[row]:g} in",
+            rows.positions()[row],
+            ": a new response needs a positive, finite weight",
+        )
+    # A count says how often a row occurs, and nothing of one response's spread.
+    return 1.0 if estimate.settings.frequency else weights
+
+
+def _out_of_range(design: Floats, extent: Extent) -> Any:
+    # A transform may round a fitted row differently when it meets it again.
+    margin = 1e-12 * extent.greatest - 1e-12 * extent.least
+    least, greatest = extent.least - margin, extent.greatest + margin
+    crossed = (design.min(axis=0) < least) | (design.max(axis=0) > greatest)
+    design = design[:, crossed]
+    return ((design < least[crossed]) | (design > greatest[crossed])).any(axis=1)

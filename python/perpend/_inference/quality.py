@@ -1,0 +1,67 @@
+"""How well the model fits. Ratios are taken of norms, whose squares may be out of range."""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from perpend._base.arrays import Floats
+from perpend._engine import linalg
+from perpend._inference.estimate import Estimate
+
+Norms: TypeAlias = float | Floats
+
+
+def explained_squares(estimate: Estimate) -> float:
+    """The total sum of squares less the residual one."""
+    _, total, _, effects = estimate.variation
+    if effects is None:
+        return (total - estimate.residual_norm) * (total + estimate.residual_norm)
+    explained = linalg.norm(effects)
+    return explained * explained
+
+
+def r_squared(estimate: Estimate) -> float:
+    """The share of the variation that the model explains, or NaN if there is none."""
+    _, total, _, effects = estimate.variation
+    if estimate.is_rounding(total):
+        return math.nan
+    if effects is None:
+        ratio = estimate.residual_norm / total
+        return 1 - ratio * ratio
+    return float(explained_share(linalg.norm(effects), estimate.residual_norm, total))
+
+
+def explained_share(explained: Norms, residual: Norms, total: Norms) -> Floats:
+    """R² of one fit or of many, from whichever of the two parts loses no digits."""
+    return np.where(residual < total / 2, 1 - (residual / total) ** 2, (explained / total) ** 2)
+
+
+def adjusted_r_squared(estimate: Estimate) -> float:
+    """R² with each sum of squares divided by its degrees of freedom."""
+    if estimate.df_resid <= 0:
+        return math.nan
+    df_total = estimate.nobs - estimate.variation.centred
+    return 1 - (1 - r_squared(estimate)) * df_total / estimate.df_resid
+
+
+def log_likelihood(estimate: Estimate) -> float:
+    """The normal log-likelihood at its maximum, which a perfect fit does not have."""
+    nobs, sigma = estimate.nobs, estimate.settings.sigma
+    if sigma is None:
+        if estimate.df_resid <= 0 or estimate.perfect:
+            return math.nan
+        sigma = estimate.residual_norm / math.sqrt(nobs)
+    misfit = estimate.residual_norm / sigma
+    log_weights = (
+        0.0 if estimate.settings.frequency else estimate.solution.weight_totals.sum_of_logs
+    )
+    return (log_weights - nobs * math.log(2 * math.pi) - misfit * misfit) / 2 - nobs * math.log(
+        sigma
+    )
+
+
+def information_criterion(estimate: Estimate, penalty: float) -> float:
+    """Minus twice the log-likelihood, plus `penalty` for each parameter estimated."""
+    parameters = estimate.rank + (estimate.settings.sigma is None)
+    return penalty * parameters - 2 * log_likelihood(estimate)

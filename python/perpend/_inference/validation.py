@@ -1,0 +1,185 @@
+"""How well the model predicts rows that it has not seen."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from perpend import _core
+from perpend._base.arrays import Floats, Positions
+from perpend._base.checks import generator, whole_number
+from perpend._base.errors import EstimabilityWarning, InputError, warn
+from perpend._engine import linalg
+from perpend._engine.rows import MemoryRows, check_unchanged, report_inaccuracy
+from perpend._inference.constraints import ConstrainedEstimate
+from perpend._inference.estimate import Estimate
+from perpend._inference.prediction import predict_used, read_new
+
+if TYPE_CHECKING:
+    from perpend._formula.parse import Factor
+
+MAX_FOLDS = 1_000
+
+
+class Score(NamedTuple):
+    """The accuracy of predictions at held-out rows, weighted if those rows are.
+
+    Attributes
+    ----------
+    r2
+        One less the ratio of the squared errors to the rows' own variation about their mean.
+    rmse
+        The root of the mean squared error.
+    nobs
+        The number of rows scored.
+    """
+
+    r2: float
+    rmse: float
+    nobs: int
+
+
+def score(estimate: Estimate, new: Any, y: Any, weights: Any) -> Score:
+    """Score the complete rows of a new table."""
+    rows = read_new(estimate, new, weights, True if y is None else y)
+    rows.check_values()
+    return _score(rows, rows.response() - predict_used(estimate, rows))
+
+
+def cross_validate(estimate: Estimate, folds: Any, seed: Any) -> Score:
+    """Predict each of `folds` random parts of the observations from the others."""
+    rows = estimate.rows.in_memory("cross-validation")
+    if estimate.settings.frequency:
+        raise InputError(
+            "cross-validation would hold out all repeats of a row together, unlike a fit to the "
+            "repeated rows: repeat the rows, or use press"
+        )
+    folds = whole_number("folds", folds, 2, estimate.nobs)
+    # Past the limit, a refit for each row would take too long, and one row hardly moves a knot.
+    relearnt = _relearnt(estimate, rows) if folds <= MAX_FOLDS else []
+    if folds == estimate.nobs and not relearnt:
+        gaps = 1 - estimate.per_row("leverage", "cross-validation")[:, 0]
+        residuals = estimate.per_row("residuals", "cross-validation")[:, 0]
+        return _score(rows, residuals / np.where(gaps > estimate.noise, gaps, np.nan))
+    if folds > MAX_FOLDS:
+        raise InputError(f"folds must be at most {MAX_FOLDS:,}, or nobs to leave out one at a time")
+
+    estimate.check_unchanged("cross-validation")
+    weights = rows.weights()
+    observed = np.arange(rows.n_used) if weights is None else np.flatnonzero(weights)
+    fold_of = generator(seed).permutation(len(observed)) % folds
+    members = [observed[fold_of == fold] for fold in range(folds)]
+    positions = rows.positions()
+    if relearnt:
+        _check_raw_columns(rows)
+        errors = np.zeros(rows.n_used)
+        for member in members:
+            errors[member] = _relearnt_errors(estimate, rows, relearnt, member)
+        return _score(rows, errors)
+    factors = [rows.factorize(positions[member]) for member in members]
+    errors = rows.response().copy()
+    for member, factor in zip(members, _complements(factors, None), strict=True):
+        errors[member] -= _predict_held_out(estimate, rows, positions[member], factor)
+    return _score(rows, errors)
+
+
+def _relearnt(estimate: Estimate, rows: MemoryRows) -> "list[Factor]":
+    """The factors of a formula that each fold must learn for itself."""
+    if rows.observations.origin.raw_columns is None:
+        return []
+    from perpend._formula.relearn import depends_on_rows
+
+    return depends_on_rows(rows.observations, isinstance(estimate, ConstrainedEstimate))
+
+
+def _check_raw_columns(rows: MemoryRows) -> None:
+    """Refuse variables that were edited, which the fingerprint of the design need not show."""
+    from perpend._formula.relearn import relearn
+
+    again = MemoryRows(relearn(rows.observations, (), None), rows.threads)
+    for part, design in rows.chunks():
+        _check_close(again.design(rows.positions(part)), design)
+    _check_close(again.response(), rows.response())
+
+
+def _check_close(found: Floats, expected: Floats) -> None:
+    # A transform may round a fitted row differently when it meets it again.
+    close = np.abs(found - expected) <= 1e-10 * np.abs(expected).max(axis=0)
+    check_unchanged(int(close.sum()), close.size)
+
+
+def _relearnt_errors(
+    estimate: Estimate, rows: MemoryRows, factors: "list[Factor]", member: Positions
+) -> Floats:
+    """The errors in one fold, from a design that has learnt nothing from it."""
+    from perpend._formula.relearn import relearn
+
+    positions = rows.positions()
+    try:
+        observations = relearn(rows.observations, factors, np.delete(positions, member))
+    except InputError as error:
+        raise InputError(
+            f"cross-validation cannot refit the formula without the fold of row "
+            f"{positions[member[0]]}, because {error}"
+        ) from error
+    own = MemoryRows(observations, rows.threads, rows.ones_column)
+    response = own.response()
+    errors = response[member] - _predict_held_out(estimate, own, positions[member], None)
+    # Each fold gives a response such as scale(y) its own unit, and the score needs a common one.
+    extent = np.ptp(response)
+    return errors * float(np.ptp(rows.response()) / extent) if extent else errors
+
+
+def _complements(
+    factors: list[_core.QrFactor], outside: _core.QrFactor | None
+) -> Iterator[_core.QrFactor]:
+    """For each factor, the merge of all the others, in O(k log k) merges."""
+    if len(factors) == 1 and outside is not None:
+        yield outside
+        return
+    middle = len(factors) // 2
+    for own, other in ((factors[:middle], factors[middle:]), (factors[middle:], factors[:middle])):
+        beyond = other if outside is None else [outside, *other]
+        yield from _complements(own, reduce(_core.merge_factors, beyond))
+
+
+def _predict_held_out(
+    estimate: Estimate, rows: MemoryRows, held_out: Positions, factor: _core.QrFactor | None
+) -> Floats:
+    """Predict some rows from the others, whose factor may be at hand."""
+    settings = estimate.settings._replace(collinear="drop")
+    options = settings.options.replace(minimum_norm=False)
+    solution = None if factor is None else _core.solve_factor(factor, options, rows.threads)
+    if solution is None or not solution.accurate:
+        solution = rows.solve(options, np.setdiff1d(rows.positions(), held_out, assume_unique=True))
+    if not solution.accurate:
+        report_inaccuracy(solution)
+    refit = Estimate(rows, solution, settings)
+    if isinstance(estimate, ConstrainedEstimate):
+        refit = ConstrainedEstimate(refit, estimate.equations)
+    return predict_used(refit, MemoryRows(rows.observations._replace(used=held_out), rows.threads))
+
+
+def _score(rows: MemoryRows, errors: Floats) -> Score:
+    weights = rows.weights()
+    weights = np.ones(len(errors)) if weights is None else weights
+    lost = np.isnan(errors) & (weights > 0)
+    if lost.any():
+        warn(
+            f"{lost.sum():,} held-out rows, the first in row {rows.positions()[lost][0]}, cannot "
+            "be predicted from the fitted ones, and are left out of the score",
+            EstimabilityWarning,
+        )
+    scored = (weights > 0) & ~lost
+    if not scored.any():
+        raise InputError("there is no complete row to score")
+    response, shares = rows.response()[scored], weights[scored] / weights[scored].max()
+    shares /= shares.sum()
+    deviations = response - response[0]
+    deviations -= deviations @ shares
+    roots = np.sqrt(shares)
+    rmse, spread = linalg.norm(roots * errors[scored]), linalg.norm(roots * deviations)
+    varies = spread > 2.0**-52 * linalg.norm(roots * response)
+    return Score(1 - (rmse / spread) * (rmse / spread) if varies else math.nan, rmse, len(response))

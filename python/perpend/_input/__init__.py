@@ -1,1 +1,0 @@
-"""Turns what callers hold into columns that the core can read."""

@@ -1,1 +1,0 @@
-"""Renderers. They format results and never compute them."""

@@ -1,0 +1,1 @@
+"""Summaries, plots, tables of fits and the HTML page. Renderers format and never compute."""

@@ -1,0 +1,96 @@
+"""What a plot shows, as plain numbers and text that are ready to draw."""
+
+from typing import Literal, NamedTuple
+
+from perpend._base.arrays import Floats
+
+
+class Points(NamedTuple):
+    """A dot for each of some rows."""
+
+    x: Floats
+    y: Floats
+    #: Each dot's weight as a share of the heaviest, if the weights are to show.
+    shares: Floats | None = None
+
+
+class Density(NamedTuple):
+    """The number of rows in each cell of a grid whose first row is the lowest."""
+
+    counts: Floats
+    x_range: tuple[float, float]
+    y_range: tuple[float, float]
+
+
+class Mark(NamedTuple):
+    """A row that is named on the plot."""
+
+    x: float
+    y: float
+    label: str
+
+
+class Cloud(NamedTuple):
+    """The rows. Where there is a density, the points are the extreme ones that it leaves out."""
+
+    points: Points
+    marks: tuple[Mark, ...]
+    density: Density | None = None
+
+
+class Line(NamedTuple):
+    """A curve. A guide or a contour leaves the limits of the axes to the rest."""
+
+    x: Floats
+    y: Floats
+    role: Literal["fit", "trend", "guide", "contour"]
+    label: str = ""
+
+
+class Band(NamedTuple):
+    """The region between two curves."""
+
+    x: Floats
+    lower: Floats
+    upper: Floats
+    label: str
+
+
+class Scatter(NamedTuple):
+    """Rows on two axes, with the lines and bands that they are read against."""
+
+    title: str
+    x_label: str
+    y_label: str
+    cloud: Cloud
+    lines: tuple[Line, ...] = ()
+    #: From the outermost inwards.
+    bands: tuple[Band, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Intervals(NamedTuple):
+    """Named estimates, each with its limits."""
+
+    title: str
+    x_label: str
+    names: list[str]
+    estimates: Floats
+    lower: Floats
+    upper: Floats
+    notes: tuple[str, ...] = ()
+
+
+class Triangle(NamedTuple):
+    """The response, its fit and its residual, by the length of each."""
+
+    title: str
+    response_label: str
+    fit_label: str
+    response: float
+    fit: float
+    residual: float
+    notes: tuple[str, ...] = ()
+
+
+Chart = Scatter | Intervals | Triangle

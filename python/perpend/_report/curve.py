@@ -1,0 +1,89 @@
+"""What the plot of the fitted curve shows."""
+
+import numpy as np
+
+from perpend._base.arrays import Flags, Floats
+from perpend._base.errors import InputError
+from perpend._engine.rows import MemoryRows
+from perpend._inference.distributions import critical_value
+from perpend._inference.estimate import gaps
+from perpend._report.chart import Band, Line, Scatter
+from perpend._report.cloud import cloud
+from perpend._report.model_charts import LEVEL
+from perpend._report.predictor import Predictor, find_predictor
+from perpend._report.sample import Sample
+
+_STEPS = 200
+
+
+def fitted_curve(sample: Sample, column: str | None) -> Scatter:
+    """The response against one variable, with bands for the mean and for a new response.
+
+    Other columns are held at their means, and each row is moved to where it would then lie.
+    """
+    estimate, residuals = sample.estimate, sample.residuals
+    predictor = find_predictor(sample.rows, column)
+    x = sample.of_used(predictor.values)
+    means, varies = _column_means(sample.rows)
+    varies[predictor.columns] = False
+    grid = np.linspace(x.min(), x.max(), _STEPS)
+    design = np.tile(means, (_STEPS, 1))
+    design[:, predictor.columns] = predictor.expand(grid)
+    if x.min() == x.max() or not np.isfinite(design).all():
+        raise InputError(f"{predictor.name!r} is constant or has gaps, so it has no curve")
+    projection = estimate.project(design)
+    if not projection.estimable.all():
+        raise InputError(
+            f"{predictor.name!r} cannot change while the other columns stay fixed, because they "
+            "are dependent: drop the aliased columns, or name another column"
+        )
+    adjusted = bool(varies.any())
+    heights = _held(sample, predictor, means) if adjusted else sample.fitted
+    return Scatter(
+        "Fitted curve",
+        predictor.name,
+        sample.response_name + (", adjusted" if adjusted else ""),
+        cloud(sample, x, heights + residuals, np.abs(sample.weighted_residuals), sample.weights),
+        (Line(grid, projection.values, "fit"),),
+        _bands(sample, grid, projection.values, sample.covariance.errors(projection.loadings)),
+        ("The other columns are held at their means.",) if adjusted else (),
+    )
+
+
+def _column_means(rows: MemoryRows) -> tuple[Floats, Flags]:
+    """The weighted means, and whether each column varies. That of a constant is exact."""
+    weights = rows.weights()
+    shares = np.ones(rows.n_used) if weights is None else weights / weights.max()
+    shares /= shares.sum()
+    heaviest = int(shares.argmax())
+    origin = rows.design(rows.positions(slice(heaviest, heaviest + 1)))[0]
+    offsets, varies = np.zeros(len(origin)), np.zeros(len(origin), bool)
+    for part, design in rows.chunks():
+        deviations = design - origin
+        offsets += shares[part] @ deviations
+        varies |= deviations.any(axis=0)
+    return origin + offsets, varies
+
+
+def _held(sample: Sample, predictor: Predictor, means: Floats) -> Floats:
+    """Each observation's fitted value, were its other columns at their means."""
+    heights = np.empty(sample.rows.n_used)
+    for part, design in sample.rows.chunks():
+        held = np.tile(means, (len(design), 1))
+        held[:, predictor.columns] = design[:, predictor.columns]
+        heights[part] = gaps(sample.estimate.model, held, None, sample.rows.threads)
+    return sample.of_used(heights)
+
+
+def _bands(sample: Sample, grid: Floats, curve: Floats, errors: Floats) -> tuple[Band, ...]:
+    if sample.covariance.untestable:
+        return ()
+    noise, label = sample.estimate.sigma, f"{LEVEL:.0%} for a new row"
+    if sample.precisions is not None:
+        typical = float(np.median(sample.precisions))
+        noise, label = noise / typical**0.5, f"{LEVEL:.0%} for a new row of weight {typical:.3g}"
+    spreads = {label: np.hypot(errors, noise), f"{LEVEL:.0%} for the mean": errors}
+    width = critical_value(LEVEL, sample.covariance.df)
+    return tuple(
+        Band(grid, curve - width * s, curve + width * s, name) for name, s in spreads.items()
+    )

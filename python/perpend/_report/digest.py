@@ -1,0 +1,116 @@
+"""Chooses what the summary says. It works from the factor, and never reads a row."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from perpend._base.wording import counted, listed
+from perpend._inference import collinearity, inference, quality
+from perpend._inference.covariance import Covariance
+from perpend._inference.estimate import Estimate
+from perpend._table.table import Table
+
+
+class Digest(NamedTuple):
+    """The contents of a summary, not yet formatted."""
+
+    title: str
+    #: What was fitted, and how.
+    setup: dict[str, str]
+    coefficients: Table
+    #: Measures of the fit, in groups that are read together.
+    statistics: tuple[dict[str, float], ...]
+    overall_test: str
+    notes: tuple[str, ...]
+
+
+def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
+    """Gather the summary of a fit."""
+    encoding = estimate.rows.encoding
+    errors = inference.standard_errors(estimate, covariance)
+    table = inference.estimate_table(estimate.names, estimate.coef, errors, covariance, level)
+    centring = "" if estimate.variation.centred else " (uncentred)"
+    closeness = {
+        f"R²{centring}": quality.r_squared(estimate),
+        f"Adjusted R²{centring}": quality.adjusted_r_squared(estimate),
+        "Sigma" if estimate.settings.sigma is None else "Sigma (known)": estimate.sigma,
+    }
+    likelihood = {
+        "Log-likelihood": quality.log_likelihood(estimate),
+        "AIC": quality.information_criterion(estimate, 2),
+        "BIC": quality.information_criterion(estimate, math.log(estimate.nobs)),
+    }
+    conditioning = {"Condition number": collinearity.condition_number(estimate)}
+    kind = "Weighted least squares" if estimate.rows.weighted else "Least squares"
+    return Digest(
+        f"{kind}: {encoding.formula or encoding.response_names[0]}",
+        _setup(estimate, covariance),
+        _headed(table, level, "z" if covariance.df == math.inf else "t"),
+        (closeness, likelihood, conditioning),
+        str(inference.overall_test(estimate, covariance)),
+        tuple(_notes(estimate, covariance, table)),
+    )
+
+
+def _headed(table: Table, level: float, statistic: str) -> Table:
+    """The coefficient table under headings that name the reference distribution and the level."""
+    percent = f"{100 * level:.10g}%"
+    headings = {"t": statistic, "ci_lower": f"{percent} lower", "ci_upper": f"{percent} upper"}
+    columns = {headings.get(name, name): table[name] for name in table.columns}
+    return Table(columns, index=table.index, kinds={statistic: "rough"})
+
+
+def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
+    rows = estimate.rows
+    reference = "normal tests" if covariance.df == math.inf else f"t tests on {covariance.df:,} df"
+    sizes = f"rank {estimate.rank:,}, {estimate.df_resid:,} residual df"
+    setup = {
+        "Observations": f"{estimate.nobs:,} ({sizes})",
+        "Covariance": f"{covariance.description}; {reference}",
+    }
+    if rows.weighted:
+        tally = estimate.solution.weight_totals
+        kind = "frequency" if estimate.settings.frequency else "precision"
+        setup["Weights"] = f"{kind}, from {tally.least:.6g} to {tally.greatest:.6g}"
+        if weightless := rows.n_used - tally.num_rows:
+            setup["Weights"] += f"; {counted(weightless, 'row')} of weight 0 not counted"
+    if rows.n_dropped:
+        causes = ", ".join(f"{name} in {count:,}" for name, count in rows.dropped[:8])
+        more = ", …" if len(rows.dropped) > 8 else ""
+        setup["Dropped"] = f"{counted(rows.n_dropped, 'row')} with missing values: {causes}{more}"
+    if estimate.constraints:
+        setup["Constraints"] = listed(estimate.constraints)
+    return setup
+
+
+def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator[str]:
+    if estimate.df_resid <= 0 and not covariance.untestable:
+        yield "Adjusted R² is undefined, because there are no residual degrees of freedom."
+    if not estimate.accurate:
+        yield "Rounding may have left the results with fewer correct digits than promised."
+    if estimate.aliased:
+        outcome = (
+            "The coefficients are those of least norm. Only estimable ones have a standard error."
+            if estimate.settings.collinear == "min_norm"
+            else "Aliased columns are left out, and those they depend on absorb their effects."
+        )
+        dependencies = "; ".join(collinearity.dependencies(estimate))
+        yield f"The columns are dependent: {dependencies}. {outcome}"
+    for names in collinearity.near_dependencies(estimate)[:3]:
+        yield f"The columns {listed(names)} are nearly dependent."
+    if estimate.is_rounding(estimate.variation.total_norm):
+        yield "The response does not vary, so R² is undefined."
+    if not estimate.variation.centred:
+        yield "The model cannot fit a constant, so R² and the overall test measure from zero."
+    if covariance.untestable:
+        yield f"Tests and the likelihood are undefined, because {covariance.untestable}."
+        return
+    labels = np.array(estimate.names)
+    if len(lacking := labels[np.isnan(table["se"]) & ~estimate.undetermined]):
+        yield f"No standard error for {listed(lacking.tolist())}: {covariance.gaps_in_errors()}."
+    if not covariance.classical:
+        yield from covariance.caveats(estimate.names, estimate.loadings, table["se"])
+    if len(fixed := labels[table["se"] == 0]):
+        yield f"The constraints fix {listed(fixed.tolist())}, which leaves nothing to test."

@@ -1,0 +1,125 @@
+"""What the plots of the coefficients and of the projection show."""
+
+import math
+
+import numpy as np
+
+from perpend._base.arrays import Floats
+from perpend._base.errors import InputError
+from perpend._base.wording import suggestion
+from perpend._engine import linalg
+from perpend._inference import inference, quality
+from perpend._inference.estimate import Estimate, rotated
+from perpend._report.chart import Intervals, Line, Scatter, Triangle
+from perpend._report.cloud import cloud
+from perpend._report.sample import Sample, largest
+
+LEVEL = 0.95
+_MOST_COEFFICIENTS = 30
+
+
+def coefficients(sample: Sample) -> Intervals:
+    """The estimates with their intervals, but for an intercept, which would dwarf the rest."""
+    estimate, covariance = sample.estimate, sample.covariance
+    errors = inference.standard_errors(estimate, covariance)
+    shown = np.arange(len(estimate.names))[estimate.rows.encoding.intercept :]
+    shown = shown if len(shown) else np.arange(1)
+    notes = []
+    if len(shown) > _MOST_COEFFICIENTS:
+        notes.append(f"The {_MOST_COEFFICIENTS} of {len(shown):,} with the largest |t|.")
+        shown = np.sort(strongest(sample, _MOST_COEFFICIENTS))
+    lower, upper = inference.intervals(estimate.coef, errors, covariance.df, LEVEL)[shown].T
+    return Intervals(
+        "Coefficients",
+        f"Estimate and {LEVEL:.0%} interval",
+        [estimate.names[column] for column in shown],
+        estimate.coef[shown],
+        lower,
+        upper,
+        (*notes, f"Covariance: {covariance.description}."),
+    )
+
+
+def strongest(sample: Sample, count: int) -> list[int]:
+    """The columns, other than the intercept, with the largest |t|. Those without one come last."""
+    estimate, covariance = sample.estimate, sample.covariance
+    errors = inference.standard_errors(estimate, covariance)
+    sizes = np.nan_to_num(np.abs(inference.t_statistics(estimate.coef, errors, covariance)), nan=-1)
+    sizes[: estimate.rows.encoding.intercept] = np.nan
+    return list(map(int, largest(sizes, count)))
+
+
+def added_variable(sample: Sample, column: str | None) -> Scatter:
+    """The response against one column, after the other columns are regressed out of both."""
+    estimate = sample.estimate
+    if estimate.constraints:
+        raise InputError(
+            "an added-variable plot takes one column out, and constraints tie the columns "
+            "together: plot the fit without constraints"
+        )
+    position = _estimable_column(estimate, column)
+    name, slope = estimate.names[position], estimate.coef[position]
+    x = sample.of_used(_beyond_the_others(estimate, position))
+    pull = np.abs(x / np.abs(x).max() * sample.residuals)
+    if sample.precisions is not None:
+        pull *= sample.precisions / sample.precisions.max()
+    ends = np.array([x.min(), x.max()])
+    return Scatter(
+        "Added variable",
+        f"{name}, given the others",
+        f"{sample.response_name}, given the others",
+        cloud(sample, x, slope * x + sample.residuals, pull, sample.weights),
+        (Line(ends, slope * ends, "fit", f"Slope {slope:.4g}"),),
+    )
+
+
+def _estimable_column(estimate: Estimate, column: str | None) -> int:
+    if column is None:
+        choices = np.flatnonzero(~estimate.undetermined)
+        choices = choices[choices >= estimate.rows.encoding.intercept]
+        if not len(choices):
+            raise InputError("the model has no estimable column besides an intercept to plot")
+        return int(choices[0])
+    if column not in estimate.names:
+        raise InputError(
+            f"column {column!r} is no coefficient: {suggestion(column, estimate.names)}"
+        )
+    position = estimate.names.index(column)
+    if estimate.undetermined[position]:
+        raise InputError(f"column {column!r} depends on the others, so it adds nothing to plot")
+    return position
+
+
+def _beyond_the_others(estimate: Estimate, position: int) -> Floats:
+    """A column's residual on the others, which is Z l / |l|² for its coefficient's loadings l."""
+    loadings = estimate.loadings[position]
+    size = linalg.norm(loadings)
+    model = rotated(estimate.model, (loadings / size)[:, None])
+    unit = estimate.per_row("whitened", "this plot", model)[:, 0]
+    return unit * (estimate.model.scaling.root_weight_scale / size)
+
+
+def projection(sample: Sample) -> Triangle:
+    """The right triangle of the response, the fit and the residual."""
+    estimate = sample.estimate
+    centred, total, _, effects = estimate.variation
+    if effects is None:
+        raise InputError(
+            "these constraints move the fitted space away from the origin, so the fit and the "
+            "residual are not at a right angle: plot the fit without constraints"
+        )
+    if estimate.is_rounding(total):
+        raise InputError("the response does not vary, so there is no projection to draw")
+    fit, residual = linalg.norm(effects), 0.0 if estimate.perfect else estimate.residual_norm
+    angle = math.degrees(math.atan2(residual, fit))
+    r_squared = f"{'R²' if centred else 'uncentred R²'} = {quality.r_squared(estimate):.4g}"
+    lengths = "Weighted lengths" if estimate.rows.weighted else "Lengths"
+    return Triangle(
+        "Projection",
+        "y − ȳ" if centred else "y",
+        "ŷ − ȳ" if centred else "ŷ",
+        total,
+        fit,
+        residual,
+        (f"{lengths} are to scale.", f"The angle is {angle:.1f}°, and cos² = {r_squared}."),
+    )

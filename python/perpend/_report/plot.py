@@ -1,0 +1,61 @@
+"""Chooses a plot, and hands what it shows to the renderer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from perpend._base.checks import choice
+from perpend._base.errors import InputError, require
+from perpend._inference.covariance import Covariance
+from perpend._inference.estimate import Estimate
+from perpend._report import model_charts, residual_charts
+from perpend._report.chart import Chart
+from perpend._report.curve import fitted_curve
+from perpend._report.sample import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_OF_THE_FIT: dict[str, Callable[[Sample], Chart]] = {
+    "residuals": residual_charts.residuals,
+    "qq": residual_charts.qq,
+    "scale_location": residual_charts.scale_location,
+    "leverage": residual_charts.leverage,
+    "coefficients": model_charts.coefficients,
+    "projection": model_charts.projection,
+}
+_OF_A_COLUMN: dict[str, Callable[[Sample, str | None], Chart]] = {
+    "added_variable": model_charts.added_variable,
+    "fit": fitted_curve,
+}
+
+
+def prepare(sample: Sample, kind: str, column: str | None = None) -> Chart:
+    """Compute what one kind of plot shows."""
+    choice("kind", kind, (*_OF_THE_FIT, *_OF_A_COLUMN))
+    if not isinstance(column, str | None):
+        raise TypeError(f"column must be a name, not {type(column).__name__}")
+    if kind in _OF_A_COLUMN:
+        return _OF_A_COLUMN[kind](sample, column)
+    if column is not None:
+        raise InputError(f"column is for the kinds 'added_variable' and 'fit', not for {kind!r}")
+    return _OF_THE_FIT[kind](sample)
+
+
+def plot(
+    estimate: Estimate, covariance: Covariance, kind: str, column: str | None, ax: Axes | None
+) -> Axes:
+    """Draw on the given axes or, through pyplot, on new ones."""
+    axes = require("matplotlib.axes", extra="plot", purpose="plot")
+    if ax is not None and not isinstance(ax, axes.Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
+    from perpend._report.drawing import draw
+
+    chart = prepare(Sample(estimate, covariance), kind, column)
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(layout="constrained").add_subplot()
+    draw(chart, ax)
+    return ax

@@ -1,0 +1,115 @@
+"""Chooses what the report holds, and writes it."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeVar
+
+import perpend
+from perpend._base.atomic_write import atomic_write
+from perpend._base.errors import InputError, require
+from perpend._diagnostics.findings import diagnose
+from perpend._diagnostics.inflation import vif
+from perpend._inference.anova import anova
+from perpend._inference.covariance import Covariance
+from perpend._inference.estimate import Estimate
+from perpend._report import report_tables
+from perpend._report.conventions import conventions
+from perpend._report.digest import digest
+from perpend._report.model_charts import LEVEL, strongest
+from perpend._report.page import Picture, Report, report_html
+from perpend._report.plot import prepare
+from perpend._report.predictor import has_one_variable
+from perpend._report.sample import Sample
+
+_Part = TypeVar("_Part")
+
+_CAPTIONS = {
+    "fit": "The inner band is for the mean response. The outer one should hold most of the rows.",
+    "residuals": "A sound model leaves a level band. A bend suggests a missing term, and a funnel "
+    "suggests unequal variance.",
+    "qq": "Normal errors follow the line. Ends that peel away from it show skew or heavy tails.",
+    "scale_location": "A trend that rises or falls means that the variance changes with the mean.",
+    "leverage": "The further a row lies beyond a contour, the more the fit would move without it.",
+    "coefficients": "Each coefficient is in its own units, so sizes need not be comparable.",
+    "added_variable": "The evidence for the column with the largest |t|. The slope is its "
+    "coefficient, and should not rest on a few rows.",
+    "projection": "The fit is the point of the fitted space nearest to the response, so the "
+    "residual stands at a right angle to it.",
+}
+_NEED_NO_ROWS = ("coefficients", "projection")
+
+
+def write_report(estimate: Estimate, covariance: Covariance, path: str | os.PathLike[str]) -> None:
+    """Write the page whole, or leave the path as it was."""
+    with atomic_write(path) as file:
+        file.write(report_html(_Gatherer(Sample(estimate, covariance)).report()).encode())
+
+
+class _Gatherer:
+    """Makes each part that the fit allows, and keeps the reason for each that it does not."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.omissions: dict[str, list[str]] = {}
+        try:
+            sample.estimate.rows.in_memory("each of these")
+        except InputError as error:
+            self.has_rows = False
+            self.omissions[str(error)] = ["Residual tests", "Plots of the rows", "Checks"]
+        else:
+            self.has_rows = True
+            # Data that have changed are an error, and no reason to leave parts out.
+            _ = sample.residuals
+
+    def report(self) -> Report:
+        sample = self.sample
+        estimate, covariance = sample.estimate, sample.covariance
+        tables = [("Analysis of variance", partial(anova, estimate, covariance, 2))]
+        if len(estimate.rows.encoding.terms) > 1:
+            tables.append(("Variance inflation", partial(vif, estimate)))
+        if self.has_rows:
+            tables.append(("Residual tests", partial(report_tables.residual_tests, sample)))
+            tables.append(("Influential rows", partial(report_tables.influential_rows, sample)))
+        return Report(
+            digest(estimate, covariance, LEVEL),
+            diagnose(estimate, covariance),
+            self._attempt(tables),
+            self._pictures(),
+            report_tables.checks(estimate) if self.has_rows else None,
+            conventions(estimate, covariance),
+            self.omissions,
+            perpend.__version__,
+        )
+
+    def _pictures(self) -> list[Picture]:
+        try:
+            require("matplotlib", extra="plot", purpose="drawing")
+        except ImportError as error:
+            self.omissions[str(error)] = ["Plots"]
+            return []
+        encoding = self.sample.estimate.rows.encoding
+        kinds = list(_CAPTIONS if self.has_rows else _NEED_NO_ROWS)
+        needless = {"added_variable" if has_one_variable(encoding) else "fit"}
+        if not encoding.terms:
+            needless = {"added_variable", "fit", "projection"}
+        return self._attempt(
+            (f"Plot '{kind}'", partial(self._picture, kind))
+            for kind in kinds
+            if kind not in needless
+        )
+
+    def _picture(self, kind: str) -> Picture:
+        sample, column = self.sample, None
+        if kind == "added_variable":
+            column = sample.estimate.names[strongest(sample, 1)[0]]
+        return Picture(prepare(sample, kind, column), _CAPTIONS[kind])
+
+    def _attempt(self, makers: Iterable[tuple[str, Callable[[], _Part]]]) -> list[_Part]:
+        parts = []
+        for name, make in makers:
+            try:
+                parts.append(make())
+            except InputError as error:
+                self.omissions.setdefault(str(error), []).append(name)
+        return parts

@@ -1,0 +1,155 @@
+"""What the four plots of the residuals show."""
+
+import math
+
+import numpy as np
+
+from perpend._base.arrays import Floats
+from perpend._base.wording import listed
+from perpend._inference.distributions import special
+from perpend._report.chart import Band, Cloud, Line, Mark, Points, Scatter
+from perpend._report.cloud import MOST_DOTS, NAMED_ROWS, cloud, trend
+from perpend._report.sample import Sample, largest
+
+_STANDARDIZED = "Standardized residual"
+#: In a large sample, the Q-Q plot draws every one of this many residuals in each tail.
+_TAIL = 100
+
+
+def residuals(sample: Sample) -> Scatter:
+    """Residuals against fitted values."""
+    x, y = sample.fitted, sample.weighted_residuals
+    perfect = sample.estimate.perfect
+    return Scatter(
+        "Residuals against fitted",
+        f"Fitted {sample.response_name}",
+        "Residual" if sample.precisions is None else "Residual × √weight",
+        cloud(sample, x, y, np.abs(y), sample.counts),
+        (_zero_line(x), *trend(x, y, sample.counts)),
+        notes=("The fit is perfect, so rounding noise is drawn as 0.",) if perfect else (),
+    )
+
+
+def scale_location(sample: Sample) -> Scatter:
+    """The size of the residuals against fitted values."""
+    x, y = sample.fitted, np.sqrt(np.abs(sample.standardized))
+    return Scatter(
+        "Scale and location",
+        f"Fitted {sample.response_name}",
+        f"√|{_STANDARDIZED.lower()}|",
+        cloud(sample, x, y, y, sample.counts),
+        trend(x, y, sample.counts),
+        notes=_left_out(sample),
+    )
+
+
+def leverage(sample: Sample) -> Scatter:
+    """Residuals against leverage, with contours of Cook's distance."""
+    x, y, distances = (
+        sample.measure("leverage"),
+        sample.standardized,
+        sample.measure("cooks_distance"),
+    )
+    return Scatter(
+        "Residuals against leverage",
+        "Leverage",
+        _STANDARDIZED,
+        cloud(sample, x, y, distances, sample.counts),
+        (_zero_line(x), *_contours(x[~np.isnan(y)], distances, sample.estimate.rank)),
+        notes=_left_out(sample),
+    )
+
+
+def qq(sample: Sample) -> Scatter:
+    """The ordered residuals against normal quantiles, with a pointwise band."""
+    values = sample.standardized
+    ordered, last_ranks = _ordered(values, sample.counts)
+    size = last_ranks[-1]
+    ranks = _spaced_ranks(size, MOST_DOTS if size <= MOST_DOTS else _TAIL)
+    x = _normal_scores(ranks, size)
+    named = largest(np.abs(values), NAMED_ROWS)
+    places = _normal_scores(_outer_ranks(values[named], ordered, last_ranks), size)
+    marks = tuple(map(Mark, places.tolist(), values[named].tolist(), sample.labels(named)))
+    return Scatter(
+        "Normal Q-Q",
+        "Normal quantile",
+        _STANDARDIZED,
+        Cloud(Points(x, ordered[np.searchsorted(last_ranks, ranks)]), marks),
+        (Line(x[[0, -1]], x[[0, -1]], "guide"),),
+        (_normal_band(size),),
+        _left_out(sample),
+    )
+
+
+def _ordered(values: Floats, counts: Floats | None) -> tuple[Floats, Floats]:
+    """The defined values in order, and the rank, from 1, of the last repeat of each."""
+    size = len(values) - np.count_nonzero(np.isnan(values))
+    if counts is None:
+        return np.sort(values)[:size], np.arange(1.0, size + 1)
+    order = np.argsort(values)[:size]
+    return values[order], np.cumsum(counts[order])
+
+
+def _outer_ranks(values: Floats, ordered: Floats, last_ranks: Floats) -> Floats:
+    """The rank of each value's repeat that lies furthest from the middle."""
+    first = np.searchsorted(ordered, values, "left")
+    last = np.searchsorted(ordered, values, "right") - 1
+    return np.where(values > 0, last_ranks[last], np.where(first, last_ranks[first - 1], 0) + 1)
+
+
+def _spaced_ranks(size: float, tail: int) -> Floats:
+    """All the ranks in each tail, and between them some whose normal scores are evenly spaced."""
+    ends = np.arange(1.0, min(tail, size) + 1)
+    reach = -_normal_scores(ends[:1], size)[0]
+    between = np.ceil(size * special().ndtr(np.linspace(-reach, reach, 3 * tail)))
+    return np.unique(np.concatenate([ends, between, size + 1 - ends]))
+
+
+def _normal_scores(ranks: Floats, size: float) -> Floats:
+    """Blom's approximation to the means of the order statistics."""
+    scores: Floats = special().ndtri((ranks - 0.375) / (size + 0.25))
+    return scores
+
+
+def _normal_band(size: float) -> Band:
+    """The k-th of n uniform numbers has the distribution Beta(k, n + 1 − k)."""
+    ranks = _spaced_ranks(size, 15)
+    lower, upper = (
+        special().ndtri(special().betaincinv(ranks, size + 1 - ranks, tail))
+        for tail in (0.025, 0.975)
+    )
+    return Band(_normal_scores(ranks, size), lower, upper, "95% pointwise band")
+
+
+def _contours(leverages: Floats, distances: Floats, rank: int) -> list[Line]:
+    """Those at 0.5 and 1 or, if no row comes near them, at a round level below the greatest."""
+    greatest = float(np.nanmax(distances, initial=0))
+    if not greatest:
+        return []
+    levels = [0.5, 1.0]
+    if greatest < 0.25:
+        decade = 10.0 ** math.floor(math.log10(greatest))
+        levels = [decade * (5 if greatest >= 5 * decade else 2 if greatest >= 2 * decade else 1)]
+    top = min(1.3 * float(leverages.max()), 1.0)
+    h = np.geomspace(top / 1000, top, 200)
+    label = "Cook's distance " + " and ".join(f"{level:g}" for level in levels)
+    return [
+        Line(h, sign * np.sqrt(level * rank * (1 - h) / h), "contour", label)
+        for level in levels
+        for sign in (1, -1)
+    ]
+
+
+def _zero_line(x: Floats) -> Line:
+    return Line(np.array([x.min(), x.max()]), np.zeros(2), "guide")
+
+
+def _left_out(sample: Sample) -> tuple[str, ...]:
+    lacking = np.flatnonzero(np.isnan(sample.standardized))
+    if not len(lacking):
+        return ()
+    more = f" and {len(lacking) - NAMED_ROWS:,} more" if len(lacking) > NAMED_ROWS else ""
+    names = listed(sample.labels(lacking[:NAMED_ROWS]))
+    return (
+        f"Not drawn, for a leverage of 1: {'row' if len(lacking) == 1 else 'rows'} {names}{more}.",
+    )

@@ -1,1 +1,0 @@
-"""Runs the core on rows, wherever they are."""

@@ -1,0 +1,1 @@
+"""Files, polars LazyFrames and Dask collections, as chunks of tables."""

@@ -1,1 +1,0 @@
-"""Statistics, from the small factor and from passes over the rows."""

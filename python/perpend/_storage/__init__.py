@@ -1,0 +1,1 @@
+"""Saved models, pickled states, and the migrations of older ones."""

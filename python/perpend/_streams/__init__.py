@@ -1,1 +1,0 @@
-"""Fits of rows that come in chunks: files, polars LazyFrames and Dask collections."""

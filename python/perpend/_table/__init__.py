@@ -1,0 +1,1 @@
+"""`Table`, and its text, HTML, Markdown, LaTeX and CSV forms."""

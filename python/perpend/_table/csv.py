@@ -1,0 +1,40 @@
+"""Columns as CSV that is safe to open in a spreadsheet."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TextIO
+
+from perpend._table.grid import as_list
+from perpend._table.numbers import is_number
+
+if TYPE_CHECKING:
+    from perpend._table.table import Index
+
+_ROWS_AT_ONCE = 10_000
+_FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r\n]")
+_NEGATIVE_NUMBER = re.compile(r"-(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\**", re.ASCII)
+# Spreadsheets follow accountants, to whom (0.23) is negative.
+_BRACKETED_NUMBER = re.compile(r"\([\d.][-+\d.eE]*\)")
+# Spreadsheets also split at semicolons and tabs, depending on their locale.
+_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
+
+
+def write_csv(columns: Mapping[str, Index], file: TextIO) -> None:
+    """Write a header and every row. Each float reads back as the same float."""
+    file.write(",".join(map(_field, columns)) + "\n")
+    for start in range(0, max(map(len, columns.values())), _ROWS_AT_ONCE):
+        chunks = (as_list(values[start : start + _ROWS_AT_ONCE]) for values in columns.values())
+        file.writelines(",".join(map(_field, row)) + "\n" for row in zip(*chunks, strict=True))
+
+
+def _field(value: Any) -> str:
+    if value is None or is_number(value):
+        return "" if value is None or math.isnan(value) else str(value)
+    text = str(value)
+    is_formula = _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text)
+    if is_formula or _BRACKETED_NUMBER.fullmatch(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,0 +1,62 @@
+"""A table's cells as strings: the step that the text, HTML, Markdown and LaTeX forms share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from perpend._table.display import ELLIPSIS, printable
+from perpend._table.numbers import format_column, is_number
+
+if TYPE_CHECKING:
+    from perpend._table.table import Index, Table
+
+
+class Column(NamedTuple):
+    """A heading and its cells, printable but not yet escaped or padded."""
+
+    heading: str
+    cells: list[str]
+    is_numeric: bool
+
+
+class Grid(NamedTuple):
+    """A formatted table. The first column holds the row labels."""
+
+    title: str
+    columns: list[Column]
+    notes: list[str]
+    #: The position of the row that has a rule above it, if any has.
+    footer_start: int | None
+
+
+def format_table(table: Table, max_rows: int | None = None) -> Grid:
+    """Format every row, or only the two ends of a table of more than `max_rows`."""
+    notes = [printable(note) for note in table.notes]
+    edge = None
+    if max_rows is not None and len(table) > max_rows:
+        edge = max(max_rows // 4, 1)
+        notes.insert(0, f"Showing the first and last {edge} of {len(table):,} rows.")
+    labels = [printable(str(label)) for label in _shown(table.index, edge)]
+    columns = [Column(printable(table.index_name), labels, is_numeric=False)]
+    for name, kind in table.kinds.items():
+        values = _shown(table[name], edge)
+        cells = [printable(cell) for cell in format_column(values, kind)]
+        is_numeric = kind == "formatted" or all(v is None or is_number(v) for v in values)
+        columns.append(Column(printable(name), cells, is_numeric))
+    if edge is not None:
+        for column in columns:
+            column.cells.insert(edge, ELLIPSIS)
+    footer_start = len(columns[0].cells) - table.footer
+    has_footer = 0 < footer_start < len(columns[0].cells)
+    return Grid(printable(table.title), columns, notes, footer_start if has_footer else None)
+
+
+def as_list(values: Index) -> list[Any]:
+    """Turn labels or an array into a list of Python values."""
+    return values.tolist() if isinstance(values, np.ndarray) else list(values)
+
+
+def _shown(values: Index, edge: int | None) -> list[Any]:
+    return as_list(values) if edge is None else as_list(values[:edge]) + as_list(values[-edge:])

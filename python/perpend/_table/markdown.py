@@ -1,0 +1,44 @@
+"""Tables as GitHub-flavoured Markdown."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from perpend._table.display import display_width, pad
+from perpend._table.grid import Column, format_table
+from perpend._table.numbers import align_points
+
+if TYPE_CHECKING:
+    from perpend._table.table import Table
+
+# Entities serve for HTML's characters, because some dialects ignore a backslash before them.
+_ESCAPES = str.maketrans(
+    {char: "\\" + char for char in "\\`*_[]{}|$~^#"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+)
+_LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?=\s|-|$)")
+
+
+def escape_markdown(text: str) -> str:
+    """Make printable text literal inside a line of Markdown."""
+    return text.translate(_ESCAPES)
+
+
+def table_markdown(table: Table) -> str:
+    """Render every row, with the title above and each note as a paragraph below."""
+    grid = format_table(table)
+    rows = zip(*map(_strip, grid.columns), strict=True)
+    blocks = [f"**{escape_markdown(grid.title.strip())}**"] if grid.title.strip() else []
+    blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    blocks += [_LIST_MARKER.sub(r"\1\\\2", escape_markdown(note.strip())) for note in grid.notes]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _strip(column: Column) -> list[str]:
+    """The heading, the rule and the cells of one column, all of one width."""
+    cells = align_points(column.cells) if column.is_numeric else column.cells
+    lines = [escape_markdown(line) for line in (column.heading, *cells)]
+    width = max(4, *map(display_width, lines))
+    dashes = "-" * (width - 1)
+    lines.insert(1, f"{dashes}:" if column.is_numeric else f":{dashes}")
+    return [pad(line, width, right=column.is_numeric) for line in lines]
