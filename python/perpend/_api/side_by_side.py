@@ -1,16 +1,13 @@
 """Several fits in one table, as papers print them."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from perpend._api.fit import Fit
 from perpend._api.many.fits import Fits
 from perpend._base.errors import InputError
-from perpend._table.numbers import format_number
+from perpend._report.side_by_side import FitColumn, table_of_fits
 from perpend._table.table import Table
-
-_STAR_LEVELS = (0.05, 0.01, 0.001)
 
 
 def side_by_side(fits: Iterable[Fit] | Mapping[Any, Fit] | Fits) -> Table:
@@ -34,16 +31,11 @@ def side_by_side(fits: Iterable[Fit] | Mapping[Any, Fit] | Fits) -> Table:
     >>> perpend.side_by_side({"plain": fit})["plain"][2:4].tolist()
     ['0.8857*', '(0.2321)']
     """
-    titled = _titled(fits)
-    names = list(dict.fromkeys(name for fit in titled.values() for name in fit.names))
-    footers = {title: _footer(fit) for title, fit in titled.items()}
-    last_rows = list(next(iter(footers.values())))
-    return Table(
-        {title: [*_cells(fit, names), *footers[title].values()] for title, fit in titled.items()},
-        index=[label for name in names for label in (name, "")] + last_rows,
-        notes=list(_notes(titled)),
-        kinds=dict.fromkeys(titled, "formatted"),
-        footer=len(last_rows),
+    return table_of_fits(
+        {
+            title: FitColumn(fit._estimate, fit._covariance, fit.se, fit.p)
+            for title, fit in _titled(fits).items()
+        }
     )
 
 
@@ -64,58 +56,3 @@ def _titled(fits: Any) -> dict[str, Fit]:
         if not isinstance(fit, Fit):
             raise TypeError(f"fits must hold only fits, but {title!r} is a {type(fit).__name__}")
     return titled
-
-
-def _cells(fit: Fit, names: list[str]) -> Iterator[str]:
-    rows = dict(zip(fit.names, zip(fit.coef, fit.se, fit.p, strict=True), strict=True))
-    for name in names:
-        if name not in rows:
-            yield from ("", "")
-            continue
-        estimate, error, p = rows[name]
-        if math.isnan(estimate):
-            yield from ("aliased", "")
-        else:
-            yield _rounded(estimate) + "*" * sum(p < level for level in _STAR_LEVELS)
-            yield f"({_rounded(error)})"
-
-
-def _rounded(value: float) -> str:
-    return format_number(value, digits=4)
-
-
-def _footer(fit: Fit) -> dict[str, str]:
-    return {
-        "Response": fit._estimate.rows.encoding.response_names[0],
-        "Observations": str(fit.nobs),
-        "R²": _rounded(fit.r2),
-        "Adjusted R²": _rounded(fit.adj_r2),
-        "Sigma": _rounded(fit.sigma),
-    }
-
-
-def _notes(fits: dict[str, Fit]) -> Iterator[str]:
-    stars = (f"{'*' * count} p < {level}" for count, level in enumerate(_STAR_LEVELS, start=1))
-    yield f"Standard errors are in parentheses. {', '.join(stars)}."
-    titles_by_remark: dict[str, list[str]] = {}
-    for title, fit in fits.items():
-        for remark in _remarks(fit):
-            titles_by_remark.setdefault(remark, []).append(title)
-    for remark, titles in sorted(titles_by_remark.items()):
-        yield f"{remark}." if len(titles) == len(fits) else f"{remark} ({', '.join(titles)})."
-
-
-def _remarks(fit: Fit) -> Iterator[str]:
-    estimate, covariance = fit._estimate, fit._covariance
-    yield f"Covariance: {covariance.description}"
-    if estimate.rows.weighted:
-        yield f"Weights: {'frequency' if estimate.settings.frequency else 'precision'}"
-    if estimate.constraints:
-        yield f"Constraints: {', '.join(estimate.constraints)}"
-    if not estimate.variation.centred:
-        yield "R² is uncentred"
-    if covariance.untestable:
-        yield f"There are no tests, because {covariance.untestable}"
-    if not covariance.classical:
-        for caveat in covariance.caveats(fit.names, estimate.loadings, fit.se):
-            yield caveat.removesuffix(".")

@@ -1,12 +1,48 @@
-"""One thing that is wrong with a fit, and the list of them."""
+"""The faults that a diagnosis finds, and their text and HTML forms."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias, overload
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, overload
 
 from perpend._base.frozen import Frozen
+from perpend._table.display import WIDTH, printable, wrap
+
+if TYPE_CHECKING:
+    from markupsafe import Markup
 
 Severity: TypeAlias = Literal["serious", "warning", "note"]
+
+_MOST_NAMES = 10
+_INDENT = 14
+
+#: Include once in a page. Its only colours are the bars, so that it suits light and dark notebooks.
+FINDINGS_STYLE = """
+.perpend-findings { max-width: 56em; overflow-wrap: anywhere; }
+.perpend-findings section { border-left: 4px solid #8a94a0; margin: 0.9em 0; padding: 0.1em 0.9em;
+  break-inside: avoid; }
+.perpend-findings section.serious { border-color: #d1392e; }
+.perpend-findings section.warning { border-color: #e09b1b; }
+.perpend-findings p { margin: 0.3em 0; }
+.perpend-findings small { text-transform: uppercase; letter-spacing: 0.05em; margin-left: 0.5em; }
+"""
+
+_HTML = """\
+<div class="perpend-findings tex2jax_ignore mathjax_ignore">
+<p>{{ headline }}</p>
+{% for severity, title, details in findings %}
+<section class="{{ severity }}">
+<p><b>{{ title }}</b> <small>{{ severity }}</small></p>
+{% for name, text in details %}
+<p><i>{{ name }}:</i> {{ text }}</p>
+{% endfor %}
+</section>
+{% endfor %}
+{% for line in skipped %}
+<p>{{ line }}</p>
+{% endfor %}
+</div>"""
 
 
 @dataclass(frozen=True)
@@ -42,9 +78,11 @@ class Finding:
     positions: tuple[int, ...] = ()
 
     def __str__(self) -> str:
-        from perpend._diagnostics.rendering import finding_text
-
-        return finding_text(self)
+        lines = wrap(f"[{self.severity}] {self.title}", WIDTH)
+        for name, text in _details(self):
+            for number, line in enumerate(wrap(text, WIDTH - _INDENT)):
+                lines.append(("" if number else f"    {name}").ljust(_INDENT) + line)
+        return "\n".join(lines)
 
 
 class Skipped(NamedTuple):
@@ -93,11 +131,56 @@ class Findings(Frozen, Sequence[Finding]):
         return hash((self._found, self.skipped))
 
     def __repr__(self) -> str:
-        from perpend._diagnostics.rendering import findings_text
-
-        return findings_text(self)
+        skipped = ["\n".join(wrap(line, WIDTH)) for line in _skipped(self)]
+        return "\n\n".join([_headline(self), *map(str, self), *skipped])
 
     def _repr_html_(self) -> str:
-        from perpend._diagnostics.rendering import FINDINGS_STYLE, findings_html
-
         return f"<style>{FINDINGS_STYLE}</style>\n{findings_html(self)}"
+
+
+def findings_html(findings: Findings) -> Markup:
+    """Render the findings, without `FINDINGS_STYLE`. Another template can include the result."""
+    from markupsafe import Markup
+
+    from perpend._table.html import template
+
+    shown = [(each.severity, printable(each.title), _details(each)) for each in findings]
+    return Markup(
+        template(_HTML).render(
+            headline=_headline(findings), findings=shown, skipped=_skipped(findings)
+        )
+    )
+
+
+def _headline(findings: Findings) -> str:
+    if len(findings) > 1:
+        return f"{len(findings)} findings, most important first."
+    if findings:
+        return "1 finding."
+    return (
+        "No problems found by the checks that could be made."
+        if findings.skipped
+        else "No problems found."
+    )
+
+
+def _details(finding: Finding) -> list[tuple[str, str]]:
+    details = {
+        "Evidence": finding.evidence,
+        "Rows": _some(finding.rows),
+        "Columns": _some(finding.columns),
+        "Remedy": finding.remedy,
+    }
+    return [(name, printable(text)) for name, text in details.items() if text]
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def _skipped(findings: Findings) -> list[str]:
+    return [
+        printable(f"Not checked ({', '.join(kinds).replace('_', ' ')}): {reason}.")
+        for kinds, reason in findings.skipped
+    ]

@@ -1,12 +1,19 @@
 """Draws charts on matplotlib axes, without pyplot."""
 
+import io
 import math
+import threading
+import warnings
 from typing import Any
 
 import numpy as np
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Polygon
+from matplotlib.textpath import text_to_path
 
 from perpend._base.arrays import Floats
 from perpend._report.chart import Chart, Cloud, Intervals, Mark, Scatter, Triangle
@@ -24,6 +31,17 @@ _LINES: dict[str, dict[str, Any]] = {
 }
 #: More dots than this are one picture in a vector format, which keeps the file small.
 _MOST_VECTOR_DOTS = 600
+#: Text stays text, so that the browser's fonts supply the scripts that matplotlib's lack.
+_SVG_STYLE = {
+    "font.size": 9.5,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "axes.edgecolor": "#555555",
+    "svg.fonttype": "none",
+    "svg.hashsalt": "perpend",
+}
+_SVG_INCHES = 5.0, 3.9
+#: matplotlib reads its settings from one table for all threads.
+_SETTINGS_LOCK = threading.Lock()
 
 
 def draw(chart: Chart, ax: Axes) -> None:
@@ -174,7 +192,7 @@ def _legend(ax: Axes) -> None:
             text.set(**_LITERAL)
 
 
-def tick_names(chart: Intervals) -> list[str]:
+def _tick_names(chart: Intervals) -> list[str]:
     """The names as the axis shows them."""
     return shorten([printable(name) for name in chart.names], 26)
 
@@ -188,7 +206,7 @@ def _intervals(chart: Intervals, ax: Axes) -> None:
     for row in rows[np.isnan(chart.estimates)]:
         ax.text(0, row, " aliased", va="center", fontsize="small", color=_NOTE)
     size = "x-small" if len(rows) > 16 else "medium"
-    ax.set_yticks(rows, tick_names(chart), fontsize=size, **_LITERAL)
+    ax.set_yticks(rows, _tick_names(chart), fontsize=size, **_LITERAL)
     ax.tick_params(axis="y", length=0)
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.set_xlabel(_axis_label(chart.x_label, unit, 56), **_LITERAL)
@@ -215,10 +233,31 @@ def _triangle(chart: Triangle, ax: Axes) -> None:
             arrow = {"arrowstyle": "-|>", "color": color, "lw": 1.6, "shrinkA": 0, "shrinkB": 0}
             ax.annotate("", end, start, arrowprops=arrow)
         middle = (start[0] + end[0]) / 2, (start[1] + end[1]) / 2
-        style = {"color": color, "ha": horizontal, "va": vertical, **_LITERAL}
-        ax.annotate(f"|{name}| = {length:.4g}", middle, offset, textcoords="offset points", **style)
+        font = {"color": color, "ha": horizontal, "va": vertical, **_LITERAL}
+        ax.annotate(f"|{name}| = {length:.4g}", middle, offset, textcoords="offset points", **font)
     ax.text(left + 0.06, -0.205, "fitted space", color=_BLUE, fontsize="small", va="bottom")
     ax.update_datalim([top])
     ax.margins(0.02)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set_axis_off()
+
+
+def chart_svg(chart: Chart) -> bytes:
+    """Draw a chart as SVG, whatever the caller's matplotlib settings."""
+    with _SETTINGS_LOCK, style.context(_SVG_STYLE, after_reset=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure, left = Figure(_SVG_INCHES), _left_margin(chart)
+        draw(chart, figure.add_axes((left, 0.2, 0.97 - left, 0.68)))
+        file = io.BytesIO()
+        figure.savefig(file, format="svg", dpi=130, metadata={"Date": None})
+    return file.getvalue()
+
+
+def _left_margin(chart: Chart) -> float:
+    """As a share of the width. An automatic layout would draw each figure twice."""
+    if not isinstance(chart, Intervals):
+        return 0.15
+    font = FontProperties()
+    measure = text_to_path.get_text_width_height_descent
+    points = max(measure(name, font, ismath=False)[0] for name in _tick_names(chart))
+    return min(max(0.15, 0.03 + points / 72 / _SVG_INCHES[0]), 0.65)

@@ -1,14 +1,12 @@
 """A fit as plain data."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from perpend._base.arrays import Floats
+from perpend._inference.distributions import Test
+from perpend._report.summary import Summary
 from perpend._table.json import json_ready
-
-if TYPE_CHECKING:
-    from perpend._api.fit import Fit
 
 _MEMBERS = (
     *("names", "coef", "se", "t", "p", "vcov"),
@@ -18,7 +16,16 @@ _MEMBERS = (
 )
 
 
-def members_of(fit: Fit) -> dict[str, Any]:
+class _Fit(Protocol):
+    """A `Fit`, which also has each attribute in `_MEMBERS`."""
+
+    @property
+    def f_test(self) -> Test: ...
+    def conf_int(self) -> Floats: ...
+    def summary(self) -> Summary: ...
+
+
+def members_of(fit: _Fit) -> dict[str, Any]:
     """The members that need no rows. ``summary`` holds the words that go with the numbers."""
     digest = fit.summary().digest
     members = {name: getattr(fit, name) for name in _MEMBERS}

@@ -11,23 +11,23 @@ from perpend._engine import linalg
 from perpend._inference import inference, quality
 from perpend._inference.estimate import Estimate, rotated
 from perpend._report.chart import Intervals, Line, Scatter, Triangle
-from perpend._report.cloud import cloud
-from perpend._report.sample import Sample, largest
+from perpend._report.plot_data import PlotData, largest
+from perpend._report.point_cloud import cloud
 
 LEVEL = 0.95
 _MOST_COEFFICIENTS = 30
 
 
-def coefficients(sample: Sample) -> Intervals:
+def coefficients(data: PlotData) -> Intervals:
     """The estimates with their intervals, but for an intercept, which would dwarf the rest."""
-    estimate, covariance = sample.estimate, sample.covariance
+    estimate, covariance = data.estimate, data.covariance
     errors = inference.standard_errors(estimate, covariance)
     shown = np.arange(len(estimate.names))[estimate.rows.encoding.intercept :]
     shown = shown if len(shown) else np.arange(1)
     notes = []
     if len(shown) > _MOST_COEFFICIENTS:
         notes.append(f"The {_MOST_COEFFICIENTS} of {len(shown):,} with the largest |t|.")
-        shown = np.sort(strongest(sample, _MOST_COEFFICIENTS))
+        shown = np.sort(strongest(data, _MOST_COEFFICIENTS))
     lower, upper = inference.intervals(estimate.coef, errors, covariance.df, LEVEL)[shown].T
     return Intervals(
         "Coefficients",
@@ -40,18 +40,18 @@ def coefficients(sample: Sample) -> Intervals:
     )
 
 
-def strongest(sample: Sample, count: int) -> list[int]:
+def strongest(data: PlotData, count: int) -> list[int]:
     """The columns, other than the intercept, with the largest |t|. Those without one come last."""
-    estimate, covariance = sample.estimate, sample.covariance
+    estimate, covariance = data.estimate, data.covariance
     errors = inference.standard_errors(estimate, covariance)
     sizes = np.nan_to_num(np.abs(inference.t_statistics(estimate.coef, errors, covariance)), nan=-1)
     sizes[: estimate.rows.encoding.intercept] = np.nan
     return list(map(int, largest(sizes, count)))
 
 
-def added_variable(sample: Sample, column: str | None) -> Scatter:
+def added_variable(data: PlotData, column: str | None) -> Scatter:
     """The response against one column, after the other columns are regressed out of both."""
-    estimate = sample.estimate
+    estimate = data.estimate
     if estimate.constraints:
         raise InputError(
             "an added-variable plot takes one column out, and constraints tie the columns "
@@ -59,16 +59,16 @@ def added_variable(sample: Sample, column: str | None) -> Scatter:
         )
     position = _estimable_column(estimate, column)
     name, slope = estimate.names[position], estimate.coef[position]
-    x = sample.of_used(_beyond_the_others(estimate, position))
-    pull = np.abs(x / np.abs(x).max() * sample.residuals)
-    if sample.precisions is not None:
-        pull *= sample.precisions / sample.precisions.max()
+    x = data.of_used(_beyond_the_others(estimate, position))
+    pull = np.abs(x / np.abs(x).max() * data.residuals)
+    if data.precisions is not None:
+        pull *= data.precisions / data.precisions.max()
     ends = np.array([x.min(), x.max()])
     return Scatter(
         "Added variable",
         f"{name}, given the others",
-        f"{sample.response_name}, given the others",
-        cloud(sample, x, slope * x + sample.residuals, pull, sample.weights),
+        f"{data.response_name}, given the others",
+        cloud(data, x, slope * x + data.residuals, pull, data.weights),
         (Line(ends, slope * ends, "fit", f"Slope {slope:.4g}"),),
     )
 
@@ -99,9 +99,9 @@ def _beyond_the_others(estimate: Estimate, position: int) -> Floats:
     return unit * (estimate.model.scaling.root_weight_scale / size)
 
 
-def projection(sample: Sample) -> Triangle:
+def projection(data: PlotData) -> Triangle:
     """The right triangle of the response, the fit and the residual."""
-    estimate = sample.estimate
+    estimate = data.estimate
     centred, total, _, effects = estimate.variation
     if effects is None:
         raise InputError(

@@ -11,13 +11,13 @@ from perpend._inference.covariance import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._report import model_charts, residual_charts
 from perpend._report.chart import Chart
-from perpend._report.curve import fitted_curve
-from perpend._report.sample import Sample
+from perpend._report.curve_chart import fitted_curve
+from perpend._report.plot_data import PlotData
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_OF_THE_FIT: dict[str, Callable[[Sample], Chart]] = {
+_OF_THE_FIT: dict[str, Callable[[PlotData], Chart]] = {
     "residuals": residual_charts.residuals,
     "qq": residual_charts.qq,
     "scale_location": residual_charts.scale_location,
@@ -25,22 +25,22 @@ _OF_THE_FIT: dict[str, Callable[[Sample], Chart]] = {
     "coefficients": model_charts.coefficients,
     "projection": model_charts.projection,
 }
-_OF_A_COLUMN: dict[str, Callable[[Sample, str | None], Chart]] = {
+_OF_A_COLUMN: dict[str, Callable[[PlotData, str | None], Chart]] = {
     "added_variable": model_charts.added_variable,
     "fit": fitted_curve,
 }
 
 
-def prepare(sample: Sample, kind: str, column: str | None = None) -> Chart:
+def prepare(data: PlotData, kind: str, column: str | None = None) -> Chart:
     """Compute what one kind of plot shows."""
     choice("kind", kind, (*_OF_THE_FIT, *_OF_A_COLUMN))
     if not isinstance(column, str | None):
         raise TypeError(f"column must be a name, not {type(column).__name__}")
     if kind in _OF_A_COLUMN:
-        return _OF_A_COLUMN[kind](sample, column)
+        return _OF_A_COLUMN[kind](data, column)
     if column is not None:
         raise InputError(f"column is for the kinds 'added_variable' and 'fit', not for {kind!r}")
-    return _OF_THE_FIT[kind](sample)
+    return _OF_THE_FIT[kind](data)
 
 
 def plot(
@@ -52,7 +52,7 @@ def plot(
         raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
     from perpend._report.drawing import draw
 
-    chart = prepare(Sample(estimate, covariance), kind, column)
+    chart = prepare(PlotData(estimate, covariance), kind, column)
     if ax is None:
         from matplotlib import pyplot
 

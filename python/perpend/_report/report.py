@@ -14,13 +14,12 @@ from perpend._inference.anova import anova
 from perpend._inference.covariance import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._report import report_tables
-from perpend._report.conventions import conventions
+from perpend._report.curve_variable import has_one_variable
 from perpend._report.digest import digest
 from perpend._report.model_charts import LEVEL, strongest
-from perpend._report.page import Picture, Report, report_html
 from perpend._report.plot import prepare
-from perpend._report.predictor import has_one_variable
-from perpend._report.sample import Sample
+from perpend._report.plot_data import PlotData
+from perpend._report.report_page import Picture, Report, report_html
 
 _Part = TypeVar("_Part")
 
@@ -43,41 +42,41 @@ _NEED_NO_ROWS = ("coefficients", "projection")
 def write_report(estimate: Estimate, covariance: Covariance, path: str | os.PathLike[str]) -> None:
     """Write the page whole, or leave the path as it was."""
     with atomic_write(path) as file:
-        file.write(report_html(_Gatherer(Sample(estimate, covariance)).report()).encode())
+        file.write(report_html(_Gatherer(PlotData(estimate, covariance)).report()).encode())
 
 
 class _Gatherer:
     """Makes each part that the fit allows, and keeps the reason for each that it does not."""
 
-    def __init__(self, sample: Sample) -> None:
-        self.sample = sample
+    def __init__(self, data: PlotData) -> None:
+        self.data = data
         self.omissions: dict[str, list[str]] = {}
         try:
-            sample.estimate.rows.in_memory("each of these")
+            data.estimate.rows.in_memory("each of these")
         except InputError as error:
             self.has_rows = False
             self.omissions[str(error)] = ["Residual tests", "Plots of the rows", "Checks"]
         else:
             self.has_rows = True
             # Data that have changed are an error, and no reason to leave parts out.
-            _ = sample.residuals
+            _ = data.residuals
 
     def report(self) -> Report:
-        sample = self.sample
-        estimate, covariance = sample.estimate, sample.covariance
+        data = self.data
+        estimate, covariance = data.estimate, data.covariance
         tables = [("Analysis of variance", partial(anova, estimate, covariance, 2))]
         if len(estimate.rows.encoding.terms) > 1:
             tables.append(("Variance inflation", partial(vif, estimate)))
         if self.has_rows:
-            tables.append(("Residual tests", partial(report_tables.residual_tests, sample)))
-            tables.append(("Influential rows", partial(report_tables.influential_rows, sample)))
+            tables.append(("Residual tests", partial(report_tables.residual_tests, data)))
+            tables.append(("Influential rows", partial(report_tables.influential_rows, data)))
         return Report(
             digest(estimate, covariance, LEVEL),
             diagnose(estimate, covariance),
             self._attempt(tables),
             self._pictures(),
             report_tables.checks(estimate) if self.has_rows else None,
-            conventions(estimate, covariance),
+            report_tables.conventions(estimate, covariance),
             self.omissions,
             perpend.__version__,
         )
@@ -88,7 +87,7 @@ class _Gatherer:
         except ImportError as error:
             self.omissions[str(error)] = ["Plots"]
             return []
-        encoding = self.sample.estimate.rows.encoding
+        encoding = self.data.estimate.rows.encoding
         kinds = list(_CAPTIONS if self.has_rows else _NEED_NO_ROWS)
         needless = {"added_variable" if has_one_variable(encoding) else "fit"}
         if not encoding.terms:
@@ -100,10 +99,10 @@ class _Gatherer:
         )
 
     def _picture(self, kind: str) -> Picture:
-        sample, column = self.sample, None
+        data, column = self.data, None
         if kind == "added_variable":
-            column = sample.estimate.names[strongest(sample, 1)[0]]
-        return Picture(prepare(sample, kind, column), _CAPTIONS[kind])
+            column = data.estimate.names[strongest(data, 1)[0]]
+        return Picture(prepare(data, kind, column), _CAPTIONS[kind])
 
     def _attempt(self, makers: Iterable[tuple[str, Callable[[], _Part]]]) -> list[_Part]:
         parts = []

@@ -1,18 +1,29 @@
-"""The report's tables of diagnostics."""
+"""The report's tables: residual tests, checks, influential rows and conventions."""
+
+import math
 
 from perpend._diagnostics import serial, shape, variance
 from perpend._diagnostics.refit import observed
+from perpend._inference.covariance import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.verify import verify
-from perpend._report.sample import Sample, largest
+from perpend._report.plot_data import PlotData, largest
 from perpend._table.table import Table
 
 _INFLUENTIAL_ROWS = 5
+_FREQUENCY = (
+    "A row counts as many times as its weight. Leverage and the deletion measures are those of "
+    "one repeat."
+)
+_PRECISION = (
+    "A row's variance is σ² over its weight, and every diagnostic respects that. The likelihood "
+    "includes ½ Σ log w."
+)
 
 
-def residual_tests(sample: Sample) -> Table:
+def residual_tests(data: PlotData) -> Table:
     """One test for each assumption."""
-    estimate = observed(sample.estimate, "the report")
+    estimate = observed(data.estimate, "the report")
     tests = {
         "RESET": ("linearity", shape.reset(estimate)),
         "Breusch-Pagan": ("equal variance", variance.breusch_pagan(estimate, koenker=True)),
@@ -46,19 +57,44 @@ def checks(estimate: Estimate) -> Table:
     )
 
 
-def influential_rows(sample: Sample) -> Table:
+def influential_rows(data: PlotData) -> Table:
     """The rows with the largest Cook's distance."""
-    standardized = sample.standardized
-    rows = largest(sample.measure("cooks_distance"), _INFLUENTIAL_ROWS)
+    standardized = data.standardized
+    rows = largest(data.measure("cooks_distance"), _INFLUENTIAL_ROWS)
     columns = {
-        "leverage": sample.measure("leverage")[rows],
+        "leverage": data.measure("leverage")[rows],
         "standardized": standardized[rows],
-        "cooks_distance": sample.measure("cooks_distance")[rows],
+        "cooks_distance": data.measure("cooks_distance")[rows],
     }
     return Table(
         columns,
-        index=sample.labels(rows),
+        index=data.labels(rows),
         index_name="row",
         title="Most influential rows",
         kinds=dict.fromkeys(columns, "rough"),
     )
+
+
+def conventions(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
+    """Each topic with its rule."""
+    known = covariance.df == math.inf
+    reference = "the normal and χ² distributions" if known else "the t and F distributions"
+    tests = f"Covariance: {covariance.description}. Tests use {reference}; p-values are two-sided."
+    if not covariance.classical:
+        tests += " Standardized residuals and the deletion measures use the classical variance."
+    rules = {"Inference": tests}
+    if estimate.rows.weighted:
+        kind = _FREQUENCY if estimate.settings.frequency else _PRECISION
+        rules["Weights"] = f"{kind} A row of weight 0 is no observation."
+    centring = "Centred: they compare the fit with the mean."
+    if not estimate.variation.centred:
+        centring = "Uncentred: they compare the fit with zero, not with the mean."
+    counted = "the rank" if known else "the rank, and one more parameter for the variance"
+    return rules | {
+        "R² and overall test": centring,
+        "AIC and BIC": f"They rest on the normal likelihood, and count {counted}.",
+        "Analysis of variance": "Type II tests each term after all that do not contain it.",
+        "Condition number": "Of the weighted design, with each column scaled to unit length.",
+        "Rows": "Named by the pandas index if there is one, or else by position, from 0.",
+        "NaN": "The value is undefined, or does not apply.",
+    }

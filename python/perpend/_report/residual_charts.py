@@ -8,68 +8,68 @@ from perpend._base.arrays import Floats
 from perpend._base.wording import listed
 from perpend._inference.distributions import special
 from perpend._report.chart import Band, Cloud, Line, Mark, Points, Scatter
-from perpend._report.cloud import MOST_DOTS, NAMED_ROWS, cloud, trend
-from perpend._report.sample import Sample, largest
+from perpend._report.plot_data import PlotData, largest
+from perpend._report.point_cloud import MOST_DOTS, NAMED_ROWS, cloud, trend
 
 _STANDARDIZED = "Standardized residual"
 #: In a large sample, the Q-Q plot draws every one of this many residuals in each tail.
 _TAIL = 100
 
 
-def residuals(sample: Sample) -> Scatter:
+def residuals(data: PlotData) -> Scatter:
     """Residuals against fitted values."""
-    x, y = sample.fitted, sample.weighted_residuals
-    perfect = sample.estimate.perfect
+    x, y = data.fitted, data.weighted_residuals
+    perfect = data.estimate.perfect
     return Scatter(
         "Residuals against fitted",
-        f"Fitted {sample.response_name}",
-        "Residual" if sample.precisions is None else "Residual × √weight",
-        cloud(sample, x, y, np.abs(y), sample.counts),
-        (_zero_line(x), *trend(x, y, sample.counts)),
+        f"Fitted {data.response_name}",
+        "Residual" if data.precisions is None else "Residual × √weight",
+        cloud(data, x, y, np.abs(y), data.counts),
+        (_zero_line(x), *trend(x, y, data.counts)),
         notes=("The fit is perfect, so rounding noise is drawn as 0.",) if perfect else (),
     )
 
 
-def scale_location(sample: Sample) -> Scatter:
+def scale_location(data: PlotData) -> Scatter:
     """The size of the residuals against fitted values."""
-    x, y = sample.fitted, np.sqrt(np.abs(sample.standardized))
+    x, y = data.fitted, np.sqrt(np.abs(data.standardized))
     return Scatter(
         "Scale and location",
-        f"Fitted {sample.response_name}",
+        f"Fitted {data.response_name}",
         f"√|{_STANDARDIZED.lower()}|",
-        cloud(sample, x, y, y, sample.counts),
-        trend(x, y, sample.counts),
-        notes=_left_out(sample),
+        cloud(data, x, y, y, data.counts),
+        trend(x, y, data.counts),
+        notes=_left_out(data),
     )
 
 
-def leverage(sample: Sample) -> Scatter:
+def leverage(data: PlotData) -> Scatter:
     """Residuals against leverage, with contours of Cook's distance."""
     x, y, distances = (
-        sample.measure("leverage"),
-        sample.standardized,
-        sample.measure("cooks_distance"),
+        data.measure("leverage"),
+        data.standardized,
+        data.measure("cooks_distance"),
     )
     return Scatter(
         "Residuals against leverage",
         "Leverage",
         _STANDARDIZED,
-        cloud(sample, x, y, distances, sample.counts),
-        (_zero_line(x), *_contours(x[~np.isnan(y)], distances, sample.estimate.rank)),
-        notes=_left_out(sample),
+        cloud(data, x, y, distances, data.counts),
+        (_zero_line(x), *_contours(x[~np.isnan(y)], distances, data.estimate.rank)),
+        notes=_left_out(data),
     )
 
 
-def qq(sample: Sample) -> Scatter:
+def qq(data: PlotData) -> Scatter:
     """The ordered residuals against normal quantiles, with a pointwise band."""
-    values = sample.standardized
-    ordered, last_ranks = _ordered(values, sample.counts)
+    values = data.standardized
+    ordered, last_ranks = _ordered(values, data.counts)
     size = last_ranks[-1]
     ranks = _spaced_ranks(size, MOST_DOTS if size <= MOST_DOTS else _TAIL)
     x = _normal_scores(ranks, size)
     named = largest(np.abs(values), NAMED_ROWS)
     places = _normal_scores(_outer_ranks(values[named], ordered, last_ranks), size)
-    marks = tuple(map(Mark, places.tolist(), values[named].tolist(), sample.labels(named)))
+    marks = tuple(map(Mark, places.tolist(), values[named].tolist(), data.labels(named)))
     return Scatter(
         "Normal Q-Q",
         "Normal quantile",
@@ -77,7 +77,7 @@ def qq(sample: Sample) -> Scatter:
         Cloud(Points(x, ordered[np.searchsorted(last_ranks, ranks)]), marks),
         (Line(x[[0, -1]], x[[0, -1]], "guide"),),
         (_normal_band(size),),
-        _left_out(sample),
+        _left_out(data),
     )
 
 
@@ -144,12 +144,12 @@ def _zero_line(x: Floats) -> Line:
     return Line(np.array([x.min(), x.max()]), np.zeros(2), "guide")
 
 
-def _left_out(sample: Sample) -> tuple[str, ...]:
-    lacking = np.flatnonzero(np.isnan(sample.standardized))
+def _left_out(data: PlotData) -> tuple[str, ...]:
+    lacking = np.flatnonzero(np.isnan(data.standardized))
     if not len(lacking):
         return ()
     more = f" and {len(lacking) - NAMED_ROWS:,} more" if len(lacking) > NAMED_ROWS else ""
-    names = listed(sample.labels(lacking[:NAMED_ROWS]))
+    names = listed(data.labels(lacking[:NAMED_ROWS]))
     return (
         f"Not drawn, for a leverage of 1: {'row' if len(lacking) == 1 else 'rows'} {names}{more}.",
     )

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from perpend._base.frozen import Frozen
 from perpend._report.digest import Digest
-from perpend._table.display import cut_middle, display_width, pad, printable, wrap
+from perpend._table.display import WIDTH, cut_middle, display_width, pad, printable, wrap
 from perpend._table.numbers import align_points, format_number
-from perpend._table.text import WIDTH, table_text
+from perpend._table.text import table_text
 
 if TYPE_CHECKING:
     from markupsafe import Markup

@@ -1,17 +1,12 @@
 """Columns as CSV that is safe to open in a spreadsheet."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
-from perpend._table.grid import as_list
+from perpend._table.grid import Values, as_list
 from perpend._table.numbers import is_number
-
-if TYPE_CHECKING:
-    from perpend._table.table import Index
 
 _ROWS_AT_ONCE = 10_000
 _FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r\n]")
@@ -22,7 +17,7 @@ _BRACKETED_NUMBER = re.compile(r"\([\d.][-+\d.eE]*\)")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
-def write_csv(columns: Mapping[str, Index], file: TextIO) -> None:
+def write_csv(columns: Mapping[str, Values], file: TextIO) -> None:
     """Write a header and every row. Each float reads back as the same float."""
     file.write(",".join(map(_field, columns)) + "\n")
     for start in range(0, max(map(len, columns.values())), _ROWS_AT_ONCE):

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 ELLIPSIS = "…"
+#: Printed text is at most this many terminal cells wide.
+WIDTH = 100
 
 
 def printable(text: str) -> str:

@@ -1,16 +1,33 @@
 """A table's cells as strings: the step that the text, HTML, Markdown and LaTeX forms share."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perpend._table.display import ELLIPSIS, printable
 from perpend._table.numbers import format_column, is_number
 
-if TYPE_CHECKING:
-    from perpend._table.table import Index, Table
+Values = Sequence[Any] | NDArray[Any]
+
+
+class Contents(Protocol):
+    """The members of a `Table` that its renderers read."""
+
+    @property
+    def index(self) -> Values: ...
+    @property
+    def index_name(self) -> str: ...
+    @property
+    def title(self) -> str: ...
+    @property
+    def notes(self) -> Sequence[str]: ...
+    @property
+    def kinds(self) -> dict[str, str]: ...
+    @property
+    def footer(self) -> int: ...
+    def __getitem__(self, name: str) -> Values: ...
 
 
 class Column(NamedTuple):
@@ -31,13 +48,13 @@ class Grid(NamedTuple):
     footer_start: int | None
 
 
-def format_table(table: Table, max_rows: int | None = None) -> Grid:
+def format_table(table: Contents, max_rows: int | None = None) -> Grid:
     """Format every row, or only the two ends of a table of more than `max_rows`."""
     notes = [printable(note) for note in table.notes]
     edge = None
-    if max_rows is not None and len(table) > max_rows:
+    if max_rows is not None and len(table.index) > max_rows:
         edge = max(max_rows // 4, 1)
-        notes.insert(0, f"Showing the first and last {edge} of {len(table):,} rows.")
+        notes.insert(0, f"Showing the first and last {edge} of {len(table.index):,} rows.")
     labels = [printable(str(label)) for label in _shown(table.index, edge)]
     columns = [Column(printable(table.index_name), labels, is_numeric=False)]
     for name, kind in table.kinds.items():
@@ -53,10 +70,10 @@ def format_table(table: Table, max_rows: int | None = None) -> Grid:
     return Grid(printable(table.title), columns, notes, footer_start if has_footer else None)
 
 
-def as_list(values: Index) -> list[Any]:
+def as_list(values: Values) -> list[Any]:
     """Turn labels or an array into a list of Python values."""
     return values.tolist() if isinstance(values, np.ndarray) else list(values)
 
 
-def _shown(values: Index, edge: int | None) -> list[Any]:
+def _shown(values: Values, edge: int | None) -> list[Any]:
     return as_list(values) if edge is None else as_list(values[:edge]) + as_list(values[-edge:])

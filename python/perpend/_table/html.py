@@ -1,18 +1,12 @@
 """Tables as HTML."""
 
-from __future__ import annotations
-
 from functools import cache
-from typing import TYPE_CHECKING
 
 import jinja2
 from markupsafe import Markup
 
-from perpend._table.grid import format_table
+from perpend._table.grid import Contents, format_table
 from perpend._table.numbers import align_points
-
-if TYPE_CHECKING:
-    from perpend._table.table import Table
 
 #: Include once in a page. It sets no colours, so that it suits light and dark notebooks.
 TABLE_STYLE = Markup("""
@@ -72,7 +66,7 @@ def template(source: str) -> jinja2.Template:
     ).from_string(source)
 
 
-def table_html(table: Table, *, max_rows: int | None = None) -> Markup:
+def table_html(table: Contents, *, max_rows: int | None = None) -> Markup:
     """Render a table, without `TABLE_STYLE`. Another template can include the result as it is."""
     grid = format_table(table, max_rows)
     cells = [

@@ -1,17 +1,11 @@
 """Tables as LaTeX, for the booktabs package."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
-from typing import TYPE_CHECKING
 
 from perpend._table.display import ELLIPSIS
-from perpend._table.grid import Column, format_table
+from perpend._table.grid import Column, Contents, format_table
 from perpend._table.numbers import split_at_point
-
-if TYPE_CHECKING:
-    from perpend._table.table import Table
 
 # pdfLaTeX stops at these characters, which are common in the names of variables.
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
@@ -52,7 +46,7 @@ def escape_latex(text: str) -> str:
     return _LIGATURE.sub(r"\1{}", text.translate(_ESCAPES))
 
 
-def table_latex(table: Table) -> str:
+def table_latex(table: Contents) -> str:
     """Render every row as a ``tabular``, inside a ``table`` if there is a title or a note."""
     grid = format_table(table)
     alignment = "".join("r" if column.is_numeric else "l" for column in grid.columns)

@@ -1,16 +1,10 @@
 """Tables as GitHub-flavoured Markdown."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 from perpend._table.display import display_width, pad
-from perpend._table.grid import Column, format_table
+from perpend._table.grid import Column, Contents, format_table
 from perpend._table.numbers import align_points
-
-if TYPE_CHECKING:
-    from perpend._table.table import Table
 
 # Entities serve for HTML's characters, because some dialects ignore a backslash before them.
 _ESCAPES = str.maketrans(
@@ -24,7 +18,7 @@ def escape_markdown(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def table_markdown(table: Table) -> str:
+def table_markdown(table: Contents) -> str:
     """Render every row, with the title above and each note as a paragraph below."""
     grid = format_table(table)
     rows = zip(*map(_strip, grid.columns), strict=True)

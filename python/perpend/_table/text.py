@@ -1,18 +1,11 @@
 """Tables as aligned text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from perpend._table.display import display_width, pad, shorten, wrap
-from perpend._table.grid import Column, Grid, format_table
+from perpend._table.display import WIDTH, display_width, pad, shorten, wrap
+from perpend._table.grid import Column, Contents, Grid, format_table
 from perpend._table.numbers import align_points
 
-if TYPE_CHECKING:
-    from perpend._table.table import Table
-
-WIDTH = 100
 _GAP = "  "
 #: What row labels may keep when the columns go into panels, and what they give way to before that.
 _LABEL_WIDTH, _LEAST_LABEL_WIDTH = 32, 16
@@ -21,7 +14,7 @@ _LABEL_WIDTH, _LEAST_LABEL_WIDTH = 32, 16
 _Strip = list[str]
 
 
-def table_text(table: Table, *, max_rows: int | None = None) -> str:
+def table_text(table: Contents, *, max_rows: int | None = None) -> str:
     """Lay a table out in `WIDTH` cells. Columns that do not fit go into further panels."""
     grid = format_table(table, max_rows)
     labels = [grid.columns[0].heading, *grid.columns[0].cells]

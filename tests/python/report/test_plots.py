@@ -13,7 +13,7 @@ from scipy import stats
 
 import perpend
 from perpend._report.plot import prepare
-from perpend._report.sample import Sample
+from perpend._report.plot_data import PlotData
 from support.pages import HOSTILE, Page
 from support.small_data import mixed_table, x, y
 
@@ -23,7 +23,7 @@ DATA = mixed_table()
 
 
 def chart(fit, kind, column=None):
-    return prepare(Sample(fit._estimate, fit._covariance), kind, column)
+    return prepare(PlotData(fit._estimate, fit._covariance), kind, column)
 
 
 def drawn(fit, kind, column=None):
@@ -105,13 +105,12 @@ def test_the_curve_and_its_bands_are_the_predictions(terms, cov):
     assert_allclose(found, [expected[name] for name in names], atol=1e-11)
 
 
-@pytest.mark.parametrize("increasing", [True, False])
-def test_powers_in_an_array_follow_their_variable(increasing):
-    years = np.arange(2000.0, 2012)
-    response = [1, 3, 2, 5, 4, 6, 9, 7, 12, 11, 15, 20]
-    fit = perpend.ols(np.vander(years, 3, increasing), response, intercept=False)
-    (line,) = chart(fit, "fit").lines
-    assert_allclose(line.y, np.polyval(np.polyfit(years - 2000, response, 2), line.x - 2000))
+def test_each_column_of_an_array_is_a_variable_of_its_own():
+    fit = perpend.ols(np.vander(x, 3, increasing=True), y, intercept=False)
+    shown = chart(fit, "fit")
+    (line,) = shown.lines
+    assert shown.x_label == fit.names[1]
+    assert_allclose(line.y, fit.coef[0] + fit.coef[1] * line.x + fit.coef[2] * np.mean(x**2))
 
 
 def test_other_columns_are_held_at_their_weighted_means():

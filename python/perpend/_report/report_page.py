@@ -1,22 +1,17 @@
 """The report, as one HTML page."""
 
-from __future__ import annotations
-
 import base64
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from markupsafe import Markup
 
-from perpend._diagnostics.rendering import FINDINGS_STYLE, findings_html
+from perpend._diagnostics.finding import FINDINGS_STYLE, Findings, findings_html
 from perpend._report.chart import Chart
 from perpend._report.digest import Digest
 from perpend._report.summary import SUMMARY_STYLE, short_title, summary_html
 from perpend._table.display import printable
 from perpend._table.html import TABLE_STYLE, table_html, template
 from perpend._table.table import Table
-
-if TYPE_CHECKING:
-    from perpend._diagnostics.findings import Findings
 
 #: Longer tables show only their ends, which bounds the size of the page.
 _MOST_COEFFICIENTS, _MOST_ROWS = 2_000, 200
@@ -168,6 +163,6 @@ def report_html(report: Report) -> str:
 
 
 def _data_address(chart: Chart) -> str:
-    from perpend._report.svg import chart_svg
+    from perpend._report.drawing import chart_svg
 
     return "data:image/svg+xml;base64," + base64.b64encode(chart_svg(chart)).decode("ascii")

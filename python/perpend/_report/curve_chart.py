@@ -8,23 +8,23 @@ from perpend._engine.rows import MemoryRows
 from perpend._inference.distributions import critical_value
 from perpend._inference.estimate import gaps
 from perpend._report.chart import Band, Line, Scatter
-from perpend._report.cloud import cloud
+from perpend._report.curve_variable import Predictor, find_predictor
 from perpend._report.model_charts import LEVEL
-from perpend._report.predictor import Predictor, find_predictor
-from perpend._report.sample import Sample
+from perpend._report.plot_data import PlotData
+from perpend._report.point_cloud import cloud
 
 _STEPS = 200
 
 
-def fitted_curve(sample: Sample, column: str | None) -> Scatter:
+def fitted_curve(data: PlotData, column: str | None) -> Scatter:
     """The response against one variable, with bands for the mean and for a new response.
 
     Other columns are held at their means, and each row is moved to where it would then lie.
     """
-    estimate, residuals = sample.estimate, sample.residuals
-    predictor = find_predictor(sample.rows, column)
-    x = sample.of_used(predictor.values)
-    means, varies = _column_means(sample.rows)
+    estimate, residuals = data.estimate, data.residuals
+    predictor = find_predictor(data.rows, column)
+    x = data.of_used(predictor.values)
+    means, varies = _column_means(data.rows)
     varies[predictor.columns] = False
     grid = np.linspace(x.min(), x.max(), _STEPS)
     design = np.tile(means, (_STEPS, 1))
@@ -38,14 +38,14 @@ def fitted_curve(sample: Sample, column: str | None) -> Scatter:
             "are dependent: drop the aliased columns, or name another column"
         )
     adjusted = bool(varies.any())
-    heights = _held(sample, predictor, means) if adjusted else sample.fitted
+    heights = _held(data, predictor, means) if adjusted else data.fitted
     return Scatter(
         "Fitted curve",
         predictor.name,
-        sample.response_name + (", adjusted" if adjusted else ""),
-        cloud(sample, x, heights + residuals, np.abs(sample.weighted_residuals), sample.weights),
+        data.response_name + (", adjusted" if adjusted else ""),
+        cloud(data, x, heights + residuals, np.abs(data.weighted_residuals), data.weights),
         (Line(grid, projection.values, "fit"),),
-        _bands(sample, grid, projection.values, sample.covariance.errors(projection.loadings)),
+        _bands(data, grid, projection.values, data.covariance.errors(projection.loadings)),
         ("The other columns are held at their means.",) if adjusted else (),
     )
 
@@ -65,25 +65,25 @@ def _column_means(rows: MemoryRows) -> tuple[Floats, Flags]:
     return origin + offsets, varies
 
 
-def _held(sample: Sample, predictor: Predictor, means: Floats) -> Floats:
+def _held(data: PlotData, predictor: Predictor, means: Floats) -> Floats:
     """Each observation's fitted value, were its other columns at their means."""
-    heights = np.empty(sample.rows.n_used)
-    for part, design in sample.rows.chunks():
+    heights = np.empty(data.rows.n_used)
+    for part, design in data.rows.chunks():
         held = np.tile(means, (len(design), 1))
         held[:, predictor.columns] = design[:, predictor.columns]
-        heights[part] = gaps(sample.estimate.model, held, None, sample.rows.threads)
-    return sample.of_used(heights)
+        heights[part] = gaps(data.estimate.model, held, None, data.rows.threads)
+    return data.of_used(heights)
 
 
-def _bands(sample: Sample, grid: Floats, curve: Floats, errors: Floats) -> tuple[Band, ...]:
-    if sample.covariance.untestable:
+def _bands(data: PlotData, grid: Floats, curve: Floats, errors: Floats) -> tuple[Band, ...]:
+    if data.covariance.untestable:
         return ()
-    noise, label = sample.estimate.sigma, f"{LEVEL:.0%} for a new row"
-    if sample.precisions is not None:
-        typical = float(np.median(sample.precisions))
+    noise, label = data.estimate.sigma, f"{LEVEL:.0%} for a new row"
+    if data.precisions is not None:
+        typical = float(np.median(data.precisions))
         noise, label = noise / typical**0.5, f"{LEVEL:.0%} for a new row of weight {typical:.3g}"
     spreads = {label: np.hypot(errors, noise), f"{LEVEL:.0%} for the mean": errors}
-    width = critical_value(LEVEL, sample.covariance.df)
+    width = critical_value(LEVEL, data.covariance.df)
     return tuple(
         Band(grid, curve - width * s, curve + width * s, name) for name, s in spreads.items()
     )

@@ -14,7 +14,7 @@ from perpend._table.table import Table
 _PURPOSE = "this plot"
 
 
-class Sample:
+class PlotData:
     """Vectors with an entry for each complete row of positive weight, each computed once."""
 
     def __init__(self, estimate: Estimate, covariance: Covariance) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from perpend._base.arrays import Floats, Positions
 from perpend._report.chart import Cloud, Density, Line, Mark, Points
-from perpend._report.sample import Sample, largest
+from perpend._report.plot_data import PlotData, largest
 
 #: More rows than this are drawn as a density.
 MOST_DOTS = 2_000
@@ -15,7 +15,7 @@ _TREND_BINS = 200
 _FEWEST_FOR_TREND = 10
 
 
-def cloud(sample: Sample, x: Floats, y: Floats, scores: Floats, weights: Floats | None) -> Cloud:
+def cloud(data: PlotData, x: Floats, y: Floats, scores: Floats, weights: Floats | None) -> Cloud:
     """Show the rows whose `y` is defined, and name those with the largest `scores`.
 
     Dots grow with the `weights`. A density counts observations, however precise they are.
@@ -23,10 +23,10 @@ def cloud(sample: Sample, x: Floats, y: Floats, scores: Floats, weights: Floats 
     extreme = largest(scores, _EXTREME_ROWS)
     extreme = extreme[scores[extreme] > 0]
     named = extreme[:NAMED_ROWS]
-    marks = tuple(map(Mark, x[named].tolist(), y[named].tolist(), sample.labels(named)))
+    marks = tuple(map(Mark, x[named].tolist(), y[named].tolist(), data.labels(named)))
     shown = _defined(y)
     if len(y) > MOST_DOTS:
-        counts = np.ones(len(y)) if sample.counts is None else sample.counts.copy()
+        counts = np.ones(len(y)) if data.counts is None else data.counts.copy()
         counts[extreme] = 0
         density = _density(x[shown], y[shown], counts[shown])
         return Cloud(Points(x[extreme], y[extreme]), marks, density)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from perpend._base.arrays import Flags, Floats
+from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._base.wording import listed, suggestion
 from perpend._data.columns import read_numbers
@@ -18,7 +18,6 @@ from perpend._engine.rows import MemoryRows
 if TYPE_CHECKING:
     from perpend._formula.encoding import FormulaEncoding
 
-_HIGHEST_POWER = 12
 _INSTEAD = "use kind='added_variable', or draw predict_interval at values of your choice"
 
 
@@ -49,34 +48,13 @@ def has_one_variable(encoding: Encoding) -> bool:
 
 
 def _from_array(rows: MemoryRows, column: str | None) -> Predictor:
-    """A column of an array, with any others that are its powers."""
+    """One column of an array. The default is the first that varies in about 100 spaced rows."""
     names = rows.encoding.names
+    if column is not None:
+        return _lone_column(rows, _position(column, names))
     few = rows.design(rows.positions(slice(None, None, rows.n_used // 100 + 1)))
-    varying = np.flatnonzero((few != few[0]).any(axis=0)).tolist() or [len(names) - 1]
-    asked = varying[0] if column is None else _position(column, names)
-    # If the column is itself a power, as the first of np.vander's is, its base is the variable.
-    bases = {j: _powers(few[:, [j, asked]], 0).get(1, 0) for j in varying} | {asked: 1}
-    position = max(bases, key=bases.__getitem__)
-    alone = _lone_column(rows, position)
-    powers = _powers(few, position) | {position: 1}
-    if len(powers) == 1:
-        return alone
-    exponents = np.array(list(powers.values()))
-    polynomial = alone._replace(columns=list(powers), expand=lambda x: x[:, None] ** exponents)
-    return polynomial if _reproduces(polynomial, rows) else alone
-
-
-def _powers(design: Floats, position: int) -> dict[int, int]:
-    """The exponent of each column that is a square or a higher power of one column."""
-    base = design[:, [position]]
-    if np.isin(base, (-1, 0, 1)).all():
-        return {}
-    with np.errstate(over="ignore", under="ignore"):
-        return {
-            int(column): exponent
-            for exponent in range(2, _HIGHEST_POWER + 1)
-            for column in np.flatnonzero(_agree(base**exponent, design))
-        }
+    varying = np.flatnonzero((few != few[0]).any(axis=0))
+    return _lone_column(rows, int(varying[0]) if len(varying) else len(names) - 1)
 
 
 def _survey_terms(encoding: FormulaEncoding) -> tuple[list[set[str]], list[bool]]:
@@ -176,13 +154,10 @@ def _position(column: str, names: tuple[str, ...]) -> int:
 
 
 def _reproduces(predictor: Predictor, rows: MemoryRows) -> bool:
-    return all(
-        _agree(predictor.expand(predictor.values[part]), design[:, predictor.columns]).all()
-        for part, design in rows.chunks()
-    )
-
-
-def _agree(made: Floats, given: Floats) -> Flags:
-    """Whether each column differs by far less than a plot can show, or only by rounding."""
-    slack = 1e-6 * np.ptp(given, axis=0) + 1e-14 * np.abs(given)
-    return np.asarray((np.abs(made - given) <= slack).all(axis=0))
+    """Whether the variable gives the fitted columns, more closely than a plot can show."""
+    for part, design in rows.chunks():
+        given = design[:, predictor.columns]
+        tolerance = 1e-6 * np.ptp(given, axis=0) + 1e-14 * np.abs(given)
+        if not (np.abs(predictor.expand(predictor.values[part]) - given) <= tolerance).all():
+            return False
+    return True
