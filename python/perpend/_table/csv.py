@@ -11,7 +11,7 @@ from perpend._table.numbers import is_number
 _ROWS_AT_ONCE = 10_000
 _FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r\n]")
 _NEGATIVE_NUMBER = re.compile(r"-(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\**", re.ASCII)
-# Spreadsheets follow accountants, to whom (0.23) is negative.
+# Spreadsheets read (0.23) as a negative number.
 _BRACKETED_NUMBER = re.compile(r"\([\d.][-+\d.eE]*\)")
 # Spreadsheets also split at semicolons and tabs, depending on their locale.
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')

@@ -1,4 +1,4 @@
-"""Users' text, made visible and measured in terminal cells."""
+"""Escapes, measures, shortens and wraps text for a terminal."""
 
 import unicodedata
 from collections import Counter

@@ -6,7 +6,6 @@ import jinja2
 from markupsafe import Markup
 
 from perpend._table.grid import Contents, format_table
-from perpend._table.numbers import align_points
 
 #: Include once in a page. It sets no colours, so that it suits light and dark notebooks.
 TABLE_STYLE = Markup("""
@@ -60,7 +59,7 @@ _TABLE = """\
 
 @cache
 def template(source: str) -> jinja2.Template:
-    """Compile one of the package's own templates. All that it is given is escaped."""
+    """Compile one of the package's own templates. It escapes every value that is not `Markup`."""
     return jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     ).from_string(source)
@@ -69,7 +68,5 @@ def template(source: str) -> jinja2.Template:
 def table_html(table: Contents, *, max_rows: int | None = None) -> Markup:
     """Render a table, without `TABLE_STYLE`. Another template can include the result as it is."""
     grid = format_table(table, max_rows)
-    cells = [
-        align_points(column.cells) if column.is_numeric else column.cells for column in grid.columns
-    ]
+    cells = [column.aligned_cells() for column in grid.columns]
     return Markup(template(_TABLE).render(grid=grid, rows=zip(*cells, strict=True)))

@@ -7,7 +7,7 @@ from perpend._table.display import ELLIPSIS
 from perpend._table.grid import Column, Contents, format_table
 from perpend._table.numbers import split_at_point
 
-# pdfLaTeX stops at these characters, which are common in the names of variables.
+# pdfLaTeX rejects these characters, which are common in variable names, so they become commands.
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 _SYMBOLS = {"−": "-", "≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx", "∞": r"\infty"}
 
@@ -41,7 +41,7 @@ _EXPONENT = re.compile(r"e([-+]\d+)")
 _STARS = re.compile(r"\*+")
 
 
-def escape_latex(text: str) -> str:
+def _escape(text: str) -> str:
     """Make printable text literal in LaTeX's text mode."""
     return _LIGATURE.sub(r"\1{}", text.translate(_ESCAPES))
 
@@ -58,21 +58,21 @@ def table_latex(table: Contents) -> str:
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", heading, r"\midrule", *rows]
     lines += [r"\bottomrule", r"\end{tabular}"]
     if grid.title or grid.notes:
-        caption = [rf"\caption{{{escape_latex(grid.title)}}}\smallskip"] if grid.title else []
-        notes = [rf"\par\smallskip{{\footnotesize {escape_latex(note)}}}" for note in grid.notes]
+        caption = [rf"\caption{{{_escape(grid.title)}}}\smallskip"] if grid.title else []
+        notes = [rf"\par\smallskip{{\footnotesize {_escape(note)}}}" for note in grid.notes]
         lines = [r"\begin{table}", r"\centering", *caption, *lines, *notes, r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 
 def _cells(column: Column) -> list[str]:
-    heading = escape_latex(column.heading)
+    heading = _escape(column.heading)
     if not column.is_numeric:
-        return [heading, *map(escape_latex, column.cells)]
+        return [heading, *map(_escape, column.cells)]
     parts = [split_at_point(cell) for cell in column.cells]
     plain = (part[1] for part in parts if part and "e" not in part[1])
     longest = max(map(len, plain), default=0)
     cells = zip(column.cells, parts, strict=True)
-    return [heading, *(_number(*part, longest) if part else escape_latex(c) for c, part in cells)]
+    return [heading, *(_number(*part, longest) if part else _escape(c) for c, part in cells)]
 
 
 def _number(whole: str, tail: str, tail_length: int) -> str:

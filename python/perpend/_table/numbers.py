@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Rounds numbers for display, and aligns their decimal points."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-#: A rounded number, split where a column of them lines up. It may have brackets or stars.
+#: A rounded number, perhaps with brackets or stars. The second group starts at the decimal point.
 _NUMBER = re.compile(r"([(<]?-?(?:\d+|inf))((?:\.\d+)?(?:e[-+]\d+)?\)?\**)", re.ASCII)
 
 
@@ -17,7 +17,7 @@ def format_number(value: float, digits: int = 6) -> str:
         return "NaN"
     if value == 0:
         return "0"
-    # Up to here, the whole part is no longer than the form with an exponent.
+    # In this range, the whole number is no longer than its form with an exponent.
     if 10 ** (digits - 1) <= abs(value) < 10 ** (digits + 4):
         return f"{value:.0f}"
     return f"{value:#.{digits}g}".removesuffix(".")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Index: TypeAlias = "Sequence[str | int] | NDArray[Any]"
 
 _KINDS = ("number", "rough", "p", "formatted")
-#: Rows with names, such as coefficients, are worth more of the screen than rows of data.
+#: The most rows that are printed. Named rows, such as coefficients, get more than rows of data.
 _MOST_NAMED_ROWS, _MOST_ROWS = 200, 60
 
 
