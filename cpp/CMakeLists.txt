@@ -13,11 +13,13 @@ find_package(Threads REQUIRED)
 
 add_library(perpend STATIC
   src/block.cpp
+  src/dense.cpp
   src/kernels/dispatch.cpp
   src/parallel.cpp
   src/passes/evaluate.cpp
   src/passes/factoring.cpp
   src/passes/gradient.cpp
+  src/passes/hac.cpp
   src/passes/inspect.cpp
   src/passes/pass.cpp
   src/passes/row_model.cpp
@@ -29,10 +31,12 @@ add_library(perpend STATIC
   src/solver/scaling.cpp
   src/solver/groups.cpp
   src/solver/least_norm.cpp
+  src/solver/model.cpp
   src/solver/projection.cpp
   src/solver/rank.cpp
   src/solver/refine.cpp
   src/solver/reflectors.cpp
+  src/solver/solution.cpp
   src/solver/solve.cpp
   src/solver/svd.cpp
   src/solver/triangular.cpp

@@ -16,6 +16,9 @@ struct HeldData {
   std::vector<pybind11::object> owners;
 };
 
+// A view of a matrix in any layout, whose columns are all predictors.
+HeldData view_matrix(pybind11::handle matrix);
+
 // Lets go of the GIL for its lifetime.
 class Released {
  public:
@@ -43,6 +46,7 @@ auto unlocked(int threads, const Work& work) {
 
 void register_data(pybind11::module_& module);
 void register_groups(pybind11::module_& module);
+void register_passes(pybind11::module_& module);
 void register_records(pybind11::module_& module);
 
 }  // namespace perpend::bindings

@@ -130,6 +130,14 @@ HeldData make_data(Index length, const py::tuple& blocks, py::handle responses, 
 
 }  // namespace
 
+HeldData view_matrix(py::handle matrix) {
+  if (!py::isinstance<py::array>(matrix)) throw py::type_error("expected a NumPy array");
+  const auto array = py::reinterpret_borrow<py::array>(matrix);
+  require(array.ndim() == 2, "expected a matrix");
+  const py::none none;
+  return make_data(array.shape(0), py::make_tuple(array), none, none, false, false, none, none);
+}
+
 void register_data(py::module_& module) {
   py::class_<HeldData>(module, "Data")
       .def_property_readonly("shape", [](const HeldData& held) { return held.data.shape; })

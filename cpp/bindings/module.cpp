@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "bindings.h"
+#include "perpend/dense.h"
 #include "perpend/evaluate.h"
 #include "perpend/factor.h"
 
@@ -85,7 +86,7 @@ void register_solvers(py::module_& module) {
                                 const Options& options, int threads) {
     const RowSource source{shape, [&](const Pass& pass, const ScaledModel& model) {
                              const py::gil_scoped_acquire gil;
-                             return run_pass(Pass(pass), ScaledModel(model)).cast<Partial>();
+                             return run_pass(Pass(pass), ScaledModel(model)).cast<PassResult>();
                            }};
     return unlocked(threads, [&](const Execution& run) { return solve(source, options, run); });
   });
@@ -98,19 +99,12 @@ void register_solvers(py::module_& module) {
   module.def("merge_factors", [](const QrFactor& earlier, const QrFactor& later) {
     return unlocked(1, [&](const Execution& run) { return merge(earlier, later, run); });
   });
+  module.def("reordered", [](const QrFactor& factor, const Indices& order) {
+    return unlocked(1, [&](const Execution& run) { return reordered(factor, order, run); });
+  });
 }
 
-void register_passes(py::module_& module) {
-  module.def("run_pass",
-             [](const Pass& pass, const ScaledModel& model, const HeldData& held, int threads) {
-               return unlocked(threads, [&](const Execution& run) {
-                 return run_pass(pass, model, held.data, run);
-               });
-             });
-  module.def("merge", [](const Pass& pass, Partial earlier, const Partial& later) {
-    unlocked(1, [&](const Execution& run) { merge(pass, earlier, later, run); });
-    return earlier;
-  });
+void register_evaluation(py::module_& module) {
   module.def("evaluate",
              [](const ScaledModel& model, const HeldData& held, std::string_view what,
                 int threads) { return evaluate_rows(model, held, what, false, threads).first; });
@@ -122,16 +116,50 @@ void register_passes(py::module_& module) {
   });
 }
 
+void register_dense(py::module_& module) {
+  module.def("design", [](const HeldData& held) {
+    return unlocked(1, [&](const Execution& run) { return design(held.data, run); });
+  });
+  module.def("check_values", [](const HeldData& held, int threads) {
+    unlocked(threads, [&](const Execution& run) { check_values(held.data, run); });
+  });
+  module.def("triangle", [](py::handle matrix, int threads) {
+    const HeldData held = view_matrix(matrix);
+    return unlocked(threads, [&](const Execution& run) { return triangle(held.data, run); });
+  });
+  module.def("long_product", [](py::handle left, const Matrix& right) {
+    const HeldData held = view_matrix(left);
+    TwoFloatMatrix product =
+        unlocked(0, [&](const Execution& run) { return long_product(held.data, right, run); });
+    return std::pair{std::move(product.high), std::move(product.low)};
+  });
+}
+
 void register_results(py::module_& module) {
   module.def("headline", &headline);
   module.def("validate", py::overload_cast<const Solution&>(&validate));
-  module.def("null_space", &null_space);
+  module.def(
+      "null_space",
+      [](const Solution& solution, bool scaled) {
+        return scaled ? scaled_null_space(solution) : null_space(solution);
+      },
+      py::arg("solution"), py::arg("scaled"));
   module.def("compress", &compress);
-  module.def("singular_values", [](const Solution& solution) {
-    return unlocked(1, [&](const Execution& run) { return singular_values(solution, run); });
+  module.def("select_response", &select_response);
+  module.def(
+      "singular_values",
+      [](const Solution& solution, bool centred) {
+        return unlocked(1, [&](const Execution& run) {
+          return centred ? centred_singular_values(solution, run) : singular_values(solution, run);
+        });
+      },
+      py::arg("solution"), py::arg("centred"));
+  module.def("moved", [](const ScaledModel& model, const Vector& step) {
+    return unlocked(0, [&](const Execution& run) { return moved(model, step, run); });
   });
-  module.def("moved", &moved);
-  module.def("unscaled_model", &unscaled_model);
+  module.def("rotated", [](const ScaledModel& model, const Matrix& directions) {
+    return unlocked(1, [&](const Execution& run) { return rotated(model, directions, run); });
+  });
   module.def("unshifted_inverse", [](const ScaledModel& model) {
     validate(model);
     return unshifted_inverse(model).high;
@@ -149,6 +177,8 @@ PYBIND11_MODULE(_core, module) {
   register_solvers(module);
   register_groups(module);
   register_passes(module);
+  register_evaluation(module);
+  register_dense(module);
   register_results(module);
   module.def("default_threads", &perpend::default_threads);
   module.def("instruction_sets", &perpend::instruction_sets);

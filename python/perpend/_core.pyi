@@ -1,26 +1,14 @@
 """The C++ core. Its headers, in cpp/include/perpend, document each field and function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, TypeVar, overload
 
 from perpend._base.arrays import Codes, Floats, Numbers, Positions
 from perpend._data.column_groups import ColumnGroup
 
 DEFAULT_RANK_TOLERANCE: float
 _PerRow: TypeAlias = Literal["fitted", "residuals", "leverage", "whitened"]
-
-class PassKind(Enum):
-    sample = 0
-    survey = 1
-    gram = 2
-    triangle = 3
-    rows = 4
-    gradient = 5
-    whitened = 6
-    scores = 7
-    clusters = 8
-    hac = 9
 
 class SolveMethod(Enum):
     cholesky = 0
@@ -37,16 +25,6 @@ class _Record:
     def replace(self, **changes: Any) -> Self: ...
     def fields(self) -> dict[str, Any]: ...
 
-class Pass(_Record):
-    kind: PassKind
-    ignore_weights: bool
-    three_floats: bool
-    frequency: bool
-    as_triangle: bool
-    power: float
-    unit_gap: float
-    count: int
-
 class WeightTotals(_Record):
     num_rows: int
     sum: float
@@ -54,19 +32,118 @@ class WeightTotals(_Record):
     least: float
     greatest: float
 
-class Partial(_Record):
-    values: Floats
-    squares: Floats
-    extra: Floats
-    reach: float
+class _Request(_Record):
+    @property
+    def takes_fingerprint(self) -> bool: ...
+
+class _Result(_Record):
     weight_totals: WeightTotals
     fingerprint: int
+
+class SamplePass(_Request):
+    ignore_weights: bool
+
+class ColumnSample(_Result):
+    statistics: Floats
+    greatest_weight: float
+
+class RangePass(_Request): ...
+
+class ColumnRanges(_Result):
+    least: Floats
+    greatest: Floats
+
+class GramPass(_Request):
+    ignore_weights: bool
+
+class GramMatrix(_Result):
+    products: Floats
+    response_squares: Floats
+
+class TrianglePass(_Request):
+    ignore_weights: bool
+
+class TriangularFactor(_Result):
+    triangle: Floats
+    leftover_squares: Floats
+
+class RowsPass(_Request):
+    ignore_weights: bool
+
+class DenseRows(_Result):
+    rows: Floats
+
+class GradientPass(_Request):
+    three_floats: bool
+
+class GradientSums(_Result):
+    gradients: Floats
+    residual_squares: Floats
+
+class WhitenedPass(_Request): ...
+
+class WhitenedGram(_Result):
+    products: Floats
+
+class ScoresPass(_Request):
+    frequency: bool
+    power: float
+    unit_gap: float
+    as_triangle: bool
+
+class ScoreSums(_Result):
+    products: Floats
+    squared_errors: Floats
+    unit_leverage_rows: Floats
+    max_row_norm: float
+
+class ClusterPass(_Request):
+    num_clusters: int
+
+class ClusterSums(_Result):
+    scores: Floats
+    sizes: Floats
+
+class HacPass(_Request):
+    lags: int
+
+class HacSums(_Result):
+    lagged_products: Floats
+    edge_scores: Floats
+
+Pass: TypeAlias = (
+    SamplePass
+    | RangePass
+    | GramPass
+    | TrianglePass
+    | RowsPass
+    | GradientPass
+    | WhitenedPass
+    | ScoresPass
+    | ClusterPass
+    | HacPass
+)
+PassResult: TypeAlias = (
+    ColumnSample
+    | ColumnRanges
+    | GramMatrix
+    | TriangularFactor
+    | DenseRows
+    | GradientSums
+    | WhitenedGram
+    | ScoreSums
+    | ClusterSums
+    | HacSums
+)
+_SameResult = TypeVar("_SameResult", bound=PassResult)
 
 class DataShape(_Record):
     num_predictors: int
     num_responses: int
     intercept: bool
     ones_column: bool
+    @property
+    def num_columns(self) -> int: ...
 
 class TwoFloats(_Record):
     high: Floats
@@ -126,7 +203,9 @@ class SolveResult(_Record):
 class QrFactor(_Record):
     shape: DataShape
     scaling: ColumnScaling
-    triangle: Partial
+    triangle: Floats
+    leftover_squares: Floats
+    weight_totals: WeightTotals
 
 class Data:
     shape: DataShape
@@ -146,7 +225,7 @@ def view(
 def solve(data: Data, options: SolveOptions, threads: int, /) -> SolveResult: ...
 def solve_source(
     shape: DataShape,
-    run: Callable[[Pass, ScaledModel], Partial],
+    run: Callable[[Pass, ScaledModel], PassResult],
     options: SolveOptions,
     threads: int,
     /,
@@ -157,24 +236,61 @@ def solve_groups(data: Data, count: int, options: SolveOptions, threads: int, /)
 
 def factorize(data: Data, threads: int, /) -> QrFactor: ...
 def merge_factors(earlier: QrFactor, later: QrFactor, /) -> QrFactor: ...
-def run_pass(request: Pass, model: ScaledModel, data: Data, threads: int, /) -> Partial: ...
-def merge(request: Pass, earlier: Partial, later: Partial, /) -> Partial: ...
+def reordered(factor: QrFactor, order: Sequence[int], /) -> QrFactor: ...
+@overload
+def run_pass(
+    request: SamplePass, model: ScaledModel, data: Data, threads: int, /
+) -> ColumnSample: ...
+@overload
+def run_pass(
+    request: RangePass, model: ScaledModel, data: Data, threads: int, /
+) -> ColumnRanges: ...
+@overload
+def run_pass(request: GramPass, model: ScaledModel, data: Data, threads: int, /) -> GramMatrix: ...
+@overload
+def run_pass(
+    request: TrianglePass, model: ScaledModel, data: Data, threads: int, /
+) -> TriangularFactor: ...
+@overload
+def run_pass(request: RowsPass, model: ScaledModel, data: Data, threads: int, /) -> DenseRows: ...
+@overload
+def run_pass(
+    request: GradientPass, model: ScaledModel, data: Data, threads: int, /
+) -> GradientSums: ...
+@overload
+def run_pass(
+    request: WhitenedPass, model: ScaledModel, data: Data, threads: int, /
+) -> WhitenedGram: ...
+@overload
+def run_pass(request: ScoresPass, model: ScaledModel, data: Data, threads: int, /) -> ScoreSums: ...
+@overload
+def run_pass(
+    request: ClusterPass, model: ScaledModel, data: Data, threads: int, /
+) -> ClusterSums: ...
+@overload
+def run_pass(request: HacPass, model: ScaledModel, data: Data, threads: int, /) -> HacSums: ...
+def merge(request: Pass, earlier: _SameResult, later: _SameResult, /) -> _SameResult: ...
 def evaluate(model: ScaledModel, data: Data, what: _PerRow, threads: int, /) -> Floats: ...
 def evaluate_with_fingerprint(
     model: ScaledModel, data: Data, what: _PerRow, threads: int, /
 ) -> tuple[Floats, int]: ...
 def fingerprint(data: Data, threads: int, /) -> int: ...
+def design(data: Data, /) -> Floats: ...
+def check_values(data: Data, threads: int, /) -> None: ...
+def triangle(matrix: Floats, threads: int, /) -> Floats: ...
+def long_product(left: Floats, right: Floats, /) -> tuple[Floats, Floats]: ...
 def headline(
     solution: SolveResult, /
 ) -> tuple[Floats, int, bool, float, int, float, float, Floats]:
     """coef, rank, accurate, residual_norm, rows, least independence, rounding_norm, unit_errors."""
 
 def validate(solution: SolveResult, /) -> None: ...
-def null_space(solution: SolveResult, /) -> Floats: ...
+def null_space(solution: SolveResult, scaled: bool) -> Floats: ...
 def compress(solution: SolveResult, /) -> Floats: ...
-def singular_values(solution: SolveResult, /) -> Floats: ...
+def singular_values(solution: SolveResult, centred: bool) -> Floats: ...
+def select_response(solution: SolveResult, index: int, /) -> SolveResult: ...
 def moved(model: ScaledModel, step: Floats, /) -> ScaledModel: ...
-def unscaled_model(num_columns: int, /) -> ScaledModel: ...
+def rotated(model: ScaledModel, directions: Floats, /) -> ScaledModel: ...
 def unshifted_inverse(model: ScaledModel, /) -> Floats: ...
 def default_threads() -> int: ...
 def instruction_sets() -> list[str]: ...

@@ -9,10 +9,6 @@ namespace {
 
 PERPEND_ON_EVERY_INSTRUCTION_SET(Passes);
 
-ScaledModel unscaled(Index columns) {
-  return {.scaling = {Vector::Ones(columns), Vector::Zero(columns)}};
-}
-
 Matrix upper(const Matrix& values) { return values.triangularView<Eigen::Upper>(); }
 
 TEST_P(Passes, GramAndTriangleHoldTheProductsOfTheColumns) {
@@ -21,13 +17,13 @@ TEST_P(Passes, GramAndTriangleHoldTheProductsOfTheColumns) {
       const Matrix all = integers(n, p + 2);
       const Data data = view(all.leftCols(p), all.rightCols(2));
       const Matrix products = all.transpose() * all;
-      const Partial gram = run_pass({.kind = PassKind::gram}, unscaled(p + 2), data);
-      EXPECT_EQ(upper(gram.values), upper(products.topRows(p)));
-      EXPECT_EQ(gram.squares, products.diagonal().tail(2));
+      const GramMatrix gram = run_pass(GramPass{}, unscaled_model(p + 2), data);
+      EXPECT_EQ(upper(gram.products), upper(products.topRows(p)));
+      EXPECT_EQ(gram.response_squares, products.diagonal().tail(2));
 
-      const Partial triangle = run_pass({.kind = PassKind::triangle}, unscaled(p + 2), data);
-      Matrix error = (triangle.values.transpose() * triangle.values) - products;
-      error.diagonal().tail(2) += triangle.squares;
+      const TriangularFactor factor = run_pass(TrianglePass{}, unscaled_model(p + 2), data);
+      Matrix error = (factor.triangle.transpose() * factor.triangle) - products;
+      error.diagonal().tail(2) += factor.leftover_squares;
       error(p, p + 1) = error(p + 1, p) = 0;
       EXPECT_LE(largest(error), 32 * kRoundoff * largest(products)) << n << " x " << p;
     }
@@ -64,8 +60,8 @@ TEST_P(Passes, WhitenedRowsAreOrthonormal) {
   EXPECT_NEAR(fit.leverage.sum(), 6, 1e-13);
   for (const bool compensated : {false, true}) {
     fit.model.basis.compensated = compensated;
-    const Partial gram = run_pass({.kind = PassKind::whitened}, fit.model, fit.data);
-    EXPECT_LE(largest(upper(gram.values) - Matrix::Identity(6, 6)), 32 * kRoundoff);
+    const WhitenedGram gram = run_pass(WhitenedPass{}, fit.model, fit.data);
+    EXPECT_LE(largest(upper(gram.products) - Matrix::Identity(6, 6)), 32 * kRoundoff);
   }
 }
 
@@ -73,27 +69,27 @@ TEST_P(Passes, ScoresAreInflatedByLeverage) {
   const Scored fit;
   const Matrix inflated = (1 - fit.leverage.array()).inverse().matrix().asDiagonal() * fit.scores;
   const Matrix middle = inflated.transpose() * inflated;
-  Pass pass{.kind = PassKind::scores, .power = 1};
-  EXPECT_LE(largest(upper(run_pass(pass, fit.model, fit.data).values - middle)),
+  ScoresPass pass{.power = 1};
+  EXPECT_LE(largest(upper(run_pass(pass, fit.model, fit.data).products - middle)),
             1e-14 * largest(middle));
   pass.as_triangle = true;
-  const Matrix triangle = run_pass(pass, fit.model, fit.data).values;
+  const Matrix triangle = run_pass(pass, fit.model, fit.data).products;
   EXPECT_LE(largest((triangle.transpose() * triangle) - middle), 1e-14 * largest(middle));
 }
 
 TEST_P(Passes, ClustersSumAndCountTheirRows) {
   Scored fit;
   std::vector<std::int32_t> clusters(2500);
-  Matrix sums = Matrix::Zero(7, 10);
+  Matrix sums = Matrix::Zero(6, 10);
   for (Index i = 0; i < 2500; ++i) {
     clusters[i] = static_cast<std::int32_t>(i % 10);
-    sums.col(i % 10).head(6) += fit.scores.row(i).transpose();
-    sums(6, i % 10) += 1;
+    sums.col(i % 10) += fit.scores.row(i).transpose();
   }
   fit.data.clusters = clusters.data();
-  const Partial found = run_pass({.kind = PassKind::clusters, .count = 10}, fit.model, fit.data);
-  EXPECT_LE(largest(found.values - sums), 1e-13);
-  EXPECT_THROW(run_pass({.kind = PassKind::clusters, .count = 9}, fit.model, fit.data),
+  const ClusterSums found = run_pass(ClusterPass{.num_clusters = 10}, fit.model, fit.data);
+  EXPECT_LE(largest(found.scores - sums), 1e-13);
+  EXPECT_EQ(found.sizes, Vector::Constant(10, 250));
+  EXPECT_THROW(run_pass(ClusterPass{.num_clusters = 9}, fit.model, fit.data),
                std::invalid_argument);
 }
 
@@ -105,20 +101,20 @@ TEST_P(Passes, LaggedProductsReachAcrossChunksShorterThanTheLag) {
     half += (1 - (static_cast<double>(lag) / (kLags + 1))) *
             fit.scores.bottomRows(2500 - lag).transpose() * fit.scores.topRows(2500 - lag);
   }
-  const Pass pass{.kind = PassKind::hac, .count = kLags};
+  const HacPass pass{.lags = kLags};
   const auto chunk = [&](Index first, Index count) {
     Data data =
         view(fit.design.middleRows(first, count), fit.response.middleRows(first, count), true);
     data.weights = column_of(fit.weights.segment(first, count), 0);
     return run_pass(pass, fit.model, data);
   };
-  Partial merged = chunk(0, 0);
+  HacSums merged = chunk(0, 0);
   Index first = 0;
   for (const Index count : {3, 0, 2, 1000, 1, 4, 1490}) {
     merge(pass, merged, chunk(first, count));
     first += count;
   }
-  EXPECT_LE(largest(merged.values - half), 1e-13 * largest(half));
+  EXPECT_LE(largest(merged.lagged_products - half), 1e-13 * largest(half));
 }
 
 }  // namespace

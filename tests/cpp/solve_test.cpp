@@ -236,7 +236,7 @@ TEST(Input, ThatChangesBetweenPassesIsRefused) {
   const Matrix response = design * Vector{{0, 3}} / 7;
   const Data data = view(design, response);
   const RowSource source{data.shape, [&](const Pass& pass, const ScaledModel& model) {
-                           if (pass.kind == PassKind::gradient) design(0, 0) += 1;
+                           if (std::holds_alternative<GradientPass>(pass)) design(0, 0) += 1;
                            return run_pass(pass, model, data);
                          }};
   EXPECT_THROW(solve(source), DataChanged);

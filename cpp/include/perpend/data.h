@@ -37,6 +37,14 @@ struct Data {
   }
 };
 
+// Throws std::invalid_argument unless the columns match the shape.
+inline void validate(const Data& data) {
+  const DataShape& shape = data.shape;
+  require(data.num_rows >= 0 && shape.num_predictors >= (shape.intercept ? 1 : 0) &&
+              shape.num_responses >= 0 && shape.num_columns() == size_of(data.columns),
+          "the columns do not match the shape");
+}
+
 // Column j of a float or double Eigen matrix, map or block, in either storage order.
 template <class Dense>
 Column column_of(const Dense& matrix, Index j) {

@@ -4,6 +4,7 @@
 // scales are powers of two, so they change no digit, and they keep squares within range.
 #pragma once
 
+#include "perpend/execution.h"
 #include "perpend/matrix.h"
 
 namespace perpend {
@@ -51,6 +52,9 @@ void validate(const ScaledModel& model);
 TwoFloatMatrix unshifted_inverse(const ScaledModel& model);
 
 // The model whose first target's scaled fit differs from this one's by Z * step.
-ScaledModel moved(ScaledModel model, const Vector& step);
+ScaledModel moved(ScaledModel model, const Vector& step, const Execution& execution = {});
+
+// The model whose basis is Z * directions.
+ScaledModel rotated(ScaledModel model, const Matrix& directions, const Execution& execution = {});
 
 }  // namespace perpend

@@ -1,10 +1,18 @@
-// Work on the rows is a pass over blocks of them that yields a small result, and small results
+// A pass reads the rows in blocks and gives a small result, and the results of neighbouring rows
 // merge. Threads, chunks of a file and the partitions of a cluster are three ways to run a pass.
+//
+// Each pass is a request struct that names its Result. Callers use run_pass() and merge(), which
+// check their arguments and then call the request's compute() and combine().
+//
+// Below, A = [X Y] is scaled, shifted and weighted, w is a row's scaled weight, e is its residual,
+// z is its row of the OrthonormalBasis, and h is its leverage.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <utility>
+#include <variant>
 
 #include "perpend/data.h"
 #include "perpend/execution.h"
@@ -12,33 +20,7 @@
 
 namespace perpend {
 
-// Each comment gives Partial::values. A = [X Y] is scaled, shifted and weighted, e is the residual
-// of a target, and z is a row of the OrthonormalBasis.
-enum class PassKind : std::uint8_t {
-  sample,    // From a few raw rows, for each column and the weights: greatest size, mean and range.
-  survey,    // From all raw rows, likewise: greatest and negated least. Throws BadValue.
-  gram,      // The upper part of X'A. `squares` is the diagonal of Y'Y.
-  triangle,  // The top rows of the R of A. `squares` is what they leave of the diagonal of Y'Y.
-  rows,      // A itself, which is its own smallest factor when it is wide.
-  gradient,  // X'We, unshifted, as three matrices that add up to it. `squares` is e'We.
-  whitened,  // The upper part of Z'WZ.
-  scores,    // The upper part of U'U for u = z w e / (1 - h)^power. `squares` sums u's w e² alike.
-  clusters,  // A column for each cluster, which sums its z w e, and then counts its rows.
-  hac,       // M, where M + M' sums the lagged products of z w e under Bartlett's kernel.
-};
-
-struct Pass {
-  PassKind kind = PassKind::survey;
-  bool ignore_weights = false;  // Up to `rows`: every positive weight counts as 1.
-  bool three_floats = false;    // gradient: for coefficients that two floats' noise would reach.
-  bool frequency = false;       // scores: a row stands for w rows, each with leverage h / w.
-  bool as_triangle = false;     // scores: the R of U in place of U'U, which keeps small directions.
-  double power = 0;             // scores: 0, 1/2 or 1.
-  double unit_gap = 0;          // scores: a leverage within this of 1 is 1.
-  Index count = 0;              // The number of clusters, or of lags.
-};
-
-// Of the weights as given, over the rows where they are positive.
+// Totals of the unscaled weights, over the rows where they are positive.
 struct WeightTotals {
   Index num_rows = 0;
   double sum = 0;
@@ -49,31 +31,230 @@ struct WeightTotals {
   WeightTotals& operator+=(const WeightTotals& other);
 };
 
-struct Partial {
-  Matrix values;
-  Vector squares;
-  // scores: the z of each row of leverage 1, which adds nothing else. hac: the first scores, and
-  // as many of the last, whose lagged products reach into the neighbouring rows.
-  Matrix extra;
-  double reach = 0;  // scores, with a power: the greatest |z|² of any row.
+// The fields that every result has.
+struct PassTotals {
   WeightTotals weight_totals;
-  // From `gradient` on, a hash of every value read, for noticing that the data have changed.
+  // A hash of every value read, which shows whether the data have changed. It is 0 unless the
+  // request has kTakesFingerprint.
   std::uint64_t fingerprint = 0;
 };
 
-// The result depends on the values and the shape alone, not on the threads or the layout.
-Partial run_pass(const Pass& pass, const ScaledModel& model, const Data& data,
-                 const Execution& execution = {});
+struct ColumnSample : PassTotals {
+  static constexpr Index kSize = 0;  // The greatest absolute value.
+  static constexpr Index kMean = 1;
+  static constexpr Index kRange = 2;
 
-// Extends `earlier` by the rows that follow it.
-void merge(const Pass& pass, Partial& earlier, const Partial& later,
+  Matrix statistics;  // The three rows above, for each of Data::columns.
+  double greatest_weight = 0;
+};
+
+// Summarizes a few unscaled rows, from which the solver guesses a ColumnScaling.
+struct SamplePass {
+  using Result = ColumnSample;
+  static constexpr bool kTakesFingerprint = false;
+
+  bool ignore_weights = false;  // Every positive weight counts as 1.
+
+  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
+  static void combine(Result& earlier, const Result& later, const Execution&);
+};
+
+// An entry for each of Data::columns, over the rows of positive weight.
+struct ColumnRanges : PassTotals {
+  Vector least;
+  Vector greatest;
+};
+
+// Reads every unscaled value, and throws BadValue for the first that is unusable.
+struct RangePass {
+  using Result = ColumnRanges;
+  static constexpr bool kTakesFingerprint = false;
+
+  [[nodiscard]] static Result compute(const ScaledModel&, const Data&, const Execution&);
+  static void combine(Result& earlier, const Result& later, const Execution&);
+};
+
+struct GramMatrix : PassTotals {
+  Matrix products;          // The upper part of X'A.
+  Vector response_squares;  // The diagonal of Y'Y.
+};
+
+// Forms the normal equations.
+struct GramPass {
+  using Result = GramMatrix;
+  static constexpr bool kTakesFingerprint = false;
+
+  bool ignore_weights = false;
+
+  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
+  static void combine(Result& earlier, const Result& later, const Execution&);
+};
+
+struct TriangularFactor : PassTotals {
+  Matrix triangle;          // The top rows of the R of A, one for each predictor.
+  Vector leftover_squares;  // The part of the diagonal of Y'Y that those rows do not account for.
+};
+
+// Factors A by Householder reflections.
+struct TrianglePass {
+  using Result = TriangularFactor;
+  static constexpr bool kTakesFingerprint = false;
+
+  bool ignore_weights = false;
+
+  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
+  static void combine(Result& earlier, const Result& later, const Execution&);
+};
+
+struct DenseRows : PassTotals {
+  Matrix rows;
+};
+
+// Copies A, which is smaller than its triangle when it has fewer rows than predictors.
+struct RowsPass {
+  using Result = DenseRows;
+  static constexpr bool kTakesFingerprint = false;
+
+  bool ignore_weights = false;
+
+  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
+  static void combine(Result& earlier, const Result& later, const Execution&);
+};
+
+struct GradientSums : PassTotals {
+  // Three matrices side by side, largest first, that add up to X'We for the unshifted kept columns.
+  // Each has a column for each target, and is padded with rows of zeros.
+  Matrix gradients;
+  Vector residual_squares;  // e'We, for each target.
+};
+
+// Computes the residuals and their products with the columns, for a step of refinement.
+struct GradientPass {
+  using Result = GradientSums;
+  static constexpr bool kTakesFingerprint = true;
+
+  bool three_floats = false;  // Sum in three floats, where the noise of two would be too large.
+
+  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
+  static void combine(Result& earlier, const Result& later, const Execution&);
+};
+
+struct WhitenedGram : PassTotals {
+  Matrix products;  // The upper part of Z'WZ.
+};
+
+// Measures how far the basis is from orthonormal.
+struct WhitenedPass {
+  using Result = WhitenedGram;
+  static constexpr bool kTakesFingerprint = true;
+
+  [[nodiscard]] static Result compute(const ScaledModel&, const Data&, const Execution&);
+  static void combine(Result& earlier, const Result& later, const Execution&);
+};
+
+struct ScoreSums : PassTotals {
+  Matrix products;            // The upper part of U'U, or with `as_triangle` the R of U.
+  Vector squared_errors;      // One entry: the sum of w (e / (1 - h)^power)².
+  Matrix unit_leverage_rows;  // The weighted z of each row of leverage 1. The sums omit those rows.
+  double max_row_norm = 0;    // The greatest |z| of any row. It is 0 if `power` is.
+};
+
+// Sums the outer products of the scores u = z w e / (1 - h)^power, for HC0 to HC3.
+struct ScoresPass {
+  using Result = ScoreSums;
+  static constexpr bool kTakesFingerprint = true;
+
+  bool frequency = false;    // A row stands for w rows, each with leverage h / w.
+  double power = 0;          // 0, 1/2 or 1.
+  double unit_gap = 0;       // A leverage within this of 1 counts as 1.
+  bool as_triangle = false;  // Factor U, which keeps the small directions that U'U would lose.
+
+  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
+  void combine(Result& earlier, const Result& later, const Execution&) const;
+};
+
+struct ClusterSums : PassTotals {
+  Matrix scores;  // A column for each cluster: the sum of z w e over its rows.
+  Vector sizes;   // The number of rows of positive weight in each cluster.
+};
+
+// Sums the scores within each of Data::clusters.
+struct ClusterPass {
+  using Result = ClusterSums;
+  static constexpr bool kTakesFingerprint = true;
+
+  Index num_clusters = 0;
+
+  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
+  static void combine(Result& earlier, const Result& later, const Execution&);
+};
+
+struct HacSums : PassTotals {
+  // M, where M + M' sums the lagged products of z w e under Bartlett's kernel.
+  Matrix lagged_products;
+  // The first `lags` scores, and then the last. Merging multiplies them with their neighbours'.
+  Matrix edge_scores;
+};
+
+// Sums the products of scores that are up to `lags` rows apart, for Newey and West's covariance.
+struct HacPass {
+  using Result = HacSums;
+  static constexpr bool kTakesFingerprint = true;
+
+  Index lags = 0;
+
+  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
+  void combine(Result& earlier, const Result& later, const Execution&) const;
+};
+
+template <class... Requests>
+struct PassList {
+  using Request = std::variant<Requests...>;
+  using Result = std::variant<typename Requests::Result...>;
+};
+
+using AllPasses = PassList<SamplePass, RangePass, GramPass, TrianglePass, RowsPass, GradientPass,
+                           WhitenedPass, ScoresPass, ClusterPass, HacPass>;
+using Pass = AllPasses::Request;
+using PassResult = AllPasses::Result;
+
+// The result depends on the values and the shape alone, not on the threads or the layout.
+template <class Request>
+typename Request::Result run_pass(const Request& pass, const ScaledModel& model, const Data& data,
+                                  const Execution& execution = {}) {
+  validate(data);
+  validate(model);
+  return pass.compute(model, data, execution);
+}
+
+// Extends `earlier` by the rows that follow it. Throws std::invalid_argument if the shapes differ.
+template <class Request>
+void merge(const Request& pass, typename Request::Result& earlier,
+           const typename Request::Result& later, const Execution& execution = {}) {
+  pass.combine(earlier, later, execution);
+  earlier.weight_totals += later.weight_totals;
+  earlier.fingerprint += later.fingerprint;
+}
+
+// The same two functions, for a pass that is chosen at run time.
+PassResult run_pass(const Pass& pass, const ScaledModel& model, const Data& data,
+                    const Execution& execution = {});
+void merge(const Pass& pass, PassResult& earlier, const PassResult& later,
            const Execution& execution = {});
 
 // Rows that can be read more than once, wherever they are.
 struct RowSource {
   DataShape shape;
-  std::function<Partial(const Pass&, const ScaledModel&)> run;
-  bool wide = false;  // Known to have fewer rows than predictors.
+  std::function<PassResult(const Pass&, const ScaledModel&)> run_any;
+  bool wide = false;  // The source is known to have fewer rows than predictors.
+
+  template <class Request>
+  [[nodiscard]] typename Request::Result run(const Request& pass, const ScaledModel& model) const {
+    PassResult any = run_any(pass, model);
+    auto* const result = std::get_if<typename Request::Result>(&any);
+    require(result != nullptr, "the source gave the result of another pass");
+    return std::move(*result);
+  }
 };
 
 // `data` and `execution` must outlive the result.

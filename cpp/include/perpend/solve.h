@@ -82,10 +82,20 @@ void validate(const Solution& solution);
 // In the caller's units: a column for each aliased predictor, with 1 in that predictor's row.
 Matrix null_space(const Solution& solution);
 
+// The same for the scaled predictors.
+Matrix scaled_null_space(const Solution& solution);
+
+// The solution with one of its responses alone. It keeps the fingerprint of all the data.
+Solution select_response(const Solution& solution, Index index);
+
 // A matrix with the Gram matrix of the weighted predictors, scaled but not shifted.
 Matrix compress(const Solution& solution);
 
 // Of the weighted predictors in the caller's units, largest first, one for each kept column.
 Vector singular_values(const Solution& solution, const Execution& execution = {});
+
+// The same for the predictors after the intercept, centred on their means. The first predictor must
+// be an intercept.
+Vector centred_singular_values(const Solution& solution, const Execution& execution = {});
 
 }  // namespace perpend

@@ -1,19 +1,22 @@
 // The passes that reduce [X Y] to a small factor. Y'Y is never formed, so that a thousand
 // responses cost a thousand times one.
+#include <cmath>
+
 #include "passes/reducer.h"
 
-namespace perpend::internal {
+namespace perpend {
+namespace internal {
 namespace {
 
-Workload factoring_work(const Pass& pass, const DataShape& shape, double products_per_entry) {
+Workload factoring_work(const DataShape& shape, bool ignore_weights, double products_per_entry) {
   const Index p = shape.num_predictors;
   const double entries = static_cast<double>(p) * (static_cast<double>(shape.num_columns()) -
                                                    (0.5 * static_cast<double>(p)));
   return {.plan = {.shifted = true,
-                   .weighting = pass.ignore_weights ? Weighting::indicator : Weighting::root,
+                   .weighting = ignore_weights ? Weighting::indicator : Weighting::root,
                    .block_rows = std::min(cache_block_rows(shape.num_columns()), kMostFactoredRows),
                    .products_per_row = products_per_entry * entries},
-          .partial_rows = 32 + (p / (pass.kind == PassKind::gram ? 8 : 2))};
+          .merge_rows = 32 + (p / 2)};
 }
 
 // Adds the squared norms of the last columns of `block`, one for each entry of `squares`.
@@ -24,59 +27,20 @@ void add_squares(Index rows, Panel block, Vector& squares) {
   }
 }
 
+// A bad value spreads to every sum that it enters, so the rows are searched only if a sum is not
+// finite. If the search throws nothing, the sums overflowed, which the solver mends by rescaling.
+void check_sums(double sum, const Data& data, const Execution& execution) {
+  if (!std::isfinite(sum)) run_pass(RangePass{}, {}, data, execution);
+}
+
 }  // namespace
 
-Partial run_gram(const Pass& pass, const ScaledModel& model, const Data& data,
-                 const Execution& execution) {
-  const Index p = data.shape.num_predictors;
-  const Index columns = data.shape.num_columns();
-  Workload work = factoring_work(pass, data.shape, 1);
-  // The kernel keeps its own slabs in cache, and gains from long columns. The widest blocks are
-  // shorter, so that Ctrl-C does not wait long for one.
-  if (p > 64) work.plan.block_rows = p <= 10'000 ? kMostFactoredRows : 96;
-  return reduce(
-      pass, model, data, execution, work, [&] { return zeros(p, columns, columns - p); },
-      [&](Block& block, Partial& partial) {
-        const Panel all = block.columns(0, columns);
-        kernels().cross(block.rows(), as_input(block.columns(0, p)), as_input(all), 0, 1,
-                        panel_of(partial.values), block.ahead());
-        add_squares(block.rows(), all, partial.squares);
-      });
-}
-
-Partial run_triangle(const Pass& pass, const ScaledModel& model, const Data& data,
+void merge_triangles(Matrix& earlier, const Matrix& later, Vector& leftover_squares,
                      const Execution& execution) {
-  const Index p = data.shape.num_predictors;
-  const Index columns = data.shape.num_columns();
-  return reduce(
-      pass, model, data, execution, factoring_work(pass, data.shape, 2.5),
-      [&] { return zeros(p, columns, columns - p); },
-      [&](Block& block, Partial& partial) {
-        const Panel all = block.columns(0, columns);
-        kernels().householder(block.rows(), all, 0, p, panel_of(partial.values), block.ahead());
-        add_squares(block.rows(), all, partial.squares);
-      });
-}
-
-Partial run_rows(const Pass& pass, const ScaledModel& model, const Data& data,
-                 const Execution& execution) {
-  const Index columns = data.shape.num_columns();
-  Partial partial = zeros(data.num_rows, columns, columns - data.shape.num_predictors);
-  Checkpoint checkpoint(execution);
-  Block block(data, model, factoring_work(pass, data.shape, 0).plan);
-  for (Index first = 0; first < data.num_rows; first += block.count()) {
-    checkpoint.check();
-    block.read(first, data.num_rows);
-    partial.values.middleRows(first, block.count()) = map(block.columns(0, columns), block.count());
-    partial.weight_totals += block.weight_totals();
-  }
-  return partial;
-}
-
-void merge_triangles(Partial& earlier, const Partial& later, const Execution& execution) {
-  const Index p = later.values.rows();
-  const Index columns = later.values.cols();
-  require(columns == p || columns == p + earlier.squares.size(), "the factor is malformed");
+  require_same_shape(earlier, later);
+  const Index p = later.rows();
+  const Index columns = later.cols();
+  require(columns == p + leftover_squares.size(), "the factor is malformed");
   const Index height = std::min(padded(p), Index{64});
   const Scratch scratch(height, columns);
   const Panel block = scratch.columns(0, columns);
@@ -86,10 +50,86 @@ void merge_triangles(Partial& earlier, const Partial& later, const Execution& ex
     checkpoint.check();
     const Index count = std::min(height, p - first);
     map(block, height).bottomRows(height - count).setZero();
-    map(block, count) = later.values.middleRows(first, count);
-    kernels().householder(padded(count), block, first, p, panel_of(earlier.values), nothing);
-    if (columns > p) add_squares(padded(count), block, earlier.squares);
+    map(block, count) = later.middleRows(first, count);
+    kernels().householder(padded(count), block, first, p, panel_of(earlier), nothing);
+    add_squares(padded(count), block, leftover_squares);
   }
 }
 
-}  // namespace perpend::internal
+}  // namespace internal
+
+using namespace internal;  // NOLINT(google-build-using-namespace)
+
+GramMatrix GramPass::compute(const ScaledModel& model, const Data& data,
+                             const Execution& execution) const {
+  const Index p = data.shape.num_predictors;
+  const Index columns = data.shape.num_columns();
+  Workload work = factoring_work(data.shape, ignore_weights, 1);
+  work.merge_rows = 32 + (p / 8);
+  // The kernel keeps its own slabs in cache, and gains from long columns. The widest blocks are
+  // shorter, so that Ctrl-C does not wait long for one.
+  if (p > 64) work.plan.block_rows = p <= 10'000 ? kMostFactoredRows : 96;
+  GramMatrix gram = reduce(
+      *this, model, data, execution, work,
+      [&] { return GramMatrix{{}, zeros(p, columns), Vector::Zero(columns - p)}; },
+      [&](Block& block, GramMatrix& sums) {
+        const Panel all = block.columns(0, columns);
+        kernels().cross(block.rows(), as_input(block.columns(0, p)), as_input(all), 0, 1,
+                        panel_of(sums.products), block.ahead());
+        add_squares(block.rows(), all, sums.response_squares);
+      });
+  check_sums(gram.products.sum() + gram.response_squares.sum(), data, execution);
+  return gram;
+}
+
+void GramPass::combine(GramMatrix& earlier, const GramMatrix& later,
+                       const Execution& /*execution*/) {
+  add_to(earlier.products, later.products);
+  add_to(earlier.response_squares, later.response_squares);
+}
+
+TriangularFactor TrianglePass::compute(const ScaledModel& model, const Data& data,
+                                       const Execution& execution) const {
+  const Index p = data.shape.num_predictors;
+  const Index columns = data.shape.num_columns();
+  TriangularFactor factor = reduce(
+      *this, model, data, execution, factoring_work(data.shape, ignore_weights, 2.5),
+      [&] { return TriangularFactor{{}, zeros(p, columns), Vector::Zero(columns - p)}; },
+      [&](Block& block, TriangularFactor& part) {
+        const Panel all = block.columns(0, columns);
+        kernels().householder(block.rows(), all, 0, p, panel_of(part.triangle), block.ahead());
+        add_squares(block.rows(), all, part.leftover_squares);
+      });
+  check_sums(factor.triangle.sum() + factor.leftover_squares.sum(), data, execution);
+  return factor;
+}
+
+void TrianglePass::combine(TriangularFactor& earlier, const TriangularFactor& later,
+                           const Execution& execution) {
+  add_to(earlier.leftover_squares, later.leftover_squares);
+  merge_triangles(earlier.triangle, later.triangle, earlier.leftover_squares, execution);
+}
+
+DenseRows RowsPass::compute(const ScaledModel& model, const Data& data,
+                            const Execution& execution) const {
+  require_scaling(model, data);
+  const Index columns = data.shape.num_columns();
+  DenseRows dense{{}, zeros(data.num_rows, columns)};
+  Checkpoint checkpoint(execution);
+  Block block(data, model, factoring_work(data.shape, ignore_weights, 0).plan);
+  for (Index first = 0; first < data.num_rows; first += block.count()) {
+    checkpoint.check();
+    block.read(first, data.num_rows);
+    dense.rows.middleRows(first, block.count()) = map(block.columns(0, columns), block.count());
+    dense.weight_totals += block.weight_totals();
+  }
+  check_sums(dense.rows.sum(), data, execution);
+  return dense;
+}
+
+void RowsPass::combine(DenseRows& earlier, const DenseRows& later, const Execution& /*execution*/) {
+  require(earlier.rows.cols() == later.rows.cols(), "the results differ in shape");
+  append_rows(earlier.rows, later.rows);
+}
+
+}  // namespace perpend

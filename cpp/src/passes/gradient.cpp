@@ -4,13 +4,15 @@
 #include "passes/row_model.h"
 #include "two_float.h"
 
-namespace perpend::internal {
+namespace perpend {
 
-Partial run_gradient(const Pass& pass, const ScaledModel& model, const Data& data,
-                     const Execution& execution) {
+using namespace internal;  // NOLINT(google-build-using-namespace)
+
+GradientSums GradientPass::compute(const ScaledModel& model, const Data& data,
+                                   const Execution& execution) const {
   const Index rank = model.rank();
   const Index targets = model.num_targets();
-  const Residuals residuals(model, pass.three_floats);
+  const Residuals residuals(model, three_floats);
   const Workload work{
       .plan = {.weighting = Weighting::indicator,
                .fingerprint = true,
@@ -18,35 +20,42 @@ Partial run_gradient(const Pass& pass, const ScaledModel& model, const Data& dat
                .block_rows = cache_block_rows(size_of(data.columns)),
                .products_per_row = 2.0 * kCompensatedCost * static_cast<double>(rank * targets)}};
   return reduce(
-      pass, model, data, execution, work, [&] { return zeros(padded(rank), 3 * targets, targets); },
-      [&](Block& block, Partial& partial) {
-        const auto sums = [&](Index j) { return partial.values.col(j).data(); };
+      *this, model, data, execution, work,
+      [&] { return GradientSums{{}, zeros(padded(rank), 3 * targets), Vector::Zero(targets)}; },
+      [&](Block& block, GradientSums& result) {
+        const auto sums = [&](Index j) { return result.gradients.col(j).data(); };
         for (Index j = 0; j < targets; ++j) {
           const Panel residual = residuals.of(j, block);
           double* const high = residual.data;
           double* const low = residual.data + residual.stride;
-          partial.squares[j] += kernels().weigh_residuals(block.rows(), block.weights(), high, low);
+          result.residual_squares[j] +=
+              kernels().weigh_residuals(block.rows(), block.weights(), high, low);
           kernels().correlate(block.rows(), as_input(block.columns(0, rank)), {high, low},
-                              pass.three_floats,
-                              {sums(j), sums(targets + j), sums((2 * targets) + j)}, block.ahead());
+                              three_floats, {sums(j), sums(targets + j), sums((2 * targets) + j)},
+                              block.ahead());
         }
       });
 }
 
-void merge_gradients(Matrix& earlier, const Matrix& later) {
-  const Index targets = earlier.cols() / 3;
+void GradientPass::combine(GradientSums& earlier, const GradientSums& later,
+                           const Execution& /*execution*/) {
+  require_same_shape(earlier.gradients, later.gradients);
+  add_to(earlier.residual_squares, later.residual_squares);
+  Matrix& sums = earlier.gradients;
+  const Matrix& terms = later.gradients;
+  const Index targets = sums.cols() / 3;
   for (Index j = 0; j < targets; ++j) {
     const Index middle = targets + j;
     const Index low = (2 * targets) + j;
-    for (Index i = 0; i < earlier.rows(); ++i) {
-      const TwoFloat highs = exact_sum(earlier(i, j), later(i, j));
-      const TwoFloat middles = exact_sum(earlier(i, middle), later(i, middle));
+    for (Index i = 0; i < sums.rows(); ++i) {
+      const TwoFloat highs = exact_sum(sums(i, j), terms(i, j));
+      const TwoFloat middles = exact_sum(sums(i, middle), terms(i, middle));
       const TwoFloat carried = exact_sum(middles.high, highs.low);
-      earlier(i, j) = highs.high;
-      earlier(i, middle) = carried.high;
-      earlier(i, low) += later(i, low) + (middles.low + carried.low);
+      sums(i, j) = highs.high;
+      sums(i, middle) = carried.high;
+      sums(i, low) += terms(i, low) + (middles.low + carried.low);
     }
   }
 }
 
-}  // namespace perpend::internal
+}  // namespace perpend

@@ -4,7 +4,10 @@
 
 #include "passes/reducer.h"
 
-namespace perpend::internal {
+namespace perpend {
+
+using namespace internal;  // NOLINT(google-build-using-namespace)
+
 namespace {
 
 constexpr Index kMostSampleRows = 128;
@@ -39,11 +42,11 @@ void throw_first_bad_value(const Block& block, const Data& data) {
 
 }  // namespace
 
-Partial run_sample(const Pass& pass, const ScaledModel& /*model*/, const Data& data,
-                   const Execution& /*execution*/) {
+ColumnSample SamplePass::compute(const ScaledModel& /*model*/, const Data& data,
+                                 const Execution& /*execution*/) const {
   const Index columns = size_of(data.columns);
-  Partial partial = zeros(3, columns + 1);
-  if (data.num_rows == 0) return partial;
+  ColumnSample result{{}, Matrix::Zero(3, columns)};
+  if (data.num_rows == 0) return result;
 
   // One row from each stretch, at a varying place in it so as not to beat against a period.
   const Index count =
@@ -58,14 +61,14 @@ Partial run_sample(const Pass& pass, const ScaledModel& /*model*/, const Data& d
   sample.selection = positions.data();
   Block block(sample, raw_values(), {.scratch_columns = 1, .block_rows = count});
   block.read(0, count);
-  partial.weight_totals = block.weight_totals();
-  if (partial.weight_totals.num_rows == 0) return partial;
+  result.weight_totals = block.weight_totals();
+  if (result.weight_totals.num_rows == 0) return result;
 
   Eigen::Map<Eigen::ArrayXd> shares(block.scratch(0, 1).data, count);
   shares.setOnes();
   if (data.weights) {
-    shares = Eigen::Map<Eigen::ArrayXd>(block.weights(), count) / partial.weight_totals.greatest;
-    if (pass.ignore_weights) shares = (shares > 0).cast<double>();
+    shares = Eigen::Map<Eigen::ArrayXd>(block.weights(), count) / result.weight_totals.greatest;
+    if (ignore_weights) shares = (shares > 0).cast<double>();
   }
   shares /= shares.sum();
   const BlockMap values = map(block.columns(0, columns), count);
@@ -74,20 +77,31 @@ Partial run_sample(const Pass& pass, const ScaledModel& /*model*/, const Data& d
     const auto column = values.col(j).array();
     const double low = column.minCoeff();
     const double high = column.maxCoeff();
-    partial.values(0, j) = std::max(-low, high);
+    result.statistics(ColumnSample::kSize, j) = std::max(-low, high);
     // Taken about one of its values, the mean of a constant column is exact.
-    partial.values(1, j) = column[heaviest] + ((column - column[heaviest]) * shares).sum();
-    partial.values(2, j) = high - low;
+    result.statistics(ColumnSample::kMean, j) =
+        column[heaviest] + ((column - column[heaviest]) * shares).sum();
+    result.statistics(ColumnSample::kRange, j) = high - low;
   }
-  partial.values(0, columns) = partial.weight_totals.greatest;
-  return partial;
+  result.greatest_weight = result.weight_totals.greatest;
+  return result;
 }
 
-Partial run_survey(const Pass& /*pass*/, const ScaledModel& /*model*/, const Data& data,
-                   const Execution& execution) {
+// The first sample that met a row of positive weight stands for all the rows.
+void SamplePass::combine(ColumnSample& earlier, const ColumnSample& later,
+                         const Execution& /*execution*/) {
+  require_same_shape(earlier.statistics, later.statistics);
+  if (earlier.weight_totals.num_rows > 0) return;
+  earlier.statistics = later.statistics;
+  earlier.greatest_weight = later.greatest_weight;
+}
+
+ColumnRanges RangePass::compute(const ScaledModel& /*model*/, const Data& data,
+                                const Execution& execution) {
   const Index columns = size_of(data.columns);
-  Partial partial;
-  partial.values.setConstant(2, columns + 1, -std::numeric_limits<double>::infinity());
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  ColumnRanges result{
+      {}, Vector::Constant(columns, kInfinity), Vector::Constant(columns, -kInfinity)};
   Checkpoint checkpoint(execution);
   Block block(data, raw_values(), {.block_rows = cache_block_rows(columns)});
   for (Index first = 0; first < data.num_rows; first += block.count()) {
@@ -103,13 +117,20 @@ Partial run_survey(const Pass& /*pass*/, const ScaledModel& /*model*/, const Dat
     if (block.weight_totals().num_rows == 0) continue;
     hide_weightless_rows(block, values);
     for (Index j = 0; j < columns; ++j) {
-      partial.values(0, j) = std::max(partial.values(0, j), values.col(j).maxCoeff());
-      partial.values(1, j) = std::max(partial.values(1, j), -values.col(j).minCoeff());
+      result.greatest[j] = std::max(result.greatest[j], values.col(j).maxCoeff());
+      result.least[j] = std::min(result.least[j], values.col(j).minCoeff());
     }
-    partial.weight_totals += block.weight_totals();
+    result.weight_totals += block.weight_totals();
   }
-  partial.values.col(columns) << partial.weight_totals.greatest, -partial.weight_totals.least;
-  return partial;
+  return result;
 }
 
-}  // namespace perpend::internal
+void RangePass::combine(ColumnRanges& earlier, const ColumnRanges& later,
+                        const Execution& /*execution*/) {
+  require_same_shape(earlier.least, later.least);
+  require_same_shape(earlier.greatest, later.greatest);
+  earlier.least = earlier.least.cwiseMin(later.least);
+  earlier.greatest = earlier.greatest.cwiseMax(later.greatest);
+}
+
+}  // namespace perpend

@@ -20,8 +20,8 @@ Segments::Segments(const Data& data, const Workload& work) : num_rows_(data.num_
     const Index rows = num_rows_ / (2 * count_);
     if (static_cast<double>(rows) * cycles_per_row < kSegmentCycles) return false;
     // Short segments also keep running sums short, and so accurate.
-    if (2 * rows > kMostSegmentRows && rows >= 8 * work.partial_rows) return true;
-    return count_ < kEnough && rows >= 2 * count_ * count_ * work.partial_rows;
+    if (2 * rows > kMostSegmentRows && rows >= 8 * work.merge_rows) return true;
+    return count_ < kEnough && rows >= 2 * count_ * count_ * work.merge_rows;
   };
   while (worth_halving()) count_ *= 2;
   length_ = padded((num_rows_ + count_ - 1) / count_);
@@ -34,35 +34,6 @@ void append_rows(Matrix& earlier, const Matrix& later) {
   earlier.bottomRows(later.rows()) = later;
 }
 
-namespace {
-
-PassFunction* function_for(PassKind kind) {
-  switch (kind) {
-    case PassKind::sample:
-      return run_sample;
-    case PassKind::survey:
-      return run_survey;
-    case PassKind::gram:
-      return run_gram;
-    case PassKind::triangle:
-      return run_triangle;
-    case PassKind::rows:
-      return run_rows;
-    case PassKind::gradient:
-      return run_gradient;
-    case PassKind::whitened:
-      return run_whitened;
-    case PassKind::scores:
-      return run_scores;
-    case PassKind::clusters:
-      return run_clusters;
-    case PassKind::hac:
-      return run_hac;
-  }
-  throw std::invalid_argument("unknown kind of pass");
-}
-
-}  // namespace
 }  // namespace internal
 
 WeightTotals& WeightTotals::operator+=(const WeightTotals& other) {
@@ -74,52 +45,23 @@ WeightTotals& WeightTotals::operator+=(const WeightTotals& other) {
   return *this;
 }
 
-Partial run_pass(const Pass& pass, const ScaledModel& model, const Data& data,
-                 const Execution& execution) {
-  const DataShape& shape = data.shape;
-  require(data.num_rows >= 0 && shape.num_predictors >= (shape.intercept ? 1 : 0) &&
-              shape.num_responses >= 0 && shape.num_columns() == size_of(data.columns),
-          "the columns do not match the shape");
-  validate(model);
-  const bool raw = pass.kind == PassKind::sample || pass.kind == PassKind::survey;
-  require(raw || model.scaling.scale.size() == shape.num_columns(),
-          "the data do not have the model's columns");
-
-  Partial partial = internal::function_for(pass.kind)(pass, model, data, execution);
-  // A bad value spreads to every sum that it enters, so checking the sums checks each cell. Only
-  // then are the rows searched, and overflow is all that remains if they are clean.
-  const bool factoring = !raw && pass.kind < PassKind::gradient;
-  if (factoring && !(std::isfinite(partial.values.sum()) && std::isfinite(partial.squares.sum()))) {
-    internal::run_survey(pass, model, data, execution);
-  }
-  return partial;
+PassResult run_pass(const Pass& pass, const ScaledModel& model, const Data& data,
+                    const Execution& execution) {
+  return std::visit(
+      [&](const auto& request) -> PassResult { return run_pass(request, model, data, execution); },
+      pass);
 }
 
-void merge(const Pass& pass, Partial& earlier, const Partial& later, const Execution& execution) {
-  require((pass.kind == PassKind::rows || earlier.values.rows() == later.values.rows()) &&
-              earlier.values.cols() == later.values.cols() &&
-              earlier.squares.size() == later.squares.size(),
-          "the results differ in shape");
-  earlier.squares += later.squares;
-  if (pass.kind == PassKind::sample) {
-    if (earlier.weight_totals.num_rows == 0) earlier.values = later.values;
-  } else if (pass.kind == PassKind::survey) {
-    earlier.values = earlier.values.cwiseMax(later.values);
-  } else if (pass.kind == PassKind::rows) {
-    internal::append_rows(earlier.values, later.values);
-  } else if (pass.kind == PassKind::triangle || pass.as_triangle) {
-    internal::merge_triangles(earlier, later, execution);
-  } else if (pass.kind == PassKind::gradient) {
-    internal::merge_gradients(earlier.values, later.values);
-  } else if (pass.kind == PassKind::hac) {
-    internal::merge_hac(pass.count, earlier, later);
-  } else {
-    earlier.values += later.values;
-  }
-  if (pass.kind == PassKind::scores) internal::append_rows(earlier.extra, later.extra);
-  earlier.reach = std::max(earlier.reach, later.reach);
-  earlier.weight_totals += later.weight_totals;
-  earlier.fingerprint += later.fingerprint;
+void merge(const Pass& pass, PassResult& earlier, const PassResult& later,
+           const Execution& execution) {
+  std::visit(
+      [&]<class Request>(const Request& request) {
+        auto* const first = std::get_if<typename Request::Result>(&earlier);
+        const auto* const second = std::get_if<typename Request::Result>(&later);
+        require(first != nullptr && second != nullptr, "the results are those of another pass");
+        merge(request, *first, *second, execution);
+      },
+      pass);
 }
 
 RowSource source_of(const Data& data, const Execution& execution) {

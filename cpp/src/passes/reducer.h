@@ -19,7 +19,7 @@ double summation_error(Index num_rows);
 
 struct Workload {
   ReadPlan plan;
-  Index partial_rows = 16;  // Starting a Partial and merging it costs as much as this many rows.
+  Index merge_rows = 16;  // Starting a result and merging it costs as much as this many rows.
 };
 
 // Runs of rows that threads take one at a time. They depend on the shape alone.
@@ -47,48 +47,63 @@ class Segments {
   double cycles_;
 };
 
-// `add(block, partial)` is called for each block, on a Partial that `start()` made.
-template <class Start, class Add>
-Partial reduce(const Pass& pass, const ScaledModel& model, const Data& data,
-               const Execution& execution, const Workload& work, const Start& start,
-               const Add& add) {
+inline void require_scaling(const ScaledModel& model, const Data& data) {
+  require(model.scaling.scale.size() == data.shape.num_columns(),
+          "the data do not have the model's columns");
+}
+
+// Runs a pass on threads. For each segment, `start()` makes an empty result, and
+// `add(block, result)` adds each block to it.
+template <class Request, class Start, class Add>
+typename Request::Result reduce(const Request& pass, const ScaledModel& model, const Data& data,
+                                const Execution& execution, const Workload& work,
+                                const Start& start, const Add& add) {
+  using Result = typename Request::Result;
+  require_scaling(model, data);
   const Segments segments(data, work);
-  MergeTree<Partial> tree(segments.count());
+  MergeTree<Result> tree(segments.count());
   share_tasks(segments.count(), segments.cycles(), execution, [&](Tasks& tasks, Checkpoint& stop) {
     Block block(data, model, work.plan);
-    const Execution hac{1, [&] { stop.check(); }};
+    const Execution one_thread{1, [&] { stop.check(); }};
     for (Index segment = 0; tasks.take(segment);) {
-      Partial partial = start();
+      Result result = start();
       segments.read(segment, block, stop, [&] {
-        add(block, partial);
-        partial.weight_totals += block.weight_totals();
-        partial.fingerprint += block.fingerprint();
+        add(block, result);
+        result.weight_totals += block.weight_totals();
+        result.fingerprint += block.fingerprint();
       });
-      tree.add(segment, std::move(partial),
-               [&](Partial& earlier, const Partial& later) { merge(pass, earlier, later, hac); });
+      tree.add(segment, std::move(result), [&](Result& earlier, const Result& later) {
+        merge(pass, earlier, later, one_thread);
+      });
     }
   });
   return tree.take_root();
 }
 
-inline Partial zeros(Index rows, Index columns, Index squares = 0) {
-  Partial partial;
-  partial.values.resize(rows, columns);
-  prefer_large_pages(partial.values.data(), partial.values.size());
-  partial.values.setZero();
-  partial.squares.setZero(squares);
-  return partial;
+inline Matrix zeros(Index rows, Index columns) {
+  Matrix values(rows, columns);
+  prefer_large_pages(values.data(), values.size());
+  values.setZero();
+  return values;
 }
 
-using PassFunction = Partial(const Pass&, const ScaledModel&, const Data&, const Execution&);
-PassFunction run_sample, run_survey;
-PassFunction run_gram, run_triangle, run_rows;
-PassFunction run_gradient;
-PassFunction run_whitened, run_scores, run_clusters, run_hac;
+template <class Dense>
+void require_same_shape(const Dense& earlier, const Dense& later) {
+  require(earlier.rows() == later.rows() && earlier.cols() == later.cols(),
+          "the results differ in shape");
+}
 
-void merge_triangles(Partial& earlier, const Partial& later, const Execution& execution);
-void merge_gradients(Matrix& earlier, const Matrix& later);
-void merge_hac(Index lags, Partial& earlier, const Partial& later);
+template <class Dense>
+void add_to(Dense& earlier, const Dense& later) {
+  require_same_shape(earlier, later);
+  earlier += later;
+}
+
 void append_rows(Matrix& earlier, const Matrix& later);
+
+// Makes `earlier` the R of both upper trapezoids stacked. Each column after the leading square has
+// an entry in `leftover_squares`, which gains what R cannot hold.
+void merge_triangles(Matrix& earlier, const Matrix& later, Vector& leftover_squares,
+                     const Execution& execution);
 
 }  // namespace perpend::internal

@@ -90,7 +90,7 @@ double correct_basis(const RowSource& source, double condition, double tolerance
   const double product_error = kRoundoff * condition;
   basis.compensated = !(product_error <= tolerance / 2);
   for (int rounds_left = 2;; --rounds_left) {
-    Matrix factor = source.run({.kind = PassKind::whitened}, solution.model).values;
+    Matrix factor = source.run(WhitenedPass{}, solution.model).products;
     require(factor.rows() == rank && factor.cols() == rank, "the source changed its shape");
     const Vector norms = factor.diagonal().cwiseSqrt();
     cholesky(factor, 0, execution);
@@ -136,31 +136,6 @@ Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool int
 }
 
 }  // namespace internal
-
-ScaledModel unscaled_model(Index num_columns) {
-  require(num_columns >= 0, "the number of columns must not be negative");
-  ScaledModel model;
-  model.scaling = {Vector::Ones(num_columns), Vector::Zero(num_columns)};
-  return model;
-}
-
-void validate(const ScaledModel& model) {
-  const Index columns = model.scaling.scale.size();
-  const Index rank = model.rank();
-  const OrthonormalBasis& basis = model.basis;
-  bool sound = model.scaling.shift.size() == columns && model.coef.low.rows() == rank &&
-               model.coef.low.cols() == model.num_targets() &&
-               rank + model.num_targets() <= size_of(model.order) &&
-               (model.order.empty() || size_of(model.order) == columns) &&
-               basis.inverse.rows() == rank && basis.inverse.cols() == rank &&
-               (basis.correction.rows() == 0 || basis.correction.rows() == rank);
-  std::vector<bool> seen(model.order.size());
-  for (const Index column : model.order) {
-    sound = sound && column >= 0 && column < columns && !seen[column];
-    if (sound) seen[column] = true;
-  }
-  require(sound, "the parts of the model do not fit together");
-}
 
 TwoFloatMatrix unshifted_inverse(const ScaledModel& model) {
   const Index rank = model.rank();

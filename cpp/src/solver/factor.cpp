@@ -7,36 +7,38 @@
 namespace perpend {
 namespace {
 
-constexpr Pass kTriangle{.kind = PassKind::triangle};
-
 // Only weights this uneven can hide a column that is plainly independent without them.
 constexpr double kExtremeWeightRatio = 0x1p60;
 
-internal::Moments moments_of(const QrFactor& factor) {
+void validate(const QrFactor& factor) {
   const Index p = factor.shape.num_predictors;
   const Index columns = factor.shape.num_columns();
-  require(p > 0 && factor.triangle.values.rows() == p && factor.triangle.values.cols() == columns &&
-              factor.triangle.squares.size() == columns - p &&
+  require(p > 0 && factor.triangle.rows() == p && factor.triangle.cols() == columns &&
+              factor.leftover_squares.size() == columns - p &&
               factor.scaling.scale.size() == columns && factor.scaling.shift.size() == columns,
           "the factor is malformed");
-  return internal::moments_of(PassKind::triangle, factor.triangle, factor.scaling,
-                              factor.shape.intercept);
+}
+
+internal::Moments moments_of(const QrFactor& factor) {
+  validate(factor);
+  return internal::moments_of(internal::Factoring::triangle, factor.triangle,
+                              factor.leftover_squares, factor.scaling, factor.shape.intercept);
 }
 
 // The triangle that the same rows would have given in another scaling.
-Partial rescaled(const QrFactor& factor, const ColumnScaling& scaling) {
-  Partial triangle = factor.triangle;
+TriangularFactor rescaled(const QrFactor& factor, const ColumnScaling& scaling) {
+  TriangularFactor result{{factor.weight_totals}, factor.triangle, factor.leftover_squares};
+  Matrix& triangle = result.triangle;
   const double root_ratio = scaling.root_weight_scale / factor.scaling.root_weight_scale;
-  const Index p = triangle.values.rows();
-  for (Index j = 0; j < triangle.values.cols(); ++j) {
+  const Index p = triangle.rows();
+  for (Index j = 0; j < triangle.cols(); ++j) {
     // It can be more than 1 only for a column of zeros.
     const double ratio = std::min(scaling.scale[j] / factor.scaling.scale[j], 1.0);
-    triangle.values.col(j) *= ratio * root_ratio;
-    triangle.values(0, j) +=
-        triangle.values(0, 0) * ((factor.scaling.shift[j] * ratio) - scaling.shift[j]);
-    if (j >= p) triangle.squares[j - p] *= (ratio * root_ratio) * (ratio * root_ratio);
+    triangle.col(j) *= ratio * root_ratio;
+    triangle(0, j) += triangle(0, 0) * ((factor.scaling.shift[j] * ratio) - scaling.shift[j]);
+    if (j >= p) result.leftover_squares[j - p] *= (ratio * root_ratio) * (ratio * root_ratio);
   }
-  return triangle;
+  return result;
 }
 
 }  // namespace
@@ -44,8 +46,10 @@ Partial rescaled(const QrFactor& factor, const ColumnScaling& scaling) {
 QrFactor factorize(const Data& data, const Execution& execution) {
   internal::validate({}, data.shape);
   ScaledModel model;
-  Partial triangle = internal::factor_rows(source_of(data, execution), kTriangle, model).factor;
-  return {data.shape, std::move(model.scaling), std::move(triangle)};
+  internal::Factored factored = internal::factor_rows(source_of(data, execution),
+                                                      internal::Factoring::triangle, false, model);
+  return {data.shape, std::move(model.scaling), std::move(factored.matrix),
+          std::move(factored.squares), factored.weight_totals};
 }
 
 QrFactor merge(const QrFactor& earlier, const QrFactor& later, const Execution& execution) {
@@ -53,13 +57,12 @@ QrFactor merge(const QrFactor& earlier, const QrFactor& later, const Execution& 
   require(shape == later.shape, "the factors have different columns");
   const internal::Moments first = moments_of(earlier);
   const internal::Moments second = moments_of(later);
-  if (later.triangle.weight_totals.num_rows == 0) return earlier;
-  if (earlier.triangle.weight_totals.num_rows == 0) return later;
+  if (later.weight_totals.num_rows == 0) return earlier;
+  if (earlier.weight_totals.num_rows == 0) return later;
 
   ColumnScaling scaling = earlier.scaling;
   scaling.root_weight_scale = std::min(scaling.root_weight_scale, later.scaling.root_weight_scale);
-  const double later_share =
-      1 / (1 + (earlier.triangle.weight_totals.sum / later.triangle.weight_totals.sum));
+  const double later_share = 1 / (1 + (earlier.weight_totals.sum / later.weight_totals.sum));
   for (Index j = 0; j < shape.num_columns(); ++j) {
     // A column of zeros has no scale of its own.
     if (first.norms[j] == 0 || (second.norms[j] > 0 && later.scaling.scale[j] < scaling.scale[j])) {
@@ -73,14 +76,40 @@ QrFactor merge(const QrFactor& earlier, const QrFactor& later, const Execution& 
     const double shift = start + (later_share * (mean(later, second) - start));
     scaling.shift[j] = std::isfinite(shift) ? shift : start;
   }
-  QrFactor merged{shape, scaling, rescaled(earlier, scaling)};
-  merge(kTriangle, merged.triangle, rescaled(later, scaling), execution);
-  return merged;
+  TriangularFactor merged = rescaled(earlier, scaling);
+  merge(TrianglePass{}, merged, rescaled(later, scaling), execution);
+  return {shape, std::move(scaling), std::move(merged.triangle), std::move(merged.leftover_squares),
+          merged.weight_totals};
+}
+
+QrFactor reordered(const QrFactor& factor, const Indices& order, const Execution& execution) {
+  validate(factor);
+  const Index p = factor.shape.num_predictors;
+  Indices sorted = order;
+  std::ranges::sort(sorted);
+  require(size_of(sorted) == p && sorted.front() == 0 && sorted.back() == p - 1 &&
+              std::ranges::adjacent_find(sorted) == sorted.end() &&
+              (!factor.shape.intercept || order[0] == 0),
+          "the order must name each predictor once, and an intercept first");
+  if (sorted == order) return factor;
+
+  QrFactor result = factor;
+  for (Index j = 0; j < p; ++j) {
+    result.triangle.col(j) = factor.triangle.col(order[j]);
+    result.scaling.scale[j] = factor.scaling.scale[order[j]];
+    result.scaling.shift[j] = factor.scaling.shift[order[j]];
+  }
+  const Index count = factor.shape.num_columns();
+  const Data rows = view(result.triangle.leftCols(p), result.triangle.rightCols(count - p));
+  TriangularFactor refactored = run_pass(TrianglePass{}, unscaled_model(count), rows, execution);
+  result.triangle = std::move(refactored.triangle);
+  result.leftover_squares += refactored.leftover_squares;
+  return result;
 }
 
 Solution solve(const QrFactor& factor, const Options& options, const Execution& execution) {
   internal::validate(options, factor.shape);
-  const WeightTotals& weight_totals = factor.triangle.weight_totals;
+  const WeightTotals& weight_totals = factor.weight_totals;
   internal::require_observations(weight_totals);
   const internal::Moments moments = moments_of(factor);
   Solution solution;
@@ -90,7 +119,7 @@ Solution solve(const QrFactor& factor, const Options& options, const Execution& 
   const internal::RankRule rule{moments.norms, factor.scaling.shift,
                                 std::max(options.rank_tolerance, kRoundoff)};
   internal::finish(
-      internal::reveal_rank(factor.triangle.values, factor.triangle.squares, true, rule, execution),
+      internal::reveal_rank(factor.triangle, factor.leftover_squares, true, rule, execution),
       moments, factor.shape, nullptr, options, solution, execution);
   if (solution.rank() < factor.shape.num_predictors &&
       weight_totals.greatest > kExtremeWeightRatio * weight_totals.least) {

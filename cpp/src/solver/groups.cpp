@@ -126,13 +126,15 @@ class GroupSolver {
 
  private:
   void attempt(Index group, const Data& part, const Execution& execution) {
-    const auto weight_totals = [&] { return run_pass({}, {}, part, execution).weight_totals; };
+    const auto weight_totals = [&] {
+      return run_pass(RangePass{}, {}, part, execution).weight_totals;
+    };
     try {
       record(group, solve(part, options_, execution));
     } catch (const std::range_error&) {
       record(group, Outcome::out_of_range, weight_totals());
     } catch (const std::invalid_argument&) {
-      // A bad value is thrown again by the survey, even from a row of weight 0.
+      // A bad value is thrown again by the range pass, even from a row of weight 0.
       if (weight_totals().num_rows > 0) throw;
     }
   }
@@ -206,12 +208,12 @@ Schedule schedule(const GroupSolver& solver, Index count, const Execution& execu
 void solve_small(const Schedule& plan, const Data& data, GroupSolver& solver,
                  const Execution& execution) {
   const auto work = [&](Tasks& tasks, Checkpoint& stop) {
-    const Execution hac{1, [&] { stop.check(); }};
+    const Execution one_thread{1, [&] { stop.check(); }};
     Data part = data;
     for (Index task = 0; tasks.take(task);) {
       stop.check();
       for (Index i = plan.task_starts[task]; i < plan.task_starts[task + 1]; ++i) {
-        solver.solve_group(plan.small[i], part, hac);
+        solver.solve_group(plan.small[i], part, one_thread);
       }
     }
   };

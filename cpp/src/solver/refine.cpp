@@ -15,17 +15,6 @@ constexpr double kPromise = 0x1p-48;  // For the error itself: 14.4 digits.
 constexpr double kResidualAim = 0x1p-44;
 constexpr double kTwoFloatNoise = 4 * kRoundoff * kRoundoff;
 
-// Adds coefficients on the shifted columns to those of target k.
-void add_step(const Vector& step, Index k, ScaledModel& model) {
-  if (step.size() == 0) return;
-  TwoFloat first = entry(model.coef, 0, k) + TwoFloat{step[0]};
-  for (Index i = 1; i < step.size(); ++i) {
-    assign(model.coef, i, k, entry(model.coef, i, k) + TwoFloat{step[i]});
-    first = first - (TwoFloat{step[i]} * model.scaling.shift[model.order[i]]);
-  }
-  assign(model.coef, 0, k, first);
-}
-
 // Writes the step for target k, and returns the norm of the change that it makes in the fit.
 double find_step(const Matrix& gradients, Index k, const ScaledModel& model, Vector& step) {
   const Index rank = model.rank();
@@ -128,6 +117,16 @@ void clear_noise(Index k, const Progress& progress, const Vector& unit_errors, d
 
 }  // namespace
 
+void add_step(const Vector& step, Index k, ScaledModel& model) {
+  if (step.size() == 0) return;
+  TwoFloat first = entry(model.coef, 0, k) + TwoFloat{step[0]};
+  for (Index i = 1; i < step.size(); ++i) {
+    assign(model.coef, i, k, entry(model.coef, i, k) + TwoFloat{step[i]});
+    first = first - (TwoFloat{step[i]} * model.scaling.shift[model.order[i]]);
+  }
+  assign(model.coef, 0, k, first);
+}
+
 void set_coefficients(const Matrix& shifted, ScaledModel& model) {
   const Index rank = shifted.rows();
   model.coef.high.setZero(rank, shifted.cols());
@@ -148,22 +147,22 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
                   double contraction, Aim aim, ScaledModel& model) {
   const Index rank = model.rank();
   const Index targets = model.num_targets();
-  Pass pass{.kind = PassKind::gradient};
+  GradientPass pass;
   contraction = std::clamp(contraction, 4 * kRoundoff, 1.0);
 
   Refinement result;
   Vector step(rank);
   std::vector<Progress> progress(targets);
   for (int count = 1; count <= kMostSteps; ++count) {
-    Partial partial = source.run(pass, model);
-    require(partial.values.rows() >= rank && partial.values.cols() == 3 * targets &&
-                partial.squares.size() == targets,
+    GradientSums sums = source.run(pass, model);
+    require(sums.gradients.rows() >= rank && sums.gradients.cols() == 3 * targets &&
+                sums.residual_squares.size() == targets,
             "the source changed its shape");
-    if (count > 1 && partial.fingerprint != result.fingerprint) throw DataChanged();
-    result.fingerprint = partial.fingerprint;
-    result.squares = std::move(partial.squares);
+    if (count > 1 && sums.fingerprint != result.fingerprint) throw DataChanged();
+    result.fingerprint = sums.fingerprint;
+    result.squares = std::move(sums.residual_squares);
     for (Index k = 0; k < targets; ++k) {
-      const double change = find_step(partial.values, k, model, step);
+      const double change = find_step(sums.gradients, k, model, step);
       if (std::isfinite(change)) add_step(step, k, model);
       result.squares[k] = std::max(result.squares[k] - (change * change), 0.0);
       const double magnitude = magnitude_of(k, model, norms);
@@ -191,13 +190,3 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
 }
 
 }  // namespace perpend::internal
-
-perpend::ScaledModel perpend::moved(ScaledModel model, const Vector& step) {
-  validate(model);
-  const OrthonormalBasis& basis = model.basis;
-  require(model.num_targets() > 0 && step.size() == basis.dimension(),
-          "the step has the wrong size");
-  const Vector corrected = basis.correction.rows() > 0 ? Vector(basis.correction * step) : step;
-  internal::add_step(basis.inverse * corrected, 0, model);
-  return model;
-}

@@ -14,6 +14,9 @@ struct Refinement {
   std::uint64_t fingerprint = 0;
 };
 
+// Adds coefficients on the shifted columns to those of target k.
+void add_step(const Vector& step, Index k, ScaledModel& model);
+
 // Turns coefficients of shifted targets on shifted columns into ScaledModel::coef.
 void set_coefficients(const Matrix& shifted, ScaledModel& model);
 

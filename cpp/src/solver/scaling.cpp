@@ -20,15 +20,16 @@ double normaliser(double size) {
   return std::bit_cast<double>((2046 - exponent) << 52);
 }
 
-ColumnScaling scaling_from_sample(const Matrix& sample, bool intercept) {
-  const Index columns = sample.cols() - 1;
+ColumnScaling scaling_from_sample(const ColumnSample& sample, bool intercept) {
+  const Matrix& statistics = sample.statistics;
+  const Index columns = statistics.cols();
   ColumnScaling scaling{Vector(columns), Vector::Zero(columns),
-                        normaliser(std::sqrt(sample(0, columns)))};
+                        normaliser(std::sqrt(sample.greatest_weight))};
   for (Index j = 0; j < columns; ++j) {
-    scaling.scale[j] = normaliser(sample(0, j));
+    scaling.scale[j] = normaliser(statistics(ColumnSample::kSize, j));
     if (!intercept || j == 0) continue;
-    double mean = sample(1, j) * scaling.scale[j];
-    const double range = sample(2, j) * scaling.scale[j];
+    double mean = statistics(ColumnSample::kMean, j) * scaling.scale[j];
+    const double range = statistics(ColumnSample::kRange, j) * scaling.scale[j];
     if (range > 0) {
       // A shift with few bits leaves dummies and counts exact, and their products too.
       const double steps = 256 * normaliser(range);
@@ -40,22 +41,23 @@ ColumnScaling scaling_from_sample(const Matrix& sample, bool intercept) {
 }
 
 // Returns whether anything changed.
-bool rescale(const Matrix& greatest, const Moments& moments, ColumnScaling& scaling) {
+bool rescale(const ColumnRanges& ranges, const Moments& moments, ColumnScaling& scaling) {
   const Index columns = scaling.scale.size();
-  // A zero norm is in doubt only until the survey shows that the column is zero.
+  const auto size = [&](Index j) { return std::max(ranges.greatest[j], -ranges.least[j]); };
+  // A zero norm may be an underflow, unless the range shows that the column is zero.
   const auto settled = [&](Index j) {
     const double norm = moments.norms[j];
-    return (norm >= kLeastNorm && norm <= kGreatestNorm) || (norm == 0 && greatest(0, j) == 0);
+    return (norm >= kLeastNorm && norm <= kGreatestNorm) || (norm == 0 && size(j) == 0);
   };
   Index j = 0;
   while (j < columns && settled(j)) ++j;
   if (j == columns) return false;
   for (j = 0; j < columns; ++j) {
-    const double scale = normaliser(greatest(0, j));
+    const double scale = normaliser(size(j));
     scaling.shift[j] = scaling.shift[j] / scaling.scale[j] * scale;
     scaling.scale[j] = scale;
   }
-  scaling.root_weight_scale = normaliser(std::sqrt(greatest(0, columns)));
+  scaling.root_weight_scale = normaliser(std::sqrt(ranges.weight_totals.greatest));
   return true;
 }
 
@@ -73,26 +75,49 @@ bool recentre(const Moments& moments, ColumnScaling& scaling) {
   return off_centre;
 }
 
+void require_declared_shape(bool condition) {
+  require(condition, "the source does not have the shape that it declared");
+}
+
+Factored run_factoring(const RowSource& source, Factoring kind, bool ignore_weights,
+                       const ScaledModel& model) {
+  const Index p = source.shape.num_predictors;
+  const Index columns = source.shape.num_columns();
+  Factored result;
+  if (kind == Factoring::gram) {
+    GramMatrix gram = source.run(GramPass{ignore_weights}, model);
+    result = {std::move(gram.products), std::move(gram.response_squares), gram.weight_totals};
+  } else if (kind == Factoring::triangle) {
+    TriangularFactor qr = source.run(TrianglePass{ignore_weights}, model);
+    result = {std::move(qr.triangle), std::move(qr.leftover_squares), qr.weight_totals};
+  } else {
+    DenseRows dense = source.run(RowsPass{ignore_weights}, model);
+    result = {std::move(dense.rows), Vector::Zero(columns - p), dense.weight_totals};
+  }
+  require_declared_shape((kind == Factoring::rows || result.matrix.rows() == p) &&
+                         result.matrix.cols() == columns && result.squares.size() == columns - p);
+  return result;
+}
+
 }  // namespace
 
-Moments moments_of(PassKind kind, const Partial& factor, const ColumnScaling& scaling,
-                   bool intercept) {
-  const Matrix& values = factor.values;
-  const Index columns = values.cols();
-  const Index p = columns - factor.squares.size();
+Moments moments_of(Factoring kind, const Matrix& matrix, const Vector& squares,
+                   const ColumnScaling& scaling, bool intercept) {
+  const Index columns = matrix.cols();
+  const Index p = columns - squares.size();
   Moments moments{Vector(columns), Vector(columns), Vector::Zero(columns)};
   double total_weight = 0;
   for (Index j = 0; j < columns; ++j) {
-    double square = j < p ? 0 : factor.squares[j - p];
-    if (kind != PassKind::gram) {
-      square += values.col(j).squaredNorm();
+    double square = j < p ? 0 : squares[j - p];
+    if (kind != Factoring::gram) {
+      square += matrix.col(j).squaredNorm();
     } else if (j < p) {
-      square = values(j, j);
+      square = matrix(j, j);
     }
     moments.shifted_norms[j] = std::sqrt(square);
     if (j == 0) total_weight = square;
     if (intercept && j > 0 && total_weight > 0) {
-      const double sum = kind == PassKind::gram ? values(0, j) : values.col(0).dot(values.col(j));
+      const double sum = kind == Factoring::gram ? matrix(0, j) : matrix.col(0).dot(matrix.col(j));
       moments.offsets[j] = sum / total_weight;
       const double mean = scaling.shift[j] + moments.offsets[j];
       square = std::max(square - (sum * moments.offsets[j]), 0.0) + (total_weight * mean * mean);
@@ -102,31 +127,27 @@ Moments moments_of(PassKind kind, const Partial& factor, const ColumnScaling& sc
   return moments;
 }
 
-Factored factor_rows(const RowSource& source, const Pass& pass, ScaledModel& model) {
-  const DataShape& shape = source.shape;
-  const auto run = [&](PassKind kind, Index rows, Index columns) {
-    Partial partial = source.run({.kind = kind, .ignore_weights = pass.ignore_weights}, model);
-    require((kind == PassKind::rows || partial.values.rows() == rows) &&
-                partial.values.cols() == columns,
-            "the source does not have the shape that it declared");
-    return partial;
-  };
-  const Index columns = shape.num_columns();
+Factored factor_rows(const RowSource& source, Factoring kind, bool ignore_weights,
+                     ScaledModel& model) {
+  const bool intercept = source.shape.intercept;
+  const Index columns = source.shape.num_columns();
   if (model.scaling.scale.size() == 0) {
-    model.scaling =
-        scaling_from_sample(run(PassKind::sample, 3, columns + 1).values, shape.intercept);
+    const ColumnSample sample = source.run(SamplePass{ignore_weights}, model);
+    require_declared_shape(sample.statistics.rows() == 3 && sample.statistics.cols() == columns);
+    model.scaling = scaling_from_sample(sample, intercept);
   }
-  bool surveyed = false;
+  bool ranges_read = false;
   // The second move is for weights so uneven that the mean has to be one row's value exactly.
   for (int moves_left = 2;;) {
-    Factored result{run(pass.kind, shape.num_predictors, columns), {}};
-    if (result.factor.weight_totals.num_rows == 0) return result;
-    result.moments = moments_of(pass.kind, result.factor, model.scaling, shape.intercept);
+    Factored result = run_factoring(source, kind, ignore_weights, model);
+    if (result.weight_totals.num_rows == 0) return result;
+    result.moments = moments_of(kind, result.matrix, result.squares, model.scaling, intercept);
     const auto norms = result.moments.norms.array();
-    if (!surveyed && !(norms >= kLeastNorm && norms <= kGreatestNorm).all()) {
-      surveyed = true;
-      const Matrix greatest = run(PassKind::survey, 2, columns + 1).values.colwise().maxCoeff();
-      if (rescale(greatest, result.moments, model.scaling)) continue;
+    if (!ranges_read && !(norms >= kLeastNorm && norms <= kGreatestNorm).all()) {
+      ranges_read = true;
+      const ColumnRanges ranges = source.run(RangePass{}, model);
+      require_declared_shape(ranges.least.size() == columns && ranges.greatest.size() == columns);
+      if (rescale(ranges, result.moments, model.scaling)) continue;
     }
     if (!norms.isFinite().all()) throw DataChanged();
     if (moves_left-- == 0 || !recentre(result.moments, model.scaling)) return result;

@@ -12,16 +12,23 @@ struct Moments {
   Vector offsets;  // The mean of the shifted column; zero without an intercept.
 };
 
-Moments moments_of(PassKind kind, const Partial& factor, const ColumnScaling& scaling,
-                   bool intercept);
+// The passes that reduce the rows to a matrix that can be factored.
+enum class Factoring : std::uint8_t { gram, triangle, rows };
+
+// `matrix` and `squares` are as in Factored.
+Moments moments_of(Factoring kind, const Matrix& matrix, const Vector& squares,
+                   const ColumnScaling& scaling, bool intercept);
 
 struct Factored {
-  Partial factor;
+  Matrix matrix;   // GramMatrix::products, TriangularFactor::triangle or DenseRows::rows.
+  Vector squares;  // The squared norm of each response, less what a triangle or the rows hold.
+  WeightTotals weight_totals;
   Moments moments;
 };
 
-// Runs a gram, triangle or rows pass. A scaling that `model` lacks is guessed from a sample. The
-// factor then shows whether the scaling suited all the rows, and is made again if it did not.
-Factored factor_rows(const RowSource& source, const Pass& pass, ScaledModel& model);
+// Runs a factoring pass. If `model` has no scaling, one is guessed from a sample. The result then
+// shows whether the scaling suited all the rows, and the pass is repeated if it did not.
+Factored factor_rows(const RowSource& source, Factoring kind, bool ignore_weights,
+                     ScaledModel& model);
 
 }  // namespace perpend::internal

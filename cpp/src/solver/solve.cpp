@@ -23,9 +23,10 @@ struct Route {
   Moments moments;
 };
 
-Factored factor_observations(const RowSource& source, const Pass& pass, Solution& solution) {
-  Factored factored = factor_rows(source, pass, solution.model);
-  solution.weight_totals = factored.factor.weight_totals;
+Factored factor_observations(const RowSource& source, Factoring kind, bool ignore_weights,
+                             Solution& solution) {
+  Factored factored = factor_rows(source, kind, ignore_weights, solution.model);
+  solution.weight_totals = factored.weight_totals;
   require_observations(solution.weight_totals);
   return factored;
 }
@@ -33,15 +34,16 @@ Factored factor_observations(const RowSource& source, const Pass& pass, Solution
 // Forming X'X squares the condition number, so the factor has to prove that it can be trusted.
 std::optional<Route> try_cholesky(const RowSource& source, double tolerance, bool minimum_norm,
                                   Solution& solution, const Execution& execution) {
-  auto [gram, moments] = factor_observations(source, {.kind = PassKind::gram}, solution);
-  cholesky(gram.values, kNegligiblePivot, execution);
+  Factored gram = factor_observations(source, Factoring::gram, false, solution);
+  Moments& moments = gram.moments;
+  cholesky(gram.matrix, kNegligiblePivot, execution);
   // Confirming a dependency costs as much as Householder QR of several columns. The least norm
   // needs that work by either route.
-  const Index lost = (gram.values.diagonal().array() == 0).count();
+  const Index lost = (gram.matrix.diagonal().array() == 0).count();
   if (!minimum_norm && lost > 2 + (source.shape.num_predictors / 12)) return {};
-  gram.squares -= gram.values.rightCols(gram.squares.size()).colwise().squaredNorm().transpose();
+  gram.squares -= gram.matrix.rightCols(gram.squares.size()).colwise().squaredNorm().transpose();
   const RankRule rule{moments.norms, solution.model.scaling.shift, tolerance};
-  std::optional<Reduction> reduction = keep_pivots(gram.values, gram.squares, rule, execution);
+  std::optional<Reduction> reduction = keep_pivots(gram.matrix, gram.squares, rule, execution);
   if (!reduction) return {};
   Vector norms(size_of(reduction->kept));
   double squared_condition = 0;
@@ -56,12 +58,11 @@ std::optional<Route> try_cholesky(const RowSource& source, double tolerance, boo
 
 Route householder(const RowSource& source, bool ignore_weights, double tolerance,
                   const Indices* decided, Solution& solution, const Execution& execution) {
-  const Pass pass{.kind = source.wide ? PassKind::rows : PassKind::triangle,
-                  .ignore_weights = ignore_weights};
-  auto [factor, moments] = factor_observations(source, pass, solution);
-  const RankRule rule{moments.norms, solution.model.scaling.shift, tolerance, decided};
-  return {reveal_rank(std::move(factor.values), factor.squares, !source.wide, rule, execution),
-          std::move(moments)};
+  const Factoring kind = source.wide ? Factoring::rows : Factoring::triangle;
+  Factored factor = factor_observations(source, kind, ignore_weights, solution);
+  const RankRule rule{factor.moments.norms, solution.model.scaling.shift, tolerance, decided};
+  return {reveal_rank(std::move(factor.matrix), factor.squares, !source.wide, rule, execution),
+          std::move(factor.moments)};
 }
 
 // Positive weights cannot change the rank, but they can lower a score.
@@ -100,8 +101,8 @@ Route wide_route(const RowSource& source, double tolerance, const Options& optio
       (options.inference && !independent)) {
     return route;
   }
-  const Pass pass{.kind = PassKind::rows, .ignore_weights = true};
-  Matrix rows = source.run(pass, unscaled_model(source.shape.num_columns())).values;
+  const RowsPass pass{.ignore_weights = true};
+  Matrix rows = source.run(pass, unscaled_model(source.shape.num_columns())).rows;
   rows.conservativeResize(rows.rows(), source.shape.num_predictors);
   // An intercept that does not count may have any unit.
   if (options.free_intercept) {

@@ -42,9 +42,7 @@ std::optional<Solution> solve_by_leading_columns(const Data& data, const Options
       options.rank_tolerance != kDefaultRankTolerance) {
     return {};
   }
-  Matrix rows =
-      run_pass({.kind = PassKind::rows}, unscaled_model(shape.num_columns()), data, execution)
-          .values;
+  Matrix rows = run_pass(RowsPass{}, unscaled_model(shape.num_columns()), data, execution).rows;
   const Matrix responses = rows.rightCols(shape.num_responses);
   rows.conservativeResize(count, shape.num_predictors);
   const double spread = spread_of(rows.cwiseAbs().colwise().maxCoeff());

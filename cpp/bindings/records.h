@@ -1,0 +1,54 @@
+// Binds a struct as an immutable, picklable record that is built from keywords.
+#pragma once
+
+#include <pybind11/eigen.h>
+#include <pybind11/stl.h>
+
+namespace perpend::bindings {
+
+// `Owner` is the record, or a base of it.
+template <class Owner, class Value>
+struct Field {
+  const char* name;
+  Value Owner::* member;
+};
+
+template <class Owner, class Value>
+Field<Owner, Value> field(const char* name, Value Owner::* member) {
+  return {name, member};
+}
+
+#define PERPEND_FIELD(Record, name) field(#name, &Record::name)
+
+template <class Record, class... Fields>
+pybind11::class_<Record> bind_record(pybind11::module_& module, const char* name,
+                                     Fields... fields) {
+  namespace py = pybind11;
+  const auto replace = [=](Record record, const py::dict& changes) {
+    std::size_t known = 0;
+    [[maybe_unused]] const auto set = [&]<class Owner, class Value>(Field<Owner, Value> one) {
+      if (!changes.contains(one.name)) return;
+      record.*one.member = py::cast<Value>(changes[one.name]);
+      ++known;
+    };
+    (set(fields), ...);
+    if (known != changes.size()) throw py::type_error("a record was given an unknown field");
+    return record;
+  };
+  const auto as_dict = [=]([[maybe_unused]] const py::object& record) {
+    py::dict values;
+    ((values[fields.name] = record.attr(fields.name)), ...);
+    return values;
+  };
+  py::class_<Record> type(module, name);
+  (type.def_readonly(fields.name, fields.member), ...);
+  type.def(py::init([=](const py::kwargs& values) { return replace({}, values); }))
+      .def("replace", [=](const Record& record,
+                          const py::kwargs& changes) { return replace(record, changes); })
+      .def("fields", as_dict)
+      .def(py::pickle([=](const py::object& record) { return as_dict(record); },
+                      [=](const py::dict& values) { return replace({}, values); }));
+  return type;
+}
+
+}  // namespace perpend::bindings
