@@ -25,6 +25,7 @@ add_library(perpend STATIC
   src/passes/row_model.cpp
   src/passes/sandwich.cpp
   src/solver/basis.cpp
+  src/solver/batches.cpp
   src/solver/dependencies.cpp
   src/solver/factor.cpp
   src/solver/solve_from_factor.cpp

@@ -25,7 +25,11 @@ bool side_by_side(const Column& left, const Column& right) {
          bytes(left) + size_in_bytes(left.type) == bytes(right);
 }
 
-std::uint64_t key_of(Index column) {
+// The weights count as the column after the last.
+std::uint64_t key_of(const Data& data, Index column) {
+  const DataShape& shape = data.shape;
+  if (column >= shape.num_predictors + shape.num_responses) column += data.responses_after;
+  if (column >= shape.num_predictors) column += data.responses_before;
   const std::uint64_t key = static_cast<std::uint64_t>(column + 1) * 0xbf58476d1ce4e5b9U;
   return (key ^ (key >> 29)) * 0x94d049bb133111ebU;
 }
@@ -81,8 +85,8 @@ Block::Block(const Data& data, const ScaledModel& model, const ReadPlan& plan)
   packing_.reserve(count + 1);
   for (Index j = 0; j < count; ++j) {
     const double scale = scaling.scale.size() > 0 ? scaling.scale[j] : 1;
-    packing_.push_back(
-        {data.columns[j], scale, plan.shifted ? -scaling.shift[j] : 0, start_of(j), 1, key_of(j)});
+    packing_.push_back({data.columns[j], scale, plan.shifted ? -scaling.shift[j] : 0, start_of(j),
+                        1, key_of(data, j)});
   }
   for (Index slot = 0; slot < size_of(model.order); ++slot) {
     // New rows come without their responses.
@@ -94,7 +98,7 @@ Block::Block(const Data& data, const ScaledModel& model, const ReadPlan& plan)
     }
   }
   if (data.weights)
-    packing_.push_back({*data.weights, 1, 0, start_of(num_slots_), 1, key_of(count)});
+    packing_.push_back({*data.weights, 1, 0, start_of(num_slots_), 1, key_of(data, count)});
 }
 
 void Block::read(Index first, Index end) {

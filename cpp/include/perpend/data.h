@@ -31,6 +31,10 @@ struct Data {
   std::optional<Column> weights;
   const Index* selection = nullptr;  // If set, row i lies at position selection[i] of the columns.
   const std::int32_t* clusters = nullptr;  // By position, from 0. Only cluster sums read them.
+  // For a view of some of a problem's responses, the numbers left out on either side. They make
+  // each column add to a fingerprint what it adds to that of the whole problem.
+  Index responses_before = 0;
+  Index responses_after = 0;
 
   [[nodiscard]] Index position(Index row) const {
     return selection != nullptr ? selection[row] : row;

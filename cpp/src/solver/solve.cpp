@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "solver/basis.h"
+#include "solver/batches.h"
 #include "solver/least_norm.h"
 #include "solver/solve_from_factor.h"
 #include "solver/triangular.h"
@@ -158,6 +159,7 @@ Solution solve(const RowSource& source, const Options& options, const Execution&
 
 Solution solve(const Data& data, const Options& options, const Execution& execution) {
   internal::validate(options, data.shape);
+  if (auto joined = internal::solve_in_batches(data, options, execution)) return *std::move(joined);
   if (auto wide = internal::solve_by_leading_columns(data, options, execution)) {
     return *std::move(wide);
   }
