@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(perpend VERSION 0.1.0 LANGUAGES CXX)
+project(perpend VERSION 0.3.0 LANGUAGES CXX)
 
 option(PERPEND_PYTHON "Build the Python extension" OFF)
 option(PERPEND_TESTS "Build the C++ tests" OFF)

@@ -15,11 +15,14 @@ from perpend._base.errors import (
     PerpendWarning,
     RankError,
 )
+from perpend._base.version import __version__ as __version__
+from perpend._inference.covariance.clustered import Cluster
+from perpend._inference.covariance.hac import HAC
 from perpend._inference.distributions import Test
 from perpend._inference.hat import Hat
 from perpend._inference.inference import Coefficient
-from perpend._inference.robust import HAC, Cluster
 from perpend._inference.validation import Score
+from perpend._storage.old_names import register_old_names
 from perpend._table.table import Table
 
 if TYPE_CHECKING:
@@ -34,8 +37,6 @@ if TYPE_CHECKING:
     from perpend._diagnostics.finding import Finding, Findings
     from perpend._report.summary import Summary
     from perpend._sources.files.options import File
-
-__version__ = "0.1.0"
 
 __all__ = [
     "HAC",
@@ -87,6 +88,9 @@ _HOMES = {
     "ols_many": "_api.many.responses",
     "side_by_side": "_api.side_by_side",
 }
+
+
+register_old_names()
 
 
 def __dir__() -> list[str]:

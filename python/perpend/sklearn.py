@@ -6,18 +6,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from perpend._api.estimator_state import Trained
+from perpend._api.estimator_state import EstimatorState, estimator_settings
 from perpend._api.fit import Fit
 from perpend._base.arrays import Floats, Numbers
 from perpend._base.errors import InputError, require
 from perpend._data.array_design import array_encoding, default_encoding
 from perpend._data.columns import read_column, read_numbers
-from perpend._data.encoding import INTERCEPT, Encoding
 from perpend._data.frames import Frame, as_frame
 from perpend._data.labels import library_of
-from perpend._data.observations import Observations, Origin
-from perpend._engine.rows import MemoryRows
-from perpend._inference.settings import read_settings
+from perpend._data.observations import Encoding, Observations, Origin
+from perpend._data.terms import INTERCEPT
+from perpend._engine.rows import rows_to_fit
 
 require("sklearn", extra="sklearn", purpose="perpend.sklearn")
 
@@ -94,6 +93,17 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
         self.positive = positive
         self.rank_tol = rank_tol
 
+    def __getstate__(self) -> dict[str, Any]:
+        members = dict(super().__getstate__())
+        if "_trained" in members:
+            members["_trained"] = self._trained.pickled()
+        return members
+
+    def __setstate__(self, members: dict[str, Any]) -> None:
+        super().__setstate__(members)
+        if "_trained" in members:
+            self._trained = EstimatorState.unpickled(members["_trained"])
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one output or several. As in scikit-learn, rows are paired by position.
 
@@ -112,15 +122,14 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
                 "positive=True is not supported: use sklearn.linear_model.LinearRegression"
             )
         threads = self.n_jobs if self.n_jobs is not None and self.n_jobs > 0 else None
-        settings = read_settings("auto", self.rank_tol, threads, "min_norm", "precision", None)
+        settings = estimator_settings(self.rank_tol, threads)
         observations = self._observe(X, y, sample_weight)
-        rows = MemoryRows(observations, settings.threads, not self.fit_intercept)
-        self._trained = Trained.of(rows, settings)
-        solution, first = self._trained.solution, int(self.fit_intercept)
-        coef = solution.coef[:, 0] if observations.response.ndim == 1 else solution.coef
+        self._trained = EstimatorState.solve(rows_to_fit(observations, settings), settings)
+        system, first = self._trained.system, int(self.fit_intercept)
+        coef = system.coef if observations.response.ndim == 1 else system.responses.coef
         self.coef_: Floats = coef[first:].T.copy()
         self.intercept_: float | Floats = coef[0].copy() if first else 0.0
-        self.rank_ = len(solution.triangle) - first
+        self.rank_ = system.rank - first
         return self
 
     def predict(self, X: Any) -> Floats:

@@ -1,44 +1,68 @@
-"""Imports point one way: input, solver, statistics, output, entry points."""
+"""Imports point one way, with no exception for types or for late imports."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import perpend
 
+#: From the bottom up. The modules at the top of the package stand above all but the command line.
 LAYERS = [
-    {"_errors", "_frozen", "_limits", "_replacing", "_wording"},
-    {"_input"},
-    {"_files", "_formula", "_observe"},
-    {"_core", "_solver", "_streams"},
-    {"_stats"},
-    {"_diagnostics"},
-    {"_output", "_present", "_saved"},
+    *("_base", "_table", "_data", "_formula", "_sources", "_core", "_engine", "_inference"),
+    *("_diagnostics", "_report", "_storage", "_api", "diagnostics", "sklearn", "__init__"),
+    *("_cli", "__main__"),
 ]
-# Plain results, which any layer may build and which call their renderers only when shown.
-SELF_RENDERING = {"_table", "_finding"}
 PACKAGE = Path(perpend.__file__).parent
+FILES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path
+    for path in (*PACKAGE.rglob("*.py"), PACKAGE / "_core.pyi")
+}
 
 
-def height(module):
-    return next((level for level, names in enumerate(LAYERS) if module in names), len(LAYERS))
+def imports_of(path):
+    """The package's own modules that a file imports anywhere."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                package, *parts = (start + alias.name).split(".")
+                if package == "perpend":
+                    candidates = (".".join(parts), ".".join(parts[:-1]))
+                    yield next((name for name in candidates if name in FILES), "__init__")
 
 
-def imports_of(node):
-    """The package's own modules that are imported at run time, however late."""
-    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-        return
-    if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "perpend":
-        for alias in node.names:
-            yield f"{node.module}.{alias.name}".split(".")[1]
-    for child in ast.iter_child_nodes(node):
-        yield from imports_of(child)
+IMPORTS = {module: set(imports_of(path)) for module, path in FILES.items()}
+
+
+def layer(module):
+    return module.partition(".")[0]
 
 
 def test_no_module_imports_one_above_it():
-    upward = set()
-    for path in PACKAGE.rglob("*.py"):
-        module = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for imported in imports_of(ast.parse(path.read_text(encoding="utf-8"))):
-            if SELF_RENDERING.isdisjoint({module, imported}) and height(imported) > height(module):
-                upward.add((str(path.relative_to(PACKAGE)), imported))
+    upward = {
+        (module, other)
+        for module, imported in IMPORTS.items()
+        for other in imported
+        if LAYERS.index(layer(other)) > LAYERS.index(layer(module))
+    }
     assert upward == set()
+
+
+def test_no_modules_import_each_other():
+    assert len(list(TopologicalSorter(IMPORTS).static_order())) == len(FILES)
+
+
+def test_only_the_engine_imports_the_core():
+    users = {layer(module) for module, imported in IMPORTS.items() if "_core" in imported}
+    assert users == {"_engine"}
+
+
+def test_no_layer_above_the_engine_reads_a_record_of_the_core():
+    readers = {
+        layer(module)
+        for module, path in FILES.items()
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr == "record"
+    }
+    assert readers == {"_engine"}

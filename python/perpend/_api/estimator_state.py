@@ -1,104 +1,87 @@
 """The fit behind the scikit-learn estimator, in which the intercept stands apart from the rest."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from perpend import _core
 from perpend._api.fit import Fit
+from perpend._api.pipeline import solve_rows, with_covariance
 from perpend._base.arrays import Floats
 from perpend._base.frozen import lazy
-from perpend._engine import linalg
-from perpend._engine.rows import AbsentRows, MemoryRows, Rows, report_inaccuracy
-from perpend._inference.collinearity import NEARLY_DEPENDENT, report_collinearity
-from perpend._inference.covariance import Covariance
-from perpend._inference.estimate import Estimate
-from perpend._inference.settings import Settings
+from perpend._engine.rows import AbsentRows, Rows
+from perpend._engine.settings import Settings, read_settings
+from perpend._engine.system import NEARLY_DEPENDENT, SolvedSystem, WeightTotals
+from perpend._engine.system_state import state_of, system_from
+from perpend._inference.collinearity import report_collinearity
+from perpend._inference.covariance.classical import CLASSICAL
+from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._storage import pickles, pickles_0_2
 
 _NO_ROWS = "is that of a pickled or copied estimator, which carries none: fit again"
 
 
-class Trained:
-    """One factorization for every output. A pickle or a deep copy of it leaves out the rows."""
+def estimator_settings(rank_tol: Any, threads: int | None) -> Settings:
+    """The settings that give the least norm of the coefficients other than the intercept."""
+    return read_settings("auto", rank_tol, threads, "min_norm")
 
-    def __init__(self, rows: Rows, solution: _core.SolveResult, settings: Settings) -> None:
+
+class EstimatorState:
+    """One solution for every output. Its pickled state leaves out the rows."""
+
+    def __init__(self, rows: Rows, system: SolvedSystem, settings: Settings) -> None:
         self.rows = rows
-        self.solution = solution
+        self.system = system
         self.settings = settings
 
     @classmethod
-    def of(cls, rows: MemoryRows, settings: Settings) -> "Trained":
+    def solve(cls, rows: Rows, settings: Settings) -> "EstimatorState":
         """Solve for the coefficients whose norm, without the intercept, is least."""
-        solution = rows.solve(settings.options.replace(free_intercept=rows.encoding.intercept))
-        if not solution.accurate:
-            report_inaccuracy(solution)
-        # Exact dependence is no fault here, and describing it is dear for a wide design.
-        if (solution.independence[linalg.split_columns(solution)[0]] <= NEARLY_DEPENDENT).any():
-            report_collinearity(Estimate(rows, solution, settings))
-        return cls(rows, solution, settings)
+        system = solve_rows(rows, settings._replace(free_intercept=rows.encoding.intercept))
+        # Exact dependence is no fault here, and describing it is costly for a wide design.
+        if system.least_kept_independence <= NEARLY_DEPENDENT:
+            report_collinearity(OrdinaryEstimate(rows, system, settings))
+        return cls(rows, system, settings)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def pickled(self) -> dict[str, Any]:
+        """The state to pickle."""
         rows = self.rows
-        absent = AbsentRows(rows.encoding, _NO_ROWS, weighted=rows.weighted, n_used=rows.n_used)
-        return Trained, (absent, self.solution, self.settings)
+        state = {
+            "rank_tol": self.settings.rank_tol,
+            "threads": self.settings.threads or None,
+            "rows": pickles.rows_state(rows.encoding, rows.weighted, rows.counts),
+            "weights": self.system.weights._asdict(),
+            "system": state_of(self.system),
+        }
+        return pickles.versioned(state)
+
+    @classmethod
+    def unpickled(cls, state: Any) -> "EstimatorState":
+        """Rebuild what this release or an earlier one pickled."""
+        state = state if isinstance(state, dict) else pickles_0_2.estimator_state(state)
+        pickles.check_version(state, "estimator")
+        system = system_from(state["system"], WeightTotals(**state["weights"]))
+        settings = estimator_settings(state["rank_tol"], state["threads"])
+        return cls(pickles.rows_from(state["rows"], _NO_ROWS), system, settings)
 
     @lazy
     def singular_values(self) -> Floats:
         """Those of the weighted columns, centred if there is an intercept."""
-        skip, frame = int(self.rows.encoding.intercept), self.solution.model.scaling
-        size = len(self.solution.coef)
-        # Below the intercept's row, the factor is that of the centred columns.
-        factor = (_core.compress(self.solution) / frame.scale[:size])[skip:, skip:]
-        values = np.zeros(min(self.rows.n_used, size - skip))
-        values[: len(factor)] = np.linalg.svdvals(factor) / frame.root_weight_scale
-        return values
+        return self.system.singular_values(self.rows.counts.n_used, self.rows.encoding.intercept)
 
     @lazy
     def fits(self) -> tuple[Fit, ...]:
         """The fit of each output."""
-        whole = Estimate(self.rows, self.solution, self.settings)
-        count = self.solution.coef.shape[1]
+        whole = OrdinaryEstimate(self.rows, self.system, self.settings)
+        count = len(self.rows.encoding.response_names)
         if count > 1 and self.rows.readable:
             whole.check_unchanged("result_")
         estimates = [whole] if count == 1 else map(self._estimate_of, range(count))
-        return tuple(Fit(estimate, Covariance(estimate)) for estimate in estimates)
+        return tuple(with_covariance(estimate, CLASSICAL) for estimate in estimates)
 
     def _estimate_of(self, output: int) -> Estimate:
-        rows, solution = self.rows, _one_output(self.solution, output)
-        encoding = replace(rows.encoding, response_names=(rows.encoding.response_names[output],))
-        if isinstance(rows, MemoryRows):
-            observations = rows.observations
-            observations = observations._replace(
-                response=observations.response[:, output], encoding=encoding
-            )
-            rows = MemoryRows(observations, rows.threads, rows.ones_column)
-            solution = solution.replace(fingerprint=rows.fingerprint())
-        else:
-            rows = AbsentRows(encoding, _NO_ROWS, weighted=rows.weighted, n_used=rows.n_used)
-        return Estimate(rows, solution, self.settings)
-
-
-def _one_output(solution: _core.SolveResult, output: int) -> _core.SolveResult:
-    """The solution as it would be if the other outputs had not been there."""
-    model, inference, only = solution.model, solution.inference, slice(output, output + 1)
-    (size, count), (kept, aliased) = solution.coef.shape, linalg.split_columns(solution)
-    columns = [*range(size), size + output, *range(size + count, len(model.order))]
-    return solution.replace(
-        coef=solution.coef[:, only],
-        residual_norm=solution.residual_norm[only],
-        norms=solution.norms[columns],
-        inference=inference.replace(
-            explained_norm=inference.explained_norm[only],
-            rounding_norm=inference.rounding_norm[only],
-            effects=inference.effects[:, only],
-            mean_effects=inference.mean_effects[only],
-        ),
-        model=model.replace(
-            scaling=model.scaling.replace(
-                scale=model.scaling.scale[columns], shift=model.scaling.shift[columns]
-            ),
-            order=[*kept, *range(size, len(columns)), *aliased],
-            coef=_core.TwoFloats(high=model.coef.high[:, only], low=model.coef.low[:, only]),
-        ),
-    )
+        encoding = self.rows.encoding.for_response(output)
+        if not self.rows.readable:
+            absent = AbsentRows(encoding, self.rows.weighted, self.rows.counts, _NO_ROWS)
+            return OrdinaryEstimate(absent, self.system.for_response(output), self.settings)
+        rows = self.rows.in_memory("result_")
+        rows = rows.replace(response=rows.observations.response[:, output], encoding=encoding)
+        system = self.system.for_response(output, rows.fingerprint())
+        return OrdinaryEstimate(rows, system, self.settings)

@@ -10,16 +10,15 @@ import numpy as np
 
 from perpend._base.arrays import Floats, Positions
 from perpend._base.frozen import Frozen, lazy
-from perpend._engine.rows import PerRow
 from perpend._inference import collinearity, inference, prediction, quality, validation
 from perpend._inference.anova import anova
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
+from perpend._inference.covariance.kinds import Cov, read_cov
 from perpend._inference.distributions import Test, two_sided_p
-from perpend._inference.estimate import Estimate
+from perpend._inference.estimate import Estimate, RowResult
 from perpend._inference.extent import Extent, measure_extent
 from perpend._inference.hat import Hat
 from perpend._inference.nested import restriction
-from perpend._inference.robust import Cov, check_cov, covariance_of
 from perpend._inference.verify import verify
 from perpend._report.digest import digest
 from perpend._table.table import Table
@@ -74,7 +73,7 @@ class Fit(Frozen):
     @lazy
     def se(self) -> Floats:
         """The standard errors."""
-        return inference.standard_errors(self._estimate, self._covariance)
+        return self._covariance.coefficient_errors(self._estimate)
 
     @lazy
     def t(self) -> Floats:
@@ -84,7 +83,7 @@ class Fit(Frozen):
     @lazy
     def p(self) -> Floats:
         """The two-sided p-values."""
-        return two_sided_p(self.t, self._covariance.df)
+        return two_sided_p(self.t, self._covariance.coefficient_df(self._estimate))
 
     @lazy
     def vcov(self) -> Floats:
@@ -93,11 +92,12 @@ class Fit(Frozen):
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Return the lower and upper confidence limits of the coefficients, as a p × 2 array."""
-        return inference.intervals(self.coef, self.se, self._covariance.df, level)
+        df = self._covariance.coefficient_df(self._estimate)
+        return inference.intervals(self.coef, self.se, df, level)
 
     def coefficients(self, level: float = 0.95) -> Table:
         """Return ``estimate``, ``se``, ``t``, ``p``, ``ci_lower`` and ``ci_upper`` by name."""
-        return inference.estimate_table(self.names, self.coef, self.se, self._covariance, level)
+        return inference.coefficient_table(self._estimate, self._covariance, level)
 
     def __getitem__(self, name: str) -> inference.Coefficient:
         row = inference.position_of(name, self.names)
@@ -140,7 +140,7 @@ class Fit(Frozen):
     def dropped_rows(self) -> Positions:
         """The positions of the rows that were left out for missing values."""
         rows = self._estimate.rows
-        if not rows.n_dropped:
+        if not rows.counts.n_dropped:
             return np.empty(0, np.int64)
         return rows.in_memory("dropped_rows").dropped_rows()
 
@@ -229,8 +229,8 @@ class Fit(Frozen):
         """The diagonal of the hat matrix; with frequency weights, for one repeat of each row."""
         return self._estimate.rows.in_memory("leverage").spread(self._estimate.leverage())
 
-    def _per_row(self, what: PerRow) -> Floats:
-        return self._estimate.rows.in_memory(what).spread(self._estimate.per_row(what, what)[:, 0])
+    def _per_row(self, what: RowResult) -> Floats:
+        return self._estimate.rows.in_memory(what).spread(self._estimate.per_row(what, what))
 
     @lazy
     def _extent(self) -> Extent | None:
@@ -256,8 +256,8 @@ class Fit(Frozen):
 
     def with_cov(self, cov: Cov) -> Fit:
         """Return the same fit with another covariance, given as to `ols`."""
-        check_cov(cov, self._estimate.settings.sigma)
-        return Fit(self._estimate, covariance_of(self._estimate, cov), self.__dict__.get("_extent"))
+        covariance = read_cov(cov, self._estimate.settings.sigma).estimate(self._estimate)
+        return Fit(self._estimate, covariance, self.__dict__.get("_extent"))
 
     def contrast(self, functions: Any, level: float = 0.95) -> Table:
         """Estimate linear functions of the coefficients, with the columns of `coefficients`.

@@ -8,12 +8,13 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.columns import read_numbers
+from perpend._data.specification import Roles, Specification
 from perpend._engine import linalg
 from perpend._engine.observe import observe
 from perpend._engine.rows import MemoryRows
+from perpend._engine.settings import Settings
 from perpend._inference.collinearity import report_collinearity
-from perpend._inference.estimate import Estimate
-from perpend._inference.settings import read_settings
+from perpend._inference.estimate import OrdinaryEstimate
 
 _TOLERANCE = 1e-11
 
@@ -56,9 +57,9 @@ def gauss_markov(X: Any, C: Any) -> GaussMarkov:
         raise InputError(
             f"C must have the shape of X transposed, but {weights.shape} and {shape} differ"
         )
-    rows = MemoryRows(observe(X, np.zeros(shape[0]), intercept=False), 0)
-    settings = read_settings("auto", None, None, "raise", "precision", None)
-    estimate = Estimate(rows, rows.solve(settings.options), settings)
+    settings = Settings(collinear="raise")
+    rows = MemoryRows(observe(Specification(None, X, Roles(np.zeros(shape[0])), False)), 0)
+    estimate = OrdinaryEstimate(rows, rows.solve(settings), settings)
     if estimate.aliased:
         report_collinearity(estimate)
 

@@ -1,25 +1,13 @@
 """The linear model."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from perpend import _core
 from perpend._api.fit import Fit
-from perpend._base.errors import InputError
-from perpend._engine.observe import caller_namespace, is_source, observe
-from perpend._engine.options import MethodName
-from perpend._engine.rows import MemoryRows, Rows, report_inaccuracy
-from perpend._inference.collinearity import NEARLY_DEPENDENT, report_collinearity
-from perpend._inference.constraints import constrain, read_constraints
-from perpend._inference.equations import Equations
-from perpend._inference.estimate import Estimate
-from perpend._inference.robust import Cluster, Cov, check_cov, covariance_of
-from perpend._inference.settings import Collinear, Missing, Settings, WeightKind, read_settings
-
-if TYPE_CHECKING:
-    from perpend._engine.streamed import StreamedRows
+from perpend._api.pipeline import fit_rows, specify
+from perpend._engine.reading import with_rows
+from perpend._engine.settings import Collinear, MethodName, Missing, WeightKind, read_settings
+from perpend._inference.covariance.kinds import Cov, read_cov
 
 
 def ols(
@@ -92,67 +80,8 @@ def ols(
     settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma)
     if (y is None) == (data is None) or (data is not None and not isinstance(X, str)):
         raise TypeError("ols takes a design and a response, or a formula and a table")
-    if type(cov) is not str or cov != "classical":
-        check_cov(cov, settings.sigma)
-    y = y if data is None else data
-    groups = cov.labels if isinstance(cov, Cluster) else ()
-    context = caller_namespace() if isinstance(X, str) else None
-    if type(X) is not np.ndarray and is_source(X, y):
-        from perpend._engine.sources import with_rows
-        from perpend._sources.job import Job
-
-        job = Job(X, y, weights, settings.threads, progress, chunk_rows)._replace(
-            intercept=intercept,
-            names=names,
-            missing=missing,
-            groups=groups,
-            frequency=settings.frequency,
-            context=context,
-        )
-        return with_rows(job, partial(_fit, settings=settings, constraints=constraints, cov=cov))
-    if chunk_rows is not None:
-        raise InputError("chunk_rows is for files and polars LazyFrames: these rows are in memory")
-    observations = observe(
-        X,
-        y,
-        intercept=intercept,
-        names=names,
-        weights=weights,
-        missing=missing,
-        groups=groups,
-        context=context,
+    kind, y = read_cov(cov, settings.sigma), y if data is None else data
+    specification = specify(
+        X, y, weights, kind, intercept, False, names, missing, progress, chunk_rows
     )
-    if settings.frequency:
-        observations.check_counts()
-    if observations.groups:
-        cov = Cluster(*observations.groups)
-    rows = MemoryRows(observations, settings.threads, ones_column=True)
-    return _fit(rows, settings, constraints, cov)
-
-
-def _fit(rows: "MemoryRows | StreamedRows", settings: Settings, constraints: Any, cov: Cov) -> Fit:
-    equations = None
-    if constraints is not None:
-        equations = read_constraints(constraints, rows.encoding.names)
-        # A constraint that identifies multiplies a dependency's error by coefficients of any size.
-        options = settings.options.replace(dependencies=_core.DependencyPrecision.exact)
-        settings = settings._replace(options=options)
-    return assemble(rows, rows.solve(settings.options), settings, equations, cov)
-
-
-def assemble(
-    rows: Rows,
-    solution: _core.SolveResult,
-    settings: Settings,
-    equations: Equations | None,
-    cov: Cov,
-) -> Fit:
-    """Make the fit of a solution, wherever its rows are, and say what is wrong with it."""
-    estimate = Estimate(rows, solution, settings)
-    if not estimate.accurate:
-        report_inaccuracy(solution)
-    if equations is not None:
-        estimate = constrain(estimate, equations)
-    if estimate.least_independence <= NEARLY_DEPENDENT or estimate.rank < len(estimate.names):
-        report_collinearity(estimate)
-    return Fit(estimate, covariance_of(estimate, cov))
+    return with_rows(specification, settings, partial(fit_rows, kind, constraints))

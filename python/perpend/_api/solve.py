@@ -1,19 +1,17 @@
 """The bare solver."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from perpend import _core
+from perpend._api.pipeline import solve_rows
 from perpend._base.arrays import Floats
 from perpend._base.frozen import Frozen, lazy
-from perpend._engine import linalg
-from perpend._engine.observe import is_source, observe_bare
-from perpend._engine.options import MethodName, core_options, thread_count
-from perpend._engine.rows import MemoryRows, Rows, report_inaccuracy
-
-if TYPE_CHECKING:
-    from perpend._engine.streamed import StreamedRows
+from perpend._data.specification import Roles, Specification
+from perpend._engine.reading import with_rows
+from perpend._engine.rows import Rows
+from perpend._engine.settings import MethodName, Settings, read_settings
+from perpend._engine.system import SolvedSystem
 
 
 class Solution(Frozen):
@@ -30,18 +28,17 @@ class Solution(Frozen):
     coef: Floats
     rank: int
     _rows: Rows
-    _solution: _core.SolveResult
+    _system: SolvedSystem
 
-    def __init__(self, rows: Rows, solution: _core.SolveResult, vector: bool) -> None:
-        headline = _core.headline(solution)
+    def __init__(self, rows: Rows, system: SolvedSystem, vector: bool) -> None:
         members = self.__dict__
         members["_rows"] = rows
-        members["_solution"] = solution
-        members["coef"] = headline[0] if vector else solution.coef
-        members["rank"] = headline[1]
+        members["_system"] = system
+        members["coef"] = system.coef if vector else system.responses.coef
+        members["rank"] = system.rank
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Solution, (self._rows, self._solution, self.coef.ndim == 1)
+        return Solution, (self._rows, self._system, self.coef.ndim == 1)
 
     def __repr__(self) -> str:
         return f"Solution(coef={self.coef!r}, rank={self.rank}, method={self.method!r})"
@@ -50,29 +47,26 @@ class Solution(Frozen):
     def rss(self) -> float | Floats:
         """The weighted sum of the squared residuals."""
         with np.errstate(over="ignore"):
-            squares = self._solution.residual_norm**2
+            squares = self._system.responses.residual_norm**2
         return float(squares[0]) if self.coef.ndim == 1 else squares
 
     @lazy
     def residuals(self) -> Floats:
         """``y - X @ coef``, unweighted. It reads X and y again, so they must be unchanged."""
-        rows = self._rows.in_memory("residuals")
-        values = rows.evaluate_unchanged(
-            self._solution.model, "residuals", self._solution.fingerprint
+        values = self._rows.in_memory("residuals").evaluate_unchanged(
+            self._system.model, "residuals"
         )
         return values[:, 0] if self.coef.ndim == 1 else values
 
     @lazy
     def singular_values(self) -> Floats:
-        """Of X after weighting, largest first. Those after the first `rank` are 0."""
-        values = np.zeros(min(self._rows.n_used, len(self.coef)))
-        values[: self.rank] = linalg.singular_values(self._solution)
-        return values
+        """Those of X after weighting, largest first. Those after the first `rank` are 0."""
+        return self._system.singular_values(self._rows.counts.n_used)
 
     @property
     def method(self) -> str:
         """The route taken: ``"cholesky"``, ``"qr"`` or ``"svd"``."""
-        return self._solution.method.name
+        return self._system.route
 
 
 def solve(
@@ -121,19 +115,12 @@ def solve(
     >>> perpend.solve([[1, 0], [1, 1], [1, 2]], [1, 3, 5]).coef
     array([1., 2.])
     """
-    options = core_options(method, rank_tol, True, False)
-    threads = 0 if threads is None else thread_count(threads)
-    if type(X) is not np.ndarray and not isinstance(X, str) and is_source(X, y):
-        from perpend._engine.sources import with_rows
-        from perpend._sources.job import Job
-
-        job = Job(X, y, weights, threads, progress, bare=True, intercept=False)
-        return with_rows(job, lambda rows: _solve(rows, options))
-    return _solve(MemoryRows(observe_bare(X, y, weights), threads), options)
+    settings = read_settings(method, rank_tol, threads, "min_norm", "precision", None, False)
+    if isinstance(X, str):
+        raise TypeError("X must be an array or a table, not text: ols takes formulas")
+    specification = Specification(None, X, Roles(y, weights), False, True, progress=progress)
+    return with_rows(specification, settings, _solve)
 
 
-def _solve(rows: "MemoryRows | StreamedRows", options: _core.SolveOptions) -> Solution:
-    solution = rows.solve(options)
-    if not solution.accurate:
-        report_inaccuracy(solution)
-    return Solution(rows, solution, rows.observations.response.ndim == 1)
+def _solve(rows: Rows, settings: Settings) -> Solution:
+    return Solution(rows, solve_rows(rows, settings), rows.has_vector_response)

@@ -23,6 +23,10 @@ class BadCellError(InputError):
     """The core met an unusable value, at the row and column in `args`. Its caller explains it."""
 
 
+class TooFewClustersError(InputError):
+    """A clustered covariance needs two clusters. Among many fits, one without gets a status."""
+
+
 class PerpendWarning(UserWarning):
     """Base of every warning that perpend gives."""
 

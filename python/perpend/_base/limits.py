@@ -11,3 +11,13 @@ def physical_memory() -> int:
     if not hasattr(os, "sysconf"):
         return 2**62
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def check_table_size(cells: int, name: str) -> None:
+    """Refuse to load a table that would not fit, since the system may kill rather than say no."""
+    # A table is held twice while its batches are joined.
+    if (needed := 16 * cells) > physical_memory():
+        raise MemoryError(
+            f"loading {name} needs about {needed / 2**30:.0f} GiB, which is more than this "
+            "machine has: fit a part of the rows at a time"
+        )

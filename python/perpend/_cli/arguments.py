@@ -4,7 +4,7 @@ import argparse
 from typing import NoReturn
 
 import perpend
-from perpend import _core
+from perpend._engine.settings import machine
 
 _DATA = "a CSV, TSV or Parquet file, or a quoted glob"
 
@@ -17,10 +17,10 @@ class _Parser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     """The parser of the whole command line."""
     parser = _Parser(prog="perpend", description=perpend.__doc__, allow_abbrev=False)
-    threads = _core.default_threads()
-    machine = f"{_core.instruction_set()}, {threads} thread{'' if threads == 1 else 's'}"
+    instruction_set, threads = machine()
+    runs_on = f"{instruction_set}, {threads} thread{'' if threads == 1 else 's'}"
     parser.add_argument(
-        "--version", action="version", version=f"perpend {perpend.__version__} ({machine})"
+        "--version", action="version", version=f"perpend {perpend.__version__} ({runs_on})"
     )
     commands = parser.add_subparsers(dest="command", required=True)
     for name, purpose, add_options in (

@@ -10,7 +10,9 @@ from perpend._api.fit import Fit
 from perpend._api.ols import ols
 from perpend._base.errors import InputError
 from perpend._cli.paths import check_outputs, data_file, standard_output
-from perpend._inference.robust import HAC, Cluster, Cov
+from perpend._inference.covariance.clustered import Cluster
+from perpend._inference.covariance.hac import HAC
+from perpend._inference.covariance.kinds import Cov
 
 
 def fit(arguments: Namespace) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from perpend._data.encoding import Encoding
+from perpend._data.observations import Encoding
 from perpend._formula.encoding import FormulaEncoding
 from perpend._sources.files.csv_values import MISSING, tidied
 from perpend._sources.files.engine import library

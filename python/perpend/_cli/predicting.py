@@ -16,7 +16,7 @@ from perpend._base.atomic_write import atomic_write
 from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._cli.labels import text_columns, used_columns, without_floats, without_missing
 from perpend._cli.paths import check_outputs, data_file, standard_output
-from perpend._data.encoding import Encoding
+from perpend._data.observations import Encoding
 from perpend._data.places import RowError
 from perpend._inference.collinearity import dependencies
 from perpend._inference.estimate import Estimate

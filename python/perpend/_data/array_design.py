@@ -10,11 +10,12 @@ import numpy as np
 from perpend._base.arrays import Numbers
 from perpend._base.errors import InputError
 from perpend._data.columns import read_numbers
-from perpend._data.encoding import INTERCEPT, Encoding, Term
 from perpend._data.frames import Frame, as_frame, as_new_frame, check_distinct
 from perpend._data.labels import library_of
-from perpend._data.observations import Observations
+from perpend._data.observations import Encoding, Observations
 from perpend._data.row_mask import RowMask, keep_table, new_rows
+from perpend._data.specification import Specification
+from perpend._data.terms import INTERCEPT, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +91,10 @@ def default_encoding(n_columns: int, intercept: bool) -> ArrayEncoding:
     return array_encoding(_numbered("x", n_columns), intercept, ("y",), named=False)
 
 
-def observe_arrays(
-    X: Any,
-    y: Any,
-    *,
-    intercept: bool,
-    names: Any,
-    weights: Any,
-    missing: str,
-    groups: Sequence[Any],
-    several: bool,
-    offset: int | None = None,
-) -> Observations:
-    """Read an array or a table of numbers, or with an `offset` one chunk, which may be empty."""
+def observe_arrays(specification: Specification) -> Observations:
+    """Read an array or a table of numbers."""
+    X, roles, intercept = specification.data, specification.roles, specification.intercept
+    names, offset = specification.names, specification.offset
     if intercept not in (True, False):
         raise TypeError(f"intercept must be True or False, not {intercept!r}")
     table = as_frame(X, "X")
@@ -113,11 +105,10 @@ def observe_arrays(
         columns = [own] if own else _numbered("x", matrix.shape[1])
     else:
         frame = table
-        roles = [y, weights, *groups, *(y if _is_names(y, table) else ())]
-        taken = {role for role in roles if isinstance(role, str)}
+        taken = set(roles.column_names())
         columns = [name for name in table.names if name not in taken]
-    rows = RowMask(frame, weights=weights, missing=missing, groups=groups, offset=offset or 0)
-    response, response_names = _read_response(y, rows, several)
+    rows = RowMask(frame, roles, specification.missing, offset)
+    response, response_names = _read_response(roles.response, rows, specification.several_responses)
     shown = columns if names is None else _read_names(names, len(columns))
     if table is None:
         rows.include_matrix(shown, matrix)

@@ -1,20 +1,57 @@
-"""The rows of one fit or prediction, in the form that the core reads."""
+"""The rows of a fit or a prediction as the core reads them, and the encoding that made them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from perpend._base.arrays import Numbers, Positions
+from perpend._base.arrays import Floats, Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
-from perpend._data.encoding import Encoding
 from perpend._data.frames import Frame
 from perpend._data.labels import Grouping, group_rows, read_labels
 from perpend._data.places import RowError
+from perpend._data.terms import Term
 
-if TYPE_CHECKING:
-    from perpend._formula.variables import RawColumns
+
+@dataclass(frozen=True, eq=False)
+class Encoding(ABC):
+    """The rules that turn rows into a design."""
+
+    names: tuple[str, ...]
+    intercept: bool
+    response_names: tuple[str, ...]
+    formula: str | None
+    terms: tuple[Term, ...]
+
+    @abstractmethod
+    def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> "Observations":
+        """Read new rows as the fit read its own, leaving incomplete ones out of `used`.
+
+        `response` is True to take it from the table, or a vector. Without it the result's
+        response is all zeros.
+        """
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """The rules as strict JSON."""
+
+    def sum_coding(self) -> Floats | None:
+        """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""
+        return None
+
+    def for_response(self, position: int) -> "Encoding":
+        """The encoding that a fit of just one of the responses would have."""
+        return replace(self, response_names=(self.response_names[position],))
+
+
+class RowSubsettable(Protocol):
+    """Holds something for each row."""
+
+    def take(self, rows: Positions) -> Self:
+        """The same for some of the rows."""
 
 
 class Origin(NamedTuple):
@@ -27,8 +64,8 @@ class Origin(NamedTuple):
     #: The numeric factors of each interaction, by the term's name.
     products: Mapping[str, Mapping[str, Numbers]] = {}
     weights_name: str = "weights"
-    #: None unless a formula's transforms have learnt from the rows.
-    raw_columns: "RawColumns | None" = None
+    #: The columns from which a formula's transforms have learnt, if any have.
+    raw_columns: RowSubsettable | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Columns that the model does not use must not travel in a pickle.
@@ -47,7 +84,8 @@ class Observations(NamedTuple):
     used: Positions | None = None
     #: Each variable with missing values, and the number of rows that lack it.
     dropped: tuple[tuple[str, int], ...] = ()
-    groups: tuple[Grouping, ...] = ()
+    #: The label variables, by role. A role without any is left out.
+    groupings: Mapping[str, tuple[Grouping, ...]] = {}
     origin: Origin = Origin()
 
     def bad_cell(self, row: int, column: int) -> InputError:

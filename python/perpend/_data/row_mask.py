@@ -9,33 +9,39 @@ from perpend._base.arrays import Flags, Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.column_groups import ColumnGroup
 from perpend._data.columns import read_numbers
-from perpend._data.encoding import Encoding
 from perpend._data.frames import Frame
-from perpend._data.labels import Labels, as_vector, group_rows, read_labels
-from perpend._data.observations import Observations, Origin, bad_value, column_title, label_name
+from perpend._data.labels import Grouping, Labels, as_vector, group_rows, read_labels
+from perpend._data.observations import (
+    Encoding,
+    Observations,
+    Origin,
+    bad_value,
+    column_title,
+    label_name,
+)
+from perpend._data.specification import Roles
 
 
 class RowMask:
     """Collects the missing values of every variable, starting with the weights and labels."""
 
-    def __init__(
-        self, frame: Frame, *, weights: Any, missing: str, groups: Sequence[Any], offset: int = 0
-    ) -> None:
+    def __init__(self, frame: Frame, roles: Roles, missing: str, offset: int | None = None) -> None:
         if missing not in ("raise", "drop"):
             raise InputError(f"missing must be 'raise' or 'drop', not {missing!r}")
         self.frame = frame
-        self.offset = offset
+        self.offset = offset or 0
+        weights = roles.weights
         self._drop = missing == "drop"
         self._incomplete: Flags | None = None
         self._dropped: dict[str, Flags] = {}
         self._weights_title = column_title(weights) if isinstance(weights, str) else "weights"
         self._weights = None if weights is None else self.vector(weights, "weights")
-        self._groups = []
-        for position, group in enumerate(groups):
-            name = label_name(group, position)
-            labels = read_labels(frame.pair(group, name), column_title(name))
+        self._labels = []
+        for position, (role, values) in enumerate(roles.labels()):
+            name = label_name(values, position)
+            labels = read_labels(frame.pair(values, name), column_title(name))
             self.require(name, labels)
-            self._groups.append((name, labels))
+            self._labels.append((role, name, labels))
 
     def vector(self, values: Any, argument: str) -> Numbers:
         """Read one more column of numbers, which is given by name or as a vector."""
@@ -94,6 +100,9 @@ class RowMask:
     ) -> Observations:
         """Put the variables together."""
         used, n_rows = self.used(), self.frame.n_rows
+        groupings: dict[str, tuple[Grouping, ...]] = {}
+        for role, name, labels in self._labels:
+            groupings[role] = (*groupings.get(role, ()), group_rows(name, labels, used))
         return Observations(
             tuple(blocks),
             np.broadcast_to(0.0, n_rows) if response is None else response,
@@ -102,7 +111,7 @@ class RowMask:
             encoding,
             used,
             self.dropped(),
-            tuple(group_rows(name, labels, used) for name, labels in self._groups),
+            groupings,
             Origin(self.frame.index, None, self.offset, products or {}, self._weights_title),
         )
 
@@ -122,7 +131,7 @@ def new_rows(frame: Frame, weights: Any) -> RowMask:
     """Rows to predict, of which incomplete ones are left out. One weight may serve for all."""
     if isinstance(weights, int | float | np.number):
         weights = np.full(frame.n_rows, weights)
-    return RowMask(frame, weights=weights, missing="drop", groups=())
+    return RowMask(frame, Roles(None, weights), "drop")
 
 
 def keep_table(observations: Observations, frame: Frame) -> Observations:

@@ -13,11 +13,12 @@ from perpend._diagnostics.screening import Sample, column_at, columns_at, draw_s
 from perpend._diagnostics.shape import fitted_less, is_flat, response_mean, standardize
 from perpend._diagnostics.thresholds import LEVEL, p_text
 from perpend._engine import linalg
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance, CovarianceKind
+from perpend._inference.covariance.clustered import Cluster
+from perpend._inference.covariance.heteroskedastic import Heteroskedastic
 from perpend._inference.distributions import f_test
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis
-from perpend._inference.robust import Cluster, Cov, covariance_of
 
 #: Added terms matter if they explain this share of the residual sum of squares.
 _LEAST_SHARE = 0.005
@@ -88,7 +89,7 @@ def _candidates(
 
     Each comes with the terms to add and its test's level, unless the sample shows too little.
     """
-    residuals = rows_of(fit).evaluate(fit.model, "residuals", sample.positions)[:, 0] / fit.sigma
+    residuals = fit.at_rows("residuals", sample.positions, "a test") / fit.sigma
     least = max(4 / len(residuals), _LEAST_SHARE / 2)
     shares, paired = {}, {}
     for column, values in columns_at(model, sample.positions):
@@ -138,9 +139,9 @@ def _best_pair(
 def _cubic_share(values: Floats, residuals: Floats, sample: Sample) -> float:
     unit = _unit(values)
     square = unit * unit
-    solution = trend((unit, square, square * unit), residuals, sample.weights)
-    explained = float(solution.inference.explained_norm[0])
-    return explained and (explained / float(np.hypot(explained, solution.residual_norm[0]))) ** 2
+    system = trend((unit, square, square * unit), residuals, sample.weights)
+    explained = float(system.responses.explained_norm[0])
+    return explained and (explained / float(np.hypot(explained, system.residual_norm))) ** 2
 
 
 def _powers(estimate: Estimate, values: Floats) -> list[Floats]:
@@ -171,11 +172,11 @@ def _cautious_p(larger: Estimate, hypothesis: Hypothesis, added: Floats, level: 
     if not larger.settings.frequency:
         # Noise that drifts looks like a bend along any column that drifts too.
         drift = max(autocorrelation(unit_residuals(larger)) * autocorrelation(rows.take(added)), 0)
-    groups, n_rows = rows.observations.groups, rows.observations.n_rows
-    cov: Cov = Cluster(*groups) if groups else "HC3"
+    groups, n_rows = rows.groupings.get("clusters"), rows.observations.n_rows
+    cov: CovarianceKind = Cluster(*groups) if groups else Heteroskedastic("HC3")
     if not groups and drift > 0.1 and rows.n_used > max(20 * _RUNS, n_rows / 2):
         cov = Cluster(np.arange(n_rows) * _RUNS // n_rows)
-    robust = covariance_of(larger, cov).test(hypothesis)
+    robust = cov.estimate(larger).test(hypothesis)
     # With few rows the robust test has too little power to be held to the full level.
     if robust.p > (level if larger.df_resid > 100 else 2 * LEVEL):
         return robust.p

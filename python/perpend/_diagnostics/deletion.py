@@ -9,7 +9,7 @@ from perpend._base.arrays import Floats, Positions
 from perpend._base.frozen import lazy
 from perpend._diagnostics.refit import rows_of, scaled_residuals, without
 from perpend._engine import linalg
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 
 #: A row that leaves less than this of 1 − leverage, or of the sum of squares, is really deleted.
@@ -69,8 +69,8 @@ class Deletion:
 
     def _essential(self, close: Positions) -> Positions:
         estimate = self.estimate
-        ones = close[self.slack[close] <= estimate.noise]
-        if not len(ones) or len(ones) == estimate.solution.weight_totals.num_rows:
+        ones = close[self.slack[close] <= estimate.basis_noise]
+        if not len(ones) or len(ones) == estimate.system.weights.num_rows:
             return ones
         # A wild value, such as 1e12 among single digits, also rounds its leverage to 1.
         rows = rows_of(estimate)
@@ -94,8 +94,8 @@ class Deletion:
         observations, position = rows.observations, rows.positions(slice(entry, entry + 1))
         rest = without(estimate, entry)
         response = np.asarray(observations.response[position], np.float64)
-        excess, loadings, leaks = rest.project(rows.design(position), response)
-        if leaks.any():
+        excess, loadings, null_components = rest.project(rows.design(position), response)
+        if null_components.any():
             self.essential = np.union1d(self.essential, [entry])
             self.slack[entry] = self.standardized[entry] = self.variance_ratio[entry] = np.nan
             return

@@ -7,7 +7,6 @@ import numpy as np
 
 from perpend._diagnostics.finding import Finding
 from perpend._diagnostics.inflation import log_inflation
-from perpend._diagnostics.refit import unconstrained
 from perpend._diagnostics.thresholds import LEVEL, p_text
 from perpend._inference.collinearity import dependencies
 from perpend._inference.distributions import chi2_test
@@ -65,7 +64,7 @@ def collinearity(estimate: Estimate) -> Iterator[Finding]:
     terms = estimate.rows.encoding.terms
     mains = {term.factors for term in terms if len(term.factors) == 1}
     terms = tuple(term for term in terms if not any(main < term.factors for main in mains))
-    logs, df = log_inflation(unconstrained(estimate), terms)
+    logs, df = log_inflation(estimate.unconstrained, terms)
     inflation = np.exp(logs / df)
     worst = [j for j in np.argsort(-inflation, kind="stable") if inflation[j] > _NOTABLE_INFLATION]
     if not worst:

@@ -10,10 +10,10 @@ from perpend._base.errors import InputError
 from perpend._diagnostics import curvature, factor_checks, noise, outliers
 from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.finding import Finding, Findings, Skipped
-from perpend._diagnostics.refit import observed, refit, unconstrained
+from perpend._diagnostics.refit import observed, refit
 from perpend._diagnostics.screening import draw_sample
 from perpend._diagnostics.serial import NO_ORDER
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 
 __all__ = ["Finding", "Findings", "diagnose"]
@@ -53,7 +53,7 @@ def _from_factor(estimate: Estimate) -> Iterator[Finding | Skipped]:
     yield from factor_checks.perfect_fit(estimate)
     yield from factor_checks.noise_level(estimate)
     yield from factor_checks.aliasing(estimate)
-    if estimate.rank < unconstrained(estimate).rank:
+    if estimate.rank < estimate.unconstrained.rank:
         yield Skipped(("collinearity",), "variance inflation does not allow for the constraints")
     elif estimate.df_resid > 0:
         yield from factor_checks.collinearity(estimate)

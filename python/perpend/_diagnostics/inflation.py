@@ -5,11 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._base.wording import listed
-from perpend._data.encoding import Term
-from perpend._diagnostics.refit import unconstrained
+from perpend._data.terms import Term
 from perpend._engine import linalg
 from perpend._inference.estimate import Estimate
 from perpend._table.table import Table
@@ -21,9 +19,9 @@ _INVOLVED = 0.5
 def vif(estimate: Estimate) -> Table:
     """The generalised variance inflation of each term (Fox and Monette, 1992)."""
     terms = estimate.rows.encoding.terms
-    log_gvif, df = log_inflation(unconstrained(estimate), terms)
+    log_gvif, df = log_inflation(estimate.unconstrained, terms)
     notes = _design_notes(estimate)
-    if not unconstrained(estimate).variation.centred:
+    if not estimate.unconstrained.variation.centred:
         notes.append("The columns span no constant, so they are not centred.")
     if not df.all():
         notes.append("A term with no df is constant or aliased, and has NaN.")
@@ -42,7 +40,7 @@ def log_inflation(free: Estimate, terms: Sequence[Term]) -> tuple[Floats, Floats
 
     It is the determinant of the term's covariance times that of its columns' cross products.
     """
-    kept = linalg.split_columns(free.solution)[0]
+    kept = free.system.kept
     logs, df = np.full(len(terms), np.nan), np.zeros(len(terms))
     if not kept:
         return logs, df
@@ -64,27 +62,17 @@ def _centred(free: Estimate, kept: list[int]) -> tuple[Floats, Floats, dict[int,
 
     If the columns span a constant, it takes the place of the one that adds the most to it.
     """
-    correction, constant = free.model.basis.correction, free.variation.constant
-    columns = np.array(free.solution.triangle)
-    if len(correction):
-        columns = np.asarray(np.linalg.solve(correction, columns), np.float64)
-    loadings = _scaled_loadings(free, kept)
+    system, constant = free.system, free.variation.constant
+    columns, loadings = system.centred_unit_columns(), system.unit_loadings()
     places = {column: place for place, column in enumerate(kept)}
     if constant is not None:
-        columns -= np.outer(constant, constant @ columns)
         parts = loadings @ constant
         replaced = 0
         if not free.rows.encoding.intercept:
-            replaced = int(np.argmax(np.abs(parts) * free.solution.norms[kept]))
+            replaced = int(np.argmax(np.abs(parts)))
         loadings -= np.outer(parts / parts[replaced], loadings[replaced])
         del places[kept[replaced]]
     return columns, loadings, places
-
-
-def _scaled_loadings(free: Estimate, kept: list[int]) -> Floats:
-    frame = free.model.scaling
-    loadings: Floats = free.loadings[kept] / frame.scale[kept, None] / frame.root_weight_scale
-    return loadings
 
 
 def _log_volume(columns: Floats) -> float:
@@ -95,15 +83,17 @@ def _log_volume(columns: Floats) -> float:
 
 def condition_indices(estimate: Estimate) -> Table:
     """The indices of Belsley, Kuh and Welsch (1980), least first, with the columns involved."""
-    free = unconstrained(estimate)
+    free = estimate.unconstrained
     names = free.names
-    kept = linalg.split_columns(free.solution)[0]
-    indices, shares = _decompose(free, kept) if kept else (np.empty(0), np.empty((0, 0)))
+    kept = free.system.kept
+    indices, shares = _decompose(free) if kept else (np.empty(0), np.empty((0, 0)))
     involved = [
         ", ".join(f"{names[kept[j]]} ({share[j]:.0%})" for j in np.flatnonzero(share > _INVOLVED))
         for share in shares.T
     ]
-    for column, weights in zip(free.aliased, free.relations(free.aliased).T, strict=True):
+    for column, weights in zip(
+        free.aliased, free.system.null_space.relations(free.aliased).T, strict=True
+    ):
         involved.append(", ".join(names[j] for j in [*np.flatnonzero(weights), column]))
     return Table(
         {
@@ -121,11 +111,10 @@ def condition_indices(estimate: Estimate) -> Table:
     )
 
 
-def _decompose(free: Estimate, kept: list[int]) -> tuple[Floats, Floats]:
+def _decompose(free: Estimate) -> tuple[Floats, Floats]:
     """The indices, and the share of each coefficient's variance that each accounts for."""
-    norms = free.solution.norms[kept]
-    direct = np.linalg.svd(_core.compress(free.solution)[:, kept] / norms, compute_uv=False)
-    axes, inverse, _ = np.linalg.svd(_scaled_loadings(free, kept) * norms[:, None])
+    direct = np.linalg.svd(free.system.unit_columns(), compute_uv=False)
+    axes, inverse, _ = np.linalg.svd(free.system.unit_loadings())
     axes, inverse = axes[:, ::-1], inverse[::-1]
     # Each of the two factorizations is accurate at its own large end.
     large = direct * direct > direct[0] / inverse[-1]
@@ -135,7 +124,7 @@ def _decompose(free: Estimate, kept: list[int]) -> tuple[Floats, Floats]:
 
 
 def _design_notes(estimate: Estimate) -> list[str]:
-    free = unconstrained(estimate)
+    free = estimate.unconstrained
     notes = ["These describe the design, without its constraints."] if estimate.constraints else []
     if free.aliased:
         names = [free.names[column] for column in free.aliased]

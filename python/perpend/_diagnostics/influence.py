@@ -7,7 +7,7 @@ from perpend._base.wording import listed
 from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.refit import precisions, rows_of
 from perpend._engine import linalg
-from perpend._inference.estimate import Estimate, rotated
+from perpend._inference.estimate import Estimate
 from perpend._table.table import Index, Table
 
 
@@ -48,8 +48,7 @@ def dfbetas(estimate: Estimate) -> Floats:
         return np.full((rows.observations.n_rows, len(estimate.names)), np.nan)
     sizes = linalg.row_norms(estimate.loadings)
     sizes[estimate.undetermined | (sizes == 0)] = np.nan
-    directions = estimate.loadings.T / sizes * estimate.model.scaling.root_weight_scale
-    changes = estimate.per_row("whitened", "dfbetas", rotated(estimate.model, directions))
+    changes = estimate.basis_times(estimate.loadings.T / sizes, "dfbetas")
     pulls = deletion.studentized / np.sqrt(deletion.slack)
     with np.errstate(invalid="ignore"):
         changes *= (pulls if weights is None else pulls * np.sqrt(weights))[:, None]
@@ -81,7 +80,7 @@ def _notes(deletion: Deletion) -> list[str]:
         notes.append("Deleting a row leaves no degrees of freedom for the noise level.")
     if any(np.isinf(deletion.studentized[entry]) for entry in deletion.deleted):
         notes.append("A studentized residual is infinite if the other rows fit perfectly.")
-    if rows.n_dropped or estimate.solution.weight_totals.num_rows < rows.n_used:
+    if rows.counts.n_dropped or estimate.system.weights.num_rows < rows.n_used:
         notes.append("Dropped rows and rows of weight 0 are no observations, and have NaN.")
     if estimate.settings.frequency:
         notes.append("Each measure is for deleting one repeat of its row.")

@@ -14,10 +14,10 @@ from perpend._diagnostics.screening import Sample, columns_at, deviations, trend
 from perpend._diagnostics.serial import durbin_watson
 from perpend._diagnostics.shape import fitted_less, moment_test, moments, response_mean
 from perpend._diagnostics.thresholds import LEVEL, p_text
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
+from perpend._inference.covariance.heteroskedastic import Heteroskedastic
 from perpend._inference.distributions import f_test
 from perpend._inference.estimate import Estimate
-from perpend._inference.robust import covariance_of
 
 #: The least effects that are reported.
 _CORRELATION = 0.1
@@ -65,7 +65,7 @@ def serial_correlation(
 def _mending(model: Estimate, fit: Estimate) -> str:
     """The start of a sentence on residuals, which says why they are not the caller's own."""
     steps = ["the missing terms added"] if len(fit.names) > len(model.names) else []
-    if count := model.rows.n_used - fit.rows.n_used:
+    if count := model.rows.counts.n_used - fit.rows.counts.n_used:
         steps.append(f"{counted(count, 'extreme row')} set aside")
     return f"With {' and '.join(steps)}, the" if steps else "The"
 
@@ -117,17 +117,18 @@ def _spread_test(values: Floats, response: Floats) -> tuple[float, float, Floats
     unit = values - np.median(values[:: len(values) // 1000 + 1])
     unit = np.arctan(unit / (2 * np.abs(unit).mean()))
     square = unit * unit
-    solution = trend((unit, square), response, None)
-    count, left = len(solution.triangle) - 1, float(solution.residual_norm[0])
-    explained, df = float(solution.inference.explained_norm[0]), len(response) - count - 1
-    expected = solution.coef[1, 0] * unit + solution.coef[2, 0] * square
+    system = trend((unit, square), response, None)
+    count, left = system.rank - 1, system.residual_norm
+    explained, df = float(system.responses.explained_norm[0]), len(response) - count - 1
+    expected = system.coef[1] * unit + system.coef[2] * square
     if df <= 0 or explained < 1e-6:
         return 1.0, left, expected
     scale = df / max(left, 1e-12) ** 2
     p = f_test(explained * explained * scale / count, count, df).p
     if count == 2:
         # A steady rise or fall is the usual pattern, and has its own test. The two overlap.
-        rise = float(solution.inference.effects[1, 0] / np.linalg.norm(solution.inference.effects))
+        coordinates = system.coordinates(centred=True)
+        rise = float(coordinates[1] / np.linalg.norm(coordinates))
         p = 1.6 * min(p, f_test((rise * explained) ** 2 * scale, 1, df).p)
     return p, left, expected
 
@@ -156,7 +157,9 @@ def _consequences(fit: Estimate, covariance: Covariance) -> tuple[Severity, str,
         )
     loadings = fit.loadings
     with np.errstate(invalid="ignore"):
-        ratios = covariance_of(fit, "HC3").errors(loadings) / Covariance(fit).errors(loadings)
+        ratios = Heteroskedastic("HC3").estimate(fit).errors(loadings) / Covariance(fit).errors(
+            loadings
+        )
     remedy = f'Pass cov="HC3". {cure}'
     if np.isnan(ratios).all():
         return "warning", "", remedy

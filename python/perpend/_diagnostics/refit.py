@@ -10,7 +10,6 @@ import numpy as np
 from perpend._base.arrays import Floats, Positions
 from perpend._engine.rows import MemoryRows
 from perpend._inference.anova import without_columns
-from perpend._inference.constraints import ConstrainedEstimate
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis
 
@@ -34,12 +33,7 @@ def refit(
         else observations.encoding,
         used=observations.used if used is None else used,
     )
-    rows = MemoryRows(observations, rows.threads, not observations.encoding.intercept)
-    free = Estimate(rows, rows.solve(estimate.settings.options), estimate.settings)
-    if not isinstance(estimate, ConstrainedEstimate):
-        return free
-    matrix = np.pad(estimate.equations.matrix, ((0, 0), (0, len(extra))))
-    return ConstrainedEstimate(free, estimate.equations._replace(matrix=matrix))
+    return estimate.refit(rows.of(observations))
 
 
 def without(estimate: Estimate, entries: Positions | int) -> Estimate:
@@ -69,11 +63,6 @@ def observed(estimate: Estimate, purpose: str) -> Estimate:
     return refit(estimate, rows.positions()[weights > 0])
 
 
-def unconstrained(estimate: Estimate) -> Estimate:
-    """The fit of the same design without constraints."""
-    return estimate.free if isinstance(estimate, ConstrainedEstimate) else estimate
-
-
 def precisions(estimate: Estimate) -> Floats | None:
     """The weights of the used rows, if they are precisions."""
     return None if estimate.settings.frequency else rows_of(estimate).weights()
@@ -86,7 +75,7 @@ def counts(estimate: Estimate) -> Floats | None:
 
 def scaled_residuals(estimate: Estimate, unit: float, purpose: str) -> Floats:
     """The residuals of the used rows times their root precisions, as multiples of `unit`."""
-    residuals = estimate.per_row("residuals", purpose)[:, 0]
+    residuals = estimate.per_row("residuals", purpose)
     weights = precisions(estimate)
     if weights is not None:
         residuals *= np.sqrt(weights)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perpend import _core
 from perpend._base.arrays import Floats, Positions
 from perpend._data.column_groups import Coded
 from perpend._diagnostics.refit import counts, rows_of
-from perpend._engine.options import core_options
+from perpend._engine.rows import MemoryRows
+from perpend._engine.settings import Settings
+from perpend._engine.system import SolvedSystem
 from perpend._inference.estimate import Estimate
 
 #: Enough to see any pattern that is large enough to report.
@@ -52,8 +53,8 @@ def deviations(estimate: Estimate, positions: Positions) -> Floats:
     """Residuals over their standard errors, for rows in the fit or left out. NaN at leverage 1."""
     rows = rows_of(estimate)
     observations = rows.observations
-    values = rows.evaluate(estimate.model, "residuals", positions)[:, 0]
-    leverage = rows.evaluate(estimate.model, "leverage", positions)[:, 0]
+    values = estimate.at_rows("residuals", positions, "a test")
+    leverage = estimate.at_rows("leverage", positions, "a test")
     if observations.weights is not None:
         weights = np.asarray(observations.weights[positions], np.float64)
         if estimate.settings.frequency:
@@ -67,7 +68,7 @@ def deviations(estimate: Estimate, positions: Positions) -> Floats:
             != positions
         )
         variances[outside] = 1 + leverage[outside]
-    variances[variances <= estimate.noise] = np.nan
+    variances[variances <= estimate.basis_noise] = np.nan
     scaled: Floats = values / estimate.sigma / np.sqrt(variances)
     return scaled
 
@@ -97,9 +98,6 @@ def columns_at(estimate: Estimate, positions: Positions) -> Iterator[tuple[int, 
                 yield column, values
 
 
-def trend(
-    columns: tuple[Floats, ...], response: Floats, weights: Floats | None
-) -> _core.SolveResult:
+def trend(columns: tuple[Floats, ...], response: Floats, weights: Floats | None) -> SolvedSystem:
     """Regress a vector over the sample on a constant and a few others."""
-    data = _core.view(len(response), columns, response, weights, True, False, None, None)
-    return _core.solve(data, core_options("auto", 1e-9, False, True), 1)
+    return MemoryRows.auxiliary(columns, response, weights).solve(Settings(rank_tol=1e-9))

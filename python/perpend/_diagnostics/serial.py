@@ -11,7 +11,7 @@ from perpend._base.errors import InputError
 from perpend._diagnostics.quadratic_form import chance_of_negative
 from perpend._diagnostics.refit import extend, precisions, rows_of, unit_residuals
 from perpend._engine import linalg
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, chi2_test, special
 from perpend._inference.estimate import Estimate
 
@@ -74,7 +74,7 @@ def _exact_tails(estimate: Estimate, statistic: float) -> tuple[float, float] | 
     basis = np.vstack(list(_basis(estimate)))
     steps = np.diff(np.linalg.qr(basis, mode="complete").Q[:, estimate.rank :], axis=0)
     roots = np.linalg.eigvalsh(steps.T @ steps)
-    if roots[-1] - roots[0] <= 16 * estimate.noise:
+    if roots[-1] - roots[0] <= 16 * estimate.basis_noise:
         return None
     # The smaller tail is the one that needs its relative accuracy.
     if statistic < roots.mean():
@@ -93,7 +93,7 @@ def _beta_tails(estimate: Estimate, statistic: float) -> tuple[float, float]:
     mean = trace / df / 4
     variance = 2 * (trace_of_square - trace * trace / df) / (df * (df + 2)) / 16
     # In a paired design all the eigenvalues can be nearly equal.
-    size = mean * (1 - mean) / max(variance, estimate.noise) - 1
+    size = mean * (1 - mean) / max(variance, estimate.basis_noise) - 1
     shape = mean * size, (1 - mean) * size, statistic / 4
     return float(special().betainc(*shape)), float(special().betaincc(*shape))
 

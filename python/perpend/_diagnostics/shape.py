@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from perpend import _core
 from perpend._base.arrays import Floats, Positions
 from perpend._diagnostics.refit import counts, extend, rows_of, unit_residuals
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import Estimate
 
@@ -40,16 +39,13 @@ def response_mean(estimate: Estimate) -> float:
 
 def fitted_less(estimate: Estimate, origin: float, positions: Positions | None = None) -> Floats:
     """The fitted values of all rows of the input, or of some, less `origin` before rounding."""
-    rows = rows_of(estimate)
-    data = rows.design_view(positions, np.broadcast_to(origin, rows.observations.n_rows))
-    values = _core.evaluate(estimate.model, data, "residuals", rows.threads)[:, 0]
-    return np.negative(values, out=values)
+    return rows_of(estimate).fitted_less(estimate.model, origin, positions)
 
 
 def is_flat(estimate: Estimate, fitted: Floats) -> bool:
     """Whether the fitted values of the input's rows differ only by rounding."""
-    lightest = math.sqrt(estimate.solution.weight_totals.least)
-    return estimate.is_rounding(float(np.ptp(rows_of(estimate).take(fitted))) * lightest)
+    lightest = math.sqrt(estimate.system.weights.least)
+    return estimate.system.is_rounding(float(np.ptp(rows_of(estimate).take(fitted))) * lightest)
 
 
 def standardize(estimate: Estimate, values: Floats) -> Floats:

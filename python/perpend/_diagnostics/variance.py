@@ -1,16 +1,18 @@
 """Tests of constant variance, which regress the squared residuals on the unweighted columns."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
-from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._diagnostics.refit import counts, rows_of, unit_residuals
-from perpend._engine import linalg
-from perpend._engine.options import core_options
-from perpend._inference.covariance import Covariance
+from perpend._engine.qr_factor import QrFactor
+from perpend._engine.rows import MemoryRows
+from perpend._engine.settings import Settings
+from perpend._engine.system import SolvedSystem
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import Estimate
 
@@ -31,7 +33,7 @@ def breusch_pagan(estimate: Estimate, koenker: bool) -> Test:
 
 def white(estimate: Estimate) -> Test:
     """Test whether the variance changes with the columns, their squares or their products."""
-    size = len(estimate.solution.triangle) - estimate.variation.centred
+    size = estimate.system.rank - estimate.variation.centred
     if (terms := size * (size + 3) // 2) > MAX_WHITE_TERMS:
         raise InputError(
             f"White's test would expand {size:,} columns into {terms:,} terms, and its limit is "
@@ -41,64 +43,53 @@ def white(estimate: Estimate) -> Test:
         return chi2_test(math.nan, 0, reason)
     squares = np.square(unit_residuals(estimate))
     linear = _on_columns(estimate, squares)
-    if len(linear.triangle) > 1:
+    if linear.rank > 1:
         return _refer(estimate, _on_products(estimate, squares, linear), True)
     return _refer(estimate, linear, True)
 
 
-def _on_columns(estimate: Estimate, squares: Floats) -> _core.SolveResult:
+def _on_columns(estimate: Estimate, squares: Floats) -> SolvedSystem:
+    settings = estimate.settings._replace(collinear="drop")
+    return _column_rows(estimate, squares).solve(settings)
+
+
+def _column_rows(estimate: Estimate, squares: Floats) -> MemoryRows:
+    """The rows that regress the squared residuals on a constant and the fit's columns."""
     rows = rows_of(estimate)
     observations = rows.observations
     weights = observations.weights if estimate.settings.frequency else None
-    data = _core.view(
-        observations.n_rows,
-        observations.blocks,
-        rows.spread(squares),
-        weights,
-        True,
-        False,
-        observations.used,
-        None,
+    return MemoryRows.auxiliary(
+        observations.blocks, rows.spread(squares), weights, observations.used, rows.threads
     )
-    return _core.solve(data, estimate.settings.options.replace(minimum_norm=False), rows.threads)
 
 
-def _on_products(
-    estimate: Estimate, squares: Floats, linear: _core.SolveResult
-) -> _core.SolveResult:
+def _on_products(estimate: Estimate, squares: Floats, linear: SolvedSystem) -> SolvedSystem:
     """Regress on the products of the basis of `linear`, which span those of the columns."""
-    rows, weights = rows_of(estimate), counts(estimate)
-    observations, size = rows.observations, len(linear.triangle) - 1
-    unit = linear.model.scaling.root_weight_scale * math.sqrt(estimate.nobs)
+    rows, weights, size = _column_rows(estimate, squares), counts(estimate), linear.rank - 1
     step = max(2 * _CHUNK_CELLS // (size * (size + 3)), 1024)
-    factor = None
-    for start in range(0, rows.n_used, step):
-        part = slice(start, start + step)
-        at = rows.positions(part)
-        data = _core.view(
-            observations.n_rows, observations.blocks, None, None, True, False, at, None
-        )
-        basis = _core.evaluate(linear.model, data, "whitened", rows.threads)[:, 1:]
+
+    def factor_of(part: slice) -> QrFactor:
+        basis = rows.evaluate(linear.model, "whitened", rows.positions(part))[:, 1:]
         # With the offset no product is all zeros, whose rounding would pass for a column.
-        basis = basis * unit + 1
-        blocks = (basis, *(basis[:, j:] * basis[:, j, None] for j in range(size)))
-        chunk = None if weights is None else weights[part]
-        data = _core.view(len(at), blocks, squares[part], chunk, True, False, None, None)
-        later = _core.factorize(data, rows.threads)
-        factor = later if factor is None else _core.merge_factors(factor, later)
-    assert factor is not None
+        basis = basis * math.sqrt(estimate.nobs) + 1
+        columns = (basis, *(basis[:, j:] * basis[:, j, None] for j in range(size)))
+        own = None if weights is None else weights[part]
+        return MemoryRows.auxiliary(columns, squares[part], own, None, rows.threads).factorize()
+
+    parts = (slice(start, start + step) for start in range(0, rows.n_used, step))
+    factor = reduce(QrFactor.merge, map(factor_of, parts))
     # A column that is nearly dependent, as a square is on its root, magnifies its own rounding.
-    rounding = 2.0**-48 / linear.independence[linalg.split_columns(linear)[0]].min()
+    rounding = 2.0**-48 / linear.least_kept_independence
     tolerance = float(np.clip(rounding, _PRODUCT_TOLERANCE, 1e-5))
-    return _core.solve_factor(factor, core_options("qr", tolerance, False, True), rows.threads)
+    return factor.solve(Settings("qr", tolerance, rows.threads))
 
 
-def _refer(estimate: Estimate, solution: _core.SolveResult, koenker: bool) -> Test:
-    df = len(solution.triangle) - 1
-    explained = float(solution.inference.explained_norm[0])
-    total = math.hypot(explained, solution.residual_norm[0])
+def _refer(estimate: Estimate, system: SolvedSystem, koenker: bool) -> Test:
+    df = system.rank - 1
+    explained = float(system.responses.explained_norm[0])
+    total = math.hypot(explained, system.residual_norm)
     # The squares have mean 1, and twice the relative error of the residuals.
-    noise = max(estimate.noise, 2 * estimate.rounding_norm / estimate.residual_norm)
+    noise = max(estimate.basis_noise, 2 * estimate.system.rounding_norm / estimate.residual_norm)
     if df < 1:
         return chi2_test(math.nan, df, "the model has no column that varies")
     if df >= estimate.nobs - 1:

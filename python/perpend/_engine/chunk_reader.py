@@ -1,17 +1,15 @@
 """Turns any chunk of a source into rows that the core can read."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from perpend._data.array_design import observe_arrays
 from perpend._data.frames import as_frame
-from perpend._data.observations import Observations
 from perpend._data.row_mask import nothing_to_fit
-from perpend._engine.rows import MemoryRows
-from perpend._sources.chunks import Chunks, Piece, is_vector, part
-from perpend._sources.job import Job
+from perpend._data.specification import LABEL_ROLES, Roles, Specification
+from perpend._engine.rows import MemoryRows, rows_to_fit
+from perpend._engine.settings import Settings
+from perpend._sources.chunks import Chunk, Chunks, part
 
 if TYPE_CHECKING:
     from perpend._formula.builder import EncodingBuilder, Survey
@@ -20,90 +18,66 @@ if TYPE_CHECKING:
 _HEAD_ROWS = 64
 
 
-@dataclass(frozen=True)
-class Reading:
-    """It holds no rows, so it can be sent to where they are."""
+class ChunkReader(NamedTuple):
+    """The rules for reading a chunk. They hold no data, so they can be sent to where it is."""
 
-    #: The formula's encoding, or the options for reading arrays.
-    recipe: "FormulaEncoding | Mapping[str, Any]"
-    missing: str
-    #: The sides after the weights and these many labels do not decide which rows are used.
-    n_groups: int
-    frequency: bool
-    bare: bool
-    threads: int
+    specification: Specification
+    settings: Settings
+    #: The formula's encoding, once it is learnt. Arrays need none.
+    encoding: "FormulaEncoding | None" = None
 
     @classmethod
-    def of(cls, job: Job, encoding: "FormulaEncoding | None", threads: int) -> "Reading":
-        """Read as the job asks, and a formula by its learnt encoding."""
-        arrays = {"intercept": job.intercept, "names": job.names, "several": job.bare}
-        # A formula's labels are read in every pass only if they can drop rows.
-        n_groups = len(job.groups) if encoding is None or job.missing == "drop" else 0
-        return cls(encoding or arrays, job.missing, n_groups, job.frequency, job.bare, threads)
+    def of(cls, specification: Specification, settings: Settings) -> "ChunkReader":
+        """Take the rules from a specification, and leave its data and variables behind."""
+        return cls(specification._replace(data=None, roles=Roles(), context=None), settings)
 
-    @property
-    def n_sides(self) -> int:
-        """How many of the job's sides every pass needs."""
-        return 2 + self.n_groups
+    def needed_roles(self, roles: Roles) -> Roles:
+        """The roles that every pass reads. A formula's labels matter only if they can drop rows."""
+        if self.specification.formula is None or self.specification.missing == "drop":
+            return roles
+        return roles._replace(**dict.fromkeys(LABEL_ROLES, ()))
 
-    def rows(self, piece: Piece) -> MemoryRows:
+    def specify(self, chunk: Chunk) -> Specification:
+        """The specification of one chunk."""
+        return self.specification._replace(data=chunk.table, roles=chunk.roles, offset=chunk.offset)
+
+    def rows(self, chunk: Chunk) -> MemoryRows:
         """Read one chunk, which may be empty."""
-        observations = self._observe(piece)
-        if self.frequency:
-            observations.check_counts()
-        origin = observations.origin._replace(table=as_frame(piece.table, "data"))
-        return MemoryRows(
-            observations._replace(origin=origin), self.threads, ones_column=not self.bare
-        )
-
-    def _observe(self, piece: Piece) -> Observations:
-        y, weights, *groups = piece.sides[: self.n_sides]
-        common = {"weights": weights, "missing": self.missing, "offset": piece.offset}
-        if isinstance(self.recipe, Mapping):
-            return observe_arrays(piece.table, y, groups=groups, **common, **self.recipe)
-        return self.recipe.observe(piece.table, groups=groups, **common)
+        observe = observe_arrays if self.encoding is None else self.encoding.observe
+        observations = observe(self.specify(chunk))
+        origin = observations.origin._replace(table=as_frame(chunk.table, "data"))
+        return rows_to_fit(observations._replace(origin=origin), self.settings)
 
 
-def learn(job: Job, chunks: Chunks) -> tuple[Reading, MemoryRows]:
+def learn(
+    specification: Specification, chunks: Chunks, settings: Settings
+) -> tuple[ChunkReader, MemoryRows]:
     """Find how to read every chunk, and read the first few rows in that way."""
-    head = chunks.first(_head, job.sides)
+    head = chunks.first(_head, specification.roles)
     if head is None:
         raise nothing_to_fit(0, ())
-    encoding = None if job.formula is None else _learn_formula(job, chunks, head)
-    reading = Reading.of(job, encoding, job.threads or int(chunks.parallel))
-    return reading, reading.rows(head)
+    # Chunks that are worked on at once get one thread each.
+    settings = settings._replace(threads=settings.threads or int(chunks.parallel))
+    reader = ChunkReader.of(chunks.specify(specification, None), settings)
+    if specification.formula is not None:
+        from perpend._formula.builder import Survey, plan
+
+        builder = plan(reader.specify(head)._replace(context=specification.context))
+        while not builder.complete:
+            step = partial(_survey, builder, reader)
+            builder = builder.learn(
+                chunks.fold(step, Survey.merge, specification.roles, "surveying")
+            )
+        reader = reader._replace(encoding=builder.encoding())
+    return reader, reader.rows(head._replace(roles=reader.needed_roles(head.roles)))
 
 
-def _learn_formula(job: Job, chunks: Chunks, head: Piece) -> "FormulaEncoding":
-    from perpend._formula.builder import Survey, plan
-
-    _, weights, *groups = head.sides
-    builder = plan(
-        job.X,
-        head.table,
-        weights=weights,
-        missing=job.missing,
-        groups=groups,
-        context=job.context,
-        categories=job.categories,
-        offset=head.offset,
-    )
-    while not builder.complete:
-        survey = chunks.fold(partial(_survey, builder), Survey.merge, job.sides, "surveying")
-        builder = builder.learn(survey)
-    return builder.encoding()
+def _survey(builder: "EncodingBuilder", reader: ChunkReader, chunk: Chunk) -> "Survey":
+    return builder.survey(reader.specify(chunk))
 
 
-def _survey(builder: "EncodingBuilder", piece: Piece) -> "Survey":
-    builder = replace(builder, weights=piece.sides[1], groups=piece.sides[2:])
-    return builder.survey(piece.table, piece.offset)
-
-
-def _head(piece: Piece) -> Piece | None:
-    if not len(piece.table):
+def _head(chunk: Chunk) -> Chunk | None:
+    if not len(chunk.table):
         return None
-    sides = tuple(
-        part(side, 0, _HEAD_ROWS) if is_vector(side, position) else side
-        for position, side in enumerate(piece.sides)
-    )
-    return Piece(part(piece.table, 0, _HEAD_ROWS), sides, piece.offset)
+    vectors = (part(vector, 0, _HEAD_ROWS) for _, vector in chunk.roles.vectors())
+    return Chunk(part(chunk.table, 0, _HEAD_ROWS), chunk.roles.with_vectors(vectors), chunk.offset)

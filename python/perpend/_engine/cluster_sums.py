@@ -7,42 +7,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perpend import _core
 from perpend._base.arrays import Floats, Positions
-from perpend._engine.chunk_reader import Reading
-from perpend._sources.chunks import Piece
+from perpend._engine.chunk_reader import ChunkReader
+from perpend._engine.model import FittedModel
+from perpend._sources.chunks import Chunk
 
 #: The key of a pair of clusters is the first's number times this, plus the second's.
 _PAIR = 1 << 32
 
 
 class LabelledSums(NamedTuple):
-    """For each label variable and, if there are two, their pairs: a row for each cluster."""
+    """The sums for each label variable and, if there are two, for their pairs."""
 
     labels: list[list[Any]]
     pairs: Positions
+    #: A row for each cluster, with its score and then its size.
     sums: list[Floats]
     fingerprint: int
 
-    def partials(self) -> list[_core.Partial]:
-        """As the clusters pass gives them."""
-        return [_core.Partial(values=sums.T, fingerprint=self.fingerprint) for sums in self.sums]
 
-
-def sum_clusters(reading: Reading, model: _core.ScaledModel, piece: Piece) -> LabelledSums | None:
-    """Sum one chunk, by the labels that follow the fit's own sides."""
-    rows = reading.rows(piece)
+def sum_clusters(reader: ChunkReader, model: FittedModel, chunk: Chunk) -> LabelledSums | None:
+    """Sum one chunk. A chunk without a complete row gives None."""
+    rows = reader.rows(chunk)
     if not rows.n_used:
         return None
-    groups = [rows.observations.grouping(labels) for labels in piece.sides[reading.n_sides :]]
-    partials = rows.cluster_sums(model, groups).partials
+    groups = [rows.observations.grouping(labels) for labels in chunk.roles.later_clusters]
+    found = rows.cluster_scores(model, groups)
     pairs = np.empty(0, np.int64)
     if len(groups) == 2:
         pairs = np.unique(rows.take(groups[0].codes.astype(np.int64) * _PAIR + groups[1].codes))
-    sums = [partial.values.T for partial in partials]
-    return LabelledSums(
-        [list(each.labels) for each in groups], pairs, sums, partials[0].fingerprint
-    )
+    sums = [np.column_stack(way) for way in zip(found.scores, found.sizes, strict=True)]
+    return LabelledSums([list(each.labels) for each in groups], pairs, sums, found.fingerprint)
 
 
 def merge_clusters(earlier: LabelledSums | None, later: LabelledSums | None) -> LabelledSums | None:

@@ -1,4 +1,4 @@
-"""The core's routines, on small dense matrices."""
+"""Linear algebra on small dense matrices, with the core's range and precision."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,26 @@ import numpy as np
 
 from perpend import _core
 from perpend._base.arrays import Floats, Numbers
-from perpend._engine.options import core_options
+from perpend._engine.settings import Settings, core_options
+
+#: The R of a QR factorization of a matrix, on a number of threads.
+triangle = _core.triangle
+#: Two matrices whose sum is the product of the arguments, to about 32 digits.
+long_product = _core.long_product
+
+_BY_QR = Settings("qr", inference=False)
+#: A sum within this share of its terms is zero.
+CANCELLED = 2.0**-42
 
 
 def view(matrix: Numbers, responses: Floats | None = None) -> _core.Data:
     """The core's view of a design that gets no intercept."""
     return _core.view(len(matrix), (matrix,), responses, None, False, False, None, None)
+
+
+def fingerprint(values: Numbers, threads: int) -> int:
+    """A hash of every value and its place."""
+    return _core.fingerprint(view(values), threads)
 
 
 def row_norms(matrix: Floats) -> Floats:
@@ -31,7 +45,7 @@ def norm(vector: Floats) -> float:
     return float(row_norms(vector[None, :])[0])
 
 
-class Columns(NamedTuple):
+class ColumnRank(NamedTuple):
     """Which columns of a matrix are independent, from left to right."""
 
     kept: list[int]
@@ -40,15 +54,15 @@ class Columns(NamedTuple):
     null_space: Floats
 
 
-def independent_columns(matrix: Floats, tolerance: float | None = None) -> Columns:
+def independent_columns(matrix: Floats, tolerance: float = _BY_QR.rank_tol) -> ColumnRank:
     """Apply the rank rule to a matrix, whatever the units of its rows and of its columns."""
     n_rows, n_columns = matrix.shape
     if matrix.size == 0:
-        return Columns([], list(range(n_columns)), np.eye(n_columns))
-    options = core_options("qr", tolerance, False, False)
+        return ColumnRank([], list(range(n_columns)), np.eye(n_columns))
+    options = core_options(_BY_QR._replace(rank_tol=tolerance))
     balanced = np.ldexp(matrix, -np.frexp(np.abs(matrix).max(axis=1))[1][:, None])
     solution = _core.solve(view(balanced, np.zeros(n_rows)), options, 1)
-    return Columns(*split_columns(solution), _core.null_space(solution))
+    return ColumnRank(*split_columns(solution), _core.null_space(solution, False))
 
 
 def split_columns(solution: _core.SolveResult) -> tuple[list[int], list[int]]:
@@ -58,47 +72,27 @@ def split_columns(solution: _core.SolveResult) -> tuple[list[int], list[int]]:
     return order[:rank], order[len(order) - lost :]
 
 
-def singular_values(solution: _core.SolveResult) -> Floats:
-    """Those of the weighted design that are not zero, each to 12 digits or more."""
-    frame, rank = solution.model.scaling, len(solution.triangle)
-    scale = frame.scale[: len(solution.coef)]
-    if rank > 32 and scale.max() < 1e3 * scale.min():
-        # LAPACK is faster, but its errors are relative to the largest value.
-        values: Floats = np.linalg.svdvals(_core.compress(solution) / scale)[:rank]
-        if values[0] < 1e3 * values[-1]:
-            return values / frame.root_weight_scale
-    return _core.singular_values(solution)
+def solve_equations(matrix: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    """One solution of consistent equations, and the null space of their matrix."""
+    solution = _core.solve(view(matrix, targets), core_options(_BY_QR), 1)
+    return solution.coef[:, 0], _core.null_space(solution, False)
 
 
 def residuals(matrix: Floats, responses: Floats) -> Floats:
-    """What is left of each column of `responses` by least squares on `matrix`."""
+    """The least-squares residuals of each column of `responses` on `matrix`."""
     data = view(matrix, responses)
-    solution = _core.solve(data, core_options("auto", None, False, False), 0)
+    solution = _core.solve(data, core_options(Settings(inference=False)), 0)
     return _core.evaluate(solution.model, data, "residuals", 0)
 
 
-def triangle(matrix: Floats, threads: int) -> Floats:
-    """The R of a QR factorization."""
-    request = _core.Pass(kind=_core.PassKind.triangle)
-    return _core.run_pass(
-        request, _core.unscaled_model(matrix.shape[1]), view(matrix), threads
-    ).values
-
-
 def long_sum(left: Floats, right: Floats) -> tuple[Floats, Floats]:
-    """The rounded sum, and exactly what rounding took from it."""
+    """The rounded sum, and its exact rounding error."""
     total = left + right
     from_right = total - left
     return total, (left - (total - from_right)) + (right - from_right)
 
 
-def long_product(left: Floats, right: Floats) -> tuple[Floats, Floats]:
-    """Two matrices whose sum is ``left @ right`` to about 32 digits."""
-    depth, width = right.shape
-    model = _core.unscaled_model(depth + width).replace(
-        order=list(range(depth + width)),
-        coef=_core.TwoFloats(high=right, low=np.zeros_like(right)),
-        basis=_core.OrthonormalBasis(inverse=np.eye(depth)),
-    )
-    high = _core.evaluate(model, view(left), "fitted", 0)
-    return high, -_core.evaluate(model, view(left, high), "residuals", 0)
+def cancelled_product(left: Floats, right: Floats) -> Floats:
+    """The product, with 0 wherever its terms cancel to within rounding."""
+    product = left @ right
+    return np.where(np.abs(product) > CANCELLED * (np.abs(left) @ np.abs(right)), product, 0.0)

@@ -1,29 +1,53 @@
 """The rows of a fit, as something on which passes can run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple, NoReturn
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from perpend import _core
 from perpend._base.arrays import Codes, Floats, Numbers, Positions
 from perpend._base.errors import AccuracyWarning, BadCellError, InputError, RankError, warn
-from perpend._data.encoding import Encoding
+from perpend._data.array_design import default_encoding
+from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.labels import Grouping
-from perpend._data.observations import Observations
-from perpend._engine.options import FEW_COLUMNS, check_size
-
-PerRow = Literal["fitted", "residuals", "leverage", "whitened"]
+from perpend._data.observations import Encoding, Observations
+from perpend._engine.model import FittedModel, PerRow
+from perpend._engine.qr_factor import QrFactor
+from perpend._engine.settings import FEW_COLUMNS, Settings, check_size, core_options
+from perpend._engine.system import SolvedSystem
 
 _CHUNK_CELLS = 1 << 17
 
 
-class ClusterSums(NamedTuple):
-    """The clusters pass for each label variable and, if there are two, for their pairs."""
+class RowCounts(NamedTuple):
+    """How many rows a fit used, and how many it left out for missing values."""
+
+    #: The complete rows, whatever their weights.
+    n_used: int
+    n_dropped: int = 0
+    #: Each variable with missing values, and the number of rows that lack it.
+    dropped: tuple[tuple[str, int], ...] = ()
+
+    def merge(self, other: "RowCounts") -> "RowCounts":
+        """The counts of both sets of rows."""
+        dropped = dict(self.dropped)
+        for name, count in other.dropped:
+            dropped[name] = dropped.get(name, 0) + count
+        n_used, n_dropped = self.n_used + other.n_used, self.n_dropped + other.n_dropped
+        return RowCounts(n_used, n_dropped, tuple(dropped.items()))
+
+
+class ClusterScores(NamedTuple):
+    """The sums of the clusters for each label variable and, if there are two, for their pairs."""
 
     names: tuple[str, ...]
-    partials: list[_core.Partial]
+    #: A row for each cluster, which sums z w e as multiples of `FittedModel.response_unit`.
+    scores: list[Floats]
+    #: The number of rows of positive weight in each cluster.
+    sizes: list[Floats]
+    fingerprint: int
 
 
 class Rows(ABC):
@@ -33,35 +57,55 @@ class Rows(ABC):
     weighted: bool
     #: Whether `run` can read the rows again.
     readable = True
-    #: As the core takes it: 0 is the default.
-    threads: int
+    #: 0 stands for the default.
+    threads = 0
+    #: What to say of a solution that is not accurate.
+    inaccuracy_warning = (
+        "the columns are so nearly dependent, or dependent in such different units, that the "
+        "result may have fewer correct digits than promised: centre, rescale or drop some of "
+        "them, or raise rank_tol"
+    )
 
     @property
     @abstractmethod
-    def n_used(self) -> int:
-        """The number of complete rows, whatever their weights."""
+    def counts(self) -> RowCounts:
+        """How many rows were used, and how many dropped."""
 
     @property
-    @abstractmethod
-    def n_dropped(self) -> int:
-        """The number of rows left out for missing values."""
+    def groupings(self) -> Mapping[str, tuple[Grouping, ...]]:
+        """The label variables that were read with the rows and kept, by role."""
+        return {}
 
     @property
-    @abstractmethod
-    def dropped(self) -> tuple[tuple[str, int], ...]:
-        """Each variable with missing values, and the number of rows that lack it."""
+    def has_vector_response(self) -> bool:
+        """Whether the response came as a vector, rather than as a matrix."""
+        return len(self.encoding.response_names) == 1
 
     @abstractmethod
-    def run(self, request: _core.Pass, model: _core.ScaledModel) -> _core.Partial:
-        """Run one pass over all the rows, or say why that cannot be done."""
+    def solve(self, settings: Settings) -> SolvedSystem:
+        """Fit the used rows."""
+
+    def report_inaccuracy(self, system: SolvedSystem) -> None:
+        """Say why a solution of these rows does not keep the accuracy promise."""
+        if system.extreme_weights:
+            raise RankError(
+                f"the weights run from {system.weights.least:g} to {system.weights.greatest:g}, so "
+                "the light rows are lost beside the heavy ones: narrow the weights, or state exact "
+                "rows as constraints"
+            )
+        warn(self.inaccuracy_warning, AccuracyWarning)
 
     @abstractmethod
-    def cluster_sums(self, model: _core.ScaledModel, labels: Sequence[Any]) -> ClusterSums:
-        """Run the clusters pass for one or two label variables."""
+    def run(self, request: _core.Pass, model: _core.ScaledModel) -> Any:
+        """Run one pass over all the rows, and give the core's result."""
+
+    @abstractmethod
+    def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
+        """Run the pass that sums clusters, for one or two label variables."""
 
     @abstractmethod
     def in_memory(self, purpose: str) -> "MemoryRows":
-        """These rows, for a result with an entry for each; or an error that names `purpose`."""
+        """These rows, for a result with an entry for each. If they are not in memory, an error."""
 
 
 class MemoryRows(Rows):
@@ -72,10 +116,24 @@ class MemoryRows(Rows):
 
     def __init__(self, observations: Observations, threads: int, ones_column: bool = False) -> None:
         self.observations = observations
-        self.encoding = observations.encoding
+        self.encoding = encoding = observations.encoding
         self.weighted = observations.weights is not None
         self.threads = threads
-        self.ones_column = ones_column and not self.encoding.intercept
+        self.ones_column = ones_column and not encoding.intercept
+
+    @classmethod
+    def auxiliary(
+        cls,
+        columns: tuple[ColumnGroup, ...],
+        response: Numbers,
+        weights: Numbers | None = None,
+        used: Positions | None = None,
+        threads: int = 1,
+    ) -> "MemoryRows":
+        """The rows of a helper regression, on a constant and some columns."""
+        matrices = (group.table if isinstance(group, Coded) else group for group in columns)
+        encoding = default_encoding(sum((*each.shape, 1)[1] for each in matrices), True)
+        return cls(Observations(columns, response, weights, len(response), encoding, used), threads)
 
     @property
     def n_used(self) -> int:
@@ -84,26 +142,34 @@ class MemoryRows(Rows):
         return self.observations.n_rows if used is None else len(used)
 
     @property
-    def n_dropped(self) -> int:
-        """The number of rows left out for missing values."""
-        return self.observations.n_rows - self.n_used
+    def counts(self) -> RowCounts:
+        """How many rows were used, and how many dropped."""
+        n_used, observations = self.n_used, self.observations
+        return RowCounts(n_used, observations.n_rows - n_used, observations.dropped)
 
     @property
-    def dropped(self) -> tuple[tuple[str, int], ...]:
-        """Each variable with missing values, and the number of rows that lack it."""
-        return self.observations.dropped
+    def groupings(self) -> Mapping[str, tuple[Grouping, ...]]:
+        """The label variables that were read with the rows, by role."""
+        return self.observations.groupings
 
-    def dropped_rows(self) -> Positions:
-        """The positions of the rows left out."""
-        if self.observations.used is None:
-            return np.empty(0, np.int64)
-        lacking = np.ones(self.observations.n_rows, bool)
-        lacking[self.observations.used] = False
-        return np.flatnonzero(lacking)
+    @property
+    def has_vector_response(self) -> bool:
+        """Whether the response came as a vector, rather than as a matrix."""
+        return self.observations.response.ndim == 1
 
     def in_memory(self, purpose: str) -> "MemoryRows":
         """These rows."""
         return self
+
+    def of(self, observations: Observations) -> "MemoryRows":
+        """Other observations, to be fitted as these are."""
+        return MemoryRows(observations, self.threads, self.ones_column)
+
+    def replace(self, **changes: Any) -> "MemoryRows":
+        """The same rows with some fields of their observations changed, such as `used`."""
+        return self.of(self.observations._replace(**changes))
+
+    # Solving, and passes
 
     def view(self, positions: Positions | None = None, clusters: Codes | None = None) -> _core.Data:
         """The core's view of the used rows, or of those at `positions`."""
@@ -119,85 +185,117 @@ class MemoryRows(Rows):
             clusters,
         )
 
-    def design_view(
-        self, positions: Positions | None, response: Numbers | None = None
-    ) -> _core.Data:
-        """The core's view of the unweighted design at `positions`, or else in all input rows."""
-        observations, intercept = self.observations, self.encoding.intercept
-        return _core.view(
-            observations.n_rows,
-            observations.blocks,
-            response,
-            None,
-            intercept,
-            False,
-            positions,
-            None,
-        )
-
-    def solve(
-        self, options: _core.SolveOptions, positions: Positions | None = None
-    ) -> _core.SolveResult:
-        """Fit the used rows, or those at `positions`."""
+    def solve(self, settings: Settings) -> SolvedSystem:
+        """Fit the used rows."""
         if len(self.encoding.names) > FEW_COLUMNS:
             check_size(self.n_used, len(self.encoding.names), self.threads)
         try:
-            return _core.solve(self.view(positions), options, self.threads)
+            return SolvedSystem(_core.solve(self.view(), core_options(settings), self.threads))
         except BadCellError as error:
             raise self.observations.bad_cell(*error.args) from None
 
-    def factorize(self, positions: Positions | None = None) -> _core.QrFactor:
+    def solve_groups(self, codes: Codes, count: int, settings: Settings) -> dict[str, Any]:
+        """Fit the rows of each code. The result has an array for each field of GroupSolutions."""
+        if (size := len(self.encoding.names)) > FEW_COLUMNS:
+            check_size(int(np.bincount(self.take(codes)).max()), size, self.threads)
+        data, options = self.view(None, codes), core_options(settings)
+        found: dict[str, Any] = self._call(_core.solve_groups, data, count, options, self.threads)
+        return found
+
+    def factorize(self, positions: Positions | None = None) -> QrFactor:
         """Reduce the used rows, or those at `positions`, to a factor that merges."""
-        try:
-            return _core.factorize(self.view(positions), self.threads)
-        except BadCellError as error:
-            raise self.observations.bad_cell(*error.args) from None
+        if (size := len(self.encoding.names)) > FEW_COLUMNS:
+            check_size(max(size, self.n_used), size, self.threads)
+        return QrFactor(self._call(_core.factorize, self.view(positions), self.threads))
 
     def run(
         self, request: _core.Pass, model: _core.ScaledModel, clusters: Codes | None = None
-    ) -> _core.Partial:
-        """Run one pass over the used rows."""
-        try:
-            return _core.run_pass(request, model, self.view(None, clusters), self.threads)
-        except BadCellError as error:
-            raise self.observations.bad_cell(*error.args) from None
+    ) -> Any:
+        """Run one pass over the used rows, and give the core's result."""
+        return self._call(_core.run_pass, request, model, self.view(None, clusters), self.threads)
 
-    def cluster_sums(self, model: _core.ScaledModel, labels: Sequence[Any]) -> ClusterSums:
-        """Run the clusters pass for one or two label variables."""
+    def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
+        """Run the pass that sums clusters, for one or two label variables."""
         group = self.observations.grouping
         groups = [each if isinstance(each, Grouping) else group(each) for each in labels]
         names = tuple(each.name for each in groups)
         if len(groups) == 2:
             first, second = groups
             groups.append(group(first.codes.astype(np.int64) * second.count + second.codes))
-        requests = [_core.Pass(kind=_core.PassKind.clusters, count=each.count) for each in groups]
-        partials = [
-            self.run(request, model, each.codes)
-            for request, each in zip(requests, groups, strict=True)
+        sums = [
+            self.run(_core.ClusterPass(num_clusters=each.count), model.record, each.codes)
+            for each in groups
         ]
-        return ClusterSums(names, partials)
-
-    def evaluate(
-        self, model: _core.ScaledModel, what: PerRow, positions: Positions | None = None
-    ) -> Floats:
-        """A matrix with a row for each used row, or for each of `positions`, edited or not."""
-        return _core.evaluate(model, self.view(positions), what, self.threads)
-
-    def evaluate_unchanged(
-        self, model: _core.ScaledModel, what: PerRow, fingerprint: int
-    ) -> Floats:
-        """A matrix with a row for each used row, if they still have the given fingerprint."""
-        values, found = _core.evaluate_with_fingerprint(model, self.view(), what, self.threads)
-        check_unchanged(found, fingerprint)
-        return values
+        scores, sizes = [each.scores.T for each in sums], [each.sizes for each in sums]
+        return ClusterScores(names, scores, sizes, sums[0].fingerprint)
 
     def fingerprint(self) -> int:
-        """The hash of the used rows as they are now, which their solution also has."""
+        """The hash of the used rows as they are now."""
         return _core.fingerprint(self.view(), self.threads)
 
     def check_values(self) -> None:
         """Raise the error for the first unusable value, if there is one."""
-        self.run(_core.Pass(kind=_core.PassKind.survey), _core.ScaledModel())
+        self._call(_core.check_values, self.view(), self.threads)
+
+    def _call(self, function: Any, *arguments: Any) -> Any:
+        """Call the core, and explain a cell that it refuses."""
+        try:
+            return function(*arguments)
+        except BadCellError as error:
+            raise self.observations.bad_cell(*error.args) from None
+
+    # Results for each row
+
+    def evaluate(
+        self, model: FittedModel, what: PerRow, positions: Positions | None = None
+    ) -> Floats:
+        """A matrix with a row for each used row, or for each of `positions`, edited or not."""
+        return model.evaluate(self.view(positions), what, self.threads)
+
+    def evaluate_unchanged(self, model: FittedModel, what: PerRow) -> Floats:
+        """A matrix with a row for each used row. The rows must be those that the model fitted."""
+        data, threads = self.view(), self.threads
+        values, found = _core.evaluate_with_fingerprint(model.record, data, what, threads)
+        check_unchanged(found, model.fingerprint)
+        return model.unscaled(values, what)
+
+    def fitted_less(self, model: FittedModel, origin: float, positions: Positions | None) -> Floats:
+        """The fitted values at `positions`, or of all input rows, less `origin` before rounding."""
+        data = self._design_view(positions, np.broadcast_to(origin, self.observations.n_rows))
+        values = model.evaluate(data, "residuals", self.threads)[:, 0]
+        return np.negative(values, out=values)
+
+    def design(self, positions: Positions) -> Floats:
+        """The dense design at a few positions, intercept included."""
+        design: Floats = self._call(_core.design, self._design_view(positions, None))
+        return design
+
+    def _design_view(self, positions: Positions | None, response: Numbers | None) -> _core.Data:
+        observations, intercept = self.observations, self.encoding.intercept
+        n_rows, blocks = observations.n_rows, observations.blocks
+        return _core.view(n_rows, blocks, response, None, intercept, False, positions, None)
+
+    def parts(self) -> Iterator[slice]:
+        """The used rows, in runs that are short enough to hold densely."""
+        step = max(_CHUNK_CELLS // len(self.encoding.names), 256)
+        return (slice(start, start + step) for start in range(0, self.n_used, step))
+
+    def chunks(self) -> Iterator[tuple[slice, Floats]]:
+        """The dense design of the used rows, a little at a time."""
+        return ((part, self.design(self.positions(part))) for part in self.parts())
+
+    def positions(self, part: slice = slice(None)) -> Positions:
+        """The positions in the input of some of the used rows."""
+        used = self.observations.used
+        return np.arange(*part.indices(self.n_used)) if used is None else used[part]
+
+    def dropped_rows(self) -> Positions:
+        """The positions of the rows left out."""
+        if self.observations.used is None:
+            return np.empty(0, np.int64)
+        lacking = np.ones(self.observations.n_rows, bool)
+        lacking[self.observations.used] = False
+        return np.flatnonzero(lacking)
 
     def take(self, values: Any) -> Any:
         """The entries of the used rows, from an array as long as the input."""
@@ -220,80 +318,65 @@ class MemoryRows(Rows):
         """The response in the used rows."""
         return np.asarray(self.take(self.observations.response), np.float64)
 
-    def positions(self, part: slice = slice(None)) -> Positions:
-        """The positions in the input of some of the used rows."""
-        used = self.observations.used
-        return np.arange(*part.indices(self.n_used)) if used is None else used[part]
-
-    def design(self, positions: Positions) -> Floats:
-        """The dense design at a few positions, intercept included."""
-        request, model = (
-            _core.Pass(kind=_core.PassKind.rows),
-            _core.unscaled_model(len(self.encoding.names)),
-        )
-        try:
-            return _core.run_pass(request, model, self.design_view(positions), 1).values
-        except BadCellError as error:
-            raise self.observations.bad_cell(*error.args) from None
-
-    def parts(self) -> Iterator[slice]:
-        """The used rows, in runs that are short enough to hold densely."""
-        step = max(_CHUNK_CELLS // len(self.encoding.names), 256)
-        return (slice(start, start + step) for start in range(0, self.n_used, step))
-
-    def chunks(self) -> Iterator[tuple[slice, Floats]]:
-        """The dense design of the used rows, a little at a time."""
-        return ((part, self.design(self.positions(part))) for part in self.parts())
-
 
 class AbsentRows(Rows):
     """What is known of rows that cannot be read again. `reason` completes "..., but the fit"."""
 
     readable = False
 
-    def __init__(
-        self,
-        encoding: Encoding,
-        reason: str,
-        *,
-        weighted: bool,
-        n_used: int,
-        n_dropped: int = 0,
-        dropped: tuple[tuple[str, int], ...] = (),
-    ) -> None:
+    def __init__(self, encoding: Encoding, weighted: bool, counts: RowCounts, reason: str) -> None:
         self.encoding = encoding
-        self.reason = reason
         self.weighted = weighted
-        self.threads = 0
-        self._counts = n_used, n_dropped
-        self._dropped = dropped
+        self._counts = counts
+        self._reason = reason
 
     @property
-    def n_used(self) -> int:
-        """The number of complete rows, whatever their weights."""
-        return self._counts[0]
+    def counts(self) -> RowCounts:
+        """How many rows were used, and how many dropped."""
+        return self._counts
 
-    @property
-    def n_dropped(self) -> int:
-        """The number of rows left out for missing values."""
-        return self._counts[1]
-
-    @property
-    def dropped(self) -> tuple[tuple[str, int], ...]:
-        """Each variable with missing values, and the number of rows that lack it."""
-        return self._dropped
+    def solve(self, settings: Settings) -> SolvedSystem:
+        """Refuse."""
+        self.in_memory("a refit")
 
     def run(self, request: _core.Pass, model: _core.ScaledModel) -> NoReturn:
         """Refuse."""
         self.in_memory("this result")
 
-    def cluster_sums(self, model: _core.ScaledModel, labels: Sequence[Any]) -> NoReturn:
+    def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> NoReturn:
         """Refuse."""
         self.in_memory("a clustered covariance")
 
     def in_memory(self, purpose: str) -> NoReturn:
         """Refuse."""
-        raise InputError(f"{purpose} needs the fitted rows, but the fit {self.reason}")
+        raise InputError(f"{purpose} needs the fitted rows, but the fit {self._reason}")
+
+
+class FactoredRows(AbsentRows):
+    """Rows that were seen once, and of which a factor remains. They can be solved, not refined."""
+
+    inaccuracy_warning = (
+        "the fit may have fewer than 10 correct digits, because an Accumulator cannot read its "
+        "rows again: centre variables before taking their powers, drop nearly dependent columns, "
+        "or use ols on the data or on their file"
+    )
+
+    def __init__(
+        self, encoding: Encoding, weighted: bool, counts: RowCounts, reason: str, factor: QrFactor
+    ) -> None:
+        super().__init__(encoding, weighted, counts, reason)
+        self._factor = factor
+
+    def solve(self, settings: Settings) -> SolvedSystem:
+        """Fit the rows from their factor."""
+        return self._factor.solve_with_error_bound(settings)
+
+
+def rows_to_fit(observations: Observations, settings: Settings) -> MemoryRows:
+    """The rows of a fit, once their weights are seen to suit the settings."""
+    if settings.frequency:
+        observations.check_counts()
+    return MemoryRows(observations, settings.threads, settings.inference)
 
 
 def check_unchanged(found: int, expected: int) -> None:
@@ -303,19 +386,3 @@ def check_unchanged(found: int, expected: int) -> None:
             "the data changed after the fit, and this result needs the original rows: fit again, "
             "or fit a copy of data that you mean to edit"
         )
-
-
-def report_inaccuracy(solution: _core.SolveResult) -> None:
-    """Say why a solution does not keep the accuracy promise."""
-    if solution.extreme_weights:
-        tally = solution.weight_totals
-        raise RankError(
-            f"the weights run from {tally.least:g} to {tally.greatest:g}, so the light rows are "
-            "lost beside the heavy ones: narrow the weights, or state exact rows as constraints"
-        )
-    warn(
-        "the columns are so nearly dependent, or dependent in such different units, that the "
-        "result may have fewer correct digits than promised: centre, rescale or drop some of "
-        "them, or raise rank_tol",
-        AccuracyWarning,
-    )

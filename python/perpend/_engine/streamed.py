@@ -1,105 +1,125 @@
-"""The rows of a fit that stay in their source, and are read again for each pass."""
+"""The rows of a source: read again in chunks for each pass, or loaded once and kept."""
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from perpend import _core
 from perpend._base.errors import InputError
 from perpend._data.observations import label_name
 from perpend._data.row_mask import nothing_to_fit
-from perpend._engine.chunk_passes import Counts, PassStep
-from perpend._engine.chunk_reader import learn
+from perpend._data.specification import Specification
+from perpend._engine.chunk_reader import ChunkReader, learn
 from perpend._engine.cluster_sums import merge_clusters, sum_clusters
-from perpend._engine.options import FEW_COLUMNS, check_size
-from perpend._engine.rows import AbsentRows, ClusterSums, Rows
-from perpend._sources.chunks import Chunks
-from perpend._sources.job import Job
+from perpend._engine.model import FittedModel
+from perpend._engine.observe import observe
+from perpend._engine.rows import AbsentRows, ClusterScores, MemoryRows, RowCounts, Rows, rows_to_fit
+from perpend._engine.settings import FEW_COLUMNS, Settings, check_size, core_options
+from perpend._engine.system import SolvedSystem
+from perpend._sources.chunks import Chunk, Chunks
 
-_Kind = _core.PassKind
-_UNSIGNED = (_Kind.survey, _Kind.gram, _Kind.triangle, _Kind.rows)
-_TITLES = {
-    _Kind.gram: "factoring",
-    _Kind.triangle: "factoring",
-    _Kind.gradient: "refining",
-    _Kind.whitened: "refining",
-    _Kind.survey: "surveying",
+if TYPE_CHECKING:
+    from perpend._formula.encoding import FormulaEncoding
+
+_TITLES: dict[type, str] = {
+    _core.GramPass: "factoring",
+    _core.TrianglePass: "factoring",
+    _core.GradientPass: "refining",
+    _core.WhitenedPass: "refining",
+    _core.RangePass: "surveying",
 }
 
 
+class _ChunkPass(NamedTuple):
+    """One pass, as it runs on a chunk and merges. Each result comes with its row counts."""
+
+    reader: ChunkReader
+    request: _core.Pass
+    model: _core.ScaledModel
+    #: Whether to hash the rows separately, because the core does not in this pass.
+    add_fingerprint: bool = False
+
+    def run(self, chunk: Chunk) -> tuple[Any, RowCounts]:
+        rows = self.reader.rows(chunk)
+        result = rows.run(self.request, self.model)
+        if self.add_fingerprint:
+            result = result.replace(fingerprint=rows.fingerprint())
+        return result, rows.counts
+
+    def run_if_weighted(self, chunk: Chunk) -> Any:
+        """The result, or None if the chunk has no row of positive weight."""
+        result, _ = self.run(chunk)
+        return result if result.weight_totals.num_rows else None
+
+    def merge(
+        self, earlier: tuple[Any, RowCounts], later: tuple[Any, RowCounts]
+    ) -> tuple[Any, RowCounts]:
+        return _core.merge(self.request, earlier[0], later[0]), earlier[1].merge(later[1])
+
+
 class StreamedRows(Rows):
-    """Rows in chunks. Their counts are known once they have been solved."""
+    """Rows that stay in their source. Their counts are known once they have been solved."""
 
-    _counts: Counts
+    _counts: RowCounts
 
-    def __init__(self, job: Job, chunks: Chunks) -> None:
-        self._reading, self._head = learn(job, chunks)
+    def __init__(self, specification: Specification, chunks: Chunks, settings: Settings) -> None:
+        self._reader, self._head = learn(specification, chunks, settings)
         self._chunks = chunks
-        self._sides = job.sides[: self._reading.n_sides]
+        self._roles = self._reader.needed_roles(specification.roles)
         self._fingerprint: int | None = None
         self.encoding = self._head.encoding
         self.weighted = self._head.weighted
-        self.threads = job.threads
-        #: Those of the first few rows, which show the shape of the rest.
-        self.observations = self._head.observations
+        self.threads = settings.threads
 
     def __reduce__(self) -> tuple[Any, ...]:
-        absent = partial(
-            AbsentRows,
-            weighted=self.weighted,
-            n_used=self.n_used,
-            n_dropped=self.n_dropped,
-            dropped=self.dropped,
-        )
-        return absent, (self.encoding, "was read in chunks, and a pickle does not keep its source")
+        reason = "was read in chunks, and a pickle does not keep its source"
+        return AbsentRows, (self.encoding, self.weighted, self.counts, reason)
 
     @property
-    def n_used(self) -> int:
-        """The number of complete rows, whatever their weights."""
-        return self._counts.n_used
+    def counts(self) -> RowCounts:
+        """How many rows were used, and how many dropped."""
+        return self._counts
 
     @property
-    def n_dropped(self) -> int:
-        """The number of rows left out for missing values."""
-        return self._counts.n_rows - self._counts.n_used
+    def has_vector_response(self) -> bool:
+        """Whether the response came as a vector, rather than as a matrix."""
+        return self._head.has_vector_response
 
-    @property
-    def dropped(self) -> tuple[tuple[str, int], ...]:
-        """Each variable with missing values, and the number of rows that lack it."""
-        return tuple(self._counts.dropped.items())
-
-    def solve(self, options: _core.SolveOptions) -> _core.SolveResult:
+    def solve(self, settings: Settings) -> SolvedSystem:
         """Fit the used rows."""
         if (width := len(self.encoding.names)) > FEW_COLUMNS:
             check_size(width, width, self.threads)
-        return _core.solve_source(self._head.view().shape, self.run, options, self.threads)
+        shape, options = self._head.view().shape, core_options(settings)
+        return SolvedSystem(_core.solve_source(shape, self.run, options, self.threads))
 
-    def run(self, request: _core.Pass, model: _core.ScaledModel) -> _core.Partial:
+    def run(self, request: _core.Pass, model: _core.ScaledModel) -> Any:
         """Run one pass over all the chunks, which must be as they were in the first."""
-        chunks = self._chunks
+        chunks, step = self._chunks, _ChunkPass(self._reader, request, model)
         with chunks.placing_errors():
-            if request.kind == _Kind.sample:
-                found = chunks.first(PassStep(self._reading, request, model).sample, self._sides)
+            if isinstance(request, _core.SamplePass):
+                found = chunks.first(step.run_if_weighted, self._roles)
                 return found or self._head.run(request, model)
-            unsigned = request.kind in _UNSIGNED
-            step = PassStep(self._reading, request, model, unsigned and not chunks.guarded)
-            title = _TITLES.get(request.kind, "summing residuals")
-            result, self._counts = chunks.fold(step.run, step.merge, self._sides, title)
-        if step.sign or not unsigned:
+            step = step._replace(add_fingerprint=not (request.takes_fingerprint or chunks.guarded))
+            title = _TITLES.get(type(request), "summing residuals")
+            result, self._counts = chunks.fold(step.run, step.merge, self._roles, title)
+        if step.add_fingerprint or request.takes_fingerprint:
             self._check_unchanged(result.fingerprint)
-        if not self.n_used:
-            raise nothing_to_fit(self._counts.n_rows, self.dropped)
+        if not self._counts.n_used:
+            raise nothing_to_fit(self._counts.n_dropped, self._counts.dropped)
         return result
 
-    def cluster_sums(self, model: _core.ScaledModel, labels: Sequence[Any]) -> ClusterSums:
-        """Run the clusters pass for one or two label variables, in one read."""
-        step, sides = partial(sum_clusters, self._reading, model), (*self._sides, *labels)
+    def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
+        """Run the pass that sums clusters, for one or two label variables, in one read."""
+        step = partial(sum_clusters, self._reader, model)
+        roles = self._roles._replace(later_clusters=tuple(labels))
         with self._chunks.placing_errors():
-            sums = self._chunks.fold(step, merge_clusters, sides, "summing clusters")
-        if sums is None:
+            found = self._chunks.fold(step, merge_clusters, roles, "summing clusters")
+        if found is None:
             raise self._changed()
-        self._check_unchanged(sums.fingerprint)
-        return ClusterSums(tuple(map(label_name, labels, range(2))), sums.partials())
+        self._check_unchanged(found.fingerprint)
+        names = tuple(map(label_name, labels, range(2)))
+        scores, sizes = [s[:, :-1] for s in found.sums], [s[:, -1] for s in found.sums]
+        return ClusterScores(names, scores, sizes, found.fingerprint)
 
     def in_memory(self, purpose: str) -> NoReturn:
         """Refuse."""
@@ -118,3 +138,29 @@ class StreamedRows(Rows):
         return InputError(
             f"the data changed between two passes over {self._chunks.name}: {self._chunks.remedy}"
         )
+
+
+class LoadedRows(MemoryRows):
+    """A source's table in memory. Labels that were not loaded can still be fetched."""
+
+    def __init__(self, loaded: Specification, chunks: Chunks, settings: Settings) -> None:
+        rows = rows_to_fit(observe(loaded), settings)
+        super().__init__(rows.observations, rows.threads, rows.ones_column)
+        self._reader = ChunkReader.of(loaded, settings)
+        self._roles = self._reader.needed_roles(loaded.roles)
+        self._chunks = chunks
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemoryRows, (self.observations, self.threads, self.ones_column)
+
+    def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
+        """Run the pass that sums clusters, for one or two label variables."""
+        table = self.observations.origin.table or ()
+        with self._chunks.placing_errors():
+            is_loaded = all(name in table for name in labels if isinstance(name, str))
+            if is_loaded or self.encoding.formula is None:
+                return super().cluster_scores(model, labels)
+            # The fitted columns are read again too, so that their fingerprint proves the order.
+            wider = self._chunks.load(self._roles._replace(later_clusters=tuple(labels)))
+            reader = self._reader._replace(encoding=cast("FormulaEncoding", self.encoding))
+            return reader.rows(Chunk(wider, self._roles, 0)).cluster_scores(model, labels)

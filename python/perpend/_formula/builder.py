@@ -1,14 +1,15 @@
 """Learns the encoding of a formula, from one table or from rounds of surveys over chunks."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from perpend._base.errors import InputError
 from perpend._data.columns import Wording
-from perpend._data.frames import as_frame
+from perpend._data.frames import Frame, as_frame
 from perpend._data.observations import Observations, column_title
 from perpend._data.row_mask import RowMask, keep_table
+from perpend._data.specification import Specification
 from perpend._formula.coding import FactorCoding, Levels, numeric_coding
 from perpend._formula.encoding import FormulaEncoding, require_table
 from perpend._formula.evaluate import Evaluation, Numeric, Unlearnt
@@ -60,10 +61,6 @@ class EncodingBuilder:
     """
 
     recipe: Recipe
-    #: A name or, for the chunk at hand, a vector. So is each of `groups`.
-    weights: Any
-    missing: str
-    groups: tuple[Any, ...]
     codings: Mapping[Factor, FactorCoding]
     levels: Mapping[Factor, Levels]
 
@@ -72,9 +69,9 @@ class EncodingBuilder:
         """Whether nothing is left to learn."""
         return len(self.codings) + len(self.levels) == len(self.recipe.model.factors)
 
-    def survey(self, chunk: Any, offset: int = 0) -> Survey:
-        """Examine one chunk, whose first row is `offset`."""
-        return self._survey(chunk, offset, skip_empty=True)
+    def survey(self, chunk: Specification) -> Survey:
+        """Examine one chunk."""
+        return self._survey(chunk, skip_empty=True)
 
     def learn(self, survey: Survey) -> "EncodingBuilder":
         """Take in the survey of all chunks."""
@@ -108,11 +105,8 @@ class EncodingBuilder:
             )
         return FormulaEncoding.of(self.recipe, codings, layout)
 
-    def _survey(self, chunk: Any, offset: int, skip_empty: bool) -> Survey:
-        frame = require_table(as_frame(chunk, "data"), chunk, "data")
-        rows = RowMask(
-            frame, weights=self.weights, missing=self.missing, groups=self.groups, offset=offset
-        )
+    def _survey(self, chunk: Specification, skip_empty: bool) -> Survey:
+        rows = RowMask(_frame_of(chunk), chunk.roles, chunk.missing, chunk.offset)
         factors = self.recipe.model.factors
         variables = Variables(self.recipe, factors, rows, chunk=True)
         evaluation = Evaluation(self.recipe, variables, chunk=True)
@@ -128,59 +122,29 @@ class EncodingBuilder:
         return _summarise(values, variables, evaluation)
 
 
-def formula_columns(
-    formula: str,
-    columns: Collection[str],
-    *,
-    reserved: Collection[Any] = (),
-    context: Mapping[str, Any] | None = None,
-) -> list[str]:
-    """Which of a source's columns a formula reads. A dot leaves out the `reserved` names."""
-    recipe = resolve(formula, columns, reserved, context or {})
+def formula_columns(specification: Specification, columns: Collection[str]) -> list[str]:
+    """Which of a source's columns the formula reads."""
+    recipe = _resolve(specification, columns)
     check_removed(recipe.model, columns)
     return [name for name in columns if name in recipe.variables]
 
 
-def plan(
-    formula: str,
-    sample: Any,
-    *,
-    weights: Any = None,
-    missing: str = "raise",
-    groups: Sequence[Any] = (),
-    context: Mapping[str, Any] | None = None,
-    categories: Collection[str] = (),
-    offset: int = 0,
-) -> EncodingBuilder:
-    """Start a builder from a source's first rows, or from none of them under its column types."""
-    frame = require_table(as_frame(sample, "data"), sample, "data")
-    recipe = resolve(formula, frame.names, (weights, *groups), context or {})
-    recipe = recipe.with_categories(categories)
-    builder = EncodingBuilder(recipe, weights, missing, tuple(groups), {}, {})
-    found = builder._survey(sample, offset, skip_empty=False)
+def plan(head: Specification) -> EncodingBuilder:
+    """Start to learn an encoding from a source's first rows. It may have no rows, only types."""
+    recipe = _resolve(head, _frame_of(head).names).with_categories(head.categories)
+    found = EncodingBuilder(recipe, {}, {})._survey(head, skip_empty=False)
     recipe = replace(recipe, numeric=found.numeric, states=found.states)
-    return replace(builder, recipe=recipe, codings=found.codings)
+    return EncodingBuilder(recipe, found.codings, {})
 
 
-def observe_formula(
-    formula: str,
-    data: Any,
-    *,
-    weights: Any,
-    missing: str,
-    groups: Sequence[Any],
-    several: bool,
-    context: Mapping[str, Any] | None,
-    categories: Collection[str],
-    source_columns: Collection[str],
-) -> Observations:
+def observe_formula(specification: Specification) -> Observations:
     """Read a table in memory, for which one survey is enough and its values are kept."""
-    frame = require_table(as_frame(data, "data"), data, "data")
-    recipe = resolve(formula, frame.names, (weights, *groups), context or {}, frame)
-    check_removed(recipe.model, source_columns or frame.names)
-    if categories:
-        recipe = recipe.with_categories(categories)
-    rows = RowMask(frame, weights=weights, missing=missing, groups=groups)
+    frame = _frame_of(specification)
+    recipe = _resolve(specification, frame.names, frame)
+    check_removed(recipe.model, specification.source_columns or frame.names)
+    if specification.categories:
+        recipe = recipe.with_categories(specification.categories)
+    rows = RowMask(frame, specification.roles, specification.missing)
     factors = recipe.model.factors
     variables = Variables(recipe, factors, rows, chunk=False)
     rows.check_some()
@@ -188,16 +152,22 @@ def observe_formula(
     values = {factor: evaluation.value(factor) for factor in factors}
     for captured in recipe.captured.values():
         captured.seal()
-    builder = EncodingBuilder(
-        replace(recipe, row_dependent=frozenset(evaluation.row_dependent)),
-        None,
-        missing,
-        (),
-        {},
-        {},
-    )
-    encoding = builder.learn(_summarise(values, variables, evaluation)).encoding(several)
+    recipe = replace(recipe, row_dependent=frozenset(evaluation.row_dependent))
+    builder = EncodingBuilder(recipe, {}, {}).learn(_summarise(values, variables, evaluation))
+    encoding = builder.encoding(specification.several_responses)
     return keep_table(encoding.assemble(values, variables), frame)
+
+
+def _frame_of(specification: Specification) -> Frame:
+    return require_table(as_frame(specification.data, "data"), specification.data, "data")
+
+
+def _resolve(
+    specification: Specification, columns: Collection[str], frame: Frame | None = None
+) -> Recipe:
+    """A dot in the formula leaves out the columns that have a role."""
+    formula, reserved = specification.formula or "", specification.roles.column_names()
+    return resolve(formula, columns, reserved, specification.context or {}, frame)
 
 
 def _summarise(

@@ -1,21 +1,21 @@
 """The encoding of a formula, which reads any rows as the fit read its own."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from perpend._base.arrays import Floats, Numbers
 from perpend._base.errors import InputError
-from perpend._data.encoding import Encoding
 from perpend._data.frames import Frame, as_frame, as_new_frame
-from perpend._data.observations import Observations
+from perpend._data.observations import Encoding, Observations
 from perpend._data.row_mask import RowMask, new_rows
+from perpend._data.specification import Specification
 from perpend._formula.coding import numeric_coding
 from perpend._formula.evaluate import Evaluation, Numeric
 from perpend._formula.layout import Codings, Layout, build_blocks
-from perpend._formula.parse import Factor
+from perpend._formula.parse import Factor, term_name
 from perpend._formula.recipe import Recipe
 from perpend._formula.sum_coding import sum_coding
 from perpend._formula.transforms import Category
@@ -46,19 +46,20 @@ class FormulaEncoding(Encoding):
         model = self.recipe.model
         return self._read(model.factors if response is True else model.predictors, rows, given)
 
-    def observe(
-        self,
-        chunk: Any,
-        *,
-        weights: Any = None,
-        missing: str = "raise",
-        groups: Sequence[Any] = (),
-        offset: int = 0,
-    ) -> Observations:
-        """Read one chunk of a stream, which may be empty and whose first row is `offset`."""
-        frame = require_table(as_frame(chunk, "data"), chunk, "data")
-        rows = RowMask(frame, weights=weights, missing=missing, groups=groups, offset=offset)
+    def observe(self, chunk: Specification) -> Observations:
+        """Read one chunk of a source, which may be empty."""
+        frame = require_table(as_frame(chunk.data, "data"), chunk.data, "data")
+        rows = RowMask(frame, chunk.roles, chunk.missing, chunk.offset)
         return self._read(self.recipe.model.factors, rows, None)
+
+    def for_response(self, position: int) -> "FormulaEncoding":
+        """The encoding that a fit of just one of the responses would have."""
+        model = self.recipe.model
+        response = model.responses[position]
+        terms = ["1" if model.intercept else "0", *map(term_name, model.terms)]
+        formula = f"{response.text} ~ {' + '.join(terms).removeprefix('1 + ')}"
+        recipe = replace(self.recipe, formula=formula, model=model._replace(responses=(response,)))
+        return FormulaEncoding.of(recipe, self.codings, self.layout)
 
     def sum_coding(self) -> Floats | None:
         """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""

@@ -11,8 +11,8 @@ import numpy as np
 from perpend._base.arrays import Codes, Floats, Numbers
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
-from perpend._data.encoding import INTERCEPT, Term
 from perpend._data.frames import check_distinct
+from perpend._data.terms import INTERCEPT, Term
 from perpend._formula.coding import NUMBER, FactorCoding
 from perpend._formula.limits import MAX_CATEGORIES_IN_TERM, check_cells, check_columns
 from perpend._formula.parse import Factor, ParsedFormula, term_name

@@ -14,7 +14,7 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.array_design import array_encoding
-from perpend._data.encoding import Encoding
+from perpend._data.observations import Encoding
 from perpend._formula.coding import FactorCoding
 from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.layout import Codings, lay_out

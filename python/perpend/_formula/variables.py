@@ -14,6 +14,7 @@ from perpend._data.labels import Labels, as_vector, read_labels
 from perpend._data.observations import column_title
 from perpend._data.places import RowError
 from perpend._data.row_mask import RowMask
+from perpend._data.specification import Roles
 from perpend._formula.parse import Factor
 from perpend._formula.recipe import Recipe
 
@@ -58,7 +59,7 @@ class Variables:
         cls, recipe: Recipe, raw_columns: RawColumns, n_rows: int, used: Positions | None
     ) -> "Variables":
         """Columns that have been read before, of which `used` are complete rows."""
-        rows = RowMask(Frame({}, (), n_rows), weights=None, missing="raise", groups=())
+        rows = RowMask(Frame({}, (), n_rows), Roles(), "raise")
         variables = cls(recipe, (), rows, chunk=False)
         variables.values.update(raw_columns.values)
         variables.labels.update(raw_columns.labels)

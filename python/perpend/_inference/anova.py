@@ -9,10 +9,9 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.checks import choice
 from perpend._base.errors import InputError
-from perpend._data.encoding import INTERCEPT
+from perpend._data.terms import INTERCEPT
 from perpend._engine import linalg
-from perpend._inference.constraints import ConstrainedEstimate
-from perpend._inference.covariance import OWN_EFFECTS, Covariance
+from perpend._inference.covariance.classical import OWN_EFFECTS, Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis, estimable_part
 from perpend._table.table import Table
@@ -22,13 +21,12 @@ def anova(estimate: Estimate, covariance: Covariance, kind: Any) -> Table:
     """Test each term, with the fit's covariance."""
     kind = {"I": 1, "II": 2, "III": 3}.get(kind, kind) if isinstance(kind, str) else kind
     choice("type", kind, (1, 2, 3))
-    if isinstance(estimate, ConstrainedEstimate):
-        if estimate.restricted:
-            raise InputError(
-                "the constraints tie the terms together, so they cannot be removed one at a time: "
-                "use test, or compare with the unconstrained fit"
-            )
-        estimate = estimate.free
+    if estimate.restricted:
+        raise InputError(
+            "the constraints tie the terms together, so they cannot be removed one at a time: "
+            "use test, or compare with the unconstrained fit"
+        )
+    estimate = estimate.unconstrained
     labels, rows, notes = [], [], []
     for name, hypothesis in (_sequential, _marginal, _partial)[kind - 1](estimate):
         test, size = covariance.test(hypothesis), linalg.norm(hypothesis.gaps)
@@ -69,13 +67,13 @@ def without_columns(estimate: Estimate, columns: Iterable[int]) -> Hypothesis:
 
 def _sequential(estimate: Estimate) -> Iterator[tuple[str, Hypothesis]]:
     """Each term after those before it. The basis is triangular, so these are its own axes."""
-    kept = np.array(linalg.split_columns(estimate.solution)[0])
-    effects = estimate.uncentred_effects()
+    kept = np.array(estimate.system.kept)
+    coordinates = estimate.system.coordinates(centred=False)
     axes = np.eye(len(kept))
     for term in estimate.rows.encoding.terms:
         start, stop = np.searchsorted(kept, [term.columns.start, term.columns.stop])
         if stop > start:
-            yield term.name, Hypothesis(axes[start:stop], effects[start:stop])
+            yield term.name, Hypothesis(axes[start:stop], coordinates[start:stop])
 
 
 def _marginal(estimate: Estimate) -> Iterator[tuple[str, Hypothesis]]:

@@ -62,10 +62,15 @@ def two_sided_p(t: Floats, df: float | Floats) -> Floats:
     return tail
 
 
-def critical_value(level: Any, df: float | Floats) -> Any:
-    """The half-width, in standard errors, of a two-sided interval."""
+def check_level(level: Any) -> None:
+    """Refuse a level of confidence that is not a probability."""
     if not 0 < real_number("level", level) < 1:
         raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level}")
+
+
+def critical_value(level: Any, df: float | Floats) -> Any:
+    """The half-width, in standard errors, of a two-sided interval."""
+    check_level(level)
     return -special().stdtrit(df, (1 - level) / 2)
 
 

@@ -1,5 +1,6 @@
 """The hat matrix, as an operator."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from perpend._base.frozen import Frozen, lazy
 from perpend._data.columns import read_numbers
 from perpend._data.frames import Frame
 from perpend._engine.rows import MemoryRows
-from perpend._inference.estimate import Estimate, rotated
+from perpend._inference.estimate import Estimate
 
 MAX_DENSE_ROWS = 10_000
 _PURPOSE = "the hat matrix"
@@ -47,7 +48,7 @@ class Hat(Frozen):
     @lazy
     def diagonal(self) -> Floats:
         """The leverage of each row. With frequency weights, that of all its repeats together."""
-        return self._rows.spread(self._estimate.per_row("leverage", _PURPOSE)[:, 0])
+        return self._rows.spread(self._estimate.per_row("leverage", _PURPOSE))
 
     @lazy
     def trace(self) -> float:
@@ -77,8 +78,7 @@ class Hat(Frozen):
                 f"the hat matrix is {self.shape[0]:,} × {self.shape[0]:,}, and toarray stops at "
                 f"{MAX_DENSE_ROWS:,} rows: use hat @ v, or hat.diagonal"
             )
-        basis = self._estimate.per_row("whitened", _PURPOSE)
-        basis *= self._estimate.model.scaling.root_weight_scale
+        basis = self._estimate.basis_times(None, _PURPOSE)
         weights = rows.weights()
         weighted = basis if weights is None else basis * weights[:, None]
         return rows.spread(basis) @ rows.spread(weighted).T
@@ -99,14 +99,15 @@ class Hat(Frozen):
 
 def project(estimate: Estimate, values: Floats, weights: Floats | None) -> Floats:
     """ZZ'Wv for a vector v over the used rows, or for each column of a matrix."""
-    rows, unit = estimate.rows.in_memory(_PURPOSE), estimate.model.scaling.root_weight_scale
+    rows = estimate.rows.in_memory(_PURPOSE)
+    # This power of two keeps the products with the weights within range.
+    unit = math.ldexp(1.0, -math.frexp(estimate.system.weights.greatest)[1] // 2)
     columns = values.reshape(len(values), -1)
     amounts = np.zeros((estimate.rank, columns.shape[1]))
     for part in rows.parts():
-        # The weights are scaled first, so that their products stay within range.
         scaled = unit if weights is None else weights[part, None] * unit
         amounts += estimate.basis_rows(rows.positions(part), _PURPOSE).T @ (columns[part] * scaled)
     if not amounts.size:
         return np.zeros_like(values)
-    projected = estimate.per_row("whitened", _PURPOSE, rotated(estimate.model, amounts))
+    projected = estimate.basis_times(amounts / unit, _PURPOSE)
     return projected.reshape(values.shape)

@@ -1,6 +1,6 @@
 """Linear hypotheses, as orthonormal directions in the basis."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from perpend._engine import linalg
 from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, Projection
 
-#: Leaks and typed numbers are good to far less than full precision.
+#: Null components and typed numbers are good to far less than full precision.
 LOOSE_TOLERANCE = 1e-10
 _WELL_CONDITIONED = 1e3
 
@@ -74,7 +74,7 @@ def separate(estimate: Estimate, *parts: Floats) -> Separated:
     if not len(high):
         nothing = Hypothesis(np.empty((0, estimate.rank)), np.empty(0))
         return Separated(high, low, np.empty((0, 0)), nothing)
-    values, loadings, _ = project_parts(estimate, *parts)
+    values, loadings, _ = project_parts(estimate.project, *parts)
     for _ in range(4):
         sizes = linalg.row_norms(loadings)
         directions, triangle = np.linalg.qr((loadings / sizes[:, None]).T)
@@ -88,21 +88,21 @@ def separate(estimate: Estimate, *parts: Floats) -> Separated:
         carried = mixing @ low
         high, low = linalg.long_product(mixing, high)
         low += carried
-        values, loadings, _ = project_parts(estimate, high, low)
+        values, loadings, _ = project_parts(estimate.project, high, low)
     raise RankError("the equations are too nearly the same to be told apart: leave one out")
 
 
-def project_parts(estimate: Estimate, *parts: Floats) -> Projection:
+def project_parts(project: Callable[[Floats, Floats], Projection], *parts: Floats) -> Projection:
     """Project the sum of matrices, each with targets as its last column."""
-    found = [estimate.project(part[:, :-1], part[:, -1]) for part in parts]
+    found = [project(part[:, :-1], part[:, -1]) for part in parts]
     return Projection(*(np.sum(members, axis=0) for members in zip(*found, strict=True)))
 
 
 def estimable_part(estimate: Estimate, matrix: Floats) -> Hypothesis:
     """The hypothesis that all estimable combinations of independent rows are zero."""
     if estimate.aliased and len(matrix):
-        leaks = estimate.project(matrix).leaks
-        matrix = linalg.independent_columns(leaks.T, LOOSE_TOLERANCE).null_space.T @ matrix
+        components = estimate.project(matrix).null_components
+        matrix = linalg.independent_columns(components.T, LOOSE_TOLERANCE).null_space.T @ matrix
     return orthonormal(estimate, matrix)
 
 

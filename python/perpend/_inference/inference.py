@@ -10,8 +10,7 @@ from perpend._base.checks import generator, whole_number
 from perpend._base.errors import InputError, RankError
 from perpend._base.wording import suggestion
 from perpend._inference.collinearity import dependencies
-from perpend._inference.constraints import ConstrainedEstimate
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, critical_value, two_sided_p
 from perpend._inference.equations import Equations, read_equations
 from perpend._inference.estimate import Estimate, Projection
@@ -40,13 +39,6 @@ def position_of(name: str, names: tuple[str, ...]) -> int:
     return names.index(name)
 
 
-def standard_errors(estimate: Estimate, covariance: Covariance) -> Floats:
-    """Those of the coefficients."""
-    if covariance.classical:
-        return estimate.unit_errors * covariance.scale
-    return np.where(estimate.undetermined, np.nan, covariance.errors(estimate.loadings))
-
-
 def t_statistics(values: Floats, errors: Floats, covariance: Covariance) -> Floats:
     """The ratios, or NaN where they would measure nothing."""
     return np.full(len(values), np.nan) if covariance.untestable else ratios(values, errors)
@@ -63,7 +55,7 @@ def covariance_matrix(estimate: Estimate, covariance: Covariance) -> Floats:
     """That of the coefficients, with NaN in the rows and columns of those that have no error."""
     with np.errstate(over="ignore", invalid="ignore"):
         matrix = covariance.matrix(estimate.loadings)
-    undefined = np.isnan(standard_errors(estimate, covariance))
+    undefined = np.isnan(covariance.coefficient_errors(estimate))
     matrix[undefined, :] = matrix[:, undefined] = np.nan
     return matrix
 
@@ -74,18 +66,25 @@ def intervals(values: Floats, errors: Floats, df: float | Floats, level: float) 
     return np.stack([values - width, values + width], axis=-1)
 
 
+def coefficient_table(estimate: Estimate, covariance: Covariance, level: float) -> Table:
+    """The coefficients with their errors, tests against zero and intervals."""
+    errors, df = covariance.coefficient_errors(estimate), covariance.coefficient_df(estimate)
+    return estimate_table(estimate.names, estimate.coef, errors, df, covariance, level)
+
+
 def estimate_table(
     labels: tuple[str, ...],
     values: Floats,
     errors: Floats,
+    df: float | Floats,
     covariance: Covariance,
     level: float,
     notes: Sequence[str] = (),
 ) -> Table:
     """Values with their errors, tests against zero and intervals."""
     t = t_statistics(values, errors, covariance)
-    lower, upper = intervals(values, errors, covariance.df, level).T
-    columns = {"estimate": values, "se": errors, "t": t, "p": two_sided_p(t, covariance.df)}
+    lower, upper = intervals(values, errors, df, level).T
+    columns = {"estimate": values, "se": errors, "t": t, "p": two_sided_p(t, df)}
     return Table(columns | {"ci_lower": lower, "ci_upper": upper}, index=labels, notes=notes)
 
 
@@ -95,10 +94,11 @@ def contrast(estimate: Estimate, covariance: Covariance, functions: Any, level: 
     equations = read_equations(functions, None, estimate.names, "the contrast")
     values, loadings, _ = _estimable(estimate, equations)
     errors = covariance.errors(loadings)
-    reason = covariance.untestable or (np.isnan(errors).any() and covariance.gaps_in_errors())
+    reason = covariance.untestable or (np.isnan(errors).any() and covariance.why_no_error())
     notes = [f"A result is NaN because {reason}."] if reason else []
     notes += covariance.caveats(equations.labels, loadings, errors)
-    return estimate_table(equations.labels, values, errors, covariance, level, notes)
+    df = covariance.df_of(loadings)
+    return estimate_table(equations.labels, values, errors, df, covariance, level, notes)
 
 
 @within_range("the hypothesis")
@@ -107,8 +107,7 @@ def joint_test(estimate: Estimate, covariance: Covariance, given: Any, targets: 
     equations = read_equations(given, targets, estimate.names, "the hypothesis")
     _estimable(estimate, equations)
     known, whole = 0, equations
-    if isinstance(estimate, ConstrainedEstimate):
-        first = estimate.equations
+    if (first := estimate.constraints) is not None:
         known = len(first.labels)
         whole = Equations(
             np.vstack([first.matrix, equations.matrix]),
@@ -123,14 +122,14 @@ def joint_test(estimate: Estimate, covariance: Covariance, given: Any, targets: 
 
 def overall_test(estimate: Estimate, covariance: Covariance) -> Test:
     """Test the model against its mean or, if it cannot fit a constant, against zero."""
-    _, _, constant, effects = estimate.variation
+    _, _, constant, explained = estimate.variation
     count = estimate.rank - (constant is not None)
-    if effects is None:
+    if explained is None:
         reason = "the constraints rule out the model with no effects"
         return covariance.unavailable(count, reason)
     if covariance.classical:
-        return covariance.test_sum_of_squares(effects, count)
-    everything = Hypothesis(np.eye(estimate.rank), effects)
+        return covariance.test_sum_of_squares(explained, count)
+    everything = Hypothesis(np.eye(estimate.rank), explained)
     return covariance.test(
         everything if constant is None else everything.without(constant[:, None])
     )
@@ -145,7 +144,7 @@ def simulate(estimate: Estimate, covariance: Covariance, draws: Any, seed: Any) 
     if np.isnan(errors).any():
         raise InputError("this two-way covariance has a negative variance, so it has no draws")
     simulated: Floats = estimate.coef + errors @ estimate.loadings.T
-    simulated[:, np.isnan(standard_errors(estimate, covariance))] = np.nan
+    simulated[:, np.isnan(covariance.coefficient_errors(estimate))] = np.nan
     return simulated
 
 

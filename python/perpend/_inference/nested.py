@@ -22,7 +22,7 @@ def restriction(smaller: Estimate, larger: Estimate) -> Hypothesis:
             f"smaller has {smaller.rank} free coefficients and larger has {larger.rank}: pass the "
             "smaller model first"
         )
-    unconstrained = not (smaller.constraints or larger.constraints)
+    unconstrained = smaller.constraints is None and larger.constraints is None
     named = set(smaller.names)
     if unconstrained and named <= set(larger.names):
         extra = [j for j, name in enumerate(larger.names) if name not in named]
@@ -38,7 +38,7 @@ def restriction(smaller: Estimate, larger: Estimate) -> Hypothesis:
 def _accounts_for(hypothesis: Hypothesis, smaller: Estimate, larger: Estimate) -> bool:
     """Whether the hypothesis adds just what the smaller fit has more of residuals."""
     implied = math.hypot(larger.residual_norm, linalg.norm(hypothesis.gaps))
-    allowed = _AGREEMENT * implied + larger.rounding_norm
+    allowed = _AGREEMENT * implied + larger.system.rounding_norm
     return (
         len(hypothesis.gaps) == larger.rank - smaller.rank
         and abs(implied - smaller.residual_norm) <= allowed
@@ -72,7 +72,7 @@ def _check_same_rows(smaller: Estimate, larger: Estimate) -> None:
 def _from_rows(smaller: Estimate, larger: Estimate) -> Hypothesis | None:
     """Find the smaller basis in the larger one, when the columns' names do not show how."""
     purpose = "comparing fits whose columns are not a subset by name"
-    residuals = smaller.per_row("residuals", purpose)[:, 0]
+    residuals = smaller.per_row("residuals", purpose)
     narrow, wide = smaller.rows.in_memory(purpose), larger.rows.in_memory(purpose)
     weights = wide.weights()
     products = np.zeros((larger.rank, smaller.rank + 1))
@@ -86,7 +86,7 @@ def _from_rows(smaller: Estimate, larger: Estimate) -> Hypothesis | None:
     overlap = products[:, :-1]
     if (
         np.abs(overlap.T @ overlap - np.eye(smaller.rank)).max(initial=0)
-        > smaller.noise + larger.noise
+        > smaller.basis_noise + larger.basis_noise
     ):
         return None
     return Hypothesis(np.eye(larger.rank), products[:, -1]).without(overlap)

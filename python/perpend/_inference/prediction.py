@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._data.places import RowError
 from perpend._engine import linalg
 from perpend._engine.rows import MemoryRows
 from perpend._inference.collinearity import dependencies
-from perpend._inference.covariance import Covariance
-from perpend._inference.distributions import critical_value
+from perpend._inference.covariance.classical import Covariance
+from perpend._inference.distributions import check_level, critical_value
 from perpend._inference.estimate import Estimate
 from perpend._inference.extent import Extent
 from perpend._table.table import Table
@@ -46,8 +45,7 @@ def predict(estimate: Estimate, new: Any) -> Floats:
     plain = type(new) is np.ndarray and new.dtype == np.float64 and new.shape[1:] == (width,)
     if plain and encoding.formula is None and estimate.full_rank:
         # A bad value shows in its prediction, which spares clean arrays a scan of their own.
-        data = _core.view(len(new), (new,), None, None, encoding.intercept, False, None, None)
-        values = _core.evaluate(estimate.model, data, "fitted", estimate.rows.threads)[:, 0]
+        values = estimate.model.predict(new, encoding.intercept, estimate.rows.threads)
         if np.count_nonzero(np.isfinite(values)) == len(values):
             return values
     rows = read_new(estimate, new)
@@ -65,7 +63,7 @@ def predict_interval(
     weights: Any,
 ) -> Table:
     """Intervals for the mean at each new row, and for a new response there."""
-    width = critical_value(level, covariance.df)
+    check_level(level)
     if weights is None and estimate.rows.weighted and not estimate.settings.frequency:
         raise InputError(
             "the fit is weighted, so the spread of a new response depends on its weight: pass "
@@ -82,6 +80,7 @@ def predict_interval(
         sizes = linalg.row_norms(loadings)
         errors = covariance.scale * sizes if covariance.classical else covariance.errors(loadings)
         values[lost] = errors[lost] = np.nan
+        width = critical_value(level, covariance.df_of(loadings))
         narrow, wide = width * errors, width * np.hypot(errors, noise[part])
         columns[:, part] = (
             values,
@@ -92,7 +91,7 @@ def predict_interval(
             values + wide,
         )
         if extent is not None:
-            far = sizes > extent.reach * (1 + 1e-9)
+            far = sizes > extent.max_row_norm * (1 + 1e-9)
             outside[rows.positions(part)] = far | lost | _out_of_range(design, extent)
     warn_inestimable(estimate, rows, columns[0])
     table: dict[str, Any] = dict(zip(INTERVAL_COLUMNS, map(rows.spread, columns), strict=True))

@@ -14,22 +14,22 @@ Norms: TypeAlias = float | Floats
 
 def explained_squares(estimate: Estimate) -> float:
     """The total sum of squares less the residual one."""
-    _, total, _, effects = estimate.variation
-    if effects is None:
+    _, total, _, explained = estimate.variation
+    if explained is None:
         return (total - estimate.residual_norm) * (total + estimate.residual_norm)
-    explained = linalg.norm(effects)
-    return explained * explained
+    norm = linalg.norm(explained)
+    return norm * norm
 
 
 def r_squared(estimate: Estimate) -> float:
     """The share of the variation that the model explains, or NaN if there is none."""
-    _, total, _, effects = estimate.variation
-    if estimate.is_rounding(total):
+    _, total, _, explained = estimate.variation
+    if estimate.system.is_rounding(total):
         return math.nan
-    if effects is None:
+    if explained is None:
         ratio = estimate.residual_norm / total
         return 1 - ratio * ratio
-    return float(explained_share(linalg.norm(effects), estimate.residual_norm, total))
+    return float(explained_share(linalg.norm(explained), estimate.residual_norm, total))
 
 
 def explained_share(explained: Norms, residual: Norms, total: Norms) -> Floats:
@@ -53,9 +53,7 @@ def log_likelihood(estimate: Estimate) -> float:
             return math.nan
         sigma = estimate.residual_norm / math.sqrt(nobs)
     misfit = estimate.residual_norm / sigma
-    log_weights = (
-        0.0 if estimate.settings.frequency else estimate.solution.weight_totals.sum_of_logs
-    )
+    log_weights = 0.0 if estimate.settings.frequency else estimate.system.weights.sum_of_logs
     return (log_weights - nobs * math.log(2 * math.pi) - misfit * misfit) / 2 - nobs * math.log(
         sigma
     )

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from perpend import _core
 from perpend._base.arrays import Floats, Positions
 from perpend._base.checks import generator, whole_number
 from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._engine import linalg
-from perpend._engine.rows import MemoryRows, check_unchanged, report_inaccuracy
-from perpend._inference.constraints import ConstrainedEstimate
+from perpend._engine.qr_factor import QrFactor
+from perpend._engine.rows import MemoryRows, check_unchanged
 from perpend._inference.estimate import Estimate
 from perpend._inference.prediction import predict_used, read_new
 
@@ -60,9 +59,9 @@ def cross_validate(estimate: Estimate, folds: Any, seed: Any) -> Score:
     # Past the limit, a refit for each row would take too long, and one row hardly moves a knot.
     relearnt = _relearnt(estimate, rows) if folds <= MAX_FOLDS else []
     if folds == estimate.nobs and not relearnt:
-        gaps = 1 - estimate.per_row("leverage", "cross-validation")[:, 0]
-        residuals = estimate.per_row("residuals", "cross-validation")[:, 0]
-        return _score(rows, residuals / np.where(gaps > estimate.noise, gaps, np.nan))
+        gaps = 1 - estimate.per_row("leverage", "cross-validation")
+        residuals = estimate.per_row("residuals", "cross-validation")
+        return _score(rows, residuals / np.where(gaps > estimate.basis_noise, gaps, np.nan))
     if folds > MAX_FOLDS:
         raise InputError(f"folds must be at most {MAX_FOLDS:,}, or nobs to leave out one at a time")
 
@@ -91,7 +90,7 @@ def _relearnt(estimate: Estimate, rows: MemoryRows) -> "list[Factor]":
         return []
     from perpend._formula.relearn import depends_on_rows
 
-    return depends_on_rows(rows.observations, isinstance(estimate, ConstrainedEstimate))
+    return depends_on_rows(rows.observations, estimate.constraints is not None)
 
 
 def _check_raw_columns(rows: MemoryRows) -> None:
@@ -132,9 +131,7 @@ def _relearnt_errors(
     return errors * float(np.ptp(rows.response()) / extent) if extent else errors
 
 
-def _complements(
-    factors: list[_core.QrFactor], outside: _core.QrFactor | None
-) -> Iterator[_core.QrFactor]:
+def _complements(factors: list[QrFactor], outside: QrFactor | None) -> Iterator[QrFactor]:
     """For each factor, the merge of all the others, in O(k log k) merges."""
     if len(factors) == 1 and outside is not None:
         yield outside
@@ -142,24 +139,22 @@ def _complements(
     middle = len(factors) // 2
     for own, other in ((factors[:middle], factors[middle:]), (factors[middle:], factors[:middle])):
         beyond = other if outside is None else [outside, *other]
-        yield from _complements(own, reduce(_core.merge_factors, beyond))
+        yield from _complements(own, reduce(QrFactor.merge, beyond))
 
 
 def _predict_held_out(
-    estimate: Estimate, rows: MemoryRows, held_out: Positions, factor: _core.QrFactor | None
+    estimate: Estimate, rows: MemoryRows, held_out: Positions, factor: QrFactor | None
 ) -> Floats:
     """Predict some rows from the others, whose factor may be at hand."""
+    # The least norm would change no estimable prediction.
     settings = estimate.settings._replace(collinear="drop")
-    options = settings.options.replace(minimum_norm=False)
-    solution = None if factor is None else _core.solve_factor(factor, options, rows.threads)
-    if solution is None or not solution.accurate:
-        solution = rows.solve(options, np.setdiff1d(rows.positions(), held_out, assume_unique=True))
-    if not solution.accurate:
-        report_inaccuracy(solution)
-    refit = Estimate(rows, solution, settings)
-    if isinstance(estimate, ConstrainedEstimate):
-        refit = ConstrainedEstimate(refit, estimate.equations)
-    return predict_used(refit, MemoryRows(rows.observations._replace(used=held_out), rows.threads))
+    system = None if factor is None else factor.solve(settings)
+    if system is None or not system.accurate:
+        others = np.setdiff1d(rows.positions(), held_out, assume_unique=True)
+        system = rows.replace(used=others).solve(settings)
+    if not system.accurate:
+        rows.report_inaccuracy(system)
+    return predict_used(estimate.refit(rows, system), rows.replace(used=held_out))
 
 
 def _score(rows: MemoryRows, errors: Floats) -> Score:

@@ -7,7 +7,6 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._engine import linalg
 from perpend._engine.rows import MemoryRows
-from perpend._inference.constraints import ConstrainedEstimate
 from perpend._inference.estimate import Estimate
 from perpend._inference.hat import project
 from perpend._table.table import Table
@@ -19,8 +18,8 @@ _TOLERANCE = 1e-10
 def verify(estimate: Estimate) -> Table:
     """The relative error of each identity, in the inner product that the weights define."""
     rows = estimate.rows.in_memory(_PURPOSE)
-    fitted = estimate.per_row("fitted", _PURPOSE)[:, 0]
-    residuals = estimate.per_row("residuals", _PURPOSE)[:, 0]
+    fitted = estimate.per_row("fitted", _PURPOSE)
+    residuals = estimate.per_row("residuals", _PURPOSE)
     given = rows.weights()
     weights = np.ones(rows.n_used) if given is None else given
     roots = np.sqrt(weights / weights.max())
@@ -76,26 +75,26 @@ def _pythagoras(whole: float, first: float, second: float) -> float:
 
 def _orthogonality(estimate: Estimate, rows: MemoryRows, roots: Floats, residuals: Floats) -> float:
     """The greatest cosine between the residuals and a column, taken from the rows themselves."""
-    scale = estimate.model.scaling.scale[: len(estimate.names)]
-    products, squares = np.zeros((2, len(scale)))
+    products, squares = np.zeros((2, len(estimate.names)))
+    scale = estimate.system.column_scales
     for part, design in rows.chunks():
         weighted = design * roots[part, None] * scale
         products += (roots[part] * residuals[part]) @ weighted
         squares += np.einsum("ij,ij->j", weighted, weighted)
     # An aliased column lies in the fitted space only to within the rank rule's tolerance.
-    kept = linalg.split_columns(estimate.solution)[0]
+    kept = estimate.system.kept
     return float((np.abs(products[kept]) / np.sqrt(squares[kept])).max(initial=0))
 
 
 def _exemptions(estimate: Estimate, spread: float) -> dict[str, str]:
     reasons = {}
     variation = estimate.variation
-    if isinstance(estimate, ConstrainedEstimate) and estimate.restricted:
+    if estimate.restricted:
         reasons["X'We = 0"] = "under constraints"
-    if variation.effects is None:
+    if variation.explained is None:
         reasons["|y|² = |fit|² + |e|²"] = reasons["tss = ess + rss"] = "under these constraints"
     if variation.constant is None:
         reasons["tss = ess + rss"] = reasons["Σwe = 0"] = "without an intercept"
-    elif estimate.is_rounding(spread):
+    elif estimate.system.is_rounding(spread):
         reasons["tss = ess + rss"] = "to a constant response"
     return reasons

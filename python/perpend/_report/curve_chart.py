@@ -6,7 +6,6 @@ from perpend._base.arrays import Flags, Floats
 from perpend._base.errors import InputError
 from perpend._engine.rows import MemoryRows
 from perpend._inference.distributions import critical_value
-from perpend._inference.estimate import gaps
 from perpend._report.chart import Band, Line, Scatter
 from perpend._report.curve_variable import Predictor, find_predictor
 from perpend._report.model_charts import LEVEL
@@ -71,7 +70,7 @@ def _held(data: PlotData, predictor: Predictor, means: Floats) -> Floats:
     for part, design in data.rows.chunks():
         held = np.tile(means, (len(design), 1))
         held[:, predictor.columns] = design[:, predictor.columns]
-        heights[part] = gaps(data.estimate.model, held, None, data.rows.threads)
+        heights[part] = data.estimate.model.values(held, None, data.rows.threads)
     return data.of_used(heights)
 
 

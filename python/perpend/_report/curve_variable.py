@@ -12,7 +12,7 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._base.wording import listed, suggestion
 from perpend._data.columns import read_numbers
-from perpend._data.encoding import Encoding
+from perpend._data.observations import Encoding
 from perpend._engine.rows import MemoryRows
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 
 from perpend._base.wording import counted, listed
 from perpend._inference import collinearity, inference, quality
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._table.table import Table
 
@@ -29,8 +29,7 @@ class Digest(NamedTuple):
 def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
     """Gather the summary of a fit."""
     encoding = estimate.rows.encoding
-    errors = inference.standard_errors(estimate, covariance)
-    table = inference.estimate_table(estimate.names, estimate.coef, errors, covariance, level)
+    table = inference.coefficient_table(estimate, covariance, level)
     centring = "" if estimate.variation.centred else " (uncentred)"
     closeness = {
         f"R²{centring}": quality.r_squared(estimate),
@@ -63,7 +62,7 @@ def _headed(table: Table, level: float, statistic: str) -> Table:
 
 
 def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
-    rows = estimate.rows
+    rows, counts = estimate.rows, estimate.rows.counts
     reference = "normal tests" if covariance.df == math.inf else f"t tests on {covariance.df:,} df"
     sizes = f"rank {estimate.rank:,}, {estimate.df_resid:,} residual df"
     setup = {
@@ -71,24 +70,24 @@ def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
         "Covariance": f"{covariance.description}; {reference}",
     }
     if rows.weighted:
-        tally = estimate.solution.weight_totals
+        weights = estimate.system.weights
         kind = "frequency" if estimate.settings.frequency else "precision"
-        setup["Weights"] = f"{kind}, from {tally.least:.6g} to {tally.greatest:.6g}"
-        if weightless := rows.n_used - tally.num_rows:
+        setup["Weights"] = f"{kind}, from {weights.least:.6g} to {weights.greatest:.6g}"
+        if weightless := counts.n_used - weights.num_rows:
             setup["Weights"] += f"; {counted(weightless, 'row')} of weight 0 not counted"
-    if rows.n_dropped:
-        causes = ", ".join(f"{name} in {count:,}" for name, count in rows.dropped[:8])
-        more = ", …" if len(rows.dropped) > 8 else ""
-        setup["Dropped"] = f"{counted(rows.n_dropped, 'row')} with missing values: {causes}{more}"
+    if counts.n_dropped:
+        causes = ", ".join(f"{name} in {count:,}" for name, count in counts.dropped[:8])
+        more = ", …" if len(counts.dropped) > 8 else ""
+        setup["Dropped"] = f"{counted(counts.n_dropped, 'row')} with missing values: {causes}{more}"
     if estimate.constraints:
-        setup["Constraints"] = listed(estimate.constraints)
+        setup["Constraints"] = listed(estimate.constraints.labels)
     return setup
 
 
 def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator[str]:
     if estimate.df_resid <= 0 and not covariance.untestable:
         yield "Adjusted R² is undefined, because there are no residual degrees of freedom."
-    if not estimate.accurate:
+    if not estimate.system.accurate:
         yield "Rounding may have left the results with fewer correct digits than promised."
     if estimate.aliased:
         outcome = (
@@ -100,7 +99,7 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
         yield f"The columns are dependent: {dependencies}. {outcome}"
     for names in collinearity.near_dependencies(estimate)[:3]:
         yield f"The columns {listed(names)} are nearly dependent."
-    if estimate.is_rounding(estimate.variation.total_norm):
+    if estimate.system.is_rounding(estimate.variation.total_norm):
         yield "The response does not vary, so R² is undefined."
     if not estimate.variation.centred:
         yield "The model cannot fit a constant, so R² and the overall test measure from zero."
@@ -109,7 +108,7 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
         return
     labels = np.array(estimate.names)
     if len(lacking := labels[np.isnan(table["se"]) & ~estimate.undetermined]):
-        yield f"No standard error for {listed(lacking.tolist())}: {covariance.gaps_in_errors()}."
+        yield f"No standard error for {listed(lacking.tolist())}: {covariance.why_no_error()}."
     if not covariance.classical:
         yield from covariance.caveats(estimate.names, estimate.loadings, table["se"])
     if len(fixed := labels[table["se"] == 0]):

@@ -9,7 +9,7 @@ from perpend._base.errors import InputError
 from perpend._base.wording import suggestion
 from perpend._engine import linalg
 from perpend._inference import inference, quality
-from perpend._inference.estimate import Estimate, rotated
+from perpend._inference.estimate import Estimate
 from perpend._report.chart import Intervals, Line, Scatter, Triangle
 from perpend._report.plot_data import PlotData, largest
 from perpend._report.point_cloud import cloud
@@ -21,7 +21,7 @@ _MOST_COEFFICIENTS = 30
 def coefficients(data: PlotData) -> Intervals:
     """The estimates with their intervals, but for an intercept, which would dwarf the rest."""
     estimate, covariance = data.estimate, data.covariance
-    errors = inference.standard_errors(estimate, covariance)
+    errors = covariance.coefficient_errors(estimate)
     shown = np.arange(len(estimate.names))[estimate.rows.encoding.intercept :]
     shown = shown if len(shown) else np.arange(1)
     notes = []
@@ -43,7 +43,7 @@ def coefficients(data: PlotData) -> Intervals:
 def strongest(data: PlotData, count: int) -> list[int]:
     """The columns, other than the intercept, with the largest |t|. Those without one come last."""
     estimate, covariance = data.estimate, data.covariance
-    errors = inference.standard_errors(estimate, covariance)
+    errors = covariance.coefficient_errors(estimate)
     sizes = np.nan_to_num(np.abs(inference.t_statistics(estimate.coef, errors, covariance)), nan=-1)
     sizes[: estimate.rows.encoding.intercept] = np.nan
     return list(map(int, largest(sizes, count)))
@@ -94,9 +94,8 @@ def _beyond_the_others(estimate: Estimate, position: int) -> Floats:
     """A column's residual on the others, which is Z l / |l|² for its coefficient's loadings l."""
     loadings = estimate.loadings[position]
     size = linalg.norm(loadings)
-    model = rotated(estimate.model, (loadings / size)[:, None])
-    unit = estimate.per_row("whitened", "this plot", model)[:, 0]
-    return unit * (estimate.model.scaling.root_weight_scale / size)
+    unit = estimate.basis_times((loadings / size)[:, None], "this plot")[:, 0]
+    return unit / size
 
 
 def projection(data: PlotData) -> Triangle:
@@ -108,7 +107,7 @@ def projection(data: PlotData) -> Triangle:
             "these constraints move the fitted space away from the origin, so the fit and the "
             "residual are not at a right angle: plot the fit without constraints"
         )
-    if estimate.is_rounding(total):
+    if estimate.system.is_rounding(total):
         raise InputError("the response does not vary, so there is no projection to draw")
     fit, residual = linalg.norm(effects), 0.0 if estimate.perfect else estimate.residual_norm
     angle = math.degrees(math.atan2(residual, fit))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from perpend._base.checks import choice
 from perpend._base.errors import InputError, require
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._report import model_charts, residual_charts
 from perpend._report.chart import Chart

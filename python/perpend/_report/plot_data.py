@@ -7,7 +7,7 @@ from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
 from perpend._diagnostics.influence import influence
 from perpend._engine.rows import MemoryRows
-from perpend._inference.covariance import NO_RESIDUAL_DF, PERFECT_FIT, Covariance
+from perpend._inference.covariance.classical import NO_RESIDUAL_DF, PERFECT_FIT, Covariance
 from perpend._inference.estimate import Estimate
 from perpend._table.table import Table
 
@@ -60,12 +60,12 @@ class PlotData:
     @lazy
     def fitted(self) -> Floats:
         """The fitted values."""
-        return self.of_used(self.estimate.per_row("fitted", _PURPOSE)[:, 0])
+        return self.of_used(self.estimate.per_row("fitted", _PURPOSE))
 
     @lazy
     def residuals(self) -> Floats:
         """The unweighted residuals, with 0 in place of rounding noise."""
-        residuals = self.of_used(self.estimate.per_row("residuals", _PURPOSE)[:, 0])
+        residuals = self.of_used(self.estimate.per_row("residuals", _PURPOSE))
         return np.zeros_like(residuals) if self.estimate.perfect else residuals
 
     @lazy

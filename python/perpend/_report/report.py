@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
-import perpend
 from perpend._base.atomic_write import atomic_write
 from perpend._base.errors import InputError, require
+from perpend._base.version import __version__
 from perpend._diagnostics.findings import diagnose
 from perpend._diagnostics.inflation import vif
 from perpend._inference.anova import anova
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._report import report_tables
 from perpend._report.curve_variable import has_one_variable
@@ -78,7 +78,7 @@ class _Gatherer:
             report_tables.checks(estimate) if self.has_rows else None,
             report_tables.conventions(estimate, covariance),
             self.omissions,
-            perpend.__version__,
+            __version__,
         )
 
     def _pictures(self) -> list[Picture]:

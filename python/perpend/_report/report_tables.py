@@ -4,7 +4,7 @@ import math
 
 from perpend._diagnostics import serial, shape, variance
 from perpend._diagnostics.refit import observed
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.verify import verify
 from perpend._report.plot_data import PlotData, largest

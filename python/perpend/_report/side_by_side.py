@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from perpend._base.arrays import Floats
 from perpend._inference import quality
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._table.numbers import format_number
 from perpend._table.table import Table
@@ -84,7 +84,7 @@ def _remarks(fit: FitColumn) -> Iterator[str]:
     if estimate.rows.weighted:
         yield f"Weights: {'frequency' if estimate.settings.frequency else 'precision'}"
     if estimate.constraints:
-        yield f"Constraints: {', '.join(estimate.constraints)}"
+        yield f"Constraints: {', '.join(estimate.constraints.labels)}"
     if not estimate.variation.centred:
         yield "R² is uncentred"
     if covariance.untestable:

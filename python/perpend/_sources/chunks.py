@@ -1,22 +1,23 @@
 """Rows that come in chunks, and what can be done with them wherever they are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from perpend._base.errors import InputError
 from perpend._data.places import ColumnError, RowError
+from perpend._data.specification import Roles, Specification
 
 Result = TypeVar("Result")
 
 
-class Piece(NamedTuple):
-    """One chunk, with its share of the sides: the response, the weights and any labels."""
+class Chunk(NamedTuple):
+    """Some consecutive rows of a source, with their share of each role's vector."""
 
     table: Any
-    sides: tuple[Any, ...]
-    #: Added to a row of this chunk, it gives a position that `Chunks.place` can explain.
+    roles: Roles
+    #: A row of this chunk plus the offset gives a position that `Chunks.place` can explain.
     offset: int
 
 
@@ -31,19 +32,58 @@ class Chunks(ABC):
     guarded = False
     #: Whether several chunks are worked on at once.
     parallel = False
+    #: The columns that the source declares to be labels.
+    categories: tuple[str, ...] = ()
+
+    def __init__(self, specification: Specification, available: tuple[str, ...]) -> None:
+        #: The names of all the source's columns.
+        self.available = available
+        self._progress = specification.progress
+        self._design_columns = list(available)
+        if specification.formula is not None:
+            from perpend._formula.builder import formula_columns
+
+            with self.placing_errors():
+                self._design_columns = formula_columns(specification, available)
+
+    @abstractmethod
+    def load(self, roles: Roles) -> Any:
+        """The needed columns, as one table in memory."""
+
+    def load_if_small(self, roles: Roles) -> Any:
+        """The same table, or None if the source should be read in chunks."""
+        return None
+
+    def attempt(self, roles: Roles, work: Callable[[], Result]) -> Result:
+        """Do work that reads every chunk. A source that guesses its types may start it again."""
+        return work()
+
+    def specify(self, specification: Specification, table: Any) -> Specification:
+        """The specification with a table from this source as its data."""
+        return specification._replace(
+            data=table, categories=self.categories, source_columns=self.available
+        )
+
+    def needed(self, roles: Roles) -> list[str]:
+        """The columns to read. One is read even if none is used, since it counts the rows."""
+        named = roles.column_names()
+        for name in named:
+            if name not in self.available:
+                raise ColumnError(name, self.available)
+        return list(dict.fromkeys([*self._design_columns, *named])) or list(self.available[:1])
 
     @abstractmethod
     def fold(
         self,
-        step: Callable[[Piece], Result],
+        step: Callable[[Chunk], Result],
         merge: Callable[[Result, Result], Result],
-        sides: Sequence[Any],
+        roles: Roles,
         title: str,
     ) -> Result:
         """Apply `step` to every chunk, and merge the results in order, in a fixed tree."""
 
     @abstractmethod
-    def first(self, step: Callable[[Piece], Result | None], sides: Sequence[Any]) -> Result | None:
+    def first(self, step: Callable[[Chunk], Result | None], roles: Roles) -> Result | None:
         """The first result that is not None, for which little more than that chunk is read."""
 
     def place(self, row: int) -> str:
@@ -73,45 +113,26 @@ def fold_in_tree(results: Iterable[Result], merge: Callable[[Result, Result], Re
     return pending[0]
 
 
-def is_vector(side: Any, position: int) -> bool:
-    """Whether a side has rows of its own, rather than naming columns or being absent."""
-    if position == 0 and isinstance(side, list | tuple) and side and isinstance(side[0], str):
-        return False
-    return side is not None and not isinstance(side, str)
-
-
-def with_named(columns: Sequence[str], sides: Sequence[Any], available: Sequence[str]) -> list[str]:
-    """These columns, and those that the sides name."""
-    named = [side for side in sides if isinstance(side, str)]
-    for name in named:
-        if name not in available:
-            raise ColumnError(name, available)
-    return list(dict.fromkeys([*columns, *named]))
-
-
 def part(values: Any, start: int, stop: int) -> Any:
     """Some rows of any vector or table, by position."""
     return getattr(values, "iloc", values)[start:stop]
 
 
-def length_of(vector: Any, position: int) -> int:
-    """The length of a side that is in memory."""
+def length_of(vector: Any, role: str) -> int:
+    """The length of a vector that is in memory."""
     try:
         return len(vector)
     except TypeError:
         kind = type(vector).__name__
-        raise TypeError(
-            f"{_title(position)} must be a vector or a column name, not {kind}"
-        ) from None
+        raise TypeError(f"{_title(role)} must be a vector or a column name, not {kind}") from None
 
 
-def wrong_length(position: int, length: int, source: str, n_rows: int | str) -> InputError:
-    """The error for a side that does not have the source's rows."""
+def wrong_length(role: str, length: int, source: str, n_rows: int | str) -> InputError:
+    """The error for a vector that does not have the source's rows."""
     return InputError(
-        f"{_title(position)} has {length} rows, but {source} has {n_rows}: give one value for "
-        "each row"
+        f"{_title(role)} has {length} rows, but {source} has {n_rows}: give one value for each row"
     )
 
 
-def _title(position: int) -> str:
-    return ("y", "weights", "the vector of labels")[min(position, 2)]
+def _title(role: str) -> str:
+    return {"response": "y", "weights": "weights"}.get(role, "the vector of labels")

@@ -1,6 +1,6 @@
 """Dask arrays and data frames, reduced in a tree on the user's scheduler."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import accumulate, pairwise
@@ -9,19 +9,17 @@ from typing import Any
 from perpend._base.errors import InputError
 from perpend._data.frames import check_distinct
 from perpend._data.labels import is_dask
+from perpend._data.specification import Roles, Specification
 from perpend._sources.chunks import (
+    Chunk,
     Chunks,
-    Piece,
     Result,
-    is_vector,
     length_of,
     part,
-    with_named,
     wrong_length,
 )
 from perpend._sources.dask_blocks import Blocks, measure
 from perpend._sources.dask_graph import Graph
-from perpend._sources.job import Job
 from perpend._sources.progress import Bar
 
 #: The lengths of blocks may be unknown, so a row's position is its block times this, plus its row.
@@ -39,40 +37,50 @@ class DaskChunks(Chunks):
     #: The table's blocks as they were last read, to which an error's row refers.
     _latest: Blocks
 
-    def __init__(self, job: Job) -> None:
-        self._table = table = job.table
-        self._progress = job.progress
+    def __init__(self, specification: Specification) -> None:
+        self._table = table = specification.data
         self._is_frame = not hasattr(table, "chunks") and table.ndim == 2
         self.name = f"the Dask {'data frame' if self._is_frame else 'array'}"
         keys = list(table.columns) if self._is_frame else []
         check_distinct(map(str, keys), self.name)
         self._keys = {str(key): key for key in keys}
-        self._available = tuple(self._keys)
-        if job.formula is not None and not self._is_frame:
+        if specification.formula is not None and not self._is_frame:
             raise TypeError(
                 "with a formula, data must be a Dask data frame, not an array or series"
             )
-        self._columns = None if job.formula is None else job.columns(self._available)
+        if specification.chunk_rows is not None:
+            raise InputError(
+                "chunk_rows is for files and polars LazyFrames: Dask has its own chunks"
+            )
+        super().__init__(specification, tuple(self._keys))
+        self._has_formula = specification.formula is not None
         self._blocks: dict[Any, tuple[Any, Blocks]] = {}
         self._aligned = True
         self.parallel = table.npartitions > 1
 
+    def load(self, roles: Roles) -> Any:
+        """The needed columns, gathered from the workers."""
+        if any(is_dask(vector) for _, vector in roles.vectors()) and self._is_frame:
+            # Computed apart, a shuffled table and its vectors could differ in their row order.
+            raise TypeError("beside a Dask data frame, name its columns in place of Dask vectors")
+        return self._selected(self._columns(roles)).compute()
+
     def fold(
         self,
-        step: Callable[[Piece], Result],
+        step: Callable[[Chunk], Result],
         merge: Callable[[Result, Result], Result],
-        sides: Sequence[Any],
+        roles: Roles,
         title: str,
     ) -> Result:
         """Apply `step` to every block where it lies. Only the results travel."""
-        result: Result = self._reduce(step, merge, sides, slice(None), title)
+        result: Result = self._reduce(step, merge, roles, slice(None), title)
         return result
 
-    def first(self, step: Callable[[Piece], Result | None], sides: Sequence[Any]) -> Result | None:
+    def first(self, step: Callable[[Chunk], Result | None], roles: Roles) -> Result | None:
         """Try the first block, and then ever more of them at once."""
         start, found = 0, None
-        while found is None and start < len(self._table_blocks(sides).keys):
-            found = self._reduce(step, _earlier, sides, slice(start, 4 * start + 1), "starting")
+        while found is None and start < len(self._table_blocks(roles).keys):
+            found = self._reduce(step, _earlier, roles, slice(start, 4 * start + 1), "starting")
             start = 4 * start + 1
         return found
 
@@ -82,26 +90,29 @@ class DaskChunks(Chunks):
         row = self._latest.rows_before(block) + within
         return f"row {row}" + (f" (in partition {block})" if self._is_frame else "")
 
-    def _reduce(self, step: Any, merge: Any, sides: Sequence[Any], which: slice, title: str) -> Any:
+    def _reduce(self, step: Any, merge: Any, roles: Roles, which: slice, title: str) -> Any:
         with suppress(_Misaligned):
-            return self._compute(self._graph(step, sides, which), merge, title)
+            return self._compute(self._graph(step, roles, which), merge, title)
         self._aligned = False
-        return self._compute(self._graph(step, sides, which), merge, title)
+        return self._compute(self._graph(step, roles, which), merge, title)
 
-    def _table_blocks(self, sides: Sequence[Any]) -> Blocks:
+    def _table_blocks(self, roles: Roles) -> Blocks:
         """The blocks of the columns that are needed."""
-        table, columns = self._table, None
-        if self._columns is not None:
-            columns = tuple(with_named(self._columns, sides, self._available))
+        columns = self._columns(roles)
         # Pushing the choice of columns down would part the table from vectors that share its graph.
-        alone = not any(map(is_dask, sides))
+        alone = not any(is_dask(vector) for _, vector in roles.vectors())
         if (columns, alone) not in self._blocks:
-            if columns is not None:
-                table = table[[self._keys[name] for name in columns]]
+            table = self._selected(columns)
             blocks = Blocks(table.simplify() if self._is_frame and alone else table)
             self._blocks[columns, alone] = table, blocks
         self._latest = self._blocks[columns, alone][1]
         return self._latest
+
+    def _columns(self, roles: Roles) -> tuple[str, ...] | None:
+        return tuple(self.needed(roles)) if self._has_formula else None
+
+    def _selected(self, columns: tuple[str, ...] | None) -> Any:
+        return self._table if columns is None else self._table[[self._keys[n] for n in columns]]
 
     def _vector_blocks(self, vector: Any) -> Blocks:
         # Holding the vector keeps its id from being reused.
@@ -109,26 +120,23 @@ class DaskChunks(Chunks):
             self._blocks[id(vector)] = vector, Blocks(vector)
         return self._blocks[id(vector)][1]
 
-    def _graph(self, step: Any, sides: Sequence[Any], which: slice) -> Graph:
-        table = self._table_blocks(sides)
+    def _graph(self, step: Any, roles: Roles, which: slice) -> Graph:
+        table = self._table_blocks(roles)
         graph = Graph(table)
-        shares = {
-            position: self._shares(side, position, table, graph)
-            for position, side in enumerate(sides)
-            if is_vector(side, position)
-        }
-        named = tuple(None if position in shares else side for position, side in enumerate(sides))
+        shares = [self._shares(vector, role, table, graph) for role, vector in roles.vectors()]
+        # The tasks get their shares as inputs, and must not carry the whole vectors.
+        emptied = roles.with_vectors(() for _ in shares)
         for block in range(len(table.keys))[which]:
-            run = partial(_run, step, named, tuple(shares), block * _BLOCK)
-            inputs = (each[block] for each in shares.values())
+            run = partial(_run, step, emptied, block * _BLOCK)
+            inputs = (each[block] for each in shares)
             graph.leaves.append(graph.add((run, table.keys[block], *inputs)))
         return graph
 
-    def _shares(self, vector: Any, position: int, table: Blocks, graph: Graph) -> list[Any]:
+    def _shares(self, vector: Any, role: str, table: Blocks, graph: Graph) -> list[Any]:
         """For each block of the table, the key or the task that gives its rows of a vector."""
         if not is_dask(vector):
-            length, (lengths,) = length_of(vector, position), measure(table)
-            self._check_length(position, length, lengths)
+            length, (lengths,) = length_of(vector, role), measure(table)
+            self._check_length(role, length, lengths)
             spans = pairwise([0, *accumulate(lengths)])
             return [(partial(_given, part(vector, *span)),) for span in spans]
         blocks = self._vector_blocks(vector)
@@ -137,12 +145,12 @@ class DaskChunks(Chunks):
         if unknown and self._aligned and len(blocks.keys) == len(table.keys):
             return blocks.keys
         own, lengths = measure(blocks, table)
-        self._check_length(position, sum(own), lengths)
+        self._check_length(role, sum(own), lengths)
         return blocks.keys if own == lengths else blocks.cuts(lengths)
 
-    def _check_length(self, position: int, length: int, lengths: list[int]) -> None:
+    def _check_length(self, role: str, length: int, lengths: list[int]) -> None:
         if length != sum(lengths):
-            raise wrong_length(position, length, self.name, sum(lengths))
+            raise wrong_length(role, length, self.name, sum(lengths))
 
     def _compute(self, graph: Graph, merge: Any, title: str) -> Any:
         with Bar(self._progress, title, len(graph.leaves), "chunks") as bar:
@@ -153,24 +161,21 @@ class DaskChunks(Chunks):
 
 
 def _run(
-    step: Callable[[Piece], Any],
-    named: tuple[Any, ...],
-    positions: tuple[int, ...],
+    step: Callable[[Chunk], Any],
+    roles: Roles,
     offset: int,
     table: Any,
     *vectors: Any,
 ) -> Any:
     """Errors are returned, so that the first bad row is the one reported, whichever ran first."""
-    sides = list(named)
-    for position, vector in zip(positions, vectors, strict=True):
+    for vector in vectors:
         if len(vector) != len(table):
             return _Misaligned(
                 f"a chunk has {len(table)} rows, but its share of a vector has {len(vector)}: "
                 "make the chunks as long as Dask says they are, or call .persist() first"
             )
-        sides[position] = vector
     try:
-        return step(Piece(table, tuple(sides), offset))
+        return step(Chunk(table, roles.with_vectors(vectors), offset))
     except (InputError, TypeError) as error:
         return error
 

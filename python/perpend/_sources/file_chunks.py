@@ -1,47 +1,54 @@
 """CSV, TSV and Parquet files."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator
 from typing import Any
 
+from perpend._base.limits import check_table_size
+from perpend._data.specification import Roles, Specification
+from perpend._sources.chunks import Result
 from perpend._sources.files.csv import CsvSource
-from perpend._sources.files.engine import batch_rows, library
-from perpend._sources.files.source import Source
-from perpend._sources.job import Job
-from perpend._sources.local import LOADED_CELLS, SerialChunks, rechunked
+from perpend._sources.files.engine import library
+from perpend._sources.files.opening import open_source
+from perpend._sources.local import LOADED_CELLS, LocalChunks, rechunked
 
 #: Text is so much slower to read again that more of it is loaded.
 _LOADED_TEXT_CELLS = 4 * LOADED_CELLS
 
 
-class FileChunks(SerialChunks):
+class FileChunks(LocalChunks):
     """Some columns of files."""
 
     guarded = True
     remedy = "fit again once nothing writes to it"
 
-    def __init__(self, job: Job, source: Source) -> None:
-        self.name = source.name
-        super().__init__(job, source.columns, source.estimated_rows)
-        self._source = source
-        self._is_text = isinstance(source, CsvSource)
+    def __init__(self, specification: Specification) -> None:
+        self._source = source = open_source(specification.data)
+        self.name, self.categories = source.name, source.categories
+        super().__init__(specification, source.columns, source.estimated_rows)
 
-    def is_small(self, sides: Sequence[Any]) -> bool:
-        """Whether to load the files whole."""
-        cells = self._source.estimated_rows * len(self.needed(sides))
-        limit = _LOADED_TEXT_CELLS if self._is_text else LOADED_CELLS
-        return self._chunk_rows is None and cells <= limit
+    def load(self, roles: Roles) -> Any:
+        """The needed columns as a pyarrow table."""
+        check_table_size(self._cells(roles), self.name)
+        return self._source.read(self.needed(roles), lambda read: self.bar("reading").watch(read))
 
-    def load(self, sides: Sequence[Any]) -> Any:
-        """The used columns as a pyarrow table."""
-        return self._source.read(self.needed(sides), lambda read: self.bar("reading").watch(read))
+    def load_if_small(self, roles: Roles) -> Any:
+        """The same table, or None if the files are large or chunks were asked for."""
+        limit = _LOADED_TEXT_CELLS if isinstance(self._source, CsvSource) else LOADED_CELLS
+        is_small = self._chunk_rows is None and self._cells(roles) <= limit
+        return self.load(roles) if is_small else None
+
+    def attempt(self, roles: Roles, work: Callable[[], Result]) -> Result:
+        """Do the work, and start it again if a later row belies a guessed type."""
+        return self._source.attempt(self.needed(roles), work)
 
     def tables(self, columns: list[str]) -> Generator[Any, None, None]:
         """Yield pyarrow batches or tables."""
         batches = self._source.batches(columns)
-        # The used columns alone set the size, so that reading labels too changes no chunk.
-        size = self._chunk_rows or batch_rows(len(self._columns) or 1)
-        yield from rechunked(batches, size, library("pyarrow").Table.from_batches)
+        yield from rechunked(batches, self.chunk_size(), library("pyarrow").Table.from_batches)
 
     def place(self, row: int) -> str:
         """Name the file, and the row in it."""
         return str(self._source.locate(row))
+
+    def _cells(self, roles: Roles) -> int:
+        return self._source.estimated_rows * len(self.needed(roles))

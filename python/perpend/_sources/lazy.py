@@ -1,17 +1,16 @@
 """polars LazyFrames."""
 
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from perpend._base.errors import InputError
-from perpend._sources.files.engine import batch_rows
-from perpend._sources.job import Job
-from perpend._sources.local import LOADED_CELLS, SerialChunks, rechunked
+from perpend._data.specification import Roles, Specification
+from perpend._sources.local import LOADED_CELLS, LocalChunks, rechunked
 
 
-class LazyChunks(SerialChunks):
+class LazyChunks(LocalChunks):
     """A query, which runs again for each pass."""
 
     name = "the LazyFrame"
@@ -20,30 +19,30 @@ class LazyChunks(SerialChunks):
         "maintain_order or a sort, or write it out with sink_parquet and fit that file"
     )
 
-    def __init__(self, job: Job) -> None:
-        self._query = job.table
+    def __init__(self, specification: Specification) -> None:
+        self._query = specification.data
         with _explained():
             available = tuple(self._query.collect_schema().names())
-        super().__init__(job, available, None)
+        super().__init__(specification, available, None)
 
-    def load_if_small(self, sides: Sequence[Any]) -> Any:
+    def load_if_small(self, roles: Roles) -> Any:
         """The used columns as a DataFrame, or None. Only running a query tells its length."""
         if self._chunk_rows is not None:
             return None
-        most = LOADED_CELLS // max(len(self.needed(sides)), 1)
+        most = LOADED_CELLS // max(len(self.needed(roles)), 1)
         with _explained():
-            query = self._query.select(_literally(self.needed(sides))).head(most + 1)
+            query = self._query.select(_literally(self.needed(roles))).head(most + 1)
             table = query.collect(engine="streaming")
         return table if len(table) <= most else None
 
-    def load(self, sides: Sequence[Any]) -> Any:
+    def load(self, roles: Roles) -> Any:
         """The used columns as a DataFrame."""
         with _explained():
-            return self._query.select(_literally(self.needed(sides))).collect(engine="streaming")
+            return self._query.select(_literally(self.needed(roles))).collect(engine="streaming")
 
     def tables(self, columns: list[str]) -> Generator[Any, None, None]:
         """Yield DataFrames."""
-        size = self._chunk_rows or batch_rows(len(self._columns) or 1)
+        size = self.chunk_size()
         with _explained():
             batches = _whole_batches(self._query.select(_literally(columns)), size)
             yield from rechunked(batches, size, sys.modules["polars"].concat)

@@ -1,45 +1,39 @@
 """Tables that this process reads from start to end, one chunk ahead of the work."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
 from perpend._data.labels import is_dask
 from perpend._data.row_mask import nothing_to_fit
+from perpend._data.specification import Roles, Specification
 from perpend._sources.chunks import (
+    Chunk,
     Chunks,
-    Piece,
     Result,
     fold_in_tree,
-    is_vector,
     length_of,
     part,
-    with_named,
     wrong_length,
 )
-from perpend._sources.job import Job
+from perpend._sources.files.engine import batch_rows
 from perpend._sources.progress import Bar
 
 #: A source is loaded whole if its used columns have up to this many cells, which take 256 MiB.
 LOADED_CELLS = 1 << 25
 
 
-class SerialChunks(Chunks):
+class LocalChunks(Chunks):
     """Files or a LazyFrame, which can also be loaded whole."""
 
-    def __init__(self, job: Job, available: tuple[str, ...], n_rows: int | None) -> None:
-        self.available = available
-        with self.placing_errors():
-            self._columns = job.columns(available)
+    def __init__(
+        self, specification: Specification, available: tuple[str, ...], n_rows: int | None
+    ) -> None:
+        super().__init__(specification, available)
         self._estimated_rows = n_rows
-        self._progress = job.progress
-        self._chunk_rows = job.chunk_rows
-
-    @abstractmethod
-    def load(self, sides: Sequence[Any]) -> Any:
-        """The used columns as one table."""
+        self._chunk_rows = specification.chunk_rows
 
     @abstractmethod
     def tables(self, columns: list[str]) -> Generator[Any, None, None]:
@@ -47,47 +41,45 @@ class SerialChunks(Chunks):
 
     def fold(
         self,
-        step: Callable[[Piece], Result],
+        step: Callable[[Chunk], Result],
         merge: Callable[[Result, Result], Result],
-        sides: Sequence[Any],
+        roles: Roles,
         title: str,
     ) -> Result:
         """Apply `step` to every chunk, while another thread reads the next."""
-        tables = _read_ahead(self.tables(self.needed(sides)))
+        tables = _read_ahead(self.tables(self.needed(roles)))
         with closing(tables), self.bar(title) as bar:
-            return fold_in_tree(map(step, self._pieces(bar.watch(tables), sides)), merge)
+            return fold_in_tree(map(step, self._chunks(bar.watch(tables), roles)), merge)
 
-    def first(self, step: Callable[[Piece], Result | None], sides: Sequence[Any]) -> Result | None:
+    def first(self, step: Callable[[Chunk], Result | None], roles: Roles) -> Result | None:
         """The first result that is not None."""
-        with closing(self.tables(self.needed(sides))) as tables:
-            results = map(step, self._pieces(tables, sides))
+        with closing(self.tables(self.needed(roles))) as tables:
+            results = map(step, self._chunks(tables, roles))
             return next((result for result in results if result is not None), None)
 
-    def needed(self, sides: Sequence[Any]) -> list[str]:
-        """The columns to read. One is read even if none is used, since it counts the rows."""
-        return with_named(self._columns, sides, self.available) or list(self.available[:1])
+    def chunk_size(self) -> int:
+        """The rows in a chunk. Only the design's columns count, so that labels change no chunk."""
+        return self._chunk_rows or batch_rows(len(self._design_columns) or 1)
 
     def bar(self, title: str) -> Bar:
         """The bar of one pass."""
         return Bar(self._progress, title, self._estimated_rows)
 
-    def _pieces(self, tables: Iterator[Any], sides: Sequence[Any]) -> Iterator[Piece]:
-        sides = [side.compute() if is_dask(side) else side for side in sides]
-        lengths = {at: length_of(side, at) for at, side in enumerate(sides) if is_vector(side, at)}
+    def _chunks(self, tables: Iterator[Any], roles: Roles) -> Iterator[Chunk]:
+        vectors = [each.compute() if is_dask(each) else each for _, each in roles.vectors()]
+        lengths = [(role, length_of(v, role)) for role, v in roles.with_vectors(vectors).vectors()]
         stop = 0
         for table in tables:
             start, stop = stop, stop + len(table)
-            shares = list(sides)
-            for position, length in lengths.items():
+            for role, length in lengths:
                 if length < stop:
-                    raise wrong_length(position, length, self.name, "more")
-                shares[position] = part(sides[position], start, stop)
-            yield Piece(table, tuple(shares), start)
+                    raise wrong_length(role, length, self.name, "more")
+            yield Chunk(table, roles.with_vectors(part(v, start, stop) for v in vectors), start)
         if stop == 0:
             raise nothing_to_fit(0, ())
-        for position, length in lengths.items():
+        for role, length in lengths:
             if length != stop:
-                raise wrong_length(position, length, self.name, stop)
+                raise wrong_length(role, length, self.name, stop)
 
 
 def rechunked(

@@ -5,7 +5,7 @@ import json
 from typing import Any, NoReturn
 
 from perpend._base.errors import InputError
-from perpend._storage.values import Damage, Section, expect
+from perpend._base.saved_values import Damage, Section, expect
 
 FORMAT = "perpend-model"
 VERSION = 1

@@ -1,24 +1,26 @@
-"""Rebuilds the parts of a fit from format version 1, trusting nothing in it."""
+"""Rebuilds the parts of a fit from format version 1.
+
+The checksum finds accidents. The checks here only keep an edited file from causing a crash.
+"""
 
 import math
 
 import numpy as np
 
-from perpend import _core
-from perpend._data.encoding import Encoding
-from perpend._engine.observe import load_encoding
-from perpend._engine.rows import AbsentRows
+from perpend._base.saved_values import FINITE, SCALED, Section, expect
+from perpend._data.observations import Encoding
+from perpend._engine.rows import AbsentRows, RowCounts
+from perpend._engine.settings import Settings, read_settings
+from perpend._engine.system import WeightTotals
+from perpend._formula.saved import load as load_encoding
 from perpend._inference.constraints import ConstrainedEstimate
-from perpend._inference.covariance import Covariance
+from perpend._inference.covariance.classical import Covariance
+from perpend._inference.covariance.kinds import load_covariance
 from perpend._inference.equations import Equations
-from perpend._inference.estimate import Estimate
+from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.extent import Extent
 from perpend._inference.hypothesis import independent_equations
-from perpend._inference.settings import Settings, read_settings
-from perpend._storage.coherence import check_coherence, check_misfit
-from perpend._storage.covariance import read_covariance
-from perpend._storage.solution import FINITE, read_solution
-from perpend._storage.values import Section, expect
+from perpend._storage.system import read_system
 
 _NO_ROWS = "was loaded from a file, which holds none: fit again to the data"
 
@@ -31,18 +33,16 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, Extent | None]:
     expect(len(encoding.response_names) == 1, "one response")
     size = len(encoding.names)
     settings, sample = _settings(model.section("options")), model.section("sample")
-    solution = read_solution(model.section("solution"), size, _tally(sample, settings))
-    estimate = Estimate(_rows(sample, encoding), solution, settings)
+    system = read_system(model.section("solution"), size, _weights(sample, settings))
+    estimate: Estimate = OrdinaryEstimate(_rows(sample, encoding), system, settings)
     expect(estimate.df_resid >= 0, "no more independent columns than observations")
-    check_coherence(estimate)
     if model.has("constraints"):
         estimate = ConstrainedEstimate(estimate, _equations(model.section("constraints"), size))
-        check_misfit(estimate)
-    covariance = (
-        read_covariance(model.section("covariance"), estimate)
-        if model.has("covariance")
-        else Covariance(estimate)
-    )
+    total = estimate.variation.total_norm
+    in_range = estimate.system.is_rounding(total) or estimate.residual_norm < SCALED * total
+    expect(in_range, "residuals that leave R² within range")
+    saved = model.section("covariance") if model.has("covariance") else None
+    covariance = load_covariance(saved, estimate)
     extent = _extent(model.section("extent"), size) if model.has("extent") else None
     return estimate, covariance, extent
 
@@ -58,31 +58,27 @@ def _settings(saved: Section) -> Settings:
     )
 
 
-def _tally(sample: Section, settings: Settings) -> _core.WeightTotals:
+def _weights(sample: Section, settings: Settings) -> WeightTotals:
     count = sample.count("positive_weights", 1, sample.count("complete_rows"))
     least = sample.number("least_weight", math.ulp(0), FINITE)
     # Frequencies add up to the number of observations.
     bounds = (count, 2.0**63) if settings.frequency else (least, math.inf)
-    return _core.WeightTotals(
+    return WeightTotals(
         num_rows=count,
         sum=sample.number("weight_sum", *bounds),
-        sum_of_logs=sample.number("log_weight_sum", -FINITE, FINITE),
+        sum_of_logs=sample.number("log_weight_sum"),
         least=least,
-        greatest=sample.number("greatest_weight", least, FINITE),
+        greatest=sample.number("greatest_weight", least),
     )
 
 
 def _rows(sample: Section, encoding: Encoding) -> AbsentRows:
     variables, counts = sample.items("missing_variables", str), sample.items("missing_counts", int)
     sample.expect(len(counts) == len(variables), "missing_counts", "one for each variable")
-    return AbsentRows(
-        encoding,
-        _NO_ROWS,
-        weighted=sample.typed("weighted", bool),
-        n_used=sample.count("complete_rows"),
-        n_dropped=sample.count("dropped_rows"),
-        dropped=tuple(zip(variables, counts, strict=True)),
-    )
+    n_used, n_dropped = sample.count("complete_rows"), sample.count("dropped_rows")
+    dropped = tuple(zip(variables, counts, strict=True))
+    weighted = sample.typed("weighted", bool)
+    return AbsentRows(encoding, weighted, RowCounts(n_used, n_dropped, dropped), _NO_ROWS)
 
 
 def _equations(saved: Section, size: int) -> Equations:
@@ -100,8 +96,8 @@ def _equations(saved: Section, size: int) -> Equations:
 
 def _extent(saved: Section, size: int) -> Extent:
     return Extent(
-        least=saved.vector("least", size, FINITE),
-        greatest=saved.vector("greatest", size, FINITE),
-        reach=saved.number("reach", 0),
+        least=saved.vector("least", size),
+        greatest=saved.vector("greatest", size),
+        max_row_norm=saved.number("reach", 0),
         press_norm=saved.number("press_norm"),
     )

@@ -3,25 +3,16 @@
 import os
 from typing import Any
 
-from perpend import _core
 from perpend._base.atomic_write import atomic_write
 from perpend._base.errors import InputError
-from perpend._inference.constraints import ConstrainedEstimate
-from perpend._inference.covariance import Covariance
+from perpend._base.saved_values import Damage, Section, write_matrix, write_number, write_vector
+from perpend._engine.settings import Settings
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.extent import Extent
-from perpend._inference.settings import Settings
-from perpend._storage.covariance import write_covariance
 from perpend._storage.envelope import check_limits, seal
 from perpend._storage.reading import read_model
-from perpend._storage.solution import write_solution
-from perpend._storage.values import Damage, Section, write_matrix, write_number, write_vector
-
-_METHODS = {
-    _core.SolveMethod.cholesky: "auto",
-    _core.SolveMethod.qr: "qr",
-    _core.SolveMethod.svd: "svd",
-}
+from perpend._storage.system import write_system
 
 
 def save(
@@ -34,11 +25,11 @@ def save(
         "options": _options(estimate.settings),
         "sample": _sample(estimate),
         "constraints": _constraints(estimate),
-        "solution": write_solution(estimate.solution),
-        "covariance": write_covariance(estimate, covariance),
+        "solution": write_system(estimate.system),
+        "covariance": covariance.save(estimate),
         "extent": None if extent is None else _extent(extent),
     }
-    # Now, while the rows are at hand, is the time to learn that the file would not open.
+    # A file that would not open is refused now, while the caller still has the rows.
     try:
         read_model(Section(model, "model"))
     except Damage as error:
@@ -53,34 +44,33 @@ def save(
 
 def _options(settings: Settings) -> dict[str, Any]:
     return {
-        "method": _METHODS[settings.options.method],
-        "rank_tol": settings.options.rank_tolerance,
+        "method": settings.method,
+        "rank_tol": settings.rank_tol,
         "collinear": settings.collinear,
-        "weight_kind": "frequency" if settings.frequency else "precision",
+        "weight_kind": settings.weight_kind,
         "sigma": settings.sigma,
     }
 
 
 def _sample(estimate: Estimate) -> dict[str, Any]:
-    rows, tally = estimate.rows, estimate.solution.weight_totals
+    counts, weights = estimate.rows.counts, estimate.system.weights
     return {
-        "complete_rows": int(rows.n_used),
-        "dropped_rows": int(rows.n_dropped),
-        "missing_variables": [name for name, _ in rows.dropped],
-        "missing_counts": [int(count) for _, count in rows.dropped],
-        "weighted": rows.weighted,
-        "positive_weights": tally.num_rows,
-        "weight_sum": write_number(tally.sum),
-        "log_weight_sum": write_number(tally.sum_of_logs),
-        "least_weight": write_number(tally.least),
-        "greatest_weight": write_number(tally.greatest),
+        "complete_rows": int(counts.n_used),
+        "dropped_rows": int(counts.n_dropped),
+        "missing_variables": [name for name, _ in counts.dropped],
+        "missing_counts": [int(count) for _, count in counts.dropped],
+        "weighted": estimate.rows.weighted,
+        "positive_weights": weights.num_rows,
+        "weight_sum": write_number(weights.sum),
+        "log_weight_sum": write_number(weights.sum_of_logs),
+        "least_weight": write_number(weights.least),
+        "greatest_weight": write_number(weights.greatest),
     }
 
 
 def _constraints(estimate: Estimate) -> dict[str, Any] | None:
-    if not isinstance(estimate, ConstrainedEstimate):
+    if (equations := estimate.constraints) is None:
         return None
-    equations = estimate.equations
     return {
         "labels": list(equations.labels),
         "left": write_matrix(equations.matrix),
@@ -92,6 +82,6 @@ def _extent(extent: Extent) -> dict[str, Any]:
     return {
         "least": write_vector(extent.least),
         "greatest": write_vector(extent.greatest),
-        "reach": write_number(extent.reach),
+        "reach": write_number(extent.max_row_norm),
         "press_norm": write_number(extent.press_norm),
     }

@@ -15,8 +15,9 @@ import pytest
 
 from perpend._base.errors import InputError
 from perpend._data.columns import read_numbers
-from perpend._engine.observe import load_encoding, observe, observe_bare
+from perpend._formula.saved import load as load_encoding
 from support.design_matrix import coefficients, dense
+from support.observing import observe
 
 X = np.arange(1.0, 7)
 Y = np.array([1.0, 3, 2, 5, 4, 6])
@@ -73,7 +74,7 @@ def test_booleans_with_a_null_are_numbers(table):
 def test_arrays_are_not_copied():
     matrix = np.asfortranarray(np.column_stack([X, Z]), dtype=np.float32)
     assert np.shares_memory(observe(matrix, Y).blocks[0], matrix)
-    bare = observe_bare(matrix, np.column_stack([Y, Y]), None)
+    bare = observe(matrix, np.column_stack([Y, Y]), intercept=False, several=True)
     assert (bare.encoding.names, bare.response.shape) == (("x0", "x1"), (6, 2))
 
 
@@ -167,7 +168,7 @@ def test_all_inputs_share_one_row_mask(table):
         assert observed.encoding.names == ("Intercept", "x")
         assert observed.used.tolist() == [3, 5]
         assert dict(observed.dropped) == {"x": 1, "y": 1, "w": 1, "g": 1}
-        (group,) = observed.groups
+        (group,) = observed.groupings["clusters"]
         assert (group.codes[[3, 5]].tolist(), group.labels, group.count) == ([1, 0], ["c", "d"], 2)
 
 
@@ -225,8 +226,8 @@ def test_several_responses_keep_their_names():
 
 def test_the_array_path_imports_no_table_library():
     script = (
-        "import sys; from perpend._engine.observe import observe; "
-        "observe([1, 2], [3, 4], groups=[['a', 'b']]).encoding.encode({'x0': 1}); "
+        "import sys, perpend; "
+        "perpend.ols([1, 2, 4], [3, 4, 4], cov=perpend.Cluster([*'aab'])).predict({'x0': 1}); "
         "sys.exit(any(name in sys.modules for name in ('pandas', 'formulaic', 'narwhals')))"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
@@ -238,7 +239,9 @@ def test_a_level_in_one_row_of_a_long_column_is_found(rare, dtype):
     labels = ["b", "a"] * 10_000
     labels[1] = rare
     rows = np.arange(len(labels))
-    (group,) = observe(rows, rows, groups=[pl.Series(labels, dtype=dtype)], missing="drop").groups
+    (group,) = observe(
+        rows, rows, groups=[pl.Series(labels, dtype=dtype)], missing="drop"
+    ).groupings["clusters"]
     assert [group.labels[code] if code >= 0 else None for code in group.codes] == labels
 
 

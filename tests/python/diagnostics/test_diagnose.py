@@ -11,8 +11,8 @@ from scipy.signal import lfilter
 
 import perpend
 from perpend._engine.rows import AbsentRows
-from perpend._inference.covariance import Covariance
-from perpend._inference.estimate import Estimate
+from perpend._inference.covariance.classical import Covariance
+from perpend._inference.estimate import OrdinaryEstimate
 from perpend._table.display import display_width
 
 pytestmark = pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
@@ -205,8 +205,8 @@ def test_a_perfect_fit_skips_the_checks_of_residuals():
 def test_a_fit_without_rows_gets_the_checks_of_its_factor():
     X, y = faulty("collinearity", 100)
     fitted = perpend.ols(np.c_[X, 2 * X[:, 1]], y)._estimate
-    rows = AbsentRows(fitted.rows.encoding, "has lost them", weighted=False, n_used=100)
-    estimate = Estimate(rows, fitted.solution, fitted.settings)
+    rows = AbsentRows(fitted.rows.encoding, False, fitted.rows.counts, "has lost them")
+    estimate = OrdinaryEstimate(rows, fitted.system, fitted.settings)
     fit = perpend.Fit(estimate, Covariance(estimate))
     findings = fit.diagnose()
     assert findings.kinds == ("aliasing", "collinearity")

@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 
 from perpend._base.errors import InputError
-from perpend._engine.observe import observe
 from perpend._formula.builder import Survey, formula_columns, plan
 from perpend._formula.parse import parse
 from support.design_matrix import dense
+from support.observing import observe, specify
 
 RANDOM = np.random.default_rng(5)
 DATA = pl.DataFrame(
@@ -33,12 +33,13 @@ def shipped(value):
 
 
 def stream(formula, missing="drop", sample=0):
-    builder, rounds = plan(formula, DATA[:sample], missing=missing, context=globals()), 0
+    builder, rounds = plan(specify(formula, DATA[:sample], missing=missing, context=globals())), 0
+    chunks = [specify(formula, chunk, missing=missing, offset=start) for start, chunk in CHUNKS]
     while not builder.complete:
-        surveys = [shipped(shipped(builder).survey(chunk, start)) for start, chunk in CHUNKS]
+        surveys = [shipped(shipped(builder).survey(chunk)) for chunk in chunks]
         builder, rounds = builder.learn(reduce(Survey.merge, reversed(surveys))), rounds + 1
     encoding = shipped(builder.encoding())
-    parts = [encoding.observe(chunk, missing=missing, offset=start) for start, chunk in CHUNKS]
+    parts = [encoding.observe(chunk) for chunk in chunks]
     return encoding, np.vstack([dense(part) for part in parts]), rounds
 
 
@@ -91,8 +92,11 @@ def test_messages_count_rows_from_the_start_of_the_source():
 
 
 def test_only_the_columns_used_are_asked_for():
-    assert formula_columns("log(y) ~ C(k) + Q('x')", DATA.columns) == ["y", "x", "k"]
-    assert formula_columns("y ~ . - g", ["w", "x", "g", "y"], reserved=["w"]) == ["x", "y"]
+    assert formula_columns(specify("log(y) ~ C(k) + Q('x')", None), DATA.columns) == ["y", "x", "k"]
+    assert formula_columns(specify("y ~ . - g", None, weights="w"), ["w", "x", "g", "y"]) == [
+        "x",
+        "y",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,9 @@ import pytest
 
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded
-from perpend._engine.observe import load_encoding, observe
+from perpend._formula.saved import load as load_encoding
 from support.design_matrix import dense, used_rows
+from support.observing import observe
 
 RANDOM = np.random.default_rng(3)
 N = 90

@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 import sys
+from collections import ChainMap
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,9 @@ import pyarrow as pa
 import pytest
 
 from perpend._base.errors import InputError
-from perpend._engine.observe import caller_namespace, load_encoding, observe
+from perpend._formula.saved import load as load_encoding
 from support.design_matrix import coefficients, dense
+from support.observing import observe
 
 X = np.arange(1.0, 7)
 Z = np.array([0, 1, 0, 1, 1, 0])
@@ -22,7 +24,8 @@ TABLES = [dict, pd.DataFrame, pl.DataFrame, pa.table]
 
 
 def read(formula, data=DATA, **options):
-    return observe(formula, data, context=caller_namespace(), **options)
+    caller = sys._getframe(1)
+    return observe(formula, data, context=ChainMap(caller.f_locals, caller.f_globals), **options)
 
 
 def test_integers_are_converted_before_they_are_multiplied():

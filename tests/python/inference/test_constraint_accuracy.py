@@ -1,6 +1,5 @@
 """Constraints that identify aliased columns keep their digits beside any units and offsets."""
 
-import warnings
 
 import numpy as np
 import pytest
@@ -36,11 +35,13 @@ def test_a_saved_model_keeps_the_refined_dependencies(tmp_path):
     assert digits(perpend.load(tmp_path / "fit.json").coef, case.exact()[0]) >= 14
 
 
-def test_a_rounded_weight_that_costs_digits_warns():
-    with warnings.catch_warnings(record=True, action="always") as given:
-        fit = fitted(draw(2503))
-    assert perpend.AccuracyWarning in [each.category for each in given]
-    assert "fewer correct digits" in fit.summary()
+def test_a_weight_that_one_float_cannot_hold_costs_no_digits(tmp_path):
+    case = draw(2503)
+    fitted(case).save(tmp_path / "fit.json")
+    coef, se = case.exact()
+    for fit in (fitted(case), perpend.load(tmp_path / "fit.json")):
+        assert digits(fit.coef, coef) >= 14
+        assert digits(fit.se, se) >= 11
 
 
 @pytest.mark.parametrize("seed", range(5))

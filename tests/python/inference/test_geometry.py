@@ -68,7 +68,8 @@ def test_verify_says_what_needs_an_intercept():
 
 def test_verify_notices_a_wrong_fit():
     fit = perpend.ols(A, Y)
-    fit._estimate.model = perpend._core.moved(fit._estimate.model, np.array([1e-6, 0]))
+    model = fit._estimate.model
+    fit._estimate.system.model = model.moved(np.array([1e-6, 0]) * model.response_unit)
     status = dict(zip(fit.verify().index, fit.verify()["status"], strict=True))
     assert status["X'We = 0"] == status["Σwe = 0"] == status["He = 0"] == "FAILS"
 

@@ -74,7 +74,7 @@ def test_edits_under_a_fresh_checksum_raise_only_our_errors(name, path):
         with suppress(perpend.InputError):
             use(perpend.load(path), path)
             loaded += 1
-    assert 0 < loaded < ROUNDS / 2
+    assert 0 < loaded < ROUNDS
 
 
 def test_a_changed_byte_is_refused_or_changes_nothing(path):

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 import perpend
-from perpend._storage import envelope, values
+from perpend._base import saved_values as values
+from perpend._storage import envelope
 from support import hard_cases, saved_cases
 from support.saved_cases import CASES, answers, read_json
 

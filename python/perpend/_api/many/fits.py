@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from perpend._api.fit import Fit
 from perpend._api.many.members import Members
-from perpend._api.many.stack import Errors, Outcome, statuses
 from perpend._base.arrays import Floats, Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import Frozen, lazy
+from perpend._inference.stack import Errors, Outcome, statuses
 from perpend._table.table import Table
 
 _UNSOLVED = {
@@ -57,8 +57,7 @@ class Fits(Frozen):
         members, position = self._members, self._position(key)
         if reason := _UNSOLVED.get(members.stack.outcome[position]):
             raise InputError(f"there is no fit for {key!r}, because {reason}")
-        estimate = members.estimate(position)
-        return Fit(estimate, members.covariance(estimate))
+        return members.fit(position)
 
     @property
     def keys(self) -> tuple[Any, ...]:
@@ -68,7 +67,7 @@ class Fits(Frozen):
     @property
     def names(self) -> tuple[str, ...]:
         """The names of the coefficients."""
-        return self._members.observations.encoding.names
+        return self._members.all_rows.encoding.names
 
     @lazy
     def status(self) -> NDArray[np.object_]:

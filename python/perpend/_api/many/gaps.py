@@ -1,8 +1,5 @@
 """Reads several responses, so that a row that one of them lacks still counts for the others."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
 import numpy as np
 
 from perpend._base.arrays import Numbers, Positions
@@ -12,30 +9,19 @@ from perpend._data.frames import Frame, as_frame, check_distinct
 from perpend._data.labels import read_labels
 from perpend._data.observations import Observations, column_title
 from perpend._data.row_mask import RowMask, keep_table
+from perpend._data.specification import Roles, Specification
 from perpend._engine.observe import observe
 
 
-def observe_responses(
-    X: Any,
-    Y: Any,
-    *,
-    intercept: bool,
-    names: Any,
-    weights: Any,
-    missing: str,
-    groups: Sequence[Any],
-    context: Mapping[str, Any],
-) -> tuple[Observations, dict[int, Positions]]:
+def observe_responses(specification: Specification) -> tuple[Observations, dict[int, Positions]]:
     """Return observations with a matrix of responses, and the rows that each of these lacks."""
-    options: dict[str, Any] = {"intercept": intercept, "names": names, "several": True}
+    missing = specification.missing
     if missing != "drop":
-        observations = observe(
-            X, Y, weights=weights, missing=missing, groups=groups, context=context, **options
-        )
-    elif isinstance(X, str):
-        observations = _observe_formula(X, Y, weights, groups, context, options)
+        observations = observe(specification)
+    elif specification.formula is None:
+        observations = _observe_arrays(specification)
     else:
-        observations = _observe_arrays(X, Y, weights, groups, options)
+        observations = _observe_formula(specification)
     _check_responses(observations)
     responses = (
         observations.response if observations.response.ndim == 2 else observations.response[:, None]
@@ -49,16 +35,16 @@ def observe_responses(
     return observations._replace(response=responses), gaps
 
 
-def _observe_arrays(
-    X: Any, Y: Any, weights: Any, groups: Sequence[Any], options: dict[str, Any]
-) -> Observations:
+def _observe_arrays(specification: Specification) -> Observations:
+    X, roles = specification.data, specification.roles
     table = as_frame(X, "X")
-    if table is not None and (labels := {each for each in groups if isinstance(each, str)}):
+    if table is not None and (labels := {v for _, v in roles.labels() if isinstance(v, str)}):
         X = {name: table[name] for name in table.names if name not in labels}
     # Without missing="drop", reading leaves NaN in place for the core to find.
-    observations = observe(X, Y, weights=weights, **options)
+    unlabelled = Roles(roles.response, roles.weights)
+    observations = observe(specification._replace(data=X, roles=unlabelled, missing="raise"))
     frame = table or Frame({}, (), observations.n_rows, observations.origin.index)
-    rows = RowMask(frame, weights=weights, missing="drop", groups=groups)
+    rows = RowMask(frame, roles, "drop")
     names = observations.encoding.names[observations.encoding.intercept :]
     for block in observations.blocks:
         matrix = np.asarray(block).reshape(observations.n_rows, -1)
@@ -73,38 +59,29 @@ def _observe_arrays(
     )
 
 
-def _observe_formula(
-    formula: str,
-    data: Any,
-    weights: Any,
-    groups: Sequence[Any],
-    context: Mapping[str, Any],
-    options: dict[str, Any],
-) -> Observations:
+def _observe_formula(specification: Specification) -> Observations:
     from perpend._formula.encoding import require_table
 
+    data = specification.data
     frame = require_table(as_frame(data, "data"), data, "data")
-    withheld = _gappy_responses(formula, frame, (weights, *groups), context)
+    withheld = _gappy_responses(specification, frame)
     if withheld:
         columns = {name: frame[name] for name in frame.names}
         data = columns | dict.fromkeys(withheld, np.zeros(frame.n_rows))
-    observations = observe(
-        formula, data, weights=weights, missing="drop", groups=groups, context=context, **options
-    )
+    observations = observe(specification._replace(data=data))
     for name, values in withheld.items():
         observations.response[:, observations.encoding.response_names.index(name)] = values
     return keep_table(observations, frame) if withheld else observations
 
 
-def _gappy_responses(
-    formula: str, frame: Frame, reserved: Sequence[Any], context: Mapping[str, Any]
-) -> dict[str, Numbers]:
+def _gappy_responses(specification: Specification, frame: Frame) -> dict[str, Numbers]:
     """The responses whose missing values must not take rows from the others."""
     from perpend._formula.recipe import resolve
 
-    recipe = resolve(formula, frame.names, reserved, context, frame)
+    formula, reserved = specification.formula or "", specification.roles.column_names()
+    recipe = resolve(formula, frame.names, reserved, specification.context or {}, frame)
     model = recipe.model
-    needed_by_all = {name for name in reserved if isinstance(name, str)}
+    needed_by_all = set(reserved)
     needed_by_all.update(name for factor in model.predictors for name in factor.expression.names)
     reads = [recipe.variables.intersection(factor.expression.names) for factor in model.responses]
     needed_by_all.update(frozenset.intersection(*reads))

@@ -2,34 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from perpend import _core
 from perpend._api.many.fits import Fits
-from perpend._api.many.members import Members, rows_of, without_labels
-from perpend._api.many.partition import Partition, observe_groups, subset
-from perpend._api.many.stack import Outcome, Stack
+from perpend._api.many.members import Members
+from perpend._api.many.partition import Partition, label_variables, observe_groups, subset
+from perpend._api.pipeline import specify
 from perpend._base.arrays import Flags, Floats, Positions
-from perpend._base.errors import (
-    AccuracyWarning,
-    BadCellError,
-    CollinearityWarning,
-    InputError,
-    RankError,
-    warn,
-)
+from perpend._base.errors import AccuracyWarning, CollinearityWarning, InputError, RankError, warn
 from perpend._base.frozen import lazy
-from perpend._base.wording import listed
-from perpend._data.observations import Observations
-from perpend._engine.observe import caller_namespace
-from perpend._engine.options import FEW_COLUMNS, MethodName, check_size
-from perpend._engine.rows import check_unchanged
-from perpend._inference.collinearity import NEARLY_DEPENDENT, dependencies, near_dependencies
-from perpend._inference.estimate import Estimate
-from perpend._inference.robust import Cluster, Cov, check_cov
-from perpend._inference.settings import Collinear, Missing, Settings, WeightKind, read_settings
+from perpend._data.specification import Specification
+from perpend._engine.reading import with_table
+from perpend._engine.rows import MemoryRows, check_unchanged, rows_to_fit
+from perpend._engine.settings import (
+    Collinear,
+    MethodName,
+    Missing,
+    Settings,
+    WeightKind,
+    read_settings,
+)
+from perpend._engine.system import NEARLY_DEPENDENT
+from perpend._inference.collinearity import dependencies, near_dependencies, warn_nearly_dependent
+from perpend._inference.covariance.classical import CovarianceKind
+from perpend._inference.covariance.kinds import Cov, read_cov
+from perpend._inference.stack import Outcome, Stack
 
 #: The most coefficients of all groups together. Each stacked array then takes 1 GiB.
 MAX_COEFFICIENTS = 2**27
@@ -51,6 +51,7 @@ def ols_by(
     method: MethodName = "auto",
     rank_tol: float | None = None,
     threads: int | None = None,
+    progress: bool = True,
 ) -> Fits:
     """Fit one model to each group of a table's rows.
 
@@ -61,10 +62,11 @@ def ols_by(
     Parameters
     ----------
     formula, data
-        As for `ols`. A dot leaves out the columns that `by` names.
+        As for `ols`. A dot leaves out the columns that `by` names. Of files, a LazyFrame or a Dask
+        data frame, the columns that are used are loaded into memory.
     by
         The name of a column or a vector of labels. With a list of several, the keys are tuples.
-    weights, weight_kind, sigma, cov, missing, collinear, method, rank_tol, threads
+    weights, weight_kind, sigma, cov, missing, collinear, method, rank_tol, threads, progress
         As for `ols`, in each group. A robust `cov` takes the groups one at a time, which is slower.
 
     Examples
@@ -76,18 +78,26 @@ def ols_by(
     (('a', 'b'), [0.5, -2.0])
     """
     settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma)
-    check_cov(cov, settings.sigma)
+    kind = read_cov(cov, settings.sigma)
     if not isinstance(formula, str):
         raise TypeError(f"formula must be text such as 'y ~ x', not {type(formula).__name__}")
-    clusters = cov.labels if isinstance(cov, Cluster) else ()
-    observations, partition = observe_groups(
-        formula, data, by, weights, missing, clusters, caller_namespace()
-    )
-    found = _solve(observations, partition, settings)
-    stack = _stack(found, settings)
-    groups = Groups(
-        observations, settings, without_labels(cov), stack, partition, found["fingerprint"]
-    )
+    specification = specify(formula, data, weights, kind, missing=missing, progress=progress)
+    roles = specification.roles._replace(by=label_variables(by, data))
+    return with_table(specification._replace(roles=roles), partial(_fit_groups, kind, settings))
+
+
+def _fit_groups(kind: CovarianceKind, settings: Settings, specification: Specification) -> Fits:
+    observations, partition = observe_groups(specification)
+    count, size = len(partition.keys), len(observations.encoding.names)
+    if count * size > MAX_COEFFICIENTS:
+        raise InputError(
+            f"{count:,} groups of {size:,} columns give more than {MAX_COEFFICIENTS:,} "
+            "coefficients: check that no identifier is used as a category, or split the table"
+        )
+    rows = rows_to_fit(observations, settings)
+    found = rows.solve_groups(partition.codes, count, settings)
+    kind, stack = kind.with_groupings(rows.groupings), _stack(found, settings)
+    groups = Groups(rows, settings, kind, stack, partition, found["fingerprint"])
     _report(groups, found["least_independence"])
     _hide_undetermined(groups)
     return Fits(groups, groups.errors())
@@ -112,7 +122,7 @@ class Groups(Members):
 
     def describe(self) -> str:
         """The formula and the label variables."""
-        return f"{self.observations.encoding.formula} by {', '.join(self.key_names)}"
+        return f"{self.all_rows.encoding.formula} by {', '.join(self.key_names)}"
 
     def position(self, key: Any) -> int | None:
         """Where the group with this label is, if anywhere."""
@@ -125,15 +135,11 @@ class Groups(Members):
         order, starts = self._sorted
         return order[starts[position] : starts[position + 1]].copy()
 
-    def dropped_rows(self) -> Positions:
-        """The incomplete rows, among which are those of no group."""
-        return rows_of(self.observations, self.settings).dropped_rows()
-
-    def estimate(self, position: int) -> Estimate:
-        """Solve a copy of one group's rows, which must be unchanged."""
-        rows = rows_of(subset(self.observations, self.rows(position)), self.settings)
+    def own_rows(self, position: int) -> MemoryRows:
+        """A copy of one group's rows, which must be unchanged."""
+        rows = self.all_rows.of(subset(self.all_rows.observations, self.rows(position)))
         check_unchanged(rows.fingerprint(), int(self.fingerprints[position]))
-        return Estimate(rows, rows.solve(self.settings.options), self.settings)
+        return rows
 
     @lazy
     def _positions(self) -> dict[Any, int]:
@@ -144,25 +150,6 @@ class Groups(Members):
         codes = self.partition.codes
         order = np.argsort(codes, kind="stable")
         return order, np.searchsorted(codes[order], np.arange(len(self.keys) + 1))
-
-
-def _solve(observations: Observations, partition: Partition, settings: Settings) -> dict[str, Any]:
-    rows = rows_of(observations, settings)
-    count, size = len(partition.keys), len(observations.encoding.names)
-    if count * size > MAX_COEFFICIENTS:
-        raise InputError(
-            f"{count:,} groups of {size:,} columns give more than {MAX_COEFFICIENTS:,} "
-            "coefficients: check that no identifier is used as a category, or split the table"
-        )
-    if size > FEW_COLUMNS:
-        check_size(int(np.bincount(rows.take(partition.codes)).max()), size, settings.threads)
-    if settings.frequency:
-        observations.check_counts()
-    try:
-        data = rows.view(None, partition.codes)
-        return _core.solve_groups(data, count, settings.options, settings.threads)
-    except BadCellError as error:
-        raise observations.bad_cell(*error.args) from None
 
 
 def _stack(found: dict[str, Any], settings: Settings) -> Stack:
@@ -207,13 +194,8 @@ def _report(groups: Groups, least_independence: Floats) -> None:
         warn(f"{found}Such columns are left out, as NaN: see the status", CollinearityWarning)
     for position in _inflated(groups, stack.solved & (least_independence <= NEARLY_DEPENDENT)):
         if near := near_dependencies(groups.estimate(position)):
-            warn(
-                f"the columns {listed(near[0])} are nearly dependent in the group "
-                f"{groups.keys[position]!r}, and perhaps in later ones, so their separate "
-                "coefficients may rest on rounding: drop one, or centre a variable before taking "
-                "its powers",
-                CollinearityWarning,
-            )
+            where_found = f" in the group {groups.keys[position]!r}, and perhaps in later ones"
+            warn_nearly_dependent(near[0], where_found)
             break
     if (inaccurate := stack.outcome == Outcome.INACCURATE).any():
         warn(
@@ -232,7 +214,7 @@ def _inflated(groups: Groups, suspects: Flags) -> list[int]:
     """
     if not suspects.any():
         return []
-    rows = rows_of(groups.observations, groups.settings)
+    rows = groups.all_rows
     codes, weights = rows.take(groups.partition.codes), rows.weights()
     errors = np.nan_to_num(groups.stack.unit_errors)
     origins = np.zeros_like(errors)

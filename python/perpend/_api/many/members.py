@@ -6,26 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from perpend._api.many.stack import Errors, Stack, classical_errors
+from perpend._api.fit import Fit
+from perpend._api.pipeline import with_covariance
 from perpend._base.arrays import Positions
-from perpend._base.errors import InputError
-from perpend._data.observations import Observations
+from perpend._base.errors import TooFewClustersError
 from perpend._engine.rows import MemoryRows
-from perpend._inference.covariance import Covariance
-from perpend._inference.estimate import Estimate
-from perpend._inference.inference import standard_errors
-from perpend._inference.robust import Cluster, Cov, covariance_of
-from perpend._inference.settings import Settings
+from perpend._engine.settings import Settings
+from perpend._inference.covariance.classical import CLASSICAL, CovarianceKind
+from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.stack import Errors, Stack, classical_errors
 
 
 @dataclass(frozen=True, eq=False)
 class Members(ABC):
     """The rows behind many fits. They are the caller's own, and so may have changed."""
 
-    observations: Observations
+    all_rows: MemoryRows
     settings: Settings
-    #: The labels of a `Cluster` are in the observations.
-    cov: Cov
+    covariance_kind: CovarianceKind
     stack: Stack
 
     @property
@@ -51,44 +49,32 @@ class Members(ABC):
         """The rows of the input that one fit's per-row results cover."""
 
     @abstractmethod
+    def own_rows(self, position: int) -> MemoryRows:
+        """A copy of what one fit alone reads. The caller's data must be unchanged."""
+
     def dropped_rows(self) -> Positions:
         """The rows that missing values kept out of every fit."""
+        return self.all_rows.dropped_rows()
 
-    @abstractmethod
     def estimate(self, position: int) -> Estimate:
-        """Solve one fit again, from rows that must be unchanged."""
+        """Solve one fit again."""
+        rows = self.own_rows(position)
+        return OrdinaryEstimate(rows, rows.solve(self.settings), self.settings)
 
-    def covariance(self, estimate: Estimate) -> Covariance:
-        """The chosen covariance, for one of these estimates."""
-        if isinstance(self.cov, Cluster):
-            groups = estimate.rows.in_memory("clusters").observations.groups
-            return covariance_of(estimate, Cluster(*groups))
-        return covariance_of(estimate, self.cov)
+    def fit(self, position: int) -> Fit:
+        """One fit in full."""
+        return with_covariance(self.estimate(position), self.covariance_kind)
 
     def errors(self) -> Errors:
         """The standard errors. Robust ones take a pass for each fit."""
-        errors = classical_errors(self.stack, self.settings)
-        if self.cov == "classical":
+        errors = classical_errors(self.stack, self.settings.sigma)
+        if self.covariance_kind is CLASSICAL:
             return errors
         for position in np.flatnonzero(self.stack.solved).tolist():
-            estimate = self.estimate(position)
             try:
-                covariance = self.covariance(estimate)
-            except InputError:
-                if not isinstance(self.cov, Cluster):
-                    raise
+                fit = self.fit(position)
+            except TooFewClustersError:
                 errors.se[position], errors.df[position] = np.nan, 0
             else:
-                errors.se[position] = standard_errors(estimate, covariance)
-                errors.df[position] = covariance.df
+                errors.se[position], errors.df[position] = fit.se, fit._covariance.df
         return errors
-
-
-def rows_of(observations: Observations, settings: Settings) -> MemoryRows:
-    """The rows as `ols` reads them."""
-    return MemoryRows(observations, settings.threads, ones_column=True)
-
-
-def without_labels(cov: Cov) -> Cov:
-    """The choice of covariance, which then holds none of the caller's vectors."""
-    return Cluster(None) if isinstance(cov, Cluster) else cov

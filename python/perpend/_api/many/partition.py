@@ -1,6 +1,6 @@
 """Divides the rows of a table into groups, and takes out those of one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,10 @@ from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.frames import Frame, as_frame
 from perpend._data.labels import Grouping, group_rows, read_labels
 from perpend._data.observations import Observations, column_title
+from perpend._data.specification import Specification
 from perpend._engine.observe import observe
 from perpend._formula.encoding import require_table
+from perpend._sources.opening import is_source
 
 
 class Partition(NamedTuple):
@@ -23,30 +25,41 @@ class Partition(NamedTuple):
     keys: tuple[Any, ...]
 
 
-def observe_groups(
-    formula: str,
-    data: Any,
-    by: Any,
-    weights: Any,
-    missing: str,
-    clusters: Sequence[Any],
-    context: Mapping[str, Any],
-) -> tuple[Observations, Partition]:
-    """Read a table and its groups. The observations keep only the `clusters` as their labels."""
-    frame = require_table(as_frame(data, "data"), data, "data")
-    variables = _label_variables(by, frame)
-    labels = (*variables, *clusters)
-    observations = observe(
-        formula, data, weights=weights, missing=missing, groups=labels, context=context
-    )
-    parts = observations.groups[: len(variables)]
+def label_variables(by: Any, data: Any) -> tuple[Any, ...]:
+    """Tell a list of names or of vectors from one vector of labels."""
+    frame = None if is_source(data) else require_table(as_frame(data, "data"), data, "data")
+    if not isinstance(by, list | tuple):
+        if not isinstance(by, str) and not hasattr(by, "__len__"):
+            raise TypeError(
+                f"by must be a column name, a vector of labels or a list of these, not {by!r}"
+            )
+        return (by,)
+    if not by:
+        raise InputError("by is empty: name at least one column, or use ols for a single fit")
+    if frame is not None and len(by) == frame.n_rows:
+        several = all(each in frame if isinstance(each, str) else np.ndim(each) for each in by)
+    else:
+        several = all(hasattr(each, "__len__") for each in by)
+    if frame is None and several:
+        # A source's length is not known yet. Labels repeat, and the names of columns do not.
+        names = [each for each in by if isinstance(each, str)]
+        several = len(set(names)) == len(names)
+    return tuple(by) if several else (by,)
+
+
+def observe_groups(specification: Specification) -> tuple[Observations, Partition]:
+    """Read a table in memory, and divide its rows by the labels in the role ``by``."""
+    observations = observe(specification)
+    others = dict(observations.groupings)
+    parts = others.pop("by")
     if observations.used is not None:
         # A group keeps its key even if none of its rows is complete.
+        frame = require_table(as_frame(specification.data, "data"), specification.data, "data")
         parts = tuple(
             group_rows(part.name, read_labels(frame.pair(values, "by"), "by"), None)
-            for part, values in zip(parts, variables, strict=True)
+            for part, values in zip(parts, specification.roles.by, strict=True)
         )
-    return observations._replace(groups=observations.groups[len(variables) :]), _crossed(parts)
+    return observations._replace(groupings=others), _crossed(parts)
 
 
 def subset(observations: Observations, positions: Positions) -> Observations:
@@ -71,7 +84,10 @@ def subset(observations: Observations, positions: Positions) -> Observations:
         observations.encoding,
         used if dropped else None,
         ((" or ".join(name for name, _ in observations.dropped), dropped),) if dropped else (),
-        tuple(_regroup(grouping, positions) for grouping in observations.groups),
+        {
+            role: tuple(_regroup(each, positions) for each in own)
+            for role, own in observations.groupings.items()
+        },
         observations.origin._replace(
             index=index, table=table, products={}, raw_columns=raw_columns
         ),
@@ -88,23 +104,6 @@ class _LabelsAt:
     def __getitem__(self, name: str) -> Any:
         labels = read_labels(self._table[name], column_title(name))
         return np.fromiter([*labels.levels, None], object)[labels.codes[self._positions]]
-
-
-def _label_variables(by: Any, frame: Frame) -> list[Any]:
-    """Tell a list of names or of vectors from one vector of labels."""
-    if not isinstance(by, list | tuple):
-        if not isinstance(by, str) and not hasattr(by, "__len__"):
-            raise TypeError(
-                f"by must be a column name, a vector of labels or a list of these, not {by!r}"
-            )
-        return [by]
-    if not by:
-        raise InputError("by is empty: name at least one column, or use ols for a single fit")
-    if len(by) == frame.n_rows:
-        several = all(each in frame if isinstance(each, str) else np.ndim(each) for each in by)
-    else:
-        several = all(hasattr(each, "__len__") for each in by)
-    return list(by) if several else [by]
 
 
 def _crossed(parts: Sequence[Grouping]) -> Partition:

@@ -1,37 +1,37 @@
 """Many responses on one design."""
 
 import numbers
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from perpend import _core
 from perpend._api.many.fits import Fits
 from perpend._api.many.gaps import observe_responses
-from perpend._api.many.members import Members, rows_of, without_labels
-from perpend._api.many.stack import Outcome, Stack
-from perpend._base.arrays import Numbers, Positions
+from perpend._api.many.members import Members
+from perpend._api.pipeline import specify
+from perpend._base.arrays import Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
 from perpend._base.wording import counted
-from perpend._data.encoding import Encoding
-from perpend._data.observations import Observations
-from perpend._data.places import RowError
+from perpend._data.specification import Specification
 from perpend._engine import linalg
-from perpend._engine.observe import caller_namespace
-from perpend._engine.options import MethodName
-from perpend._engine.rows import MemoryRows, check_unchanged, report_inaccuracy
+from perpend._engine.reading import with_table
+from perpend._engine.rows import MemoryRows, check_unchanged, rows_to_fit
+from perpend._engine.settings import (
+    Collinear,
+    MethodName,
+    Missing,
+    Settings,
+    WeightKind,
+    read_settings,
+)
 from perpend._inference.collinearity import near_dependencies, report_collinearity
-from perpend._inference.estimate import Estimate
-from perpend._inference.robust import Cluster, Cov, check_cov
-from perpend._inference.settings import Collinear, Missing, Settings, WeightKind, read_settings
-
-#: More responses at once would not stay in cache.
-_BATCH_RESPONSES = 512
-_FEW_ROWS = 4096
+from perpend._inference.covariance.classical import CovarianceKind
+from perpend._inference.covariance.kinds import Cov, read_cov
+from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.stack import Outcome, Stack
 
 
 def ols_many(
@@ -50,6 +50,7 @@ def ols_many(
     method: MethodName = "auto",
     rank_tol: float | None = None,
     threads: int | None = None,
+    progress: bool = True,
 ) -> Fits:
     """Fit many responses to one design, whose factorization they share.
 
@@ -59,12 +60,15 @@ def ols_many(
         An array or table of numbers, or a formula such as ``"a + log(b) ~ x + C(g)"``.
     Y
         The responses: an n × k array, a table, or a list of names of columns of `X`. After a
-        formula, the table.
+        formula, the table. Of files, a LazyFrame or a Dask data frame, the columns that are used
+        are loaded into memory.
     missing
         With ``"drop"``, each response keeps every row that is complete for it, as in `ols`.
         Responses that lack the same rows share a factorization.
     data, intercept, names, weights, weight_kind, sigma, cov, collinear, method, rank_tol, threads
         As for `ols`. A robust `cov` takes the responses one at a time, which is slower.
+    progress
+        Whether a long read of files shows a bar.
 
     Returns
     -------
@@ -82,25 +86,16 @@ def ols_many(
     settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma)
     if (Y is None) == (data is None) or (data is not None and not isinstance(X, str)):
         raise TypeError("ols_many takes a design and responses, or a formula and a table")
-    check_cov(cov, settings.sigma)
-    observations, gaps = observe_responses(
-        X,
-        Y if data is None else data,
-        intercept=intercept,
-        names=names,
-        weights=weights,
-        missing=missing,
-        groups=cov.labels if isinstance(cov, Cluster) else (),
-        context=caller_namespace() if isinstance(X, str) else {},
-    )
-    try:
-        stack, batches = _solve(observations, gaps, settings)
-    except RowError:
-        if not gaps:
-            # A later batch may have an earlier bad row.
-            rows_of(observations, settings).check_values()
-        raise
-    responses = Responses(observations, settings, without_labels(cov), stack, gaps, batches)
+    kind, Y = read_cov(cov, settings.sigma), Y if data is None else data
+    specification = specify(X, Y, weights, kind, intercept, True, names, missing, progress)
+    return with_table(specification, partial(_fit_responses, kind, settings))
+
+
+def _fit_responses(kind: CovarianceKind, settings: Settings, specification: Specification) -> Fits:
+    observations, gaps = observe_responses(specification)
+    rows = rows_to_fit(observations, settings)
+    stack, batches = _solve(rows, gaps, settings)
+    responses = Responses(rows, settings, kind.with_groupings(rows.groupings), stack, gaps, batches)
     return Fits(responses, responses.errors())
 
 
@@ -122,7 +117,7 @@ class Responses(Members):
     @property
     def keys(self) -> tuple[str, ...]:
         """The name of each response."""
-        return self.observations.encoding.response_names
+        return self.all_rows.encoding.response_names
 
     @property
     def key_names(self) -> tuple[str, ...]:
@@ -131,7 +126,7 @@ class Responses(Members):
 
     def describe(self) -> str:
         """The numbers of responses and columns."""
-        size = len(self.observations.encoding.names)
+        size = len(self.all_rows.encoding.names)
         return f"{counted(len(self.keys), 'response')} on {size:,} columns"
 
     def position(self, key: Any) -> int | None:
@@ -143,29 +138,25 @@ class Responses(Members):
 
     def rows(self, position: int) -> Positions:
         """All rows."""
-        return np.arange(self.observations.n_rows)
+        return np.arange(self.all_rows.observations.n_rows)
 
     def dropped_rows(self) -> Positions:
         """The rows that lack a predictor, a weight, a label or every response."""
-        n_rows = self.observations.n_rows
+        n_rows = self.all_rows.observations.n_rows
         lacking = np.zeros(n_rows, np.int64)
         for gaps in self.gaps.values():
             lacking[gaps] += 1
-        lacking[rows_of(self.observations, self.settings).dropped_rows()] = len(self.keys)
+        lacking[self.all_rows.dropped_rows()] = len(self.keys)
         return np.flatnonzero(lacking == len(self.keys))
 
-    def estimate(self, position: int) -> Estimate:
-        """Solve a copy of one response, which like the design must be unchanged."""
-        observations, settings = self.observations, self.settings
-        design, responses = self._fingerprints
-        response = observations.response[:, position].copy()
-        check_unchanged(_design_fingerprint(observations, settings), design)
-        check_unchanged(_response_fingerprint(response, settings), responses[position])
-        alone = observations._replace(
-            response=response, encoding=_only(observations.encoding, position)
-        )
-        rows = rows_of(_without(alone, self.gaps.get(position)), settings)
-        return Estimate(rows, rows.solve(settings.options), settings)
+    def own_rows(self, position: int) -> MemoryRows:
+        """The design, with a copy of one response. Both must be unchanged."""
+        rows, (design, responses) = self.all_rows, self._fingerprints
+        response = rows.observations.response[:, position].copy()
+        check_unchanged(_design_fingerprint(rows), design)
+        check_unchanged(linalg.fingerprint(response, rows.threads), responses[position])
+        alone = rows.replace(response=response, encoding=rows.encoding.for_response(position))
+        return _without(alone, self.gaps.get(position))
 
     @lazy
     def _fingerprints(self) -> tuple[int, list[int]]:
@@ -174,14 +165,13 @@ class Responses(Members):
         They wait for the first full fit, since most calls ask for none. Later ones then read only
         their own response.
         """
-        observations, settings = self.observations, self.settings
+        rows = self.all_rows
         for columns, expected in self.batches:
-            rows = _batch_rows(observations, columns, self.gaps, settings)
-            check_unchanged(rows.fingerprint(), expected)
+            check_unchanged(_batch_rows(rows, columns, self.gaps).fingerprint(), expected)
         responses = [
-            _response_fingerprint(response, settings) for response in observations.response.T
+            linalg.fingerprint(each, rows.threads) for each in rows.observations.response.T
         ]
-        return _design_fingerprint(observations, settings), responses
+        return _design_fingerprint(rows), responses
 
     @lazy
     def _positions(self) -> dict[str, int]:
@@ -189,91 +179,68 @@ class Responses(Members):
 
 
 def _solve(
-    observations: Observations, gaps: dict[int, Positions], settings: Settings
+    rows: MemoryRows, gaps: dict[int, Positions], settings: Settings
 ) -> tuple[Stack, list[_Batch]]:
-    count, size = observations.response.shape[1], len(observations.encoding.names)
+    count, size = len(rows.encoding.response_names), len(rows.encoding.names)
     stack = Stack(
         np.full(count, Outcome.NO_ROWS, np.uint8),
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-        np.full((count, size), np.nan),
-        np.full((count, size), np.nan),
+        *np.zeros((2, count), np.int64),
+        *np.full((2, count, size), np.nan),
         *np.full((4, count), np.nan),
     )
-    if settings.frequency:
-        observations.check_counts()
-    batches = []
-    # Each thing is said once, however many batches it concerns.
-    inaccurate = deficient = nearly = None
-    for columns, estimate in _estimates(observations, gaps, settings):
-        if estimate is None:
-            continue
-        _record(estimate, np.array(columns), stack)
-        batches.append(_Batch(columns, estimate.solution.fingerprint))
-        if not estimate.accurate and (inaccurate is None or estimate.solution.extreme_weights):
-            inaccurate = estimate
-        if deficient is None and estimate.aliased:
-            deficient = estimate
-        if nearly is None and near_dependencies(estimate):
-            nearly = estimate
-    if not batches:
-        raise InputError("no response has a complete row of positive weight: a fit needs one")
-    if inaccurate is not None:
-        report_inaccuracy(inaccurate.solution)
-    if deficient is not None:
-        report_collinearity(deficient)
-    if nearly is not None and not nearly.aliased:
-        report_collinearity(nearly)
-    return stack, batches
-
-
-def _estimates(
-    observations: Observations, gaps: dict[int, Positions], settings: Settings
-) -> Iterator[tuple[list[int], Estimate | None]]:
-    """Solve the responses in batches that lack the same rows. One with no rows gives None."""
-    count, size = observations.response.shape[1], len(observations.encoding.names)
     alike = {b"": [column for column in range(count) if column not in gaps]}
     for column, lacking in gaps.items():
         alike.setdefault(lacking.tobytes(), []).append(column)
-    width = max(_BATCH_RESPONSES, 16 * size)
-    batches = [
-        each[at : at + width] for each in alike.values() for at in range(0, len(each), width)
-    ]
-    # The core shares rows among threads, so where these are few, the batches are shared instead.
-    shared = count > 2 * width and observations.n_rows <= _FEW_ROWS
+    batches = []
+    # Each fault is reported once, however many batches have it.
+    inaccurate = deficient = nearly_dependent = None
+    for columns in filter(None, alike.values()):
+        own = _batch_rows(rows, columns, gaps)
+        if gaps and not _has_observations(own):
+            continue
+        system = own.solve(settings)
+        estimate = OrdinaryEstimate(own, system, settings)
+        _record(estimate, np.array(columns), stack)
+        batches.append(_Batch(columns, system.model.fingerprint))
+        if not system.accurate and (inaccurate is None or system.extreme_weights):
+            inaccurate = system
+        if deficient is None and estimate.aliased:
+            deficient = estimate
+        if nearly_dependent is None and near_dependencies(estimate):
+            nearly_dependent = estimate
+    if not batches:
+        raise InputError("no response has a complete row of positive weight: a fit needs one")
+    if inaccurate is not None:
+        rows.report_inaccuracy(inaccurate)
+    if deficient is not None:
+        report_collinearity(deficient)
+    if nearly_dependent is not None and not nearly_dependent.aliased:
+        report_collinearity(nearly_dependent)
+    return stack, batches
 
-    def solve(columns: list[int]) -> tuple[list[int], Estimate | None]:
-        rows = _batch_rows(
-            observations, columns, gaps, settings._replace(threads=1) if shared else settings
-        )
-        if gaps and not _has_observations(rows):
-            return columns, None
-        return columns, Estimate(rows, rows.solve(settings.options), settings)
 
-    if not shared:
-        yield from map(solve, batches)
-        return
-    with ThreadPoolExecutor(settings.threads or _core.default_threads()) as pool:
-        yield from pool.map(solve, batches)
-
-
-def _batch_rows(
-    observations: Observations, columns: list[int], gaps: dict[int, Positions], settings: Settings
-) -> MemoryRows:
-    return rows_of(_without(_some(observations, columns), gaps.get(columns[0])), settings)
+def _batch_rows(rows: MemoryRows, columns: list[int], gaps: dict[int, Positions]) -> MemoryRows:
+    """The rows of some responses, which all lack the same ones."""
+    names = rows.encoding.response_names
+    if len(columns) < len(names):
+        encoding = replace(rows.encoding, response_names=tuple(names[j] for j in columns))
+        first, stop = columns[0], columns[-1] + 1
+        chosen = slice(first, stop) if stop - first == len(columns) else columns
+        rows = rows.replace(response=rows.observations.response[:, chosen], encoding=encoding)
+    return _without(rows, gaps.get(columns[0]))
 
 
 def _record(estimate: Estimate, columns: Positions, stack: Stack) -> None:
-    solution = estimate.solution
-    stack.outcome[columns] = Outcome.SOLVED if estimate.accurate else Outcome.INACCURATE
+    system, responses = estimate.system, estimate.system.responses
+    stack.outcome[columns] = Outcome.SOLVED if system.accurate else Outcome.INACCURATE
     stack.rank[columns] = estimate.rank
     stack.nobs[columns] = estimate.nobs
-    stack.coef[columns] = np.where(np.isnan(estimate.coef), np.nan, solution.coef.T)
+    stack.coef[columns] = np.where(np.isnan(estimate.coef), np.nan, responses.coef.T)
     stack.unit_errors[columns] = estimate.unit_errors
-    stack.residual_norm[columns] = solution.residual_norm
-    stack.explained_norm[columns] = solution.inference.explained_norm
-    stack.rounding_norm[columns] = solution.inference.rounding_norm
-    stack.evenness[columns] = solution.weight_totals.least / solution.weight_totals.greatest
+    stack.residual_norm[columns] = responses.residual_norm
+    stack.explained_norm[columns] = responses.explained_norm
+    stack.rounding_norm[columns] = responses.rounding_norm
+    stack.evenness[columns] = system.weights.least / system.weights.greatest
 
 
 def _has_observations(rows: MemoryRows) -> bool:
@@ -281,52 +248,16 @@ def _has_observations(rows: MemoryRows) -> bool:
     return rows.n_used > 0 and (weights is None or bool(weights.any()))
 
 
-def _some(observations: Observations, columns: list[int]) -> Observations:
-    names = observations.encoding.response_names
-    if len(columns) == len(names):
-        return observations
-    encoding = replace(
-        observations.encoding, response_names=tuple(names[column] for column in columns)
-    )
-    first, stop = columns[0], columns[-1] + 1
-    chosen = slice(first, stop) if stop - first == len(columns) else columns
-    return observations._replace(response=observations.response[:, chosen], encoding=encoding)
-
-
-def _without(observations: Observations, gaps: Positions | None) -> Observations:
+def _without(rows: MemoryRows, gaps: Positions | None) -> MemoryRows:
     """Also leave out the rows that the responses lack."""
     if gaps is None:
-        return observations
-    complete = np.full(observations.n_rows, observations.used is None)
-    if observations.used is not None:
-        complete[observations.used] = True
+        return rows
+    complete = np.zeros(rows.observations.n_rows, bool)
+    complete[rows.positions()] = True
     complete[gaps] = False
-    dropped = (*observations.dropped, (observations.encoding.response_names[0], len(gaps)))
-    return observations._replace(used=np.flatnonzero(complete), dropped=dropped)
+    dropped = (*rows.observations.dropped, (rows.encoding.response_names[0], len(gaps)))
+    return rows.replace(used=np.flatnonzero(complete), dropped=dropped)
 
 
-def _only(encoding: Encoding, position: int) -> Encoding:
-    """The encoding that a fit of one of the responses would have."""
-    alone = replace(encoding, response_names=(encoding.response_names[position],))
-    if encoding.formula is None:
-        return alone
-    from perpend._formula.encoding import FormulaEncoding
-    from perpend._formula.parse import term_name
-
-    assert isinstance(encoding, FormulaEncoding)
-    model = encoding.recipe.model
-    response = model.responses[position]
-    terms = ["1" if model.intercept else "0", *map(term_name, model.terms)]
-    right = " + ".join(terms).removeprefix("1 + ")
-    model = model._replace(responses=(response,))
-    recipe = replace(encoding.recipe, formula=f"{response.text} ~ {right}", model=model)
-    return FormulaEncoding.of(recipe, encoding.codings, encoding.layout)
-
-
-def _design_fingerprint(observations: Observations, settings: Settings) -> int:
-    no_responses = observations.response[:, :0]
-    return rows_of(observations._replace(response=no_responses), settings).fingerprint()
-
-
-def _response_fingerprint(response: Numbers, settings: Settings) -> int:
-    return _core.fingerprint(linalg.view(response), settings.threads)
+def _design_fingerprint(rows: MemoryRows) -> int:
+    return rows.replace(response=rows.observations.response[:, :0]).fingerprint()

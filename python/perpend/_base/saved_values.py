@@ -2,6 +2,7 @@
 
 import base64
 import math
+import sys
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,6 +10,10 @@ import numpy as np
 from perpend._base.arrays import Floats
 
 _Kind = TypeVar("_Kind")
+
+FINITE = sys.float_info.max
+#: No quantity in the core's scaled units is larger, so the square of a product stays within range.
+SCALED = 2.0**240
 
 _NOT_FINITE = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
 _STORED = np.dtype("<f8")
@@ -102,9 +107,11 @@ class Section:
         """Numbers, none of them greater in size than `most` if that is given."""
         items = self.typed(key, list)
         self.expect(len(items) == length, key, f"of length {length}")
-        return self._bounded(np.array([self._number(item, key) for item in items]), key, most)
+        values = np.array([self._number(item, key) for item in items])
+        self.expect(most is None or (np.abs(values) <= most).all(), key, "within range")
+        return values
 
-    def matrix(self, key: str, rows: range | int, columns: int, most: float) -> Floats:
+    def matrix(self, key: str, rows: range | int, columns: int, most: float = SCALED) -> Floats:
         """A matrix whose entries are no greater in size than `most`."""
         stored = self.section(key)
         heights = range(rows, rows + 1) if isinstance(rows, int) else rows
@@ -115,7 +122,8 @@ class Section:
         side = min(height, columns)
         size = side * columns - side * (side - 1) // 2 if upper else height * columns
         stored.expect(len(cells) == _STORED.itemsize * size, "float64", f"{size} numbers")
-        values = self._bounded(np.frombuffer(cells, _STORED), key, most)
+        values = np.frombuffer(cells, _STORED)
+        self.expect((np.abs(values) <= most).all(), key, "within range")
         if not upper:
             return values.astype(np.float64).reshape(height, columns)
         matrix = np.zeros((height, columns))
@@ -127,10 +135,6 @@ class Section:
             return _NOT_FINITE[value]
         self.expect(type(value) in (int, float), key, "numeric")
         return float(value)
-
-    def _bounded(self, values: Floats, key: str, most: float | None) -> Floats:
-        self.expect(most is None or (np.abs(values) <= most).all(), key, "within range")
-        return values
 
 
 def _upper_cells(rows: int, columns: int) -> Any:

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perpend._base.arrays import Flags, Floats, Positions
-from perpend._inference import inference, quality
+from perpend._engine.system import rounding_limit
+from perpend._inference import inference, noise, quality
 from perpend._inference.distributions import two_sided_p
-from perpend._inference.estimate import rounding_limit
-from perpend._inference.settings import Settings
 
 
 class Outcome(IntEnum):
@@ -24,7 +23,7 @@ class Outcome(IntEnum):
 
 
 class Stack(NamedTuple):
-    """What `Estimate` holds of one fit. A fit without a solution has rank 0 and NaN."""
+    """The numbers of an `Estimate`, for many fits. One without a solution has rank 0 and NaN."""
 
     outcome: NDArray[np.uint8]
     rank: Positions
@@ -51,7 +50,7 @@ class Stack(NamedTuple):
     @property
     def df_resid(self) -> Positions:
         """The residual degrees of freedom, which are 0 without a solution."""
-        return np.where(self.solved, self.nobs - self.rank, 0)
+        return np.where(self.solved, noise.residual_df(self.nobs, self.rank), 0)
 
     def is_rounding(self, norms: Floats) -> Flags:
         """`Estimate.is_rounding` for each fit."""
@@ -83,15 +82,12 @@ class Errors(NamedTuple):
         return inference.intervals(coef, self.se, self.df[:, None], level)
 
 
-def classical_errors(stack: Stack, settings: Settings) -> Errors:
-    """Those that `Covariance` gives each fit."""
-    if settings.sigma is None:
-        df = stack.df_resid.astype(np.float64)
-        sigma = stack.residual_norm / np.sqrt(np.where(df > 0, df, np.nan))
-        testable = (df > 0) & ~stack.is_rounding(stack.residual_norm)
-    else:
-        df, sigma = (np.full(len(stack.rank), value) for value in (np.inf, settings.sigma))
-        testable = stack.solved
+def classical_errors(stack: Stack, known_sigma: float | None) -> Errors:
+    """The classical standard errors of each fit."""
+    df_resid, perfect = stack.df_resid, stack.is_rounding(stack.residual_norm)
+    sigma = np.full(len(df_resid), noise.noise_level(stack.residual_norm, df_resid, known_sigma))
+    df = np.full(len(df_resid), noise.reference_df(df_resid, known_sigma), np.float64)
+    testable = stack.solved & noise.is_testable(df_resid, perfect, known_sigma)
     return Errors(sigma, stack.unit_errors * sigma[:, None], df, testable)
 
 

@@ -1,0 +1,60 @@
+"""The coefficients and the basis of a fit, in a form that applies to any rows."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from perpend import _core
+from perpend._base.arrays import Floats
+from perpend._engine import linalg
+
+PerRow: TypeAlias = Literal["fitted", "residuals", "leverage", "whitened"]
+
+
+class FittedModel(NamedTuple):
+    """The core's scaled model, with arguments and results in the user's units.
+
+    Its basis Z spans the fitted space, and is orthonormal under the weights.
+    """
+
+    record: _core.ScaledModel
+    #: The hash of the fitted rows, which later passes over them must find again.
+    fingerprint: int
+    #: A power of two near the size of the weighted response. Sums of residuals are given as
+    #: multiples of it, so that their squares stay within range.
+    response_unit: float
+
+    def evaluate(self, data: _core.Data, what: PerRow, threads: int) -> Floats:
+        """A matrix with a row for each row of the data. ``"whitened"`` gives the rows of Z."""
+        return self.unscaled(_core.evaluate(self.record, data, what, threads), what)
+
+    def unscaled(self, values: Floats, what: PerRow) -> Floats:
+        """Convert a per-row result of the core in place. Only Z depends on the weights' scale."""
+        if what == "whitened" and (unit := self.record.scaling.root_weight_scale) != 1:
+            values *= unit
+        return values
+
+    def predict(self, matrix: Floats, intercept: bool, threads: int) -> Floats:
+        """The fitted values at the rows of an array, whose values are not checked."""
+        data = _core.view(len(matrix), (matrix,), None, None, intercept, False, None, None)
+        return _core.evaluate(self.record, data, "fitted", threads)[:, 0]
+
+    def values(self, functions: Floats, targets: Floats | None, threads: int) -> Floats:
+        """``functions @ coef - targets``, in two-float arithmetic."""
+        if targets is None:
+            return self.evaluate(linalg.view(functions), "fitted", threads)[:, 0]
+        return 0 - self.evaluate(linalg.view(functions, targets), "residuals", threads)[:, 0]
+
+    def loadings(self, functions: Floats, threads: int) -> Floats:
+        """The coordinates in Z of rows of the design, or of any estimable functions."""
+        model, basis, first = self, self.record.basis, functions[:, 0]
+        # The plain route shifts by a multiple of the first entry, which is exact only for 0 and 1.
+        if not basis.compensated and not ((first == 0) | (first == 1)).all():
+            model = self._replace(record=self.record.replace(basis=basis.replace(compensated=True)))
+        return model.evaluate(linalg.view(functions), "whitened", threads)
+
+    def rotated(self, directions: Floats) -> "FittedModel":
+        """The model whose basis is ``Z @ directions``."""
+        return self._replace(record=_core.rotated(self.record, directions))
+
+    def moved(self, step: Floats) -> "FittedModel":
+        """The model whose fitted values are these plus ``Z @ step``."""
+        return self._replace(record=_core.moved(self.record, step / self.response_unit))

@@ -1,0 +1,94 @@
+"""The dependencies among the columns of a design, and which functions they leave estimable."""
+
+import numpy as np
+
+from perpend import _core
+from perpend._base.arrays import Flags, Floats
+from perpend._base.frozen import lazy
+from perpend._engine import linalg
+
+#: A function is estimable if it misses each dependency by no more than this many slacks.
+_SLACKS = 16.0
+
+
+class NullSpace:
+    """The directions in which the coefficients can move without changing the fit.
+
+    Each aliased column has one. The *null components* of a function ``a @ coef`` are its changes
+    along them, and it is estimable if all are zero. Each direction has some fixed length.
+    """
+
+    def __init__(self, record: _core.SolveResult) -> None:
+        self._record = record
+        self._kept, self.aliased = linalg.split_columns(record)
+        self._scale = record.model.scaling.scale[: len(record.coef)]
+        self._root_weight_scale = record.model.scaling.root_weight_scale
+
+    def components(self, functions: Floats, loadings: Floats | None) -> Floats:
+        """The null components of functions, with 0 for those that rounding could explain.
+
+        The functions' unconstrained loadings say how much that is. Without them, some noise stays.
+        """
+        if not self.aliased:
+            return np.empty((len(functions), 0))
+        scaled = functions * self._scale
+        known = scaled[:, self._kept]
+        if loadings is None:
+            shares = np.abs(known) / self._record.norms[self._kept]
+            sizes = shares.max(axis=1, initial=0) * self._root_weight_scale
+        else:
+            sizes = linalg.row_norms(loadings)
+        components = scaled[:, self.aliased] - known @ self._record.dependencies
+        return self._without_noise(components, sizes, self._record.slack)
+
+    def plain_components(self, functions: Floats) -> Floats:
+        """The null components, with 0 only where the terms of one cancel to within rounding."""
+        return linalg.cancelled_product(functions * self._scale, self._directions)
+
+    def exact_components(self, functions: Floats) -> Floats:
+        """The null components in two-float arithmetic, with none taken for noise."""
+        scaled, remainders = functions * self._scale, self._record.remainders
+        if not (len(functions) and self.aliased):
+            return np.zeros((len(functions), len(self.aliased)))
+        components = linalg.long_product(scaled, self._directions)[0]
+        # One float does not hold a weight such as 1/3.
+        return components - scaled[:, self._kept] @ remainders if remainders.size else components
+
+    def vectors(self) -> Floats:
+        """The directions in the user's units, each with 1 in the row of its aliased column."""
+        return _core.null_space(self._record, False)
+
+    def mixed_vectors(self, mixing: Floats, leading: list[int]) -> Floats:
+        """Combinations of the directions, each rescaled as its `leading` one is in `vectors`."""
+        scale = self._scale[self.aliased]
+        return linalg.cancelled_product(self.vectors(), mixing * scale[:, None] / scale[leading])
+
+    def loose_coefficients(self) -> Flags:
+        """Which coefficients can change without changing the fit."""
+        flags = np.ones(len(self._scale), bool)
+        flags[self._kept] = self._clear_weights(list(range(len(self.aliased)))).any(axis=1)
+        return flags
+
+    def relations(self, columns: list[int]) -> Floats:
+        """For each of some aliased columns, the weights of the others in it, without noise."""
+        weights = self._clear_weights([self.aliased.index(column) for column in columns])
+        relations = np.zeros((len(self._scale), len(columns)))
+        with np.errstate(over="ignore"):
+            relations[self._kept] = weights * self._scale[self._kept, None] / self._scale[columns]
+        return relations
+
+    @lazy
+    def _directions(self) -> Floats:
+        return _core.null_space(self._record, True)
+
+    def _clear_weights(self, which: list[int]) -> Floats:
+        sizes = self._record.inference.unit_errors[self._kept] / self._scale[self._kept]
+        weights = self._record.dependencies[:, which]
+        clear = self._without_noise(weights, sizes, self._record.slack[which])
+        # Among nearly dependent columns no one weight need be certain, though their sum is.
+        return np.where(clear.any(axis=0), clear, weights)
+
+    def _without_noise(self, components: Floats, sizes: Floats, slack: Floats) -> Floats:
+        # A dependency is known only to within its slack, as a norm over the fitted rows.
+        allowed = _SLACKS / self._root_weight_scale * slack
+        return np.where(np.abs(components) > sizes[:, None] * allowed, components, 0.0)

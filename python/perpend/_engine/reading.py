@@ -1,0 +1,48 @@
+"""From a specification to rows, whatever its data are: arrays, a table or a source."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from perpend._base.errors import InputError
+from perpend._data.specification import Specification
+from perpend._engine.observe import observe
+from perpend._engine.rows import Rows, rows_to_fit
+from perpend._engine.settings import Settings
+from perpend._sources.opening import open_chunks
+
+Result = TypeVar("Result")
+
+
+def with_rows(
+    specification: Specification, settings: Settings, work: Callable[[Rows, Settings], Result]
+) -> Result:
+    """Do some work on the rows. A large source is read in chunks, and the work may start again."""
+    chunks = None if type(specification.data) is np.ndarray else open_chunks(specification)
+    if chunks is None:
+        if specification.chunk_rows is not None:
+            raise InputError(
+                "chunk_rows is for files and polars LazyFrames: these rows are in memory"
+            )
+        return work(rows_to_fit(observe(specification), settings), settings)
+    from perpend._engine.streamed import LoadedRows, StreamedRows
+
+    roles = specification.roles
+    with chunks.placing_errors():
+        if (table := chunks.load_if_small(roles)) is not None:
+            return work(
+                LoadedRows(chunks.specify(specification, table), chunks, settings), settings
+            )
+        return chunks.attempt(
+            roles, lambda: work(StreamedRows(specification, chunks, settings), settings)
+        )
+
+
+def with_table(specification: Specification, work: Callable[[Specification], Result]) -> Result:
+    """Do some work that needs every row in memory. A source is loaded first."""
+    chunks = open_chunks(specification)
+    if chunks is None:
+        return work(specification)
+    with chunks.placing_errors():
+        return work(chunks.specify(specification, chunks.load(specification.roles)))

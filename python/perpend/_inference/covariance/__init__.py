@@ -1,0 +1,1 @@
+"""The kinds of covariance. Each estimates, describes and saves itself."""

@@ -1,0 +1,144 @@
+"""What every covariance offers, and the classical one.
+
+A covariance is a matrix in the basis, so that of any function follows from its loadings.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from perpend._base.arrays import Flags, Floats
+from perpend._base.wording import listed
+from perpend._data.labels import Grouping
+from perpend._data.specification import Roles
+from perpend._engine import linalg
+from perpend._inference.distributions import Test, chi2_test, f_test
+from perpend._inference.estimate import Estimate
+from perpend._inference.hypothesis import Hypothesis
+from perpend._inference.noise import is_testable, reference_df
+
+NO_RESIDUAL_DF = "there are no residual degrees of freedom"
+PERFECT_FIT = "the fit is perfect, so the residuals are only rounding noise"
+OWN_EFFECTS = (
+    "the model fits effects of single clusters, whose residuals then cancel, so clustering cannot "
+    "measure the variance of those effects"
+)
+_NOTHING_TO_TEST = "there is nothing to test"
+
+
+class Covariance:
+    """The classical covariance, ``scale**2`` times the identity."""
+
+    classical = True
+    #: Whether the errors of different rows may be correlated.
+    allows_dependence = False
+
+    def __init__(self, estimate: Estimate) -> None:
+        df_resid, known = estimate.df_resid, estimate.settings.sigma
+        self.scale = estimate.sigma
+        #: That of F tests, and by default of t tests. It is infinite if the noise level is known.
+        self.df: float = reference_df(df_resid, known)
+        #: Why no test can be made, if none can.
+        self.untestable = ""
+        if not is_testable(df_resid, estimate.perfect, known):
+            self.untestable = NO_RESIDUAL_DF if df_resid <= 0 else PERFECT_FIT
+
+    @property
+    def description(self) -> str:
+        """The choice, as the summary states it."""
+        return "classical, with known sigma" if self.df == math.inf else "classical"
+
+    def save(self, estimate: Estimate) -> dict[str, Any] | None:
+        """The section ``covariance`` of a saved model. The classical one needs none."""
+        return None
+
+    def coefficient_errors(self, estimate: Estimate) -> Floats:
+        """The standard errors of the coefficients."""
+        return estimate.unit_errors * self.scale
+
+    def coefficient_df(self, estimate: Estimate) -> float | Floats:
+        """The degrees of freedom of the coefficients' t statistics."""
+        return self.df
+
+    def df_of(self, loadings: Floats) -> float | Floats:
+        """The degrees of freedom of the functions with these loadings: one number, or one each."""
+        return self.df
+
+    def errors(self, loadings: Floats) -> Floats:
+        """The standard errors of the functions with these loadings."""
+        return self.scale * linalg.row_norms(loadings)
+
+    def matrix(self, loadings: Floats) -> Floats:
+        """The covariance matrix of the functions with these loadings."""
+        scaled = self.scale * loadings
+        return scaled @ scaled.T
+
+    def draws(self, normals: Floats) -> Floats:
+        """Turn rows of standard normal numbers into errors of the fit, in the basis."""
+        return self.scale * normals
+
+    def why_no_error(self) -> str:
+        """Why `errors` can give NaN where a test is otherwise possible."""
+        return ""
+
+    def understates(self, loadings: Floats) -> Flags:
+        """Which functions have a part whose variance this covariance takes for zero."""
+        return np.zeros(len(loadings), bool)
+
+    def caveats(self, labels: Sequence[str], loadings: Floats, errors: Floats) -> list[str]:
+        """Notes on the standard errors that are numbers, but not to be trusted."""
+        flags = self.understates(loadings) & ~np.isnan(errors)
+        names = listed(list(compress(labels, flags)))
+        note = f"Do not use the standard errors or tests of {names}: {OWN_EFFECTS}."
+        return [note] if names else []
+
+    def test(self, hypothesis: Hypothesis) -> Test:
+        """The Wald test."""
+        return self.test_sum_of_squares(hypothesis.gaps, len(hypothesis.gaps))
+
+    def test_sum_of_squares(self, gaps: Floats, count: int) -> Test:
+        """The classical test of gaps that have `count` degrees of freedom."""
+        if self.untestable or not count:
+            return self.unavailable(count, self.untestable or _NOTHING_TO_TEST)
+        ratio = linalg.norm(gaps) / self.scale
+        return self._refer(ratio * ratio, count, "")
+
+    def unavailable(self, count: int, reason: str) -> Test:
+        """A test of `count` restrictions that cannot be made."""
+        return self._refer(math.nan, count, reason)
+
+    def _refer(self, wald: float, count: int, reason: str) -> Test:
+        if self.df == math.inf:
+            return chi2_test(wald, count, reason)
+        return f_test(wald / max(count, 1), count, int(self.df), reason)
+
+
+class CovarianceKind(ABC):
+    """A choice of covariance, as ``cov=`` takes it."""
+
+    @abstractmethod
+    def estimate(self, estimate: Estimate) -> Covariance:
+        """Estimate the covariance of a fit, with whatever passes over its rows that takes."""
+
+    def add_roles(self, roles: Roles) -> Roles:
+        """Add the variables that must be read with the rows, and whose gaps can drop rows."""
+        return roles
+
+    def with_groupings(self, groupings: Mapping[str, tuple[Grouping, ...]]) -> "CovarianceKind":
+        """The same choice, with those variables as they were read."""
+        return self
+
+
+class _Classical(CovarianceKind):
+    def estimate(self, estimate: Estimate) -> Covariance:
+        return Covariance(estimate)
+
+    def __reduce__(self) -> str:
+        return "CLASSICAL"
+
+
+CLASSICAL: CovarianceKind = _Classical()

@@ -1,0 +1,34 @@
+"""The choices that ``cov=`` takes."""
+
+from typing import Any, Literal, TypeAlias
+
+from perpend._base.errors import InputError
+from perpend._base.saved_values import Section
+from perpend._inference.covariance.classical import CLASSICAL, Covariance, CovarianceKind
+from perpend._inference.covariance.heteroskedastic import LEVERAGE_POWERS, Heteroskedastic
+from perpend._inference.covariance.sandwich import Sandwich
+from perpend._inference.estimate import Estimate
+
+Cov: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3"] | CovarianceKind
+
+_BY_NAME = {"classical": CLASSICAL} | {name: Heteroskedastic(name) for name in LEVERAGE_POWERS}
+_CHOICES = "'classical', 'HC0' to 'HC3', perpend.Cluster(labels) or perpend.HAC()"
+
+
+def read_cov(cov: Any, sigma: float | None) -> CovarianceKind:
+    """Refuse a covariance that is unknown, or that contradicts a known noise level."""
+    if isinstance(cov, str):
+        if (kind := _BY_NAME.get(cov)) is None:
+            raise InputError(f"cov must be {_CHOICES}, not {cov!r}")
+    elif isinstance(cov, CovarianceKind):
+        kind = cov
+    else:
+        raise TypeError(f"cov must be {_CHOICES}, not {type(cov).__name__}")
+    if sigma is not None and kind is not CLASSICAL:
+        raise InputError("a robust cov estimates the noise, and sigma states it: give only one")
+    return kind
+
+
+def load_covariance(saved: Section | None, estimate: Estimate) -> Covariance:
+    """Rebuild what `Covariance.save` described."""
+    return Covariance(estimate) if saved is None else Sandwich.load(saved, estimate)

@@ -1,0 +1,195 @@
+"""The form that every robust covariance takes, once its kind has summed the scores."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from perpend._base.arrays import Flags, Floats
+from perpend._base.saved_values import Section, expect, write_matrix, write_number
+from perpend._engine import linalg
+from perpend._inference.covariance.classical import OWN_EFFECTS, PERFECT_FIT, Covariance
+from perpend._inference.distributions import Test
+from perpend._inference.estimate import Estimate
+from perpend._inference.hypothesis import Hypothesis
+
+#: A Gram matrix keeps 11 digits of variances that are within this factor of the largest.
+GRAM_RANGE = 1e4
+#: A variance is understated if the clusters' own effects hold more of the classical one than this.
+_OWN_SHARE = 0.01
+
+
+class Sandwich(Covariance):
+    """A robust covariance, ``scale**2 * (added.T @ added - removed.T @ removed)``.
+
+    It is kept as factors, because their products would round the small variances away.
+
+    Parameters
+    ----------
+    unmeasured
+        The basis at rows of leverage 1, whose residuals say nothing of their variance.
+    df
+        That of t statistics, if not the residual degrees of freedom.
+    noise
+        The relative size of a variance that is indistinguishable from zero, if that is greater
+        than the noise of the basis.
+    own_effects
+        Unit directions that the model fits within single clusters, so that they have no scores.
+    """
+
+    classical = False
+
+    def __init__(
+        self,
+        estimate: Estimate,
+        name: str,
+        added: Floats,
+        *,
+        removed: Floats | None = None,
+        unmeasured: Floats | None = None,
+        df: int | None = None,
+        noise: float = 0.0,
+        allows_dependence: bool = False,
+        own_effects: Floats | None = None,
+    ) -> None:
+        super().__init__(estimate)
+        no_rows = np.empty((0, estimate.rank))
+        self.name = name
+        self.scale = estimate.model.response_unit if estimate.df_resid > 0 else math.nan
+        self.df = self.df if df is None else df
+        self.noise = max(estimate.basis_noise, noise)
+        self.added = added
+        self.removed = no_rows if removed is None else removed
+        self.unmeasured = no_rows if unmeasured is None else unmeasured
+        self.allows_dependence = allows_dependence
+        self.own_effects = own_effects
+
+    def save(self, estimate: Estimate) -> dict[str, Any]:
+        """The section ``covariance`` of a saved model."""
+        directions = estimate.directions
+        return {
+            "description": self.name,
+            "df": int(self.df),
+            "noise": write_number(self.noise),
+            "added": write_matrix(self.added),
+            "removed": write_matrix(self.removed),
+            # These are fitted rows, which a file must not hold. Only their span matters.
+            "unmeasured": write_matrix(np.linalg.qr(self.unmeasured).R),
+            "directions": None if directions is None else write_matrix(directions),
+        } | ({} if self.own_effects is None else {"own_effects": write_matrix(self.own_effects)})
+
+    @classmethod
+    def load(cls, saved: Section, estimate: Estimate) -> "Sandwich":
+        """Rebuild what `save` described, in the basis that the estimate has now."""
+        expect(estimate.settings.sigma is None, "no known sigma beside a robust covariance")
+        rank = estimate.rank
+        keys = ["added", "removed", "unmeasured", *["own_effects"] * ("own_effects" in saved)]
+        factors = [saved.matrix(key, range(2 * rank + 1), rank) for key in keys]
+        if (now := estimate.directions) is not None:
+            # Another machine or release may choose another basis of the constrained space.
+            then = saved.matrix("directions", len(now), rank)
+            if not np.array_equal(then, now):
+                factors = [factor @ (then.T @ now) for factor in factors]
+        # In the layout that a fit gives them, their products round as they did before.
+        added, removed, unmeasured, *own = map(np.asfortranarray, factors)
+        return cls(
+            estimate,
+            saved.typed("description", str),
+            added,
+            removed=removed,
+            unmeasured=unmeasured,
+            df=saved.count("df", min(estimate.df_resid, 1)),
+            noise=saved.number("noise", 0),
+            own_effects=own[0] if own else None,
+        )
+
+    def coefficient_errors(self, estimate: Estimate) -> Floats:
+        """The standard errors of the coefficients."""
+        return np.where(estimate.undetermined, np.nan, self.errors(estimate.loadings))
+
+    def coefficient_df(self, estimate: Estimate) -> float | Floats:
+        """The degrees of freedom of the coefficients' t statistics."""
+        return self.df_of(estimate.loadings)
+
+    @property
+    def description(self) -> str:
+        """The choice, as the summary states it."""
+        return self.name
+
+    def errors(self, loadings: Floats) -> Floats:
+        """The standard errors of the functions with these loadings."""
+        sizes = linalg.row_norms(loadings)
+        added = linalg.row_norms(loadings @ self.added.T)
+        removed = linalg.row_norms(loadings @ self.removed.T)
+        excess = added - removed
+        defined = excess > self._least_error() * sizes
+        defined &= linalg.row_norms(loadings @ self.unmeasured.T) <= self.noise * sizes
+        errors = np.sqrt(np.abs(excess)) * np.sqrt(added + removed)
+        no_residuals = self.untestable == PERFECT_FIT and not self.added.any()
+        return self.scale * np.where(defined | (sizes == 0) | no_residuals, errors, np.nan)
+
+    def matrix(self, loadings: Floats) -> Floats:
+        """The covariance matrix of the functions with these loadings."""
+        added, removed = (self.scale * loadings @ part.T for part in (self.added, self.removed))
+        return added @ added.T - removed @ removed.T
+
+    def draws(self, normals: Floats) -> Floats:
+        """Turn rows of standard normal numbers into errors of the fit, or NaN if none fit."""
+        variances, axes = np.linalg.eigh(self.added.T @ self.added - self.removed.T @ self.removed)
+        if variances.min(initial=0) < -self.noise * variances.max(initial=0):
+            return np.full_like(normals, np.nan)
+        draws: Floats = self.scale * (normals * np.sqrt(np.maximum(variances, 0))) @ axes.T
+        return draws
+
+    def why_no_error(self) -> str:
+        """Why `errors` can give NaN where a test is otherwise possible."""
+        if len(self.unmeasured):
+            return f"it depends on a row of leverage 1, whose variance {self.name} cannot estimate"
+        if len(self.removed):
+            return "its two-way variance is not positive"
+        if self.own_effects is not None:
+            return OWN_EFFECTS
+        return "its robust variance is zero, as happens with too few clusters or rows behind it"
+
+    def understates(self, loadings: Floats) -> Flags:
+        """Which functions have a part whose variance this covariance takes for zero."""
+        if self.own_effects is None:
+            return super().understates(loadings)
+        own = linalg.row_norms(loadings @ self.own_effects.T)
+        return own > math.sqrt(_OWN_SHARE) * linalg.row_norms(loadings)
+
+    def test(self, hypothesis: Hypothesis) -> Test:
+        """The Wald test."""
+        count = len(hypothesis.gaps)
+        if self.untestable or not count:
+            return super().test(hypothesis)
+        wald, reason = self._wald(hypothesis.directions, hypothesis.gaps / self.scale)
+        return self._refer(wald, count, reason)
+
+    def _least_error(self) -> float:
+        return self.noise * float(np.linalg.norm(self.added))
+
+    def _wald(self, directions: Floats, gaps: Floats) -> tuple[float, str]:
+        if np.linalg.norm(directions @ self.unmeasured.T) > self.noise * len(gaps):
+            return math.nan, self.why_no_error()
+        _, spreads, axes = np.linalg.svd(self.added @ directions.T, full_matrices=False)
+        rank = int((spreads > self._least_error()).sum())
+        if rank < len(gaps):
+            return math.nan, (
+                f"the covariance, {self.name}, can support only {rank} of the {len(gaps)} "
+                "restrictions"
+            )
+        standardise = axes / spreads[:, None]
+        removed = standardise @ (directions @ self.removed.T)
+        shares, axes = np.linalg.eigh(np.eye(len(gaps)) - removed @ removed.T)
+        if shares.min() <= self.noise:
+            return math.nan, "the two-way covariance of the restrictions is not positive definite"
+        return float(((standardise @ gaps @ axes) ** 2 / shares).sum()), ""
+
+
+def gram_factor(gram: Floats) -> tuple[Floats, float]:
+    """F for which F'F has this upper triangle, and the ratio of its extreme eigenvalues."""
+    variances, axes = np.linalg.eigh(gram, UPLO="U")
+    least, greatest = variances.min(initial=math.inf), variances.max(initial=0.0)
+    spread = greatest / least if least > 0 else math.inf
+    return np.sqrt(np.maximum(variances, 0))[:, None] * axes.T, spread
