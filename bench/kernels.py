@@ -32,16 +32,17 @@ def main() -> None:
     print("| Pass | Shape | Time | Of bandwidth | Of FMA peak |\n|---|---|--:|--:|--:|")
     for n, p in SHAPES:
         estimate = perpend.ols(*problem(n, p, 0))._estimate
-        factoring = _core.ScaledModel(scaling=estimate.model.scaling)
+        fitted, data = estimate.model.record, estimate.rows.view()
+        factoring = _core.ScaledModel(scaling=fitted.scaling)
         triangle = (p + 1) * (p + 2) / 2
         # The multiply-adds of a row. A compensated product holds three, besides six additions.
-        for title, kind, model, count in [
-            ("Gram", _core.PassKind.gram, factoring, triangle + p + 2),
-            ("Householder", _core.PassKind.triangle, factoring, 2 * (triangle + p + 1)),
-            ("Refinement", _core.PassKind.gradient, estimate.model, 6 * (p + 1)),
-            ("Whitening", _core.PassKind.whitened, estimate.model, 2 * triangle),
+        for title, request, model, count in [
+            ("Gram", _core.GramPass(), factoring, triangle + p + 2),
+            ("Householder", _core.TrianglePass(), factoring, 2 * (triangle + p + 1)),
+            ("Refinement", _core.GradientPass(), fitted, 6 * (p + 1)),
+            ("Whitening", _core.WhitenedPass(), fitted, 2 * triangle),
         ]:
-            seconds = best_time(partial(estimate.rows.run, _core.Pass(kind=kind), model))
+            seconds = best_time(partial(_core.run_pass, request, model, data, 0))
             shares = 8 * n * (p + 1) / seconds / bandwidth, n * count / seconds / multiply_adds
             cells = [title, shape(n, p), duration(seconds), *(f"{share:.0%}" for share in shares)]
             print(f"| {' | '.join(cells)} |")

@@ -23,7 +23,7 @@ add_library(perpend STATIC
   src/passes/inspect.cpp
   src/passes/pass.cpp
   src/passes/row_model.cpp
-  src/passes/sandwich.cpp
+  src/passes/scores.cpp
   src/solver/basis.cpp
   src/solver/batches.cpp
   src/solver/dependencies.cpp

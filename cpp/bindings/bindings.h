@@ -20,12 +20,12 @@ struct HeldData {
 HeldData view_matrix(pybind11::handle matrix);
 
 // Lets go of the GIL for its lifetime.
-class Released {
+class GilRelease {
  public:
-  Released() = default;
-  Released(const Released&) = delete;
-  Released& operator=(const Released&) = delete;
-  ~Released();
+  GilRelease() = default;
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+  ~GilRelease();
 
   // Lets Python see Ctrl-C. Taking the GIL can mean waiting for it, so most calls do nothing.
   void poll();
@@ -40,13 +40,17 @@ class Released {
 // Runs `work` without the GIL, where Ctrl-C can stop it.
 template <class Work>
 auto unlocked(int threads, const Work& work) {
-  Released released;
+  GilRelease released;
   return work(Execution{threads, [&released] { released.poll(); }});
 }
 
 void register_data(pybind11::module_& module);
+void register_dense(pybind11::module_& module);
+void register_evaluation(pybind11::module_& module);
 void register_groups(pybind11::module_& module);
 void register_passes(pybind11::module_& module);
 void register_records(pybind11::module_& module);
+void register_results(pybind11::module_& module);
+void register_solvers(pybind11::module_& module);
 
 }  // namespace perpend::bindings

@@ -60,12 +60,12 @@ class Viewer {
     return first_column(array);
   }
 
-  void append(py::handle block) {
-    if (py::isinstance<py::tuple>(block)) {
-      append_coded(py::reinterpret_borrow<py::tuple>(block));
+  void append(py::handle group) {
+    if (py::isinstance<py::tuple>(group)) {
+      append_coded(py::reinterpret_borrow<py::tuple>(group));
       return;
     }
-    const py::array array = numbers(block);
+    const py::array array = numbers(group);
     Column column = first_column(array);
     const Index count = array.ndim() == 2 ? array.shape(1) : 1;
     for (Index j = 0; j < count; ++j) {
@@ -100,8 +100,9 @@ class Viewer {
   Index length_;
 };
 
-HeldData make_data(Index length, const py::tuple& blocks, py::handle responses, py::handle weights,
-                   bool intercept, bool ones_column, py::handle rows, py::handle clusters) {
+HeldData make_data(Index length, const py::tuple& column_groups, py::handle responses,
+                   py::handle weights, bool intercept, bool ones_column, py::handle rows,
+                   py::handle clusters) {
   require(length >= 0, "the length must not be negative");
   HeldData held;
   Data& data = held.data;
@@ -109,7 +110,7 @@ HeldData make_data(Index length, const py::tuple& blocks, py::handle responses, 
   held.owners.reserve(4);
   data.columns.reserve(16);
   if (intercept) data.columns.emplace_back();
-  for (const py::handle block : blocks) viewer.append(block);
+  for (const py::handle group : column_groups) viewer.append(group);
   const Index predictors = size_of(data.columns);
   if (!responses.is_none()) viewer.append(responses);
   data.shape = {predictors, size_of(data.columns) - predictors, intercept, ones_column};

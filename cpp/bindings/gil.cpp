@@ -25,9 +25,9 @@ struct ParkIfUnwound {
 
 }  // namespace
 
-Released::~Released() { restore_or_park(state_); }
+GilRelease::~GilRelease() { restore_or_park(state_); }
 
-void Released::poll() {
+void GilRelease::poll() {
   const Clock::time_point now = Clock::now();
   if (now < next_poll_) return;
   const bool first = next_poll_ == Clock::time_point{};

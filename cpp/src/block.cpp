@@ -89,7 +89,7 @@ Block::Block(const Data& data, const ScaledModel& model, const ReadPlan& plan)
                         1, key_of(data, j)});
   }
   for (Index slot = 0; slot < size_of(model.order); ++slot) {
-    // New rows come without their responses.
+    // Rows to predict lack the responses that the order names.
     if (model.order[slot] < count) packing_[model.order[slot]].start = start_of(slot);
   }
   for (Index j = count - 2; j >= 0; --j) {
@@ -149,7 +149,7 @@ void Block::look_ahead(Index first, Index count) {
     spans_.push_back({bytes(column) + low, bytes(column) + high + width + kCacheLine});
     total += high - low + width + kCacheLine;
   }
-  // A little early is better than late.
+  // Prefetching runs a little ahead of the work, since a late line stalls it.
   const double products = static_cast<double>(count_) * row_cost(data_, plan_);
   ahead_.bytes_per_product = static_cast<float>(1.15 * static_cast<double>(total) / products);
   ahead_.next = spans_.data();

@@ -1,4 +1,4 @@
-// A thread's block of rows, in cache.
+// A Block copies a few rows at a time into a thread's cache, scaled and laid out for the kernels.
 #pragma once
 
 #include <cstdint>
@@ -24,8 +24,8 @@ inline BlockMap map(Panel panel, Index rows) {
   return {panel.data, rows, panel.columns, Eigen::OuterStride<>(panel.stride)};
 }
 
-// For fresh memory, of `count` 8-byte values: faulting it in by small pages takes longer than a
-// kernel does to fill it.
+// Asks the system for large pages under `count` 8-byte values that have not been written yet.
+// Faulting them in by small pages takes longer than a kernel takes to fill them.
 void prefer_large_pages(void* values, Index count);
 
 // Uninitialised columns that start on cache lines and do not fall into the same cache sets.
@@ -43,18 +43,19 @@ class Scratch {
   double* data_;
 };
 
+// `indicator` is 1 for a positive weight and 0 otherwise, and `root` is the root of the weight.
 enum class Weighting : std::uint8_t { none, indicator, root };
 
 struct ReadPlan {
   bool shifted = false;
-  Weighting weighting = Weighting::none;  // What multiplies each row.
+  Weighting weighting = Weighting::none;  // The factor by which each row is multiplied.
   bool fingerprint = false;
   Index scratch_columns = 0;
   Index block_rows = 0;
   double products_per_row = 0;  // The work done on a row once it is read.
 };
 
-// In products, reading included.
+// The cost of reading a row and working on it, in the products of kernels.h.
 double row_cost(const Data& data, const ReadPlan& plan);
 
 // The height at which `columns` columns fit the first-level cache or, failing that, the second.
@@ -72,7 +73,7 @@ class Block {
   [[nodiscard]] Index count() const { return count_; }
   [[nodiscard]] Index rows() const { return padded(count_); }
 
-  // In the model's order.
+  // The columns stand in the model's order.
   [[nodiscard]] Panel columns(Index first, Index count) const {
     return storage_.columns(first, count);
   }
@@ -80,7 +81,7 @@ class Block {
     return storage_.columns(num_slots_ + kWeightColumns + first, count);
   }
 
-  // Scaled. Null if the data have none.
+  // The scaled weights and their square roots. Both are null if the data have no weights.
   [[nodiscard]] double* weights() const { return weight_column(0); }
   [[nodiscard]] double* root_weights() const { return weight_column(1); }
 

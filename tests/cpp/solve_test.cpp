@@ -74,12 +74,12 @@ TEST_P(Solve, IsBitIdenticalAcrossThreadsLayoutsAndPrecisions) {
   const Matrix response = integers(design.rows(), 1) / 7;
   const Eigen::Matrix<float, -1, -1, Eigen::RowMajor> by_rows = design.cast<float>();
   for (const Method method : {Method::cholesky, Method::qr}) {
-    const Solution hac = solve(view(design, response, true), {.method = method}, {.threads = 1});
+    const Solution alone = solve(view(design, response, true), {.method = method}, {.threads = 1});
     const Solution shared =
         solve(view(by_rows, response, true), {.method = method}, {.threads = 5});
-    EXPECT_EQ(shared.triangle, hac.triangle);
-    EXPECT_EQ(shared.model.coef.low, hac.model.coef.low);
-    EXPECT_EQ(shared.fingerprint, hac.fingerprint);
+    EXPECT_EQ(shared.triangle, alone.triangle);
+    EXPECT_EQ(shared.model.coef.low, alone.model.coef.low);
+    EXPECT_EQ(shared.fingerprint, alone.fingerprint);
   }
 }
 
@@ -120,11 +120,11 @@ TEST_P(Solve, GivesAWideProblemOneSolutionByEachRouteOnAnyThreads) {
   for (const DependencyPrecision asked :
        {DependencyPrecision::plain, DependencyPrecision::exact, DependencyPrecision::optional}) {
     const Options options{.inference = false, .dependencies = asked};
-    const Solution hac = solve(data, options, {.threads = 1});
-    EXPECT_EQ(hac.rows.size() > 0, asked == DependencyPrecision::optional);
-    EXPECT_EQ(hac.fingerprint, fingerprint(data));
-    EXPECT_LE(largest(hac.coef - shortest), 8 * kRoundoff * largest(shortest));
-    EXPECT_EQ(solve(data, options, {.threads = 3}).coef, hac.coef);
+    const Solution alone = solve(data, options, {.threads = 1});
+    EXPECT_EQ(alone.rows.size() > 0, asked == DependencyPrecision::optional);
+    EXPECT_EQ(alone.fingerprint, fingerprint(data));
+    EXPECT_LE(largest(alone.coef - shortest), 8 * kRoundoff * largest(shortest));
+    EXPECT_EQ(solve(data, options, {.threads = 3}).coef, alone.coef);
   }
 }
 
@@ -200,7 +200,7 @@ TEST_P(Solve, ReadsCategoriesAndSelectedRowsInPlace) {
   EXPECT_THROW(solve(data), BadValue);
 }
 
-TEST_P(Solve, MergesFactorsOfChunksInDifferentFrames) {
+TEST_P(Solve, MergesFactorsOfChunksInDifferentScalings) {
   Matrix half = integers(200, 3);
   half.col(0).array() += 1.8e9;
   half.col(1).head(50).setZero();

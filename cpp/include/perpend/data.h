@@ -11,11 +11,12 @@
 namespace perpend {
 
 struct DataShape {
-  Index num_predictors = 0;  // The intercept counts.
+  Index num_predictors = 0;  // The intercept is one of them.
   Index num_responses = 0;
   bool intercept = false;  // The first predictor is a column of ones.
-  bool ones_column =
-      false;  // A column of ones comes last, to learn whether the predictors span it.
+  // A column of ones comes last. The solver fits it to learn whether the predictors span a
+  // constant.
+  bool ones_column = false;
 
   [[nodiscard]] Index num_columns() const {
     return num_predictors + num_responses + (ones_column ? 1 : 0);
@@ -27,10 +28,11 @@ struct DataShape {
 struct Data {
   DataShape shape;
   Index num_rows = 0;
-  std::vector<Column> columns;  // The predictors, the responses, and the ones_column.
+  std::vector<Column> columns;  // The predictors, the responses, and the column of ones.
   std::optional<Column> weights;
   const Index* selection = nullptr;  // If set, row i lies at position selection[i] of the columns.
-  const std::int32_t* clusters = nullptr;  // By position, from 0. Only cluster sums read them.
+  // A code from 0 for each position. Only ClusterPass and solve_groups() read them.
+  const std::int32_t* clusters = nullptr;
   // For a view of some of a problem's responses, the numbers left out on either side. They make
   // each column add to a fingerprint what it adds to that of the whole problem.
   Index responses_before = 0;

@@ -9,7 +9,8 @@
 
 namespace perpend {
 
-// Each that is set is filled as a column-major matrix of Data::num_rows rows.
+// The outputs of evaluate(). Each pointer that is set receives a column-major matrix of
+// Data::num_rows rows.
 struct RowResults {
   double* fitted = nullptr;     // A column for each target, in the caller's units.
   double* residuals = nullptr;  // Likewise. Only these need the data to have responses.
@@ -18,12 +19,12 @@ struct RowResults {
   bool fingerprint = true;
 };
 
-// Returns the fingerprint of the data, or 0 if none is asked for. Values that are not finite give
-// results that are not.
+// Returns the fingerprint of the data, or 0 if none is asked for. A row with a value that is not
+// finite gets results that are not finite.
 std::uint64_t evaluate(const ScaledModel& model, const Data& data, const RowResults& results,
                        const Execution& execution = {});
 
-// A hash of every value and its place, as a Solution of the same data has it.
+// A hash of every value and its place. It equals Solution::fingerprint for the same data.
 std::uint64_t fingerprint(const Data& data, const Execution& execution = {});
 
 }  // namespace perpend

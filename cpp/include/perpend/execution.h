@@ -22,7 +22,7 @@ int default_threads();
 std::vector<std::string> instruction_sets();
 std::string instruction_set();
 
-// Not to be called while a fit is running.
+// Switches to the named kernels. No fit may be running.
 void use_instruction_set(const std::string& name);
 
 }  // namespace perpend

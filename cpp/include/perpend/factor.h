@@ -1,4 +1,5 @@
-// All that least squares needs of some rows, for when they can be read only once.
+// Least squares on rows that can be read only once. Each chunk is reduced to a QR factor, and the
+// factors merge.
 #pragma once
 
 #include "perpend/solve.h"

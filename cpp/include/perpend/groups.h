@@ -11,13 +11,13 @@ namespace perpend {
 enum class Outcome : std::uint8_t {
   solved,
   inaccurate,       // Solved, but refinement did not reach the promised digits.
-  no_rows,          // None with a positive weight.
+  no_rows,          // No row has a positive weight.
   out_of_range,     // A coefficient is beyond the range of a double.
   extreme_weights,  // The light rows are lost beside the heavy ones.
 };
 
 // What inference needs of each group's Solution, with an entry or a column for each group. A group
-// that has no solution has rank 0 and NaN for its results, but keeps its weight_totals.
+// that has no solution has rank 0 and NaN for its results, but keeps its weight totals.
 struct GroupSolutions {
   std::vector<Outcome> outcome;
   Indices rank;
@@ -28,7 +28,7 @@ struct GroupSolutions {
   Vector explained_norm;
   Vector rounding_norm;
   Vector least_independence;
-  // From the weight_totals.
+  // These four come from Solution::weight_totals.
   Indices num_rows;
   Vector weight_sum;
   Vector least_weight;

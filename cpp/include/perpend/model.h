@@ -1,4 +1,4 @@
-// What a pass over the rows needs to know of a fit.
+// The part of a fit that a pass over the rows needs.
 //
 // The core works on scaled columns, x * scale, and on scaled weights, w * root_weight_scale². All
 // scales are powers of two, so they change no digit, and they keep squares within range.
@@ -21,8 +21,8 @@ struct ColumnScaling {
 // columns, scaled and shifted. The two factors stay apart because their product, once rounded,
 // would spoil Z by the condition number times the roundoff.
 struct OrthonormalBasis {
-  Matrix inverse;            // Of the triangular factor.
-  Matrix correction;         // With no rows, the identity.
+  Matrix inverse;            // The inverse of the triangular factor.
+  Matrix correction;         // An empty matrix stands for the identity.
   bool compensated = false;  // X * inverse cancels, and has to be formed in two floats.
 
   [[nodiscard]] Index dimension() const {
@@ -32,17 +32,18 @@ struct OrthonormalBasis {
 
 struct ScaledModel {
   ColumnScaling scaling;
-  // Every column: those kept, then one target for each column of `coef`, then the rest. If empty,
-  // they stand as in the data.
+  // A permutation of the columns: the kept predictors, then the targets, then the rest. A target is
+  // a column that is fitted, such as a response. An empty order means that of the data.
   Indices order;
-  TwoFloatMatrix coef;  // Of the scaled targets on the scaled, unshifted, kept columns.
+  // The coefficients of each scaled target on the scaled, unshifted, kept columns.
+  TwoFloatMatrix coef;
   OrthonormalBasis basis;
 
   [[nodiscard]] Index rank() const { return coef.high.rows(); }
   [[nodiscard]] Index num_targets() const { return coef.high.cols(); }
 };
 
-// One that leaves each of so many columns as it is.
+// A model with unit scales and zero shifts for `num_columns` columns.
 ScaledModel unscaled_model(Index num_columns);
 
 // Throws std::invalid_argument unless the parts fit together.
@@ -51,7 +52,7 @@ void validate(const ScaledModel& model);
 // OrthonormalBasis::inverse for columns that are not shifted. Only the intercept's row differs.
 TwoFloatMatrix unshifted_inverse(const ScaledModel& model);
 
-// The model whose first target's scaled fit differs from this one's by Z * step.
+// The model in which the scaled fitted values of the first target gain Z * step.
 ScaledModel moved(ScaledModel model, const Vector& step, const Execution& execution = {});
 
 // The model whose basis is Z * directions.

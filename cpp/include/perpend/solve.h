@@ -10,17 +10,17 @@
 
 namespace perpend {
 
-// As an option, `cholesky` means wherever it is proved safe, and Householder QR elsewhere.
+// As an option, `cholesky` uses Cholesky where that proves safe, and Householder QR elsewhere.
 enum class Method : std::uint8_t { cholesky, qr, svd };
 
 // Dependent columns score up to about 2^-48, and the worst independent ones about 2^-40.
 inline constexpr double kDefaultRankTolerance = 0x1p-46;
 
-// What is asked of Solution::dependencies.
+// How precise Solution::dependencies must be.
 enum class DependencyPrecision : std::uint8_t {
-  plain,     // That they hold to within their slack.
-  exact,     // That they are refined to two floats.
-  optional,  // Nothing. A wide design is then faster, and may give Solution::rows in their place.
+  plain,     // Each holds to within its slack.
+  exact,     // Each is refined to two floats.
+  optional,  // They may be left out. A wide design is then faster, and may fill Solution::rows.
 };
 
 struct Options {
@@ -30,20 +30,21 @@ struct Options {
   bool inference = true;        // Make the basis accurate, and fill Solution::inference.
   bool free_intercept = false;  // The intercept does not count in the minimum norm.
   DependencyPrecision dependencies = DependencyPrecision::plain;
-  double margin =
-      1;  // Refine ScaledModel::coef this many times further, for a use in which it cancels.
-  bool check_range =
-      true;  // Otherwise Solution::coef may overflow or vanish, as ScaledModel::coef cannot.
+  // ScaledModel::coef is refined to an error this many times smaller, for a use in which it
+  // cancels.
+  double margin = 1;
+  // Throw if Solution::coef overflows or underflows. ScaledModel::coef never does.
+  bool check_range = true;
 };
 
 // Sums of squares are given as their roots, which stay within range.
 struct FitStatistics {
   Vector unit_errors;      // Standard errors for a noise level of 1. NaN where aliased.
-  Vector explained_norm;   // Of the fitted values, about their mean if the constant is spanned.
+  Vector explained_norm;   // The norm of the fitted values, centred if a constant is spanned.
   Vector rounding_norm;    // A residual norm that rounding the inputs could account for.
   Matrix effects;          // The scaled fitted values in the basis, centred likewise.
   Vector constant;         // The direction of a column of ones in the basis, if it is spanned.
-  Vector mean_effects;     // Then, how much of that direction the centring took off.
+  Vector mean_effects;     // The multiple of `constant` that centring removed from each fit.
   double basis_error = 0;  // An estimate of |Z'WZ - I|.
 };
 
@@ -61,12 +62,13 @@ struct Solution {
   // order.
   ScaledModel model;
   Matrix triangle;      // The R of the kept columns, shifted.
-  Vector norms;         // Of every column, weighted but not shifted.
+  Vector norms;         // The norm of every column, weighted but not shifted.
   Vector independence;  // Each predictor's score under the rank rule.
   Matrix dependencies;  // Each aliased column as a combination of the kept ones.
-  Matrix remainders;    // What rounding took from those weights, if they were refined.
-  Vector slack;         // For each, the norm within which the rank rule took it to hold.
-  Matrix rows;  // Unless empty, the unscaled predictors, in place of norms and dependencies.
+  Matrix remainders;    // The low floats of the dependencies, if they were refined.
+  Vector slack;         // The residual norm that the rank rule allowed each dependency.
+  // The unscaled predictors of a wide design, or else empty. They replace norms and dependencies.
+  Matrix rows;
 
   [[nodiscard]] Index rank() const { return model.rank(); }
 };
@@ -79,7 +81,8 @@ Solution solve(const Data& data, const Options& options = {}, const Execution& e
 // Throws std::invalid_argument unless the parts fit together.
 void validate(const Solution& solution);
 
-// In the caller's units: a column for each aliased predictor, with 1 in that predictor's row.
+// A basis of the predictors' null space, in the caller's units. It has a column for each aliased
+// predictor, with 1 in that predictor's row.
 Matrix null_space(const Solution& solution);
 
 // The same for the scaled predictors.
@@ -88,10 +91,11 @@ Matrix scaled_null_space(const Solution& solution);
 // The solution with one of its responses alone. It keeps the fingerprint of all the data.
 Solution select_response(const Solution& solution, Index index);
 
-// A matrix with the Gram matrix of the weighted predictors, scaled but not shifted.
+// A short matrix that has the same Gram matrix as the weighted predictors, scaled but not shifted.
 Matrix compress(const Solution& solution);
 
-// Of the weighted predictors in the caller's units, largest first, one for each kept column.
+// The singular values of the weighted predictors in the caller's units, largest first. There is one
+// for each kept column.
 Vector singular_values(const Solution& solution, const Execution& execution = {});
 
 // The same for the predictors after the intercept, centred on their means. The first predictor must

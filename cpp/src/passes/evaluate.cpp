@@ -21,7 +21,7 @@ void write_targets(const Residuals& residuals, const ScaledModel& model, Block& 
     const double unit = 1 / model.scaling.scale[model.order[model.rank() + j]];
     const Index offset = j * data.num_rows;
     if (results.fitted != nullptr) {
-      // Subtracted from 0, not negated, so that an exact zero has no sign.
+      // Subtracting from 0 gives +0 for an exact zero, where negating would give -0.
       Eigen::Map<Eigen::ArrayXd> fitted(residuals.negated_fit(j, block).data, block.count());
       fitted = 0 - fitted;
       write(fitted.data(), unit, block, results.fitted + offset);

@@ -51,7 +51,7 @@ HacSums HacPass::compute(const ScaledModel& model, const Data& data,
   const auto start = [&] { return HacSums{{}, zeros(dimension, dimension)}; };
   const auto add = [&](Block& block, Panel whitened, Panel residual, HacSums& sums) {
     weigh_scores(block, whitened, residual);
-    // A row of weight 0 is no observation, so it takes no place in the series.
+    // A row of weight 0 is not an observation, so it does not count as a lag.
     Matrix scores(block.weight_totals().num_rows, dimension);
     const BlockMap all = map(whitened, block.count());
     if (scores.rows() == block.count()) {

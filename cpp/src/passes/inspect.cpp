@@ -1,4 +1,4 @@
-// The passes that look at raw values: a quick sample, and a full search.
+// The passes over unscaled values: a sample of a few rows, and the range of all of them.
 #include <array>
 #include <cmath>
 
@@ -17,8 +17,9 @@ const ScaledModel& raw_values() {
   return kRaw;
 }
 
-// Rows of weight 0 are no observations, so copies of the heaviest row, which is returned, stand in.
-Index hide_weightless_rows(const Block& block, BlockMap values) {
+// Overwrites each row of weight 0 with the heaviest row, so that it cannot affect a range. Returns
+// the index of the heaviest row.
+Index overwrite_zero_weight_rows(const Block& block, BlockMap values) {
   if (block.weights() == nullptr) return 0;
   Index heaviest = 0;
   Eigen::Map<Vector>(block.weights(), block.count()).maxCoeff(&heaviest);
@@ -48,7 +49,8 @@ ColumnSample SamplePass::compute(const ScaledModel& /*model*/, const Data& data,
   ColumnSample result{{}, Matrix::Zero(3, columns)};
   if (data.num_rows == 0) return result;
 
-  // One row from each stretch, at a varying place in it so as not to beat against a period.
+  // The sample takes one row from each stretch. Its place varies, so that periodic data do not
+  // give the same value each time.
   const Index count =
       std::min(data.num_rows, padded(std::clamp<Index>(data.num_rows / 64, 16, kMostSampleRows)));
   const Index stretch = data.num_rows / count;
@@ -72,7 +74,7 @@ ColumnSample SamplePass::compute(const ScaledModel& /*model*/, const Data& data,
   }
   shares /= shares.sum();
   const BlockMap values = map(block.columns(0, columns), count);
-  const Index heaviest = hide_weightless_rows(block, values);
+  const Index heaviest = overwrite_zero_weight_rows(block, values);
   for (Index j = 0; j < columns; ++j) {
     const auto column = values.col(j).array();
     const double low = column.minCoeff();
@@ -115,7 +117,7 @@ ColumnRanges RangePass::compute(const ScaledModel& /*model*/, const Data& data,
       throw_first_bad_value(block, data);
     }
     if (block.weight_totals().num_rows == 0) continue;
-    hide_weightless_rows(block, values);
+    overwrite_zero_weight_rows(block, values);
     for (Index j = 0; j < columns; ++j) {
       result.greatest[j] = std::max(result.greatest[j], values.col(j).maxCoeff());
       result.least[j] = std::min(result.least[j], values.col(j).minCoeff());

@@ -13,7 +13,7 @@ Segments::Segments(const Data& data, const Workload& work) : num_rows_(data.num_
   const double cycles_per_row = row_cost(data, work.plan) / 8;
   cycles_ = cycles_per_row * static_cast<double>(num_rows_);
   // A power of two of segments divides evenly among the usual numbers of threads. Each doubling is
-  // less likely than the last to find idle ones, and so has to cost less.
+  // less likely than the last to find an idle thread, so it must add less to the cost of merging.
   constexpr double kSegmentCycles = 2e5;
   constexpr Index kEnough = 32;
   const auto worth_halving = [&] {

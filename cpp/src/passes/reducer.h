@@ -1,4 +1,4 @@
-// The parts of a pass: what to do with a block, and how to run that over all the rows.
+// Runs the work of a pass on every block of rows, and merges the results of the threads.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 
 namespace perpend::internal {
 
-// These keep the running sums of a factorization short.
+// Limits on the rows in a block and in a segment, which keep the sums of a factorization short.
 inline constexpr Index kMostFactoredRows = 256;
 inline constexpr Index kMostSegmentRows = 16384;
 
@@ -22,7 +22,8 @@ struct Workload {
   Index merge_rows = 16;  // Starting a result and merging it costs as much as this many rows.
 };
 
-// Runs of rows that threads take one at a time. They depend on the shape alone.
+// Divides the rows into segments, which threads take one at a time. The division depends on the
+// shape of the data alone, so the number of threads cannot change a result.
 class Segments {
  public:
   Segments(const Data& data, const Workload& work);

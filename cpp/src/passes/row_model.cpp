@@ -38,7 +38,8 @@ Panel Whitener::apply(Block& block) const {
     const Panel kept = block.columns(0, rank_);
     BlockMap columns = map(kept, rows);
     for (Index j = 1; j < rank_; ++j) {
-      // Column 0 is the intercept wherever there is a shift. It is zero in rows that must stay so.
+      // A shift implies that column 0 is the intercept. That is 0 in padding and in rows of weight
+      // 0, so those rows stay zero.
       const double shift = model_.scaling.shift[model_.order[j]];
       if (shift != 0) columns.col(j) -= shift * columns.col(0);
     }

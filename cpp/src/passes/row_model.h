@@ -5,6 +5,7 @@
 
 namespace perpend::internal {
 
+// Computes the residuals or the fitted values of a target, in two floats.
 class Residuals {
  public:
   static constexpr Index kScratchColumns = 2;
@@ -23,11 +24,12 @@ class Residuals {
   bool three_floats_;
 };
 
+// Computes the rows z of the OrthonormalBasis.
 class Whitener {
  public:
   explicit Whitener(const ScaledModel& model);
 
-  // It leaves alone those that Residuals uses.
+  // The count includes the scratch columns of Residuals, which apply() does not overwrite.
   [[nodiscard]] Index scratch_columns() const {
     return Residuals::kScratchColumns + 1 + rank_ + model_.basis.correction.cols();
   }

@@ -120,7 +120,7 @@ Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool int
         column.head(j + 1) += coef.high(j, k) * solution.triangle.col(j).head(j + 1);
       }
     } else {
-      // The triangle, being rounded, would lose what the basis kept; so solve with the basis.
+      // Multiplying by the rounded triangle would lose digits, so this solves with the basis.
       for (Index i = 0; i < rank; ++i) rest[i] = entry(coef, i, k);
       for (Index j = rank - 1; j >= first; --j) {
         const TwoFloat amount = rest[j] / basis.inverse(j, j);

@@ -1,4 +1,4 @@
-// How good a triangular factor is, and how to make it better.
+// Estimates the error of the basis that a triangular factor gives, and corrects it if need be.
 #pragma once
 
 #include "perpend/solve.h"
@@ -6,7 +6,7 @@
 
 namespace perpend::internal {
 
-// How errors in the basis reach the coefficients. All is scaled.
+// How errors in the basis reach the coefficients. Everything is in scaled units.
 struct Sensitivity {
   Vector unit_errors;        // The norms of the rows of the unshifted basis.
   double condition = 0;      // The Frobenius norm of the basis, for shifted columns of unit length.
@@ -19,12 +19,13 @@ Sensitivity sensitivity_of(const ScaledModel& model, const Moments& moments,
 // A generous bound on |Z'WZ - I| for a basis that comes straight from a factorization.
 double error_bound(Method route, double condition);
 
-// The error to expect in the variances that such a basis gives, if it may exceed `tolerance`.
+// The relative error to expect in the variances that such a basis gives. The estimate is crude
+// unless it is near `tolerance`.
 double likely_error(const Solution& solution, const Moments& moments, double condition,
                     double tolerance);
 
-// Cholesky QR of Z, whose conditioning is near 1 whatever that of X. It corrects the basis and the
-// triangle, and returns the error that remains.
+// Corrects the basis and the triangle by a Cholesky QR of Z, whose condition number is near 1
+// whatever that of X. Returns the error that remains.
 double correct_basis(const RowSource& source, double condition, double tolerance,
                      Solution& solution, const Execution& execution);
 

@@ -32,7 +32,7 @@ TriangularFactor rescaled(const QrFactor& factor, const ColumnScaling& scaling) 
   const double root_ratio = scaling.root_weight_scale / factor.scaling.root_weight_scale;
   const Index p = triangle.rows();
   for (Index j = 0; j < triangle.cols(); ++j) {
-    // It can be more than 1 only for a column of zeros.
+    // The ratio of the scales can exceed 1 only for a column of zeros.
     const double ratio = std::min(scaling.scale[j] / factor.scaling.scale[j], 1.0);
     triangle.col(j) *= ratio * root_ratio;
     triangle(0, j) += triangle(0, 0) * ((factor.scaling.shift[j] * ratio) - scaling.shift[j]);
@@ -118,7 +118,7 @@ Solution solve(const QrFactor& factor, const Options& options, const Execution& 
   solution.weight_totals = weight_totals;
   const internal::RankRule rule{moments.norms, factor.scaling.shift,
                                 std::max(options.rank_tolerance, kRoundoff)};
-  internal::finish(
+  internal::solve_from_factor(
       internal::reveal_rank(factor.triangle, factor.leftover_squares, true, rule, execution),
       moments, factor.shape, nullptr, options, solution, execution);
   if (solution.rank() < factor.shape.num_predictors &&

@@ -19,7 +19,7 @@ namespace {
 
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
-// In processor cycles: a task that is worth handing out, and a fit that is worth several threads.
+// The least cost, in processor cycles, of a task for one thread and of a fit for several.
 constexpr double kTaskCycles = 5e5;
 constexpr double kLargeCycles = 4e6;
 
@@ -61,7 +61,7 @@ Column advanced(Column column, Index rows) {
 
 // Points `part` at some rows of `whole`, and returns the position from which it counts them. Rows
 // that lie together need no selection, and are read faster without one.
-Index narrow(const Data& whole, std::span<const Index> rows, Data& part) {
+Index select_rows(const Data& whole, std::span<const Index> rows, Data& part) {
   const auto apart = [](Index row, Index next) { return next != row + 1; };
   const bool together = std::ranges::adjacent_find(rows, apart) == rows.end();
   const Index origin = together ? rows.front() : 0;
@@ -109,7 +109,7 @@ class GroupSolver {
   void solve_group(Index group, Data& part, const Execution& execution) {
     const std::span<const Index> rows = partition_.rows(group);
     if (rows.empty()) return;
-    const Index origin = narrow(data_, rows, part);
+    const Index origin = select_rows(data_, rows, part);
     try {
       attempt(group, part, execution);
     } catch (const BadValue& bad) {
@@ -177,7 +177,7 @@ class GroupSolver {
 struct Schedule {
   Indices large;
   Indices small;
-  Indices task_starts;  // In `small`, and then its end.
+  Indices task_starts;  // Where each task starts in `small`, and then its size.
   double small_cycles = 0;
 };
 

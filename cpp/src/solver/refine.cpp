@@ -10,9 +10,9 @@ namespace perpend::internal {
 namespace {
 
 constexpr int kMostSteps = 40;
-constexpr double kAim = 0x1p-52;      // For a bound on the error.
-constexpr double kPromise = 0x1p-48;  // For the error itself: 14.4 digits.
-constexpr double kResidualAim = 0x1p-44;
+constexpr double kBoundLimit = 0x1p-52;  // The limit on a bound of the relative error.
+constexpr double kPromise = 0x1p-48;     // The limit on a measured error: 14.4 digits.
+constexpr double kResidualLimit = 0x1p-44;
 constexpr double kTwoFloatNoise = 4 * kRoundoff * kRoundoff;
 
 // Writes the step for target k, and returns the norm of the change that it makes in the fit.
@@ -53,16 +53,16 @@ double magnitude_of(Index k, const ScaledModel& model, const Vector& norms) {
   return magnitude;
 }
 
-// The largest error in the fit that leaves every coefficient of target k with relative error 1.
-double smallest_effect(Index k, const ScaledModel& model, const Vector& unit_errors) {
+// The smallest change in the fit that could change a coefficient of target k by its own size.
+double smallest_contribution(Index k, const ScaledModel& model, const Vector& unit_errors) {
   return (model.coef.high.col(k).array().abs() / unit_errors.array()).minCoeff();
 }
 
 // How far the fit of one target is from the solution. All sizes are weighted norms of a fit.
 struct Progress {
-  double change = std::numeric_limits<double>::infinity();  // By the last step.
-  double residual_noise = 0;     // From holding the coefficients in two floats.
-  double coefficient_noise = 0;  // From the arithmetic of a step.
+  double change = std::numeric_limits<double>::infinity();  // The change that the last step made.
+  double residual_noise = 0;     // The error of holding the coefficients in two floats.
+  double coefficient_noise = 0;  // The error of the arithmetic of a step.
   bool finished = false;
   bool accurate = false;
   bool needs_three_floats = false;
@@ -72,7 +72,8 @@ struct StepOutcome {
   double change;
   double square;
   double magnitude;
-  double effect;  // See smallest_effect. For a target that need not be exact, the magnitude.
+  // What errors are relative to: smallest_contribution() if `exact`, and otherwise the magnitude.
+  double reference;
   bool exact;
 };
 
@@ -85,26 +86,28 @@ void assess(const StepOutcome& step, double contraction, double amplification, b
                    : progress.residual_noise + (kTwoFloatNoise * amplification * norm);
 
   const double floor = progress.residual_noise * (three_floats ? 4 * std::sqrt(contraction) : 1);
-  const double least_norm = step.exact ? floor : kAim * step.magnitude;
+  const double least_norm = step.exact ? floor : kBoundLimit * step.magnitude;
   const bool square_done = contraction * step.change * step.change <=
-                           (4 * kAim * step.square) + (least_norm * least_norm);
+                           (4 * kBoundLimit * step.square) + (least_norm * least_norm);
   // Residuals that are tiny but not zero set the standard errors, and need their digits too.
-  const bool faint_residuals = step.exact && square_done && norm > progress.residual_noise &&
-                               progress.residual_noise > kResidualAim * norm;
+  const bool tiny_residuals = step.exact && square_done && norm > progress.residual_noise &&
+                              progress.residual_noise > kResidualLimit * norm;
   progress.needs_three_floats =
-      !three_floats && (faint_residuals || progress.coefficient_noise > kAim * step.effect);
-  const bool bounded = square_done && contraction * step.change <=
-                                          std::max(kAim * step.effect, progress.coefficient_noise);
-  // Once the steps stop shrinking they are the noise, and so they measure the error.
+      !three_floats &&
+      (tiny_residuals || progress.coefficient_noise > kBoundLimit * step.reference);
+  const bool bounded =
+      square_done && contraction * step.change <=
+                         std::max(kBoundLimit * step.reference, progress.coefficient_noise);
+  // Steps that have stopped shrinking are rounding noise, so their size measures the error.
   const bool stalled = !(step.change < 0.9 * progress.change);
   const double noise = std::max(progress.residual_noise, progress.coefficient_noise);
   progress.finished = bounded || stalled;
   progress.accurate =
-      bounded || (stalled && step.change <= std::max(kPromise * step.effect, 64 * noise));
+      bounded || (stalled && step.change <= std::max(kPromise * step.reference, 64 * noise));
   progress.change = step.change;
 }
 
-// What is left of a coefficient or a sum of squares that is really zero is noise, and is removed.
+// Sets to zero each coefficient, and the sum of squares, that is no larger than its noise.
 void clear_noise(Index k, const Progress& progress, const Vector& unit_errors, double& square,
                  ScaledModel& model) {
   if (std::sqrt(square) <= 2 * progress.residual_noise) square = 0;
@@ -167,9 +170,10 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
       result.squares[k] = std::max(result.squares[k] - (change * change), 0.0);
       const double magnitude = magnitude_of(k, model, norms);
       const bool exact = k < aim.num_exact && rank > 0;
-      const double effect = exact ? smallest_effect(k, model, sensitivity.unit_errors) / aim.margin
-                                  : magnitude / aim.margin_of_rest;
-      assess({change, result.squares[k], magnitude, effect, exact}, contraction,
+      const double reference =
+          exact ? smallest_contribution(k, model, sensitivity.unit_errors) / aim.margin
+                : magnitude / aim.margin_of_rest;
+      assess({change, result.squares[k], magnitude, reference, exact}, contraction,
              sensitivity.amplification, pass.three_floats, progress[k]);
     }
     if (std::ranges::any_of(progress, &Progress::needs_three_floats)) {
@@ -179,7 +183,7 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
       break;
     }
   }
-  // Reaching the noise proves nothing where that noise swamps coefficients of ordinary size.
+  // Convergence to the noise level is not enough if that level is above the promised error.
   result.converged = std::ranges::all_of(progress, &Progress::accurate) &&
                      2 * kTwoFloatNoise * sensitivity.amplification <= kPromise;
   for (Index k = 0; k < targets && result.converged; ++k) {

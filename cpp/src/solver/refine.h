@@ -20,10 +20,12 @@ void add_step(const Vector& step, Index k, ScaledModel& model);
 // Turns coefficients of shifted targets on shifted columns into ScaledModel::coef.
 void set_coefficients(const Matrix& shifted, ScaledModel& model);
 
+// Refinement::magnitudes, for the coefficients that `model` has now.
 Vector magnitudes_of(const ScaledModel& model, const Vector& norms);
 
-// The first `num_exact` targets are refined until every coefficient is right, however small. The
-// rest stop when their errors are rounding beside the whole. Each has a factor to spare.
+// When refinement stops. The first `num_exact` targets are refined until every coefficient is
+// right, however small it is. The rest stop once their error is a roundoff of their magnitude.
+// `margin` and `margin_of_rest` divide the errors allowed for the two kinds.
 struct Aim {
   Index num_exact = 0;
   double margin = 1;

@@ -13,7 +13,7 @@ constexpr double kLeastNorm = 0x1p-100;
 constexpr double kGreatestNorm = 0x1p100;
 
 // The power of two that brings `size` into [1, 2), or as near as the range allows.
-double normaliser(double size) {
+double scale_for(double size) {
   if (!(size > 0 && std::isfinite(size))) return 1;
   const std::uint64_t exponent =
       std::min<std::uint64_t>(std::bit_cast<std::uint64_t>(size) >> 52, 2045);
@@ -24,15 +24,15 @@ ColumnScaling scaling_from_sample(const ColumnSample& sample, bool intercept) {
   const Matrix& statistics = sample.statistics;
   const Index columns = statistics.cols();
   ColumnScaling scaling{Vector(columns), Vector::Zero(columns),
-                        normaliser(std::sqrt(sample.greatest_weight))};
+                        scale_for(std::sqrt(sample.greatest_weight))};
   for (Index j = 0; j < columns; ++j) {
-    scaling.scale[j] = normaliser(statistics(ColumnSample::kSize, j));
+    scaling.scale[j] = scale_for(statistics(ColumnSample::kSize, j));
     if (!intercept || j == 0) continue;
     double mean = statistics(ColumnSample::kMean, j) * scaling.scale[j];
     const double range = statistics(ColumnSample::kRange, j) * scaling.scale[j];
     if (range > 0) {
       // A shift with few bits leaves dummies and counts exact, and their products too.
-      const double steps = 256 * normaliser(range);
+      const double steps = 256 * scale_for(range);
       mean = std::nearbyint(mean * steps) / steps;
     }
     scaling.shift[j] = std::isfinite(mean) ? mean : 0;
@@ -40,7 +40,8 @@ ColumnScaling scaling_from_sample(const ColumnSample& sample, bool intercept) {
   return scaling;
 }
 
-// Returns whether anything changed.
+// Takes the scales from the ranges of the columns, if a norm is too large or too small. Returns
+// whether it did.
 bool rescale(const ColumnRanges& ranges, const Moments& moments, ColumnScaling& scaling) {
   const Index columns = scaling.scale.size();
   const auto size = [&](Index j) { return std::max(ranges.greatest[j], -ranges.least[j]); };
@@ -53,11 +54,11 @@ bool rescale(const ColumnRanges& ranges, const Moments& moments, ColumnScaling& 
   while (j < columns && settled(j)) ++j;
   if (j == columns) return false;
   for (j = 0; j < columns; ++j) {
-    const double scale = normaliser(size(j));
+    const double scale = scale_for(size(j));
     scaling.shift[j] = scaling.shift[j] / scaling.scale[j] * scale;
     scaling.scale[j] = scale;
   }
-  scaling.root_weight_scale = normaliser(std::sqrt(ranges.weight_totals.greatest));
+  scaling.root_weight_scale = scale_for(std::sqrt(ranges.weight_totals.greatest));
   return true;
 }
 
@@ -137,7 +138,8 @@ Factored factor_rows(const RowSource& source, Factoring kind, bool ignore_weight
     model.scaling = scaling_from_sample(sample, intercept);
   }
   bool ranges_read = false;
-  // The second move is for weights so uneven that the mean has to be one row's value exactly.
+  // The shifts may move twice: under very uneven weights, a mean must equal one row's value
+  // exactly.
   for (int moves_left = 2;;) {
     Factored result = run_factoring(source, kind, ignore_weights, model);
     if (result.weight_totals.num_rows == 0) return result;

@@ -5,7 +5,7 @@
 
 namespace perpend::internal {
 
-// Of each scaled, weighted column.
+// The norms and the mean of each scaled, weighted column.
 struct Moments {
   Vector shifted_norms;
   Vector norms;

@@ -15,11 +15,13 @@ namespace perpend {
 namespace internal {
 namespace {
 
-// A Cholesky factor with a larger error than this is no help even as a start.
+// Refinement cannot start from a Cholesky factor whose error is larger than this.
 constexpr double kUsableError = 1e-4;
 // A pivot below this share of its column's square would make the error larger than that.
 constexpr double kNegligiblePivot = 16 * kRoundoff / kUsableError;
-struct Route {
+
+// A triangular factor whose rank has been decided.
+struct RankedFactor {
   Reduction reduction;
   Moments moments;
 };
@@ -33,13 +35,14 @@ Factored factor_observations(const RowSource& source, Factoring kind, bool ignor
 }
 
 // Forming X'X squares the condition number, so the factor has to prove that it can be trusted.
-std::optional<Route> try_cholesky(const RowSource& source, double tolerance, bool minimum_norm,
-                                  Solution& solution, const Execution& execution) {
+std::optional<RankedFactor> try_cholesky(const RowSource& source, double tolerance,
+                                         bool minimum_norm, Solution& solution,
+                                         const Execution& execution) {
   Factored gram = factor_observations(source, Factoring::gram, false, solution);
   Moments& moments = gram.moments;
   cholesky(gram.matrix, kNegligiblePivot, execution);
-  // Confirming a dependency costs as much as Householder QR of several columns. The least norm
-  // needs that work by either route.
+  // Confirming a dependency costs as much as Householder QR of several columns, so QR is faster if
+  // there are many. The minimum norm needs them refined by either route.
   const Index lost = (gram.matrix.diagonal().array() == 0).count();
   if (!minimum_norm && lost > 2 + (source.shape.num_predictors / 12)) return {};
   gram.squares -= gram.matrix.rightCols(gram.squares.size()).colwise().squaredNorm().transpose();
@@ -54,11 +57,11 @@ std::optional<Route> try_cholesky(const RowSource& source, double tolerance, boo
     squared_condition += column.cwiseProduct(norms.head(j + 1)).squaredNorm();
   }
   if (!(error_bound(Method::cholesky, std::sqrt(squared_condition)) <= kUsableError)) return {};
-  return Route{*std::move(reduction), std::move(moments)};
+  return RankedFactor{*std::move(reduction), std::move(moments)};
 }
 
-Route householder(const RowSource& source, bool ignore_weights, double tolerance,
-                  const Indices* decided, Solution& solution, const Execution& execution) {
+RankedFactor householder(const RowSource& source, bool ignore_weights, double tolerance,
+                         const Indices* decided, Solution& solution, const Execution& execution) {
   const Factoring kind = source.wide ? Factoring::rows : Factoring::triangle;
   Factored factor = factor_observations(source, kind, ignore_weights, solution);
   const RankRule rule{factor.moments.norms, solution.model.scaling.shift, tolerance, decided};
@@ -66,56 +69,59 @@ Route householder(const RowSource& source, bool ignore_weights, double tolerance
           std::move(factor.moments)};
 }
 
-// Positive weights cannot change the rank, but they can lower a score.
-Route confirm_without_weights(const RowSource& source, Route route, double tolerance,
-                              Solution& solution, const Execution& execution) {
-  const Reduction& reduction = route.reduction;
+// Positive weights cannot change the rank, but they can lower a score. If that may have aliased a
+// column, the rank is decided again without them.
+RankedFactor confirm_without_weights(const RowSource& source, RankedFactor ranked, double tolerance,
+                                     Solution& solution, const Execution& execution) {
+  const Reduction& reduction = ranked.reduction;
   const double ratio = root_weight_ratio(solution.weight_totals);
   const auto in_doubt = [&](Index j) {
     return std::max(reduction.scores[j], kRoundoff) * ratio > tolerance;
   };
-  if (ratio == 1 || std::ranges::none_of(reduction.aliased, in_doubt)) return route;
+  if (ratio == 1 || std::ranges::none_of(reduction.aliased, in_doubt)) return ranked;
   Solution unweighted;
-  // Below the default tolerance, rounding would be what tells the two decisions apart.
+  // Below the default tolerance, the two decisions could differ by rounding alone.
   const double safe = std::max(tolerance, kDefaultRankTolerance);
   const Indices kept =
       householder(source, true, safe, nullptr, unweighted, execution).reduction.kept;
-  if (kept.size() <= reduction.kept.size()) return route;
+  if (kept.size() <= reduction.kept.size()) return ranked;
   solution.extreme_weights = true;
   return householder(source, false, tolerance, &kept, solution, execution);
 }
 
-Route general_route(const RowSource& source, double tolerance, Solution& solution,
-                    const Execution& execution) {
+RankedFactor factor_by_qr(const RowSource& source, double tolerance, Solution& solution,
+                          const Execution& execution) {
   if (solution.method == Method::cholesky) solution.method = Method::qr;
-  Route route = householder(source, false, tolerance, nullptr, solution, execution);
-  return confirm_without_weights(source, std::move(route), tolerance, solution, execution);
+  RankedFactor ranked = householder(source, false, tolerance, nullptr, solution, execution);
+  return confirm_without_weights(source, std::move(ranked), tolerance, solution, execution);
 }
 
-// A few rows span the row space by themselves, which spares the least norm from refining every
-// dependency. FitStatistics needs that done all the same, unless the rows are independent.
-Route wide_route(const RowSource& source, double tolerance, const Options& options,
-                 Solution& solution, const Execution& execution) {
-  Route route = general_route(source, tolerance, solution, execution);
-  const bool independent = size_of(route.reduction.kept) == solution.weight_totals.num_rows;
+// For fewer rows than predictors. The minimum norm can then come from a projection on the rows,
+// which is faster than refining every dependency. Inference still needs the dependencies refined,
+// unless the rows are independent.
+RankedFactor factor_wide(const RowSource& source, double tolerance, const Options& options,
+                         Solution& solution, const Execution& execution) {
+  RankedFactor ranked = factor_by_qr(source, tolerance, solution, execution);
+  const bool independent = size_of(ranked.reduction.kept) == solution.weight_totals.num_rows;
   if (!options.minimum_norm || options.dependencies == DependencyPrecision::exact ||
       (options.inference && !independent)) {
-    return route;
+    return ranked;
   }
   const RowsPass pass{.ignore_weights = true};
   Matrix rows = source.run(pass, unscaled_model(source.shape.num_columns())).rows;
   rows.conservativeResize(rows.rows(), source.shape.num_predictors);
-  // An intercept that does not count may have any unit.
+  // A free intercept is outside the norm, so its column can be scaled to match the others.
   if (options.free_intercept) {
     const double greatest = rows.rightCols(rows.cols() - 1).cwiseAbs().maxCoeff();
     rows.col(0) *= std::exp2(std::logb(greatest));
   }
-  // Uneven weights hide the light rows from the dependencies, which are then the worse choice.
+  // Uneven weights make the dependencies less accurate, so the rows are then preferred over a wider
+  // spread of units.
   const double limit = std::max(kAlikeUnits, root_weight_ratio(solution.weight_totals));
   if (spread_of(rows.cwiseAbs().colwise().maxCoeff()) <= limit) {
-    route.reduction.rows = std::move(rows);
+    ranked.reduction.rows = std::move(rows);
   }
-  return route;
+  return ranked;
 }
 
 }  // namespace
@@ -141,19 +147,19 @@ Solution solve(const RowSource& source, const Options& options, const Execution&
   const double tolerance = std::max(options.rank_tolerance, kRoundoff);
   Solution solution;
   solution.method = options.method;
-  const auto finish = [&](internal::Route route) {
-    return internal::finish(std::move(route.reduction), route.moments, source.shape, &source,
-                            options, solution, execution);
+  const auto complete = [&](internal::RankedFactor ranked) {
+    return internal::solve_from_factor(std::move(ranked.reduction), ranked.moments, source.shape,
+                                       &source, options, solution, execution);
   };
-  std::optional<internal::Route> quick;
+  std::optional<internal::RankedFactor> shortcut;
   if (source.wide) {
-    quick = internal::wide_route(source, tolerance, options, solution, execution);
+    shortcut = internal::factor_wide(source, tolerance, options, solution, execution);
   } else if (options.method == Method::cholesky) {
-    quick = internal::try_cholesky(source, tolerance, options.minimum_norm, solution, execution);
+    shortcut = internal::try_cholesky(source, tolerance, options.minimum_norm, solution, execution);
   }
-  if (quick && finish(*std::move(quick))) return solution;
+  if (shortcut && complete(*std::move(shortcut))) return solution;
   solution = {.method = options.method, .model = {.scaling = std::move(solution.model.scaling)}};
-  finish(internal::general_route(source, tolerance, solution, execution));
+  complete(internal::factor_by_qr(source, tolerance, solution, execution));
   return solution;
 }
 

@@ -248,9 +248,9 @@ Refinement leave_unrefined(Vector leftovers, const Moments& moments, double cond
 
 }  // namespace
 
-bool finish(Reduction reduction, const Moments& moments, const DataShape& shape,
-            const RowSource* source, const Options& options, Solution& solution,
-            const Execution& execution) {
+bool solve_from_factor(Reduction reduction, const Moments& moments, const DataShape& shape,
+                       const RowSource* source, const Options& options, Solution& solution,
+                       const Execution& execution) {
   const Index rank = size_of(reduction.kept);
   const Index responses = shape.num_responses;
   const bool shorten = options.minimum_norm && rank < shape.num_predictors;

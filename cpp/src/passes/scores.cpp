@@ -1,5 +1,6 @@
-// The passes over whitened rows: the check of the basis, and the middles of robust covariances.
-// In the basis these are well conditioned whatever the design, so forming them squares nothing.
+// The passes that sum whitened rows z: the check of the basis, and the middle factors of the HC and
+// clustered covariances. Z is well conditioned whatever the design, so these sums lose no digits to
+// a squared condition number.
 #include <cmath>
 
 #include "passes/scores.h"
@@ -15,7 +16,8 @@ void add_gram(Block& block, Panel panel, Matrix& gram) {
                   block.ahead());
 }
 
-// Divides each residual by a power of 1 - h. A row where that is 0 is set aside.
+// Divides each residual by a power of 1 - h. A row of leverage 1 gets a residual of 0, and is
+// recorded in `sums`.
 void inflate_by_leverage(const ScoresPass& pass, const ScaledModel& model, const Block& block,
                          Panel whitened, Panel residual, ScoreSums& sums) {
   double* const squares = residual.data + residual.stride;

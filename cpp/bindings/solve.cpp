@@ -1,0 +1,94 @@
+// The solvers, and the functions of their results.
+#include <pybind11/eigen.h>
+#include <pybind11/stl.h>
+
+#include "bindings.h"
+#include "perpend/factor.h"
+
+namespace perpend::bindings {
+namespace {
+
+namespace py = pybind11;
+
+// The fields that nearly every fit reads, for the first response. One call returns them all,
+// because a call from Python costs as much as the arithmetic of a tiny fit.
+py::tuple headline(const py::object& self) {
+  const auto& solution = self.cast<const Solution&>();
+  const FitStatistics& inference = solution.inference;
+  require(solution.coef.cols() > 0 && solution.residual_norm.size() > 0 &&
+              solution.independence.size() > 0,
+          "the solution is empty");
+  const auto frozen = [&](const double* values, Index size) {
+    py::array_t<double> array(size, values, self);
+    py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
+    return array;
+  };
+  const bool inferred = inference.rounding_norm.size() > 0;
+  return py::make_tuple(
+      frozen(solution.coef.data(), solution.coef.rows()), solution.rank(), solution.accurate,
+      solution.residual_norm[0], solution.weight_totals.num_rows, solution.independence.minCoeff(),
+      inferred ? inference.rounding_norm[0] : 0,
+      inferred ? py::object(frozen(inference.unit_errors.data(), inference.unit_errors.size()))
+               : py::none());
+}
+
+}  // namespace
+
+void register_solvers(py::module_& module) {
+  module.def("solve", [](const HeldData& held, const Options& options, int threads) {
+    return unlocked(threads, [&](const Execution& run) { return solve(held.data, options, run); });
+  });
+  module.def("solve_source", [](const DataShape& shape, const py::function& run_pass,
+                                const Options& options, int threads) {
+    const RowSource source{shape, [&](const Pass& pass, const ScaledModel& model) {
+                             const py::gil_scoped_acquire gil;
+                             return run_pass(Pass(pass), ScaledModel(model)).cast<PassResult>();
+                           }};
+    return unlocked(threads, [&](const Execution& run) { return solve(source, options, run); });
+  });
+  module.def("solve_factor", [](const QrFactor& factor, const Options& options, int threads) {
+    return unlocked(threads, [&](const Execution& run) { return solve(factor, options, run); });
+  });
+  module.def("factorize", [](const HeldData& held, int threads) {
+    return unlocked(threads, [&](const Execution& run) { return factorize(held.data, run); });
+  });
+  module.def("merge_factors", [](const QrFactor& earlier, const QrFactor& later) {
+    return unlocked(1, [&](const Execution& run) { return merge(earlier, later, run); });
+  });
+  module.def("reordered", [](const QrFactor& factor, const Indices& order) {
+    return unlocked(1, [&](const Execution& run) { return reordered(factor, order, run); });
+  });
+}
+
+void register_results(py::module_& module) {
+  module.def("headline", &headline);
+  module.def("validate", py::overload_cast<const Solution&>(&validate));
+  module.def(
+      "null_space",
+      [](const Solution& solution, bool scaled) {
+        return scaled ? scaled_null_space(solution) : null_space(solution);
+      },
+      py::arg("solution"), py::arg("scaled"));
+  module.def("compress", &compress);
+  module.def("select_response", &select_response);
+  module.def(
+      "singular_values",
+      [](const Solution& solution, bool centred) {
+        return unlocked(1, [&](const Execution& run) {
+          return centred ? centred_singular_values(solution, run) : singular_values(solution, run);
+        });
+      },
+      py::arg("solution"), py::arg("centred"));
+  module.def("moved", [](const ScaledModel& model, const Vector& step) {
+    return unlocked(0, [&](const Execution& run) { return moved(model, step, run); });
+  });
+  module.def("rotated", [](const ScaledModel& model, const Matrix& directions) {
+    return unlocked(1, [&](const Execution& run) { return rotated(model, directions, run); });
+  });
+  module.def("unshifted_inverse", [](const ScaledModel& model) {
+    validate(model);
+    return unshifted_inverse(model).high;
+  });
+}
+
+}  // namespace perpend::bindings
