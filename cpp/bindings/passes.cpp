@@ -80,14 +80,25 @@ void register_pass_records(py::module_& module) {
 void register_passes(py::module_& module) {
   register_pass_records(module);
   module.def("run_pass",
-             [](const Pass& pass, const ScaledModel& model, const HeldData& held, int threads) {
+             [](py::handle request, const ScaledModel& model, const HeldData& held, int threads) {
+               const auto pass = to_variant<Pass>(request);
                return unlocked(threads, [&](const Execution& run) {
                  return run_pass(pass, model, held.data, run);
                });
              });
-  module.def("merge", [](const Pass& pass, PassResult earlier, const PassResult& later) {
-    unlocked(1, [&](const Execution& run) { merge(pass, earlier, later, run); });
-    return earlier;
+  module.def("merge", [](py::handle request, py::handle earlier, py::handle later) {
+    return std::visit(
+        [&]<class Request>(const Request& pass) {
+          using Result = typename Request::Result;
+          if (!py::isinstance<Result>(earlier) || !py::isinstance<Result>(later)) {
+            throw py::type_error("the results are those of another pass");
+          }
+          Result merged = earlier.cast<const Result&>();
+          const auto& next = later.cast<const Result&>();
+          unlocked(1, [&](const Execution& run) { merge(pass, merged, next, run); });
+          return py::cast(std::move(merged));
+        },
+        to_variant<Pass>(request));
   });
 }
 

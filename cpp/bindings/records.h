@@ -4,6 +4,8 @@
 #include <pybind11/eigen.h>
 #include <pybind11/stl.h>
 
+#include <variant>
+
 namespace perpend::bindings {
 
 // `Owner` is the record, or a base of it.
@@ -49,6 +51,30 @@ pybind11::class_<Record> bind_record(pybind11::module_& module, const char* name
       .def(py::pickle([=](const py::object& record) { return as_dict(record); },
                       [=](const py::dict& values) { return replace({}, values); }));
   return type;
+}
+
+template <class Record, class Variant>
+bool load_alternative(pybind11::handle object, Variant& variant) {
+  static const pybind11::handle kType = pybind11::type::handle_of<Record>();
+  if (!pybind11::type::handle_of(object).is(kType)) return false;
+  variant = object.cast<const Record&>();
+  return true;
+}
+
+// Copies a record into a variant. pybind11's own conversion tries each alternative in turn, which
+// takes as long as a pass over a hundred rows.
+template <class... Records>
+void load_variant(pybind11::handle object, std::variant<Records...>& variant) {
+  if (!(load_alternative<Records>(object, variant) || ...)) {
+    throw pybind11::type_error("expected another kind of record");
+  }
+}
+
+template <class Variant>
+Variant to_variant(pybind11::handle object) {
+  Variant variant;
+  load_variant(object, variant);
+  return variant;
 }
 
 }  // namespace perpend::bindings

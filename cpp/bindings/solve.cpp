@@ -4,6 +4,7 @@
 
 #include "bindings.h"
 #include "perpend/factor.h"
+#include "records.h"
 
 namespace perpend::bindings {
 namespace {
@@ -40,10 +41,11 @@ void register_solvers(py::module_& module) {
   });
   module.def("solve_source", [](const DataShape& shape, const py::function& run_pass,
                                 const Options& options, int threads) {
-    const RowSource source{shape, [&](const Pass& pass, const ScaledModel& model) {
-                             const py::gil_scoped_acquire gil;
-                             return run_pass(Pass(pass), ScaledModel(model)).cast<PassResult>();
-                           }};
+    const RowSource source{
+        shape, [&](const Pass& pass, const ScaledModel& model) {
+          const py::gil_scoped_acquire gil;
+          return to_variant<PassResult>(run_pass(Pass(pass), ScaledModel(model)));
+        }};
     return unlocked(threads, [&](const Execution& run) { return solve(source, options, run); });
   });
   module.def("solve_factor", [](const QrFactor& factor, const Options& options, int threads) {

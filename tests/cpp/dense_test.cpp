@@ -69,21 +69,23 @@ TEST(Solution, SelectedResponseIsThatResponseSolvedAlone) {
   EXPECT_THROW(select_response(all, 3), std::invalid_argument);
 }
 
-TEST(Merge, RefusesResultsOfAnotherShapeOrPass) {
+TEST(Merge, RefusesResultsOfAnotherShape) {
   const Matrix values = integers(20, 4);
-  const auto expect_refusal = [&](const Pass& pass) {
+  const std::vector<std::int32_t> clusters(20);
+  const auto expect_refusal = [&](const auto& pass) {
     const auto run = [&](Index p, Index responses) {
-      const Data data = view(values.leftCols(p), values.rightCols(responses));
+      Data data = view(values.leftCols(p), values.rightCols(responses));
+      data.clusters = clusters.data();
       return run_pass(pass, solve(data).model, data);
     };
-    PassResult earlier = run(2, 1);
-    EXPECT_THROW(merge(pass, earlier, run(3, 2)), std::invalid_argument) << pass.index();
-    EXPECT_THROW(merge(pass, earlier, ClusterSums{}), std::invalid_argument) << pass.index();
+    auto earlier = run(2, 1);
+    EXPECT_THROW(merge(pass, earlier, run(3, 2)), std::invalid_argument) << Pass(pass).index();
   };
-  for (const Pass& pass : std::vector<Pass>{
-           SamplePass{}, RangePass{}, GramPass{}, TrianglePass{}, RowsPass{}, GradientPass{},
-           WhitenedPass{}, ScoresPass{}, ScoresPass{.as_triangle = true}, HacPass{2}}) {
-    expect_refusal(pass);
+  for (const Pass& pass :
+       std::vector<Pass>{SamplePass{}, RangePass{}, GramPass{}, TrianglePass{}, RowsPass{},
+                         GradientPass{}, WhitenedPass{}, ScoresPass{},
+                         ScoresPass{.as_triangle = true}, ClusterPass{1}, HacPass{2}}) {
+    std::visit(expect_refusal, pass);
   }
 }
 

@@ -236,11 +236,9 @@ void merge(const Request& pass, typename Request::Result& earlier,
   earlier.fingerprint += later.fingerprint;
 }
 
-// The same two functions, for a pass that is chosen at run time.
+// Runs a pass that is chosen at run time.
 PassResult run_pass(const Pass& pass, const ScaledModel& model, const Data& data,
                     const Execution& execution = {});
-void merge(const Pass& pass, PassResult& earlier, const PassResult& later,
-           const Execution& execution = {});
 
 // Rows that can be read more than once, wherever they are.
 struct RowSource {

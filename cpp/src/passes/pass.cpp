@@ -52,18 +52,6 @@ PassResult run_pass(const Pass& pass, const ScaledModel& model, const Data& data
       pass);
 }
 
-void merge(const Pass& pass, PassResult& earlier, const PassResult& later,
-           const Execution& execution) {
-  std::visit(
-      [&]<class Request>(const Request& request) {
-        auto* const first = std::get_if<typename Request::Result>(&earlier);
-        const auto* const second = std::get_if<typename Request::Result>(&later);
-        require(first != nullptr && second != nullptr, "the results are those of another pass");
-        merge(request, *first, *second, execution);
-      },
-      pass);
-}
-
 RowSource source_of(const Data& data, const Execution& execution) {
   return {data.shape,
           [&](const Pass& pass, const ScaledModel& model) {

@@ -1,6 +1,7 @@
 // The passes that sum whitened rows z: the check of the basis, and the middle factors of the HC and
 // clustered covariances. Z is well conditioned whatever the design, so these sums lose no digits to
 // a squared condition number.
+#include <array>
 #include <cmath>
 
 #include "passes/scores.h"
@@ -109,13 +110,21 @@ ClusterSums ClusterPass::compute(const ScaledModel& model, const Data& data,
         {}, zeros(model.basis.dimension(), num_clusters), Vector::Zero(num_clusters)};
   };
   const auto add = [&](Block& block, Panel whitened, Panel residual, ClusterSums& sums) {
-    weigh_scores(block, whitened, residual);
-    const BlockMap scores = map(whitened, block.count());
+    // Finding the clusters first lets their sums, which lie far apart, load while the rows are
+    // scaled.
+    std::array<double*, kMaxBlockRows> targets;  // NOLINT(*-member-init): set before each use.
     for (Index i = 0; i < block.count(); ++i) {
       const Index cluster = data.clusters[data.position(block.first() + i)];
       require(cluster >= 0 && cluster < num_clusters, "a cluster is out of range");
-      sums.scores.col(cluster) += scores.row(i).transpose();
+      targets.at(i) = sums.scores.col(cluster).data();
+      __builtin_prefetch(targets.at(i));
+      __builtin_prefetch(targets.at(i) + whitened.columns);
       sums.sizes[cluster] += !data.weights || block.root_weights()[i] > 0 ? 1 : 0;
+    }
+    weigh_scores(block, whitened, residual);
+    const BlockMap scores = map(whitened, block.count());
+    for (Index i = 0; i < block.count(); ++i) {
+      Eigen::Map<Vector>(targets.at(i), scores.cols()) += scores.row(i).transpose();
     }
   };
   const Index merge_rows = std::max(kWhitenedMergeRows, num_clusters);
