@@ -89,7 +89,7 @@ void register_passes(py::module_& module) {
   module.def("merge", [](py::handle request, py::handle earlier, py::handle later) {
     return std::visit(
         [&]<class Request>(const Request& pass) {
-          using Result = typename Request::Result;
+          using Result = ResultOf<Request>;
           if (!py::isinstance<Result>(earlier) || !py::isinstance<Result>(later)) {
             throw py::type_error("the results are those of another pass");
           }

@@ -55,8 +55,9 @@ struct SamplePass {
 
   bool ignore_weights = false;  // Every positive weight counts as 1.
 
-  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
-  static void combine(Result& earlier, const Result& later, const Execution&);
+  [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
+                               const Execution& execution) const;
+  static void combine(Result& earlier, const Result& later, const Execution& execution);
 };
 
 // An entry for each of Data::columns, over the rows of positive weight.
@@ -70,8 +71,9 @@ struct RangePass {
   using Result = ColumnRanges;
   static constexpr bool kTakesFingerprint = false;
 
-  [[nodiscard]] static Result compute(const ScaledModel&, const Data&, const Execution&);
-  static void combine(Result& earlier, const Result& later, const Execution&);
+  [[nodiscard]] static Result compute(const ScaledModel& model, const Data& data,
+                                      const Execution& execution);
+  static void combine(Result& earlier, const Result& later, const Execution& execution);
 };
 
 struct GramMatrix : PassTotals {
@@ -86,8 +88,9 @@ struct GramPass {
 
   bool ignore_weights = false;
 
-  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
-  static void combine(Result& earlier, const Result& later, const Execution&);
+  [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
+                               const Execution& execution) const;
+  static void combine(Result& earlier, const Result& later, const Execution& execution);
 };
 
 struct TriangularFactor : PassTotals {
@@ -102,8 +105,9 @@ struct TrianglePass {
 
   bool ignore_weights = false;
 
-  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
-  static void combine(Result& earlier, const Result& later, const Execution&);
+  [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
+                               const Execution& execution) const;
+  static void combine(Result& earlier, const Result& later, const Execution& execution);
 };
 
 struct DenseRows : PassTotals {
@@ -117,8 +121,9 @@ struct RowsPass {
 
   bool ignore_weights = false;
 
-  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
-  static void combine(Result& earlier, const Result& later, const Execution&);
+  [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
+                               const Execution& execution) const;
+  static void combine(Result& earlier, const Result& later, const Execution& execution);
 };
 
 struct GradientSums : PassTotals {
@@ -135,8 +140,9 @@ struct GradientPass {
 
   bool three_floats = false;  // Sum in three floats, where the noise of two would be too large.
 
-  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
-  static void combine(Result& earlier, const Result& later, const Execution&);
+  [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
+                               const Execution& execution) const;
+  static void combine(Result& earlier, const Result& later, const Execution& execution);
 };
 
 struct WhitenedGram : PassTotals {
@@ -148,8 +154,9 @@ struct WhitenedPass {
   using Result = WhitenedGram;
   static constexpr bool kTakesFingerprint = true;
 
-  [[nodiscard]] static Result compute(const ScaledModel&, const Data&, const Execution&);
-  static void combine(Result& earlier, const Result& later, const Execution&);
+  [[nodiscard]] static Result compute(const ScaledModel& model, const Data& data,
+                                      const Execution& execution);
+  static void combine(Result& earlier, const Result& later, const Execution& execution);
 };
 
 struct ScoreSums : PassTotals {
@@ -169,8 +176,9 @@ struct ScoresPass {
   double unit_gap = 0;       // A leverage within this of 1 counts as 1.
   bool as_triangle = false;  // Factor U, which keeps the small directions that U'U would lose.
 
-  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
-  void combine(Result& earlier, const Result& later, const Execution&) const;
+  [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
+                               const Execution& execution) const;
+  void combine(Result& earlier, const Result& later, const Execution& execution) const;
 };
 
 struct ClusterSums : PassTotals {
@@ -185,8 +193,9 @@ struct ClusterPass {
 
   Index num_clusters = 0;
 
-  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
-  static void combine(Result& earlier, const Result& later, const Execution&);
+  [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
+                               const Execution& execution) const;
+  static void combine(Result& earlier, const Result& later, const Execution& execution);
 };
 
 struct HacSums : PassTotals {
@@ -203,14 +212,20 @@ struct HacPass {
 
   Index lags = 0;
 
-  [[nodiscard]] Result compute(const ScaledModel&, const Data&, const Execution&) const;
-  void combine(Result& earlier, const Result& later, const Execution&) const;
+  [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
+                               const Execution& execution) const;
+  void combine(Result& earlier, const Result& later, const Execution& execution) const;
 };
+
+// NOLINTBEGIN(readability-redundant-typename): Clang 14 needs it.
+template <class Request>
+using ResultOf = typename Request::Result;
+// NOLINTEND(readability-redundant-typename)
 
 template <class... Requests>
 struct PassList {
   using Request = std::variant<Requests...>;
-  using Result = std::variant<typename Requests::Result...>;
+  using Result = std::variant<ResultOf<Requests>...>;
 };
 
 using AllPasses = PassList<SamplePass, RangePass, GramPass, TrianglePass, RowsPass, GradientPass,
@@ -220,8 +235,8 @@ using PassResult = AllPasses::Result;
 
 // The result depends on the values and the shape alone, not on the threads or the layout.
 template <class Request>
-typename Request::Result run_pass(const Request& pass, const ScaledModel& model, const Data& data,
-                                  const Execution& execution = {}) {
+ResultOf<Request> run_pass(const Request& pass, const ScaledModel& model, const Data& data,
+                           const Execution& execution = {}) {
   validate(data);
   validate(model);
   return pass.compute(model, data, execution);
@@ -229,8 +244,8 @@ typename Request::Result run_pass(const Request& pass, const ScaledModel& model,
 
 // Extends `earlier` by the rows that follow it. Throws std::invalid_argument if the shapes differ.
 template <class Request>
-void merge(const Request& pass, typename Request::Result& earlier,
-           const typename Request::Result& later, const Execution& execution = {}) {
+void merge(const Request& pass, ResultOf<Request>& earlier, const ResultOf<Request>& later,
+           const Execution& execution = {}) {
   pass.combine(earlier, later, execution);
   earlier.weight_totals += later.weight_totals;
   earlier.fingerprint += later.fingerprint;
@@ -247,9 +262,9 @@ struct RowSource {
   bool wide = false;  // The source is known to have fewer rows than predictors.
 
   template <class Request>
-  [[nodiscard]] typename Request::Result run(const Request& pass, const ScaledModel& model) const {
+  [[nodiscard]] ResultOf<Request> run(const Request& pass, const ScaledModel& model) const {
     PassResult any = run_any(pass, model);
-    auto* const result = std::get_if<typename Request::Result>(&any);
+    auto* const result = std::get_if<ResultOf<Request>>(&any);
     require(result != nullptr, "the source gave the result of another pass");
     return std::move(*result);
   }

@@ -56,10 +56,10 @@ inline void require_scaling(const ScaledModel& model, const Data& data) {
 // Runs a pass on threads. For each segment, `start()` makes an empty result, and
 // `add(block, result)` adds each block to it.
 template <class Request, class Start, class Add>
-typename Request::Result reduce(const Request& pass, const ScaledModel& model, const Data& data,
-                                const Execution& execution, const Workload& work,
-                                const Start& start, const Add& add) {
-  using Result = typename Request::Result;
+ResultOf<Request> reduce(const Request& pass, const ScaledModel& model, const Data& data,
+                         const Execution& execution, const Workload& work, const Start& start,
+                         const Add& add) {
+  using Result = ResultOf<Request>;
   require_scaling(model, data);
   const Segments segments(data, work);
   MergeTree<Result> tree(segments.count());

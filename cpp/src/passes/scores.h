@@ -39,16 +39,16 @@ inline void weigh_scores(const Block& block, Panel whitened, Panel residual) {
 // Like reduce(), but calls add(block, z, residual, result) with the first target's residuals.
 // `residual` has a spare second column.
 template <class Request, class Start, class Add>
-typename Request::Result reduce_scores(const Request& pass, const ScaledModel& model,
-                                       const Data& data, const Execution& execution,
-                                       Index merge_rows, const Start& start, const Add& add) {
+ResultOf<Request> reduce_scores(const Request& pass, const ScaledModel& model, const Data& data,
+                                const Execution& execution, Index merge_rows, const Start& start,
+                                const Add& add) {
   require(model.num_targets() > 0, "the model has no response");
   const Residuals residuals(model);
   const Whitener whitener(model);
   Workload work = whitening_work(whitener, data, model.basis.dimension());
   work.merge_rows = merge_rows;
   return reduce(pass, model, data, execution, work, start,
-                [&](Block& block, typename Request::Result& result) {
+                [&](Block& block, ResultOf<Request>& result) {
                   const Panel residual = residuals.of(0, block);
                   add(block, whitener.apply(block), residual, result);
                 });
