@@ -1,8 +1,8 @@
 """Learns the encoding of a formula, from one table or from rounds of surveys over chunks."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from perpend._base.errors import InputError
 from perpend._data.columns import Wording
@@ -12,20 +12,16 @@ from perpend._data.row_mask import RowMask, keep_table
 from perpend._data.specification import Specification
 from perpend._formula.coding import FactorCoding, Levels, numeric_coding
 from perpend._formula.encoding import FormulaEncoding, require_table
-from perpend._formula.evaluate import Evaluation, Numeric, Unlearnt
+from perpend._formula.evaluate import Evaluation, Unlearnt
 from perpend._formula.layout import lay_out
 from perpend._formula.parse import Factor
 from perpend._formula.recipe import Recipe, check_removed, resolve
-from perpend._formula.transforms import Category, Scaling
+from perpend._formula.transforms import Scaling
+from perpend._formula.values import FactorValue, Numeric, SpotCheck, merge_spot_checks
 from perpend._formula.variables import Variables
 
-
-class _Mergeable(Protocol):
-    def merge(self, other: Self) -> Self: ...
-
-
 _Key = TypeVar("_Key")
-_Finding = TypeVar("_Finding", bound=_Mergeable)
+_Value = TypeVar("_Value")
 
 
 class Survey(NamedTuple):
@@ -38,6 +34,7 @@ class Survey(NamedTuple):
     wordings: dict[str, Wording]
     scalings: dict[tuple[str, int], Scaling]
     levels: dict[Factor, Levels]
+    spot_checks: dict[Factor, tuple[SpotCheck, ...]]
 
     def merge(self, other: "Survey") -> "Survey":
         """What both sets of chunks tell."""
@@ -46,9 +43,10 @@ class Survey(NamedTuple):
             self.numeric | other.numeric,
             self.states | other.states,
             self.codings | other.codings,
-            _merge(self.wordings, other.wordings),
-            _merge(self.scalings, other.scalings),
-            _merge(self.levels, other.levels),
+            _merge(self.wordings, other.wordings, Wording.merge),
+            _merge(self.scalings, other.scalings, Scaling.merge),
+            _merge(self.levels, other.levels, Levels.merge),
+            _merge(self.spot_checks, other.spot_checks, merge_spot_checks),
         )
 
 
@@ -82,9 +80,10 @@ class EncodingBuilder:
             # A column that some chunk holds as numbers is numbers in all.
             numeric[name] = wording.is_numeric(column_title(name)) or numeric.get(name, False)
         states = survey.states | {key: found.state() for key, found in survey.scalings.items()}
+        checks = {**self.recipe.spot_checks, **survey.spot_checks}
         return replace(
             self,
-            recipe=replace(self.recipe, numeric=numeric, states=states),
+            recipe=replace(self.recipe, numeric=numeric, states=states, spot_checks=checks),
             codings={**self.codings, **survey.codings},
             levels={**self.levels, **survey.levels},
         )
@@ -134,7 +133,9 @@ def plan(head: Specification) -> EncodingBuilder:
     recipe = _resolve(head, _frame_of(head).names).with_categories(head.categories)
     found = EncodingBuilder(recipe, {}, {})._survey(head, skip_empty=False)
     recipe = replace(recipe, numeric=found.numeric, states=found.states)
-    return EncodingBuilder(recipe, found.codings, {})
+    # The first rows of sorted data make a poor spot check, so such factors wait for a scan.
+    codings = {f: coding for f, coding in found.codings.items() if f not in found.spot_checks}
+    return EncodingBuilder(recipe, codings, {})
 
 
 def observe_formula(specification: Specification) -> Observations:
@@ -150,8 +151,6 @@ def observe_formula(specification: Specification) -> Observations:
     rows.check_some()
     evaluation = Evaluation(recipe, variables, chunk=False)
     values = {factor: evaluation.value(factor) for factor in factors}
-    for captured in recipe.captured.values():
-        captured.seal()
     recipe = replace(recipe, row_dependent=frozenset(evaluation.row_dependent))
     builder = EncodingBuilder(recipe, {}, {}).learn(_summarise(values, variables, evaluation))
     encoding = builder.encoding(specification.several_responses)
@@ -171,18 +170,24 @@ def _resolve(
 
 
 def _summarise(
-    values: Mapping[Factor, Numeric | Category], variables: Variables, evaluation: Evaluation
+    values: Mapping[Factor, FactorValue], variables: Variables, evaluation: Evaluation
 ) -> Survey:
-    codings, levels = {}, {}
+    codings, levels, checks = {}, {}, {}
     for factor, value in values.items():
+        if evaluation.needs_spot_check(factor):
+            checks[factor] = (evaluation.spot_check(factor),)
         if isinstance(value, Numeric):
             codings[factor] = numeric_coding(value.fields, value.spans_intercept)
         else:
             levels[factor] = Levels.of(factor.text, value, variables.used)
     learnt = (variables.numeric, evaluation.states, codings)
-    return Survey(variables.n_used, *learnt, variables.undecided, evaluation.scalings, levels)
+    return Survey(
+        variables.n_used, *learnt, variables.undecided, evaluation.scalings, levels, checks
+    )
 
 
-def _merge(first: dict[_Key, _Finding], second: dict[_Key, _Finding]) -> dict[_Key, _Finding]:
-    both = {key: first[key].merge(second[key]) for key in first if key in second}
+def _merge(
+    first: dict[_Key, _Value], second: dict[_Key, _Value], merge: Callable[[_Value, _Value], _Value]
+) -> dict[_Key, _Value]:
+    both = {key: merge(first[key], second[key]) for key in first if key in second}
     return first | second | both

@@ -12,7 +12,8 @@ from perpend._base.wording import listed, nearest
 from perpend._data.labels import Labels, as_text, sort_order
 from perpend._data.places import RowError
 from perpend._formula.limits import check_columns
-from perpend._formula.transforms import KNOWN, Category, LeavingOut
+from perpend._formula.transforms import KNOWN, LeavingOut
+from perpend._formula.values import Category
 
 if TYPE_CHECKING:
     from formulaic.transforms.contrasts import Contrasts

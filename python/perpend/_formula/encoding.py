@@ -13,12 +13,12 @@ from perpend._data.observations import Encoding, Observations
 from perpend._data.row_mask import RowMask, new_rows
 from perpend._data.specification import Specification
 from perpend._formula.coding import numeric_coding
-from perpend._formula.evaluate import Evaluation, Numeric
+from perpend._formula.evaluate import Evaluation
 from perpend._formula.layout import Codings, Layout, build_blocks
 from perpend._formula.parse import Factor, term_name
 from perpend._formula.recipe import Recipe
 from perpend._formula.sum_coding import sum_coding
-from perpend._formula.transforms import Category
+from perpend._formula.values import Category, FactorValue
 from perpend._formula.variables import RawColumns, Variables
 
 
@@ -86,7 +86,7 @@ class FormulaEncoding(Encoding):
 
     def assemble(
         self,
-        values: Mapping[Factor, Numeric | Category | None],
+        values: Mapping[Factor, FactorValue | None],
         variables: Variables,
         response: Numbers | None = None,
     ) -> Observations:
@@ -113,9 +113,7 @@ class FormulaEncoding(Encoding):
         )
         return observations._replace(origin=observations.origin._replace(raw_columns=raw_columns))
 
-    def array(
-        self, factor: Factor, value: Numeric | Category | None, variables: Variables
-    ) -> Numbers:
+    def array(self, factor: Factor, value: FactorValue | None, variables: Variables) -> Numbers:
         """A factor's numbers, or its codes among the model's levels."""
         shape, rows = self.codings[factor], variables.rows
         if value is None:

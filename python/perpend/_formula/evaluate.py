@@ -1,36 +1,34 @@
 """Computes the factors of a formula on the used rows."""
 
+import copy
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from perpend._base.arrays import Numbers
+from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.columns import as_numbers, read_column, read_numbers
 from perpend._data.frames import as_frame
 from perpend._data.labels import Labels, as_text, library_of
 from perpend._formula import transforms
-from perpend._formula.expressions import FUNCTION
 from perpend._formula.limits import check_cells, check_columns
 from perpend._formula.parse import Factor
 from perpend._formula.recipe import Recipe
-from perpend._formula.transforms import Category, Scaling
+from perpend._formula.transforms import Scaling
+from perpend._formula.values import Category, FactorValue, Numeric, SpotCheck, agree, spaced
 from perpend._formula.variables import Variables, objects, subset
 
+#: The rows that are computed one by one, to find a dependence on other rows.
 _ROWS_PROBED = 12
+#: A spot check holds this many evenly spaced rows, and one row for each of up to so many levels.
+_ROWS_KEPT, _LEVELS_KEPT = 64, 1000
+#: Another processor may round differently, and cancellation then leaves no relative agreement.
+_SPOT_CHECK_NOISE = 1e-14
 _ON_COLUMNS = (
     "a whole column stands where one value must. For and, or, not, in, if and max, write "
     "(a > 1) & (a < 2), |, ~, np.isin(), np.where() and np.maximum()"
 )
-
-
-class Numeric(NamedTuple):
-    """The value of a numeric factor: one column, or a matrix with a field for each column."""
-
-    values: Numbers
-    fields: tuple[str, ...] | None = None
-    spans_intercept: bool = False
 
 
 class Unlearnt(Exception):
@@ -54,7 +52,7 @@ class Evaluation:
         self._chunk = chunk
         self._extend = extend
 
-    def value(self, factor: Factor) -> Numeric | Category:
+    def value(self, factor: Factor) -> FactorValue:
         """Evaluate a factor. The result has the input's length, whichever rows are used."""
         variables, expression = self._variables, factor.expression
         if not variables.undecided.keys().isdisjoint(expression.values.values()):
@@ -64,14 +62,57 @@ class Evaluation:
             return Category(column) if isinstance(column, Labels) else Numeric(column)
         if self._chunk and not expression.options.isdisjoint(self._recipe.variables):
             raise _not_streamable(factor, "its options are computed from the rows")
-        plain = self._recipe.is_plain(factor)
+        self._check_unchanged(factor)
         inputs = self._inputs(factor)
+        value = self._compute(factor, inputs, variables.n_used)
+        self._check_finite(factor, value)
+        if not self._recipe.is_plain(factor) and not self._is_rowwise(factor, inputs, value):
+            if self._chunk:
+                raise _not_streamable(factor, "its value for a row depends on other rows")
+            self.row_dependent.add(factor)
+        return self._spread(factor, value)
+
+    def needs_spot_check(self, factor: Factor) -> bool:
+        """Whether an evaluated factor can be computed again, by code that may have changed."""
+        return bool(self._recipe.shared_names(factor)) and factor not in self.row_dependent
+
+    def spot_check(self, factor: Factor) -> SpotCheck:
+        """Record the value of an evaluated factor on a few of the used rows."""
+        variables, inputs = self._variables, self._inputs(factor)
+        rows = _sample_rows(inputs, variables.n_used, _ROWS_KEPT)
+        for name in factor.expression.names:
+            labels = variables.labels.get(name, variables.values.get(name))
+            if isinstance(labels, Labels):
+                row_of_level = np.zeros(len(labels.levels) + 1, dtype=np.intp)
+                row_of_level[subset(labels, variables.used).codes] = np.arange(variables.n_used)
+                rows = np.union1d(rows, row_of_level[:_LEVELS_KEPT])
+        inputs = {key: subset(column, rows) for key, column in inputs.items()}
+        value = self._compute(factor, inputs, len(rows))
+        # The caller's code may reuse its output array, and its contrasts may not be picklable.
+        kept = Category(value.labels) if isinstance(value, Category) else copy.deepcopy(value)
+        return SpotCheck(inputs, len(rows), kept)
+
+    def _check_unchanged(self, factor: Factor) -> None:
+        """Refuse the caller's code if it no longer gives the values that it gave in the fit."""
+        for inputs, n_rows, expected in self._recipe.spot_checks.get(factor, ()):
+            # A failure to unpickle has its own error, so the names are looked up first.
+            namespace, cause = self._recipe.namespace(factor), None
+            try:
+                found = self._run(factor, namespace, inputs, n_rows)
+                if agree(found, expected, slice(None), _SPOT_CHECK_NOISE):
+                    continue
+            except Exception as error:
+                cause = error
+            names = " or ".join(map(repr, self._recipe.shared_names(factor)))
+            raise InputError(
+                f"the formula uses {names}, which has changed since the fit, or reads "
+                "something that has: restore it, or fit again"
+            ) from cause
+
+    def _compute(self, factor: Factor, inputs: Mapping[str, Any], n_rows: int) -> FactorValue:
+        """Run a factor's code, and name the term in any error."""
         try:
-            others = {FUNCTION + name: self._recipe.lookup(name) for name in expression.functions}
-            for key, name in expression.values.items():
-                if key not in inputs:
-                    others[key] = self._recipe.lookup(name)
-            value = self._run(factor, inputs, others, variables.n_used)
+            return self._run(factor, self._recipe.namespace(factor), inputs, n_rows)
         except (InputError, Unlearnt):
             raise
         except Exception as error:
@@ -79,12 +120,6 @@ class Evaluation:
             raise InputError(
                 f"the term {factor.text!r} cannot be computed: {type(error).__name__}: {reason}"
             ) from error
-        self._check_finite(factor, value)
-        if not plain and not self._is_rowwise(factor, inputs, others, value):
-            if self._chunk:
-                raise _not_streamable(factor, "its value for a row depends on other rows")
-            self.row_dependent.add(factor)
-        return self._spread(factor, value)
 
     def _inputs(self, factor: Factor) -> dict[str, Any]:
         variables, expression = self._variables, factor.expression
@@ -103,8 +138,8 @@ class Evaluation:
         return inputs
 
     def _run(
-        self, factor: Factor, inputs: Mapping[str, Any], others: Mapping[str, Any], n_rows: int
-    ) -> Numeric | Category:
+        self, factor: Factor, namespace: Mapping[str, Any], inputs: Mapping[str, Any], n_rows: int
+    ) -> FactorValue:
         calls = 0
 
         def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -132,7 +167,7 @@ class Evaluation:
         code = factor.expression.code
         assert code is not None
         with np.errstate(all="ignore"):
-            result = eval(code, {**others, **arrays, **_HELPERS, "_call_": call})
+            result = eval(code, {**namespace, **arrays, **_HELPERS, "_call_": call})
         title = f"the term {factor.text!r}"
         if not inputs and library_of(result) == "pandas":
             self._variables.rows.frame.pair(result, title)
@@ -174,38 +209,26 @@ class Evaluation:
         self.states[key] = state
         return state
 
-    def _check_finite(self, factor: Factor, value: Numeric | Category) -> None:
+    def _check_finite(self, factor: Factor, value: FactorValue) -> None:
         fine = np.isfinite(value.values) if isinstance(value, Numeric) else value.labels.codes >= 0
         if not fine.all():
             raise self._variables.not_finite(factor, int(np.argwhere(~fine)[0, 0]))
 
-    def _is_rowwise(
-        self,
-        factor: Factor,
-        inputs: Mapping[str, Any],
-        others: Mapping[str, Any],
-        value: Numeric | Category,
-    ) -> bool:
-        """Whether rows, the extreme ones among them, give the same value alone as together."""
+    def _is_rowwise(self, factor: Factor, inputs: Mapping[str, Any], value: FactorValue) -> bool:
+        """Whether a sample of rows gives the same values one by one as together."""
         if not factor.expression.summarised.isdisjoint(self._recipe.variables):
             return False
-        n_rows = self._variables.n_used
-        if n_rows == 0:
-            return True
-        probed = set(np.linspace(0, n_rows - 1, _ROWS_PROBED, dtype=int).tolist())
-        for column in inputs.values():
-            if isinstance(column, np.ndarray) and column.dtype.kind == "f":
-                probed.update((int(column.argmin()), int(column.argmax())))
-        for row in probed:
+        namespace = self._recipe.namespace(factor)
+        for row in _sample_rows(inputs, self._variables.n_used, _ROWS_PROBED):
             alone = {key: subset(column, np.array([row])) for key, column in inputs.items()}
             try:
-                if not _agree(self._run(factor, alone, others, 1), value, row):
+                if not agree(self._run(factor, namespace, alone, 1), value, slice(row, row + 1)):
                     return False
             except Exception:
                 return False
         return True
 
-    def _spread(self, factor: Factor, value: Numeric | Category) -> Numeric | Category:
+    def _spread(self, factor: Factor, value: FactorValue) -> FactorValue:
         variables = self._variables
         used, n_rows = variables.used, variables.rows.frame.n_rows
         if isinstance(value, Numeric):
@@ -228,7 +251,16 @@ class Evaluation:
         return value._replace(labels=labels)
 
 
-def _interpret(result: Any, title: str, n_rows: int) -> Numeric | Category:
+def _sample_rows(inputs: Mapping[str, Any], n_rows: int, count: int) -> Positions:
+    """Up to `count` evenly spaced rows, and those with each numeric input's extremes."""
+    rows = set(spaced(n_rows, count))
+    for column in inputs.values():
+        if n_rows and isinstance(column, np.ndarray) and column.dtype.kind == "f":
+            rows.update((int(column.argmin()), int(column.argmax())))
+    return np.array(sorted(rows), dtype=np.intp)
+
+
+def _interpret(result: Any, title: str, n_rows: int) -> FactorValue:
     """Make a factor's value of whatever its code returned."""
     if isinstance(result, Category):
         return result
@@ -253,17 +285,6 @@ def _interpret(result: Any, title: str, n_rows: int) -> Numeric | Category:
     if column.declared or not n_rows or any(isinstance(level, str) for level in column.levels):
         return Category(column)
     return Numeric(as_numbers(column, title))
-
-
-def _agree(alone: Numeric | Category, together: Numeric | Category, row: int) -> bool:
-    if isinstance(alone, Numeric) and isinstance(together, Numeric):
-        # Vector and scalar routines may round differently.
-        close = np.allclose(alone.values[0], together.values[row], rtol=1e-11, atol=0)
-        return close and alone.fields == together.fields
-    if isinstance(alone, Category) and isinstance(together, Category):
-        first, second = alone.labels, together.labels
-        return bool(first.levels[first.codes[0]] == second.levels[second.codes[row]])
-    return False
 
 
 def _not_streamable(factor: Factor, reason: str) -> InputError:

@@ -1,7 +1,6 @@
 """A formula with its names resolved, and what has been learnt about its variables."""
 
 import builtins
-import keyword
 import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,8 +14,10 @@ from perpend._data.frames import Frame
 from perpend._data.labels import library_of
 from perpend._data.places import ColumnError
 from perpend._formula.captured import Captured
+from perpend._formula.expressions import FUNCTION
 from perpend._formula.parse import Factor, ParsedFormula, parse
 from perpend._formula.transforms import ATTRIBUTES, KNOWN
+from perpend._formula.values import SpotCheck
 
 _UNSUPPORTED = {
     "lag": "shift the column in the table, so that the order of the rows is your choice",
@@ -45,6 +46,8 @@ class Recipe:
     states: Mapping[tuple[str, int], dict[Any, Any]] = field(default_factory=dict)
     #: The factors whose value for a row depends on other rows.
     row_dependent: frozenset[Factor] = frozenset()
+    #: Samples of the factors that have `shared_names`. They hold under the fitted `states` only.
+    spot_checks: Mapping[Factor, tuple[SpotCheck, ...]] = field(default_factory=dict)
 
     @property
     def learnt(self) -> list[Factor]:
@@ -57,8 +60,22 @@ class Recipe:
         """Declare that these columns hold labels, even if they look like numbers."""
         return replace(self, numeric={name: False for name in names if name in self.variables})
 
-    def lookup(self, name: str) -> Any:
-        """The object that a name stands for, if it is not a column."""
+    def shared_names(self, factor: Factor) -> list[str]:
+        """The objects in a factor that the caller can still change, such as functions."""
+        if not self.captured:
+            return []
+        expression = factor.expression
+        names = expression.functions.union(set(expression.names) - self.variables)
+        return [name for name, held in self.captured.items() if held.shared and name in names]
+
+    def namespace(self, factor: Factor) -> dict[str, Any]:
+        """The objects, other than columns, that a factor's code refers to."""
+        expression = factor.expression
+        names = {key: name for key, name in expression.values.items() if name not in self.variables}
+        names.update({FUNCTION + name: name for name in expression.functions})
+        return {key: self._lookup(name) for key, name in names.items()}
+
+    def _lookup(self, name: str) -> Any:
         if name in self.captured:
             return self.captured[name].get()
         return KNOWN[name] if name in KNOWN else getattr(builtins, name)
@@ -103,9 +120,7 @@ def resolve(
                 outside.append(name)
             elif name not in KNOWN and (expression.plain or not hasattr(builtins, name)):
                 raise _unknown(name, factor, columns)
-        for name in outside:
-            words = "".join(c if c.isalnum() or c == "_" else " " for c in formula).split()
-            captured[name] = Captured(name, context[name], set(words) - set(keyword.kwlist))
+        captured.update({name: Captured(name, context[name]) for name in outside})
     return Recipe(formula, model, frozenset(variables), captured)
 
 

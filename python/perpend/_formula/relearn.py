@@ -32,7 +32,7 @@ def relearn(
     if rows is not None:
         forgotten = {factor.text for factor in factors}
         kept = {key: state for key, state in recipe.states.items() if key[0] not in forgotten}
-        recipe = replace(recipe, states=kept)
+        recipe = replace(recipe, states=kept, spot_checks={})
         learning = Evaluation(
             recipe, Variables.of(recipe, raw_columns, observations.n_rows, rows), False
         )

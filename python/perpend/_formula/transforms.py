@@ -1,7 +1,7 @@
 """The functions that a formula may call without the caller's help, and their state."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -9,15 +9,7 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._data.labels import Labels, read_labels
-
-
-class Category(NamedTuple):
-    """The value of a categorical factor, with the options of C()."""
-
-    labels: Labels
-    contrasts: Any = None
-    order: Sequence[Any] | None = None
-    spans_intercept: bool = True
+from perpend._formula.values import Category
 
 
 def _category(
