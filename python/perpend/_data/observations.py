@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.frames import Frame
 from perpend._data.labels import Grouping, group_rows, read_labels
 from perpend._data.places import RowError
+from perpend._data.raw_columns import RawColumns
 from perpend._data.terms import Term
 
 
@@ -47,13 +48,6 @@ class Encoding(ABC):
         return replace(self, response_names=(self.response_names[position],))
 
 
-class RowSubsettable(Protocol):
-    """Holds something for each row."""
-
-    def take(self, rows: Positions) -> Self:
-        """The same for some of the rows."""
-
-
 class Origin(NamedTuple):
     """Where the rows came from, for messages and for labels that are chosen later."""
 
@@ -65,7 +59,7 @@ class Origin(NamedTuple):
     products: Mapping[str, Mapping[str, Numbers]] = {}
     weights_name: str = "weights"
     #: The columns from which a formula's transforms have learnt, if any have.
-    raw_columns: RowSubsettable | None = None
+    raw_columns: RawColumns | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Columns that the model does not use must not travel in a pickle.

@@ -11,6 +11,7 @@ from perpend._base.errors import InputError
 from perpend._base.wording import listed, nearest
 from perpend._data.labels import Labels, as_text, sort_order
 from perpend._data.places import RowError
+from perpend._formula.json_values import to_json
 from perpend._formula.limits import check_columns
 from perpend._formula.transforms import KNOWN, LeavingOut
 from perpend._formula.values import Category
@@ -41,6 +42,17 @@ class FactorCoding(NamedTuple):
         if self.coding is not None and (reduced or self.custom):
             return self.coding
         return np.eye(len(self.full), len(self.full) - reduced, -reduced)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The coding as strict JSON."""
+        return {
+            "full": list(self.full),
+            "reduced": list(self.reduced),
+            "spans_intercept": self.spans_intercept,
+            "levels": to_json(self.levels),
+            "coding": to_json(self.coding),
+            "custom": self.custom,
+        }
 
     def codes(self, labels: Labels, used: Positions | None, text: str, offset: int) -> Codes:
         """Give labels the codes of these levels, and refuse one that is not among them."""

@@ -10,16 +10,18 @@ from perpend._base.arrays import Floats, Numbers
 from perpend._base.errors import InputError
 from perpend._data.frames import Frame, as_frame, as_new_frame
 from perpend._data.observations import Encoding, Observations
+from perpend._data.raw_columns import RawColumns
 from perpend._data.row_mask import RowMask, new_rows
 from perpend._data.specification import Specification
 from perpend._formula.coding import numeric_coding
 from perpend._formula.evaluate import Evaluation
+from perpend._formula.json_values import to_json
 from perpend._formula.layout import Codings, Layout, build_blocks
 from perpend._formula.parse import Factor, term_name
 from perpend._formula.recipe import Recipe
 from perpend._formula.sum_coding import sum_coding
 from perpend._formula.values import Category, FactorValue
-from perpend._formula.variables import RawColumns, Variables
+from perpend._formula.variables import Variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +68,20 @@ class FormulaEncoding(Encoding):
         return sum_coding(self.layout, self.codings, self.intercept)
 
     def to_dict(self) -> dict[str, Any]:
-        """The recipe as strict JSON. Terms that run other code than the known list are refused."""
-        from perpend._formula.saved import save
-
-        return save(self.recipe, self.codings)
+        """The encoding as strict JSON. Code outside the allowlist is refused."""
+        recipe, model = self.recipe, self.recipe.model
+        recipe.check_savable()
+        names = (name for factor in model.factors for name in factor.expression.names)
+        return {
+            "formula": recipe.formula,
+            "columns": [name for name in dict.fromkeys(names) if name in recipe.variables],
+            "responses": to_json(model.responses),
+            "intercept": model.intercept,
+            "terms": to_json(model.terms),
+            "numeric": dict(recipe.numeric),
+            "states": to_json([(*key, state) for key, state in recipe.states.items()]),
+            "shapes": [self.codings[factor].to_dict() for factor in model.factors],
+        }
 
     def _read(
         self, factors: Sequence[Factor], rows: RowMask, given: Numbers | None

@@ -11,13 +11,14 @@ from perpend._base.errors import InputError
 from perpend._data.columns import as_numbers, read_column, read_numbers
 from perpend._data.frames import as_frame
 from perpend._data.labels import Labels, as_text, library_of
+from perpend._data.raw_columns import subset
 from perpend._formula import transforms
 from perpend._formula.limits import check_cells, check_columns
 from perpend._formula.parse import Factor
 from perpend._formula.recipe import Recipe
 from perpend._formula.transforms import Scaling
 from perpend._formula.values import Category, FactorValue, Numeric, SpotCheck, agree, spaced
-from perpend._formula.variables import Variables, objects, subset
+from perpend._formula.variables import Variables, objects
 
 #: The rows that are computed one by one, to find a dependence on other rows.
 _ROWS_PROBED = 12

@@ -60,6 +60,16 @@ class Recipe:
         """Declare that these columns hold labels, even if they look like numbers."""
         return replace(self, numeric={name: False for name in names if name in self.variables})
 
+    def check_savable(self) -> None:
+        """Refuse code that a saved model must not run."""
+        for factor in self.model.factors:
+            if not self.is_plain(factor):
+                raise InputError(
+                    f"the term {factor.text!r} cannot be in a saved model, which runs no code but "
+                    "arithmetic, comparisons and the known transforms of columns and literals: "
+                    "write its numbers out, or compute the column before the fit"
+                )
+
     def shared_names(self, factor: Factor) -> list[str]:
         """The objects in a factor that the caller can still change, such as functions."""
         if not self.captured:

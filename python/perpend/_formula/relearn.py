@@ -6,11 +6,12 @@ from typing import cast
 
 from perpend._base.arrays import Positions
 from perpend._data.observations import Observations
+from perpend._data.raw_columns import RawColumns
 from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.evaluate import Evaluation
 from perpend._formula.layout import build_blocks
 from perpend._formula.parse import Factor
-from perpend._formula.variables import RawColumns, Variables
+from perpend._formula.variables import Variables
 
 _SCALERS = ("center", "scale", "standardize")
 _FIXED_KNOTS = frozenset(["knots", "degree", "lower_bound", "upper_bound"])

@@ -1,7 +1,7 @@
 """Reads the columns that a formula uses, each once, and builds the row mask from them."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,25 +13,11 @@ from perpend._data.frames import Frame
 from perpend._data.labels import Labels, as_vector, read_labels
 from perpend._data.observations import column_title
 from perpend._data.places import RowError
+from perpend._data.raw_columns import RawColumns
 from perpend._data.row_mask import RowMask
 from perpend._data.specification import Roles
 from perpend._formula.parse import Factor
 from perpend._formula.recipe import Recipe
-
-
-class RawColumns(NamedTuple):
-    """What it takes to make a design again, once its transforms have learnt from other rows."""
-
-    #: The columns that those transforms read, as in `Variables`.
-    values: Mapping[str, Numbers | Labels]
-    labels: Mapping[str, Labels]
-    #: The numbers or codes of the other predictors.
-    factors: Mapping[Factor, Numbers]
-
-    def take(self, rows: Positions) -> "RawColumns":
-        """Those of some rows."""
-        parts: list[Any] = [{key: subset(v, rows) for key, v in part.items()} for part in self]
-        return RawColumns(*parts)
 
 
 class Variables:
@@ -119,13 +105,6 @@ class Variables:
             position,
             f"{where}: correct or remove the row, or change the term",
         )
-
-
-def subset(values: Any, rows: Positions | None) -> Any:
-    """Some rows of an array or of labels."""
-    if rows is None:
-        return values
-    return values._replace(codes=values.codes[rows]) if isinstance(values, Labels) else values[rows]
 
 
 def objects(labels: Labels) -> NDArray[Any]:

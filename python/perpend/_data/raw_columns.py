@@ -1,0 +1,29 @@
+"""The columns from which cross-validation builds a formula's design again."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from perpend._base.arrays import Numbers, Positions
+from perpend._data.labels import Labels
+
+
+class RawColumns(NamedTuple):
+    """The inputs of a formula's stateful transforms, and the values of its other predictors."""
+
+    #: The columns that the transforms read as values, and those that they read as labels.
+    values: Mapping[str, Numbers | Labels]
+    labels: Mapping[str, Labels]
+    #: The numbers or codes of each other factor.
+    factors: Mapping[Any, Numbers]
+
+    def take(self, rows: Positions) -> "RawColumns":
+        """The same columns, on some of the rows."""
+        parts: list[Any] = [{key: subset(v, rows) for key, v in part.items()} for part in self]
+        return RawColumns(*parts)
+
+
+def subset(values: Any, rows: Positions | None) -> Any:
+    """Some rows of an array or of labels, or all of them if `rows` is None."""
+    if rows is None:
+        return values
+    return values._replace(codes=values.codes[rows]) if isinstance(values, Labels) else values[rows]

@@ -1,0 +1,72 @@
+"""Levels, matrices and the state of transforms, to and from strict JSON."""
+
+import datetime
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import numpy as np
+
+_Kind = TypeVar("_Kind")
+
+#: Types that are written as text. datetime comes first, since it is a subclass of date.
+_TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+    "decimal": (Decimal, Decimal),
+    "float": (float, float),
+}
+
+
+def to_json(value: Any) -> Any:
+    """Encode a value. A type that JSON lacks becomes an object with one key, which names it."""
+    if isinstance(value, np.number | np.bool_) and not isinstance(value, np.timedelta64):
+        value = value.item()
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return {"array": to_json(value.tolist())}
+    if isinstance(value, dict):
+        return {"dict": to_json(list(value.items()))}
+    if isinstance(value, datetime.timedelta):
+        return {"duration": [value.days, value.seconds, value.microseconds]}
+    for name, (kind, _) in _TEXTUAL.items():
+        if isinstance(value, kind) and not getattr(value, "nanosecond", 0):
+            return {name: str(value)}
+    # Levels of other types, such as intervals, are matched by their text.
+    return str(value)
+
+
+def from_json(saved: Any) -> Any:
+    """Decode what `to_json` wrote."""
+    if isinstance(saved, list):
+        return [from_json(item) for item in saved]
+    if not isinstance(saved, dict):
+        return saved
+    ((name, content),) = saved.items()
+    if name == "array":
+        return np.array(from_json(content), dtype=np.float64)
+    if name == "dict":
+        return dict(expect_type(from_json(content), list))
+    if name == "duration":
+        return datetime.timedelta(*content)
+    return _TEXTUAL[name][1](expect_type(content, str))
+
+
+def expect_type(value: Any, kind: type[_Kind]) -> _Kind:
+    """Return a loaded value, if it has the given type."""
+    expect(isinstance(value, kind), kind.__name__)
+    typed: _Kind = value
+    return typed
+
+
+def expect(holds: Any, expected: str) -> None:
+    """Raise ValueError unless a condition on loaded values holds."""
+    if not holds:
+        raise ValueError(f"expected {expected}")
