@@ -39,12 +39,12 @@ class ArrayEncoding(Encoding):
                 )
             rows = new_rows(_frame_of(new, matrix), weights)
             rows.include_matrix(columns, matrix)
-            blocks = [matrix]
+            column_groups = [matrix]
         else:
             if not self.named and frame.names == tuple(map(str, range(len(columns)))):
                 columns = frame.names
             rows = new_rows(frame, weights)
-            blocks = [rows.vector(name, name) for name in columns]
+            column_groups = [rows.vector(name, name) for name in columns]
         several = len(self.response_names) > 1
         if response is True:
             if frame is None or not all(name in frame for name in self.response_names):
@@ -52,10 +52,10 @@ class ArrayEncoding(Encoding):
                 raise InputError(f"new has no column for the response {wanted}: pass y as well")
             response = self.response_names if several else self.response_names[0]
         values = None if response is None else _read_response(response, rows, several)[0]
-        return rows.observations(blocks, values, self)
+        return rows.observations(column_groups, values, self)
 
     def to_dict(self) -> dict[str, Any]:
-        """The recipe as strict JSON."""
+        """The encoding as strict JSON."""
         return {
             "formula": None,
             "columns": list(self.names[self.intercept :]),
@@ -112,9 +112,9 @@ def observe_arrays(specification: Specification) -> Observations:
     shown = columns if names is None else _read_names(names, len(columns))
     if table is None:
         rows.include_matrix(shown, matrix)
-        blocks = [matrix] if columns else []
+        column_groups = [matrix] if columns else []
     else:
-        blocks = [rows.vector(name, name) for name in columns]
+        column_groups = [rows.vector(name, name) for name in columns]
     if offset is None:
         rows.check_some()
     named = names is not None or table is not None or _own_name(X) is not None
@@ -122,7 +122,7 @@ def observe_arrays(specification: Specification) -> Observations:
         encoding = default_encoding(len(shown), bool(intercept))
     else:
         encoding = array_encoding(shown, bool(intercept), response_names, named)
-    observations = rows.observations(blocks, response, encoding)
+    observations = rows.observations(column_groups, response, encoding)
     return observations if table is None or offset is not None else keep_table(observations, table)
 
 
@@ -153,7 +153,7 @@ def _read_matrix(values: Any, name: str, offset: int) -> Numbers:
 
 
 def _frame_of(values: Any, matrix: Numbers) -> Frame:
-    """A frame without columns, against which the other vectors are checked."""
+    """A frame with the matrix's length and index, against which other vectors are checked."""
     frame = Frame({}, (), len(matrix))
     if library_of(values) and len(values) == len(matrix):
         frame.pair(values, "X")

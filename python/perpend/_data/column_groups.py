@@ -1,4 +1,4 @@
-"""The forms in which the core reads columns, where they lie and without a copy."""
+"""The forms of design columns that the core reads without a copy."""
 
 from typing import NamedTuple, TypeAlias
 

@@ -182,7 +182,7 @@ def _pandas_numbers(series: Any) -> Any:
 def _polars_numbers(series: Any) -> Any:
     polars = sys.modules["polars"]
     dtype = series.dtype
-    if type(dtype) is polars.Float64 or dtype.is_float():
+    if dtype.is_float():
         return series.to_numpy()
     if dtype.is_integer() and "128" not in str(dtype) and not series.null_count():
         return series.to_numpy()

@@ -1,8 +1,9 @@
 """One view of every kind of table: named columns of equal length."""
 
+import copy
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,10 @@ _LABEL_CELLS_COPIED = 2**22
 class Frame:
     """Named columns, and the pandas index that every vector paired with them must share."""
 
-    def __init__(self, native: Any, keys: Iterable[Any], n_rows: int, index: Any = None) -> None:
-        keys = list(keys)
-        self._keys = {str(key): key for key in keys}
-        self.names = tuple(self._keys)
-        if len(self.names) != len(keys):
-            check_distinct(map(str, keys), "the table")
+    def __init__(self, native: Any, keys: Collection[Any], n_rows: int, index: Any = None) -> None:
+        self.names = tuple(map(str, keys))
+        check_distinct(self.names, "the table")
+        self._keys = dict(zip(self.names, keys, strict=True))
         self.native = native
         self.n_rows = n_rows
         self.index = index
@@ -42,7 +41,7 @@ class Frame:
         raise ColumnError(name, self.names)
 
     def pair(self, values: Any, name: str) -> Any:
-        """Check that a vector has these rows, and give it back. A name gives that column."""
+        """Return a vector after checking its length and index, or return the column of a name."""
         if isinstance(values, str):
             if not self.names and values not in self.extra:
                 raise InputError(
@@ -91,8 +90,7 @@ class Frame:
         return Frame(native, self._keys.values(), self.n_rows, self.index)
 
     def _copy_labels(self) -> dict[str, Any]:
-        import copy
-
+        """Copy all columns of a small table, and of a large one those that could be labels."""
         names = list(self.names)
         if self.n_rows * len(names) > _CELLS_COPIED_WHOLE:
             names = [name for name in names if "float" not in str(getattr(self[name], "dtype", ""))]

@@ -165,12 +165,12 @@ def bad_value(title: str, value: float, row: int) -> InputError:
     return RowError(f"{title} is negative ({value:g}) in", row, ": weights must be 0 or more")
 
 
-def _cell(blocks: Iterable[ColumnGroup], row: int, column: int) -> float:
-    for block in blocks:
-        if isinstance(block, Coded):
-            cells = block.table[block.codes[row]]
+def _cell(column_groups: Iterable[ColumnGroup], row: int, column: int) -> float:
+    for group in column_groups:
+        if isinstance(group, Coded):
+            cells = group.table[group.codes[row]]
         else:
-            cells = np.atleast_1d(block[row])
+            cells = np.atleast_1d(group[row])
         if column < len(cells):
             return float(cells[column])
         column -= len(cells)

@@ -1,4 +1,4 @@
-"""Errors about a row or a column, whose place a source can restate in its own terms."""
+"""Errors about a row or a column, which a source can reword to name its file."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ from perpend._base.wording import suggestion
 
 
 class RowError(InputError):
-    """An `InputError` that is made from the words before a row, its position, and those after."""
+    """An `InputError` with the message "{before} row {row}{after}"."""
 
     def __init__(self, before: str, row: int, after: str) -> None:
         super().__init__(f"{before} row {row}{after}")

@@ -53,12 +53,12 @@ class RowMask:
         return numbers
 
     def include(self, name: str, values: Numbers) -> None:
-        """Count numbers that reach the core, which finds what is missing unless rows may drop."""
+        """Drop rows with NaN under missing="drop". Otherwise the core finds and refuses them."""
         if self._drop:
             self.require(name, values)
 
     def include_matrix(self, names: Sequence[str], matrix: Numbers) -> None:
-        """Count several columns that reach the core."""
+        """`include` each column of a matrix."""
         if self._drop and _has_nan(matrix):
             for column in np.flatnonzero(np.isnan(matrix.min(axis=0))).tolist():
                 self.require(names[column], matrix[:, column])
@@ -93,18 +93,18 @@ class RowMask:
 
     def observations(
         self,
-        blocks: Sequence[ColumnGroup],
+        column_groups: Sequence[ColumnGroup],
         response: Numbers | None,
         encoding: Encoding,
         products: dict[str, dict[str, Numbers]] | None = None,
     ) -> Observations:
-        """Put the variables together."""
+        """Combine a design and a response with the weights, labels and complete rows."""
         used, n_rows = self.used(), self.frame.n_rows
         groupings: dict[str, tuple[Grouping, ...]] = {}
         for role, name, labels in self._labels:
             groupings[role] = (*groupings.get(role, ()), group_rows(name, labels, used))
         return Observations(
-            tuple(blocks),
+            tuple(column_groups),
             np.broadcast_to(0.0, n_rows) if response is None else response,
             self._weights,
             n_rows,
@@ -135,10 +135,10 @@ def new_rows(frame: Frame, weights: Any) -> RowMask:
 
 
 def keep_table(observations: Observations, frame: Frame) -> Observations:
-    """Let labels be chosen by name after the fit."""
+    """Attach a snapshot of the table, so that labels can be chosen by name after the fit."""
     return observations._replace(origin=observations.origin._replace(table=frame.snapshot()))
 
 
 def _has_nan(values: Numbers) -> bool:
-    # The minimum spreads NaN, and needs no array of flags as large as the data.
+    # The minimum is NaN if any value is, and unlike isnan it allocates no large array.
     return values.dtype.kind == "f" and bool(np.isnan(values.min(initial=0)))

@@ -6,7 +6,7 @@ INTERCEPT = "Intercept"
 
 
 class Term(NamedTuple):
-    """Columns that are tested together. A term contains those whose factors it includes."""
+    """Columns that are tested together. One term contains another if it has all its factors."""
 
     name: str
     columns: range

@@ -1,4 +1,4 @@
-"""Learns the encoding of a formula, from one table or from rounds of surveys over chunks."""
+"""Learns the encoding of a formula, from one table or from repeated scans of chunks."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from perpend._data.row_mask import RowMask, keep_table
 from perpend._data.specification import Specification
 from perpend._formula.coding import FactorCoding, Levels, numeric_coding
 from perpend._formula.encoding import FormulaEncoding, require_table
-from perpend._formula.evaluate import Evaluation, Unlearnt
+from perpend._formula.evaluate import Evaluation, NeedsScan
 from perpend._formula.layout import lay_out
 from perpend._formula.parse import Factor
 from perpend._formula.recipe import Recipe, check_removed, resolve
@@ -25,7 +25,7 @@ _Value = TypeVar("_Value")
 
 
 class Survey(NamedTuple):
-    """What some chunks tell about a formula. It is small, and merges in the order of the rows."""
+    """What a scan learnt about a formula from some chunks. Results merge in row order."""
 
     n_used: int
     numeric: dict[str, bool]
@@ -37,7 +37,7 @@ class Survey(NamedTuple):
     spot_checks: dict[Factor, tuple[SpotCheck, ...]]
 
     def merge(self, other: "Survey") -> "Survey":
-        """What both sets of chunks tell."""
+        """The result for these chunks followed by the other's."""
         return Survey(
             self.n_used + other.n_used,
             self.numeric | other.numeric,
@@ -54,8 +54,8 @@ class Survey(NamedTuple):
 class EncodingBuilder:
     """An encoding that is still being learnt from a source of chunks. It is picklable.
 
-    Start it with `plan`. While it is not `complete`, merge a `survey` of every chunk and `learn`
-    from that. Then `encoding().observe` reads each chunk.
+    Start it with `plan`. While it is not `complete`, `scan` every chunk and `learn` from the
+    merged results. Then `encoding().observe` reads each chunk.
     """
 
     recipe: Recipe
@@ -68,24 +68,23 @@ class EncodingBuilder:
         return len(self.codings) + len(self.levels) == len(self.recipe.model.factors)
 
     def survey(self, chunk: Specification) -> Survey:
-        """Examine one chunk."""
+        """Compute on one chunk each factor that is not yet learnt."""
         return self._survey(chunk, skip_empty=True)
 
     def learn(self, survey: Survey) -> "EncodingBuilder":
-        """Take in the survey of all chunks."""
+        """A builder that has also learnt from the merged scan of all chunks."""
         if not survey.n_used:
             raise InputError("the data have no complete rows: a fit needs at least one")
         numeric = dict(survey.numeric)
         for name, wording in survey.wordings.items():
-            # A column that some chunk holds as numbers is numbers in all.
+            # A column that has a numeric type in any chunk is read as numbers in all.
             numeric[name] = wording.is_numeric(column_title(name)) or numeric.get(name, False)
         states = survey.states | {key: found.state() for key, found in survey.scalings.items()}
         checks = {**self.recipe.spot_checks, **survey.spot_checks}
-        return replace(
-            self,
-            recipe=replace(self.recipe, numeric=numeric, states=states, spot_checks=checks),
-            codings={**self.codings, **survey.codings},
-            levels={**self.levels, **survey.levels},
+        return EncodingBuilder(
+            replace(self.recipe, numeric=numeric, states=states, spot_checks=checks),
+            {**self.codings, **survey.codings},
+            {**self.levels, **survey.levels},
         )
 
     def encoding(self, several: bool = False) -> FormulaEncoding:
@@ -94,9 +93,9 @@ class EncodingBuilder:
         for factor in model.responses:
             if factor in self.levels:
                 raise InputError(f"the response {factor.text!r} is a category: it must be numbers")
-        codings = {**self.codings, **{f: levels.shape() for f, levels in self.levels.items()}}
+        codings = {**self.codings, **{f: levels.coding() for f, levels in self.levels.items()}}
         layout = lay_out(model, codings)
-        codings.update({f: levels.coded(codings[f]) for f, levels in self.levels.items()})
+        codings.update({f: levels.with_matrix(codings[f]) for f, levels in self.levels.items()})
         if not several and [codings[factor].full for factor in model.responses] != [("",)]:
             raise InputError(
                 "the left side of the formula gives several responses: use ols_many for them, "
@@ -111,12 +110,12 @@ class EncodingBuilder:
         evaluation = Evaluation(self.recipe, variables, chunk=True)
         values = {}
         for factor in factors:
-            # Only code from the known list is sure to cope with no rows.
-            runs = variables.n_used or (not skip_empty and self.recipe.is_plain(factor))
+            # Only allowlisted code is sure to work on zero rows.
+            runs = variables.n_used or (not skip_empty and self.recipe.is_allowlisted(factor))
             if runs and factor not in self.codings and factor not in self.levels:
                 try:
                     values[factor] = evaluation.value(factor)
-                except Unlearnt:
+                except NeedsScan:
                     continue
         return _summarise(values, variables, evaluation)
 
@@ -139,7 +138,7 @@ def plan(head: Specification) -> EncodingBuilder:
 
 
 def observe_formula(specification: Specification) -> Observations:
-    """Read a table in memory, for which one survey is enough and its values are kept."""
+    """Learn the encoding from a table in memory and read it, computing each factor once."""
     frame = _frame_of(specification)
     recipe = _resolve(specification, frame.names, frame)
     check_removed(recipe.model, specification.source_columns or frame.names)
@@ -172,9 +171,10 @@ def _resolve(
 def _summarise(
     values: Mapping[Factor, FactorValue], variables: Variables, evaluation: Evaluation
 ) -> Survey:
-    codings, levels, checks = {}, {}, {}
+    codings, levels = {}, {}
+    checks: dict[Factor, tuple[SpotCheck, ...]] = {}
     for factor, value in values.items():
-        if evaluation.needs_spot_check(factor):
+        if factor.is_code and evaluation.needs_spot_check(factor):
             checks[factor] = (evaluation.spot_check(factor),)
         if isinstance(value, Numeric):
             codings[factor] = numeric_coding(value.fields, value.spans_intercept)

@@ -13,24 +13,27 @@ from perpend._data.labels import Labels, as_text, sort_order
 from perpend._data.places import RowError
 from perpend._formula.json_values import to_json
 from perpend._formula.limits import check_columns
-from perpend._formula.transforms import KNOWN, LeavingOut
+from perpend._formula.transforms import KNOWN, OmittedLevel
 from perpend._formula.values import Category
 
 if TYPE_CHECKING:
     from formulaic.transforms.contrasts import Contrasts
 
+#: The code of a level that the fit did not have. A missing value is -1.
+_UNSEEN = -2
+
 
 class FactorCoding(NamedTuple):
-    """The suffixes of a factor's column names, in full and in reduced rank, and its coding."""
+    """How a factor becomes columns. `full` and `reduced` hold their names' suffixes by rank."""
 
     full: tuple[str, ...] = ("",)
     reduced: tuple[str, ...] = ("",)
     spans_intercept: bool = False
     #: None for a numeric factor.
     levels: tuple[Any, ...] | None = None
-    #: The reduced coding, or None if that leaves out the first column of the identity.
-    coding: Floats | None = None
-    #: Whether the coding is the caller's matrix, which also serves in full rank.
+    #: The contrast matrix in reduced rank. None means the identity without its first column.
+    matrix: Floats | None = None
+    #: Whether the matrix is the caller's own, which is then used in full rank too.
     custom: bool = False
 
     def suffixes(self, reduced: bool) -> tuple[str, ...]:
@@ -39,8 +42,8 @@ class FactorCoding(NamedTuple):
 
     def table(self, reduced: bool) -> Floats:
         """The columns' values for each level, or for each field of a numeric factor."""
-        if self.coding is not None and (reduced or self.custom):
-            return self.coding
+        if self.matrix is not None and (reduced or self.custom):
+            return self.matrix
         return np.eye(len(self.full), len(self.full) - reduced, -reduced)
 
     def to_dict(self) -> dict[str, Any]:
@@ -50,29 +53,33 @@ class FactorCoding(NamedTuple):
             "reduced": list(self.reduced),
             "spans_intercept": self.spans_intercept,
             "levels": to_json(self.levels),
-            "coding": to_json(self.coding),
+            "coding": to_json(self.matrix),
             "custom": self.custom,
         }
 
     def codes(self, labels: Labels, used: Positions | None, text: str, offset: int) -> Codes:
-        """Give labels the codes of these levels, and refuse one that is not among them."""
+        """Recode labels by the fitted levels, and refuse an unseen level in a used row."""
         levels = self.levels or ()
-        # One table holds 1 where another holds "1", and a saved interval is only its text.
+        # Levels also match by text: tables differ over 1 and "1", and intervals are saved as text.
         code_of = {_spelling(level): code for code, level in enumerate(levels)}
         code_of.update({level: code for code, level in enumerate(levels)})
-        new_codes = [code_of[v] if v in code_of else _respelt(v, code_of) for v in labels.levels]
+        new_codes = [
+            code_of[v] if v in code_of else _code_by_text(v, code_of) for v in labels.levels
+        ]
         if new_codes == list(range(len(new_codes))):
             return labels.codes
         codes = labels.recode(new_codes)
-        if -2 in new_codes:
-            unseen = np.flatnonzero(codes == -2) if used is None else used[codes[used] == -2]
+        if _UNSEEN in new_codes:
+            unseen = (
+                np.flatnonzero(codes == _UNSEEN) if used is None else used[codes[used] == _UNSEEN]
+            )
             if len(unseen):
                 level = labels.levels[labels.codes[unseen[0]]]
                 raise _unseen(text, level, unseen[0] + offset, levels)
         return codes
 
 
-#: The shape of one column of numbers.
+#: The coding of one column of numbers.
 NUMBER = FactorCoding()
 
 
@@ -92,14 +99,14 @@ def _spelling(level: Any) -> str:
     return unicodedata.normalize("NFC", str(level))
 
 
-def _respelt(level: Any, code_of: Mapping[Any, int]) -> int:
-    """The code of a level that the model knows by its text, or as bytes for text, or else -2."""
-    twin = level.encode(errors="surrogatepass") if isinstance(level, str) else as_text(level)
-    return code_of.get(_spelling(level), code_of.get(_spelling(twin), -2))
+def _code_by_text(level: Any, code_of: Mapping[Any, int]) -> int:
+    """The code of the fitted level with the same text, whether either is str or bytes."""
+    converted = level.encode(errors="surrogatepass") if isinstance(level, str) else as_text(level)
+    return code_of.get(_spelling(level), code_of.get(_spelling(converted), _UNSEEN))
 
 
 def numeric_coding(fields: Sequence[str] | None, spans_intercept: bool) -> FactorCoding:
-    """The shape of one column, or of a matrix with these fields."""
+    """The coding of one column, or of a matrix with these fields."""
     if fields is None:
         return NUMBER
     suffixes = tuple(f"[{field}]" for field in fields)
@@ -107,18 +114,18 @@ def numeric_coding(fields: Sequence[str] | None, spans_intercept: bool) -> Facto
 
 
 class Levels(NamedTuple):
-    """The levels that the used rows of some chunks have. They merge."""
+    """The levels of a category in the used rows of one or more chunks, and its C() options."""
 
     text: str
     found: frozenset[Any]
     #: The order of C(levels=...) or of a categorical type, or None to sort.
     order: tuple[Any, ...] | None
-    contrasts: "Contrasts | LeavingOut | None"
+    contrasts: "Contrasts | OmittedLevel | None"
     spans_intercept: bool
 
     @classmethod
     def of(cls, text: str, category: Category, used: Positions | None) -> "Levels":
-        """Survey one chunk."""
+        """The levels in one chunk."""
         labels = category.labels
         complete = used is None and not labels.declared
         present = range(len(labels.levels)) if complete else np.flatnonzero(labels.present(used))
@@ -130,14 +137,14 @@ class Levels(NamedTuple):
         return cls(text, found, tuple(dict.fromkeys(order)) if order else None, contrasts, spans)
 
     def merge(self, other: "Levels") -> "Levels":
-        """The levels of both. A declared order gains the later one's new levels at its end."""
+        """The levels of both. In a declared order, the new levels of `other` come last."""
         found = self.found | other.found
         check_columns(self.text, len(found) - 1, len(found))
         order = self.order and other.order and tuple(dict.fromkeys(self.order + other.order))
         return self._replace(found=found, order=order)
 
-    def shape(self) -> FactorCoding:
-        """Name the columns. The coding is left to `coded`, once its size has been checked."""
+    def coding(self) -> FactorCoding:
+        """The coding without its matrix, which must wait until the design's size is checked."""
         from formulaic.transforms.contrasts import CustomContrasts
 
         custom = isinstance(self.contrasts, CustomContrasts)
@@ -150,36 +157,39 @@ class Levels(NamedTuple):
         if not levels:
             raise InputError(f"no row has any of the levels given for {self.text!r}: correct them")
         try:
-            contrasts, levels = self._applied(levels)
-            full, reduced = (_suffixes(contrasts, levels, rank) for rank in (False, True))
+            contrasts, levels = self._formulaic_contrasts(levels)
+            full, reduced = _suffixes(contrasts, levels, False), _suffixes(contrasts, levels, True)
         except (ValueError, IndexError) as error:
             raise self._bad_coding(levels, error) from error
         return FactorCoding(full, reduced, self.spans_intercept, tuple(levels), None, custom)
 
-    def coded(self, shape: FactorCoding) -> FactorCoding:
-        """Add the coding matrix to the shape."""
-        levels = list(shape.levels or ())
-        if self.contrasts is None or not shape.reduced:
-            return shape
+    def with_matrix(self, coding: FactorCoding) -> FactorCoding:
+        """Add the contrast matrix to the result of `coding`."""
+        levels = list(coding.levels or ())
+        if self.contrasts is None or not coding.reduced:
+            return coding
         try:
-            matrix = self._applied(levels)[0].get_coding_matrix(levels, reduced_rank=True)
-            coding = np.array(matrix, dtype=np.float64, order="C")
-            if not np.isfinite(coding).all():
+            table = self._formulaic_contrasts(levels)[0].get_coding_matrix(
+                levels, reduced_rank=True
+            )
+            matrix = np.array(table, dtype=np.float64, order="C")
+            if not np.isfinite(matrix).all():
                 raise ValueError("it is not finite")
         except (ValueError, TypeError) as error:
             raise self._bad_coding(levels, error) from error
-        return shape._replace(coding=coding)
+        return coding._replace(matrix=matrix)
 
-    def _applied(self, levels: list[Any]) -> tuple["Contrasts", list[Any]]:
-        """formulaic's coding, and the order of the levels under which it is the given one."""
+    def _formulaic_contrasts(self, levels: list[Any]) -> tuple["Contrasts", list[Any]]:
+        """formulaic's contrasts, and the levels in the order that these need."""
         from formulaic.transforms.contrasts import SumContrasts, TreatmentContrasts
 
         given = self.contrasts
-        if not isinstance(given, LeavingOut):
+        if not isinstance(given, OmittedLevel):
             return given or TreatmentContrasts(), levels
         position = _position(given.level, levels, self.order or levels)
-        if not given.summed:
+        if not given.sum_to_zero:
             return TreatmentContrasts(base=levels[position]), levels
+        # formulaic always omits the last level of a sum coding.
         return SumContrasts(), [*levels[:position], *levels[position + 1 :], levels[position]]
 
     def _bad_coding(self, levels: list[Any], error: Exception) -> InputError:
@@ -190,7 +200,7 @@ class Levels(NamedTuple):
 
 
 def _position(wanted: Any, levels: list[Any], declared: Sequence[Any]) -> int:
-    """Find a level by its value or, as patsy does, by its position among the declared words."""
+    """Find a level by its value or, as patsy does, by its position if all levels are words."""
     words = all(isinstance(level, str) and not level.lstrip("-").isdigit() for level in declared)
     if words and type(wanted) is int and -len(declared) <= wanted < len(declared):
         wanted = declared[wanted]
@@ -205,12 +215,12 @@ def _suffixes(contrasts: "Contrasts", levels: list[Any], reduced: bool) -> tuple
     return tuple(pattern.format(name="", field=field) for field in fields)
 
 
-def _contrasts(text: str, given: Any) -> "Contrasts | LeavingOut | None":
+def _contrasts(text: str, given: Any) -> "Contrasts | OmittedLevel | None":
     from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
     if given is KNOWN["Treatment"] or (isinstance(given, type) and issubclass(given, Contrasts)):
         given = given()
-    if given is None or isinstance(given, Contrasts | LeavingOut):
+    if given is None or isinstance(given, Contrasts | OmittedLevel):
         return given
     try:
         custom = CustomContrasts(given)

@@ -16,7 +16,7 @@ from perpend._data.specification import Specification
 from perpend._formula.coding import numeric_coding
 from perpend._formula.evaluate import Evaluation
 from perpend._formula.json_values import to_json
-from perpend._formula.layout import Codings, Layout, build_blocks
+from perpend._formula.layout import Codings, Layout, build_column_groups
 from perpend._formula.parse import Factor, term_name
 from perpend._formula.recipe import Recipe
 from perpend._formula.sum_coding import sum_coding
@@ -34,9 +34,9 @@ class FormulaEncoding(Encoding):
 
     @classmethod
     def of(cls, recipe: Recipe, codings: Codings, layout: Layout) -> "FormulaEncoding":
-        """Put the parts together."""
+        """An encoding whose names and terms come from the layout."""
         model = recipe.model
-        responses = tuple(f.text + end for f in model.responses for end in codings[f].full)
+        responses = tuple(f.text + s for f in model.responses for s in codings[f].full)
         common = (layout.names, model.intercept, responses, recipe.formula, layout.terms)
         return cls(*common, recipe, codings, layout)
 
@@ -102,10 +102,10 @@ class FormulaEncoding(Encoding):
         variables: Variables,
         response: Numbers | None = None,
     ) -> Observations:
-        """Make observations of the factors' values, which are None if no row is used."""
+        """Build the design from the factors' values (None if no row is used)."""
         rows, model = variables.rows, self.recipe.model
         arrays = {f: self.array(f, value, variables) for f, value in values.items()}
-        blocks = build_blocks(self.layout, self.codings, arrays, rows.frame.n_rows)
+        column_groups = build_column_groups(self.layout, self.codings, arrays, rows.frame.n_rows)
         if response is None and all(factor in arrays for factor in model.responses):
             columns = [arrays[factor] for factor in model.responses]
             response = columns[0] if len(columns) == 1 else np.column_stack(columns)
@@ -114,7 +114,7 @@ class FormulaEncoding(Encoding):
             for term, factors in zip(self.terms, model.terms, strict=True)
             if len(factors) > 1
         }
-        observations = rows.observations(blocks, response, self, products)
+        observations = rows.observations(column_groups, response, self, products)
         if not (learnt := self.recipe.learnt):
             return observations
         names = {name for factor in learnt for name in factor.expression.names}
@@ -127,16 +127,16 @@ class FormulaEncoding(Encoding):
 
     def array(self, factor: Factor, value: FactorValue | None, variables: Variables) -> Numbers:
         """A factor's numbers, or its codes among the model's levels."""
-        shape, rows = self.codings[factor], variables.rows
+        coding, rows = self.codings[factor], variables.rows
         if value is None:
-            if shape.levels is not None:
+            if coding.levels is not None:
                 return np.zeros(rows.frame.n_rows, dtype=np.int32)
-            width = () if shape.full == ("",) else (len(shape.full),)
+            width = () if coding.full == ("",) else (len(coding.full),)
             return np.zeros((rows.frame.n_rows, *width))
         if isinstance(value, Category):
-            if shape.levels is not None:
-                return shape.codes(value.labels, variables.used, factor.text, rows.offset)
-        elif shape.levels is None and numeric_coding(*value[1:]).full == shape.full:
+            if coding.levels is not None:
+                return coding.codes(value.labels, variables.used, factor.text, rows.offset)
+        elif coding.levels is None and numeric_coding(*value[1:]).full == coding.full:
             return value.values
         raise InputError(
             f"the term {factor.text!r} gives other columns here than it did in the fit: "
@@ -145,7 +145,7 @@ class FormulaEncoding(Encoding):
 
 
 def require_table(frame: Frame | None, data: Any, name: str) -> Frame:
-    """Refuse what a formula cannot look names up in."""
+    """Refuse data that are not a table, since a formula needs named columns."""
     if frame is None:
         raise TypeError(
             f"with a formula, {name} must be a table (pandas, polars, pyarrow or a dict of "

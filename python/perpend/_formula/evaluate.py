@@ -26,19 +26,20 @@ _ROWS_PROBED = 12
 _ROWS_KEPT, _LEVELS_KEPT = 64, 1000
 #: Another processor may round differently, and cancellation then leaves no relative agreement.
 _SPOT_CHECK_NOISE = 1e-14
-_ON_COLUMNS = (
+_SCALAR_ONLY_HINT = (
     "a whole column stands where one value must. For and, or, not, in, if and max, write "
     "(a > 1) & (a < 2), |, ~, np.isin(), np.where() and np.maximum()"
 )
 
 
-class Unlearnt(Exception):
-    """A factor needs something that only a survey of all chunks can tell."""
+class NeedsScan(Exception):
+    """A factor cannot be computed until all chunks have been scanned."""
 
 
 class Evaluation:
-    """The factors on one table. A `chunk` of a stream cannot teach a transform its state.
+    """Computes factors on one table, and collects what their transforms learn.
 
+    With `chunk`, the table is only part of the data, so no transform takes its state from it.
     With `extend`, a spline that would refuse a value beyond its bounds continues its end pieces.
     """
 
@@ -57,7 +58,7 @@ class Evaluation:
         """Evaluate a factor. The result has the input's length, whichever rows are used."""
         variables, expression = self._variables, factor.expression
         if not variables.undecided.keys().isdisjoint(expression.values.values()):
-            raise Unlearnt
+            raise NeedsScan
         if not factor.is_code:
             column = variables.values[factor.text]
             return Category(column) if isinstance(column, Labels) else Numeric(column)
@@ -67,7 +68,7 @@ class Evaluation:
         inputs = self._inputs(factor)
         value = self._compute(factor, inputs, variables.n_used)
         self._check_finite(factor, value)
-        if not self._recipe.is_plain(factor) and not self._is_rowwise(factor, inputs, value):
+        if not self._recipe.is_allowlisted(factor) and not self._is_rowwise(factor, inputs, value):
             if self._chunk:
                 raise _not_streamable(factor, "its value for a row depends on other rows")
             self.row_dependent.add(factor)
@@ -114,15 +115,16 @@ class Evaluation:
         """Run a factor's code, and name the term in any error."""
         try:
             return self._run(factor, self._recipe.namespace(factor), inputs, n_rows)
-        except (InputError, Unlearnt):
+        except (InputError, NeedsScan):
             raise
         except Exception as error:
-            reason = _ON_COLUMNS if "truth value of an array" in str(error) else error
+            reason = _SCALAR_ONLY_HINT if "truth value of an array" in str(error) else error
             raise InputError(
                 f"the term {factor.text!r} cannot be computed: {type(error).__name__}: {reason}"
             ) from error
 
     def _inputs(self, factor: Factor) -> dict[str, Any]:
+        """The used rows of the columns that a factor reads, by their identifiers in its code."""
         variables, expression = self._variables, factor.expression
         inputs = {
             key: subset(variables.labels[name], variables.used)
@@ -141,6 +143,7 @@ class Evaluation:
     def _run(
         self, factor: Factor, namespace: Mapping[str, Any], inputs: Mapping[str, Any], n_rows: int
     ) -> FactorValue:
+        """Evaluate a factor's code, all of whose calls go through `call`."""
         calls = 0
 
         def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -163,7 +166,7 @@ class Evaluation:
             return function(*args, **keywords)
 
         # The caller's functions may write to their arguments, so those get copies.
-        guard = _read_only if self._recipe.is_plain(factor) else np.copy
+        guard = _read_only if self._recipe.is_allowlisted(factor) else np.copy
         arrays = {k: v if isinstance(v, Labels) else guard(v) for k, v in inputs.items()}
         code = factor.expression.code
         assert code is not None
@@ -181,6 +184,7 @@ class Evaluation:
     def _state(
         self, factor: Factor, position: int, function: Any, args: Any, keywords: Mapping[str, Any]
     ) -> dict[Any, Any]:
+        """The state for a factor's transform. The transform itself fills in an empty one."""
         key, data = (factor.text, position), args[0]
         known = transforms.is_stateful(function)
         options = transforms.bind(function, args, keywords) if known else {}
@@ -192,12 +196,12 @@ class Evaluation:
         if key in self.states:
             return self.states[key]
         state: dict[Any, Any] = {}
-        if not (known and transforms.is_explicit(function, options)):
+        if not (known and transforms.learns_nothing(function, options)):
             if transforms.is_scaler(function) and isinstance(data, np.ndarray):
                 if len(data):
-                    self.scalings[key] = transforms.scaling(options, np.asarray(data))
+                    self.scalings[key] = transforms.scaling_of(options, np.asarray(data))
                 if self._chunk:
-                    raise Unlearnt
+                    raise NeedsScan
                 state = self.scalings[key].state()
             elif self._chunk:
                 raise _not_streamable(
@@ -217,7 +221,7 @@ class Evaluation:
 
     def _is_rowwise(self, factor: Factor, inputs: Mapping[str, Any], value: FactorValue) -> bool:
         """Whether a sample of rows gives the same values one by one as together."""
-        if not factor.expression.summarised.isdisjoint(self._recipe.variables):
+        if not factor.expression.aggregated.isdisjoint(self._recipe.variables):
             return False
         namespace = self._recipe.namespace(factor)
         for row in _sample_rows(inputs, self._variables.n_used, _ROWS_PROBED):
@@ -230,6 +234,7 @@ class Evaluation:
         return True
 
     def _spread(self, factor: Factor, value: FactorValue) -> FactorValue:
+        """Extend a value on the used rows to all rows."""
         variables = self._variables
         used, n_rows = variables.used, variables.rows.frame.n_rows
         if isinstance(value, Numeric):
@@ -241,8 +246,8 @@ class Evaluation:
         labels = value.labels
         sources = [variables.values.get(name) for name in factor.expression.values.values()]
         kinds = {source.dtype.kind for source in sources if isinstance(source, np.ndarray)}
-        if factor.expression.integral and kinds and "f" not in kinds:
-            # Integers were computed with as floats, and their levels are named as integers.
+        if factor.expression.keeps_integers and kinds and "f" not in kinds:
+            # Integer columns were converted to floats, but their levels keep integer names.
             levels = [int(v) if type(v) is float and v.is_integer() else v for v in labels.levels]
             labels = labels._replace(levels=levels)
         if used is not None:
@@ -262,7 +267,7 @@ def _sample_rows(inputs: Mapping[str, Any], n_rows: int, count: int) -> Position
 
 
 def _interpret(result: Any, title: str, n_rows: int) -> FactorValue:
-    """Make a factor's value of whatever its code returned."""
+    """Convert whatever a factor's code returned to numbers or a category."""
     if isinstance(result, Category):
         return result
     metadata = getattr(result, "__formulaic_metadata__", None)
@@ -302,26 +307,26 @@ def _read_only(array: Numbers) -> Numbers:
 
 
 def _number(value: Any) -> Any:
-    """Make arithmetic on truth values count them, where NumPy would combine them logically."""
+    """Convert booleans to floats, since NumPy takes True + True for a logical or."""
     if isinstance(value, list | tuple | str | bytes):
         value = np.asarray(value)
     return value.astype(float) if isinstance(value, np.ndarray) and value.dtype == bool else value
 
 
 def _base(value: Any) -> Any:
-    """Keep a power of whole numbers from growing without bound."""
+    """Convert the base of a power to a float, since a Python integer can grow without bound."""
     return float(value) if isinstance(value, int) else _number(value)
 
 
 def _truth(value: Any) -> Any:
-    """Give &, |, ^ and ~ back the truth values that were read as 0 and 1."""
+    """Convert a column of 0 and 1 back to booleans, for &, |, ^ and ~."""
     if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isin(value, (0, 1)).all():
         return value != 0
     return value
 
 
-def _either(value: Any) -> Any:
-    """Refuse ^ on numbers, where those who know R mean a power."""
+def _xor_operand(value: Any) -> Any:
+    """Check an operand of ^. On numbers it is refused, since in R it is a power."""
     value = _truth(value)
     if np.asarray(value).dtype != bool:
         raise TypeError("^ is the exclusive or of truth values: for a power, write **")
@@ -329,7 +334,7 @@ def _either(value: Any) -> Any:
 
 
 def _texts(labels: Labels) -> Any:
-    """Labels to test for equality with text. One table holds 1 or b"1" where another holds "1"."""
+    """Convert labels to text for == and !=, so that 1 and b"1" both equal "1"."""
     levels = [int(v) if type(v) is float and v.is_integer() else v for v in labels.levels]
     return objects(
         labels._replace(levels=[str(v) if type(v) is int else as_text(v) for v in levels])
@@ -337,7 +342,7 @@ def _texts(labels: Labels) -> Any:
 
 
 _HELPERS = {
-    "_either_": _either,
+    "_xor_operand_": _xor_operand,
     "_number_": _number,
     "_base_": _base,
     "_truth_": _truth,

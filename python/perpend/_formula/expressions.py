@@ -1,4 +1,4 @@
-"""Finds what a factor's code reads, checks it against the known list, and compiles it."""
+"""Finds what a factor's code reads, checks it against the allowlist, and compiles it."""
 
 import ast
 import re
@@ -14,17 +14,18 @@ from perpend._formula.transforms import ATTRIBUTES, KNOWN, STATEFUL
 FUNCTION = "_function_"
 _LABELS = "_labels_"
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
-_SUMMARY = re.compile(
+_AGGREGATE = re.compile(
     r"(nan)?(mean|average|median|std|var|sum|prod|min|max|ptp|quantile|percentile|cumsum|cumprod"
     r"|sort|argsort|diff|roll|unique|len)"
 )
 _MISSING_TESTS = ("np.isnan", "np.isfinite", "np.nan_to_num")
+_INTEGER_FUNCTIONS = ("C", "I", "abs", "np.where", "np.minimum", "np.maximum")
 _LOGICAL_HELPERS: dict[type, str] = {
     ast.BitAnd: "_truth_",
     ast.BitOr: "_truth_",
-    ast.BitXor: "_either_",
+    ast.BitXor: "_xor_operand_",
 }
-_PLAIN_NODES = (
+_ALLOWED_NODES = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Dict, ast.Constant, ast.Name),
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
     *(ast.BitXor, ast.unaryop, ast.cmpop, ast.Load),
@@ -40,17 +41,17 @@ class Expression(NamedTuple):
     #: Names that are read as labels whatever their type, as in C(g) or g == "1".
     labels: dict[str, str] = {}  # noqa: RUF012
     functions: frozenset[str] = frozenset()
-    #: Whether it is built only from names, literals, operators and known functions.
-    plain: bool = True
+    #: Whether the code is built only from names, literals, operators and known functions.
+    allowlisted: bool = True
     #: Names whose missing values the code handles itself.
     tolerated: frozenset[str] = frozenset()
-    #: Names that are summarised over rows, as in x.mean().
-    summarised: frozenset[str] = frozenset()
+    #: Names that are aggregated over rows, as in x.mean().
+    aggregated: frozenset[str] = frozenset()
     #: Names in the options of a transform, as in bs(x, knots=k).
     options: frozenset[str] = frozenset()
-    #: Whether whole numbers stay whole.
-    integral: bool = False
-    #: The function that gives the value, then the keyword of each option, or "" where it has none.
+    #: Whether integer inputs give an integer result.
+    keeps_integers: bool = False
+    #: The outermost call: its function, then the keyword of each option ("" if positional).
     outermost: tuple[str, ...] = ("",)
 
     @property
@@ -73,7 +74,10 @@ def analyse(text: str, is_code: bool) -> Expression:
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Routes calls and operators through helpers, which keep state and compute in float64."""
+    """Records the names that code reads, and routes its calls and operators through helpers.
+
+    The helpers, in `evaluate`, give transforms their state and make arithmetic use float64.
+    """
 
     def __init__(self) -> None:
         self._aliases: dict[str, str] = {}
@@ -96,15 +100,17 @@ class _Rewriter(ast.NodeTransformer):
         calls = [node for node in nodes if isinstance(node, ast.Call)]
         tests = [call for call in calls if ast.unparse(call.func) in _MISSING_TESTS]
         tolerated = self._names([argument for call in tests for argument in call.args[:1]])
-        summarised = self._names(list(_summaries(tree)))
+        aggregated = self._names(list(_aggregates(tree)))
         options = self._names([option for call in calls for option in _options(call)])
-        plain = _is_plain(tree)
-        integral = not any(map(_makes_fractions, nodes))
+        allowlisted = _is_allowlisted(tree)
+        keeps_integers = not any(map(_makes_fractions, nodes))
         outermost = _outermost(tree)
         rewritten = ast.fix_missing_locations(ast.Expression(self.visit(tree)))
         code = compile(rewritten, "<formula>", "eval")
-        read = (self._values, self._labels, frozenset(self._functions))
-        return Expression(code, *read, plain, tolerated, summarised, options, integral, outermost)
+        names = (self._values, self._labels, frozenset(self._functions))
+        return Expression(
+            code, *names, allowlisted, tolerated, aggregated, options, keeps_integers, outermost
+        )
 
     def _names(self, trees: list[ast.expr]) -> frozenset[str]:
         found = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name))
@@ -193,14 +199,7 @@ def _is_text(node: ast.AST) -> bool:
 
 def _makes_fractions(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
-        return ast.unparse(node.func) not in (
-            "C",
-            "I",
-            "abs",
-            "np.where",
-            "np.minimum",
-            "np.maximum",
-        )
+        return ast.unparse(node.func) not in _INTEGER_FUNCTIONS
     return isinstance(node, ast.Div) or (
         isinstance(node, ast.Constant) and type(node.value) is float
     )
@@ -219,27 +218,33 @@ def _options(call: ast.Call) -> list[ast.expr]:
     return []
 
 
-def _summaries(node: ast.AST) -> Iterator[ast.expr]:
-    """The calls that combine rows, apart from those whose result a transform remembers."""
+def _aggregates(node: ast.AST) -> Iterator[ast.expr]:
+    """The calls that combine rows, except in a transform's options, which become its state."""
     remembered = []
     if isinstance(node, ast.Call):
         name = getattr(node.func, "attr", "len" if ast.unparse(node.func) == "len" else "")
-        if _SUMMARY.fullmatch(name) and not any(word.arg == "axis" for word in node.keywords):
+        if _AGGREGATE.fullmatch(name) and not any(word.arg == "axis" for word in node.keywords):
             yield node
         remembered = _options(node)
     for child in ast.iter_child_nodes(node):
         if (child.value if isinstance(child, ast.keyword) else child) not in remembered:
-            yield from _summaries(child)
+            yield from _aggregates(child)
 
 
-def _is_plain(node: ast.AST) -> bool:
+def _is_allowlisted(node: ast.AST) -> bool:
     match node:
         case ast.Attribute(ast.Name(module), name):
             return name in ATTRIBUTES.get(module, ())
         case ast.Call(function, arguments, keywords):
             known = function.id in KNOWN if isinstance(function, ast.Name) else False
-            known = known or (isinstance(function, ast.Attribute) and _is_plain(function))
-            return known and all(map(_is_plain, [*arguments, *keywords]))
+            known = known or (isinstance(function, ast.Attribute) and _is_allowlisted(function))
+            return known and all(map(_is_allowlisted, [*arguments, *keywords]))
         case ast.keyword(name, value):
-            return name not in (None, "out", "where") and str(name)[0] != "_" and _is_plain(value)
-    return isinstance(node, _PLAIN_NODES) and all(map(_is_plain, ast.iter_child_nodes(node)))
+            return (
+                name not in (None, "out", "where")
+                and str(name)[0] != "_"
+                and _is_allowlisted(value)
+            )
+    return isinstance(node, _ALLOWED_NODES) and all(
+        map(_is_allowlisted, ast.iter_child_nodes(node))
+    )

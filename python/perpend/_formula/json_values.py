@@ -53,17 +53,17 @@ def from_json(saved: Any) -> Any:
     if name == "array":
         return np.array(from_json(content), dtype=np.float64)
     if name == "dict":
-        return dict(expect_type(from_json(content), list))
+        return dict(typed(from_json(content), list))
     if name == "duration":
         return datetime.timedelta(*content)
-    return _TEXTUAL[name][1](expect_type(content, str))
+    return _TEXTUAL[name][1](typed(content, str))
 
 
-def expect_type(value: Any, kind: type[_Kind]) -> _Kind:
+def typed(value: Any, kind: type[_Kind]) -> _Kind:
     """Return a loaded value, if it has the given type."""
     expect(isinstance(value, kind), kind.__name__)
-    typed: _Kind = value
-    return typed
+    checked: _Kind = value
+    return checked
 
 
 def expect(holds: Any, expected: str) -> None:

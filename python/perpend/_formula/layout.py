@@ -1,4 +1,4 @@
-"""Arranges terms into columns as formulaic does, and builds their blocks."""
+"""Arranges terms into columns as formulaic does, and builds those columns."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from perpend._base.arrays import Codes, Floats, Numbers
+from perpend._base.arrays import Codes, Numbers
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.frames import check_distinct
@@ -17,30 +17,30 @@ from perpend._formula.coding import NUMBER, FactorCoding
 from perpend._formula.limits import MAX_CATEGORIES_IN_TERM, check_cells, check_columns
 from perpend._formula.parse import Factor, ParsedFormula, term_name
 
-#: The product of some factors' columns. The flag says that a factor is in reduced rank.
-Part: TypeAlias = tuple[tuple[Factor, bool], ...]
+#: A product of factors, each with whether it is in reduced rank. A term is a list of these.
+Subterm: TypeAlias = tuple[tuple[Factor, bool], ...]
 Codings: TypeAlias = Mapping[Factor, FactorCoding]
 _Item = TypeVar("_Item")
 
 
 class Layout(NamedTuple):
-    """The columns of a design, and the parts that make each term."""
+    """The columns of a design, and the subterms that make each term."""
 
     names: tuple[str, ...]
     terms: tuple[Term, ...]
-    parts: tuple[tuple[Part, ...], ...]
+    parts: tuple[tuple[Subterm, ...], ...]
 
 
 def lay_out(model: ParsedFormula, codings: Codings) -> Layout:
     """Name the columns, after checking that there are not too many."""
-    if all(shape is NUMBER for shape in codings.values()):
+    if all(coding is NUMBER for coding in codings.values()):
         return _lay_out_numbers(model)
     return _lay_out(model, codings)
 
 
 @lru_cache(maxsize=32)
 def _lay_out_numbers(model: ParsedFormula) -> Layout:
-    """Naming the columns takes longer than a small fit does."""
+    """The layout when each factor is one column. Caching it saves a fifth of a small fit."""
     return _lay_out(model, dict.fromkeys(model.factors, NUMBER))
 
 
@@ -52,101 +52,94 @@ def _lay_out(model: ParsedFormula, codings: Codings) -> Layout:
                 f"the term {title!r} crosses more than {MAX_CATEGORIES_IN_TERM} categories, "
                 "which is the limit: combine some of them into one column"
             )
-    spanning = frozenset(factor for factor, shape in codings.items() if shape.spans_intercept)
-    parts = _reduce_rank(model, spanning)
-    widths = [sum(width(part, codings) for part in own) for own in parts]
+    spanning = frozenset(factor for factor, coding in codings.items() if coding.spans_intercept)
+    subterms = _reduce_rank(model, spanning)
+    widths = [sum(width(subterm, codings) for subterm in of_term) for of_term in subterms]
     if widths:
         check_columns(titles[widths.index(max(widths))], max(widths), sum(widths) + model.intercept)
     names, terms = [INTERCEPT] * model.intercept, []
-    for title, term, own in zip(titles, model.terms, parts, strict=True):
+    for title, term, of_term in zip(titles, model.terms, subterms, strict=True):
         start = len(names)
-        for part in own:
-            choices = [[f.text + end for end in codings[f].suffixes(rank)] for f, rank in part]
+        for subterm in of_term:
+            choices = [[f.text + s for s in codings[f].suffixes(reduced)] for f, reduced in subterm]
             names.extend(":".join(column) for column in _first_fastest(choices))
         terms.append(Term(title, range(start, len(names)), frozenset(f.text for f in term)))
     if not names:
         raise InputError("the formula has no terms and no intercept, so there is nothing to fit")
     check_distinct(names, "the design")
-    return Layout(tuple(names), tuple(terms), parts)
+    return Layout(tuple(names), tuple(terms), subterms)
 
 
-def width(part: Part, codings: Codings) -> int:
-    """The number of columns in a part."""
-    return math.prod(len(codings[factor].suffixes(reduced)) for factor, reduced in part)
+def width(subterm: Subterm, codings: Codings) -> int:
+    """The number of columns in a subterm."""
+    return math.prod(len(codings[factor].suffixes(reduced)) for factor, reduced in subterm)
 
 
-def crossed(tables: Iterable[Floats]) -> Floats:
-    """The table of every combination of rows and of columns, the first table varying fastest."""
-    return reduce(lambda earlier, later: np.kron(later, earlier).astype(float, copy=False), tables)
-
-
-def build_blocks(
+def build_column_groups(
     layout: Layout, codings: Codings, values: Mapping[Factor, Numbers], n_rows: int
 ) -> list[ColumnGroup]:
-    """Make the blocks from each factor's numbers, or from its codes if it is a category."""
-    cells, blocks = 0, list[ColumnGroup]()
-    for term, parts in zip(layout.terms, layout.parts, strict=True):
-        for part in parts:
-            if not _is_given(part, codings):
-                cells += _computed_cells(part, codings, n_rows)
-        if cells > 2**20:
-            check_cells(term.name, cells)
-    for part in itertools.chain(*layout.parts):
-        if len(part) == 1 and codings[part[0][0]] is NUMBER:
-            blocks.append(values[part[0][0]])
-        elif width(part, codings):
-            blocks.extend(_blocks(part, codings, values))
-    return blocks
+    """Build the design from each factor's numbers, or from its codes if it is a category."""
+    # The generators run only at the end, so nothing is allocated before its size is checked.
+    cells, pending = 0, list[Iterable[ColumnGroup]]()
+    for term, subterms in zip(layout.terms, layout.parts, strict=True):
+        for subterm in subterms:
+            factor, reduced = subterm[0]
+            if len(subterm) > 1 or codings[factor].levels is not None:
+                cells += _computed_cells(subterm, codings, n_rows)
+                check_cells(term.name, cells)
+                if width(subterm, codings):
+                    pending.append(_computed_groups(subterm, codings, values))
+            elif codings[factor].suffixes(reduced):
+                pending.append([_numeric_columns(values[factor], reduced)])
+    return list(itertools.chain(*pending))
 
 
-def _computed_cells(part: Part, codings: Codings, n_rows: int) -> int:
-    """How many numbers a part's table, crossed codes and products take."""
-    levels = [len(codings[f].levels or ()) for f, _ in part if codings[f].levels]
-    numeric = tuple(item for item in part if codings[item[0]].levels is None)
+def _numeric_columns(values: Numbers, reduced: bool) -> Numbers:
+    """A numeric factor's columns. In reduced rank, a basis loses its first."""
+    return values if values.ndim == 1 else values[:, int(reduced) :]
+
+
+def _computed_cells(subterm: Subterm, codings: Codings, n_rows: int) -> int:
+    """The number of cells in a subterm's coding table, crossed codes and products."""
+    levels = [len(codings[f].levels or ()) for f, _ in subterm if codings[f].levels]
+    numeric = tuple(item for item in subterm if codings[item[0]].levels is None)
     per_row = (len(levels) > 1) + width(numeric, codings) * (len(numeric) > 1)
-    return math.prod(levels) * width(part, codings) + n_rows * per_row
+    return math.prod(levels) * width(subterm, codings) + n_rows * per_row
 
 
-def _is_given(part: Part, codings: Codings) -> bool:
-    """Whether a part is the numbers of one factor, which serve as they are."""
-    return len(part) == 1 and codings[part[0][0]].levels is None
-
-
-def _blocks(
-    part: Part, codings: Codings, values: Mapping[Factor, Numbers]
+def _computed_groups(
+    subterm: Subterm, codings: Codings, values: Mapping[Factor, Numbers]
 ) -> Iterator[ColumnGroup]:
-    categories = [item for item in part if codings[item[0]].levels is not None]
+    """The columns of a category or of an interaction."""
+    categories = [item for item in subterm if codings[item[0]].levels is not None]
     matrices = [
-        values[f] if values[f].ndim == 1 else values[f][:, int(reduced) :]
-        for f, reduced in part
-        if codings[f].levels is None
+        _numeric_columns(values[f], reduced) for f, reduced in subterm if codings[f].levels is None
     ]
-    if _is_given(part, codings):
-        yield matrices[0]
-        return
     columns = [[matrix] if matrix.ndim == 1 else list(matrix.T) for matrix in matrices]
     products = [_multiply(factors) for factors in _first_fastest(columns)] if columns else []
     if not categories:
         yield from products
         return
-    table = crossed(codings[factor].table(reduced) for factor, reduced in categories)
+    tables = (codings[factor].table(reduced) for factor, reduced in categories)
+    table = reduce(lambda earlier, later: np.kron(later, earlier).astype(float, copy=False), tables)
     codes = _cross_codes([(values[f], len(codings[f].levels or ())) for f, _ in categories])
     if len(products) <= 1:
         yield Coded(codes, table, *products)
         return
-    # Each run of columns that shares its numbers is one block. The runs are as long as the
-    # product of the widths of the categories that come before any matrix.
-    sizes = [len(codings[factor].suffixes(reduced)) for factor, reduced in part]
-    is_category = [item in categories for item in part]
+    # Each design column is one numeric product times one column of the table. Consecutive
+    # columns with the same product form a run, and each run is one group.
+    sizes = [len(codings[factor].suffixes(reduced)) for factor, reduced in subterm]
+    is_category = [item in categories for item in subterm]
     runs: list[tuple[int, list[int]]] = []
     for position in _first_fastest([list(range(size)) for size in sizes]):
         offsets, strides = [0, 0], [1, 1]
         for index, size, kind in zip(position, sizes, is_category, strict=True):
             offsets[kind] += index * strides[kind]
             strides[kind] *= size
-        if not runs or runs[-1][0] != offsets[0]:
-            runs.append((offsets[0], []))
-        runs[-1][1].append(offsets[1])
+        product, table_column = offsets
+        if not runs or runs[-1][0] != product:
+            runs.append((product, []))
+        runs[-1][1].append(table_column)
     for product, run in runs:
         yield Coded(codes, table.take(run, axis=1), products[product])
 
@@ -157,7 +150,7 @@ def _multiply(columns: tuple[Numbers, ...]) -> Numbers:
 
 
 def _cross_codes(categories: list[tuple[Codes, int]]) -> Codes:
-    # Only rows that are not used have negative codes, and those may come out as anything.
+    # Only unused rows have negative codes, so their crossed codes do not matter.
     codes, stride = categories[0]
     for more, count in categories[1:]:
         codes = codes + more * np.int32(stride)
@@ -166,38 +159,42 @@ def _cross_codes(categories: list[tuple[Codes, int]]) -> Codes:
 
 
 def _first_fastest(choices: list[list[_Item]]) -> Iterator[tuple[_Item, ...]]:
+    """The Cartesian product, in which the first list varies fastest."""
     return (chosen[::-1] for chosen in itertools.product(*reversed(choices)))
 
 
 @lru_cache(maxsize=128)
-def _reduce_rank(model: ParsedFormula, spanning: frozenset[Factor]) -> tuple[tuple[Part, ...], ...]:
-    """Give each term the parts that no earlier term spans.
+def _reduce_rank(
+    model: ParsedFormula, spanning: frozenset[Factor]
+) -> tuple[tuple[Subterm, ...], ...]:
+    """Give each term the subterms that no earlier term spans.
 
-    A category is the sum of a constant and its reduced columns, so a term splits into pieces.
+    A category spans a constant and its reduced columns, so a term with k categories splits into
+    2**k pieces. The new pieces are then joined into as few subterms as possible.
     """
     spanned: set[frozenset[tuple[Factor, bool]]] = {frozenset()} if model.intercept else set()
     result = []
     for term in model.terms:
         choices = [[((f, True),), ()] if f in spanning else [((f, False),)] for f in term]
-        pieces: list[Part] = [sum(chosen, ()) for chosen in itertools.product(*choices)]
+        pieces: list[Subterm] = [sum(chosen, ()) for chosen in itertools.product(*choices)]
         pieces = [piece for piece in pieces if frozenset(piece) not in spanned]
         spanned.update(map(frozenset, pieces))
         result.append(tuple(_join(pieces)))
     return tuple(result)
 
 
-def _join(pieces: list[Part]) -> list[Part]:
-    """Merge each piece with one that lacks just a reduced factor, which then has full rank."""
-    parts: list[Part] = []
+def _join(pieces: list[Subterm]) -> list[Subterm]:
+    """Join pairs that differ by one reduced factor: a and a:reduced(g) become a:full(g)."""
+    subterms: list[Subterm] = []
     for piece in sorted(pieces, key=len):
         own = set(piece)
-        for part in parts:
-            if len(part) + 1 == len(piece) and own.issuperset(part):
-                ((factor, reduced),) = own.difference(part)
+        for subterm in subterms:
+            if len(subterm) + 1 == len(piece) and own.issuperset(subterm):
+                ((factor, reduced),) = own.difference(subterm)
                 if reduced:
-                    joined = tuple((f, rank and f != factor) for f, rank in piece)
-                    parts = _join([*(other for other in parts if other != part), joined])
+                    joined = tuple((f, flag and f != factor) for f, flag in piece)
+                    subterms = _join([*(other for other in subterms if other != subterm), joined])
                     break
         else:
-            parts.append(piece)
-    return parts
+            subterms.append(piece)
+    return subterms

@@ -7,7 +7,7 @@ from perpend._base.limits import MAX_COLUMNS, physical_memory
 
 MAX_CHARACTERS = 100_000
 MAX_CATEGORIES_IN_TERM = 8
-#: The p x p matrices of float64 that a fit holds at once.
+#: The number of p x p matrices of float64 that a fit holds at once.
 _SQUARE_MATRICES = 6
 
 

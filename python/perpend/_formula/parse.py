@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 _MAX_STEPS = 100 * MAX_COLUMNS
 _NAME = r"(?!in\b)[A-Za-z]\w*"
-_PLAIN_SUM = re.compile(rf" *({_NAME}) *~ *(\.|{_NAME}(?: *\+ *{_NAME})*) *", re.ASCII)
+_SUM_OF_NAMES = re.compile(rf" *({_NAME}) *~ *(\.|{_NAME}(?: *\+ *{_NAME})*) *", re.ASCII)
 
 
 class Factor(NamedTuple):
-    """A column's name, or Python code."""
+    """One operand of a term: a column's name, or Python code."""
 
     text: str
     is_code: bool
@@ -42,7 +42,7 @@ class ParsedFormula(NamedTuple):
     responses: Product
     intercept: bool
     terms: tuple[Product, ...]
-    #: The names in terms that a minus sign was to remove, but which were not there.
+    #: The names in subtracted terms that matched no term.
     unmatched: tuple[str, ...] = ()
 
     @property
@@ -69,9 +69,9 @@ def parse(formula: str, columns: tuple[str, ...]) -> ParsedFormula:
             f"the formula has {len(formula):,} characters, and the limit is {MAX_CHARACTERS:,}: "
             "write 'y ~ .' for all columns"
         )
-    # Importing formulaic takes longer than most fits, and a plain sum needs nothing from it.
-    plain = _PLAIN_SUM.fullmatch(formula)
-    left, right = plain.groups() if plain else _sides(formula)
+    # Importing formulaic takes longer than most fits, and a sum of names does not need it.
+    names_only = _SUM_OF_NAMES.fullmatch(formula)
+    left, right = names_only.groups() if names_only else _sides(formula)
     left_side = _Expansion(())
     responses = list(left_side.expand(left).values())
     if not responses or left_side.unmatched or any(len(response) != 1 for response in responses):
@@ -81,7 +81,7 @@ def parse(formula: str, columns: tuple[str, ...]) -> ParsedFormula:
     taken = {name for (response,) in responses for name in response.expression.names}
     right_side = _Expansion([name for name in columns if name not in taken])
     terms = right_side.expand(right)
-    intercept = terms.pop(frozenset(), None) is not None or plain is not None
+    intercept = terms.pop(frozenset(), None) is not None or names_only is not None
     unmatched = tuple(f.text for f in chain(*right_side.unmatched) if not f.is_code)
     ordered = tuple(sorted(terms.values(), key=len))
     return ParsedFormula(tuple(chain(*responses)), intercept, ordered, unmatched)
@@ -113,7 +113,7 @@ class _Expansion:
         self.unmatched: list[Product] = []
 
     def expand(self, side: Any) -> _Sum:
-        """Expand a syntax tree, or the text of a plain sum."""
+        """Expand a syntax tree, or the text of a sum of names."""
         if not isinstance(side, str):
             return self._expand_tree(side)
         named = [(Factor(name.strip(), False),) for name in side.split("+")]

@@ -33,7 +33,7 @@ _UNSUPPORTED = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that is needed to compute the factors of a formula on any rows."""
+    """A parsed formula, what each name stands for, and what was learnt from the fitted rows."""
 
     formula: str
     model: ParsedFormula
@@ -51,7 +51,7 @@ class Recipe:
 
     @property
     def learnt(self) -> list[Factor]:
-        """The factors that remember something of the fitted rows, and apply it to any others."""
+        """The factors with a state from the fitted rows, which they can apply to other rows."""
         texts = {text for (text, _), state in self.states.items() if state}
         factors = self.model.factors if texts else ()
         return [f for f in factors if f.is_code and f.text in texts and f not in self.row_dependent]
@@ -63,7 +63,7 @@ class Recipe:
     def check_savable(self) -> None:
         """Refuse code that a saved model must not run."""
         for factor in self.model.factors:
-            if not self.is_plain(factor):
+            if not self.is_allowlisted(factor):
                 raise InputError(
                     f"the term {factor.text!r} cannot be in a saved model, which runs no code but "
                     "arithmetic, comparisons and the known transforms of columns and literals: "
@@ -72,8 +72,6 @@ class Recipe:
 
     def shared_names(self, factor: Factor) -> list[str]:
         """The objects in a factor that the caller can still change, such as functions."""
-        if not self.captured:
-            return []
         expression = factor.expression
         names = expression.functions.union(set(expression.names) - self.variables)
         return [name for name, held in self.captured.items() if held.shared and name in names]
@@ -90,11 +88,11 @@ class Recipe:
             return self.captured[name].get()
         return KNOWN[name] if name in KNOWN else getattr(builtins, name)
 
-    def is_plain(self, factor: Factor) -> bool:
+    def is_allowlisted(self, factor: Factor) -> bool:
         """Whether a factor uses only columns, literals, operators and known functions."""
         expression = factor.expression
         others = expression.functions.union(set(expression.names) - self.variables)
-        return expression.plain and all(n in KNOWN and n not in self.captured for n in others)
+        return expression.allowlisted and all(n in KNOWN and n not in self.captured for n in others)
 
 
 def resolve(
@@ -114,8 +112,11 @@ def resolve(
     known_columns = set(columns)
     variables, captured = set(), {}
     for factor in model.factors:
+        if not factor.is_code and factor.text in known_columns:
+            variables.add(factor.text)
+            continue
         expression = factor.expression
-        outside = [name for name in expression.functions if _is_callers(name, context)]
+        from_caller = [name for name in expression.functions if _caller_defines(name, context)]
         for name in expression.names:
             if name in known_columns:
                 variables.add(name)
@@ -127,10 +128,10 @@ def resolve(
             elif not factor.is_code or name in expression.labels.values():
                 raise _unknown(name, factor, columns)
             elif name in context and value is not KNOWN.get(name, KNOWN):
-                outside.append(name)
-            elif name not in KNOWN and (expression.plain or not hasattr(builtins, name)):
+                from_caller.append(name)
+            elif name not in KNOWN and (expression.allowlisted or not hasattr(builtins, name)):
                 raise _unknown(name, factor, columns)
-        captured.update({name: Captured(name, context[name]) for name in outside})
+        captured.update({name: Captured(name, context[name]) for name in from_caller})
     return Recipe(formula, model, frozenset(variables), captured)
 
 
@@ -142,7 +143,10 @@ def check_removed(model: ParsedFormula, columns: Collection[str]) -> None:
 
 
 def _unknown(name: str, factor: Factor, columns: Collection[str]) -> InputError:
-    """Python takes a.b for an attribute, and respells some letters, such as the micro sign."""
+    """The error for an unknown name, which may be a column that Python misread.
+
+    Python takes a.b for an attribute, and normalises some letters, such as the micro sign.
+    """
     for column in columns if factor.is_code else ():
         spelling = unicodedata.normalize("NFKC", column)
         if spelling.partition(".")[0] == name and spelling in factor.text:
@@ -153,11 +157,11 @@ def _unknown(name: str, factor: Factor, columns: Collection[str]) -> InputError:
     return ColumnError(name, columns)
 
 
-def _is_callers(function: str, context: Mapping[str, Any]) -> bool:
-    """Whether the caller defines a function, which must otherwise be a known one."""
+def _caller_defines(function: str, context: Mapping[str, Any]) -> bool:
+    """Whether a called name is the caller's own. A name that nobody defines is refused."""
     value = context.get(function)
     if function in KNOWN:
-        return callable(value) and value is not KNOWN[function] and not _is_stock(value)
+        return callable(value) and value is not KNOWN[function] and not _is_library_version(value)
     if function in context or hasattr(builtins, function):
         return function in context
     callers = (str(name) for name, value in context.items() if callable(value))
@@ -170,12 +174,13 @@ def _is_callers(function: str, context: Mapping[str, Any]) -> bool:
     )
 
 
-def _is_stock(function: Any) -> bool:
+def _is_library_version(function: Any) -> bool:
     """Whether a function that hides a known one is only formulaic's or math's version of it."""
     return str(getattr(function, "__module__", "")).partition(".")[0] in ("formulaic", "math")
 
 
 def _is_column(value: Any, frame: Frame, factor: Factor, name: str) -> bool:
+    """Whether one of the caller's variables is a vector with a value for each row."""
     if factor.is_code and name not in factor.expression.labels.values():
         is_vector = isinstance(value, np.ndarray) or bool(library_of(value))
         if not is_vector or name in factor.expression.options:

@@ -9,7 +9,7 @@ from perpend._data.observations import Observations
 from perpend._data.raw_columns import RawColumns
 from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.evaluate import Evaluation
-from perpend._formula.layout import build_blocks
+from perpend._formula.layout import build_column_groups
 from perpend._formula.parse import Factor
 from perpend._formula.variables import Variables
 
@@ -18,16 +18,16 @@ _FIXED_KNOTS = frozenset(["knots", "degree", "lower_bound", "upper_bound"])
 
 
 def depends_on_rows(observations: Observations, constrained: bool) -> list[Factor]:
-    """The factors that could change the model's predictions, were they learnt from other rows."""
+    """The factors that could change the predictions if they learnt from other rows."""
     encoding = cast(FormulaEncoding, observations.encoding)
-    # Constraints bind coefficients, whose meaning changes with the basis even if its span does not.
+    # A constraint is on coefficients, so it changes with the basis even if the span does not.
     return [f for f in encoding.recipe.learnt if constrained or not _keeps_span(f, encoding)]
 
 
 def relearn(
     observations: Observations, factors: Sequence[Factor], rows: Positions | None
 ) -> Observations:
-    """The same observations, with what `factors` learn from `rows`, or else learnt in the fit."""
+    """Build the design again, after `factors` learn from `rows`. None keeps the fitted state."""
     encoding = cast(FormulaEncoding, observations.encoding)
     recipe, raw_columns = encoding.recipe, cast(RawColumns, observations.origin.raw_columns)
     if rows is not None:
@@ -43,7 +43,7 @@ def relearn(
     variables = Variables.of(recipe, raw_columns, observations.n_rows, observations.used)
     evaluation = Evaluation(recipe, variables, chunk=False, extend=True)
     arrays = {f: encoding.array(f, evaluation.value(f), variables) for f in recipe.learnt}
-    blocks = build_blocks(
+    blocks = build_column_groups(
         encoding.layout, encoding.codings, {**raw_columns.factors, **arrays}, observations.n_rows
     )
     response = arrays.get(recipe.model.responses[0], observations.response)
@@ -51,7 +51,7 @@ def relearn(
 
 
 def _keeps_span(factor: Factor, encoding: FormulaEncoding) -> bool:
-    """Whether other rows would only mix a factor's columns and add constants that the model has."""
+    """Whether the design spans the same space, whichever rows a factor learns from."""
     recipe, expression = encoding.recipe, factor.expression
     (function, *keywords), model = expression.outermost, recipe.model
     # Calls are numbered from 1, so a second state means that transforms are nested.

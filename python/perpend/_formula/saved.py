@@ -13,7 +13,7 @@ from perpend._data.array_design import array_encoding
 from perpend._data.observations import Encoding
 from perpend._formula.coding import FactorCoding
 from perpend._formula.encoding import FormulaEncoding
-from perpend._formula.json_values import expect, expect_type, from_json
+from perpend._formula.json_values import expect, from_json, typed
 from perpend._formula.layout import lay_out
 from perpend._formula.limits import MAX_CHARACTERS, check_columns
 from perpend._formula.parse import Factor, ParsedFormula, Product
@@ -29,8 +29,8 @@ def load(saved: Any) -> Encoding:
         columns = _texts(saved["columns"])
         if saved["formula"] is None:
             intercept, named = (
-                expect_type(saved["intercept"], bool),
-                expect_type(saved["named"], bool),
+                typed(saved["intercept"], bool),
+                typed(saved["named"], bool),
             )
             responses = _texts(saved["responses"])
             expect(len(responses) > 0, "a response")
@@ -45,24 +45,17 @@ def load(saved: Any) -> Encoding:
 
 
 def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
-    terms = tuple(map(_product, expect_type(saved["terms"], list)))
-    model = ParsedFormula(
-        _product(saved["responses"]), expect_type(saved["intercept"], bool), terms
-    )
+    terms = tuple(map(_product, typed(saved["terms"], list)))
+    model = ParsedFormula(_product(saved["responses"]), typed(saved["intercept"], bool), terms)
     recipe = Recipe(
-        expect_type(saved["formula"], str),
+        typed(saved["formula"], str),
         model,
         frozenset(columns),
         {},
+        {name: typed(flag, bool) for name, flag in typed(saved["numeric"], dict).items()},
         {
-            name: expect_type(flag, bool)
-            for name, flag in expect_type(saved["numeric"], dict).items()
-        },
-        {
-            (expect_type(text, str), expect_type(position, int)): expect_type(
-                from_json(state), dict
-            )
-            for text, position, state in expect_type(saved["states"], list)
+            (typed(text, str), typed(position, int)): typed(from_json(state), dict)
+            for text, position, state in typed(saved["states"], list)
         },
     )
     recipe.check_savable()
@@ -72,41 +65,41 @@ def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
         expect(factor.is_code or factor.text in recipe.variables, "a column for each name")
         read = recipe.variables.intersection(expression.values.values())
         expect(read.issubset(recipe.numeric), "the kind of each column")
-    codings = dict(zip(model.factors, map(_shape, expect_type(saved["shapes"], list)), strict=True))
+    codings = dict(zip(model.factors, map(_coding, typed(saved["shapes"], list)), strict=True))
     expect(all(terms) and len(model.responses) > 0, "a response, and factors in each term")
     return FormulaEncoding.of(recipe, codings, lay_out(model, codings))
 
 
 def _product(saved: Any) -> Product:
-    factors = tuple(Factor(expect_type(text, str), expect_type(code, bool)) for text, code in saved)
+    factors = tuple(Factor(typed(text, str), typed(code, bool)) for text, code in saved)
     expect(all(len(factor.text) <= MAX_CHARACTERS for factor in factors), "a shorter term")
     return factors
 
 
-def _shape(saved: Any) -> FactorCoding:
+def _coding(saved: Any) -> FactorCoding:
     full, reduced = _texts(saved["full"]), _texts(saved["reduced"])
-    spans, custom = expect_type(saved["spans_intercept"], bool), expect_type(saved["custom"], bool)
-    levels, coding = from_json(saved["levels"]), from_json(saved["coding"])
+    spans, custom = typed(saved["spans_intercept"], bool), typed(saved["custom"], bool)
+    levels, matrix = from_json(saved["levels"]), from_json(saved["coding"])
     if levels is None:
-        expect(coding is None and reduced == full[spans:] and len(full) > 0, "matching fields")
+        expect(matrix is None and reduced == full[spans:] and len(full) > 0, "matching fields")
         expect(not spans or full != ("",), "fields for a basis")
         return FactorCoding(full, reduced, spans)
-    expect(0 < len(expect_type(levels, list)) == len(set(levels)), "distinct levels")
+    expect(0 < len(typed(levels, list)) == len(set(levels)), "distinct levels")
     check_columns("a saved category", len(levels) - 1, len(levels))
     expect(len(full) == (len(reduced) if custom else len(levels)), "a column for each level")
-    if coding is None:
+    if matrix is None:
         expect(not custom and len(reduced) == len(levels) - 1, "a coding")
     else:
-        fits = expect_type(coding, np.ndarray).shape == (len(levels), len(reduced))
-        expect(fits and np.isfinite(coding).all(), "a coding with a row for each level")
-        expect(custom or _spans_levels(coding), "a coding that tells the levels apart")
-    return FactorCoding(full, reduced, spans, tuple(levels), coding, custom)
+        fits = typed(matrix, np.ndarray).shape == (len(levels), len(reduced))
+        expect(fits and np.isfinite(matrix).all(), "a coding with a row for each level")
+        expect(custom or _spans_levels(matrix), "a coding that tells the levels apart")
+    return FactorCoding(full, reduced, spans, tuple(levels), matrix, custom)
 
 
-def _spans_levels(coding: Floats) -> bool:
-    whole = np.column_stack([np.ones(len(coding)), coding])
+def _spans_levels(matrix: Floats) -> bool:
+    whole = np.column_stack([np.ones(len(matrix)), matrix])
     return whole.shape[0] == whole.shape[1] and bool(np.linalg.cond(whole, 1) < 1e14)
 
 
 def _texts(value: Any) -> tuple[str, ...]:
-    return tuple(expect_type(item, str) for item in expect_type(value, list))
+    return tuple(typed(item, str) for item in typed(value, list))

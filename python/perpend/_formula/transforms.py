@@ -1,4 +1,4 @@
-"""The functions that a formula may call without the caller's help, and their state."""
+"""The known functions, which every formula can call, and the state that they learn."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -19,19 +19,19 @@ def _category(
     return Category(labels, contrasts, None if levels is None else list(levels), spans_intercept)
 
 
-class LeavingOut(NamedTuple):
-    """Treatment or sum coding with a chosen level, or position, that gets no column."""
+class OmittedLevel(NamedTuple):
+    """Treatment or sum coding in which `level`, a value or a position, gets no column."""
 
-    summed: bool
+    sum_to_zero: bool
     level: Any
 
 
-def patsy_coding(function: Any, args: Any, keywords: Mapping[str, Any]) -> LeavingOut | None:
-    """Read a call of Treatment(reference) or Sum(omit), which formulaic takes only in part."""
+def patsy_coding(function: Any, args: Any, keywords: Mapping[str, Any]) -> OmittedLevel | None:
+    """Read a call of Treatment(reference) or Sum(omit), which formulaic only partly supports."""
     name, option = _PATSY_CODINGS.get(getattr(function, "__name__", ""), ("", ""))
     given = [*args, *keywords.values()]
     if name and function is KNOWN[name] and len(given) == 1 and keywords.keys() <= {option}:
-        return LeavingOut(name == "Sum", given[0])
+        return OmittedLevel(name == "Sum", given[0])
     return None
 
 
@@ -48,7 +48,7 @@ _NAMES = (*STATEFUL, *_STATELESS.split(), *_OWN)
 
 
 class _Known(Mapping[str, Any]):
-    """Imports formulaic, and with it pandas and SciPy, only when one of its functions is used."""
+    """The known functions by name. formulaic loads pandas and SciPy, so it is imported late."""
 
     def __getitem__(self, name: str) -> Any:
         if name in _OWN or name not in _NAMES:
@@ -88,7 +88,7 @@ def is_stateful(function: Any) -> bool:
 
 
 class Moments(NamedTuple):
-    """The size, mean and root sum of squared deviations of some rows, which merge."""
+    """The size, mean and root sum of squared deviations of some rows."""
 
     size: int
     mean: Floats
@@ -134,7 +134,7 @@ class Scaling(NamedTuple):
         return {"ddof": self.ddof, "center": center, "scale": scale}
 
 
-def scaling(options: Mapping[str, Any], values: Floats) -> Scaling:
+def scaling_of(options: Mapping[str, Any], values: Floats) -> Scaling:
     """Summarise the argument of a scaler."""
     return Scaling(*_scaling_options(options), options.get("ddof", 1), Moments.of(values))
 
@@ -146,7 +146,7 @@ def bind(function: Callable[..., Any], args: Any, keywords: Mapping[str, Any]) -
     return bound.arguments
 
 
-def is_explicit(function: Any, options: Mapping[str, Any]) -> bool:
+def learns_nothing(function: Any, options: Mapping[str, Any]) -> bool:
     """Whether the options of a known transform leave it nothing to learn from the rows."""
     if is_scaler(function):
         return all(option is not True for option in _scaling_options(options))

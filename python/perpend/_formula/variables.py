@@ -21,7 +21,10 @@ from perpend._formula.recipe import Recipe
 
 
 class Variables:
-    """The columns of some rows. In a `chunk`, text of unknown kind is left undecided."""
+    """The columns that some factors read from one table, and its complete rows.
+
+    One `chunk` cannot tell if a text column holds numbers, so its counts go to `undecided`.
+    """
 
     def __init__(
         self, recipe: Recipe, factors: Iterable[Factor], rows: RowMask, chunk: bool
@@ -44,7 +47,7 @@ class Variables:
     def of(
         cls, recipe: Recipe, raw_columns: RawColumns, n_rows: int, used: Positions | None
     ) -> "Variables":
-        """Columns that have been read before, of which `used` are complete rows."""
+        """Variables from columns that were read before, of which the `used` rows count."""
         rows = RowMask(Frame({}, (), n_rows), Roles(), "raise")
         variables = cls(recipe, (), rows, chunk=False)
         variables.values.update(raw_columns.values)
@@ -86,14 +89,9 @@ class Variables:
                 self.numeric[name] = Wording.of(column, title, offset).is_numeric(title)
         return as_numbers(column, title, offset) if self.numeric.get(name) else column
 
-    def position(self, used_row: int) -> int:
-        """Where one of the used rows lies in the input, as messages count."""
-        return self.rows.offset + (used_row if self.used is None else int(self.used[used_row]))
-
     def not_finite(self, factor: Factor, used_row: int) -> InputError:
         """The error for a computed value that is undefined or infinite."""
-        position = self.position(used_row)
-        row = position - self.rows.offset
+        row = used_row if self.used is None else int(self.used[used_row])
         shown = [
             f"{name} = {values[row]:.15g}"
             for name in factor.expression.names
@@ -102,7 +100,7 @@ class Variables:
         where = f", where {', '.join(shown)}" if shown else ""
         return RowError(
             f"the term {factor.text!r} is undefined or infinite in",
-            position,
+            row + self.rows.offset,
             f"{where}: correct or remove the row, or change the term",
         )
 
