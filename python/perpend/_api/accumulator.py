@@ -197,7 +197,7 @@ class Accumulator:
         responses = observations.encoding.response_names
         encoding = array_encoding(columns, self._intercept, responses, named=True)
         return observations._replace(
-            blocks=tuple(observations.blocks[j] for j in order), encoding=encoding
+            column_groups=tuple(observations.column_groups[j] for j in order), encoding=encoding
         )
 
     def _reduce(self, observations: Observations) -> _State:

@@ -18,16 +18,16 @@ def used_columns(encoding: Encoding) -> list[str]:
     if not isinstance(encoding, FormulaEncoding):
         return list(encoding.names[encoding.intercept :])
     names = (
-        name for factor in encoding.recipe.model.predictors for name in factor.expression.names
+        name for factor in encoding.resolved.parsed.predictors for name in factor.expression.names
     )
-    return [name for name in dict.fromkeys(names) if name in encoding.recipe.variables]
+    return [name for name in dict.fromkeys(names) if name in encoding.resolved.variables]
 
 
 def text_columns(encoding: Encoding) -> dict[str, set[str]]:
     """The columns that held text in the fit, each with those of its labels that are known."""
     if not isinstance(encoding, FormulaEncoding):
         return {}
-    numeric, levels = encoding.recipe.numeric, _levels(encoding)
+    numeric, levels = encoding.resolved.numeric, _levels(encoding)
     found = {}
     for name in used_columns(encoding):
         labels = {level for level in levels.get(name, ()) if isinstance(level, str)}
@@ -55,7 +55,7 @@ def without_floats(column: Any, labels: Collection[str]) -> Any:
 def _levels(encoding: FormulaEncoding) -> dict[str, Any]:
     """The levels of each column that is a category as it stands."""
     found = {}
-    for factor in encoding.recipe.model.predictors:
+    for factor in encoding.resolved.parsed.predictors:
         if (levels := encoding.codings[factor].levels) is None:
             continue
         if not factor.is_code:

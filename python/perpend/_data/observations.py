@@ -69,7 +69,7 @@ class Origin(NamedTuple):
 class Observations(NamedTuple):
     """A design without its intercept, a response and weights, each as long as the input."""
 
-    blocks: tuple[ColumnGroup, ...]
+    column_groups: tuple[ColumnGroup, ...]
     response: Numbers
     weights: Numbers | None
     n_rows: int
@@ -90,7 +90,7 @@ class Observations(NamedTuple):
             return bad_value(self.origin.weights_name, float(self.weights[row]), shown_row)
         term = next((term.name for term in encoding.terms if column in term.columns), "")
         if term not in self.origin.products:
-            value = _cell((*self.blocks, self.response), row, column - encoding.intercept)
+            value = _cell((*self.column_groups, self.response), row, column - encoding.intercept)
             return bad_value(column_title(names[column]), value, shown_row)
         for name, values in self.origin.products[term].items():
             if not np.isfinite(values[row]).all():

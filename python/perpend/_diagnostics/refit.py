@@ -27,7 +27,7 @@ def refit(
     observations = rows.observations
     names = (*estimate.names, *(f"added column {j}" for j in range(len(extra))))
     observations = observations._replace(
-        blocks=(*observations.blocks, *extra),
+        column_groups=(*observations.column_groups, *extra),
         encoding=dataclasses.replace(observations.encoding, names=names)
         if extra
         else observations.encoding,

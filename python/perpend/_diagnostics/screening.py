@@ -76,15 +76,15 @@ def deviations(estimate: Estimate, positions: Positions) -> Floats:
 def column_at(estimate: Estimate, column: int, rows: Positions | slice) -> Floats:
     """Some entries of a column other than the intercept."""
     column -= estimate.rows.encoding.intercept
-    for block in rows_of(estimate).observations.blocks:
-        source = block.table if isinstance(block, Coded) else block.reshape(len(block), -1)
+    for group in rows_of(estimate).observations.column_groups:
+        source = group.table if isinstance(group, Coded) else group.reshape(len(group), -1)
         if column >= source.shape[1]:
             column -= source.shape[1]
-        elif not isinstance(block, Coded):
+        elif not isinstance(group, Coded):
             return np.asarray(source[rows, column], np.float64)
         else:
-            values: Floats = source[block.codes[rows], column]
-            return values if block.factor is None else values * block.factor[rows]
+            values: Floats = source[group.codes[rows], column]
+            return values if group.factor is None else values * group.factor[rows]
     raise IndexError("the column lies beyond the data")
 
 

@@ -59,7 +59,7 @@ def _column_rows(estimate: Estimate, squares: Floats) -> MemoryRows:
     observations = rows.observations
     weights = observations.weights if estimate.settings.frequency else None
     return MemoryRows.auxiliary(
-        observations.blocks, rows.spread(squares), weights, observations.used, rows.threads
+        observations.column_groups, rows.spread(squares), weights, observations.used, rows.threads
     )
 
 

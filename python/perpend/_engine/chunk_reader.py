@@ -12,7 +12,7 @@ from perpend._engine.settings import Settings
 from perpend._sources.chunks import Chunk, Chunks, part
 
 if TYPE_CHECKING:
-    from perpend._formula.builder import EncodingBuilder, Survey
+    from perpend._formula.builder import EncodingBuilder, ScanResult
     from perpend._formula.encoding import FormulaEncoding
 
 _HEAD_ROWS = 64
@@ -60,20 +60,20 @@ def learn(
     settings = settings._replace(threads=settings.threads or int(chunks.parallel))
     reader = ChunkReader.of(chunks.specify(specification, None), settings)
     if specification.formula is not None:
-        from perpend._formula.builder import Survey, plan
+        from perpend._formula.builder import ScanResult, plan
 
         builder = plan(reader.specify(head)._replace(context=specification.context))
         while not builder.complete:
-            step = partial(_survey, builder, reader)
+            step = partial(_scan, builder, reader)
             builder = builder.learn(
-                chunks.fold(step, Survey.merge, specification.roles, "surveying")
+                chunks.fold(step, ScanResult.merge, specification.roles, "surveying")
             )
         reader = reader._replace(encoding=builder.encoding())
     return reader, reader.rows(head._replace(roles=reader.needed_roles(head.roles)))
 
 
-def _survey(builder: "EncodingBuilder", reader: ChunkReader, chunk: Chunk) -> "Survey":
-    return builder.survey(reader.specify(chunk))
+def _scan(builder: "EncodingBuilder", reader: ChunkReader, chunk: Chunk) -> "ScanResult":
+    return builder.scan(reader.specify(chunk))
 
 
 def _head(chunk: Chunk) -> Chunk | None:

@@ -176,7 +176,7 @@ class MemoryRows(Rows):
         observations = self.observations
         return _core.view(
             observations.n_rows,
-            observations.blocks,
+            observations.column_groups,
             observations.response,
             observations.weights,
             self.encoding.intercept,
@@ -272,8 +272,8 @@ class MemoryRows(Rows):
 
     def _design_view(self, positions: Positions | None, response: Numbers | None) -> _core.Data:
         observations, intercept = self.observations, self.encoding.intercept
-        n_rows, blocks = observations.n_rows, observations.blocks
-        return _core.view(n_rows, blocks, response, None, intercept, False, positions, None)
+        n_rows, groups = observations.n_rows, observations.column_groups
+        return _core.view(n_rows, groups, response, None, intercept, False, positions, None)
 
     def parts(self) -> Iterator[slice]:
         """The used rows, in runs that are short enough to hold densely."""

@@ -15,7 +15,7 @@ from perpend._formula.encoding import FormulaEncoding, require_table
 from perpend._formula.evaluate import Evaluation, NeedsScan
 from perpend._formula.layout import lay_out
 from perpend._formula.parse import Factor
-from perpend._formula.recipe import Recipe, check_removed, resolve
+from perpend._formula.resolved import ResolvedFormula, check_removed, resolve
 from perpend._formula.transforms import Scaling
 from perpend._formula.values import FactorValue, Numeric, SpotCheck, merge_spot_checks
 from perpend._formula.variables import Variables
@@ -24,7 +24,7 @@ _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
 
-class Survey(NamedTuple):
+class ScanResult(NamedTuple):
     """What a scan learnt about a formula from some chunks. Results merge in row order."""
 
     n_used: int
@@ -36,9 +36,9 @@ class Survey(NamedTuple):
     levels: dict[Factor, Levels]
     spot_checks: dict[Factor, tuple[SpotCheck, ...]]
 
-    def merge(self, other: "Survey") -> "Survey":
+    def merge(self, other: "ScanResult") -> "ScanResult":
         """The result for these chunks followed by the other's."""
-        return Survey(
+        return ScanResult(
             self.n_used + other.n_used,
             self.numeric | other.numeric,
             self.states | other.states,
@@ -58,60 +58,60 @@ class EncodingBuilder:
     merged results. Then `encoding().observe` reads each chunk.
     """
 
-    recipe: Recipe
+    resolved: ResolvedFormula
     codings: Mapping[Factor, FactorCoding]
     levels: Mapping[Factor, Levels]
 
     @property
     def complete(self) -> bool:
         """Whether nothing is left to learn."""
-        return len(self.codings) + len(self.levels) == len(self.recipe.model.factors)
+        return len(self.codings) + len(self.levels) == len(self.resolved.parsed.factors)
 
-    def survey(self, chunk: Specification) -> Survey:
+    def scan(self, chunk: Specification) -> ScanResult:
         """Compute on one chunk each factor that is not yet learnt."""
-        return self._survey(chunk, skip_empty=True)
+        return self._scan(chunk, skip_empty=True)
 
-    def learn(self, survey: Survey) -> "EncodingBuilder":
+    def learn(self, scan: ScanResult) -> "EncodingBuilder":
         """A builder that has also learnt from the merged scan of all chunks."""
-        if not survey.n_used:
+        if not scan.n_used:
             raise InputError("the data have no complete rows: a fit needs at least one")
-        numeric = dict(survey.numeric)
-        for name, wording in survey.wordings.items():
+        numeric = dict(scan.numeric)
+        for name, wording in scan.wordings.items():
             # A column that has a numeric type in any chunk is read as numbers in all.
             numeric[name] = wording.is_numeric(column_title(name)) or numeric.get(name, False)
-        states = survey.states | {key: found.state() for key, found in survey.scalings.items()}
-        checks = {**self.recipe.spot_checks, **survey.spot_checks}
+        states = scan.states | {key: found.state() for key, found in scan.scalings.items()}
+        checks = {**self.resolved.spot_checks, **scan.spot_checks}
         return EncodingBuilder(
-            replace(self.recipe, numeric=numeric, states=states, spot_checks=checks),
-            {**self.codings, **survey.codings},
-            {**self.levels, **survey.levels},
+            replace(self.resolved, numeric=numeric, states=states, spot_checks=checks),
+            {**self.codings, **scan.codings},
+            {**self.levels, **scan.levels},
         )
 
     def encoding(self, several: bool = False) -> FormulaEncoding:
         """The finished encoding."""
-        model = self.recipe.model
-        for factor in model.responses:
+        parsed = self.resolved.parsed
+        for factor in parsed.responses:
             if factor in self.levels:
                 raise InputError(f"the response {factor.text!r} is a category: it must be numbers")
         codings = {**self.codings, **{f: levels.coding() for f, levels in self.levels.items()}}
-        layout = lay_out(model, codings)
+        layout = lay_out(parsed, codings)
         codings.update({f: levels.with_matrix(codings[f]) for f, levels in self.levels.items()})
-        if not several and [codings[factor].full for factor in model.responses] != [("",)]:
+        if not several and [codings[factor].full for factor in parsed.responses] != [("",)]:
             raise InputError(
                 "the left side of the formula gives several responses: use ols_many for them, "
                 "or write I(a + b) for their sum"
             )
-        return FormulaEncoding.of(self.recipe, codings, layout)
+        return FormulaEncoding.of(self.resolved, codings, layout)
 
-    def _survey(self, chunk: Specification, skip_empty: bool) -> Survey:
+    def _scan(self, chunk: Specification, skip_empty: bool) -> ScanResult:
         rows = RowMask(_frame_of(chunk), chunk.roles, chunk.missing, chunk.offset)
-        factors = self.recipe.model.factors
-        variables = Variables(self.recipe, factors, rows, chunk=True)
-        evaluation = Evaluation(self.recipe, variables, chunk=True)
+        factors = self.resolved.parsed.factors
+        variables = Variables(self.resolved, factors, rows, chunk=True)
+        evaluation = Evaluation(self.resolved, variables, chunk=True)
         values = {}
         for factor in factors:
             # Only allowlisted code is sure to work on zero rows.
-            runs = variables.n_used or (not skip_empty and self.recipe.is_allowlisted(factor))
+            runs = variables.n_used or (not skip_empty and self.resolved.is_allowlisted(factor))
             if runs and factor not in self.codings and factor not in self.levels:
                 try:
                     values[factor] = evaluation.value(factor)
@@ -122,36 +122,36 @@ class EncodingBuilder:
 
 def formula_columns(specification: Specification, columns: Collection[str]) -> list[str]:
     """Which of a source's columns the formula reads."""
-    recipe = _resolve(specification, columns)
-    check_removed(recipe.model, columns)
-    return [name for name in columns if name in recipe.variables]
+    resolved = _resolve(specification, columns)
+    check_removed(resolved.parsed, columns)
+    return [name for name in columns if name in resolved.variables]
 
 
 def plan(head: Specification) -> EncodingBuilder:
     """Start to learn an encoding from a source's first rows. It may have no rows, only types."""
-    recipe = _resolve(head, _frame_of(head).names).with_categories(head.categories)
-    found = EncodingBuilder(recipe, {}, {})._survey(head, skip_empty=False)
-    recipe = replace(recipe, numeric=found.numeric, states=found.states)
+    resolved = _resolve(head, _frame_of(head).names).with_categories(head.categories)
+    found = EncodingBuilder(resolved, {}, {})._scan(head, skip_empty=False)
+    resolved = replace(resolved, numeric=found.numeric, states=found.states)
     # The first rows of sorted data make a poor spot check, so such factors wait for a scan.
     codings = {f: coding for f, coding in found.codings.items() if f not in found.spot_checks}
-    return EncodingBuilder(recipe, codings, {})
+    return EncodingBuilder(resolved, codings, {})
 
 
 def observe_formula(specification: Specification) -> Observations:
     """Learn the encoding from a table in memory and read it, computing each factor once."""
     frame = _frame_of(specification)
-    recipe = _resolve(specification, frame.names, frame)
-    check_removed(recipe.model, specification.source_columns or frame.names)
+    resolved = _resolve(specification, frame.names, frame)
+    check_removed(resolved.parsed, specification.source_columns or frame.names)
     if specification.categories:
-        recipe = recipe.with_categories(specification.categories)
+        resolved = resolved.with_categories(specification.categories)
     rows = RowMask(frame, specification.roles, specification.missing)
-    factors = recipe.model.factors
-    variables = Variables(recipe, factors, rows, chunk=False)
+    factors = resolved.parsed.factors
+    variables = Variables(resolved, factors, rows, chunk=False)
     rows.check_some()
-    evaluation = Evaluation(recipe, variables, chunk=False)
+    evaluation = Evaluation(resolved, variables, chunk=False)
     values = {factor: evaluation.value(factor) for factor in factors}
-    recipe = replace(recipe, row_dependent=frozenset(evaluation.row_dependent))
-    builder = EncodingBuilder(recipe, {}, {}).learn(_summarise(values, variables, evaluation))
+    resolved = replace(resolved, row_dependent=frozenset(evaluation.row_dependent))
+    builder = EncodingBuilder(resolved, {}, {}).learn(_summarise(values, variables, evaluation))
     encoding = builder.encoding(specification.several_responses)
     return keep_table(encoding.assemble(values, variables), frame)
 
@@ -162,7 +162,7 @@ def _frame_of(specification: Specification) -> Frame:
 
 def _resolve(
     specification: Specification, columns: Collection[str], frame: Frame | None = None
-) -> Recipe:
+) -> ResolvedFormula:
     """A dot in the formula leaves out the columns that have a role."""
     formula, reserved = specification.formula or "", specification.roles.column_names()
     return resolve(formula, columns, reserved, specification.context or {}, frame)
@@ -170,7 +170,7 @@ def _resolve(
 
 def _summarise(
     values: Mapping[Factor, FactorValue], variables: Variables, evaluation: Evaluation
-) -> Survey:
+) -> ScanResult:
     codings, levels = {}, {}
     checks: dict[Factor, tuple[SpotCheck, ...]] = {}
     for factor, value in values.items():
@@ -181,7 +181,7 @@ def _summarise(
         else:
             levels[factor] = Levels.of(factor.text, value, variables.used)
     learnt = (variables.numeric, evaluation.states, codings)
-    return Survey(
+    return ScanResult(
         variables.n_used, *learnt, variables.undecided, evaluation.scalings, levels, checks
     )
 

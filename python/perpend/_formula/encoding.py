@@ -18,7 +18,7 @@ from perpend._formula.evaluate import Evaluation
 from perpend._formula.json_values import to_json
 from perpend._formula.layout import Codings, Layout, build_column_groups
 from perpend._formula.parse import Factor, term_name
-from perpend._formula.recipe import Recipe
+from perpend._formula.resolved import ResolvedFormula
 from perpend._formula.sum_coding import sum_coding
 from perpend._formula.values import Category, FactorValue
 from perpend._formula.variables import Variables
@@ -28,40 +28,42 @@ from perpend._formula.variables import Variables
 class FormulaEncoding(Encoding):
     """A formula with the levels, codings and transform state of the fitted rows."""
 
-    recipe: Recipe
+    resolved: ResolvedFormula
     codings: Codings
     layout: Layout
 
     @classmethod
-    def of(cls, recipe: Recipe, codings: Codings, layout: Layout) -> "FormulaEncoding":
+    def of(cls, resolved: ResolvedFormula, codings: Codings, layout: Layout) -> "FormulaEncoding":
         """An encoding whose names and terms come from the layout."""
-        model = recipe.model
-        responses = tuple(f.text + s for f in model.responses for s in codings[f].full)
-        common = (layout.names, model.intercept, responses, recipe.formula, layout.terms)
-        return cls(*common, recipe, codings, layout)
+        parsed = resolved.parsed
+        responses = tuple(f.text + s for f in parsed.responses for s in codings[f].full)
+        common = (layout.names, parsed.intercept, responses, resolved.formula, layout.terms)
+        return cls(*common, resolved, codings, layout)
 
     def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> Observations:
         """Match columns by name. A vector for `response` is on the scale of the left side."""
         frame = require_table(as_new_frame(new), new, "new")
         rows = new_rows(frame, weights)
         given = None if response is None or response is True else rows.vector(response, "y")
-        model = self.recipe.model
-        return self._read(model.factors if response is True else model.predictors, rows, given)
+        parsed = self.resolved.parsed
+        return self._read(parsed.factors if response is True else parsed.predictors, rows, given)
 
     def observe(self, chunk: Specification) -> Observations:
         """Read one chunk of a source, which may be empty."""
         frame = require_table(as_frame(chunk.data, "data"), chunk.data, "data")
         rows = RowMask(frame, chunk.roles, chunk.missing, chunk.offset)
-        return self._read(self.recipe.model.factors, rows, None)
+        return self._read(self.resolved.parsed.factors, rows, None)
 
     def for_response(self, position: int) -> "FormulaEncoding":
         """The encoding that a fit of just one of the responses would have."""
-        model = self.recipe.model
-        response = model.responses[position]
-        terms = ["1" if model.intercept else "0", *map(term_name, model.terms)]
+        parsed = self.resolved.parsed
+        response = parsed.responses[position]
+        terms = ["1" if parsed.intercept else "0", *map(term_name, parsed.terms)]
         formula = f"{response.text} ~ {' + '.join(terms).removeprefix('1 + ')}"
-        recipe = replace(self.recipe, formula=formula, model=model._replace(responses=(response,)))
-        return FormulaEncoding.of(recipe, self.codings, self.layout)
+        resolved = replace(
+            self.resolved, formula=formula, parsed=parsed._replace(responses=(response,))
+        )
+        return FormulaEncoding.of(resolved, self.codings, self.layout)
 
     def sum_coding(self) -> Floats | None:
         """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""
@@ -69,29 +71,31 @@ class FormulaEncoding(Encoding):
 
     def to_dict(self) -> dict[str, Any]:
         """The encoding as strict JSON. Code outside the allowlist is refused."""
-        recipe, model = self.recipe, self.recipe.model
-        recipe.check_savable()
-        names = (name for factor in model.factors for name in factor.expression.names)
+        resolved, parsed = self.resolved, self.resolved.parsed
+        resolved.check_savable()
+        names = (name for factor in parsed.factors for name in factor.expression.names)
         return {
-            "formula": recipe.formula,
-            "columns": [name for name in dict.fromkeys(names) if name in recipe.variables],
-            "responses": to_json(model.responses),
-            "intercept": model.intercept,
-            "terms": to_json(model.terms),
-            "numeric": dict(recipe.numeric),
-            "states": to_json([(*key, state) for key, state in recipe.states.items()]),
-            "shapes": [self.codings[factor].to_dict() for factor in model.factors],
+            "formula": resolved.formula,
+            "columns": [name for name in dict.fromkeys(names) if name in resolved.variables],
+            "responses": to_json(parsed.responses),
+            "intercept": parsed.intercept,
+            "terms": to_json(parsed.terms),
+            "numeric": dict(resolved.numeric),
+            "states": to_json([(*key, state) for key, state in resolved.states.items()]),
+            "shapes": [self.codings[factor].to_dict() for factor in parsed.factors],
         }
 
     def _read(
         self, factors: Sequence[Factor], rows: RowMask, given: Numbers | None
     ) -> Observations:
-        _refuse_row_dependent([factor for factor in factors if factor in self.recipe.row_dependent])
-        variables = Variables(self.recipe, factors, rows, chunk=False)
-        evaluation = Evaluation(self.recipe, variables, chunk=False)
+        _refuse_row_dependent(
+            [factor for factor in factors if factor in self.resolved.row_dependent]
+        )
+        variables = Variables(self.resolved, factors, rows, chunk=False)
+        evaluation = Evaluation(self.resolved, variables, chunk=False)
         values = {f: evaluation.value(f) for f in factors} if variables.n_used else {}
         _refuse_row_dependent(list(evaluation.row_dependent))
-        fitted = self.recipe.states
+        fitted = self.resolved.states
         if any(k not in fitted or len(v) > len(fitted[k]) for k, v in evaluation.states.items()):
             raise InputError("the model lacks the state of one of its transforms: fit it again")
         return self.assemble({f: values.get(f) for f in factors}, variables, given)
@@ -103,25 +107,25 @@ class FormulaEncoding(Encoding):
         response: Numbers | None = None,
     ) -> Observations:
         """Build the design from the factors' values (None if no row is used)."""
-        rows, model = variables.rows, self.recipe.model
+        rows, parsed = variables.rows, self.resolved.parsed
         arrays = {f: self.array(f, value, variables) for f, value in values.items()}
         column_groups = build_column_groups(self.layout, self.codings, arrays, rows.frame.n_rows)
-        if response is None and all(factor in arrays for factor in model.responses):
-            columns = [arrays[factor] for factor in model.responses]
+        if response is None and all(factor in arrays for factor in parsed.responses):
+            columns = [arrays[factor] for factor in parsed.responses]
             response = columns[0] if len(columns) == 1 else np.column_stack(columns)
         products = {
             term.name: {f.text: arrays[f] for f in factors if self.codings[f].levels is None}
-            for term, factors in zip(self.terms, model.terms, strict=True)
+            for term, factors in zip(self.terms, parsed.terms, strict=True)
             if len(factors) > 1
         }
         observations = rows.observations(column_groups, response, self, products)
-        if not (learnt := self.recipe.learnt):
+        if not (learnt := self.resolved.learnt):
             return observations
         names = {name for factor in learnt for name in factor.expression.names}
         raw_columns = RawColumns(
             {name: column for name, column in variables.values.items() if name in names},
             {name: column for name, column in variables.labels.items() if name in names},
-            {factor: arrays[factor] for factor in set(model.predictors).difference(learnt)},
+            {factor: arrays[factor] for factor in set(parsed.predictors).difference(learnt)},
         )
         return observations._replace(origin=observations.origin._replace(raw_columns=raw_columns))
 

@@ -15,7 +15,7 @@ from perpend._data.raw_columns import subset
 from perpend._formula import transforms
 from perpend._formula.limits import check_cells, check_columns
 from perpend._formula.parse import Factor
-from perpend._formula.recipe import Recipe
+from perpend._formula.resolved import ResolvedFormula
 from perpend._formula.transforms import Scaling
 from perpend._formula.values import Category, FactorValue, Numeric, SpotCheck, agree, spaced
 from perpend._formula.variables import Variables, objects
@@ -44,12 +44,12 @@ class Evaluation:
     """
 
     def __init__(
-        self, recipe: Recipe, variables: Variables, chunk: bool, extend: bool = False
+        self, resolved: ResolvedFormula, variables: Variables, chunk: bool, extend: bool = False
     ) -> None:
-        self.states = {key: dict(state) for key, state in recipe.states.items()}
+        self.states = {key: dict(state) for key, state in resolved.states.items()}
         self.scalings: dict[tuple[str, int], Scaling] = {}
         self.row_dependent: set[Factor] = set()
-        self._recipe = recipe
+        self._resolved = resolved
         self._variables = variables
         self._chunk = chunk
         self._extend = extend
@@ -62,13 +62,15 @@ class Evaluation:
         if not factor.is_code:
             column = variables.values[factor.text]
             return Category(column) if isinstance(column, Labels) else Numeric(column)
-        if self._chunk and not expression.options.isdisjoint(self._recipe.variables):
+        if self._chunk and not expression.options.isdisjoint(self._resolved.variables):
             raise _not_streamable(factor, "its options are computed from the rows")
         self._check_unchanged(factor)
         inputs = self._inputs(factor)
         value = self._compute(factor, inputs, variables.n_used)
         self._check_finite(factor, value)
-        if not self._recipe.is_allowlisted(factor) and not self._is_rowwise(factor, inputs, value):
+        if not self._resolved.is_allowlisted(factor) and not self._is_rowwise(
+            factor, inputs, value
+        ):
             if self._chunk:
                 raise _not_streamable(factor, "its value for a row depends on other rows")
             self.row_dependent.add(factor)
@@ -76,7 +78,7 @@ class Evaluation:
 
     def needs_spot_check(self, factor: Factor) -> bool:
         """Whether an evaluated factor can be computed again, by code that may have changed."""
-        return bool(self._recipe.shared_names(factor)) and factor not in self.row_dependent
+        return bool(self._resolved.shared_names(factor)) and factor not in self.row_dependent
 
     def spot_check(self, factor: Factor) -> SpotCheck:
         """Record the value of an evaluated factor on a few of the used rows."""
@@ -96,16 +98,16 @@ class Evaluation:
 
     def _check_unchanged(self, factor: Factor) -> None:
         """Refuse the caller's code if it no longer gives the values that it gave in the fit."""
-        for inputs, n_rows, expected in self._recipe.spot_checks.get(factor, ()):
+        for inputs, n_rows, expected in self._resolved.spot_checks.get(factor, ()):
             # A failure to unpickle has its own error, so the names are looked up first.
-            namespace, cause = self._recipe.namespace(factor), None
+            namespace, cause = self._resolved.namespace(factor), None
             try:
                 found = self._run(factor, namespace, inputs, n_rows)
                 if agree(found, expected, slice(None), _SPOT_CHECK_NOISE):
                     continue
             except Exception as error:
                 cause = error
-            names = " or ".join(map(repr, self._recipe.shared_names(factor)))
+            names = " or ".join(map(repr, self._resolved.shared_names(factor)))
             raise InputError(
                 f"the formula uses {names}, which has changed since the fit, or reads "
                 "something that has: restore it, or fit again"
@@ -114,7 +116,7 @@ class Evaluation:
     def _compute(self, factor: Factor, inputs: Mapping[str, Any], n_rows: int) -> FactorValue:
         """Run a factor's code, and name the term in any error."""
         try:
-            return self._run(factor, self._recipe.namespace(factor), inputs, n_rows)
+            return self._run(factor, self._resolved.namespace(factor), inputs, n_rows)
         except (InputError, NeedsScan):
             raise
         except Exception as error:
@@ -131,12 +133,12 @@ class Evaluation:
             for key, name in expression.labels.items()
         }
         for key, name in expression.values.items():
-            if name in self._recipe.variables:
+            if name in self._resolved.variables:
                 column = subset(variables.values[name], variables.used)
                 is_labels = isinstance(column, Labels)
                 inputs[key] = objects(column) if is_labels else column.astype(float, copy=False)
                 infinite = False if is_labels else np.isinf(inputs[key])
-                if name not in expression.tolerated and np.any(infinite):
+                if name not in expression.missing_allowed and np.any(infinite):
                     raise variables.not_finite(factor, int(np.argmax(infinite)))
         return inputs
 
@@ -166,7 +168,7 @@ class Evaluation:
             return function(*args, **keywords)
 
         # The caller's functions may write to their arguments, so those get copies.
-        guard = _read_only if self._recipe.is_allowlisted(factor) else np.copy
+        guard = _read_only if self._resolved.is_allowlisted(factor) else np.copy
         arrays = {k: v if isinstance(v, Labels) else guard(v) for k, v in inputs.items()}
         code = factor.expression.code
         assert code is not None
@@ -221,9 +223,9 @@ class Evaluation:
 
     def _is_rowwise(self, factor: Factor, inputs: Mapping[str, Any], value: FactorValue) -> bool:
         """Whether a sample of rows gives the same values one by one as together."""
-        if not factor.expression.aggregated.isdisjoint(self._recipe.variables):
+        if not factor.expression.aggregated.isdisjoint(self._resolved.variables):
             return False
-        namespace = self._recipe.namespace(factor)
+        namespace = self._resolved.namespace(factor)
         for row in _sample_rows(inputs, self._variables.n_used, _ROWS_PROBED):
             alone = {key: subset(column, np.array([row])) for key, column in inputs.items()}
             try:

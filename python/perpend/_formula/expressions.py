@@ -44,7 +44,7 @@ class Expression(NamedTuple):
     #: Whether the code is built only from names, literals, operators and known functions.
     allowlisted: bool = True
     #: Names whose missing values the code handles itself.
-    tolerated: frozenset[str] = frozenset()
+    missing_allowed: frozenset[str] = frozenset()
     #: Names that are aggregated over rows, as in x.mean().
     aggregated: frozenset[str] = frozenset()
     #: Names in the options of a transform, as in bs(x, knots=k).
@@ -99,7 +99,7 @@ class _Rewriter(ast.NodeTransformer):
         }
         calls = [node for node in nodes if isinstance(node, ast.Call)]
         tests = [call for call in calls if ast.unparse(call.func) in _MISSING_TESTS]
-        tolerated = self._names([argument for call in tests for argument in call.args[:1]])
+        missing_allowed = self._names([argument for call in tests for argument in call.args[:1]])
         aggregated = self._names(list(_aggregates(tree)))
         options = self._names([option for call in calls for option in _options(call)])
         allowlisted = _is_allowlisted(tree)
@@ -109,7 +109,14 @@ class _Rewriter(ast.NodeTransformer):
         code = compile(rewritten, "<formula>", "eval")
         names = (self._values, self._labels, frozenset(self._functions))
         return Expression(
-            code, *names, allowlisted, tolerated, aggregated, options, keeps_integers, outermost
+            code,
+            *names,
+            allowlisted,
+            missing_allowed,
+            aggregated,
+            options,
+            keeps_integers,
+            outermost,
         )
 
     def _names(self, trees: list[ast.expr]) -> frozenset[str]:

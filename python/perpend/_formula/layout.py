@@ -28,37 +28,39 @@ class Layout(NamedTuple):
 
     names: tuple[str, ...]
     terms: tuple[Term, ...]
-    parts: tuple[tuple[Subterm, ...], ...]
+    subterms: tuple[tuple[Subterm, ...], ...]
 
 
-def lay_out(model: ParsedFormula, codings: Codings) -> Layout:
+def lay_out(parsed: ParsedFormula, codings: Codings) -> Layout:
     """Name the columns, after checking that there are not too many."""
     if all(coding is NUMBER for coding in codings.values()):
-        return _lay_out_numbers(model)
-    return _lay_out(model, codings)
+        return _lay_out_numbers(parsed)
+    return _lay_out(parsed, codings)
 
 
 @lru_cache(maxsize=32)
-def _lay_out_numbers(model: ParsedFormula) -> Layout:
+def _lay_out_numbers(parsed: ParsedFormula) -> Layout:
     """The layout when each factor is one column. Caching it saves a fifth of a small fit."""
-    return _lay_out(model, dict.fromkeys(model.factors, NUMBER))
+    return _lay_out(parsed, dict.fromkeys(parsed.factors, NUMBER))
 
 
-def _lay_out(model: ParsedFormula, codings: Codings) -> Layout:
-    titles = [term_name(term) for term in model.terms]
-    for title, term in zip(titles, model.terms, strict=True):
+def _lay_out(parsed: ParsedFormula, codings: Codings) -> Layout:
+    titles = [term_name(term) for term in parsed.terms]
+    for title, term in zip(titles, parsed.terms, strict=True):
         if sum(codings[factor].spans_intercept for factor in term) > MAX_CATEGORIES_IN_TERM:
             raise InputError(
                 f"the term {title!r} crosses more than {MAX_CATEGORIES_IN_TERM} categories, "
                 "which is the limit: combine some of them into one column"
             )
     spanning = frozenset(factor for factor, coding in codings.items() if coding.spans_intercept)
-    subterms = _reduce_rank(model, spanning)
+    subterms = _reduce_rank(parsed, spanning)
     widths = [sum(width(subterm, codings) for subterm in of_term) for of_term in subterms]
     if widths:
-        check_columns(titles[widths.index(max(widths))], max(widths), sum(widths) + model.intercept)
-    names, terms = [INTERCEPT] * model.intercept, []
-    for title, term, of_term in zip(titles, model.terms, subterms, strict=True):
+        check_columns(
+            titles[widths.index(max(widths))], max(widths), sum(widths) + parsed.intercept
+        )
+    names, terms = [INTERCEPT] * parsed.intercept, []
+    for title, term, of_term in zip(titles, parsed.terms, subterms, strict=True):
         start = len(names)
         for subterm in of_term:
             choices = [[f.text + s for s in codings[f].suffixes(reduced)] for f, reduced in subterm]
@@ -81,7 +83,7 @@ def build_column_groups(
     """Build the design from each factor's numbers, or from its codes if it is a category."""
     # The generators run only at the end, so nothing is allocated before its size is checked.
     cells, pending = 0, list[Iterable[ColumnGroup]]()
-    for term, subterms in zip(layout.terms, layout.parts, strict=True):
+    for term, subterms in zip(layout.terms, layout.subterms, strict=True):
         for subterm in subterms:
             factor, reduced = subterm[0]
             if len(subterm) > 1 or codings[factor].levels is not None:
@@ -165,16 +167,16 @@ def _first_fastest(choices: list[list[_Item]]) -> Iterator[tuple[_Item, ...]]:
 
 @lru_cache(maxsize=128)
 def _reduce_rank(
-    model: ParsedFormula, spanning: frozenset[Factor]
+    parsed: ParsedFormula, spanning: frozenset[Factor]
 ) -> tuple[tuple[Subterm, ...], ...]:
     """Give each term the subterms that no earlier term spans.
 
     A category spans a constant and its reduced columns, so a term with k categories splits into
     2**k pieces. The new pieces are then joined into as few subterms as possible.
     """
-    spanned: set[frozenset[tuple[Factor, bool]]] = {frozenset()} if model.intercept else set()
+    spanned: set[frozenset[tuple[Factor, bool]]] = {frozenset()} if parsed.intercept else set()
     result = []
-    for term in model.terms:
+    for term in parsed.terms:
         choices = [[((f, True),), ()] if f in spanning else [((f, False),)] for f in term]
         pieces: list[Subterm] = [sum(chosen, ()) for chosen in itertools.product(*choices)]
         pieces = [piece for piece in pieces if frozenset(piece) not in spanned]

@@ -17,7 +17,7 @@ from perpend._formula.json_values import expect, from_json, typed
 from perpend._formula.layout import lay_out
 from perpend._formula.limits import MAX_CHARACTERS, check_columns
 from perpend._formula.parse import Factor, ParsedFormula, Product
-from perpend._formula.recipe import Recipe
+from perpend._formula.resolved import ResolvedFormula
 
 #: Python's parser raises MemoryError for an expression that is nested too deeply.
 _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, RecursionError, MemoryError)
@@ -46,10 +46,10 @@ def load(saved: Any) -> Encoding:
 
 def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
     terms = tuple(map(_product, typed(saved["terms"], list)))
-    model = ParsedFormula(_product(saved["responses"]), typed(saved["intercept"], bool), terms)
-    recipe = Recipe(
+    parsed = ParsedFormula(_product(saved["responses"]), typed(saved["intercept"], bool), terms)
+    resolved = ResolvedFormula(
         typed(saved["formula"], str),
-        model,
+        parsed,
         frozenset(columns),
         {},
         {name: typed(flag, bool) for name, flag in typed(saved["numeric"], dict).items()},
@@ -58,16 +58,16 @@ def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
             for text, position, state in typed(saved["states"], list)
         },
     )
-    recipe.check_savable()
-    for factor in model.factors:
+    resolved.check_savable()
+    for factor in parsed.factors:
         expression = factor.expression
-        expect(recipe.variables.issuperset(expression.labels.values()), "a column for each label")
-        expect(factor.is_code or factor.text in recipe.variables, "a column for each name")
-        read = recipe.variables.intersection(expression.values.values())
-        expect(read.issubset(recipe.numeric), "the kind of each column")
-    codings = dict(zip(model.factors, map(_coding, typed(saved["shapes"], list)), strict=True))
-    expect(all(terms) and len(model.responses) > 0, "a response, and factors in each term")
-    return FormulaEncoding.of(recipe, codings, lay_out(model, codings))
+        expect(resolved.variables.issuperset(expression.labels.values()), "a column for each label")
+        expect(factor.is_code or factor.text in resolved.variables, "a column for each name")
+        read = resolved.variables.intersection(expression.values.values())
+        expect(read.issubset(resolved.numeric), "the kind of each column")
+    codings = dict(zip(parsed.factors, map(_coding, typed(saved["shapes"], list)), strict=True))
+    expect(all(terms) and len(parsed.responses) > 0, "a response, and factors in each term")
+    return FormulaEncoding.of(resolved, codings, lay_out(parsed, codings))
 
 
 def _product(saved: Any) -> Product:

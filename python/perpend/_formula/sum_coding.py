@@ -19,7 +19,7 @@ def sum_coding(layout: Layout, codings: Codings, intercept: bool) -> Floats | No
     For each category the basis has a constant and the sum-to-zero columns, and for an
     interaction their products.
     """
-    subterms: list[Subterm] = [()] * intercept + list(itertools.chain(*layout.parts))
+    subterms: list[Subterm] = [()] * intercept + list(itertools.chain(*layout.subterms))
     if all(codings[factor].levels is None for factor, _ in itertools.chain(*subterms)):
         return None
     recoded = dict(codings)

@@ -17,7 +17,7 @@ from perpend._data.raw_columns import RawColumns
 from perpend._data.row_mask import RowMask
 from perpend._data.specification import Roles
 from perpend._formula.parse import Factor
-from perpend._formula.recipe import Recipe
+from perpend._formula.resolved import ResolvedFormula
 
 
 class Variables:
@@ -27,29 +27,29 @@ class Variables:
     """
 
     def __init__(
-        self, recipe: Recipe, factors: Iterable[Factor], rows: RowMask, chunk: bool
+        self, resolved: ResolvedFormula, factors: Iterable[Factor], rows: RowMask, chunk: bool
     ) -> None:
         self.rows = rows
-        self.numeric = dict(recipe.numeric)
+        self.numeric = dict(resolved.numeric)
         self.undecided: dict[str, Wording] = {}
         self.values: dict[str, Numbers | Labels] = {}
         self.labels: dict[str, Labels] = {}
         self._chunk = chunk
-        for factor in recipe.model.responses:
+        for factor in resolved.parsed.responses:
             if not factor.is_code:
                 self.numeric.setdefault(factor.text, True)
         for factor in factors:
-            self._read(factor, recipe.variables)
+            self._read(factor, resolved.variables)
         self.used = rows.used()
         self.n_used = rows.frame.n_rows if self.used is None else len(self.used)
 
     @classmethod
     def of(
-        cls, recipe: Recipe, raw_columns: RawColumns, n_rows: int, used: Positions | None
+        cls, resolved: ResolvedFormula, raw_columns: RawColumns, n_rows: int, used: Positions | None
     ) -> "Variables":
         """Variables from columns that were read before, of which the `used` rows count."""
         rows = RowMask(Frame({}, (), n_rows), Roles(), "raise")
-        variables = cls(recipe, (), rows, chunk=False)
+        variables = cls(resolved, (), rows, chunk=False)
         variables.values.update(raw_columns.values)
         variables.labels.update(raw_columns.labels)
         variables.used, variables.n_used = used, n_rows if used is None else len(used)
@@ -69,7 +69,7 @@ class Variables:
             values = self.values[name]
             if not factor.is_code and not isinstance(values, Labels):
                 rows.include(name, values)
-            elif name not in expression.tolerated:
+            elif name not in expression.missing_allowed:
                 rows.require(name, values)
 
     def _column(self, name: str) -> Numbers | Labels:

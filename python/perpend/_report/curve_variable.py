@@ -59,12 +59,14 @@ def _from_array(rows: MemoryRows, column: str | None) -> Predictor:
 
 def _survey_terms(encoding: FormulaEncoding) -> tuple[list[set[str]], list[bool]]:
     """The variables that each term reads, and whether it is free of categories."""
-    recipe = encoding.recipe
+    resolved = encoding.resolved
     reads = [
-        {name for factor in term for name in factor.expression.names} & recipe.variables
-        for term in recipe.model.terms
+        {name for factor in term for name in factor.expression.names} & resolved.variables
+        for term in resolved.parsed.terms
     ]
-    numeric = [all(encoding.codings[f].levels is None for f in term) for term in recipe.model.terms]
+    numeric = [
+        all(encoding.codings[f].levels is None for f in term) for term in resolved.parsed.terms
+    ]
     return reads, numeric
 
 
@@ -124,20 +126,20 @@ def _variable(
     else:
         return None
     found = Predictor(name, values, columns, expand)
-    is_fixed = encoding.recipe.row_dependent.isdisjoint(part.recipe.model.predictors)
+    is_fixed = encoding.resolved.row_dependent.isdisjoint(part.resolved.parsed.predictors)
     return found if is_fixed and _reproduces(found, rows) else None
 
 
 def _restricted(encoding: FormulaEncoding, terms: list[int], columns: list[int]) -> FormulaEncoding:
     """The encoding that makes only some terms, coded as the whole formula codes them."""
-    model, layout = encoding.recipe.model, encoding.layout
-    model = model._replace(intercept=False, terms=tuple(model.terms[k] for k in terms))
+    parsed, layout = encoding.resolved.parsed, encoding.layout
+    parsed = parsed._replace(intercept=False, terms=tuple(parsed.terms[k] for k in terms))
     layout = layout._replace(
         names=tuple(layout.names[column] for column in columns),
         terms=tuple(layout.terms[k] for k in terms),
-        parts=tuple(layout.parts[k] for k in terms),
+        subterms=tuple(layout.subterms[k] for k in terms),
     )
-    return encoding.of(replace(encoding.recipe, model=model), encoding.codings, layout)
+    return encoding.of(replace(encoding.resolved, parsed=parsed), encoding.codings, layout)
 
 
 def _lone_column(rows: MemoryRows, position: int) -> Predictor:

@@ -73,7 +73,7 @@ def test_booleans_with_a_null_are_numbers(table):
 
 def test_arrays_are_not_copied():
     matrix = np.asfortranarray(np.column_stack([X, Z]), dtype=np.float32)
-    assert np.shares_memory(observe(matrix, Y).blocks[0], matrix)
+    assert np.shares_memory(observe(matrix, Y).column_groups[0], matrix)
     bare = observe(matrix, np.column_stack([Y, Y]), intercept=False, several=True)
     assert (bare.encoding.names, bare.response.shape) == (("x0", "x1"), (6, 2))
 

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from perpend._base.errors import InputError
-from perpend._formula.builder import Survey, formula_columns, plan
+from perpend._formula.builder import ScanResult, formula_columns, plan
 from perpend._formula.parse import parse
 from support.design_matrix import dense
 from support.observing import observe, specify
@@ -36,8 +36,8 @@ def stream(formula, missing="drop", sample=0):
     builder, rounds = plan(specify(formula, DATA[:sample], missing=missing, context=globals())), 0
     chunks = [specify(formula, chunk, missing=missing, offset=start) for start, chunk in CHUNKS]
     while not builder.complete:
-        surveys = [shipped(shipped(builder).survey(chunk)) for chunk in chunks]
-        builder, rounds = builder.learn(reduce(Survey.merge, reversed(surveys))), rounds + 1
+        scans = [shipped(shipped(builder).scan(chunk)) for chunk in chunks]
+        builder, rounds = builder.learn(reduce(ScanResult.merge, reversed(scans))), rounds + 1
     encoding = shipped(builder.encoding())
     parts = [encoding.observe(chunk) for chunk in chunks]
     return encoding, np.vstack([dense(part) for part in parts]), rounds

@@ -115,7 +115,7 @@ def test_every_kind_of_table_gives_the_same_design(convert):
 @pytest.mark.parametrize("convert", [lambda d: d, pl.from_pandas, pa.table])
 def test_plain_columns_are_not_copied_and_categories_not_expanded(convert):
     table = convert(DATA)
-    plain, crossed = observe("y ~ x + z:g", table).blocks
+    plain, crossed = observe("y ~ x + z:g", table).column_groups
     assert np.shares_memory(plain, table["x"].to_numpy())
     assert isinstance(crossed, Coded)
     assert np.shares_memory(crossed.factor, table["z"].to_numpy())

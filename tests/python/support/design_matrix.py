@@ -13,15 +13,15 @@ def dense(observations):
     """The used rows of the design, with its intercept."""
     rows = used_rows(observations)
     columns = [np.ones((len(rows), int(observations.encoding.intercept)))]
-    for block in observations.blocks:
-        if isinstance(block, Coded):
-            assert block.codes.dtype == np.int32 and block.codes.flags.c_contiguous
-            assert (block.codes[rows] >= 0).all()
-            factor = 1 if block.factor is None else block.factor[rows, None]
-            columns.append(block.table[block.codes[rows]] * factor)
+    for group in observations.column_groups:
+        if isinstance(group, Coded):
+            assert group.codes.dtype == np.int32 and group.codes.flags.c_contiguous
+            assert (group.codes[rows] >= 0).all()
+            factor = 1 if group.factor is None else group.factor[rows, None]
+            columns.append(group.table[group.codes[rows]] * factor)
         else:
-            assert block.dtype.isnative and len(block) == observations.n_rows
-            columns.append(block[rows])
+            assert group.dtype.isnative and len(group) == observations.n_rows
+            columns.append(group[rows])
     matrix = np.column_stack(columns)
     assert matrix.shape[1] == len(observations.encoding.names)
     return matrix

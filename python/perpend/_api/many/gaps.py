@@ -46,12 +46,14 @@ def _observe_arrays(specification: Specification) -> Observations:
     frame = table or Frame({}, (), observations.n_rows, observations.origin.index)
     rows = RowMask(frame, roles, "drop")
     names = observations.encoding.names[observations.encoding.intercept :]
-    for block in observations.blocks:
-        matrix = np.asarray(block).reshape(observations.n_rows, -1)
+    for group in observations.column_groups:
+        matrix = np.asarray(group).reshape(observations.n_rows, -1)
         rows.include_matrix(names, matrix)
         names = names[matrix.shape[1] :]
     rows.check_some()
-    complete = rows.observations(observations.blocks, observations.response, observations.encoding)
+    complete = rows.observations(
+        observations.column_groups, observations.response, observations.encoding
+    )
     return (
         complete._replace(origin=observations.origin)
         if table is None
@@ -76,23 +78,25 @@ def _observe_formula(specification: Specification) -> Observations:
 
 def _gappy_responses(specification: Specification, frame: Frame) -> dict[str, Numbers]:
     """The responses whose missing values must not take rows from the others."""
-    from perpend._formula.recipe import resolve
+    from perpend._formula.resolved import resolve
 
     formula, reserved = specification.formula or "", specification.roles.column_names()
-    recipe = resolve(formula, frame.names, reserved, specification.context or {}, frame)
-    model = recipe.model
+    resolved = resolve(formula, frame.names, reserved, specification.context or {}, frame)
+    parsed = resolved.parsed
     needed_by_all = set(reserved)
-    needed_by_all.update(name for factor in model.predictors for name in factor.expression.names)
-    reads = [recipe.variables.intersection(factor.expression.names) for factor in model.responses]
+    needed_by_all.update(name for factor in parsed.predictors for name in factor.expression.names)
+    reads = [
+        resolved.variables.intersection(factor.expression.names) for factor in parsed.responses
+    ]
     needed_by_all.update(frozenset.intersection(*reads))
     found = {}
-    for factor, names in zip(model.responses, reads, strict=True):
+    for factor, names in zip(parsed.responses, reads, strict=True):
         for name in sorted(names - needed_by_all):
             if not factor.is_code:
                 values = read_numbers(frame[name], column_title(name)).ravel()
                 if np.isnan(values).any():
                     found[name] = values
-            elif name not in factor.expression.tolerated and _lacks_any(frame, name):
+            elif name not in factor.expression.missing_allowed and _lacks_any(frame, name):
                 raise InputError(
                     f"the response {factor.text!r} lacks rows that the other responses may have, "
                     f"because {column_title(name)} has missing values: compute the response as a "
@@ -113,7 +117,7 @@ def _check_responses(observations: Observations) -> None:
     from perpend._formula.encoding import FormulaEncoding
 
     assert isinstance(encoding, FormulaEncoding)
-    for factor in encoding.recipe.model.responses:
+    for factor in encoding.resolved.parsed.responses:
         if encoding.codings[factor].full != ("",):
             raise InputError(
                 f"the response {factor.text!r} has several columns: write them out, as in "

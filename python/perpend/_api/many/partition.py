@@ -77,7 +77,7 @@ def subset(observations: Observations, positions: Positions) -> Observations:
         positions
     )
     return Observations(
-        tuple(_take(block, positions) for block in observations.blocks),
+        tuple(_take(columns, positions) for columns in observations.column_groups),
         observations.response[positions],
         None if observations.weights is None else observations.weights[positions],
         len(positions),
@@ -123,11 +123,11 @@ def _crossed(parts: Sequence[Grouping]) -> Partition:
     return Partition(names, codes, tuple(keys))
 
 
-def _take(block: ColumnGroup, positions: Positions) -> ColumnGroup:
-    if isinstance(block, Coded):
-        factor = None if block.factor is None else block.factor[positions]
-        return Coded(block.codes[positions], block.table, factor)
-    return block[positions]
+def _take(columns: ColumnGroup, positions: Positions) -> ColumnGroup:
+    if isinstance(columns, Coded):
+        factor = None if columns.factor is None else columns.factor[positions]
+        return Coded(columns.codes[positions], columns.table, factor)
+    return columns[positions]
 
 
 def _regroup(grouping: Grouping, positions: Positions) -> Grouping:

@@ -32,11 +32,11 @@ _UNSUPPORTED = {
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ResolvedFormula:
     """A parsed formula, what each name stands for, and what was learnt from the fitted rows."""
 
     formula: str
-    model: ParsedFormula
+    parsed: ParsedFormula
     #: The names that are columns.
     variables: frozenset[str]
     captured: Mapping[str, Captured]
@@ -53,16 +53,16 @@ class Recipe:
     def learnt(self) -> list[Factor]:
         """The factors with a state from the fitted rows, which they can apply to other rows."""
         texts = {text for (text, _), state in self.states.items() if state}
-        factors = self.model.factors if texts else ()
+        factors = self.parsed.factors if texts else ()
         return [f for f in factors if f.is_code and f.text in texts and f not in self.row_dependent]
 
-    def with_categories(self, names: Collection[str]) -> "Recipe":
+    def with_categories(self, names: Collection[str]) -> "ResolvedFormula":
         """Declare that these columns hold labels, even if they look like numbers."""
         return replace(self, numeric={name: False for name in names if name in self.variables})
 
     def check_savable(self) -> None:
         """Refuse code that a saved model must not run."""
-        for factor in self.model.factors:
+        for factor in self.parsed.factors:
             if not self.is_allowlisted(factor):
                 raise InputError(
                     f"the term {factor.text!r} cannot be in a saved model, which runs no code but "
@@ -101,17 +101,17 @@ def resolve(
     reserved: Collection[Any],
     context: Mapping[str, Any],
     frame: Frame | None = None,
-) -> Recipe:
+) -> ResolvedFormula:
     """Decide what each name is: a column, then the caller's, then a known transform.
 
     A dot leaves out the columns that `reserved` names. Given a `frame`, vectors of its length
     among the caller's variables are added to it as columns.
     """
     taken = {name for name in reserved if isinstance(name, str)}
-    model = parse(formula, tuple(c for c in columns if c not in taken) if "." in formula else ())
+    parsed = parse(formula, tuple(c for c in columns if c not in taken) if "." in formula else ())
     known_columns = set(columns)
     variables, captured = set(), {}
-    for factor in model.factors:
+    for factor in parsed.factors:
         if not factor.is_code and factor.text in known_columns:
             variables.add(factor.text)
             continue
@@ -132,13 +132,13 @@ def resolve(
             elif name not in KNOWN and (expression.allowlisted or not hasattr(builtins, name)):
                 raise _unknown(name, factor, columns)
         captured.update({name: Captured(name, context[name]) for name in from_caller})
-    return Recipe(formula, model, frozenset(variables), captured)
+    return ResolvedFormula(formula, parsed, frozenset(variables), captured)
 
 
-def check_removed(model: ParsedFormula, columns: Collection[str]) -> None:
+def check_removed(parsed: ParsedFormula, columns: Collection[str]) -> None:
     """Refuse a mistyped name after a minus sign, which would leave its column in the model."""
-    for name in model.unmatched:
-        if name not in columns and not any(name in f.expression.names for f in model.factors):
+    for name in parsed.unmatched:
+        if name not in columns and not any(name in f.expression.names for f in parsed.factors):
             raise ColumnError(name, columns)
 
 
