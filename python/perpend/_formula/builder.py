@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from perpend._base.errors import InputError
 from perpend._data.columns import Wording
-from perpend._data.frames import Frame, as_frame
+from perpend._data.frames import Frame
 from perpend._data.observations import Observations, column_title
 from perpend._data.row_mask import RowMask, keep_table
 from perpend._data.specification import Specification
@@ -104,7 +104,7 @@ class EncodingBuilder:
         return FormulaEncoding.of(self.resolved, codings, layout)
 
     def _scan(self, chunk: Specification, skip_empty: bool) -> ScanResult:
-        rows = RowMask(_frame_of(chunk), chunk.roles, chunk.missing, chunk.offset)
+        rows = RowMask(require_table(chunk.data), chunk.roles, chunk.missing, chunk.offset)
         factors = self.resolved.parsed.factors
         variables = Variables(self.resolved, factors, rows, chunk=True)
         evaluation = Evaluation(self.resolved, variables, chunk=True)
@@ -129,7 +129,7 @@ def formula_columns(specification: Specification, columns: Collection[str]) -> l
 
 def plan(head: Specification) -> EncodingBuilder:
     """Start to learn an encoding from a source's first rows. It may have no rows, only types."""
-    resolved = _resolve(head, _frame_of(head).names).with_categories(head.categories)
+    resolved = _resolve(head, require_table(head.data).names).with_categories(head.categories)
     found = EncodingBuilder(resolved, {}, {})._scan(head, skip_empty=False)
     resolved = replace(resolved, numeric=found.numeric, states=found.states)
     # The first rows of sorted data make a poor spot check, so such factors wait for a scan.
@@ -139,7 +139,7 @@ def plan(head: Specification) -> EncodingBuilder:
 
 def observe_formula(specification: Specification) -> Observations:
     """Learn the encoding from a table in memory and read it, computing each factor once."""
-    frame = _frame_of(specification)
+    frame = require_table(specification.data)
     resolved = _resolve(specification, frame.names, frame)
     check_removed(resolved.parsed, specification.source_columns or frame.names)
     if specification.categories:
@@ -154,10 +154,6 @@ def observe_formula(specification: Specification) -> Observations:
     builder = EncodingBuilder(resolved, {}, {}).learn(_summarise(values, variables, evaluation))
     encoding = builder.encoding(specification.several_responses)
     return keep_table(encoding.assemble(values, variables), frame)
-
-
-def _frame_of(specification: Specification) -> Frame:
-    return require_table(as_frame(specification.data, "data"), specification.data, "data")
 
 
 def _resolve(

@@ -42,7 +42,7 @@ class FormulaEncoding(Encoding):
 
     def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> Observations:
         """Match columns by name. A vector for `response` is on the scale of the left side."""
-        frame = require_table(as_new_frame(new), new, "new")
+        frame = as_new_frame(new) or require_table(new, "new")
         rows = new_rows(frame, weights)
         given = None if response is None or response is True else rows.vector(response, "y")
         parsed = self.resolved.parsed
@@ -50,8 +50,7 @@ class FormulaEncoding(Encoding):
 
     def observe(self, chunk: Specification) -> Observations:
         """Read one chunk of a source, which may be empty."""
-        frame = require_table(as_frame(chunk.data, "data"), chunk.data, "data")
-        rows = RowMask(frame, chunk.roles, chunk.missing, chunk.offset)
+        rows = RowMask(require_table(chunk.data), chunk.roles, chunk.missing, chunk.offset)
         return self._read(self.resolved.parsed.factors, rows, None)
 
     def for_response(self, position: int) -> "FormulaEncoding":
@@ -148,9 +147,9 @@ class FormulaEncoding(Encoding):
         )
 
 
-def require_table(frame: Frame | None, data: Any, name: str) -> Frame:
-    """Refuse data that are not a table, since a formula needs named columns."""
-    if frame is None:
+def require_table(data: Any, name: str = "data") -> Frame:
+    """View data as a `Frame`, or refuse them, since a formula needs named columns."""
+    if (frame := as_frame(data, name)) is None:
         raise TypeError(
             f"with a formula, {name} must be a table (pandas, polars, pyarrow or a dict of "
             f"columns), not {type(data).__name__}"

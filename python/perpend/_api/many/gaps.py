@@ -65,7 +65,7 @@ def _observe_formula(specification: Specification) -> Observations:
     from perpend._formula.encoding import require_table
 
     data = specification.data
-    frame = require_table(as_frame(data, "data"), data, "data")
+    frame = require_table(data)
     withheld = _gappy_responses(specification, frame)
     if withheld:
         columns = {name: frame[name] for name in frame.names}

@@ -8,7 +8,7 @@ import numpy as np
 from perpend._base.arrays import Codes, Positions
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
-from perpend._data.frames import Frame, as_frame
+from perpend._data.frames import Frame
 from perpend._data.labels import Grouping, group_rows, read_labels
 from perpend._data.observations import Observations, column_title
 from perpend._data.specification import Specification
@@ -27,7 +27,7 @@ class Partition(NamedTuple):
 
 def label_variables(by: Any, data: Any) -> tuple[Any, ...]:
     """Tell a list of names or of vectors from one vector of labels."""
-    frame = None if is_source(data) else require_table(as_frame(data, "data"), data, "data")
+    frame = None if is_source(data) else require_table(data)
     if not isinstance(by, list | tuple):
         if not isinstance(by, str) and not hasattr(by, "__len__"):
             raise TypeError(
@@ -54,7 +54,7 @@ def observe_groups(specification: Specification) -> tuple[Observations, Partitio
     parts = others.pop("by")
     if observations.used is not None:
         # A group keeps its key even if none of its rows is complete.
-        frame = require_table(as_frame(specification.data, "data"), specification.data, "data")
+        frame = require_table(specification.data)
         parts = tuple(
             group_rows(part.name, read_labels(frame.pair(values, "by"), "by"), None)
             for part, values in zip(parts, specification.roles.by, strict=True)
