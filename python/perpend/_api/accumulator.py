@@ -48,7 +48,7 @@ class _State(NamedTuple):
 
     def factor(self) -> QrFactor:
         """The factor of all the rows."""
-        return reduce(QrFactor.merge, (node.factor for node in self.nodes if node))
+        return reduce(QrFactor.merge, [node.factor for node in self.nodes if node])
 
 
 class Accumulator:
@@ -136,14 +136,17 @@ class Accumulator:
             Vectors, or names of columns of `X`. Without weights, each row has weight 1. If `y` is
             one number, `X` is one row.
         """
-        if isinstance(y, numbers.Real):
+        is_array = type(X) is type(y) is np.ndarray and X.dtype.names is None
+        if not is_array and isinstance(y, numbers.Real):
             X, y, weights = _one_row(X), [y], None if weights is None else np.ravel(weights)
         if isinstance(X, str):
             raise TypeError("X must be an array or a table, not text: ols takes formulas")
-        is_table = as_frame(X, "X") is not None
+        is_table = not is_array and as_frame(X, "X") is not None
         names, roles = None if is_table else self._names, Roles(y, weights)
         observations = observe(
-            Specification(None, X, roles, self._intercept, False, names, self._missing, offset=0)
+            Specification(
+                None, X, roles, self._intercept, names=names, missing=self._missing, offset=0
+            )
         )
         if observations.n_rows:
             self._absorb(self._reduce(self._aligned(observations) if is_table else observations))
@@ -204,8 +207,10 @@ class Accumulator:
         rows = MemoryRows(observations, self._settings.threads, ones_column=True)
         if self._settings.frequency and rows.weighted:
             observations.check_counts()
+        encoding = rows.encoding
+        assert isinstance(encoding, ArrayEncoding)
         nodes = _alone(rows.factorize(), _LEVELS - 1)
-        return _State(cast(ArrayEncoding, rows.encoding), nodes, rows.weighted, rows.counts)
+        return _State(encoding, nodes, rows.weighted, rows.counts)
 
     def _absorb(self, later: _State) -> None:
         with self._lock:
@@ -243,7 +248,7 @@ def _combined(earlier: _State, later: _State) -> _State:
 
 
 def _alone(factor: QrFactor, level: int) -> tuple[_Node | None, ...]:
-    return tuple(_Node(factor, 1) if each == level else None for each in range(_LEVELS))
+    return (None,) * level + (_Node(factor, 1),) + (None,) * (_LEVELS - level - 1)
 
 
 def _added(nodes: tuple[_Node | None, ...], factor: QrFactor) -> tuple[_Node | None, ...]:

@@ -82,6 +82,6 @@ def ols(
         raise TypeError("ols takes a design and a response, or a formula and a table")
     kind, y = read_cov(cov, settings.sigma), y if data is None else data
     specification = specify(
-        X, y, weights, kind, intercept, False, names, missing, progress, chunk_rows
+        X, y, weights, kind, intercept, False, progress, names, missing, chunk_rows
     )
     return with_rows(specification, settings, partial(fit_rows, kind, constraints))

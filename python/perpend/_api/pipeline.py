@@ -23,9 +23,9 @@ def specify(
     kind: CovarianceKind,
     intercept: bool = True,
     several_responses: bool = False,
+    progress: bool = True,
     names: Any = None,
     missing: str = "raise",
-    progress: bool = True,
     chunk_rows: int | None = None,
 ) -> Specification:
     """Give the arguments their roles: a design and a response, or a formula and its data.
@@ -42,10 +42,10 @@ def specify(
         roles,
         intercept,
         several_responses,
+        progress,
         names,
         missing,
         context,
-        progress,
         chunk_rows,
     )
 
@@ -76,7 +76,9 @@ def fit_rows(kind: CovarianceKind, constraints: Any, rows: Rows, settings: Setti
 
 def with_covariance(estimate: Estimate, kind: CovarianceKind) -> Fit:
     """The fit of an estimate, with the labels that were read with its rows."""
-    return Fit(estimate, kind.with_groupings(estimate.rows.groupings).estimate(estimate))
+    if groupings := estimate.rows.groupings:
+        kind = kind.with_groupings(groupings)
+    return Fit(estimate, kind.estimate(estimate))
 
 
 def _variables_of_caller() -> Mapping[str, Any]:

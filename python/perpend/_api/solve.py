@@ -118,7 +118,7 @@ def solve(
     settings = read_settings(method, rank_tol, threads, "min_norm", "precision", None, False)
     if isinstance(X, str):
         raise TypeError("X must be an array or a table, not text: ols takes formulas")
-    specification = Specification(None, X, Roles(y, weights), False, True, progress=progress)
+    specification = Specification(None, X, Roles(y, weights), False, True, progress)
     return with_rows(specification, settings, _solve)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Generic, NoReturn, Self, TypeVar, overload
 
-import numpy as np
+from numpy import ndarray
 
 Value = TypeVar("Value")
 
@@ -27,7 +27,7 @@ class lazy(Generic[Value]):
         if instance is None:
             return self
         value = instance.__dict__[self._name] = self._compute(instance)
-        if isinstance(value, np.ndarray):
+        if isinstance(value, ndarray):
             value.setflags(write=False)
         return value
 

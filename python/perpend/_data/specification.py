@@ -57,11 +57,11 @@ class Specification(NamedTuple):
     roles: Roles
     intercept: bool = True
     several_responses: bool = False
+    progress: bool = True
     names: Any = None
     missing: str = "raise"
     #: The caller's variables, which a formula may use.
     context: Mapping[str, Any] | None = None
-    progress: bool = True
     chunk_rows: int | None = None
     #: The columns that a source declares to be labels, whatever they look like.
     categories: tuple[str, ...] = ()

@@ -1,26 +1,35 @@
 """The coefficients and the basis of a fit, in a form that applies to any rows."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 from perpend import _core
 from perpend._base.arrays import Floats
+from perpend._base.frozen import lazy
 from perpend._engine import linalg
 
 PerRow: TypeAlias = Literal["fitted", "residuals", "leverage", "whitened"]
 
 
-class FittedModel(NamedTuple):
+class FittedModel:
     """The core's scaled model, with arguments and results in the user's units.
 
     Its basis Z spans the fitted space, and is orthonormal under the weights.
     """
 
-    record: _core.ScaledModel
-    #: The hash of the fitted rows, which later passes over them must find again.
-    fingerprint: int
-    #: A power of two near the size of the weighted response. Sums of residuals are given as
-    #: multiples of it, so that their squares stay within range.
-    response_unit: float
+    def __init__(self, record: _core.ScaledModel, num_predictors: int, fingerprint: int) -> None:
+        self.record = record
+        self._num_predictors = num_predictors
+        #: The hash of the fitted rows, which later passes over them must find again.
+        self.fingerprint = fingerprint
+
+    @lazy
+    def response_unit(self) -> float:
+        """A power of two near the size of the weighted response.
+
+        Sums of residuals are given as multiples of it, so that their squares stay within range.
+        """
+        scaling = self.record.scaling
+        return 1 / scaling.root_weight_scale / float(scaling.scale[self._num_predictors])
 
     def evaluate(self, data: _core.Data, what: PerRow, threads: int) -> Floats:
         """A matrix with a row for each row of the data. ``"whitened"`` gives the rows of Z."""
@@ -48,13 +57,16 @@ class FittedModel(NamedTuple):
         model, basis, first = self, self.record.basis, functions[:, 0]
         # The plain route shifts by a multiple of the first entry, which is exact only for 0 and 1.
         if not basis.compensated and not ((first == 0) | (first == 1)).all():
-            model = self._replace(record=self.record.replace(basis=basis.replace(compensated=True)))
+            model = self._with(self.record.replace(basis=basis.replace(compensated=True)))
         return model.evaluate(linalg.view(functions), "whitened", threads)
 
     def rotated(self, directions: Floats) -> "FittedModel":
         """The model whose basis is ``Z @ directions``."""
-        return self._replace(record=_core.rotated(self.record, directions))
+        return self._with(_core.rotated(self.record, directions))
 
     def moved(self, step: Floats) -> "FittedModel":
         """The model whose fitted values are these plus ``Z @ step``."""
-        return self._replace(record=_core.moved(self.record, step / self.response_unit))
+        return self._with(_core.moved(self.record, step / self.response_unit))
+
+    def _with(self, record: _core.ScaledModel) -> "FittedModel":
+        return FittedModel(record, self._num_predictors, self.fingerprint)

@@ -2,41 +2,42 @@
 
 from typing import Any
 
-import numpy as np
+from numpy import dtype, ndarray
 
+from perpend._base.arrays import Floats
 from perpend._data.array_design import default_encoding, observe_arrays
 from perpend._data.observations import Observations
 from perpend._data.specification import Specification
 
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT64 = dtype("float64")
 
 
 def observe(specification: Specification) -> Observations:
     """Read a design and a response, or a formula and a table."""
-    formula, X, roles, intercept, _, names, missing = specification[:7]
-    if formula is not None:
+    if specification.formula is not None:
         specification.check_formula_options()
         from perpend._formula.builder import observe_formula
 
         return observe_formula(specification)
+    X, roles, intercept = specification.data, specification.roles, specification.intercept
     y, weights = roles.response, roles.weights
-    # The general route takes several times as long as the arithmetic of a small fit.
-    needs_no_reading = (
-        type(X) is np.ndarray
-        and X.dtype is _FLOAT64
+    # Reading float64 arrays by the general route takes several times as long as a small fit.
+    if (
+        type(X) is type(y) is ndarray
+        and X.dtype is y.dtype is _FLOAT64
         and X.ndim == 2
-        and X.size > 0
-        and _is_vector(y, len(X))
-        and (weights is None or _is_vector(weights, len(X)))
-        and names is None
-        and missing == "raise"
+        and y.ndim == 1
+        and (weights is None or _is_like(weights, y))
+        and specification.names is None
+        and specification.missing == "raise"
         and type(intercept) is bool
-        and not any(roles[2:])
-    )
-    if needs_no_reading:
-        return Observations((X,), y, weights, len(X), default_encoding(X.shape[1], intercept))
+        and not (roles.by or roles.clusters)
+    ):
+        n_rows, n_columns = X.shape
+        if n_columns and 0 < n_rows == len(y):
+            return Observations((X,), y, weights, n_rows, default_encoding(n_columns, intercept))
     return observe_arrays(specification)
 
 
-def _is_vector(values: Any, length: int) -> bool:
-    return type(values) is np.ndarray and values.dtype is _FLOAT64 and values.shape == (length,)
+def _is_like(values: Any, vector: Floats) -> bool:
+    return type(values) is ndarray and values.dtype is _FLOAT64 and values.shape == vector.shape

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-import numpy as np
+from numpy import ndarray
 
 from perpend._base.errors import InputError
 from perpend._data.specification import Specification
@@ -19,7 +19,7 @@ def with_rows(
     specification: Specification, settings: Settings, work: Callable[[Rows, Settings], Result]
 ) -> Result:
     """Do some work on the rows. A large source is read in chunks, and the work may start again."""
-    chunks = None if type(specification.data) is np.ndarray else open_chunks(specification)
+    chunks = None if type(specification.data) is ndarray else open_chunks(specification)
     if chunks is None:
         if specification.chunk_rows is not None:
             raise InputError(

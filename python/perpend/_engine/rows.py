@@ -57,6 +57,8 @@ class Rows(ABC):
     weighted: bool
     #: Whether `run` can read the rows again.
     readable = True
+    #: The label variables that were read with the rows and kept, by role.
+    groupings: Mapping[str, tuple[Grouping, ...]] = {}
     #: 0 stands for the default.
     threads = 0
     #: What to say of a solution that is not accurate.
@@ -70,11 +72,6 @@ class Rows(ABC):
     @abstractmethod
     def counts(self) -> RowCounts:
         """How many rows were used, and how many dropped."""
-
-    @property
-    def groupings(self) -> Mapping[str, tuple[Grouping, ...]]:
-        """The label variables that were read with the rows and kept, by role."""
-        return {}
 
     @property
     def has_vector_response(self) -> bool:
@@ -118,6 +115,7 @@ class MemoryRows(Rows):
         self.observations = observations
         self.encoding = encoding = observations.encoding
         self.weighted = observations.weights is not None
+        self.groupings = observations.groupings
         self.threads = threads
         self.ones_column = ones_column and not encoding.intercept
 
@@ -146,11 +144,6 @@ class MemoryRows(Rows):
         """How many rows were used, and how many dropped."""
         n_used, observations = self.n_used, self.observations
         return RowCounts(n_used, observations.n_rows - n_used, observations.dropped)
-
-    @property
-    def groupings(self) -> Mapping[str, tuple[Grouping, ...]]:
-        """The label variables that were read with the rows, by role."""
-        return self.observations.groupings
 
     @property
     def has_vector_response(self) -> bool:

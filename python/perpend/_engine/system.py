@@ -4,6 +4,7 @@ The core scales and shifts every column. This module and its neighbours undo tha
 layer has to know of it.
 """
 
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,9 @@ class WeightTotals(NamedTuple):
     sum_of_logs: float
     least: float
     greatest: float
+
+
+_WEIGHT_FIELDS = attrgetter(*WeightTotals._fields)
 
 
 class ResponseResults(NamedTuple):
@@ -84,7 +88,7 @@ class SolvedSystem:
     def weights(self) -> WeightTotals:
         """A summary of the positive weights."""
         totals = self.record.weight_totals
-        return WeightTotals(*(getattr(totals, name) for name in WeightTotals._fields))
+        return WeightTotals._make(_WEIGHT_FIELDS(totals))
 
     @lazy
     def kept(self) -> list[int]:
@@ -99,9 +103,7 @@ class SolvedSystem:
     @lazy
     def model(self) -> FittedModel:
         """The coefficients and the basis, for passes over rows."""
-        model = self.record.model
-        unit = 1 / model.scaling.root_weight_scale / float(model.scaling.scale[len(self.coef)])
-        return FittedModel(model, self.record.fingerprint, unit)
+        return FittedModel(self.record.model, len(self.coef), self.record.fingerprint)
 
     @lazy
     def basis_noise(self) -> float:

@@ -1,6 +1,5 @@
 """Constraints that identify aliased columns keep their digits beside any units and offsets."""
 
-
 import numpy as np
 import pytest
 

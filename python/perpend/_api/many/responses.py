@@ -87,7 +87,7 @@ def ols_many(
     if (Y is None) == (data is None) or (data is not None and not isinstance(X, str)):
         raise TypeError("ols_many takes a design and responses, or a formula and a table")
     kind, Y = read_cov(cov, settings.sigma), Y if data is None else data
-    specification = specify(X, Y, weights, kind, intercept, True, names, missing, progress)
+    specification = specify(X, Y, weights, kind, intercept, True, progress, names, missing)
     return with_table(specification, partial(_fit_responses, kind, settings))
 
 
