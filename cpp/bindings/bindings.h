@@ -44,6 +44,17 @@ auto unlocked(int threads, const Work& work) {
   return work(Execution{threads, [&released] { released.poll(); }});
 }
 
+// The same for work on data. A tiny fit keeps the GIL, since releasing it and polling would take a
+// good share of its few microseconds.
+template <class Work>
+auto unlocked_unless_tiny(const Data& data, int threads, const Work& work) {
+  constexpr Index kTinyCells = 2048;
+  if (data.num_rows <= kTinyCells && data.num_rows * size_of(data.columns) <= kTinyCells) {
+    return work(Execution{threads});
+  }
+  return unlocked(threads, work);
+}
+
 void register_data(pybind11::module_& module);
 void register_dense(pybind11::module_& module);
 void register_evaluation(pybind11::module_& module);

@@ -13,7 +13,7 @@ namespace py = pybind11;
 
 // The fields that nearly every fit reads, for the first response. One call returns them all,
 // because a call from Python costs as much as the arithmetic of a tiny fit.
-py::tuple headline(const py::object& self) {
+py::tuple key_results(const py::object& self) {
   const auto& solution = self.cast<const Solution&>();
   const FitStatistics& inference = solution.inference;
   require(solution.coef.cols() > 0 && solution.residual_norm.size() > 0 &&
@@ -37,7 +37,8 @@ py::tuple headline(const py::object& self) {
 
 void register_solvers(py::module_& module) {
   module.def("solve", [](const HeldData& held, const Options& options, int threads) {
-    return unlocked(threads, [&](const Execution& run) { return solve(held.data, options, run); });
+    return unlocked_unless_tiny(
+        held.data, threads, [&](const Execution& run) { return solve(held.data, options, run); });
   });
   module.def("solve_source", [](const DataShape& shape, const py::function& run_pass,
                                 const Options& options, int threads) {
@@ -52,7 +53,8 @@ void register_solvers(py::module_& module) {
     return unlocked(threads, [&](const Execution& run) { return solve(factor, options, run); });
   });
   module.def("factorize", [](const HeldData& held, int threads) {
-    return unlocked(threads, [&](const Execution& run) { return factorize(held.data, run); });
+    return unlocked_unless_tiny(held.data, threads,
+                                [&](const Execution& run) { return factorize(held.data, run); });
   });
   module.def("merge_factors", [](const QrFactor& earlier, const QrFactor& later) {
     return unlocked(1, [&](const Execution& run) { return merge(earlier, later, run); });
@@ -63,7 +65,7 @@ void register_solvers(py::module_& module) {
 }
 
 void register_results(py::module_& module) {
-  module.def("headline", &headline);
+  module.def("key_results", &key_results);
   module.def("validate", py::overload_cast<const Solution&>(&validate));
   module.def(
       "null_space",

@@ -8,8 +8,9 @@ from perpend._api.pipeline import solve_rows
 from perpend._base.arrays import Floats
 from perpend._base.frozen import Frozen, lazy
 from perpend._data.specification import Roles, Specification
+from perpend._engine.observe import observe_float_arrays
 from perpend._engine.reading import with_rows
-from perpend._engine.rows import Rows
+from perpend._engine.rows import Rows, rows_to_fit
 from perpend._engine.settings import MethodName, Settings, read_settings
 from perpend._engine.system import SolvedSystem
 
@@ -116,6 +117,9 @@ def solve(
     array([1., 2.])
     """
     settings = read_settings(method, rank_tol, threads, "min_norm", "precision", None, False)
+    # A specification would add a tenth to the time of a tiny problem.
+    if observations := observe_float_arrays(X, y, weights, False):
+        return _solve(rows_to_fit(observations, settings), settings)
     if isinstance(X, str):
         raise TypeError("X must be an array or a table, not text: ols takes formulas")
     specification = Specification(None, X, Roles(y, weights), False, True, progress)

@@ -28,7 +28,7 @@ class lazy(Generic[Value]):
             return self
         value = instance.__dict__[self._name] = self._compute(instance)
         if isinstance(value, ndarray):
-            value.setflags(write=False)
+            value.setflags(False)  # type: ignore[call-arg]  # The keyword takes twice as long.
         return value
 
 

@@ -19,24 +19,31 @@ def observe(specification: Specification) -> Observations:
         from perpend._formula.builder import observe_formula
 
         return observe_formula(specification)
-    X, roles, intercept = specification.data, specification.roles, specification.intercept
-    y, weights = roles.response, roles.weights
-    # Reading float64 arrays by the general route takes several times as long as a small fit.
+    roles, intercept, observations = specification.roles, specification.intercept, None
+    has_defaults = specification.names is None and specification.missing == "raise"
+    if has_defaults and type(intercept) is bool and not (roles.by or roles.clusters):
+        observations = observe_float_arrays(
+            specification.data, roles.response, roles.weights, intercept
+        )
+    return observations or observe_arrays(specification)
+
+
+def observe_float_arrays(X: Any, y: Any, weights: Any, intercept: bool) -> Observations | None:
+    """Take float64 arrays of matching shapes as they are. Anything else gives None.
+
+    The general route takes several times as long as a small fit.
+    """
     if (
         type(X) is type(y) is ndarray
         and X.dtype is y.dtype is _FLOAT64
         and X.ndim == 2
         and y.ndim == 1
         and (weights is None or _is_like(weights, y))
-        and specification.names is None
-        and specification.missing == "raise"
-        and type(intercept) is bool
-        and not (roles.by or roles.clusters)
     ):
         n_rows, n_columns = X.shape
         if n_columns and 0 < n_rows == len(y):
             return Observations((X,), y, weights, n_rows, default_encoding(n_columns, intercept))
-    return observe_arrays(specification)
+    return None
 
 
 def _is_like(values: Any, vector: Floats) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,10 +27,11 @@ _MANY_ROWS = 10_000
 _MOST_CANCELLATION = 4.0
 
 
-class QrFactor(NamedTuple):
+class QrFactor:
     """The R of some rows, with their responses. Factors of the same columns merge."""
 
-    record: _core.QrFactor
+    def __init__(self, record: _core.QrFactor) -> None:
+        self.record = record
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "QrFactor":

@@ -142,7 +142,8 @@ class MemoryRows(Rows):
     @property
     def counts(self) -> RowCounts:
         """How many rows were used, and how many dropped."""
-        n_used, observations = self.n_used, self.observations
+        observations = self.observations
+        n_used = self.n_used
         return RowCounts(n_used, observations.n_rows - n_used, observations.dropped)
 
     @property

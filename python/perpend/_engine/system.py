@@ -62,7 +62,7 @@ class SolvedSystem:
             self.least_independence,
             self.rounding_norm,
             self.unit_errors,
-        ) = _core.headline(record)
+        ) = _core.key_results(record)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SolvedSystem, (self.record,)

@@ -15,9 +15,9 @@ def noise_level(residual_norm: Any, df_resid: Any, known: float | None) -> Any:
     """The known noise level, or else its estimate, which is NaN without degrees of freedom."""
     if known is not None:
         return known
-    if isinstance(df_resid, np.ndarray):
-        return residual_norm / np.sqrt(np.where(df_resid > 0, df_resid, np.nan))
-    return residual_norm / math.sqrt(df_resid) if df_resid > 0 else math.nan
+    if type(df_resid) is int:
+        return residual_norm / math.sqrt(df_resid) if df_resid > 0 else math.nan
+    return residual_norm / np.sqrt(np.where(df_resid > 0, df_resid, np.nan))
 
 
 def reference_df(df_resid: Any, known: float | None) -> Any:

@@ -27,7 +27,6 @@ class Partition(NamedTuple):
 
 def label_variables(by: Any, data: Any) -> tuple[Any, ...]:
     """Tell a list of names or of vectors from one vector of labels."""
-    frame = None if is_source(data) else require_table(data)
     if not isinstance(by, list | tuple):
         if not isinstance(by, str) and not hasattr(by, "__len__"):
             raise TypeError(
@@ -36,6 +35,7 @@ def label_variables(by: Any, data: Any) -> tuple[Any, ...]:
         return (by,)
     if not by:
         raise InputError("by is empty: name at least one column, or use ols for a single fit")
+    frame = None if is_source(data) else require_table(data)
     if frame is not None and len(by) == frame.n_rows:
         several = all(each in frame if isinstance(each, str) else np.ndim(each) for each in by)
     else:
