@@ -129,8 +129,7 @@ class MemoryRows(Rows):
         threads: int = 1,
     ) -> "MemoryRows":
         """The rows of a helper regression, on a constant and some columns."""
-        matrices = (group.table if isinstance(group, Coded) else group for group in columns)
-        encoding = default_encoding(sum((*each.shape, 1)[1] for each in matrices), True)
+        encoding = default_encoding(sum(map(_width, columns)), True)
         return cls(Observations(columns, response, weights, len(response), encoding, used), threads)
 
     @property
@@ -380,3 +379,8 @@ def check_unchanged(found: int, expected: int) -> None:
             "the data changed after the fit, and this result needs the original rows: fit again, "
             "or fit a copy of data that you mean to edit"
         )
+
+
+def _width(group: ColumnGroup) -> int:
+    matrix = group.table if isinstance(group, Coded) else group
+    return matrix.shape[1] if matrix.ndim == 2 else 1

@@ -78,6 +78,11 @@ class SolvedSystem:
         return self.record.extreme_weights
 
     @property
+    def explained_norm(self) -> float:
+        """The norm of the fitted values, about their mean if the columns span a constant."""
+        return float(self.record.inference.explained_norm[0])
+
+    @property
     def responses(self) -> ResponseResults:
         """The results of every response."""
         record, statistics = self.record, self.record.inference

@@ -245,7 +245,7 @@ class OrdinaryEstimate(Estimate):
     @lazy
     def _variation(self) -> Variation:
         system = self.system
-        total = math.hypot(system.responses.explained_norm[0], self.residual_norm)
+        total = math.hypot(system.explained_norm, self.residual_norm)
         constant = system.constant
         return Variation(constant is not None, total, constant, system.coordinates(centred=True))
 

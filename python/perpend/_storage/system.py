@@ -75,7 +75,7 @@ def _check_range(system: SolvedSystem) -> None:
     errors = row_norms(system.loadings)[system.kept]
     expect(_agree(errors, system.unit_errors[system.kept]), "errors that match the basis")
     explained = norm(system.coordinates(centred=True))
-    greatest = 2 * system.responses.explained_norm[0] + sys.float_info.min
+    greatest = 2 * system.explained_norm + sys.float_info.min
     expect(explained <= greatest, "effects within the explained norm")
     expect(0 < system.model.response_unit < np.inf, "the response's scale to be within range")
 
