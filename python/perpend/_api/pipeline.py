@@ -7,6 +7,7 @@ from typing import Any
 
 from perpend._api.fit import Fit
 from perpend._data.specification import Roles, Specification
+from perpend._engine.qr_factor import UNREFINED_PROMISE
 from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
 from perpend._engine.system import NEARLY_DEPENDENT, SolvedSystem
@@ -69,6 +70,9 @@ def fit_rows(kind: CovarianceKind, constraints: Any, rows: Rows, settings: Setti
     estimate: Estimate = OrdinaryEstimate(rows, system, settings)
     if equations is not None:
         estimate = ConstrainedEstimate(estimate, equations)
+        if system.accurate and estimate.dependency_error() > UNREFINED_PROMISE:
+            estimate.system = system.with_accuracy(False)
+            rows.report_inaccuracy(system)
     if system.least_independence <= NEARLY_DEPENDENT or estimate.rank < len(estimate.names):
         report_collinearity(estimate)
     return with_covariance(estimate, kind)

@@ -54,6 +54,15 @@ class NullSpace:
         # One float does not hold a weight such as 1/3.
         return components - scaled[:, self._kept] @ remainders if remainders.size else components
 
+    def rounding_norms(self) -> Floats:
+        """The weighted norm by which rounding may spoil each dependency; 0 if it was refined."""
+        record = self._record
+        if record.remainders.size:
+            return np.zeros(len(self.aliased))
+        terms = record.norms[self._kept] @ np.abs(record.dependencies) + record.norms[self.aliased]
+        norms: Floats = 2.0**-53 * terms / self._scale[self.aliased] / self._root_weight_scale
+        return norms
+
     def vectors(self) -> Floats:
         """The directions in the user's units, each with 1 in the row of its aliased column."""
         return _core.null_space(self._record, False)

@@ -12,8 +12,8 @@ from perpend._engine.settings import Settings, core_options
 from perpend._engine.system import SolvedSystem, WeightTotals
 from perpend._engine.system_state import scaling_from
 
-#: A solution whose relative error may be greater than this is not accurate.
-_PROMISE = 1e-10
+#: A solution from a factor whose relative error may be greater than this is not accurate.
+UNREFINED_PROMISE = 1e-10
 _ROUNDOFF = 2.0**-53
 #: The most, as a share of a column's norm, that rounding moves it along the residuals.
 _ALONG_RESIDUALS = 4 * _ROUNDOFF
@@ -84,7 +84,7 @@ class QrFactor:
             return system
         # The core's own bound is cruder, but it alone covers the dependencies.
         confirmed = system.accurate or system.rank == len(system.coef)
-        return SolvedSystem(system.record.replace(accurate=confirmed and error <= _PROMISE))
+        return system.with_accuracy(confirmed and error <= UNREFINED_PROMISE)
 
 
 def _allow_for_rounding(

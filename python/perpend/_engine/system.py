@@ -142,6 +142,10 @@ class SolvedSystem:
         record = _core.select_response(self.record, position)
         return SolvedSystem(record.replace(fingerprint=fingerprint))
 
+    def with_accuracy(self, accurate: bool) -> "SolvedSystem":
+        """The same solution, with another verdict on its accuracy."""
+        return SolvedSystem(self.record.replace(accurate=accurate))
+
     def is_rounding(self, norm: float) -> bool:
         """Whether a vector of this weighted norm could be rounding noise in the response."""
         if norm > self.rounding_norm:

@@ -202,6 +202,23 @@ class ConstrainedEstimate(Estimate):
             high, low = _less(high, low, np.hstack([multiples, shares]), equations)
         return values, loadings
 
+    def dependency_error(self) -> float:
+        """A first-order bound on the relative error that rounded dependencies leave in the results.
+
+        A dependency that misses acts as a change in the response, in proportion to the coefficient
+        of its aliased column.
+        """
+        if self.full_rank or self.perfect:
+            return 0.0
+        aliased, misses = self._free.aliased, self.system.null_space.rounding_norms()
+        coef, errors = np.abs(np.nan_to_num(self.coef)), np.nan_to_num(self.unit_errors)
+        varies = errors > 0
+        # A coefficient near zero is judged against its standard error.
+        sizes = np.fmax(coef[varies] / errors[varies], self.sigma)
+        return float(
+            max(misses @ errors[aliased], misses @ coef[aliased] / sizes.min(initial=np.inf))
+        )
+
     def _exact_components(self, *parts: Floats) -> Floats:
         """The null components of a sum of equations, however small they are."""
         found = [self.system.null_space.exact_components(part[:, :-1]) for part in parts]
