@@ -45,4 +45,4 @@ def with_table(specification: Specification, work: Callable[[Specification], Res
     if chunks is None:
         return work(specification)
     with chunks.placing_errors():
-        return work(chunks.specify(specification, chunks.load(specification.roles)))
+        return work(chunks.loaded(specification))

@@ -54,6 +54,10 @@ class Chunks(ABC):
         """The same table, or None if the source should be read in chunks."""
         return None
 
+    def loaded(self, specification: Specification) -> Specification:
+        """The specification with all of its data in memory, whatever their size."""
+        return self.specify(specification, self.load(specification.roles))
+
     def attempt(self, roles: Roles, work: Callable[[], Result]) -> Result:
         """Do work that reads every chunk. A source that guesses its types may start it again."""
         return work()

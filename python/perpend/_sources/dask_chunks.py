@@ -10,15 +10,8 @@ from perpend._base.errors import InputError
 from perpend._data.frames import check_distinct
 from perpend._data.labels import is_dask
 from perpend._data.specification import Roles, Specification
-from perpend._sources.chunks import (
-    Chunk,
-    Chunks,
-    Result,
-    length_of,
-    part,
-    wrong_length,
-)
-from perpend._sources.dask_blocks import Blocks, measure
+from perpend._sources.chunks import Chunk, Chunks, Result, length_of, part, wrong_length
+from perpend._sources.dask_blocks import Blocks, dask, measure
 from perpend._sources.dask_graph import Graph
 from perpend._sources.progress import Bar
 
@@ -34,8 +27,8 @@ class DaskChunks(Chunks):
     """Each block of the table is a chunk, and the vectors are cut to match."""
 
     remedy = "leave its files and arrays alone during the fit, or call .persist() on it first"
-    #: The table's blocks as they were last read, to which an error's row refers.
-    _latest: Blocks
+    #: The table's blocks as they were last read, to which an error's row refers. None if loaded.
+    _latest: Blocks | None = None
 
     def __init__(self, specification: Specification) -> None:
         self._table = table = specification.data
@@ -60,10 +53,20 @@ class DaskChunks(Chunks):
 
     def load(self, roles: Roles) -> Any:
         """The needed columns, gathered from the workers."""
-        if any(is_dask(vector) for _, vector in roles.vectors()) and self._is_frame:
-            # Computed apart, a shuffled table and its vectors could differ in their row order.
-            raise TypeError("beside a Dask data frame, name its columns in place of Dask vectors")
         return self._selected(self._columns(roles)).compute()
+
+    def loaded(self, specification: Specification) -> Specification:
+        """Compute Dask vectors along with the table: apart, their rows could differ in order."""
+        vectors = [vector for _, vector in specification.roles.vectors()]
+        if not any(map(is_dask, vectors)):
+            return super().loaded(specification)
+        if self._is_frame:
+            # Dask optimises a frame and its series separately, so they may not share a shuffle.
+            raise TypeError("beside a Dask data frame, name its columns in place of Dask vectors")
+        table, *computed = dask.compute(self._table, *filter(is_dask, vectors))
+        vectors = [computed.pop(0) if is_dask(vector) else vector for vector in vectors]
+        roles = specification.roles.with_vectors(vectors)
+        return self.specify(specification._replace(roles=roles), table)
 
     def fold(
         self,
@@ -86,6 +89,8 @@ class DaskChunks(Chunks):
 
     def place(self, row: int) -> str:
         """Count the rows of the earlier blocks."""
+        if self._latest is None:
+            return super().place(row)
         block, within = divmod(row, _BLOCK)
         row = self._latest.rows_before(block) + within
         return f"row {row}" + (f" (in partition {block})" if self._is_frame else "")

@@ -1,5 +1,9 @@
 """`ols_by` and `ols_many` take every source that `ols` takes."""
 
+import itertools
+
+import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -67,3 +71,19 @@ def test_files_too_large_to_load_are_refused_before_they_are_read(tmp_path, monk
     monkeypatch.setattr(limits, "physical_memory", lambda: 1000)
     with pytest.raises(MemoryError, match=r"loading .*data\.parquet"):
         perpend.ols_by("b ~ x", path, by="g")
+
+
+def test_a_missing_value_in_any_source_is_placed(source):
+    with pytest.raises(perpend.InputError, match=r"'a' is missing .* row 3\b"):
+        perpend.ols_by("a ~ x", source, by="g")
+    with pytest.raises(perpend.InputError, match=r"'a' is missing .* row 3\b"):
+        perpend.ols_many("a + b ~ x", source)
+
+
+def test_dask_arrays_whose_row_order_varies_stay_paired():
+    x, seeds = DATA["x"].to_numpy(), itertools.count()
+    table = np.column_stack([x, 1 + 2 * x, 3 - x])
+    shuffle = dask.delayed(lambda: np.random.default_rng(next(seeds)).permutation(table))
+    rows = da.from_delayed(shuffle(), table.shape, float)
+    fits = perpend.ols_many(rows[:, :1], rows[:, 1:], weights=np.ones(len(x)))
+    np.testing.assert_allclose(fits.coef, [[1, 2], [3, -1]], rtol=1e-14)
