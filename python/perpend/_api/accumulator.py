@@ -112,7 +112,7 @@ class Accumulator:
         Accumulator.__init__(self, **state["options"])
         if state["rows"] is not None:
             rows = pickles.rows_from(state["rows"], _NO_ROWS)
-            nodes = _alone(QrFactor.from_state(state["factor"]), 0)
+            nodes = _tree_of(QrFactor.from_state(state["factor"]), 0)
             encoding = cast(ArrayEncoding, rows.encoding)
             self._state = _State(encoding, nodes, rows.weighted, rows.counts)
 
@@ -190,10 +190,10 @@ class Accumulator:
         own = observations.encoding.names[self._intercept :]
         if self._state is None and self._names is None:
             return observations
-        known = (
+        expected = (
             self._names if self._state is None else self._state.encoding.names[self._intercept :]
         )
-        order = _order(own, [str(name) for name in known])
+        order = _order(own, [str(name) for name in expected])
         if order == sorted(order):
             return observations
         columns = [own[column] for column in order]
@@ -209,7 +209,7 @@ class Accumulator:
             observations.check_counts()
         encoding = rows.encoding
         assert isinstance(encoding, ArrayEncoding)
-        nodes = _alone(rows.factorize(), _LEVELS - 1)
+        nodes = _tree_of(rows.factorize(), _LEVELS - 1)
         return _State(encoding, nodes, rows.weighted, rows.counts)
 
     def _absorb(self, later: _State) -> None:
@@ -222,32 +222,32 @@ def _one_row(X: Any) -> Any:
     return np.ma.atleast_2d(X) if frame is None else {name: frame[name] for name in frame.names}
 
 
-def _order(found: Sequence[str], known: Sequence[str]) -> list[int]:
-    """Where each known column is among those found."""
+def _order(found: Sequence[str], expected: Sequence[str]) -> list[int]:
+    """Where each expected column is among those found."""
     position = {name: j for j, name in enumerate(found)}
     faults = {
-        "lack": [name for name in known if name not in position],
-        "also have": sorted(position.keys() - set(known)),
+        "lack": [name for name in expected if name not in position],
+        "also have": sorted(position.keys() - set(expected)),
     }
-    if told := [f"{verb} {listed(names)}" for verb, names in faults.items() if names]:
-        raise InputError(f"the new rows {' and '.join(told)}: give all rows the same columns")
-    return [position[name] for name in known]
+    if problems := [f"{verb} {listed(names)}" for verb, names in faults.items() if names]:
+        raise InputError(f"the new rows {' and '.join(problems)}: give all rows the same columns")
+    return [position[name] for name in expected]
 
 
 def _combined(earlier: _State, later: _State) -> _State:
-    factor, known, found = later.factor(), earlier.encoding, later.encoding
+    factor, expected, found = later.factor(), earlier.encoding, later.encoding
     if found.named:
-        factor = factor.reordered(_order(found.names, known.names))
-    elif len(found.names) != len(known.names):
+        factor = factor.reordered(_order(found.names, expected.names))
+    elif len(found.names) != len(expected.names):
         raise InputError(
             f"the new rows have {len(found.names) - found.intercept} columns, but the earlier "
-            f"ones had {len(known.names) - known.intercept}: give all rows the same columns"
+            f"ones had {len(expected.names) - expected.intercept}: give all rows the same columns"
         )
     nodes, weighted = _added(earlier.nodes, factor), earlier.weighted or later.weighted
-    return _State(known, nodes, weighted, earlier.counts.merge(later.counts))
+    return _State(expected, nodes, weighted, earlier.counts.merge(later.counts))
 
 
-def _alone(factor: QrFactor, level: int) -> tuple[_Node | None, ...]:
+def _tree_of(factor: QrFactor, level: int) -> tuple[_Node | None, ...]:
     return (None,) * level + (_Node(factor, 1),) + (None,) * (_LEVELS - level - 1)
 
 

@@ -16,7 +16,7 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.kinds import Cov, read_cov
 from perpend._inference.distributions import Test, two_sided_p
 from perpend._inference.estimate import Estimate, RowResult
-from perpend._inference.extent import Extent, measure_extent
+from perpend._inference.fitted_range import FittedRange, measure_range
 from perpend._inference.hat import Hat
 from perpend._inference.nested import restriction
 from perpend._inference.verify import verify
@@ -42,16 +42,16 @@ class Fit(Frozen):
     _covariance: Covariance
 
     def __init__(
-        self, estimate: Estimate, covariance: Covariance, extent: Extent | None = None
+        self, estimate: Estimate, covariance: Covariance, fitted_range: FittedRange | None = None
     ) -> None:
         members = self.__dict__
-        if extent is not None:
-            members["_extent"] = extent
+        if fitted_range is not None:
+            members["_fitted_range"] = fitted_range
         members["_estimate"] = estimate
         members["_covariance"] = covariance
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self._estimate, self._covariance, self.__dict__.get("_extent"))
+        return Fit, (self._estimate, self._covariance, self.__dict__.get("_fitted_range"))
 
     def __repr__(self) -> str:
         encoding = self._estimate.rows.encoding
@@ -204,8 +204,8 @@ class Fit(Frozen):
     @property
     def press(self) -> float:
         """The weighted sum of the squared leave-one-out errors. NaN if a row has leverage 1."""
-        extent = self._extent or measure_extent(self._estimate)
-        return extent.press_norm * extent.press_norm
+        fitted_range = self._fitted_range or measure_range(self._estimate)
+        return fitted_range.press_norm * fitted_range.press_norm
 
     @lazy
     def condition_number(self) -> float:
@@ -233,8 +233,8 @@ class Fit(Frozen):
         return self._estimate.rows.in_memory(what).spread(self._estimate.per_row(what, what))
 
     @lazy
-    def _extent(self) -> Extent | None:
-        return measure_extent(self._estimate) if self._estimate.rows.readable else None
+    def _fitted_range(self) -> FittedRange | None:
+        return measure_range(self._estimate) if self._estimate.rows.readable else None
 
     # Geometry
 
@@ -257,7 +257,7 @@ class Fit(Frozen):
     def with_cov(self, cov: Cov) -> Fit:
         """Return the same fit with another covariance, given as to `ols`."""
         covariance = read_cov(cov, self._estimate.settings.sigma).estimate(self._estimate)
-        return Fit(self._estimate, covariance, self.__dict__.get("_extent"))
+        return Fit(self._estimate, covariance, self.__dict__.get("_fitted_range"))
 
     def contrast(self, functions: Any, level: float = 0.95) -> Table:
         """Estimate linear functions of the coefficients, with the columns of `coefficients`.
@@ -335,7 +335,7 @@ class Fit(Frozen):
             A fit with precision weights needs them.
         """
         return prediction.predict_interval(
-            self._estimate, self._covariance, self._extent, new, level, weights
+            self._estimate, self._covariance, self._fitted_range, new, level, weights
         )
 
     def score(self, new: Any, y: Any = None, *, weights: Any = None) -> validation.Score:
@@ -428,7 +428,7 @@ class Fit(Frozen):
         """Write the model, without its rows, as versioned JSON that `load` reads."""
         from perpend._storage.writing import save
 
-        save(self._estimate, self._covariance, self._extent, path)
+        save(self._estimate, self._covariance, self._fitted_range, path)
 
 
 def compare(smaller: Fit, larger: Fit) -> Test:

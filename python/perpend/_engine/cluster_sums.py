@@ -45,11 +45,11 @@ def merge_clusters(earlier: LabelledSums | None, later: LabelledSums | None) -> 
     if earlier is None or later is None:
         return earlier or later
     labels, codes, sums, pairs = [], [], [], earlier.pairs
-    for way, known in enumerate(earlier.labels):
-        code_of = dict(zip(known, range(len(known)), strict=True))
+    for way, earlier_labels in enumerate(earlier.labels):
+        code_of = dict(zip(earlier_labels, range(len(earlier_labels)), strict=True))
         codes.append(np.array([code_of.setdefault(x, len(code_of)) for x in later.labels[way]]))
         labels.append(list(code_of))
-        total = np.pad(earlier.sums[way], ((0, len(code_of) - len(known)), (0, 0)))
+        total = np.pad(earlier.sums[way], ((0, len(code_of) - len(earlier_labels)), (0, 0)))
         total[codes[way]] += later.sums[way]
         sums.append(total)
     if len(labels) == 2:

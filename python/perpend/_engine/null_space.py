@@ -32,16 +32,16 @@ class NullSpace:
         if not self.aliased:
             return np.empty((len(functions), 0))
         scaled = functions * self._scale
-        known = scaled[:, self._kept]
+        on_kept = scaled[:, self._kept]
         if loadings is None:
-            shares = np.abs(known) / self._record.norms[self._kept]
+            shares = np.abs(on_kept) / self._record.norms[self._kept]
             sizes = shares.max(axis=1, initial=0) * self._root_weight_scale
         else:
             sizes = linalg.row_norms(loadings)
-        components = scaled[:, self.aliased] - known @ self._record.dependencies
+        components = scaled[:, self.aliased] - on_kept @ self._record.dependencies
         return self._without_noise(components, sizes, self._record.slack)
 
-    def plain_components(self, functions: Floats) -> Floats:
+    def rounded_components(self, functions: Floats) -> Floats:
         """The null components, with 0 only where the terms of one cancel to within rounding."""
         return linalg.cancelled_product(functions * self._scale, self._directions)
 
@@ -75,12 +75,12 @@ class NullSpace:
     def loose_coefficients(self) -> Flags:
         """Which coefficients can change without changing the fit."""
         flags = np.ones(len(self._scale), bool)
-        flags[self._kept] = self._clear_weights(list(range(len(self.aliased)))).any(axis=1)
+        flags[self._kept] = self._significant_weights(list(range(len(self.aliased)))).any(axis=1)
         return flags
 
     def relations(self, columns: list[int]) -> Floats:
         """For each of some aliased columns, the weights of the others in it, without noise."""
-        weights = self._clear_weights([self.aliased.index(column) for column in columns])
+        weights = self._significant_weights([self.aliased.index(column) for column in columns])
         relations = np.zeros((len(self._scale), len(columns)))
         with np.errstate(over="ignore"):
             relations[self._kept] = weights * self._scale[self._kept, None] / self._scale[columns]
@@ -90,12 +90,12 @@ class NullSpace:
     def _directions(self) -> Floats:
         return _core.null_space(self._record, True)
 
-    def _clear_weights(self, which: list[int]) -> Floats:
+    def _significant_weights(self, which: list[int]) -> Floats:
         sizes = self._record.inference.unit_errors[self._kept] / self._scale[self._kept]
         weights = self._record.dependencies[:, which]
-        clear = self._without_noise(weights, sizes, self._record.slack[which])
+        significant = self._without_noise(weights, sizes, self._record.slack[which])
         # Among nearly dependent columns no one weight need be certain, though their sum is.
-        return np.where(clear.any(axis=0), clear, weights)
+        return np.where(significant.any(axis=0), significant, weights)
 
     def _without_noise(self, components: Floats, sizes: Floats, slack: Floats) -> Floats:
         # A dependency is known only to within its slack, as a norm over the fitted rows.

@@ -140,18 +140,15 @@ class MemoryRows(Rows):
 
     @property
     def counts(self) -> RowCounts:
-        """How many rows were used, and how many dropped."""
         observations = self.observations
         n_used = self.n_used
         return RowCounts(n_used, observations.n_rows - n_used, observations.dropped)
 
     @property
     def has_vector_response(self) -> bool:
-        """Whether the response came as a vector, rather than as a matrix."""
         return self.observations.response.ndim == 1
 
     def in_memory(self, purpose: str) -> "MemoryRows":
-        """These rows."""
         return self
 
     def of(self, observations: Observations) -> "MemoryRows":
@@ -179,7 +176,6 @@ class MemoryRows(Rows):
         )
 
     def solve(self, settings: Settings) -> SolvedSystem:
-        """Fit the used rows."""
         if len(self.encoding.names) > FEW_COLUMNS:
             check_size(self.n_used, len(self.encoding.names), self.threads)
         try:
@@ -204,11 +200,9 @@ class MemoryRows(Rows):
     def run(
         self, request: _core.Pass, model: _core.ScaledModel, clusters: Codes | None = None
     ) -> Any:
-        """Run one pass over the used rows, and give the core's result."""
         return self._call(_core.run_pass, request, model, self.view(None, clusters), self.threads)
 
     def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
-        """Run the pass that sums clusters, for one or two label variables."""
         group = self.observations.grouping
         groups = [each if isinstance(each, Grouping) else group(each) for each in labels]
         names = tuple(each.name for each in groups)
@@ -325,23 +319,18 @@ class AbsentRows(Rows):
 
     @property
     def counts(self) -> RowCounts:
-        """How many rows were used, and how many dropped."""
         return self._counts
 
     def solve(self, settings: Settings) -> SolvedSystem:
-        """Refuse."""
         self.in_memory("a refit")
 
     def run(self, request: _core.Pass, model: _core.ScaledModel) -> NoReturn:
-        """Refuse."""
         self.in_memory("this result")
 
     def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> NoReturn:
-        """Refuse."""
         self.in_memory("a clustered covariance")
 
     def in_memory(self, purpose: str) -> NoReturn:
-        """Refuse."""
         raise InputError(f"{purpose} needs the fitted rows, but the fit {self._reason}")
 
 

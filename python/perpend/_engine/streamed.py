@@ -77,16 +77,13 @@ class StreamedRows(Rows):
 
     @property
     def counts(self) -> RowCounts:
-        """How many rows were used, and how many dropped."""
         return self._counts
 
     @property
     def has_vector_response(self) -> bool:
-        """Whether the response came as a vector, rather than as a matrix."""
         return self._head.has_vector_response
 
     def solve(self, settings: Settings) -> SolvedSystem:
-        """Fit the used rows."""
         if (width := len(self.encoding.names)) > FEW_COLUMNS:
             check_size(width, width, self.threads)
         shape, options = self._head.view().shape, core_options(settings)
@@ -109,7 +106,6 @@ class StreamedRows(Rows):
         return result
 
     def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
-        """Run the pass that sums clusters, for one or two label variables, in one read."""
         step = partial(sum_clusters, self._reader, model)
         roles = self._roles._replace(later_clusters=tuple(labels))
         with self._chunks.placing_errors():
@@ -122,7 +118,6 @@ class StreamedRows(Rows):
         return ClusterScores(names, scores, sizes, found.fingerprint)
 
     def in_memory(self, purpose: str) -> NoReturn:
-        """Refuse."""
         raise InputError(
             f"{purpose} needs all the rows in memory, but {self._chunks.name} was read in chunks: "
             "fit a table that you have loaded, or predict one part of the rows at a time"
@@ -154,7 +149,6 @@ class LoadedRows(MemoryRows):
         return MemoryRows, (self.observations, self.threads, self.ones_column)
 
     def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
-        """Run the pass that sums clusters, for one or two label variables."""
         table = self.observations.origin.table or ()
         with self._chunks.placing_errors():
             is_loaded = all(name in table for name in labels if isinstance(name, str))

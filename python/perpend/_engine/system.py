@@ -48,7 +48,7 @@ class ResponseResults(NamedTuple):
 
 
 class SolvedSystem:
-    """The solution of a design for its responses. Plain members are those of the first response."""
+    """The solution of a design for its responses. Most members describe the first response."""
 
     def __init__(self, record: _core.SolveResult) -> None:
         self.record = record

@@ -1,7 +1,9 @@
 """Least squares under linear equalities.
 
-A constraint that is estimable *restricts*: it moves the fit and takes a direction from the basis.
-One that is not *identifies*: it picks among coefficients that all give the same fit.
+An estimable constraint *restricts*: it changes the fitted values and removes one direction from the
+basis. Any other *identifies*: it chooses among coefficients that all give the same fitted values.
+
+An equation is stored as a row ``[weights, target]``, and ``high + low`` holds it in two floats.
 """
 
 import math
@@ -27,13 +29,13 @@ from perpend._inference.hypothesis import (
 )
 from perpend._inference.noise import residual_df
 
-#: Loadings that the constraints shrink by more than this have lost digits.
-_SHRINKAGE = 1e3
-#: Each round takes off 13 digits or more, so these span float64's range.
-_ROUNDS = 48
-#: Each step leaves the rounding error times what the last one left.
-_STEPS = 3
-#: A correction within this share of its result may be computed with few digits.
+#: Loadings that the constraints shrink by more than this factor have lost digits to cancellation.
+_MAX_SHRINKAGE = 1e3
+#: Each round of `_project_exactly` cancels 13 digits or more, so 48 cover the range of float64.
+_MAX_ROUNDS = 48
+#: Each step of refinement multiplies the remaining error by about the unit roundoff.
+_REFINEMENTS = 3
+#: A correction below this fraction of the result needs no extra precision.
 _NEGLIGIBLE = 2.0**-30
 
 
@@ -66,43 +68,50 @@ class ConstrainedEstimate(Estimate):
         self.constraints = equations
         self._free = free
         matrix, targets, _ = equations
-        whole = with_targets(matrix, targets)
+        augmented = with_targets(matrix, targets)
         components = free.project(matrix).null_components
         identifying, restricting, _ = linalg.independent_columns(components.T, LOOSE_TOLERANCE)
-        self._identify(whole[identifying], components[identifying])
-        self._restrict(whole[restricting])
-        self._identified = project_parts(self._project_unrotated, self._identifying)
+        self._identify(augmented[identifying], components[identifying])
+        self._restrict(augmented[restricting])
+        self._identifying_projection = project_parts(self._project_unrotated, self._identifying)
         self._set_coefficients(equations)
 
     def _identify(self, equations: Floats, components: Floats) -> None:
-        settled, self._loose, self._freedom = linalg.independent_columns(
+        """Find which null directions the identifying equations fix.
+
+        A function's null components times `_multiples` say how much of each equation to subtract
+        from it, so that it no longer changes along those directions.
+        """
+        fixed, self._still_free, self._free_directions = linalg.independent_columns(
             components, LOOSE_TOLERANCE
         )
         self._identifying = equations
-        # A function less its multiples of these rows is constant along the settled directions.
         self._multiples = np.zeros(components.shape[::-1])
-        self._multiples[settled] = np.linalg.inv(self._exact_components(equations)[:, settled])
+        self._multiples[fixed] = np.linalg.inv(self._exact_components(equations)[:, fixed])
 
     def _restrict(self, high: Floats) -> None:
+        """Move the fit onto the restricting equations, and remove their directions from Z."""
         free, low = self._free, np.zeros_like(high)
         self.restricted = len(high) > 0
-        sides = np.abs(high[:, -1])
-        for _ in range(_STEPS if self.restricted and len(self._identifying) else 0):
+        target_sizes = np.abs(high[:, -1])
+        for _ in range(_REFINEMENTS if self.restricted and len(self._identifying) else 0):
             multiples = self._exact_components(high, low) @ self._multiples
-            high, low = _less(high, low, multiples, self._identifying)
-        self._homogeneous = bool((np.abs(high[:, -1]) <= linalg.CANCELLED * sides).all())
-        self._restricting = known = separate(free, high, low)
-        directions, gaps = known.hypothesis
+            high, low = _subtract_multiples(high, low, multiples, self._identifying)
+        self._homogeneous = bool((np.abs(high[:, -1]) <= linalg.CANCELLED * target_sizes).all())
+        self._restricting = restricting = separate(free, high, low)
+        directions, discrepancies = restricting.hypothesis
         self.directions = np.linalg.qr(directions.T, mode="complete").Q[:, len(high) :]
         self.rank = free.rank - len(high)
         self.df_resid = residual_df(self.nobs, self.rank)
-        self.residual_norm = math.hypot(free.residual_norm, linalg.norm(gaps))
+        self.residual_norm = math.hypot(free.residual_norm, linalg.norm(discrepancies))
         #: The constrained coefficients, with the unconstrained basis.
         self._unrotated = free.model
-        for _ in range(_STEPS if self.restricted else 0):
-            self._unrotated = self._unrotated.moved(-(gaps @ directions))
-            misses = project_parts(self._project_unrotated, known.high, known.low).values
-            gaps = known.mixing @ misses
+        for _ in range(_REFINEMENTS if self.restricted else 0):
+            self._unrotated = self._unrotated.moved(-(discrepancies @ directions))
+            misses = project_parts(
+                self._project_unrotated, restricting.high, restricting.low
+            ).values
+            discrepancies = restricting.mixing @ misses
         self._model = self._unrotated.rotated(self.directions) if self.restricted else free.model
 
     def _project_unrotated(self, functions: Floats, targets: Floats | None) -> Projection:
@@ -114,33 +123,29 @@ class ConstrainedEstimate(Estimate):
         values, self._loadings, self._null_components = self.project(identity)
         if self.settings.collinear == "min_norm" and self.aliased:
             values = linalg.residuals(self.null_space(), values)[:, 0]
-        self.coef = np.where(self._pinned(identity), particular, values)
+        self.coef = np.where(self._is_fixed(identity), particular, values)
         self.unit_errors = linalg.row_norms(self._loadings)
         self.hide_undetermined()
 
     @property
     def model(self) -> FittedModel:
-        """The coefficients and the basis, for passes over rows."""
         return self._model
 
     @property
     def aliased(self) -> list[int]:
-        """The positions of the dependent columns that the constraints do not settle."""
-        return [self._free.aliased[direction] for direction in self._loose]
+        """The positions of the dependent columns that the constraints do not identify."""
+        return [self._free.aliased[direction] for direction in self._still_free]
 
     @property
     def loadings(self) -> Floats:
-        """The loadings of the coefficients themselves."""
         return self._loadings
 
     @property
     def unconstrained(self) -> Estimate:
-        """The fit of the same rows without the constraints."""
         return self._free
 
     @property
     def variation(self) -> Variation:
-        """How the response varies."""
         centred, total_norm, constant, explained = self._free.variation
         if constant is not None:
             lost = linalg.norm(constant - self.directions @ (constant @ self.directions))
@@ -153,60 +158,65 @@ class ConstrainedEstimate(Estimate):
         return Variation(centred, total_norm, constant, explained @ self.directions)
 
     def project(self, functions: Floats, targets: Floats | None = None) -> Projection:
-        """Evaluate ``functions @ coef - targets``."""
-        plain = self._project_unrotated(functions, targets)
-        components = self.system.null_space.plain_components(functions)
-        values, loadings, rough = self._settle(plain._replace(null_components=components))
-        pinned = self._pinned(functions)
-        rough &= ~pinned
-        if rough.any():
-            sides = None if targets is None else targets[rough]
-            values[rough], loadings[rough] = self._reduce(with_targets(functions[rough], sides))
-        loadings[pinned] = 0
+        direct = self._project_unrotated(functions, targets)
+        components = self.system.null_space.rounded_components(functions)
+        values, loadings, inexact = self._constrain(direct._replace(null_components=components))
+        is_fixed = self._is_fixed(functions)
+        inexact &= ~is_fixed
+        if inexact.any():
+            their_targets = None if targets is None else targets[inexact]
+            values[inexact], loadings[inexact] = self._project_exactly(
+                with_targets(functions[inexact], their_targets)
+            )
+        loadings[is_fixed] = 0
         return Projection(
-            values, loadings, linalg.cancelled_product(plain.null_components, self._freedom)
+            values,
+            loadings,
+            linalg.cancelled_product(direct.null_components, self._free_directions),
         )
 
-    def _settle(self, plain: Projection) -> tuple[Floats, Floats, Flags]:
-        """The values and loadings under the constraints, and which of them may have lost digits."""
-        known, multiples = self._identified, plain.null_components @ self._multiples
-        values = plain.values - multiples @ known.values
-        loadings = plain.loadings - multiples @ known.loadings
+    def _constrain(self, direct: Projection) -> tuple[Floats, Floats, Flags]:
+        """Return the constrained values and loadings, and flags for those that lost digits."""
+        identifying = self._identifying_projection
+        multiples = direct.null_components @ self._multiples
+        values = direct.values - multiples @ identifying.values
+        loadings = direct.loadings - multiples @ identifying.loadings
         if self.restricted:
             loadings = loadings @ self.directions
         sizes, shares = linalg.row_norms(loadings), np.abs(multiples)
-        rough = sizes < linalg.row_norms(plain.loadings) / _SHRINKAGE
-        rough |= shares @ linalg.row_norms(known.loadings) > _NEGLIGIBLE * sizes
-        rough |= shares @ np.abs(known.values) > _NEGLIGIBLE * np.abs(values)
-        return values, loadings, rough
+        inexact = sizes < linalg.row_norms(direct.loadings) / _MAX_SHRINKAGE
+        inexact |= shares @ linalg.row_norms(identifying.loadings) > _NEGLIGIBLE * sizes
+        inexact |= shares @ np.abs(identifying.values) > _NEGLIGIBLE * np.abs(values)
+        return values, loadings, inexact
 
-    def _reduce(self, high: Floats) -> tuple[Floats, Floats]:
-        """Evaluate functions less the multiples of the constraints that dominate them.
+    def _project_exactly(self, high: Floats) -> tuple[Floats, Floats]:
+        """Evaluate functions that are close to combinations of the constraints.
 
-        Those multiples are zero in the constrained fit, but their rounding would swamp the rest.
+        Such a combination is zero in the constrained fit, but its rounding error would swamp the
+        rest of the function. So it is first subtracted in two floats, as often as needed.
         """
-        known, low = self._restricting, np.zeros_like(high)
-        equations = np.vstack([self._identifying, known.high])
+        restricting, low = self._restricting, np.zeros_like(high)
+        equations = np.vstack([self._identifying, restricting.high])
         values, loadings = np.empty(len(high)), np.empty((len(high), self.rank))
         rows = np.arange(len(high))
-        for _ in range(_ROUNDS):
-            plain = project_parts(self._project_unrotated, high, low)
-            plain = plain._replace(null_components=self._exact_components(high, low))
-            values[rows], loadings[rows], rough = self._settle(plain)
-            if not rough.any():
+        for _ in range(_MAX_ROUNDS):
+            direct = project_parts(self._project_unrotated, high, low)
+            direct = direct._replace(null_components=self._exact_components(high, low))
+            values[rows], loadings[rows], inexact = self._constrain(direct)
+            if not inexact.any():
                 break
-            rows, multiples = rows[rough], plain.null_components[rough] @ self._multiples
-            estimable = plain.loadings[rough] - multiples @ self._identified.loadings
-            shares = estimable @ known.hypothesis.directions.T @ known.mixing
-            high, low = high[rough], low[rough] - shares @ known.low
-            high, low = _less(high, low, np.hstack([multiples, shares]), equations)
+            rows, multiples = rows[inexact], direct.null_components[inexact] @ self._multiples
+            estimable = direct.loadings[inexact] - multiples @ self._identifying_projection.loadings
+            shares = estimable @ restricting.hypothesis.directions.T @ restricting.mixing
+            high, low = high[inexact], low[inexact] - shares @ restricting.low
+            high, low = _subtract_multiples(high, low, np.hstack([multiples, shares]), equations)
         return values, loadings
 
     def dependency_error(self) -> float:
         """A first-order bound on the relative error that rounded dependencies leave in the results.
 
-        A dependency that misses acts as a change in the response, in proportion to the coefficient
-        of its aliased column.
+        The error in a dependency acts like a change in the response, in proportion to the
+        coefficient of its aliased column.
         """
         if self.full_rank or self.perfect:
             return 0.0
@@ -225,8 +235,8 @@ class ConstrainedEstimate(Estimate):
         total: Floats = np.sum(found, axis=0)
         return total
 
-    def _pinned(self, functions: Floats) -> Flags:
-        """Which functions the constraints fix outright."""
+    def _is_fixed(self, functions: Floats) -> Flags:
+        """Which functions have a value that the constraints alone determine."""
         return np.logical_not(linalg.cancelled_product(functions, self._allowed_moves).any(axis=1))
 
     def loose_coefficients(self) -> Flags:
@@ -236,7 +246,7 @@ class ConstrainedEstimate(Estimate):
 
     def null_space(self) -> Floats:
         """The directions of the design's null space that the constraints leave free."""
-        return self.system.null_space.mixed_vectors(self._freedom, self._loose)
+        return self.system.null_space.mixed_vectors(self._free_directions, self._still_free)
 
     def refit(self, rows: Rows, system: SolvedSystem | None = None) -> Estimate:
         """Fit the same model to other rows. The constraints leave any added columns free."""
@@ -246,7 +256,9 @@ class ConstrainedEstimate(Estimate):
         return ConstrainedEstimate(self._free.refit(rows, system), equations)
 
 
-def _less(high: Floats, low: Floats, multiples: Floats, rows: Floats) -> tuple[Floats, Floats]:
+def _subtract_multiples(
+    high: Floats, low: Floats, multiples: Floats, rows: Floats
+) -> tuple[Floats, Floats]:
     """``high + low - multiples @ rows``, in two floats."""
     change, remainder = linalg.long_product(-multiples, rows)
     high, lost = linalg.long_sum(high, change)

@@ -212,17 +212,17 @@ class _Parser:
             if quoted in self.positions:
                 return _Token(text[start : end + 1], start, {self.positions[quoted]: 1.0})
         name = self._name_at(start)
-        plain = _NUMBER.match(text, start) or _SYMBOL.match(text, start)
-        if plain and name == plain[0]:
+        literal = _NUMBER.match(text, start) or _SYMBOL.match(text, start)
+        if literal and name == literal[0]:
             raise InputError(
                 f"in {self.argument}, {name!r} is also a coefficient: put it in backquotes to "
                 "mean the coefficient, or write a number with a decimal point"
             )
-        if name and not (plain and len(plain[0]) > len(name)):
+        if name and not (literal and len(literal[0]) > len(name)):
             return _Token(name, start, {self.positions[name]: 1.0})
-        if plain:
-            is_number = plain.re is _NUMBER
-            return _Token(plain[0], start, {_CONSTANT: float(plain[0])} if is_number else None)
+        if literal:
+            is_number = literal.re is _NUMBER
+            return _Token(literal[0], start, {_CONSTANT: float(literal[0])} if is_number else None)
         word = _UNKNOWN.findall(text[start : start + 200])[0]
         raise _unknown(word.strip("`"), self.names, self.argument)
 

@@ -68,7 +68,7 @@ class Estimate(ABC):
     rank: int
     df_resid: int
     constraints: Equations | None = None
-    #: Whether constraints change the fitted values, and do not only settle aliased columns.
+    #: Whether constraints change the fitted values, and do not only identify aliased columns.
     restricted = False
     #: Under constraints, the axes of this basis in the basis of the unconstrained fit.
     directions: Floats | None = None
@@ -81,7 +81,7 @@ class Estimate(ABC):
     @property
     @abstractmethod
     def aliased(self) -> list[int]:
-        """The positions of the columns that depend on earlier ones, and that nothing settles."""
+        """The positions of the columns that depend on earlier ones, and that stay unidentified."""
 
     @property
     @abstractmethod
@@ -108,7 +108,7 @@ class Estimate(ABC):
 
     @abstractmethod
     def null_space(self) -> Floats:
-        """A direction in which the coefficients can so change, for each aliased column."""
+        """For each aliased column, a change in the coefficients that leaves the fit as it is."""
 
     @abstractmethod
     def refit(self, rows: Rows, system: SolvedSystem | None = None) -> "Estimate":
@@ -186,7 +186,7 @@ class Estimate(ABC):
         return self.rows.in_memory(purpose).evaluate_unchanged(self.model, what)[:, 0]
 
     def at_rows(self, what: RowResult, positions: Positions, purpose: str) -> Floats:
-        """The same at some rows of the input, fitted or not. They are not checked for edits."""
+        """An entry for each of some input rows, fitted or not. Edits are not detected."""
         return self.rows.in_memory(purpose).evaluate(self.model, what, positions)[:, 0]
 
     def basis_rows(self, positions: Positions, purpose: str) -> Floats:
@@ -224,12 +224,10 @@ class OrdinaryEstimate(Estimate):
 
     @property
     def model(self) -> FittedModel:
-        """The coefficients and the basis, for passes over rows."""
         return self.system.model
 
     @property
     def aliased(self) -> list[int]:
-        """The positions of the columns that depend on earlier ones."""
         return [] if self.full_rank else self.system.null_space.aliased
 
     @property
@@ -239,7 +237,6 @@ class OrdinaryEstimate(Estimate):
 
     @property
     def variation(self) -> Variation:
-        """How the response varies."""
         return self._variation
 
     @lazy
@@ -251,23 +248,18 @@ class OrdinaryEstimate(Estimate):
 
     @property
     def unconstrained(self) -> Estimate:
-        """This fit."""
         return self
 
     def project(self, functions: Floats, targets: Floats | None = None) -> Projection:
-        """Evaluate ``functions @ coef - targets``, with no cancellation in the difference."""
         return project_on(self.model, self, functions, targets)
 
     def loose_coefficients(self) -> Flags:
-        """Which coefficients can change without changing the fit."""
         return self.system.null_space.loose_coefficients()
 
     def null_space(self) -> Floats:
-        """The directions in which the coefficients can move without changing the fit."""
         return self.system.null_space.vectors()
 
     def refit(self, rows: Rows, system: SolvedSystem | None = None) -> Estimate:
-        """Fit the same model to other rows."""
         return OrdinaryEstimate(rows, system or rows.solve(self.settings), self.settings)
 
 

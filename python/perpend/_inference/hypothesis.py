@@ -13,32 +13,33 @@ from perpend._engine import linalg
 from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, Projection
 
-#: Null components and typed numbers are good to far less than full precision.
+#: A rank tolerance for null components and for numbers that users type, which have few digits.
 LOOSE_TOLERANCE = 1e-10
+#: Mixing loadings with weights up to this size loses no digits that matter.
 _WELL_CONDITIONED = 1e3
 
 
 class Hypothesis(NamedTuple):
-    """The fit misses the hypothesis by `gaps` along the orthonormal rows of `directions`."""
+    """Orthonormal rows of `directions` in the basis, and the fit's discrepancy along each."""
 
     directions: Floats
     gaps: Floats
 
     def beyond(self, other: "Hypothesis") -> "Hypothesis":
-        """What this adds to a hypothesis that it implies."""
+        """The part of this hypothesis that is orthogonal to `other`, which it must imply."""
         if not len(other.gaps):
             return self
         return self.without(self.directions @ other.directions.T)
 
     def without(self, coordinates: Floats) -> "Hypothesis":
-        """The part orthogonal to independent columns, given in terms of the directions."""
+        """The part orthogonal to the independent columns of `coordinates`, in these directions."""
         rest = np.linalg.qr(coordinates, mode="complete").Q[:, coordinates.shape[1] :]
         return Hypothesis(rest.T @ self.directions, rest.T @ self.gaps)
 
 
 @contextmanager
 def within_range(argument: str) -> Iterator[None]:
-    """Turn overflow, from equations with absurd numbers, into an error that names them."""
+    """Turn an overflow into an `InputError` that names the argument with the equations."""
     try:
         with np.errstate(over="raise", invalid="raise", divide="raise"):
             yield
@@ -69,7 +70,10 @@ def with_targets(matrix: Floats, targets: Floats | None) -> Floats:
 
 
 def separate(estimate: Estimate, *parts: Floats) -> Separated:
-    """Mix independent, estimable equations, in one float or two, until they are far apart."""
+    """Recombine independent, estimable equations until their loadings are well conditioned.
+
+    The equations are the sum of `parts`, which are one or two matrices from `with_targets`.
+    """
     high, low = (*parts, np.zeros_like(parts[0]))[:2]
     if not len(high):
         nothing = Hypothesis(np.empty((0, estimate.rank)), np.empty(0))
@@ -107,7 +111,7 @@ def estimable_part(estimate: Estimate, matrix: Floats) -> Hypothesis:
 
 
 def independent_equations(equations: Equations, argument: str) -> list[int]:
-    """The positions of the equations that earlier ones do not imply, if none contradicts them."""
+    """The positions of the equations that earlier ones do not imply. A contradiction raises."""
     matrix, targets, labels = equations
     kept, implied, relations = linalg.independent_columns(matrix.T)
     for position, relation in zip(implied, relations.T, strict=True):

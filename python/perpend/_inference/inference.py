@@ -40,7 +40,7 @@ def position_of(name: str, names: tuple[str, ...]) -> int:
 
 
 def t_statistics(values: Floats, errors: Floats, covariance: Covariance) -> Floats:
-    """The ratios, or NaN where they would measure nothing."""
+    """Values over their standard errors, or NaN if the covariance allows no test."""
     return np.full(len(values), np.nan) if covariance.untestable else ratios(values, errors)
 
 
@@ -52,7 +52,7 @@ def ratios(values: Floats, errors: Floats) -> Floats:
 
 
 def covariance_matrix(estimate: Estimate, covariance: Covariance) -> Floats:
-    """That of the coefficients, with NaN in the rows and columns of those that have no error."""
+    """The covariance of the coefficients, with NaN for those that have no standard error."""
     with np.errstate(over="ignore", invalid="ignore"):
         matrix = covariance.matrix(estimate.loadings)
     undefined = np.isnan(covariance.coefficient_errors(estimate))
@@ -106,18 +106,20 @@ def joint_test(estimate: Estimate, covariance: Covariance, given: Any, targets: 
     """Test linear equations together. Any that the others or the constraints imply are left out."""
     equations = read_equations(given, targets, estimate.names, "the hypothesis")
     _estimable(estimate, equations)
-    known, whole = 0, equations
-    if (first := estimate.constraints) is not None:
-        known = len(first.labels)
-        whole = Equations(
-            np.vstack([first.matrix, equations.matrix]),
-            np.concatenate([first.targets, equations.targets]),
-            first.labels + equations.labels,
+    n_constraints, combined = 0, equations
+    if (constraints := estimate.constraints) is not None:
+        n_constraints = len(constraints.labels)
+        combined = Equations(
+            np.vstack([constraints.matrix, equations.matrix]),
+            np.concatenate([constraints.targets, equations.targets]),
+            constraints.labels + equations.labels,
         )
-    kept = [row for row in independent_equations(whole, "the hypothesis") if row >= known]
+    kept = [
+        row for row in independent_equations(combined, "the hypothesis") if row >= n_constraints
+    ]
     if not kept:
         raise InputError("the hypothesis holds whatever the data, so there is nothing to test")
-    return covariance.test(orthonormal(estimate, whole.matrix[kept], whole.targets[kept]))
+    return covariance.test(orthonormal(estimate, combined.matrix[kept], combined.targets[kept]))
 
 
 def overall_test(estimate: Estimate, covariance: Covariance) -> Test:

@@ -11,6 +11,7 @@ from perpend._inference.anova import without_columns
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis
 
+#: The relative difference up to which two residual norms count as equal.
 _AGREEMENT = 1e-9
 
 
@@ -27,16 +28,16 @@ def restriction(smaller: Estimate, larger: Estimate) -> Hypothesis:
     if unconstrained and named <= set(larger.names):
         extra = [j for j, name in enumerate(larger.names) if name not in named]
         hypothesis = without_columns(larger, extra)
-        if _accounts_for(hypothesis, smaller, larger):
+        if _explains_difference(hypothesis, smaller, larger):
             return hypothesis
     found = _from_rows(smaller, larger)
-    if found is None or not _accounts_for(found, smaller, larger):
+    if found is None or not _explains_difference(found, smaller, larger):
         raise InputError("the models are not nested: larger cannot fit all that smaller can")
     return found
 
 
-def _accounts_for(hypothesis: Hypothesis, smaller: Estimate, larger: Estimate) -> bool:
-    """Whether the hypothesis adds just what the smaller fit has more of residuals."""
+def _explains_difference(hypothesis: Hypothesis, smaller: Estimate, larger: Estimate) -> bool:
+    """Whether imposing the hypothesis on the larger fit gives the smaller's rank and residuals."""
     implied = math.hypot(larger.residual_norm, linalg.norm(hypothesis.gaps))
     allowed = _AGREEMENT * implied + larger.system.rounding_norm
     return (
@@ -70,19 +71,19 @@ def _check_same_rows(smaller: Estimate, larger: Estimate) -> None:
 
 
 def _from_rows(smaller: Estimate, larger: Estimate) -> Hypothesis | None:
-    """Find the smaller basis in the larger one, when the columns' names do not show how."""
+    """Express the smaller fit's basis in the larger's, from the rows. None if it lies outside."""
     purpose = "comparing fits whose columns are not a subset by name"
     residuals = smaller.per_row("residuals", purpose)
-    narrow, wide = smaller.rows.in_memory(purpose), larger.rows.in_memory(purpose)
-    weights = wide.weights()
+    smaller_rows, larger_rows = smaller.rows.in_memory(purpose), larger.rows.in_memory(purpose)
+    weights = larger_rows.weights()
     products = np.zeros((larger.rank, smaller.rank + 1))
-    for part in wide.parts():
-        known = np.column_stack(
-            [smaller.basis_rows(narrow.positions(part), purpose), residuals[part]]
+    for part in larger_rows.parts():
+        smaller_columns = np.column_stack(
+            [smaller.basis_rows(smaller_rows.positions(part), purpose), residuals[part]]
         )
         if weights is not None:
-            known *= weights[part, None]
-        products += larger.basis_rows(wide.positions(part), purpose).T @ known
+            smaller_columns *= weights[part, None]
+        products += larger.basis_rows(larger_rows.positions(part), purpose).T @ smaller_columns
     overlap = products[:, :-1]
     if (
         np.abs(overlap.T @ overlap - np.eye(smaller.rank)).max(initial=0)

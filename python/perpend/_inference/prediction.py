@@ -13,7 +13,7 @@ from perpend._inference.collinearity import dependencies
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import check_level, critical_value
 from perpend._inference.estimate import Estimate
-from perpend._inference.extent import Extent
+from perpend._inference.fitted_range import FittedRange
 from perpend._table.table import Table
 
 INTERVAL_COLUMNS = ("fit", "se_fit", "ci_lower", "ci_upper", "pi_lower", "pi_upper")
@@ -42,8 +42,10 @@ def predict(estimate: Estimate, new: Any) -> Floats:
     """Predict each row, with NaN where a value is missing or the prediction is not estimable."""
     encoding = estimate.rows.encoding
     width = len(encoding.names) - encoding.intercept
-    plain = type(new) is np.ndarray and new.dtype == np.float64 and new.shape[1:] == (width,)
-    if plain and encoding.formula is None and estimate.full_rank:
+    is_float_matrix = (
+        type(new) is np.ndarray and new.dtype == np.float64 and new.shape[1:] == (width,)
+    )
+    if is_float_matrix and encoding.formula is None and estimate.full_rank:
         # A bad value shows in its prediction, which spares clean arrays a scan of their own.
         values = estimate.model.predict(new, encoding.intercept, estimate.rows.threads)
         if np.count_nonzero(np.isfinite(values)) == len(values):
@@ -57,7 +59,7 @@ def predict(estimate: Estimate, new: Any) -> Floats:
 def predict_interval(
     estimate: Estimate,
     covariance: Covariance,
-    extent: Extent | None,
+    fitted_range: FittedRange | None,
     new: Any,
     level: float,
     weights: Any,
@@ -90,16 +92,16 @@ def predict_interval(
             values - wide,
             values + wide,
         )
-        if extent is not None:
-            far = sizes > extent.max_row_norm * (1 + 1e-9)
-            outside[rows.positions(part)] = far | lost | _out_of_range(design, extent)
+        if fitted_range is not None:
+            far = sizes > fitted_range.max_row_norm * (1 + 1e-9)
+            outside[rows.positions(part)] = far | lost | _out_of_range(design, fitted_range)
     warn_inestimable(estimate, rows, columns[0])
     table: dict[str, Any] = dict(zip(INTERVAL_COLUMNS, map(rows.spread, columns), strict=True))
     table["extrapolated"] = outside
     notes = []
     if not covariance.classical:
         notes.append("Prediction intervals add the pooled residual variance to the robust se_fit.")
-    if extent is None:
+    if fitted_range is None:
         table["extrapolated"] = np.full(rows.observations.n_rows, np.nan)
         notes.append("Extrapolation cannot be judged, because the fit saw its rows only once.")
     return Table(table, index=range(rows.observations.n_rows), notes=notes)
@@ -130,10 +132,10 @@ def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats | float:
     return 1.0 if estimate.settings.frequency else weights
 
 
-def _out_of_range(design: Floats, extent: Extent) -> Any:
+def _out_of_range(design: Floats, fitted_range: FittedRange) -> Any:
     # A transform may round a fitted row differently when it meets it again.
-    margin = 1e-12 * extent.greatest - 1e-12 * extent.least
-    least, greatest = extent.least - margin, extent.greatest + margin
+    margin = 1e-12 * fitted_range.greatest - 1e-12 * fitted_range.least
+    least, greatest = fitted_range.least - margin, fitted_range.greatest + margin
     crossed = (design.min(axis=0) < least) | (design.max(axis=0) > greatest)
     design = design[:, crossed]
     return ((design < least[crossed]) | (design > greatest[crossed])).any(axis=1)

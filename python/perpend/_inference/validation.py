@@ -56,12 +56,14 @@ def cross_validate(estimate: Estimate, folds: Any, seed: Any) -> Score:
             "repeated rows: repeat the rows, or use press"
         )
     folds = whole_number("folds", folds, 2, estimate.nobs)
-    # Past the limit, a refit for each row would take too long, and one row hardly moves a knot.
-    relearnt = _relearnt(estimate, rows) if folds <= MAX_FOLDS else []
+    # Leave-one-out on many rows keeps the fitted transforms: one row hardly moves a knot.
+    relearnt = _factors_to_relearn(estimate, rows) if folds <= MAX_FOLDS else []
     if folds == estimate.nobs and not relearnt:
-        gaps = 1 - estimate.per_row("leverage", "cross-validation")
+        unexplained = 1 - estimate.per_row("leverage", "cross-validation")
         residuals = estimate.per_row("residuals", "cross-validation")
-        return _score(rows, residuals / np.where(gaps > estimate.basis_noise, gaps, np.nan))
+        return _score(
+            rows, residuals / np.where(unexplained > estimate.basis_noise, unexplained, np.nan)
+        )
     if folds > MAX_FOLDS:
         raise InputError(f"folds must be at most {MAX_FOLDS:,}, or nobs to leave out one at a time")
 
@@ -69,23 +71,23 @@ def cross_validate(estimate: Estimate, folds: Any, seed: Any) -> Score:
     weights = rows.weights()
     observed = np.arange(rows.n_used) if weights is None else np.flatnonzero(weights)
     fold_of = generator(seed).permutation(len(observed)) % folds
-    members = [observed[fold_of == fold] for fold in range(folds)]
+    held_out = [observed[fold_of == fold] for fold in range(folds)]
     positions = rows.positions()
     if relearnt:
         _check_raw_columns(rows)
         errors = np.zeros(rows.n_used)
-        for member in members:
-            errors[member] = _relearnt_errors(estimate, rows, relearnt, member)
+        for fold_rows in held_out:
+            errors[fold_rows] = _relearnt_errors(estimate, rows, relearnt, fold_rows)
         return _score(rows, errors)
-    factors = [rows.factorize(positions[member]) for member in members]
+    factors = [rows.factorize(positions[fold_rows]) for fold_rows in held_out]
     errors = rows.response().copy()
-    for member, factor in zip(members, _complements(factors, None), strict=True):
-        errors[member] -= _predict_held_out(estimate, rows, positions[member], factor)
+    for fold_rows, factor in zip(held_out, _factors_without_each(factors, None), strict=True):
+        errors[fold_rows] -= _predict_held_out(estimate, rows, positions[fold_rows], factor)
     return _score(rows, errors)
 
 
-def _relearnt(estimate: Estimate, rows: MemoryRows) -> "list[Factor]":
-    """The factors of a formula that each fold must learn for itself."""
+def _factors_to_relearn(estimate: Estimate, rows: MemoryRows) -> "list[Factor]":
+    """The formula's factors that learn from the rows, such as splines, and so differ by fold."""
     if rows.observations.origin.raw_columns is None:
         return []
     from perpend._formula.relearn import depends_on_rows
@@ -94,7 +96,7 @@ def _relearnt(estimate: Estimate, rows: MemoryRows) -> "list[Factor]":
 
 
 def _check_raw_columns(rows: MemoryRows) -> None:
-    """Refuse variables that were edited, which the fingerprint of the design need not show."""
+    """Raise if the formula's variables were edited. The design's fingerprint may not show it."""
     from perpend._formula.relearn import relearn
 
     again = MemoryRows(relearn(rows.observations, (), None), rows.threads)
@@ -110,43 +112,43 @@ def _check_close(found: Floats, expected: Floats) -> None:
 
 
 def _relearnt_errors(
-    estimate: Estimate, rows: MemoryRows, factors: "list[Factor]", member: Positions
+    estimate: Estimate, rows: MemoryRows, factors: "list[Factor]", fold_rows: Positions
 ) -> Floats:
-    """The errors in one fold, from a design that has learnt nothing from it."""
+    """The prediction errors in one fold, with `factors` learnt from the other folds alone."""
     from perpend._formula.relearn import relearn
 
     positions = rows.positions()
     try:
-        observations = relearn(rows.observations, factors, np.delete(positions, member))
+        observations = relearn(rows.observations, factors, np.delete(positions, fold_rows))
     except InputError as error:
         raise InputError(
             f"cross-validation cannot refit the formula without the fold of row "
-            f"{positions[member[0]]}, because {error}"
+            f"{positions[fold_rows[0]]}, because {error}"
         ) from error
     own = MemoryRows(observations, rows.threads, rows.ones_column)
     response = own.response()
-    errors = response[member] - _predict_held_out(estimate, own, positions[member], None)
+    errors = response[fold_rows] - _predict_held_out(estimate, own, positions[fold_rows], None)
     # Each fold gives a response such as scale(y) its own unit, and the score needs a common one.
-    extent = np.ptp(response)
-    return errors * float(np.ptp(rows.response()) / extent) if extent else errors
+    span = np.ptp(response)
+    return errors * float(np.ptp(rows.response()) / span) if span else errors
 
 
-def _complements(factors: list[QrFactor], outside: QrFactor | None) -> Iterator[QrFactor]:
+def _factors_without_each(factors: list[QrFactor], outside: QrFactor | None) -> Iterator[QrFactor]:
     """For each factor, the merge of all the others, in O(k log k) merges."""
     if len(factors) == 1 and outside is not None:
         yield outside
         return
     middle = len(factors) // 2
     for own, other in ((factors[:middle], factors[middle:]), (factors[middle:], factors[:middle])):
-        beyond = other if outside is None else [outside, *other]
-        yield from _complements(own, reduce(QrFactor.merge, beyond))
+        others = other if outside is None else [outside, *other]
+        yield from _factors_without_each(own, reduce(QrFactor.merge, others))
 
 
 def _predict_held_out(
     estimate: Estimate, rows: MemoryRows, held_out: Positions, factor: QrFactor | None
 ) -> Floats:
-    """Predict some rows from the others, whose factor may be at hand."""
-    # The least norm would change no estimable prediction.
+    """Predict `held_out` from a fit to the other rows. `factor` is their QR factor, or None."""
+    # Estimable predictions are the same without the minimum norm, which costs more.
     settings = estimate.settings._replace(collinear="drop")
     system = None if factor is None else factor.solve(settings)
     if system is None or not system.accurate:

@@ -26,8 +26,8 @@ class Blocks:
             collection = _in_whole_rows(collection)
             if not math.isnan(collection.shape[0]):
                 self.lengths = list(collection.chunks[0])
-        # Optimised one by one, a table and its vectors would no longer share a shuffle, and so
-        # could get their rows in different orders.
+        # Optimising gives a table and its vectors separate copies of a shuffle, which could order
+        # their rows differently.
         self.parts = list(np.ravel(collection.to_delayed(optimize_graph=False)))
         self.keys = [block.key for block in self.parts]
 
@@ -38,7 +38,7 @@ class Blocks:
         return sum(dask.compute(*map(dask.delayed(len), self.parts[:block])))
 
     def cuts(self, lengths: list[int]) -> list[tuple[Any, ...]]:
-        """Tasks that give these rows again in blocks of other lengths."""
+        """Tasks that regroup these rows into blocks of the given lengths."""
         assert self.lengths is not None
         starts = [0, *accumulate(self.lengths)]
         tasks, stop = [], 0

@@ -15,8 +15,8 @@ from perpend._sources.dask_blocks import Blocks, dask, measure
 from perpend._sources.dask_graph import Graph
 from perpend._sources.progress import Bar
 
-#: The lengths of blocks may be unknown, so a row's position is its block times this, plus its row.
-_BLOCK = 1 << 40
+#: Block lengths may be unknown, so a row is addressed as block * _BLOCK_STRIDE + row in the block.
+_BLOCK_STRIDE = 1 << 40
 
 
 class _Misaligned(InputError):
@@ -27,8 +27,8 @@ class DaskChunks(Chunks):
     """Each block of the table is a chunk, and the vectors are cut to match."""
 
     remedy = "leave its files and arrays alone during the fit, or call .persist() on it first"
-    #: The table's blocks as they were last read, to which an error's row refers. None if loaded.
-    _latest: Blocks | None = None
+    #: The blocks that the row number in an error refers to. None if the table was loaded whole.
+    _last_read: Blocks | None = None
 
     def __init__(self, specification: Specification) -> None:
         self._table = table = specification.data
@@ -48,7 +48,7 @@ class DaskChunks(Chunks):
         super().__init__(specification, tuple(self._keys))
         self._has_formula = specification.formula is not None
         self._blocks: dict[Any, tuple[Any, Blocks]] = {}
-        self._aligned = True
+        self._assume_aligned = True
         self.parallel = table.npartitions > 1
 
     def load(self, roles: Roles) -> Any:
@@ -80,38 +80,41 @@ class DaskChunks(Chunks):
         return result
 
     def first(self, step: Callable[[Chunk], Result | None], roles: Roles) -> Result | None:
-        """Try the first block, and then ever more of them at once."""
+        """Try the first block, and then four times as many blocks at each attempt."""
         start, found = 0, None
         while found is None and start < len(self._table_blocks(roles).keys):
-            found = self._reduce(step, _earlier, roles, slice(start, 4 * start + 1), "starting")
+            found = self._reduce(
+                step, _first_not_none, roles, slice(start, 4 * start + 1), "starting"
+            )
             start = 4 * start + 1
         return found
 
     def place(self, row: int) -> str:
-        """Count the rows of the earlier blocks."""
-        if self._latest is None:
+        """Say where a row is in the whole table, which takes the lengths of earlier blocks."""
+        if self._last_read is None:
             return super().place(row)
-        block, within = divmod(row, _BLOCK)
-        row = self._latest.rows_before(block) + within
+        block, within = divmod(row, _BLOCK_STRIDE)
+        row = self._last_read.rows_before(block) + within
         return f"row {row}" + (f" (in partition {block})" if self._is_frame else "")
 
     def _reduce(self, step: Any, merge: Any, roles: Roles, which: slice, title: str) -> Any:
+        """Pair blocks of unknown length by position, and measure them only if that fails."""
         with suppress(_Misaligned):
             return self._compute(self._graph(step, roles, which), merge, title)
-        self._aligned = False
+        self._assume_aligned = False
         return self._compute(self._graph(step, roles, which), merge, title)
 
     def _table_blocks(self, roles: Roles) -> Blocks:
         """The blocks of the columns that are needed."""
         columns = self._columns(roles)
-        # Pushing the choice of columns down would part the table from vectors that share its graph.
-        alone = not any(is_dask(vector) for _, vector in roles.vectors())
-        if (columns, alone) not in self._blocks:
+        # `simplify` reads fewer columns, but renames tasks that a Dask vector may share.
+        no_dask_vectors = not any(is_dask(vector) for _, vector in roles.vectors())
+        if (columns, no_dask_vectors) not in self._blocks:
             table = self._selected(columns)
-            blocks = Blocks(table.simplify() if self._is_frame and alone else table)
-            self._blocks[columns, alone] = table, blocks
-        self._latest = self._blocks[columns, alone][1]
-        return self._latest
+            blocks = Blocks(table.simplify() if self._is_frame and no_dask_vectors else table)
+            self._blocks[columns, no_dask_vectors] = table, blocks
+        self._last_read = self._blocks[columns, no_dask_vectors][1]
+        return self._last_read
 
     def _columns(self, roles: Roles) -> tuple[str, ...] | None:
         return tuple(self.needed(roles)) if self._has_formula else None
@@ -128,26 +131,26 @@ class DaskChunks(Chunks):
     def _graph(self, step: Any, roles: Roles, which: slice) -> Graph:
         table = self._table_blocks(roles)
         graph = Graph(table)
-        shares = [self._shares(vector, role, table, graph) for role, vector in roles.vectors()]
-        # The tasks get their shares as inputs, and must not carry the whole vectors.
-        emptied = roles.with_vectors(() for _ in shares)
+        parts = [self._parts_of(vector, role, table, graph) for role, vector in roles.vectors()]
+        # Each task gets its part of a vector as an input, and must not carry the whole vector.
+        placeholders = roles.with_vectors(() for _ in parts)
         for block in range(len(table.keys))[which]:
-            run = partial(_run, step, emptied, block * _BLOCK)
-            inputs = (each[block] for each in shares)
+            run = partial(_run, step, placeholders, block * _BLOCK_STRIDE)
+            inputs = (each[block] for each in parts)
             graph.leaves.append(graph.add((run, table.keys[block], *inputs)))
         return graph
 
-    def _shares(self, vector: Any, role: str, table: Blocks, graph: Graph) -> list[Any]:
+    def _parts_of(self, vector: Any, role: str, table: Blocks, graph: Graph) -> list[Any]:
         """For each block of the table, the key or the task that gives its rows of a vector."""
         if not is_dask(vector):
             length, (lengths,) = length_of(vector, role), measure(table)
             self._check_length(role, length, lengths)
             spans = pairwise([0, *accumulate(lengths)])
-            return [(partial(_given, part(vector, *span)),) for span in spans]
+            return [(partial(_identity, part(vector, *span)),) for span in spans]
         blocks = self._vector_blocks(vector)
         graph.sources.append(blocks)
         unknown = blocks.lengths is None or table.lengths is None
-        if unknown and self._aligned and len(blocks.keys) == len(table.keys):
+        if unknown and self._assume_aligned and len(blocks.keys) == len(table.keys):
             return blocks.keys
         own, lengths = measure(blocks, table)
         self._check_length(role, sum(own), lengths)
@@ -172,7 +175,7 @@ def _run(
     table: Any,
     *vectors: Any,
 ) -> Any:
-    """Errors are returned, so that the first bad row is the one reported, whichever ran first."""
+    """Run a step on one block. An error is returned, so that merging keeps the earliest row's."""
     for vector in vectors:
         if len(vector) != len(table):
             return _Misaligned(
@@ -190,9 +193,9 @@ def _merge(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
     return errors[0] if errors else reduce(merge, results)
 
 
-def _earlier(first: Any, second: Any) -> Any:
+def _first_not_none(first: Any, second: Any) -> Any:
     return second if first is None else first
 
 
-def _given(value: Any) -> Any:
+def _identity(value: Any) -> Any:
     return value

@@ -38,7 +38,7 @@ class Graph:
         return self._watch(root, bar) if bar.enabled else root.compute()
 
     def _watch(self, root: Any, bar: Bar) -> Any:
-        """A cluster reports through futures, and a local scheduler through callbacks."""
+        """Compute with a progress bar, fed by futures on a cluster and by callbacks elsewhere."""
         leaves = set(self.leaves)
 
         def after_task(key: Any, *_: Any) -> None:

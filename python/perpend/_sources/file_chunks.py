@@ -38,7 +38,7 @@ class FileChunks(LocalChunks):
         return self.load(roles) if is_small else None
 
     def attempt(self, roles: Roles, work: Callable[[], Result]) -> Result:
-        """Do the work, and start it again if a later row belies a guessed type."""
+        """Do the work, and start it again if a later row contradicts a guessed type."""
         return self._source.attempt(self.needed(roles), work)
 
     def tables(self, columns: list[str]) -> Generator[Any, None, None]:

@@ -49,7 +49,7 @@ class LazyChunks(LocalChunks):
 
 
 def _whole_batches(query: Any, size: int) -> Iterator[Any]:
-    """polars ends its batches early and without an error if it panics, so a last row is awaited."""
+    """Yield batches, and check for a sentinel row: after a panic, polars stops with no error."""
     polars, schema = sys.modules["polars"], query.collect_schema()
     mark = "_" * (1 + max(map(len, schema)))
     nulls = [polars.Series(name, [None], dtype) for name, dtype in schema.items()]
@@ -65,7 +65,7 @@ def _whole_batches(query: Any, size: int) -> Iterator[Any]:
 
 
 def _literally(columns: list[str]) -> list[Any]:
-    """polars would take a name such as "*" or "^a$" for a pattern."""
+    """Select columns by exact name. polars would take "*" or "^a$" for a pattern."""
     polars = sys.modules["polars"]
     return [polars.col(f"^{polars.escape_regex(name)}$") for name in columns]
 

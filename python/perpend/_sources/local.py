@@ -52,7 +52,6 @@ class LocalChunks(Chunks):
             return fold_in_tree(map(step, self._chunks(bar.watch(tables), roles)), merge)
 
     def first(self, step: Callable[[Chunk], Result | None], roles: Roles) -> Result | None:
-        """The first result that is not None."""
         with closing(self.tables(self.needed(roles))) as tables:
             results = map(step, self._chunks(tables, roles))
             return next((result for result in results if result is not None), None)

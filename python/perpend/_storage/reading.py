@@ -18,7 +18,7 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.kinds import load_covariance
 from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
-from perpend._inference.extent import Extent
+from perpend._inference.fitted_range import FittedRange
 from perpend._inference.hypothesis import independent_equations
 from perpend._storage.system import read_system
 
@@ -26,7 +26,7 @@ _NO_ROWS = "was loaded from a file, which holds none: fit again to the data"
 
 
 @np.errstate(all="ignore")
-def read_model(model: Section) -> tuple[Estimate, Covariance, Extent | None]:
+def read_model(model: Section) -> tuple[Estimate, Covariance, FittedRange | None]:
     """The arguments of `Fit`."""
     encoding = load_encoding(model["design"])
     model.expect(model.items("names", str) == list(encoding.names), "names", "the design's")
@@ -43,8 +43,8 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, Extent | None]:
     expect(in_range, "residuals that leave R² within range")
     saved = model.section("covariance") if model.has("covariance") else None
     covariance = load_covariance(saved, estimate)
-    extent = _extent(model.section("extent"), size) if model.has("extent") else None
-    return estimate, covariance, extent
+    fitted_range = _fitted_range(model.section("extent"), size) if model.has("extent") else None
+    return estimate, covariance, fitted_range
 
 
 def _settings(saved: Section) -> Settings:
@@ -94,8 +94,8 @@ def _equations(saved: Section, size: int) -> Equations:
     return equations
 
 
-def _extent(saved: Section, size: int) -> Extent:
-    return Extent(
+def _fitted_range(saved: Section, size: int) -> FittedRange:
+    return FittedRange(
         least=saved.vector("least", size),
         greatest=saved.vector("greatest", size),
         max_row_norm=saved.number("reach", 0),

@@ -9,14 +9,17 @@ from perpend._base.saved_values import Damage, Section, write_matrix, write_numb
 from perpend._engine.settings import Settings
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
-from perpend._inference.extent import Extent
+from perpend._inference.fitted_range import FittedRange
 from perpend._storage.envelope import check_limits, seal
 from perpend._storage.reading import read_model
 from perpend._storage.system import write_system
 
 
 def save(
-    estimate: Estimate, covariance: Covariance, extent: Extent | None, path: str | os.PathLike[str]
+    estimate: Estimate,
+    covariance: Covariance,
+    fitted_range: FittedRange | None,
+    path: str | os.PathLike[str],
 ) -> None:
     """Write a model, or leave whatever is at `path` as it was."""
     model = {
@@ -27,7 +30,7 @@ def save(
         "constraints": _constraints(estimate),
         "solution": write_system(estimate.system),
         "covariance": covariance.save(estimate),
-        "extent": None if extent is None else _extent(extent),
+        "extent": None if fitted_range is None else _fitted_range(fitted_range),
     }
     # A file that would not open is refused now, while the caller still has the rows.
     try:
@@ -78,10 +81,10 @@ def _constraints(estimate: Estimate) -> dict[str, Any] | None:
     }
 
 
-def _extent(extent: Extent) -> dict[str, Any]:
+def _fitted_range(fitted_range: FittedRange) -> dict[str, Any]:
     return {
-        "least": write_vector(extent.least),
-        "greatest": write_vector(extent.greatest),
-        "reach": write_number(extent.max_row_norm),
-        "press_norm": write_number(extent.press_norm),
+        "least": write_vector(fitted_range.least),
+        "greatest": write_vector(fitted_range.greatest),
+        "reach": write_number(fitted_range.max_row_norm),
+        "press_norm": write_number(fitted_range.press_norm),
     }

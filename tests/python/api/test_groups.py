@@ -288,7 +288,7 @@ def test_timestamps_do_not_make_groups_be_solved_again(monkeypatch):
     rng = np.random.default_rng(0)
     g = np.arange(900) // 30
     data = {"g": g, "t": 1.7e9 + 1e6 * g + rng.normal(size=900), "y": rng.normal(size=900)}
-    monkeypatch.delattr("perpend._api.many.members.OrdinaryEstimate")
+    monkeypatch.delattr("perpend._api.many.fit_set.OrdinaryEstimate")
     assert set(perpend.ols_by("y ~ t", data, by="g").status) == {"ok"}
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perpend._api.fit import Fit
-from perpend._api.many.members import Members
+from perpend._api.many.fit_set import FitSet
 from perpend._base.arrays import Floats, Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import Frozen, lazy
-from perpend._inference.stack import Errors, Outcome, statuses
+from perpend._inference.stacked import Outcome, StackedErrors, statuses
 from perpend._table.table import Table
 
 _UNSOLVED = {
@@ -30,44 +30,44 @@ class Fits(Frozen):
     `Fit`, for which the caller's data must be unchanged.
     """
 
-    _members: Members
-    _errors: Errors
+    _fit_set: FitSet
+    _errors: StackedErrors
 
-    def __init__(self, members: Members, errors: Errors) -> None:
-        self.__dict__.update(_members=members, _errors=errors)
+    def __init__(self, fit_set: FitSet, errors: StackedErrors) -> None:
+        self.__dict__.update(_fit_set=fit_set, _errors=errors)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fits, (self._members, self._errors)
+        return Fits, (self._fit_set, self._errors)
 
     def __repr__(self) -> str:
         counts = Counter(self.status.tolist()).most_common()
         tally = ", ".join(f"{count:,} {status}" for status, count in counts)
-        return f"<Fits {self._members.describe()}: {tally}>"
+        return f"<Fits {self._fit_set.describe()}: {tally}>"
 
     def __len__(self) -> int:
-        return len(self._members.stack.rank)
+        return len(self._fit_set.stack.rank)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.keys)
 
     def __contains__(self, key: object) -> bool:
-        return self._members.position(key) is not None
+        return self._fit_set.position(key) is not None
 
     def __getitem__(self, key: Any) -> Fit:
-        members, position = self._members, self._position(key)
-        if reason := _UNSOLVED.get(members.stack.outcome[position]):
+        fit_set, position = self._fit_set, self._position(key)
+        if reason := _UNSOLVED.get(fit_set.stack.outcome[position]):
             raise InputError(f"there is no fit for {key!r}, because {reason}")
-        return members.fit(position)
+        return fit_set.fit(position)
 
     @property
     def keys(self) -> tuple[Any, ...]:
         """The names of the responses, or the labels of the groups in sorted order."""
-        return self._members.keys
+        return self._fit_set.keys
 
     @property
     def names(self) -> tuple[str, ...]:
         """The names of the coefficients."""
-        return self._members.all_rows.encoding.names
+        return self._fit_set.all_rows.encoding.names
 
     @lazy
     def status(self) -> NDArray[np.object_]:
@@ -77,12 +77,12 @@ class Fits(Frozen):
         ``"inaccurate"``, ``"too few rows"``, ``"too few clusters"``, ``"rank deficient"``,
         ``"perfect fit"``.
         """
-        return statuses(self._members.stack, self._errors)
+        return statuses(self._fit_set.stack, self._errors)
 
     @lazy
     def coef(self) -> Floats:
         """The coefficients, k × p."""
-        return self._members.stack.coef
+        return self._fit_set.stack.coef
 
     @lazy
     def se(self) -> Floats:
@@ -107,31 +107,31 @@ class Fits(Frozen):
     @lazy
     def r2(self) -> Floats:
         """The R² of each fit."""
-        return self._members.stack.r_squared()
+        return self._fit_set.stack.r_squared()
 
     @lazy
     def nobs(self) -> Positions:
         """The number of observations in each fit."""
-        return self._members.stack.nobs
+        return self._fit_set.stack.nobs
 
     @lazy
     def rank(self) -> Positions:
         """The number of independent columns in each fit."""
-        return self._members.stack.rank
+        return self._fit_set.stack.rank
 
     @lazy
     def df_resid(self) -> Positions:
         """The residual degrees of freedom of each fit."""
-        return self._members.stack.df_resid
+        return self._fit_set.stack.df_resid
 
     @lazy
     def dropped_rows(self) -> Positions:
         """The positions of the rows that missing values kept out of every fit."""
-        return self._members.dropped_rows()
+        return self._fit_set.dropped_rows()
 
     def rows(self, key: Any) -> Positions:
         """Return the positions in the input of the entries of ``fits[key].residuals``."""
-        return self._members.rows(self._position(key))
+        return self._fit_set.rows(self._position(key))
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Return the lower and upper confidence limits of the coefficients, k × p × 2."""
@@ -150,7 +150,7 @@ class Fits(Frozen):
             "ci_lower": lower,
             "ci_upper": upper,
         }
-        names = self._members.key_names
+        names = self._fit_set.key_names
         parts = zip(*self.keys, strict=True) if len(names) > 1 else [self.keys]
         labels: dict[str, NDArray[Any]] = {}
         for name, part in zip(names, parts, strict=True):
@@ -166,7 +166,7 @@ class Fits(Frozen):
         return self._errors.tests(self.coef)
 
     def _position(self, key: Any) -> int:
-        position = self._members.position(key)
+        position = self._fit_set.position(key)
         if position is None:
             shown = ", ".join(map(repr, self.keys[:5])) + (", …" if len(self) > 5 else "")
             raise KeyError(f"there is no key {key!r}: the keys are {shown}")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from perpend._api.many.fit_set import FitSet
 from perpend._api.many.fits import Fits
-from perpend._api.many.members import Members
 from perpend._api.many.partition import Partition, label_variables, observe_groups, subset
 from perpend._api.pipeline import specify
 from perpend._base.arrays import Flags, Floats, Positions
@@ -29,7 +29,7 @@ from perpend._engine.system import NEARLY_DEPENDENT
 from perpend._inference.collinearity import dependencies, near_dependencies, warn_nearly_dependent
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.kinds import Cov, read_cov
-from perpend._inference.stack import Outcome, Stack
+from perpend._inference.stacked import Outcome, StackedEstimates
 
 #: The most coefficients of all groups together. Each stacked array then takes 1 GiB.
 MAX_COEFFICIENTS = 2**27
@@ -104,7 +104,7 @@ def _fit_groups(kind: CovarianceKind, settings: Settings, specification: Specifi
 
 
 @dataclass(frozen=True, eq=False)
-class Groups(Members):
+class Groups(FitSet):
     """The groups of one table."""
 
     partition: Partition
@@ -112,20 +112,16 @@ class Groups(Members):
 
     @property
     def keys(self) -> tuple[Any, ...]:
-        """The label of each group."""
         return self.partition.keys
 
     @property
     def key_names(self) -> tuple[str, ...]:
-        """The names of the label variables."""
         return self.partition.names
 
     def describe(self) -> str:
-        """The formula and the label variables."""
         return f"{self.all_rows.encoding.formula} by {', '.join(self.key_names)}"
 
     def position(self, key: Any) -> int | None:
-        """Where the group with this label is, if anywhere."""
         if len(self.key_names) == 1 and isinstance(key, tuple) and len(key) == 1:
             (key,) = key
         return self._positions.get(key)
@@ -152,11 +148,11 @@ class Groups(Members):
         return order, np.searchsorted(codes[order], np.arange(len(self.keys) + 1))
 
 
-def _stack(found: dict[str, Any], settings: Settings) -> Stack:
+def _stack(found: dict[str, Any], settings: Settings) -> StackedEstimates:
     counted = np.rint(found["weight_sum"]) if settings.frequency else found["num_rows"]
     if counted.max() >= 2**63:
         raise InputError("the frequency weights of a group add up to 2**63 or more: check them")
-    return Stack(
+    return StackedEstimates(
         found["outcome"],
         found["rank"],
         counted.astype(np.int64),
@@ -179,7 +175,7 @@ def _hide_undetermined(groups: Groups) -> None:
 
 
 def _report(groups: Groups, least_independence: Floats) -> None:
-    """Say each thing once, however many groups it concerns."""
+    """Give each warning once, however many groups it concerns."""
     stack, collinear = groups.stack, groups.settings.collinear
 
     def where(flags: Flags) -> str:
@@ -219,9 +215,9 @@ def _inflated(groups: Groups, suspects: Flags) -> list[int]:
     errors = np.nan_to_num(groups.stack.unit_errors)
     origins = np.zeros_like(errors)
     if rows.encoding.intercept:
-        members = np.full(len(errors), rows.positions(slice(1))[0])
-        members[codes] = rows.positions()
-        origins = rows.design(members)
+        one_row_of = np.full(len(errors), rows.positions(slice(1))[0])
+        one_row_of[codes] = rows.positions()
+        origins = rows.design(one_row_of)
     inflation = np.zeros(len(errors))
     with np.errstate(over="ignore", invalid="ignore"):
         for part, design in rows.chunks():

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perpend._api.many.fit_set import FitSet
 from perpend._api.many.fits import Fits
-from perpend._api.many.gaps import observe_responses
-from perpend._api.many.members import Members
+from perpend._api.many.missing_responses import observe_responses
 from perpend._api.pipeline import specify
 from perpend._base.arrays import Positions
 from perpend._base.errors import InputError
@@ -31,7 +31,7 @@ from perpend._inference.collinearity import near_dependencies, report_collineari
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.kinds import Cov, read_cov
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
-from perpend._inference.stack import Outcome, Stack
+from perpend._inference.stacked import Outcome, StackedEstimates
 
 
 def ols_many(
@@ -92,10 +92,12 @@ def ols_many(
 
 
 def _fit_responses(kind: CovarianceKind, settings: Settings, specification: Specification) -> Fits:
-    observations, gaps = observe_responses(specification)
+    observations, missing_rows = observe_responses(specification)
     rows = rows_to_fit(observations, settings)
-    stack, batches = _solve(rows, gaps, settings)
-    responses = Responses(rows, settings, kind.with_groupings(rows.groupings), stack, gaps, batches)
+    stack, batches = _solve(rows, missing_rows, settings)
+    responses = Responses(
+        rows, settings, kind.with_groupings(rows.groupings), stack, missing_rows, batches
+    )
     return Fits(responses, responses.errors())
 
 
@@ -107,45 +109,40 @@ class _Batch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Responses(Members):
-    """The responses of one design, whose used rows are those that are complete but for them."""
+class Responses(FitSet):
+    """The responses of one design. `all_rows` uses rows even where a response is missing."""
 
     #: The rows that a response lacks, for each that lacks any.
-    gaps: dict[int, Positions]
+    missing_rows: dict[int, Positions]
     batches: list[_Batch]
 
     @property
     def keys(self) -> tuple[str, ...]:
-        """The name of each response."""
         return self.all_rows.encoding.response_names
 
     @property
     def key_names(self) -> tuple[str, ...]:
-        """The heading over the keys."""
         return ("response",)
 
     def describe(self) -> str:
-        """The numbers of responses and columns."""
         size = len(self.all_rows.encoding.names)
         return f"{counted(len(self.keys), 'response')} on {size:,} columns"
 
     def position(self, key: Any) -> int | None:
-        """Where the response with this name or position is, if anywhere."""
         if isinstance(key, numbers.Integral):
             count = len(self.keys)
             return int(key) % count if -count <= int(key) < count else None
         return self._positions.get(key)
 
     def rows(self, position: int) -> Positions:
-        """All rows."""
         return np.arange(self.all_rows.observations.n_rows)
 
     def dropped_rows(self) -> Positions:
         """The rows that lack a predictor, a weight, a label or every response."""
         n_rows = self.all_rows.observations.n_rows
         lacking = np.zeros(n_rows, np.int64)
-        for gaps in self.gaps.values():
-            lacking[gaps] += 1
+        for missing_rows in self.missing_rows.values():
+            lacking[missing_rows] += 1
         lacking[self.all_rows.dropped_rows()] = len(self.keys)
         return np.flatnonzero(lacking == len(self.keys))
 
@@ -156,18 +153,18 @@ class Responses(Members):
         check_unchanged(_design_fingerprint(rows), design)
         check_unchanged(linalg.fingerprint(response, rows.threads), responses[position])
         alone = rows.replace(response=response, encoding=rows.encoding.for_response(position))
-        return _without(alone, self.gaps.get(position))
+        return _without(alone, self.missing_rows.get(position))
 
     @lazy
     def _fingerprints(self) -> tuple[int, list[int]]:
-        """Those of the design and of each response, once all the data are seen to be unchanged.
+        """Check that the data are unchanged, and hash the design and each response separately.
 
-        They wait for the first full fit, since most calls ask for none. Later ones then read only
+        This waits for the first full fit, since most calls ask for none. Later fits then read only
         their own response.
         """
         rows = self.all_rows
         for columns, expected in self.batches:
-            check_unchanged(_batch_rows(rows, columns, self.gaps).fingerprint(), expected)
+            check_unchanged(_batch_rows(rows, columns, self.missing_rows).fingerprint(), expected)
         responses = [
             linalg.fingerprint(each, rows.threads) for each in rows.observations.response.T
         ]
@@ -179,24 +176,24 @@ class Responses(Members):
 
 
 def _solve(
-    rows: MemoryRows, gaps: dict[int, Positions], settings: Settings
-) -> tuple[Stack, list[_Batch]]:
+    rows: MemoryRows, missing_rows: dict[int, Positions], settings: Settings
+) -> tuple[StackedEstimates, list[_Batch]]:
     count, size = len(rows.encoding.response_names), len(rows.encoding.names)
-    stack = Stack(
+    stack = StackedEstimates(
         np.full(count, Outcome.NO_ROWS, np.uint8),
         *np.zeros((2, count), np.int64),
         *np.full((2, count, size), np.nan),
         *np.full((4, count), np.nan),
     )
-    alike = {b"": [column for column in range(count) if column not in gaps]}
-    for column, lacking in gaps.items():
+    alike = {b"": [column for column in range(count) if column not in missing_rows]}
+    for column, lacking in missing_rows.items():
         alike.setdefault(lacking.tobytes(), []).append(column)
     batches = []
     # Each fault is reported once, however many batches have it.
     inaccurate = deficient = nearly_dependent = None
     for columns in filter(None, alike.values()):
-        own = _batch_rows(rows, columns, gaps)
-        if gaps and not _has_observations(own):
+        own = _batch_rows(rows, columns, missing_rows)
+        if missing_rows and not _has_observations(own):
             continue
         system = own.solve(settings)
         estimate = OrdinaryEstimate(own, system, settings)
@@ -219,7 +216,9 @@ def _solve(
     return stack, batches
 
 
-def _batch_rows(rows: MemoryRows, columns: list[int], gaps: dict[int, Positions]) -> MemoryRows:
+def _batch_rows(
+    rows: MemoryRows, columns: list[int], missing_rows: dict[int, Positions]
+) -> MemoryRows:
     """The rows of some responses, which all lack the same ones."""
     names = rows.encoding.response_names
     if len(columns) < len(names):
@@ -227,10 +226,10 @@ def _batch_rows(rows: MemoryRows, columns: list[int], gaps: dict[int, Positions]
         first, stop = columns[0], columns[-1] + 1
         chosen = slice(first, stop) if stop - first == len(columns) else columns
         rows = rows.replace(response=rows.observations.response[:, chosen], encoding=encoding)
-    return _without(rows, gaps.get(columns[0]))
+    return _without(rows, missing_rows.get(columns[0]))
 
 
-def _record(estimate: Estimate, columns: Positions, stack: Stack) -> None:
+def _record(estimate: Estimate, columns: Positions, stack: StackedEstimates) -> None:
     system, responses = estimate.system, estimate.system.responses
     stack.outcome[columns] = Outcome.SOLVED if system.accurate else Outcome.INACCURATE
     stack.rank[columns] = estimate.rank
@@ -248,14 +247,14 @@ def _has_observations(rows: MemoryRows) -> bool:
     return rows.n_used > 0 and (weights is None or bool(weights.any()))
 
 
-def _without(rows: MemoryRows, gaps: Positions | None) -> MemoryRows:
+def _without(rows: MemoryRows, missing_rows: Positions | None) -> MemoryRows:
     """Also leave out the rows that the responses lack."""
-    if gaps is None:
+    if missing_rows is None:
         return rows
     complete = np.zeros(rows.observations.n_rows, bool)
     complete[rows.positions()] = True
-    complete[gaps] = False
-    dropped = (*rows.observations.dropped, (rows.encoding.response_names[0], len(gaps)))
+    complete[missing_rows] = False
+    dropped = (*rows.observations.dropped, (rows.encoding.response_names[0], len(missing_rows)))
     return rows.replace(used=np.flatnonzero(complete), dropped=dropped)
 
 

@@ -38,13 +38,13 @@ class Covariance:
     allows_dependence = False
 
     def __init__(self, estimate: Estimate) -> None:
-        df_resid, known = estimate.df_resid, estimate.settings.sigma
+        df_resid, known_sigma = estimate.df_resid, estimate.settings.sigma
         self.scale = estimate.sigma
-        #: That of F tests, and by default of t tests. It is infinite if the noise level is known.
-        self.df: float = reference_df(df_resid, known)
+        #: The degrees of freedom of F tests, and by default of t tests. Infinite if sigma is known.
+        self.df: float = reference_df(df_resid, known_sigma)
         #: Why no test can be made, if none can.
         self.untestable = ""
-        if not is_testable(df_resid, estimate.perfect, known):
+        if not is_testable(df_resid, estimate.perfect, known_sigma):
             self.untestable = NO_RESIDUAL_DF if df_resid <= 0 else PERFECT_FIT
 
     @property
@@ -101,17 +101,17 @@ class Covariance:
         return self.test_sum_of_squares(hypothesis.gaps, len(hypothesis.gaps))
 
     def test_sum_of_squares(self, gaps: Floats, count: int) -> Test:
-        """The classical test of gaps that have `count` degrees of freedom."""
+        """The classical test of discrepancies that have `count` degrees of freedom."""
         if self.untestable or not count:
             return self.unavailable(count, self.untestable or _NOTHING_TO_TEST)
         ratio = linalg.norm(gaps) / self.scale
-        return self._refer(ratio * ratio, count, "")
+        return self._wald_test(ratio * ratio, count, "")
 
     def unavailable(self, count: int, reason: str) -> Test:
         """A test of `count` restrictions that cannot be made."""
-        return self._refer(math.nan, count, reason)
+        return self._wald_test(math.nan, count, reason)
 
-    def _refer(self, wald: float, count: int, reason: str) -> Test:
+    def _wald_test(self, wald: float, count: int, reason: str) -> Test:
         if self.df == math.inf:
             return chi2_test(wald, count, reason)
         return f_test(wald / max(count, 1), count, int(self.df), reason)
@@ -125,7 +125,7 @@ class CovarianceKind(ABC):
         """Estimate the covariance of a fit, with whatever passes over its rows that takes."""
 
     def add_roles(self, roles: Roles) -> Roles:
-        """Add the variables that must be read with the rows, and whose gaps can drop rows."""
+        """Add the variables that are read with the rows, and whose missing values drop rows."""
         return roles
 
     def with_groupings(self, groupings: Mapping[str, tuple[Grouping, ...]]) -> "CovarianceKind":

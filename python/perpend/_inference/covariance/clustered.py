@@ -17,10 +17,10 @@ from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.sandwich import Sandwich
 from perpend._inference.estimate import Estimate
 
-#: A triangle whose diagonal is this many times its rounding has full rank.
-_CLEAR = 1e4
-#: The model holds a cluster's dummy if it explains this share of it.
-_WHOLE = 1 - 1e-6
+#: A triangle has full rank if its diagonal exceeds its rounding error by this factor.
+_FULL_RANK_MARGIN = 1e4
+#: A cluster's dummy is in the model if the columns explain this fraction of it.
+_EXPLAINED_FRACTION = 1 - 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ class Cluster(CovarianceKind):
         size = estimate.residual_norm / estimate.model.response_unit
         least, found = estimate.basis_noise * size, []
         for labels, own, factor in zip(self.labels, scores, factors, strict=False):
-            if (np.abs(factor.diagonal()) > _CLEAR * least).sum() == estimate.rank:
+            if (np.abs(factor.diagonal()) > _FULL_RANK_MARGIN * least).sum() == estimate.rank:
                 continue
             rank = int((np.linalg.svdvals(min(own, factor, key=len)) > least).sum())
             # Scores add up to zero. If they span less than that allows, the model is the cause.
@@ -104,6 +104,8 @@ class Cluster(CovarianceKind):
                 lowered = estimate.model.moved(-estimate.residual_norm * constant)
                 dummies = cluster_scores(estimate.rows, lowered, [labels]).scores[0] - own
                 norms = linalg.row_norms(dummies)
-                whole = (norms > least) & (norms * norms > _WHOLE * size * (dummies @ constant))
-                found.append(dummies[whole] / norms[whole, None])
+                in_model = (norms > least) & (
+                    norms * norms > _EXPLAINED_FRACTION * size * (dummies @ constant)
+                )
+                found.append(dummies[in_model] / norms[in_model, None])
         return np.vstack(found) if any(map(len, found)) else None

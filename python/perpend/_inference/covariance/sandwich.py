@@ -104,20 +104,16 @@ class Sandwich(Covariance):
         )
 
     def coefficient_errors(self, estimate: Estimate) -> Floats:
-        """The standard errors of the coefficients."""
         return np.where(estimate.undetermined, np.nan, self.errors(estimate.loadings))
 
     def coefficient_df(self, estimate: Estimate) -> float | Floats:
-        """The degrees of freedom of the coefficients' t statistics."""
         return self.df_of(estimate.loadings)
 
     @property
     def description(self) -> str:
-        """The choice, as the summary states it."""
         return self.name
 
     def errors(self, loadings: Floats) -> Floats:
-        """The standard errors of the functions with these loadings."""
         sizes = linalg.row_norms(loadings)
         added = linalg.row_norms(loadings @ self.added.T)
         removed = linalg.row_norms(loadings @ self.removed.T)
@@ -129,7 +125,6 @@ class Sandwich(Covariance):
         return self.scale * np.where(defined | (sizes == 0) | no_residuals, errors, np.nan)
 
     def matrix(self, loadings: Floats) -> Floats:
-        """The covariance matrix of the functions with these loadings."""
         added, removed = (self.scale * loadings @ part.T for part in (self.added, self.removed))
         return added @ added.T - removed @ removed.T
 
@@ -142,7 +137,6 @@ class Sandwich(Covariance):
         return draws
 
     def why_no_error(self) -> str:
-        """Why `errors` can give NaN where a test is otherwise possible."""
         if len(self.unmeasured):
             return f"it depends on a row of leverage 1, whose variance {self.name} cannot estimate"
         if len(self.removed):
@@ -152,19 +146,17 @@ class Sandwich(Covariance):
         return "its robust variance is zero, as happens with too few clusters or rows behind it"
 
     def understates(self, loadings: Floats) -> Flags:
-        """Which functions have a part whose variance this covariance takes for zero."""
         if self.own_effects is None:
             return super().understates(loadings)
         own = linalg.row_norms(loadings @ self.own_effects.T)
         return own > math.sqrt(_OWN_SHARE) * linalg.row_norms(loadings)
 
     def test(self, hypothesis: Hypothesis) -> Test:
-        """The Wald test."""
         count = len(hypothesis.gaps)
         if self.untestable or not count:
             return super().test(hypothesis)
         wald, reason = self._wald(hypothesis.directions, hypothesis.gaps / self.scale)
-        return self._refer(wald, count, reason)
+        return self._wald_test(wald, count, reason)
 
     def _least_error(self) -> float:
         return self.noise * float(np.linalg.norm(self.added))

@@ -9,7 +9,7 @@ from perpend._inference.covariance.heteroskedastic import score_products
 from perpend._inference.estimate import Estimate
 
 
-class Extent(NamedTuple):
+class FittedRange(NamedTuple):
     """The range of the fitted rows, and how well each is predicted from the others."""
 
     #: The least and greatest value in each column.
@@ -21,8 +21,8 @@ class Extent(NamedTuple):
     press_norm: float
 
 
-def measure_extent(estimate: Estimate) -> Extent:
+def measure_range(estimate: Estimate) -> FittedRange:
     """Read the rows, which must be unchanged."""
     sums = score_products(estimate, 1.0)
     press_norm = math.nan if len(sums.unit_leverage_rows) else sums.residual_norm
-    return Extent(*column_ranges(estimate.rows, estimate.model), sums.max_row_norm, press_norm)
+    return FittedRange(*column_ranges(estimate.rows, estimate.model), sums.max_row_norm, press_norm)

@@ -1,4 +1,4 @@
-"""Makes one of many fits in full, by solving it again when it is asked for."""
+"""What `Fits` keeps of many fits. A full `Fit` is made by solving again when it is asked for."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,17 +14,17 @@ from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._inference.covariance.classical import CLASSICAL, CovarianceKind
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
-from perpend._inference.stack import Errors, Stack, classical_errors
+from perpend._inference.stacked import StackedErrors, StackedEstimates, classical_errors
 
 
 @dataclass(frozen=True, eq=False)
-class Members(ABC):
+class FitSet(ABC):
     """The rows behind many fits. They are the caller's own, and so may have changed."""
 
     all_rows: MemoryRows
     settings: Settings
     covariance_kind: CovarianceKind
-    stack: Stack
+    stack: StackedEstimates
 
     @property
     @abstractmethod
@@ -65,7 +65,7 @@ class Members(ABC):
         """One fit in full."""
         return with_covariance(self.estimate(position), self.covariance_kind)
 
-    def errors(self) -> Errors:
+    def errors(self) -> StackedErrors:
         """The standard errors. Robust ones take a pass for each fit."""
         errors = classical_errors(self.stack, self.settings.sigma)
         if self.covariance_kind is CLASSICAL:

@@ -26,13 +26,13 @@ def observe_responses(specification: Specification) -> tuple[Observations, dict[
     responses = (
         observations.response if observations.response.ndim == 2 else observations.response[:, None]
     )
-    gaps = {}
+    missing_rows = {}
     if missing == "drop":
         for column in np.flatnonzero(np.isnan(responses.min(axis=0))).tolist():
             lacking = np.isnan(responses[:, column])
             if observations.used is None or lacking[observations.used].any():
-                gaps[column] = np.flatnonzero(lacking)
-    return observations._replace(response=responses), gaps
+                missing_rows[column] = np.flatnonzero(lacking)
+    return observations._replace(response=responses), missing_rows
 
 
 def _observe_arrays(specification: Specification) -> Observations:
@@ -66,7 +66,7 @@ def _observe_formula(specification: Specification) -> Observations:
 
     data = specification.data
     frame = require_table(data)
-    withheld = _gappy_responses(specification, frame)
+    withheld = _incomplete_responses(specification, frame)
     if withheld:
         columns = {name: frame[name] for name in frame.names}
         data = columns | dict.fromkeys(withheld, np.zeros(frame.n_rows))
@@ -76,7 +76,7 @@ def _observe_formula(specification: Specification) -> Observations:
     return keep_table(observations, frame) if withheld else observations
 
 
-def _gappy_responses(specification: Specification, frame: Frame) -> dict[str, Numbers]:
+def _incomplete_responses(specification: Specification, frame: Frame) -> dict[str, Numbers]:
     """The responses whose missing values must not take rows from the others."""
     from perpend._formula.resolved import resolve
 

@@ -22,8 +22,8 @@ class Outcome(IntEnum):
     EXTREME_WEIGHTS = 4
 
 
-class Stack(NamedTuple):
-    """The numbers of an `Estimate`, for many fits. One without a solution has rank 0 and NaN."""
+class StackedEstimates(NamedTuple):
+    """The members of `Estimate`, with a row for each fit. An unsolved fit has rank 0 and NaN."""
 
     outcome: NDArray[np.uint8]
     rank: Positions
@@ -53,19 +53,19 @@ class Stack(NamedTuple):
         return np.where(self.solved, noise.residual_df(self.nobs, self.rank), 0)
 
     def is_rounding(self, norms: Floats) -> Flags:
-        """`Estimate.is_rounding` for each fit."""
+        """Which of these norms, one for each fit, could be rounding noise in its response."""
         flags: Flags = norms <= rounding_limit(self.rounding_norm, self.evenness)
         return flags
 
     def r_squared(self) -> Floats:
-        """That of each fit, or NaN where the response does not vary."""
+        """The R² of each fit, or NaN where the response does not vary."""
         total = np.hypot(self.explained_norm, self.residual_norm)
         total[self.is_rounding(total)] = np.nan
         return quality.explained_share(self.explained_norm, self.residual_norm, total)
 
 
-class Errors(NamedTuple):
-    """The noise level of each fit, its standard errors, and how it tests them."""
+class StackedErrors(NamedTuple):
+    """The noise level, standard errors and degrees of freedom of each fit."""
 
     sigma: Floats
     se: Floats
@@ -82,17 +82,17 @@ class Errors(NamedTuple):
         return inference.intervals(coef, self.se, self.df[:, None], level)
 
 
-def classical_errors(stack: Stack, known_sigma: float | None) -> Errors:
+def classical_errors(stack: StackedEstimates, known_sigma: float | None) -> StackedErrors:
     """The classical standard errors of each fit."""
     df_resid, perfect = stack.df_resid, stack.is_rounding(stack.residual_norm)
     sigma = np.full(len(df_resid), noise.noise_level(stack.residual_norm, df_resid, known_sigma))
     df = np.full(len(df_resid), noise.reference_df(df_resid, known_sigma), np.float64)
     testable = stack.solved & noise.is_testable(df_resid, perfect, known_sigma)
-    return Errors(sigma, stack.unit_errors * sigma[:, None], df, testable)
+    return StackedErrors(sigma, stack.unit_errors * sigma[:, None], df, testable)
 
 
-def statuses(stack: Stack, errors: Errors) -> NDArray[np.object_]:
-    """The first thing that is amiss with each fit, or ``"ok"``."""
+def statuses(stack: StackedEstimates, errors: StackedErrors) -> NDArray[np.object_]:
+    """The status of each fit: its first fault, or ``"ok"``."""
     faults = {
         **{each.name.lower().replace("_", " "): stack.outcome == each for each in [*Outcome][1:]},
         "too few rows": (stack.df_resid == 0) & (stack.deficient | ~errors.testable),
