@@ -92,8 +92,7 @@ class SolvedSystem:
     @lazy
     def weights(self) -> WeightTotals:
         """A summary of the positive weights."""
-        totals = self.record.weight_totals
-        return WeightTotals._make(_WEIGHT_FIELDS(totals))
+        return WeightTotals._make(_WEIGHT_FIELDS(self.record.weight_totals))
 
     @lazy
     def kept(self) -> list[int]:

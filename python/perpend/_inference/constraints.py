@@ -13,6 +13,7 @@ import numpy as np
 
 from perpend._base.arrays import Flags, Floats
 from perpend._base.errors import InputError
+from perpend._base.frozen import lazy
 from perpend._engine import linalg
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
@@ -108,10 +109,8 @@ class ConstrainedEstimate(Estimate):
         self._unrotated = free.model
         for _ in range(_REFINEMENTS if self.restricted else 0):
             self._unrotated = self._unrotated.moved(-(discrepancies @ directions))
-            misses = project_parts(
-                self._project_unrotated, restricting.high, restricting.low
-            ).values
-            discrepancies = restricting.mixing @ misses
+            remaining = project_parts(self._project_unrotated, restricting.high, restricting.low)
+            discrepancies = restricting.mixing @ remaining.values
         self._model = self._unrotated.rotated(self.directions) if self.restricted else free.model
 
     def _project_unrotated(self, functions: Floats, targets: Floats | None) -> Projection:
@@ -120,11 +119,11 @@ class ConstrainedEstimate(Estimate):
     def _set_coefficients(self, equations: Equations) -> None:
         particular, self._allowed_moves = linalg.solve_equations(*equations[:2])
         identity = np.eye(len(self.names))
-        values, self._loadings, self._null_components = self.project(identity)
+        values, self.loadings, self._null_components = self.project(identity)
         if self.settings.collinear == "min_norm" and self.aliased:
             values = linalg.residuals(self.null_space(), values)[:, 0]
         self.coef = np.where(self._is_fixed(identity), particular, values)
-        self.unit_errors = linalg.row_norms(self._loadings)
+        self.unit_errors = linalg.row_norms(self.loadings)
         self.hide_undetermined()
 
     @property
@@ -137,14 +136,10 @@ class ConstrainedEstimate(Estimate):
         return [self._free.aliased[direction] for direction in self._still_free]
 
     @property
-    def loadings(self) -> Floats:
-        return self._loadings
-
-    @property
     def unconstrained(self) -> Estimate:
         return self._free
 
-    @property
+    @lazy
     def variation(self) -> Variation:
         centred, total_norm, constant, explained = self._free.variation
         if constant is not None:
@@ -164,16 +159,11 @@ class ConstrainedEstimate(Estimate):
         is_fixed = self._is_fixed(functions)
         inexact &= ~is_fixed
         if inexact.any():
-            their_targets = None if targets is None else targets[inexact]
-            values[inexact], loadings[inexact] = self._project_exactly(
-                with_targets(functions[inexact], their_targets)
-            )
+            again = with_targets(functions[inexact], None if targets is None else targets[inexact])
+            values[inexact], loadings[inexact] = self._project_exactly(again)
         loadings[is_fixed] = 0
-        return Projection(
-            values,
-            loadings,
-            linalg.cancelled_product(direct.null_components, self._free_directions),
-        )
+        still_free = linalg.cancelled_product(direct.null_components, self._free_directions)
+        return Projection(values, loadings, still_free)
 
     def _constrain(self, direct: Projection) -> tuple[Floats, Floats, Flags]:
         """Return the constrained values and loadings, and flags for those that lost digits."""

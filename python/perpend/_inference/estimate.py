@@ -51,7 +51,7 @@ class Variation(NamedTuple):
 class Estimate(ABC):
     """The fit of one response, in the user's units. Statistics are written against this class.
 
-    A subclass sets the attributes below in its constructor.
+    A subclass sets the attributes below in its constructor, or computes them when first read.
     """
 
     rows: Rows
@@ -63,10 +63,13 @@ class Estimate(ABC):
     coef: Floats
     #: The standard errors for a noise level of 1.
     unit_errors: Floats
+    #: The loadings of the coefficients themselves.
+    loadings: Floats
     residual_norm: float
     nobs: int
     rank: int
     df_resid: int
+    variation: Variation
     constraints: Equations | None = None
     #: Whether constraints change the fitted values, and do not only identify aliased columns.
     restricted = False
@@ -82,16 +85,6 @@ class Estimate(ABC):
     @abstractmethod
     def aliased(self) -> list[int]:
         """The positions of the columns that depend on earlier ones, and that stay unidentified."""
-
-    @property
-    @abstractmethod
-    def loadings(self) -> Floats:
-        """The loadings of the coefficients themselves."""
-
-    @property
-    @abstractmethod
-    def variation(self) -> Variation:
-        """How the response varies."""
 
     @property
     @abstractmethod
@@ -230,17 +223,13 @@ class OrdinaryEstimate(Estimate):
     def aliased(self) -> list[int]:
         return [] if self.full_rank else self.system.null_space.aliased
 
-    @property
+    @lazy
     def loadings(self) -> Floats:
         """The loadings of the coefficients, with zeros for the aliased ones."""
         return self.system.loadings
 
-    @property
-    def variation(self) -> Variation:
-        return self._variation
-
     @lazy
-    def _variation(self) -> Variation:
+    def variation(self) -> Variation:
         system = self.system
         total = math.hypot(system.explained_norm, self.residual_norm)
         constant = system.constant

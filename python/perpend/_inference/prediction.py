@@ -84,14 +84,8 @@ def predict_interval(
         values[lost] = errors[lost] = np.nan
         width = critical_value(level, covariance.df_of(loadings))
         narrow, wide = width * errors, width * np.hypot(errors, noise[part])
-        columns[:, part] = (
-            values,
-            errors,
-            values - narrow,
-            values + narrow,
-            values - wide,
-            values + wide,
-        )
+        limits = values - narrow, values + narrow, values - wide, values + wide
+        columns[:, part] = values, errors, *limits
         if fitted_range is not None:
             far = sizes > fitted_range.max_row_norm * (1 + 1e-9)
             outside[rows.positions(part)] = far | lost | _out_of_range(design, fitted_range)

@@ -54,9 +54,8 @@ def log_likelihood(estimate: Estimate) -> float:
         sigma = estimate.residual_norm / math.sqrt(nobs)
     misfit = estimate.residual_norm / sigma
     log_weights = 0.0 if estimate.settings.frequency else estimate.system.weights.sum_of_logs
-    return (log_weights - nobs * math.log(2 * math.pi) - misfit * misfit) / 2 - nobs * math.log(
-        sigma
-    )
+    standardised = (log_weights - nobs * math.log(2 * math.pi) - misfit * misfit) / 2
+    return standardised - nobs * math.log(sigma)
 
 
 def information_criterion(estimate: Estimate, penalty: float) -> float:

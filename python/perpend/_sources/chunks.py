@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from perpend._base.errors import InputError
 from perpend._data.places import ColumnError, RowError
@@ -19,6 +19,10 @@ class Chunk(NamedTuple):
     roles: Roles
     #: A row of this chunk plus the offset gives a position that `Chunks.place` can explain.
     offset: int
+
+
+Step: TypeAlias = Callable[[Chunk], Result]
+Merge: TypeAlias = Callable[[Result, Result], Result]
 
 
 class Chunks(ABC):
@@ -77,17 +81,11 @@ class Chunks(ABC):
         return list(dict.fromkeys([*self._design_columns, *named])) or list(self.available[:1])
 
     @abstractmethod
-    def fold(
-        self,
-        step: Callable[[Chunk], Result],
-        merge: Callable[[Result, Result], Result],
-        roles: Roles,
-        title: str,
-    ) -> Result:
+    def fold(self, step: Step[Result], merge: Merge[Result], roles: Roles, title: str) -> Result:
         """Apply `step` to every chunk, and merge the results in order, in a fixed tree."""
 
     @abstractmethod
-    def first(self, step: Callable[[Chunk], Result | None], roles: Roles) -> Result | None:
+    def first(self, step: Step[Result | None], roles: Roles) -> Result | None:
         """The first result that is not None, for which little more than that chunk is read."""
 
     def place(self, row: int) -> str:
@@ -105,7 +103,7 @@ class Chunks(ABC):
             raise error.of(self.name) from None
 
 
-def fold_in_tree(results: Iterable[Result], merge: Callable[[Result, Result], Result]) -> Result:
+def fold_in_tree(results: Iterable[Result], merge: Merge[Result]) -> Result:
     """Merge neighbours of equal height, so that rounding grows with the logarithm of the count."""
     pending: list[Result] = []
     for count, result in enumerate(results, 1):

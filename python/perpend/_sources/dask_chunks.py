@@ -1,6 +1,5 @@
 """Dask arrays and data frames, reduced in a tree on the user's scheduler."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import accumulate, pairwise
@@ -10,7 +9,16 @@ from perpend._base.errors import InputError
 from perpend._data.frames import check_distinct
 from perpend._data.labels import is_dask
 from perpend._data.specification import Roles, Specification
-from perpend._sources.chunks import Chunk, Chunks, Result, length_of, part, wrong_length
+from perpend._sources.chunks import (
+    Chunk,
+    Chunks,
+    Merge,
+    Result,
+    Step,
+    length_of,
+    part,
+    wrong_length,
+)
 from perpend._sources.dask_blocks import Blocks, dask, measure
 from perpend._sources.dask_graph import Graph
 from perpend._sources.progress import Bar
@@ -68,18 +76,12 @@ class DaskChunks(Chunks):
         roles = specification.roles.with_vectors(vectors)
         return self.specify(specification._replace(roles=roles), table)
 
-    def fold(
-        self,
-        step: Callable[[Chunk], Result],
-        merge: Callable[[Result, Result], Result],
-        roles: Roles,
-        title: str,
-    ) -> Result:
+    def fold(self, step: Step[Result], merge: Merge[Result], roles: Roles, title: str) -> Result:
         """Apply `step` to every block where it lies. Only the results travel."""
         result: Result = self._reduce(step, merge, roles, slice(None), title)
         return result
 
-    def first(self, step: Callable[[Chunk], Result | None], roles: Roles) -> Result | None:
+    def first(self, step: Step[Result | None], roles: Roles) -> Result | None:
         """Try the first block, and then four times as many blocks at each attempt."""
         start, found = 0, None
         while found is None and start < len(self._table_blocks(roles).keys):
@@ -168,13 +170,7 @@ class DaskChunks(Chunks):
         return result
 
 
-def _run(
-    step: Callable[[Chunk], Any],
-    roles: Roles,
-    offset: int,
-    table: Any,
-    *vectors: Any,
-) -> Any:
+def _run(step: Step[Any], roles: Roles, offset: int, table: Any, *vectors: Any) -> Any:
     """Run a step on one block. An error is returned, so that merging keeps the earliest row's."""
     for vector in vectors:
         if len(vector) != len(table):
@@ -188,7 +184,7 @@ def _run(
         return error
 
 
-def _merge(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
+def _merge(merge: Merge[Any], *results: Any) -> Any:
     errors = [result for result in results if isinstance(result, Exception)]
     return errors[0] if errors else reduce(merge, results)
 

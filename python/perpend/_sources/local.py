@@ -12,7 +12,9 @@ from perpend._data.specification import Roles, Specification
 from perpend._sources.chunks import (
     Chunk,
     Chunks,
+    Merge,
     Result,
+    Step,
     fold_in_tree,
     length_of,
     part,
@@ -39,19 +41,13 @@ class LocalChunks(Chunks):
     def tables(self, columns: list[str]) -> Generator[Any, None, None]:
         """Yield these columns in chunks, whose lengths are the same in every pass."""
 
-    def fold(
-        self,
-        step: Callable[[Chunk], Result],
-        merge: Callable[[Result, Result], Result],
-        roles: Roles,
-        title: str,
-    ) -> Result:
+    def fold(self, step: Step[Result], merge: Merge[Result], roles: Roles, title: str) -> Result:
         """Apply `step` to every chunk, while another thread reads the next."""
         tables = _read_ahead(self.tables(self.needed(roles)))
         with closing(tables), self.bar(title) as bar:
             return fold_in_tree(map(step, self._chunks(bar.watch(tables), roles)), merge)
 
-    def first(self, step: Callable[[Chunk], Result | None], roles: Roles) -> Result | None:
+    def first(self, step: Step[Result | None], roles: Roles) -> Result | None:
         with closing(self.tables(self.needed(roles))) as tables:
             results = map(step, self._chunks(tables, roles))
             return next((result for result in results if result is not None), None)

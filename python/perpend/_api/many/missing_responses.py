@@ -23,9 +23,8 @@ def observe_responses(specification: Specification) -> tuple[Observations, dict[
     else:
         observations = _observe_formula(specification)
     _check_responses(observations)
-    responses = (
-        observations.response if observations.response.ndim == 2 else observations.response[:, None]
-    )
+    response = observations.response
+    responses = response if response.ndim == 2 else response[:, None]
     missing_rows = {}
     if missing == "drop":
         for column in np.flatnonzero(np.isnan(responses.min(axis=0))).tolist():
@@ -54,11 +53,9 @@ def _observe_arrays(specification: Specification) -> Observations:
     complete = rows.observations(
         observations.column_groups, observations.response, observations.encoding
     )
-    return (
-        complete._replace(origin=observations.origin)
-        if table is None
-        else keep_table(complete, table)
-    )
+    if table is None:
+        return complete._replace(origin=observations.origin)
+    return keep_table(complete, table)
 
 
 def _observe_formula(specification: Specification) -> Observations:

@@ -69,13 +69,12 @@ def subset(observations: Observations, positions: Positions) -> Observations:
         nearest = observations.used.take(np.searchsorted(observations.used, positions), mode="clip")
         used = np.flatnonzero(nearest == positions)
         dropped = len(positions) - len(used)
-    index, table = observations.origin.index, observations.origin.table
+    origin = observations.origin
+    index, table = origin.index, origin.table
     index = None if index is None else index.take(positions)
     if table is not None:
         table = Frame(_LabelsAt(table, positions), table.names, len(positions), index)
-    raw_columns = observations.origin.raw_columns and observations.origin.raw_columns.take(
-        positions
-    )
+    raw_columns = origin.raw_columns and origin.raw_columns.take(positions)
     return Observations(
         tuple(_take(columns, positions) for columns in observations.column_groups),
         observations.response[positions],
@@ -88,9 +87,7 @@ def subset(observations: Observations, positions: Positions) -> Observations:
             role: tuple(_regroup(each, positions) for each in own)
             for role, own in observations.groupings.items()
         },
-        observations.origin._replace(
-            index=index, table=table, products={}, raw_columns=raw_columns
-        ),
+        origin._replace(index=index, table=table, products={}, raw_columns=raw_columns),
     )
 
 

@@ -165,10 +165,8 @@ class Responses(FitSet):
         rows = self.all_rows
         for columns, expected in self.batches:
             check_unchanged(_batch_rows(rows, columns, self.missing_rows).fingerprint(), expected)
-        responses = [
-            linalg.fingerprint(each, rows.threads) for each in rows.observations.response.T
-        ]
-        return _design_fingerprint(rows), responses
+        responses = rows.observations.response.T
+        return _design_fingerprint(rows), [linalg.fingerprint(y, rows.threads) for y in responses]
 
     @lazy
     def _positions(self) -> dict[str, int]:
