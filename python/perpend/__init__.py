@@ -20,8 +20,8 @@ from perpend._inference.covariance.clustered import Cluster
 from perpend._inference.covariance.hac import HAC
 from perpend._inference.distributions import Test
 from perpend._inference.hat import Hat
-from perpend._inference.inference import Coefficient
 from perpend._inference.validation import Score
+from perpend._inference.wald import Coefficient
 from perpend._storage.old_names import register_old_names
 from perpend._table.table import Table
 

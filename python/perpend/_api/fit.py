@@ -10,7 +10,7 @@ import numpy as np
 
 from perpend._base.arrays import Floats, Positions
 from perpend._base.frozen import Frozen, lazy
-from perpend._inference import collinearity, inference, prediction, quality, validation
+from perpend._inference import collinearity, prediction, quality, validation, wald
 from perpend._inference.anova import anova
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.kinds import Cov, read_cov
@@ -78,7 +78,7 @@ class Fit(Frozen):
     @lazy
     def t(self) -> Floats:
         """The coefficients over their standard errors."""
-        return inference.t_statistics(self._estimate.coef, self.se, self._covariance)
+        return wald.t_statistics(self._estimate.coef, self.se, self._covariance)
 
     @lazy
     def p(self) -> Floats:
@@ -88,20 +88,20 @@ class Fit(Frozen):
     @lazy
     def vcov(self) -> Floats:
         """The covariance matrix of the coefficients. For combinations, `contrast` is more exact."""
-        return inference.covariance_matrix(self._estimate, self._covariance)
+        return wald.covariance_matrix(self._estimate, self._covariance)
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Return the lower and upper confidence limits of the coefficients, as a p × 2 array."""
         df = self._covariance.coefficient_df(self._estimate)
-        return inference.intervals(self.coef, self.se, df, level)
+        return wald.intervals(self.coef, self.se, df, level)
 
     def coefficients(self, level: float = 0.95) -> Table:
         """Return ``estimate``, ``se``, ``t``, ``p``, ``ci_lower`` and ``ci_upper`` by name."""
-        return inference.coefficient_table(self._estimate, self._covariance, level)
+        return wald.coefficient_table(self._estimate, self._covariance, level)
 
-    def __getitem__(self, name: str) -> inference.Coefficient:
-        row = inference.position_of(name, self.names)
-        return inference.Coefficient(*(float(v[row]) for v in (self.coef, self.se, self.t, self.p)))
+    def __getitem__(self, name: str) -> wald.Coefficient:
+        row = wald.position_of(name, self.names)
+        return wald.Coefficient(*(float(v[row]) for v in (self.coef, self.se, self.t, self.p)))
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
@@ -184,7 +184,7 @@ class Fit(Frozen):
     @lazy
     def f_test(self) -> Test:
         """The test that nothing but the constant, if there is one, has an effect."""
-        return inference.overall_test(self._estimate, self._covariance)
+        return wald.overall_test(self._estimate, self._covariance)
 
     @property
     def loglik(self) -> float:
@@ -275,7 +275,7 @@ class Fit(Frozen):
         RankError
             If a function is not estimable.
         """
-        return inference.contrast(self._estimate, self._covariance, functions, level)
+        return wald.contrast(self._estimate, self._covariance, functions, level)
 
     def test(self, hypothesis: Any, rhs: Any = None) -> Test:
         """Test linear equations together, by F or, if sigma is known, by χ².
@@ -292,7 +292,7 @@ class Fit(Frozen):
         RankError
             If an equation is not estimable.
         """
-        return inference.joint_test(self._estimate, self._covariance, hypothesis, rhs)
+        return wald.joint_test(self._estimate, self._covariance, hypothesis, rhs)
 
     def anova(self, type: Literal[1, 2, 3] = 2) -> Table:
         """Test each term, with ``df``, ``ss``, ``f`` and ``p``, and a last row for the residuals.
@@ -307,7 +307,7 @@ class Fit(Frozen):
 
     def simulate(self, draws: int, *, seed: Any = None) -> Floats:
         """Return `draws` × p coefficients, as refits to new normal noise would give them."""
-        return inference.simulate(self._estimate, self._covariance, draws, seed)
+        return wald.simulate(self._estimate, self._covariance, draws, seed)
 
     # Prediction and validation
 

@@ -156,7 +156,7 @@ def _confirm(
 ) -> Addition | None:
     """Test added columns on all rows, allowing for noise that is uneven or correlated."""
     larger, hypothesis = extend(fit, values)
-    share = (linalg.norm(hypothesis.gaps) / fit.residual_norm) ** 2
+    share = (linalg.norm(hypothesis.discrepancies) / fit.residual_norm) ** 2
     if share < _LEAST_SHARE or larger.df_resid <= 0:
         return None
     p = 0.0 if larger.perfect else _cautious_p(larger, hypothesis, values[0], level)
@@ -181,7 +181,7 @@ def _cautious_p(larger: Estimate, hypothesis: Hypothesis, added: Floats, level: 
     if robust.p > (level if larger.df_resid > 100 else 2 * LEVEL):
         return robust.p
     statistic = classical.statistic * (1 - drift) / (1 + drift)
-    return f_test(statistic, len(hypothesis.gaps), larger.df_resid).p
+    return f_test(statistic, len(hypothesis.discrepancies), larger.df_resid).p
 
 
 def autocorrelation(values: Floats) -> float:

@@ -36,10 +36,10 @@ def breusch_godfrey(estimate: Estimate, order: int) -> Test:
     if weights is not None:
         roots = np.sqrt(weights)
         lags = (lag / roots for lag in lags)
-    gaps = extend(estimate, [rows.spread(lag) for lag in lags])[1].gaps
-    share = (linalg.norm(gaps) / estimate.residual_norm) ** 2
-    reason = "" if len(gaps) else "the lagged residuals are aliased with the columns"
-    return chi2_test(estimate.nobs * share, len(gaps), reason)
+    discrepancies = extend(estimate, [rows.spread(lag) for lag in lags])[1].discrepancies
+    share = (linalg.norm(discrepancies) / estimate.residual_norm) ** 2
+    reason = "" if len(discrepancies) else "the lagged residuals are aliased with the columns"
+    return chi2_test(estimate.nobs * share, len(discrepancies), reason)
 
 
 def durbin_watson(estimate: Estimate, alternative: Alternative) -> Test:

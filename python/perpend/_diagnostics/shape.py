@@ -24,7 +24,7 @@ def reset(estimate: Estimate) -> Test:
         factor = unit if estimate.variation.constant is not None else fitted + origin
         powers = [factor * unit, factor * unit * unit]
     larger, hypothesis = extend(estimate, powers)
-    if is_flat(estimate, fitted) or not len(hypothesis.gaps):
+    if is_flat(estimate, fitted) or not len(hypothesis.discrepancies):
         return covariance.unavailable(2, "the powers of the fitted values add no column")
     return Covariance(larger).test(hypothesis)
 

@@ -29,8 +29,8 @@ def anova(estimate: Estimate, covariance: Covariance, kind: Any) -> Table:
     estimate = estimate.unconstrained
     labels, rows, notes = [], [], []
     for name, hypothesis in (_sequential, _marginal, _partial)[kind - 1](estimate):
-        test, size = covariance.test(hypothesis), linalg.norm(hypothesis.gaps)
-        count = len(hypothesis.gaps)
+        test, size = covariance.test(hypothesis), linalg.norm(hypothesis.discrepancies)
+        count = len(hypothesis.discrepancies)
         f = test.statistic / count if count and test.distribution == "chi2" else test.statistic
         labels.append(name)
         rows.append((count, size * size if count else math.nan, f, test.p))

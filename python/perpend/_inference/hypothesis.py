@@ -23,18 +23,18 @@ class Hypothesis(NamedTuple):
     """Orthonormal rows of `directions` in the basis, and the fit's discrepancy along each."""
 
     directions: Floats
-    gaps: Floats
+    discrepancies: Floats
 
     def beyond(self, other: "Hypothesis") -> "Hypothesis":
         """The part of this hypothesis that is orthogonal to `other`, which it must imply."""
-        if not len(other.gaps):
+        if not len(other.discrepancies):
             return self
         return self.without(self.directions @ other.directions.T)
 
     def without(self, coordinates: Floats) -> "Hypothesis":
         """The part orthogonal to the independent columns of `coordinates`, in these directions."""
         rest = np.linalg.qr(coordinates, mode="complete").Q[:, coordinates.shape[1] :]
-        return Hypothesis(rest.T @ self.directions, rest.T @ self.gaps)
+        return Hypothesis(rest.T @ self.directions, rest.T @ self.discrepancies)
 
 
 @contextmanager

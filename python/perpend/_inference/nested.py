@@ -38,10 +38,10 @@ def restriction(smaller: Estimate, larger: Estimate) -> Hypothesis:
 
 def _explains_difference(hypothesis: Hypothesis, smaller: Estimate, larger: Estimate) -> bool:
     """Whether imposing the hypothesis on the larger fit gives the smaller's rank and residuals."""
-    implied = math.hypot(larger.residual_norm, linalg.norm(hypothesis.gaps))
+    implied = math.hypot(larger.residual_norm, linalg.norm(hypothesis.discrepancies))
     allowed = _AGREEMENT * implied + larger.system.rounding_norm
     return (
-        len(hypothesis.gaps) == larger.rank - smaller.rank
+        len(hypothesis.discrepancies) == larger.rank - smaller.rank
         and abs(implied - smaller.residual_norm) <= allowed
     )
 

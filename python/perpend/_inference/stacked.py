@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from perpend._base.arrays import Flags, Floats, Positions
 from perpend._engine.system import rounding_limit
-from perpend._inference import inference, noise, quality
+from perpend._inference import noise, quality, wald
 from perpend._inference.distributions import two_sided_p
 
 
@@ -74,12 +74,12 @@ class StackedErrors(NamedTuple):
 
     def tests(self, coef: Floats) -> tuple[Floats, Floats]:
         """The t statistics and their p-values."""
-        t = inference.ratios(coef, np.where(self.testable[:, None], self.se, np.nan))
+        t = wald.ratios(coef, np.where(self.testable[:, None], self.se, np.nan))
         return t, two_sided_p(t, self.df[:, None])
 
     def intervals(self, coef: Floats, level: float) -> Floats:
         """The lower and upper limits, along a last axis."""
-        return inference.intervals(coef, self.se, self.df[:, None], level)
+        return wald.intervals(coef, self.se, self.df[:, None], level)
 
 
 def classical_errors(stack: StackedEstimates, known_sigma: float | None) -> StackedErrors:

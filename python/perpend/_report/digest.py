@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perpend._base.wording import counted, listed
-from perpend._inference import collinearity, inference, quality
+from perpend._inference import collinearity, quality, wald
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._table.table import Table
@@ -29,7 +29,7 @@ class Digest(NamedTuple):
 def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
     """Gather the summary of a fit."""
     encoding = estimate.rows.encoding
-    table = inference.coefficient_table(estimate, covariance, level)
+    table = wald.coefficient_table(estimate, covariance, level)
     centring = "" if estimate.variation.centred else " (uncentred)"
     closeness = {
         f"R²{centring}": quality.r_squared(estimate),
@@ -48,7 +48,7 @@ def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
         _setup(estimate, covariance),
         _headed(table, level, "z" if covariance.df == math.inf else "t"),
         (closeness, likelihood, conditioning),
-        str(inference.overall_test(estimate, covariance)),
+        str(wald.overall_test(estimate, covariance)),
         tuple(_notes(estimate, covariance, table)),
     )
 

@@ -8,7 +8,7 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._base.wording import suggestion
 from perpend._engine import linalg
-from perpend._inference import inference, quality
+from perpend._inference import quality, wald
 from perpend._inference.estimate import Estimate
 from perpend._report.chart import Intervals, Line, Scatter, Triangle
 from perpend._report.plot_data import PlotData, largest
@@ -28,7 +28,7 @@ def coefficients(data: PlotData) -> Intervals:
     if len(shown) > _MOST_COEFFICIENTS:
         notes.append(f"The {_MOST_COEFFICIENTS} of {len(shown):,} with the largest |t|.")
         shown = np.sort(strongest(data, _MOST_COEFFICIENTS))
-    lower, upper = inference.intervals(estimate.coef, errors, covariance.df, LEVEL)[shown].T
+    lower, upper = wald.intervals(estimate.coef, errors, covariance.df, LEVEL)[shown].T
     return Intervals(
         "Coefficients",
         f"Estimate and {LEVEL:.0%} interval",
@@ -44,7 +44,7 @@ def strongest(data: PlotData, count: int) -> list[int]:
     """The columns, other than the intercept, with the largest |t|. Those without one come last."""
     estimate, covariance = data.estimate, data.covariance
     errors = covariance.coefficient_errors(estimate)
-    sizes = np.nan_to_num(np.abs(inference.t_statistics(estimate.coef, errors, covariance)), nan=-1)
+    sizes = np.nan_to_num(np.abs(wald.t_statistics(estimate.coef, errors, covariance)), nan=-1)
     sizes[: estimate.rows.encoding.intercept] = np.nan
     return list(map(int, largest(sizes, count)))
 

@@ -98,13 +98,13 @@ class Covariance:
 
     def test(self, hypothesis: Hypothesis) -> Test:
         """The Wald test."""
-        return self.test_sum_of_squares(hypothesis.gaps, len(hypothesis.gaps))
+        return self.test_sum_of_squares(hypothesis.discrepancies, len(hypothesis.discrepancies))
 
-    def test_sum_of_squares(self, gaps: Floats, count: int) -> Test:
+    def test_sum_of_squares(self, discrepancies: Floats, count: int) -> Test:
         """The classical test of discrepancies that have `count` degrees of freedom."""
         if self.untestable or not count:
             return self.unavailable(count, self.untestable or _NOTHING_TO_TEST)
-        ratio = linalg.norm(gaps) / self.scale
+        ratio = linalg.norm(discrepancies) / self.scale
         return self._wald_test(ratio * ratio, count, "")
 
     def unavailable(self, count: int, reason: str) -> Test:

@@ -152,31 +152,31 @@ class Sandwich(Covariance):
         return own > math.sqrt(_OWN_SHARE) * linalg.row_norms(loadings)
 
     def test(self, hypothesis: Hypothesis) -> Test:
-        count = len(hypothesis.gaps)
+        count = len(hypothesis.discrepancies)
         if self.untestable or not count:
             return super().test(hypothesis)
-        wald, reason = self._wald(hypothesis.directions, hypothesis.gaps / self.scale)
+        wald, reason = self._wald(hypothesis.directions, hypothesis.discrepancies / self.scale)
         return self._wald_test(wald, count, reason)
 
     def _least_error(self) -> float:
         return self.noise * float(np.linalg.norm(self.added))
 
-    def _wald(self, directions: Floats, gaps: Floats) -> tuple[float, str]:
-        if np.linalg.norm(directions @ self.unmeasured.T) > self.noise * len(gaps):
+    def _wald(self, directions: Floats, discrepancies: Floats) -> tuple[float, str]:
+        if np.linalg.norm(directions @ self.unmeasured.T) > self.noise * len(discrepancies):
             return math.nan, self.why_no_error()
         _, spreads, axes = np.linalg.svd(self.added @ directions.T, full_matrices=False)
         rank = int((spreads > self._least_error()).sum())
-        if rank < len(gaps):
+        if rank < len(discrepancies):
             return math.nan, (
-                f"the covariance, {self.name}, can support only {rank} of the {len(gaps)} "
+                f"the covariance, {self.name}, can support only {rank} of the {len(discrepancies)} "
                 "restrictions"
             )
         standardise = axes / spreads[:, None]
         removed = standardise @ (directions @ self.removed.T)
-        shares, axes = np.linalg.eigh(np.eye(len(gaps)) - removed @ removed.T)
+        shares, axes = np.linalg.eigh(np.eye(len(discrepancies)) - removed @ removed.T)
         if shares.min() <= self.noise:
             return math.nan, "the two-way covariance of the restrictions is not positive definite"
-        return float(((standardise @ gaps @ axes) ** 2 / shares).sum()), ""
+        return float(((standardise @ discrepancies @ axes) ** 2 / shares).sum()), ""
 
 
 def gram_factor(gram: Floats) -> tuple[Floats, float]:
