@@ -32,7 +32,7 @@ struct Span {
   const char* end;
 };
 
-// Work is counted in products, the multiply-adds of a matrix product. Others cost about this many.
+// Work is counted in products, the multiply-adds of a matrix product. These convert other work.
 inline constexpr Index kPackCost = 4;         // Packing a value.
 inline constexpr Index kCompensatedCost = 5;  // A product that is added in two floats.
 
@@ -50,8 +50,8 @@ struct PackColumn {
   double scale;
   double offset;
   Index start;        // Where its column starts in the block.
-  Index neighbours;   // The columns from here on that lie side by side in each row, this included.
-  std::uint64_t key;  // Tells it from the others in the fingerprint.
+  Index neighbours;   // How many columns, starting with this one, are adjacent in each row.
+  std::uint64_t key;  // Distinguishes this column in the fingerprint.
 };
 
 // Writes (x * scale + offset) * multiplier for rows [first, first + count), and pads with zeros. A
@@ -81,8 +81,8 @@ struct TwoFloats {
   const double* low;
 };
 
-// Three floats an entry, so that adding up many blocks loses nothing. Each array is padded to a
-// multiple of kRowMultiple.
+// Each sum is held in three floats, so that adding up many blocks loses nothing. Each array is
+// padded to a multiple of kRowMultiple.
 struct ThreeFloatSums {
   double* high;
   double* middle;
@@ -125,6 +125,19 @@ struct Kernels {
   // sums += block' * vector, in two floats or in three.
   void (*correlate)(Index rows, ConstPanel block, TwoFloats vector, bool three_floats,
                     ThreeFloatSums sums, Lookahead& ahead);
+
+  double (*dot)(Index rows, const double* left, const double* right);
+
+  // target += multiple * source.
+  void (*add_multiple)(Index rows, double multiple, const double* source, double* target);
+
+  // (left, right) = (cosine * left - sine * right, sine * left + cosine * right).
+  void (*rotate)(Index rows, double cosine, double sine, double* left, double* right);
+
+  // Counts the singular values of an upper bidiagonal matrix B that lie below each bound. `squares`
+  // holds the squares of B's entries, two to a row. `num_bounds` is a multiple of kRowMultiple.
+  void (*count_below)(Index size, const double* squares, Index num_bounds, const double* bounds,
+                      double* counts);
 };
 
 const Kernels& kernels();

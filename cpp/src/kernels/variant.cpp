@@ -3,6 +3,7 @@
 #include "kernels/householder.h"
 #include "kernels/pack.h"
 #include "kernels/products.h"
+#include "kernels/singular.h"
 
 #define PERPEND_QUOTE(name) #name
 #define PERPEND_NAME(name) PERPEND_QUOTE(name)
@@ -19,6 +20,10 @@ const Kernels kKernels = {PERPEND_NAME(PERPEND_VARIANT),
                           multiply,
                           combine,
                           weigh_residuals,
-                          correlate};
+                          correlate,
+                          dot,
+                          add_multiple,
+                          rotate,
+                          count_below};
 
 }  // namespace perpend::internal::PERPEND_VARIANT

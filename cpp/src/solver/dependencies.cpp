@@ -29,7 +29,8 @@ void tidy_dependencies(double tolerance, Solution& solution) {
     const Eigen::ArrayXd terms = column.abs() * kept_norms.array();
     const double size = terms.sum() + solution.norms[aliased_column(solution, d)];
     solution.slack[d] = std::max(tolerance, kDefaultRankTolerance) * size;
-    // Noise on a column of tiny units would be a huge entry in the caller's, and steer the norm.
+    // Rounding noise on a column of tiny values is a huge weight in the caller's units, and would
+    // distort the least-norm solution.
     column = (terms > kDefaultRankTolerance / 4 * size).select(column, 0);
   }
   if (solution.remainders.size() > 0) {
@@ -87,13 +88,29 @@ Matrix compress(const Solution& solution) {
   return factor;
 }
 
-Vector singular_values(const Solution& solution, const Execution& execution) {
+namespace {
+
+// Leaves out the first `skipped` rows and columns of the factor.
+Vector trailing_singular_values(const Solution& solution, Index skipped,
+                                const Execution& execution) {
   const ColumnScaling& scaling = solution.model.scaling;
   Matrix factor = compress(solution);
   for (Index j = 0; j < factor.cols(); ++j) factor.col(j) /= scaling.scale[j];
-  factor /= scaling.root_weight_scale;
-  if (factor.rows() < factor.cols()) factor.transposeInPlace();
-  return internal::singular_values_of(std::move(factor), execution).head(solution.rank());
+  const auto trailing = factor.bottomRightCorner(factor.rows() - skipped, factor.cols() - skipped);
+  return internal::singular_values_of(trailing / scaling.root_weight_scale,
+                                      solution.rank() - skipped, execution);
+}
+
+}  // namespace
+
+Vector singular_values(const Solution& solution, const Execution& execution) {
+  return trailing_singular_values(solution, 0, execution);
+}
+
+Vector centred_singular_values(const Solution& solution, const Execution& execution) {
+  require(solution.rows.size() == 0 && solution.rank() > 0, "the solution has no intercept");
+  // Below the intercept's row, the factor is that of the centred columns.
+  return trailing_singular_values(solution, 1, execution);
 }
 
 }  // namespace perpend

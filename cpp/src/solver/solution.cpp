@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "solver/dependencies.h"
-#include "solver/svd.h"
 
 namespace perpend {
 namespace internal {
@@ -115,19 +114,6 @@ Matrix scaled_null_space(const Solution& solution) {
     }
   }
   return basis;
-}
-
-Vector centred_singular_values(const Solution& solution, const Execution& execution) {
-  Matrix factor = compress(solution);
-  require(solution.rows.size() == 0 && solution.rank() > 0, "the solution has no intercept");
-  const ColumnScaling& scaling = solution.model.scaling;
-  for (Index j = 0; j < factor.cols(); ++j) factor.col(j) /= scaling.scale[j];
-  // Below the intercept's row, the factor is that of the centred columns.
-  Matrix centred = factor.bottomRightCorner(factor.rows() - 1, factor.cols() - 1);
-  if (centred.size() == 0) return {};
-  centred /= scaling.root_weight_scale;
-  if (centred.rows() < centred.cols()) centred.transposeInPlace();
-  return internal::singular_values_of(std::move(centred), execution);
 }
 
 Solution select_response(const Solution& solution, Index index) {
