@@ -11,7 +11,8 @@ SITE_PACKAGES = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_
 # The environment's packages bring pybind11, and Eigen where the system has none.
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DCMAKE_SYSTEM_PREFIX_PATH=$(SITE_PACKAGES)
 
-.PHONY: demo test test-cpp test-python sanitize lint tidy check-package bench googletest clean
+.PHONY: demo test test-cpp test-python sanitize lint tidy check-package bench \
+	bench-factorizations googletest clean
 
 demo: $(VENV)/.perpend
 	perpend demo
@@ -52,6 +53,11 @@ check-package: $(VENV)/.group-test test-cpp
 
 bench: $(VENV)/.extras $(VENV)/.group-test $(VENV)/.group-bench
 	python bench/run.py $(ARGS)
+
+bench-factorizations: $(VENV)/.group-test googletest
+	$(CONFIGURE) -B build/cpp -DPERPEND_TESTS=ON
+	cmake --build build/cpp --target factorizations
+	build/cpp/factorizations
 
 # CMake downloads GoogleTest unless the system has it. Where it cannot, Debian's package serves.
 googletest:
