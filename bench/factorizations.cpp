@@ -12,6 +12,7 @@
 #include <ctime>
 #include <functional>
 #include <random>
+#include <span>
 #include <string>
 
 #include "block.h"
@@ -143,7 +144,7 @@ double singular_value_error(const Matrix& matrix, const Matrix& values) {
     }
   }
   Vector exact = work.colwise().norm().cast<double>();
-  std::sort(exact.begin(), exact.end(), std::greater<>());
+  std::ranges::sort(std::span(exact.data(), exact.size()), std::greater<>());
   return (values - exact).cwiseQuotient(exact).lpNorm<Eigen::Infinity>();
 }
 

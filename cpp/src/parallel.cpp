@@ -27,7 +27,7 @@ constexpr std::chrono::milliseconds kPollInterval{50};
 // Starting and joining a thread takes about as long as this.
 constexpr double kCyclesPerThread = 3e5;
 
-// Thrown on a helper thread to unwind it once the outcome is settled elsewhere.
+// Unwinds a thread after another one has failed or been interrupted.
 struct Stopped : std::exception {};
 
 int whole_processors(double quota, double period) {
@@ -67,7 +67,7 @@ int available_processors() {
 }  // namespace
 
 int default_threads() {
-  // Not a guarded static: a fork during its initialisation would leave the guard locked.
+  // An atomic is used because a fork while a static is initialised would leave its guard locked.
   static std::atomic<int> quota = 0;
   if (quota == 0) quota = cgroup_quota();
   const int limit = std::min(available_processors(), quota.load());

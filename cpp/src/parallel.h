@@ -47,7 +47,7 @@ using ThreadBody = std::function<void(Tasks&, Checkpoint&)>;
 void share_tasks(Index count, double cycles, const Execution& execution, const ThreadBody& body);
 
 // Merges the results of tasks in a binary tree that depends only on their number, so the order in
-// which they finish changes nothing. Few results wait at any time, and no thread does.
+// which they finish changes nothing. A result is stored for its sibling, so no thread waits.
 template <class Result>
 class MergeTree {
  public:

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 #include <numbers>
+#include <span>
 
 #include "fixtures.h"
 
@@ -24,7 +25,7 @@ Matrix hadamard(Index rows, Index columns) {
 }
 
 double relative_error(const Vector& found, Vector expected) {
-  std::sort(expected.begin(), expected.end(), std::greater<>());
+  std::ranges::sort(std::span(expected.data(), expected.size()), std::greater<>());
   return largest((found - expected).cwiseQuotient(expected));
 }
 

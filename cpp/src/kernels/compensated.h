@@ -33,8 +33,8 @@ PERPEND_INLINE Vec product_excess(Vec a, Vec b, Vec product, Vec near) {
   return (product - near) + error;
 }
 
-// a - b. Some processors have separate units for adding and for multiplying, and these kernels
-// would leave the second kind idle.
+// a - b, as a multiply-add. Some processors have separate units for adding and for multiplying, and
+// these kernels would otherwise leave the multipliers idle.
 PERPEND_INLINE Vec subtract_on_multiplier(Vec a, Vec b) {
   if constexpr (kFused) return multiply_add(b, broadcast(-1), a);
   return a - b;

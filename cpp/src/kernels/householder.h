@@ -20,7 +20,7 @@ struct ReflectorPanel {
 template <int Count>
 void factor_panel(Index rows, Panel block, Panel factor, const double (&dots)[Count],
                   ReflectorPanel& panel) {
-  // Squares below this have lost bits to underflow; beside a scaled column they are nothing.
+  // Squares below this have lost bits to underflow, and are negligible beside a scaled column.
   constexpr double kNegligible = 0x1p-960;
   double head = 0;
   double gain = 0;

@@ -57,7 +57,7 @@ PERPEND_INLINE void dot_tile(Index rows, const double* const (&left)[kTileRows],
   }
 }
 
-// The columns from `first` on; past the end, the last stands in and its products are ignored.
+// Points at the columns from `first` on. Past `end` the last one repeats, and callers ignore it.
 PERPEND_INLINE void point_at(const double* data, Index stride, Index first, Index end,
                              const double* (&columns)[kTileRows]) {
   PERPEND_UNROLL

@@ -1,11 +1,12 @@
-// What the aliased columns are made of, and the null space and singular values that follow.
+// A dependency writes an aliased column as a combination of the kept ones. The null space and the
+// singular values of the whole design follow from the dependencies.
 #pragma once
 
 #include "perpend/solve.h"
 
 namespace perpend::internal {
 
-// Where aliased column d is among the predictors.
+// The position of aliased column d among the predictors.
 Index aliased_column(const Solution& solution, Index d);
 
 // The weight of kept column i in aliased column d, in the caller's units.

@@ -22,8 +22,8 @@ Matrix row_space(const Solution& solution) {
   return span;
 }
 
-// The coefficients in the caller's units, and beside them what rounding took from them.
-Matrix long_coefficients(const Solution& solution) {
+// The coefficients in two floats and the caller's units: the high parts, and then the low parts.
+Matrix two_float_coefficients(const Solution& solution) {
   const ScaledModel& model = solution.model;
   const Index targets = solution.coef.cols();
   Matrix parts = Matrix::Zero(solution.coef.rows(), 2 * targets);
@@ -40,14 +40,15 @@ Matrix long_coefficients(const Solution& solution) {
   return parts;
 }
 
-double counted_size(const Solution& solution, Index skipped) {
+// The largest coefficient, without the first `skipped`.
+double largest_counted(const Solution& solution, Index skipped) {
   return solution.coef.bottomRows(solution.coef.rows() - skipped).lpNorm<Eigen::Infinity>();
 }
 
-// The row space or the null space, as the dependencies give it, and the projection that it takes.
+// Projects onto the row space, or off the null space, with a basis built from the dependencies.
 class DependencySpace {
  public:
-  // The first `skipped` coefficients, none or the intercept, do not count.
+  // `skipped` is 1 if the intercept does not count in the norm, and otherwise 0.
   DependencySpace(const Solution& solution, Side side, Index skipped)
       : span_(side == Side::onto ? row_space(solution) : null_space(solution)),
         side_(side),
@@ -63,8 +64,8 @@ class DependencySpace {
     return projected.has_value();
   }
 
-  // The span came from rounded dependencies. To first order, what they lost turns the row space,
-  // which moves the aliased coefficients, and changes the equations that the kept ones satisfy.
+  // Corrects, to first order, for the rounding of the dependencies. Their remainders tilt the row
+  // space, which moves the aliased coefficients, and change the equations for the kept ones.
   bool allow_for_remainders(Solution& solution, const Execution& execution) const {
     const Matrix& remainders = solution.remainders;
     if (remainders.isZero(0)) return true;
@@ -92,7 +93,7 @@ class DependencySpace {
   Index skipped_;
 };
 
-// A sum in two floats, and the size of the terms in it that were rounded before.
+// A sum in two floats. `size` adds up its inexact terms, and so measures its error.
 struct RoughSum {
   TwoFloat value;
   double size = 0;
@@ -103,8 +104,8 @@ struct RoughSum {
   }
 };
 
-// The intercept makes up for the aliased columns' constants, and puts the fit through the means.
-// Either gives it, and the slopes' rounding reaches it through the smaller terms.
+// Two formulas give the intercept: the fit passes through the means, and the intercept offsets the
+// constants in the dependencies. The one with the smaller terms suffers less from rounded slopes.
 void set_intercept(const Vector& offsets, Solution& solution) {
   const ColumnScaling& scaling = solution.model.scaling;
   const Index p = solution.coef.rows();
@@ -123,8 +124,8 @@ void set_intercept(const Vector& offsets, Solution& solution) {
   }
 }
 
-// Whether Solution::coef still gives the fit of the kept columns. The norm is blind to a tiny
-// coefficient, which on a column of huge units may be the whole effect.
+// Whether Solution::coef still gives the fitted values of the kept columns. An error that is tiny
+// beside the norm can change them, if it multiplies a column of huge values.
 bool keeps_fit(const Solution& solution) {
   const ScaledModel& model = solution.model;
   const Index p = solution.coef.rows();
@@ -157,16 +158,16 @@ double spread_of(const Vector& sizes) {
 
 bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solution,
                       const Execution& execution) {
-  if (free_intercept ? counted_size(solution, 1) == 0 : solution.rank() == 0) return true;
-  Matrix parts = long_coefficients(solution);
+  if (free_intercept ? largest_counted(solution, 1) == 0 : solution.rank() == 0) return true;
+  Matrix parts = two_float_coefficients(solution);
   const double unit = free_intercept ? rows.col(0).maxCoeff() : 1;
   parts.row(0) /= unit;
   if (free_intercept) {
     parts.conservativeResize(Eigen::NoChange, parts.cols() + 1);
     parts.rightCols(1) = Vector::Unit(parts.rows(), 0);
   }
-  // The sum of nearly dependent rows cancels too much for its small entries.
-  const Projection projection{free_intercept ? Side::onto_rest : Side::onto, solution.rank(),
+  // Nearly dependent rows are refused, because their sum cancels and loses its small entries.
+  const Projection projection{free_intercept ? Side::onto_free_first : Side::onto, solution.rank(),
                               0x1p-22};
   std::optional<Matrix> shortest = project(view(rows.transpose(), parts), projection, execution);
   if (!shortest) return false;
@@ -178,9 +179,9 @@ bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solutio
 bool minimise_norm(const Vector& offsets, Solution& solution, const Execution& execution) {
   const Index rank = solution.rank();
   const Index skipped = offsets.size() > 0 ? 1 : 0;
-  const double start = counted_size(solution, skipped);
+  const double start = largest_counted(solution, skipped);
   if (start == 0) return true;
-  const Matrix parts = long_coefficients(solution);
+  const Matrix parts = two_float_coefficients(solution);
   const auto attempt = [&](bool onto) {
     const DependencySpace space(solution, onto ? Side::onto : Side::off, skipped);
     if (!space.apply(parts, solution.coef, execution) ||
@@ -199,7 +200,7 @@ bool minimise_norm(const Vector& offsets, Solution& solution, const Execution& e
       rank < lost || (affordable && null_space(solution).cwiseAbs().maxCoeff() > 0x1p20);
   // The start has 32 digits, so it must not be more than 17 digits longer than the result.
   return (attempt(onto) || (affordable && attempt(!onto))) &&
-         start / 0x1p56 <= counted_size(solution, skipped);
+         start / 0x1p56 <= largest_counted(solution, skipped);
 }
 
 }  // namespace perpend::internal

@@ -9,8 +9,8 @@
 namespace perpend::internal {
 namespace {
 
-// Takes from each target the multiple of the last that makes its first fitted value zero, and
-// returns the multiples in the caller's units.
+// Subtracts a multiple of the last target from each other one, so that its first fitted value is
+// zero. Returns the multiples, in the caller's units.
 std::vector<TwoFloat> cancel_first_entries(ScaledModel& model) {
   const auto first_entry = [&](Index k) {
     TwoFloat sum;
@@ -42,7 +42,7 @@ std::optional<Matrix> project(const Data& data, const Projection& projection,
                               const Execution& execution) {
   const auto [side, dimension, least_score] = projection;
   const bool independent = dimension == data.shape.num_predictors;
-  // The smallest entries need their digits too.
+  // The margin refines further than usual, so that the smallest entries are accurate too.
   const Options options{.rank_tolerance = independent ? kRoundoff : kDefaultRankTolerance,
                         .minimum_norm = false,
                         .inference = false,
@@ -59,7 +59,7 @@ std::optional<Matrix> project(const Data& data, const Projection& projection,
     if (fit.independence[fit.model.order[i]] < least_score) return {};
   }
   std::vector<TwoFloat> multiples;
-  if (side == Side::onto_rest) multiples = cancel_first_entries(fit.model);
+  if (side == Side::onto_free_first) multiples = cancel_first_entries(fit.model);
   Matrix parts(data.num_rows, data.shape.num_responses);
   RowResults results{.fingerprint = false};
   (side == Side::off ? results.residuals : results.fitted) = parts.data();

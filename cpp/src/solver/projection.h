@@ -1,5 +1,5 @@
-// Orthogonal projection of a few vectors, with every entry right. That is itself least squares,
-// with the fitted values or the residuals as its answer.
+// Orthogonal projection of a few vectors, accurate in every entry. A projection is a least-squares
+// problem, whose answer is the fitted values or the residuals.
 #pragma once
 
 #include <cstdint>
@@ -11,22 +11,23 @@
 namespace perpend::internal {
 
 enum class Side : std::uint8_t {
-  off,
-  onto,
-  // Onto the span, once a multiple of the first axis is taken off that leaves the first entry zero.
-  // The multiple takes that entry's place. The span's first row must be constant where it is not
-  // zero, and the last response must be the axis, which gets no result.
-  onto_rest,
+  off,   // Onto the orthogonal complement of the span.
+  onto,  // Onto the span.
+  // For a free intercept: projects v - m e₁ onto the span, with m chosen to make the first entry of
+  // the result zero, and returns m in that entry. The nonzero entries of the span's first row must
+  // be equal. The last response must be e₁, and gets no result.
+  onto_free_first,
 };
 
 struct Projection {
   Side side;
-  Index dimension;         // Of the span.
-  double least_score = 0;  // Under the rank rule, of the columns that are kept for a basis.
+  Index dimension;         // The expected rank of the span.
+  double least_score = 0;  // The least score under the rank rule that a kept column may have.
 };
 
-// The predictors are the span, and the vectors are the sums of the two halves of the responses.
-// Gives nothing if the digits cannot be confirmed.
+// The predictors of `data` are the span. The first half of its responses holds the high parts of
+// the vectors, and the second half their low parts. Gives nothing if the digits cannot be
+// confirmed.
 std::optional<Matrix> project(const Data& data, const Projection& projection,
                               const Execution& execution);
 

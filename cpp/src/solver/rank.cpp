@@ -12,9 +12,8 @@ namespace {
 
 constexpr Index kBatchColumns = 32;
 
-// `combination` of the shifted columns `columns`, plus `constant`, is a combination of the
-// unshifted ones too. Returns its first entry, the intercept's, and the sum of the norms of its
-// terms.
+// Rewrites a combination of the shifted `columns`, plus `constant`, in terms of the unshifted ones.
+// Only the intercept's weight changes. Returns that weight, and the sum of the norms of all terms.
 std::pair<double, double> unshifted_size(const Eigen::Ref<const Vector>& combination,
                                          const Indices& columns, double constant,
                                          const RankRule& rule) {
@@ -32,7 +31,7 @@ std::pair<double, double> unshifted_size(const Eigen::Ref<const Vector>& combina
 bool score_kept(const Matrix& triangle, const RankRule& rule, Reduction& reduction,
                 const Execution& execution) {
   const Indices& kept = reduction.kept;
-  // The score is at most this ratio, so a plain loss is seen before anything is inverted.
+  // A score is at most the diagonal entry over the norm, so a clear failure needs no inverse.
   for (Index i = 0; i < size_of(kept); ++i) {
     if (!(triangle(i, i) > rule.tolerance * rule.norms[kept[i]])) return false;
   }
@@ -65,7 +64,8 @@ void judge_batch(Matrix& factor, Index first, Index end, Index bottom, const Ran
   Matrix& triangle = reduction.triangle;
   const Index top = size_of(reduction.kept);
   const Index rows = bottom - top;
-  // On the columns kept before this batch. Those that it keeps move to the left.
+  // The coefficients of the batch on the columns kept before it. As columns of the batch are kept,
+  // their coefficients move to the left.
   Matrix on_earlier = solve_upper(triangle.topLeftCorner(top, top),
                                   factor.block(0, first, top, end - first), execution);
   Reflectors reflectors(rows, std::min(rows, end - first));
@@ -95,7 +95,7 @@ void judge_batch(Matrix& factor, Index first, Index end, Index bottom, const Ran
       continue;
     }
     reflectors.add(column);
-    // A column kept on other evidence may have lost all of its residual here.
+    // A column that RankRule::decided keeps may have no residual under these weights.
     if (column[recent] == 0) column[recent] = std::max(kRoundoff * rule.norms[j], 0x1p-300);
     triangle.col(rank).head(rank + 1) = factor.col(j).head(rank + 1);
     on_earlier.col(recent) = on_earlier.col(j - first);
@@ -144,7 +144,7 @@ Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, co
   reduction.scores.setZero(p);
   triangle.setZero(std::min(height, p), std::min(height, p));
   Checkpoint checkpoint(execution);
-  // Once the kept columns span the rows, they leave nothing of any other.
+  // Once there are as many kept columns as rows, all later columns are aliased.
   for (Index first = 0, end = 0; first < p && size_of(kept) < height; first = end) {
     checkpoint.check();
     end = std::min(first + std::min(kBatchColumns, height), p);

@@ -15,7 +15,7 @@
 
 namespace perpend::internal {
 
-// [X Y], reduced to its independent columns. All is scaled.
+// [X Y], reduced to its independent columns. Everything but `rows` is in scaled units.
 struct Reduction {
   Indices kept;
   Indices aliased;
@@ -24,11 +24,11 @@ struct Reduction {
   Matrix projections;   // Q'Y, shifted.
   Vector leftovers;     // The squared norms of what Q leaves of Y.
   Matrix dependencies;  // The unshifted aliased columns on the unshifted kept ones.
-  Vector scores;
+  Vector scores;        // Each predictor's score under the rank rule.
 
-  // Two short cuts, which may yet fail.
+  // Two shortcuts set these fields. A later step has to confirm either.
   bool presumed = false;  // A Gram matrix chose the aliased columns, and the rows must confirm it.
-  Matrix rows;            // Unless empty, they span the row space, in the caller's units.
+  Matrix rows;            // Rows that span the row space, in the caller's units, or else empty.
 };
 
 struct RankRule {
@@ -43,12 +43,14 @@ inline double root_weight_ratio(const WeightTotals& weight_totals) {
   return std::sqrt(weight_totals.greatest) / std::sqrt(weight_totals.least);
 }
 
-// For an upper trapezoid. The columns with a positive diagonal entry are kept if they all pass, and
-// only then is it consumed. The rest, whose rows must be zero, are presumed to be aliased.
+// Keeps the columns of the upper trapezoid `factor` that have a positive diagonal entry. The
+// others, whose rows must be zero, are presumed to be aliased. If a kept column fails the rule,
+// this gives nothing and leaves `factor` unchanged; otherwise it may move from `factor`.
 std::optional<Reduction> keep_pivots(Matrix& factor, const Vector& leftovers, const RankRule& rule,
                                      const Execution& execution);
 
-// For an upper trapezoid that leaves `leftovers` of Y, or else for the rows of a wide [X Y].
+// Applies the rule to every column, by Householder QR that skips the aliased ones. `factor` is an
+// upper trapezoid, with `leftovers` the squared norms of Y outside it, or the rows of a wide [X Y].
 Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, const RankRule& rule,
                       const Execution& execution);
 

@@ -1,5 +1,5 @@
-// A batch of Householder reflections, held as I - V Y' so that the kernels can apply them all at
-// once (Bischof and Van Loan, "The WY representation for products of Householder matrices", 1987).
+// A batch of Householder reflections in WY form: their product is held as I - V Y', so that the
+// kernels can apply them all at once.
 #pragma once
 
 #include "perpend/execution.h"
@@ -13,9 +13,11 @@ class Reflectors {
 
   [[nodiscard]] Index count() const { return count_; }
 
-  // Adds the one that zeroes a reflected column below entry count(), and applies it to that column.
+  // Adds the reflection that zeroes `column` below entry count(), and applies it to `column`. The
+  // earlier reflections must already have been applied to it.
   void add(Eigen::Ref<Vector> column);
 
+  // These apply every reflection in the batch.
   void reflect(Eigen::Ref<Vector> column);
   void reflect(Eigen::Ref<Matrix> columns, const Execution& execution) const;
 

@@ -10,16 +10,16 @@
 namespace perpend::internal {
 namespace {
 
-// Wide enough for the kernel to reuse what it loads, and narrow enough to stay in cache.
+// A strip is wide enough for the kernel to reuse what it loads, and narrow enough to stay in cache.
 constexpr Index kStripColumns = 48;
 
-// As a diagonal entry, this makes the rest of its row zero.
-constexpr double kPassedOver = std::numeric_limits<double>::infinity();
+// The diagonal entry of a skipped column. Dividing by it makes the rest of its row zero.
+constexpr double kSkippedPivot = std::numeric_limits<double>::infinity();
 
 double cubed(Index size) { return std::pow(static_cast<double>(size), 3); }
 
-// Rows [top, top + count) of the solution X of R'X = strip, given its rows [first, top). The rows
-// of X before `first` are zero.
+// A step in solving R'X = strip in place: subtracts the terms in the solved rows [first, top) from
+// the rows [top, top + count). The rows of X before `first` are zero.
 void subtract_known_rows(const Matrix& upper, Index first, Index top, Index count, Panel strip) {
   Lookahead nothing;
   kernels().cross(top - first, {&upper.coeffRef(first, top), upper.rows(), count},
@@ -68,7 +68,7 @@ void substitute_strips(const Matrix& upper, Index rows, Matrix& matrix, Index fi
   });
 }
 
-// Finishes the columns [first, end), whose rows before `first` are done.
+// Factors the columns [first, end), whose rows before `first` already hold R.
 void factor_diagonal(Matrix& gram, const Vector& least_pivots, Index first, Index end) {
   const Index last_row = std::min(end, gram.rows());
   for (Index top = first; top < last_row; top += kRowMultiple) {
@@ -77,7 +77,7 @@ void factor_diagonal(Matrix& gram, const Vector& least_pivots, Index first, Inde
     for (Index row = top; row < top + count; ++row) {
       const double* const column = gram.col(row).data();
       const double pivot = remainder(column, column, top, row);
-      gram(row, row) = pivot > least_pivots[row] ? std::sqrt(pivot) : kPassedOver;
+      gram(row, row) = pivot > least_pivots[row] ? std::sqrt(pivot) : kSkippedPivot;
       solve_row(gram, top, row, columns_of(gram, row + 1, end));
     }
   }
@@ -96,7 +96,7 @@ void cholesky(Matrix& gram, double negligible, const Execution& execution) {
     factor_diagonal(gram, least_pivots, first, end);
   }
   for (Index j = 0; j < size; ++j) {
-    gram.col(j).tail(size - j - (gram(j, j) == kPassedOver ? 0 : 1)).setZero();
+    gram.col(j).tail(size - j - (gram(j, j) == kSkippedPivot ? 0 : 1)).setZero();
   }
 }
 
@@ -157,7 +157,7 @@ Matrix times_upper(const Matrix& left, const Matrix& upper, const Execution& exe
 }
 
 double squared_norm_estimate(const Matrix& upper, const Vector& row_scales) {
-  // Power iteration, from signs with no pattern for a design to be orthogonal to.
+  // Power iteration. The start is irregular, so that no design is likely to be orthogonal to it.
   Vector direction(upper.cols());
   for (Index j = 0; j < direction.size(); ++j) direction[j] = std::cos(static_cast<double>(j * j));
   const Vector squared_scales = row_scales.cwiseAbs2();
