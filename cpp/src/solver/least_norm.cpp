@@ -156,8 +156,8 @@ double spread_of(const Vector& sizes) {
   return least < greatest ? greatest / least : 1;
 }
 
-bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solution,
-                      const Execution& execution) {
+bool minimise_norm_by_rows(const Matrix& rows, bool free_intercept, Solution& solution,
+                           const Execution& execution) {
   if (free_intercept ? largest_counted(solution, 1) == 0 : solution.rank() == 0) return true;
   Matrix parts = two_float_coefficients(solution);
   const double unit = free_intercept ? rows.col(0).maxCoeff() : 1;
@@ -176,9 +176,10 @@ bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solutio
   return true;
 }
 
-bool minimise_norm(const Vector& offsets, Solution& solution, const Execution& execution) {
+bool minimise_norm_by_dependencies(const Vector& offsets, bool free_intercept, Solution& solution,
+                                   const Execution& execution) {
   const Index rank = solution.rank();
-  const Index skipped = offsets.size() > 0 ? 1 : 0;
+  const Index skipped = free_intercept ? 1 : 0;
   const double start = largest_counted(solution, skipped);
   if (start == 0) return true;
   const Matrix parts = two_float_coefficients(solution);
@@ -188,7 +189,7 @@ bool minimise_norm(const Vector& offsets, Solution& solution, const Execution& e
         !space.allow_for_remainders(solution, execution)) {
       return false;
     }
-    if (skipped > 0) set_intercept(offsets, solution);
+    if (free_intercept) set_intercept(offsets, solution);
     return keeps_fit(solution);
   };
   // The smaller basis is the cheaper. But a column that is a huge multiple of another leaves that

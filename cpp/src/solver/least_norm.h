@@ -5,20 +5,22 @@
 
 namespace perpend::internal {
 
-// As a sum of rows, the coefficient of a large column cancels by the square of the units' ratio.
+// Projection on the rows needs columns whose sizes are within this ratio. The coefficient of a
+// large column is a sum over the rows, which cancels by the square of the ratio.
 inline constexpr double kAlikeUnits = 0x1p16;
 
-// The greatest of the columns' sizes over the least that is not zero.
+// The largest of `sizes` divided by the smallest that is not zero.
 double spread_of(const Vector& sizes);
 
-// Each returns whether all digits were kept. This one is given rows that span the row space, in the
-// caller's units, which must be alike. That of a free intercept may be any power of two.
-// Without one, it also confirms the rank from the rows.
-bool minimise_norm_in(const Matrix& rows, bool free_intercept, Solution& solution,
-                      const Execution& execution);
+// Both of these return whether all digits were kept. A free intercept does not count in the norm.
 
-// From the dependencies. Unless `offsets` is empty, it is that of Moments, and the intercept is
-// free.
-bool minimise_norm(const Vector& offsets, Solution& solution, const Execution& execution);
+// Projects on `rows`, which span the row space and are in the caller's units. The column of a free
+// intercept may be scaled by any power of two. Without one, this also confirms the rank.
+bool minimise_norm_by_rows(const Matrix& rows, bool free_intercept, Solution& solution,
+                           const Execution& execution);
+
+// Projects with a basis built from the dependencies. `offsets` is Moments::offsets.
+bool minimise_norm_by_dependencies(const Vector& offsets, bool free_intercept, Solution& solution,
+                                   const Execution& execution);
 
 }  // namespace perpend::internal

@@ -99,29 +99,43 @@ RankedFactor factor_by_qr(const RowSource& source, double tolerance, Solution& s
 // For fewer rows than predictors. The minimum norm can then come from a projection on the rows,
 // which is faster than refining every dependency. Inference still needs the dependencies refined,
 // unless the rows are independent.
-RankedFactor factor_wide(const RowSource& source, double tolerance, const Options& options,
-                         Solution& solution, const Execution& execution) {
+RankedFactor factor_wide(const RowSource& source, std::optional<WideRows> rows, double tolerance,
+                         const Options& options, Solution& solution, const Execution& execution) {
   RankedFactor ranked = factor_by_qr(source, tolerance, solution, execution);
   const bool independent = size_of(ranked.reduction.kept) == solution.weight_totals.num_rows;
   if (!options.minimum_norm || options.dependencies == DependencyPrecision::exact ||
       (options.inference && !independent)) {
     return ranked;
   }
-  const RowsPass pass{.ignore_weights = true};
-  Matrix rows = source.run(pass, unscaled_model(source.shape.num_columns())).rows;
-  rows.conservativeResize(rows.rows(), source.shape.num_predictors);
-  // A free intercept is outside the norm, so its column can be scaled to match the others.
-  if (options.free_intercept) {
-    const double greatest = rows.rightCols(rows.cols() - 1).cwiseAbs().maxCoeff();
-    rows.col(0) *= std::exp2(std::logb(greatest));
-  }
+  if (!rows) rows = read_wide_rows(source, options.free_intercept);
   // Uneven weights make the dependencies less accurate, so the rows are then preferred over a wider
   // spread of units.
   const double limit = std::max(kAlikeUnits, root_weight_ratio(solution.weight_totals));
-  if (spread_of(rows.cwiseAbs().colwise().maxCoeff()) <= limit) {
-    ranked.reduction.rows = std::move(rows);
-  }
+  if (rows->spread <= limit) ranked.reduction.rows = std::move(rows->predictors);
   return ranked;
+}
+
+// `rows` are those of a wide source, if they have been read already.
+Solution factor_and_solve(const RowSource& source, std::optional<WideRows> rows,
+                          const Options& options, const Execution& execution) {
+  // A score below the roundoff is noise, whatever the caller asks.
+  const double tolerance = std::max(options.rank_tolerance, kRoundoff);
+  Solution solution;
+  solution.method = options.method;
+  const auto complete = [&](RankedFactor ranked) {
+    return solve_from_factor(std::move(ranked.reduction), ranked.moments, source.shape, &source,
+                             options, solution, execution);
+  };
+  std::optional<RankedFactor> shortcut;
+  if (source.wide) {
+    shortcut = factor_wide(source, std::move(rows), tolerance, options, solution, execution);
+  } else if (options.method == Method::cholesky) {
+    shortcut = try_cholesky(source, tolerance, options.minimum_norm, solution, execution);
+  }
+  if (shortcut && complete(*std::move(shortcut))) return solution;
+  solution = {.method = options.method, .model = {.scaling = std::move(solution.model.scaling)}};
+  complete(factor_by_qr(source, tolerance, solution, execution));
+  return solution;
 }
 
 }  // namespace
@@ -143,33 +157,20 @@ void validate(const Options& options, const DataShape& shape) {
 
 Solution solve(const RowSource& source, const Options& options, const Execution& execution) {
   internal::validate(options, source.shape);
-  // A score below the roundoff is noise, whatever the caller asks.
-  const double tolerance = std::max(options.rank_tolerance, kRoundoff);
-  Solution solution;
-  solution.method = options.method;
-  const auto complete = [&](internal::RankedFactor ranked) {
-    return internal::solve_from_factor(std::move(ranked.reduction), ranked.moments, source.shape,
-                                       &source, options, solution, execution);
-  };
-  std::optional<internal::RankedFactor> shortcut;
-  if (source.wide) {
-    shortcut = internal::factor_wide(source, tolerance, options, solution, execution);
-  } else if (options.method == Method::cholesky) {
-    shortcut = internal::try_cholesky(source, tolerance, options.minimum_norm, solution, execution);
-  }
-  if (shortcut && complete(*std::move(shortcut))) return solution;
-  solution = {.method = options.method, .model = {.scaling = std::move(solution.model.scaling)}};
-  complete(internal::factor_by_qr(source, tolerance, solution, execution));
-  return solution;
+  return internal::factor_and_solve(source, {}, options, execution);
 }
 
 Solution solve(const Data& data, const Options& options, const Execution& execution) {
   internal::validate(options, data.shape);
   if (auto joined = internal::solve_in_batches(data, options, execution)) return *std::move(joined);
-  if (auto wide = internal::solve_by_leading_columns(data, options, execution)) {
-    return *std::move(wide);
+  const RowSource source = source_of(data, execution);
+  std::optional<internal::WideRows> rows;
+  if (internal::can_solve_by_leading_columns(data, options)) {
+    rows = internal::read_wide_rows(source, options.free_intercept);
+    auto solution = internal::solve_by_leading_columns(*rows, data, options, execution);
+    if (solution) return *std::move(solution);
   }
-  return solve(source_of(data, execution), options, execution);
+  return internal::factor_and_solve(source, std::move(rows), options, execution);
 }
 
 }  // namespace perpend

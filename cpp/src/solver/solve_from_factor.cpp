@@ -1,4 +1,3 @@
-// From a triangular factor of known rank to the solution.
 #include "solver/solve_from_factor.h"
 
 #include <algorithm>
@@ -21,7 +20,8 @@ constexpr double kVarianceTolerance = 1e-11;
 constexpr double kSmallVarianceTolerance = 8e-14;
 constexpr double kSmallProblem = 0x1p18;
 
-// Beyond this share of the error left by each step, correcting the basis saves passes.
+// If a step of refinement leaves more than this share of the error, correcting the basis saves
+// passes.
 constexpr double kSlowContraction = 1e-3;
 constexpr double kSinglePassTolerance = 1e-10;
 
@@ -33,12 +33,14 @@ struct Targets {
 
 Targets choose_targets(const Reduction& reduction, const Moments& moments, const DataShape& shape,
                        bool may_refine, bool wanted) {
-  // Beside a timestamp, say, the rounding noise of a dependency is large enough to see.
-  const auto delicate = [&](Index column) { return reduction.scores[column] < 0x1p-12; };
-  const bool needed = wanted || reduction.presumed || std::ranges::any_of(reduction.kept, delicate);
+  // A kept column with a low score, such as a timestamp, amplifies the rounding in a dependency.
+  const auto low_scoring = [&](Index column) { return reduction.scores[column] < 0x1p-12; };
+  const bool needed =
+      wanted || reduction.presumed || std::ranges::any_of(reduction.kept, low_scoring);
   Targets targets{.dependencies = may_refine && !reduction.aliased.empty() && needed};
   if (shape.ones_column) {
-    // Even a Gram matrix tells this much.
+    // The column of ones is fitted only if it may be in the span. A Gram matrix is accurate enough
+    // for this test.
     const double norm = moments.norms[shape.num_columns() - 1];
     targets.ones_column =
         targets.dependencies || reduction.leftovers[shape.num_responses] < 1e-3 * norm * norm;
@@ -46,8 +48,8 @@ Targets choose_targets(const Reduction& reduction, const Moments& moments, const
   return targets;
 }
 
-// Orders the columns as kept, responses, ones_column, aliased. The targets are a run from the
-// responses on.
+// Orders the columns: kept predictors, responses, the column of ones, aliased predictors. The
+// targets are consecutive, and start at the first response. Sets their first coefficients.
 void start_model(Reduction& reduction, const DataShape& shape, Targets targets, Solution& solution,
                  const Execution& execution) {
   ScaledModel& model = solution.model;
@@ -127,7 +129,7 @@ void centre_on_intercept(Solution& solution) {
   }
 }
 
-// The last target is the ones_column, whose coefficients make the constant.
+// The last target is the column of ones, whose coefficients combine the predictors into a constant.
 void centre_on_ones(Solution& solution) {
   TwoFloatMatrix coef = solution.model.coef;
   FitStatistics& inference = solution.inference;
@@ -136,7 +138,7 @@ void centre_on_ones(Solution& solution) {
   const double length = plain.col(ones_column).norm();
   inference.constant = plain.col(ones_column) / length;
   inference.mean_effects.resize(ones_column);
-  // Most of a large mean comes off in two floats, and the rest by projection.
+  // Most of a large mean is subtracted in two floats, and the rest by projection.
   for (Index k = 0; k < ones_column; ++k) {
     inference.mean_effects[k] = plain.col(k).dot(inference.constant);
     for (Index i = 0; i < coef.high.rows(); ++i) {
@@ -187,7 +189,7 @@ void keep_targets(Index count, ScaledModel& model) {
 }
 
 // Scores the aliased columns, which were the last targets, and returns whether each fails the rank
-// rule. That looks only to the left, so the terms of later columns count against a dependency.
+// rule. The rule uses only earlier columns, so the terms of later ones count as residual.
 bool confirm_aliased(const Indices& aliased, const Refinement& refinement, double tolerance,
                      Solution& solution) {
   const ScaledModel& model = solution.model;
@@ -208,8 +210,9 @@ bool confirm_aliased(const Indices& aliased, const Refinement& refinement, doubl
 }
 
 // Corrects the basis if it needs it, which changes `sensitivity`, and refines the coefficients.
-Refinement improve(const RowSource& source, const Moments& moments, const Options& options,
-                   Sensitivity& sensitivity, Solution& solution, const Execution& execution) {
+Refinement correct_and_refine(const RowSource& source, const Moments& moments,
+                              const Options& options, Sensitivity& sensitivity, Solution& solution,
+                              const Execution& execution) {
   ScaledModel& model = solution.model;
   const bool inference = options.inference;
   const double work = static_cast<double>(solution.weight_totals.num_rows) *
@@ -222,7 +225,7 @@ Refinement improve(const RowSource& source, const Moments& moments, const Option
   if (!(error <= (inference ? tolerance : kSlowContraction))) {
     error = correct_basis(source, condition, tolerance, solution, execution);
     sensitivity = sensitivity_of(model, moments, execution);
-    // Applying the basis in plain arithmetic limits a step, however good the basis is.
+    // The basis is applied in plain arithmetic, which adds error however accurate the basis is.
     contraction = error + error_bound(Method::qr, sensitivity.condition);
   }
   Aim aim{source.shape.num_responses, options.margin,
@@ -253,20 +256,21 @@ bool solve_from_factor(Reduction reduction, const Moments& moments, const DataSh
                        const Execution& execution) {
   const Index rank = size_of(reduction.kept);
   const Index responses = shape.num_responses;
-  const bool shorten = options.minimum_norm && rank < shape.num_predictors;
-  const bool spanned = reduction.rows.size() > 0;
+  const bool least_norm = options.minimum_norm && rank < shape.num_predictors;
+  const bool has_rows = reduction.rows.size() > 0;
   const Targets targets =
-      choose_targets(reduction, moments, shape, source != nullptr && !spanned,
-                     shorten || options.dependencies == DependencyPrecision::exact);
+      choose_targets(reduction, moments, shape, source != nullptr && !has_rows,
+                     least_norm || options.dependencies == DependencyPrecision::exact);
   start_model(reduction, shape, targets, solution, execution);
   ScaledModel& model = solution.model;
   solution.norms = moments.norms;
 
   Sensitivity sensitivity = sensitivity_of(model, moments, execution);
   const Refinement refinement =
-      source != nullptr ? improve(*source, moments, options, sensitivity, solution, execution)
-                        : leave_unrefined(std::move(reduction.leftovers), moments,
-                                          sensitivity.condition, solution);
+      source != nullptr
+          ? correct_and_refine(*source, moments, options, sensitivity, solution, execution)
+          : leave_unrefined(std::move(reduction.leftovers), moments, sensitivity.condition,
+                            solution);
   if (reduction.presumed &&
       !confirm_aliased(reduction.aliased, refinement, options.rank_tolerance, solution)) {
     return false;
@@ -286,12 +290,11 @@ bool solve_from_factor(Reduction reduction, const Moments& moments, const DataSh
     add_inference(shape, spans_constant, sensitivity, refinement, solution);
   }
   keep_targets(responses, model);
-  if (!shorten) return true;
-  if (spanned) {
-    return minimise_norm_in(reduction.rows, options.free_intercept, solution, execution);
-  }
-  const Vector offsets = options.free_intercept ? moments.offsets : Vector();
-  solution.accurate &= minimise_norm(offsets, solution, execution);
+  if (!least_norm) return true;
+  const bool free_intercept = options.free_intercept;
+  if (has_rows) return minimise_norm_by_rows(reduction.rows, free_intercept, solution, execution);
+  solution.accurate &=
+      minimise_norm_by_dependencies(moments.offsets, free_intercept, solution, execution);
   return true;
 }
 

@@ -1,3 +1,4 @@
+// The steps after the rank is decided: correct the basis, refine, and minimise the norm.
 #pragma once
 
 #include "perpend/solve.h"
@@ -9,9 +10,9 @@ namespace perpend::internal {
 void validate(const Options& options, const DataShape& shape);
 void require_observations(const WeightTotals& weight_totals);
 
-// Takes a solution that has its method, scaling and weight_totals from its reduction to its end.
-// Without a `source` to read again, nothing is corrected or refined. Returns false, with the
-// solution unfinished, if one of the reduction's short cuts fails.
+// Completes `solution`, whose method, scaling and weight_totals must be set. Without a `source` to
+// read again, nothing is corrected or refined. Returns false, and leaves `solution` incomplete, if
+// one of the reduction's shortcuts fails.
 bool solve_from_factor(Reduction reduction, const Moments& moments, const DataShape& shape,
                        const RowSource* source, const Options& options, Solution& solution,
                        const Execution& execution);

@@ -1,6 +1,7 @@
 #include "solver/wide.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "perpend/evaluate.h"
 #include "solver/least_norm.h"
@@ -8,10 +9,11 @@
 namespace perpend::internal {
 namespace {
 
-// The rows are judged together, so a rank that is short of them says nothing of a small column.
+// A rank below the number of rows is confirmed from the rows, where large columns can hide a small
+// one. It is accepted only if the sizes of the columns are within this ratio.
 constexpr double kEqualUnits = 16;
 
-// Makes a solution on the first `count` columns one on all, in which the rest are aliased.
+// Extends a solution on the first `count` predictors to all of them, with the rest aliased.
 void widen(Index count, const DataShape& shape, Solution& solution) {
   const Index more = shape.num_predictors - count;
   const auto insert = [&](Vector& values, double value) {
@@ -32,37 +34,48 @@ void widen(Index count, const DataShape& shape, Solution& solution) {
 
 }  // namespace
 
-std::optional<Solution> solve_by_leading_columns(const Data& data, const Options& options,
-                                                 const Execution& execution) {
-  const DataShape& shape = data.shape;
-  const Index count = data.num_rows;
-  if (count == 0 || count >= shape.num_predictors || data.weights || shape.intercept ||
-      shape.ones_column || options.dependencies != DependencyPrecision::optional ||
-      !options.minimum_norm || options.inference ||
-      options.rank_tolerance != kDefaultRankTolerance) {
-    return {};
+WideRows read_wide_rows(const RowSource& source, bool free_intercept) {
+  const DataShape& shape = source.shape;
+  Matrix rows =
+      source.run(RowsPass{.ignore_weights = true}, unscaled_model(shape.num_columns())).rows;
+  Matrix responses = rows.middleCols(shape.num_predictors, shape.num_responses);
+  rows.conservativeResize(rows.rows(), shape.num_predictors);
+  if (free_intercept) {
+    const double greatest = rows.rightCols(rows.cols() - 1).cwiseAbs().maxCoeff();
+    rows.col(0) *= std::exp2(std::logb(greatest));
   }
-  Matrix rows = run_pass(RowsPass{}, unscaled_model(shape.num_columns()), data, execution).rows;
-  const Matrix responses = rows.rightCols(shape.num_responses);
-  rows.conservativeResize(count, shape.num_predictors);
   const double spread = spread_of(rows.cwiseAbs().colwise().maxCoeff());
-  if (spread > kAlikeUnits) return {};
+  return {std::move(rows), std::move(responses), spread};
+}
 
+bool can_solve_by_leading_columns(const Data& data, const Options& options) {
+  const DataShape& shape = data.shape;
+  return data.num_rows > 0 && data.num_rows < shape.num_predictors && !data.weights &&
+         !shape.intercept && !shape.ones_column &&
+         options.dependencies == DependencyPrecision::optional && options.minimum_norm &&
+         !options.inference && options.rank_tolerance == kDefaultRankTolerance;
+}
+
+std::optional<Solution> solve_by_leading_columns(WideRows& rows, const Data& data,
+                                                 const Options& options,
+                                                 const Execution& execution) {
+  if (rows.spread > kAlikeUnits) return {};
+  const Index count = data.num_rows;
   Options leading = options;
   leading.minimum_norm = false;
   leading.margin = 0x1p60;
   Solution solution;
   try {
-    solution = solve(view(rows.leftCols(count), responses), leading, execution);
+    solution = solve(view(rows.predictors.leftCols(count), rows.responses), leading, execution);
   } catch (const std::range_error&) {
     return {};
   }
-  // Centred columns are one short. With fewer, later columns are likely to add to the rank.
-  const Index least_rank = spread <= kEqualUnits ? count - 1 : count;
+  // Centred columns have rank count - 1. Below that, later columns are likely to add to the rank.
+  const Index least_rank = rows.spread <= kEqualUnits ? count - 1 : count;
   if (!solution.accurate || solution.rank() < std::max<Index>(least_rank, 1)) return {};
-  widen(count, shape, solution);
-  if (!minimise_norm_in(rows, false, solution, execution)) return {};
-  solution.rows = std::move(rows);
+  widen(count, data.shape, solution);
+  if (!minimise_norm_by_rows(rows.predictors, false, solution, execution)) return {};
+  solution.rows = std::move(rows.predictors);
   solution.fingerprint = fingerprint(data, execution);
   return solution;
 }
