@@ -140,7 +140,7 @@ def _cubic_share(values: Floats, residuals: Floats, sample: Sample) -> float:
     unit = _unit(values)
     square = unit * unit
     system = trend((unit, square, square * unit), residuals, sample.weights)
-    explained = float(system.responses.explained_norm[0])
+    explained = system.explained_norm
     return explained and (explained / float(np.hypot(explained, system.residual_norm))) ** 2
 
 

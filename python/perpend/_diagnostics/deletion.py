@@ -70,7 +70,7 @@ class Deletion:
     def _essential(self, close: Positions) -> Positions:
         estimate = self.estimate
         ones = close[self.slack[close] <= estimate.basis_noise]
-        if not len(ones) or len(ones) == estimate.system.weights.num_rows:
+        if not len(ones) or len(ones) == estimate.system.n_positive_weights:
             return ones
         # A wild value, such as 1e12 among single digits, also rounds its leverage to 1.
         rows = rows_of(estimate)

@@ -80,7 +80,7 @@ def _notes(deletion: Deletion) -> list[str]:
         notes.append("Deleting a row leaves no degrees of freedom for the noise level.")
     if any(np.isinf(deletion.studentized[entry]) for entry in deletion.deleted):
         notes.append("A studentized residual is infinite if the other rows fit perfectly.")
-    if rows.counts.n_dropped or estimate.system.weights.num_rows < rows.n_used:
+    if estimate.system.n_positive_weights < rows.observations.n_rows:
         notes.append("Dropped rows and rows of weight 0 are no observations, and have NaN.")
     if estimate.settings.frequency:
         notes.append("Each measure is for deleting one repeat of its row.")

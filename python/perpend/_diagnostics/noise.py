@@ -119,7 +119,7 @@ def _spread_test(values: Floats, response: Floats) -> tuple[float, float, Floats
     square = unit * unit
     system = trend((unit, square), response, None)
     count, left = system.rank - 1, system.residual_norm
-    explained, df = float(system.responses.explained_norm[0]), len(response) - count - 1
+    explained, df = system.explained_norm, len(response) - count - 1
     expected = system.coef[1] * unit + system.coef[2] * square
     if df <= 0 or explained < 1e-6:
         return 1.0, left, expected

@@ -5,9 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
-from perpend._diagnostics.refit import counts, rows_of, unit_residuals
+from perpend._diagnostics.refit import rows_of, unit_residuals
 from perpend._engine.qr_factor import QrFactor
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
@@ -27,8 +26,8 @@ def breusch_pagan(estimate: Estimate, koenker: bool) -> Test:
     """Test whether the variance changes with the columns."""
     if reason := Covariance(estimate).untestable:
         return chi2_test(math.nan, 0, reason)
-    solution = _on_columns(estimate, np.square(unit_residuals(estimate)))
-    return _refer(estimate, solution, koenker)
+    rows = _squares_on_columns(estimate)
+    return _refer(estimate, rows.solve(_settings(estimate)), koenker)
 
 
 def white(estimate: Estimate) -> Test:
@@ -41,21 +40,22 @@ def white(estimate: Estimate) -> Test:
         )
     if reason := Covariance(estimate).untestable:
         return chi2_test(math.nan, 0, reason)
-    squares = np.square(unit_residuals(estimate))
-    linear = _on_columns(estimate, squares)
+    rows = _squares_on_columns(estimate)
+    linear = rows.solve(_settings(estimate))
     if linear.rank > 1:
-        return _refer(estimate, _on_products(estimate, squares, linear), True)
+        return _refer(estimate, _on_products(estimate, rows, linear), True)
     return _refer(estimate, linear, True)
 
 
-def _on_columns(estimate: Estimate, squares: Floats) -> SolvedSystem:
-    settings = estimate.settings._replace(collinear="drop")
-    return _column_rows(estimate, squares).solve(settings)
+def _settings(estimate: Estimate) -> Settings:
+    """The fit's method and rank rule. The least norm would change no test."""
+    settings = estimate.settings
+    return settings if settings.collinear != "min_norm" else settings._replace(collinear="drop")
 
 
-def _column_rows(estimate: Estimate, squares: Floats) -> MemoryRows:
+def _squares_on_columns(estimate: Estimate) -> MemoryRows:
     """The rows that regress the squared residuals on a constant and the fit's columns."""
-    rows = rows_of(estimate)
+    rows, squares = rows_of(estimate), np.square(unit_residuals(estimate))
     observations = rows.observations
     weights = observations.weights if estimate.settings.frequency else None
     return MemoryRows.auxiliary(
@@ -63,9 +63,9 @@ def _column_rows(estimate: Estimate, squares: Floats) -> MemoryRows:
     )
 
 
-def _on_products(estimate: Estimate, squares: Floats, linear: SolvedSystem) -> SolvedSystem:
+def _on_products(estimate: Estimate, rows: MemoryRows, linear: SolvedSystem) -> SolvedSystem:
     """Regress on the products of the basis of `linear`, which span those of the columns."""
-    rows, weights, size = _column_rows(estimate, squares), counts(estimate), linear.rank - 1
+    squares, weights, size = rows.response(), rows.weights(), linear.rank - 1
     step = max(2 * _CHUNK_CELLS // (size * (size + 3)), 1024)
 
     def factor_of(part: slice) -> QrFactor:
@@ -80,13 +80,13 @@ def _on_products(estimate: Estimate, squares: Floats, linear: SolvedSystem) -> S
     factor = reduce(QrFactor.merge, map(factor_of, parts))
     # A column that is nearly dependent, as a square is on its root, magnifies its own rounding.
     rounding = 2.0**-48 / linear.least_kept_independence
-    tolerance = float(np.clip(rounding, _PRODUCT_TOLERANCE, 1e-5))
+    tolerance = min(max(rounding, _PRODUCT_TOLERANCE), 1e-5)
     return factor.solve(Settings("qr", tolerance, rows.threads))
 
 
 def _refer(estimate: Estimate, system: SolvedSystem, koenker: bool) -> Test:
     df = system.rank - 1
-    explained = float(system.responses.explained_norm[0])
+    explained = system.explained_norm
     total = math.hypot(explained, system.residual_norm)
     # The squares have mean 1, and twice the relative error of the residuals.
     noise = max(estimate.basis_noise, 2 * estimate.system.rounding_norm / estimate.residual_norm)

@@ -157,6 +157,8 @@ class SolvedSystem:
     @property
     def least_kept_independence(self) -> float:
         """The lowest score of a kept column under the rank rule."""
+        if self.rank == len(self.coef):
+            return self.least_independence
         return float(self.record.independence[self.kept].min(initial=np.inf))
 
     @property

@@ -16,6 +16,7 @@ from perpend._inference.estimate import Estimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._table.table import Table
 
+_FLOAT64 = np.dtype(np.float64)
 INTERVAL_COLUMNS = ("fit", "se_fit", "ci_lower", "ci_upper", "pi_lower", "pi_upper")
 
 
@@ -43,7 +44,7 @@ def predict(estimate: Estimate, new: Any) -> Floats:
     encoding = estimate.rows.encoding
     width = len(encoding.names) - encoding.intercept
     is_float_matrix = (
-        type(new) is np.ndarray and new.dtype == np.float64 and new.shape[1:] == (width,)
+        type(new) is np.ndarray and new.dtype is _FLOAT64 and new.shape[1:] == (width,)
     )
     if is_float_matrix and encoding.formula is None and estimate.full_rank:
         # A bad value shows in its prediction, which spares clean arrays a scan of their own.
