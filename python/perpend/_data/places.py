@@ -1,9 +1,12 @@
 """Errors about a row or a column, which a source can reword to name its file."""
 
 from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
 
 from perpend._base.errors import InputError
 from perpend._base.wording import suggestion
+
+CellFault: TypeAlias = Literal["not a number", "ambiguous date"]
 
 
 class RowError(InputError):
@@ -14,12 +17,24 @@ class RowError(InputError):
         self.row = int(row)
         self._words = before, after
 
-    def __reduce__(self) -> tuple[type["RowError"], tuple[str, int, str]]:
+    def __reduce__(self) -> tuple[Any, ...]:
         return RowError, (self._words[0], self.row, self._words[1])
 
     def at(self, place: str) -> InputError:
         """The same error, with a place such as "data row 3 of a.csv"."""
         return InputError(f"{self._words[0]} {place}{self._words[1]}")
+
+
+class CellError(RowError):
+    """A `RowError` about text that cannot be read. A file can add the option that would read it."""
+
+    def __init__(self, before: str, row: int, after: str, column: str, fault: CellFault) -> None:
+        super().__init__(before, row, after)
+        self.column = column
+        self.fault = fault
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CellError, (self._words[0], self.row, self._words[1], self.column, self.fault)
 
 
 class ColumnError(InputError):

@@ -65,10 +65,16 @@ class Specification(NamedTuple):
     chunk_rows: int | None = None
     #: The columns that a source declares to be labels, whatever they look like.
     categories: tuple[str, ...] = ()
+    #: The columns in which a source keeps row labels, such as a pandas index.
+    index_columns: tuple[str, ...] = ()
     #: All the columns of the source, if `data` holds only those that the fit uses.
     source_columns: tuple[str, ...] = ()
     #: The position of the first row, if `data` is one chunk of a source. A chunk may be empty.
     offset: int | None = None
+
+    def reserved_columns(self) -> list[str]:
+        """The columns that a dot in the formula leaves out."""
+        return [*self.roles.column_names(), *self.index_columns]
 
     def check_formula_options(self) -> None:
         """Refuse the options that a formula sets by itself."""

@@ -160,7 +160,7 @@ def _resolve(
     specification: Specification, columns: Collection[str], frame: Frame | None = None
 ) -> ResolvedFormula:
     """A dot in the formula leaves out the columns that have a role."""
-    formula, reserved = specification.formula or "", specification.roles.column_names()
+    formula, reserved = specification.formula or "", specification.reserved_columns()
     return resolve(formula, columns, reserved, specification.context or {}, frame)
 
 

@@ -38,6 +38,8 @@ class Chunks(ABC):
     parallel = False
     #: The columns that the source declares to be labels.
     categories: tuple[str, ...] = ()
+    #: The columns that hold row labels. A formula may name them, but a dot leaves them out.
+    index_columns: tuple[str, ...] = ()
 
     def __init__(self, specification: Specification, available: tuple[str, ...]) -> None:
         #: The names of all the source's columns.
@@ -48,7 +50,7 @@ class Chunks(ABC):
             from perpend._formula.builder import formula_columns
 
             with self.placing_errors():
-                self._design_columns = formula_columns(specification, available)
+                self._design_columns = formula_columns(self.specify(specification, None), available)
 
     @abstractmethod
     def load(self, roles: Roles) -> Any:
@@ -69,7 +71,10 @@ class Chunks(ABC):
     def specify(self, specification: Specification, table: Any) -> Specification:
         """The specification with a table from this source as its data."""
         return specification._replace(
-            data=table, categories=self.categories, source_columns=self.available
+            data=table,
+            categories=self.categories,
+            index_columns=self.index_columns,
+            source_columns=self.available,
         )
 
     def needed(self, roles: Roles) -> list[str]:

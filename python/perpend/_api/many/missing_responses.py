@@ -77,7 +77,7 @@ def _incomplete_responses(specification: Specification, frame: Frame) -> dict[st
     """The responses whose missing values must not take rows from the others."""
     from perpend._formula.resolved import resolve
 
-    formula, reserved = specification.formula or "", specification.roles.column_names()
+    formula, reserved = specification.formula or "", specification.reserved_columns()
     resolved = resolve(formula, frame.names, reserved, specification.context or {}, frame)
     parsed = resolved.parsed
     needed_by_all = set(reserved)

@@ -46,6 +46,10 @@ class File:
     skip: int | None = None
     na: str | Sequence[str] = ()
     text: str | Sequence[str] = ()
+    date_format: str | None = None
+    skip_after_header: int = 0
+    rows: int | None = None
+    sheet: str | int | None = None
 
     def __post_init__(self) -> None:
         if not self.patterns:
