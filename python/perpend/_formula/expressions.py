@@ -53,6 +53,8 @@ class Expression(NamedTuple):
     keeps_integers: bool = False
     #: The outermost call: its function, then the keyword of each option ("" if positional).
     outermost: tuple[str, ...] = ("",)
+    #: The names in `labels` that stand alone as the first argument of C().
+    categories: frozenset[str] = frozenset()
 
     @property
     def names(self) -> list[str]:
@@ -105,6 +107,8 @@ class _Rewriter(ast.NodeTransformer):
         allowlisted = _is_allowlisted(tree)
         keeps_integers = not any(map(_makes_fractions, nodes))
         outermost = _outermost(tree)
+        firsts = [call.args[0] for call in calls if ast.unparse(call.func) == "C" and call.args]
+        categories = self._names([first for first in firsts if self._is_free(first)])
         rewritten = ast.fix_missing_locations(ast.Expression(self.visit(tree)))
         code = compile(rewritten, "<formula>", "eval")
         names = (self._values, self._labels, frozenset(self._functions))
@@ -117,6 +121,7 @@ class _Rewriter(ast.NodeTransformer):
             options,
             keeps_integers,
             outermost,
+            categories,
         )
 
     def _names(self, trees: list[ast.expr]) -> frozenset[str]:

@@ -135,6 +135,14 @@ def resolve(
     return ResolvedFormula(formula, parsed, frozenset(variables), captured)
 
 
+def label_columns(
+    formula: str, columns: Collection[str], reserved: Collection[Any], context: Mapping[str, Any]
+) -> set[str]:
+    """The columns that stand alone in C(), whose spelling in a file therefore matters."""
+    factors = resolve(formula, columns, reserved, context).parsed.factors
+    return {name for factor in factors for name in factor.expression.categories}
+
+
 def check_removed(parsed: ParsedFormula, columns: Collection[str]) -> None:
     """Refuse a mistyped name after a minus sign, which would leave its column in the model."""
     for name in parsed.unmatched:

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import perpend
+from perpend._formula.resolved import label_columns
 
 Y = [1.0, 3, 2, 6, 7, 11]
 G = ["b", "b", "é", "é", "a", "a"]
@@ -142,3 +143,8 @@ def test_an_unseen_level_gets_the_nearest_one_suggested():
     fit = perpend.ols("y ~ g", {"y": [1.0, 2, 4, 3], "g": ["IBM", "Goodyear"] * 2})
     with pytest.raises(perpend.InputError, match=r"'ibm' in row 0.*Did you mean 'IBM'"):
         fit.predict({"g": "ibm"})
+
+
+def test_label_columns_are_those_that_stand_alone_in_a_category() -> None:
+    formula = "y ~ C(a) + C(`b c`, Sum):x + C(d + 1) + I(e == '1') + f"
+    assert label_columns(formula, ["y", "a", "b c", "d", "e", "f", "x"], (), {}) == {"a", "b c"}
