@@ -6,7 +6,7 @@ from typing import NoReturn
 import perpend
 from perpend._engine.settings import machine
 
-_DATA = "a CSV, TSV or Parquet file, or a quoted glob"
+_DATA = "a CSV, TSV, Parquet, Excel, Stata or SPSS file, a folder, or a quoted glob"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -98,7 +98,7 @@ def _add_predict_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_file_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("text files").add_argument
+    add = parser.add_argument_group("reading DATA").add_argument
     add("--delimiter", metavar="CHAR", help="between fields, or 'tab' (default: recognised)")
     add("--decimal", metavar="CHAR", help="the decimal mark, '.' or ','")
     add("--thousands", metavar="CHAR", help="between groups of digits")
@@ -112,6 +112,16 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="categories, as written; repeatable",
     )
+    add("--date-format", metavar="FORMAT", help="how dates are written, such as %%d/%%m/%%Y")
+    add(
+        "--skip-after-header",
+        type=int,
+        default=0,
+        metavar="N",
+        help="rows between the header and the data",
+    )
+    add("--rows", type=int, metavar="N", help="read only the first N data rows")
+    add("--sheet", metavar="NAME", help="of a workbook in which several sheets hold data")
 
 
 def _level(text: str) -> float:

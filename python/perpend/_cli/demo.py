@@ -26,7 +26,7 @@ def time_large_fit() -> None:
     print(f"\nGenerating a design of {_ROWS:,} x {_COLUMNS} ...", flush=True)
     rng = np.random.default_rng(0)
     X = rng.random((_ROWS, _COLUMNS))
-    # Not `X @ slopes`, whose BLAS threads would still be spinning while the fit is timed.
+    # einsum avoids BLAS, whose threads would still be spinning while the fit is timed.
     y = np.einsum("ij,j->i", X, rng.standard_normal(_COLUMNS)) + rng.standard_normal(_ROWS)
     start = time.perf_counter()
     count = len(ols(X, y).se)

@@ -62,7 +62,8 @@ def _covariance(arguments: Namespace) -> Cov:
 
 
 def _without_variables(job: Callable[[], Fit]) -> Fit:
-    """A formula sees the variables of the frame that calls `ols`, so that frame must have none."""
-    # Given text, `eval` would make Python end by the signal after an interrupt that was handled.
+    """Run the fit from an empty namespace, since a formula can see its caller's variables."""
+    # The code is compiled first: after Ctrl-C inside `eval` of a string, Python kills itself with
+    # SIGINT at exit, even if the interrupt was handled.
     result: Fit = eval(compile("job()", "<command>", "eval"), {"__builtins__": {"job": job}})
     return result

@@ -1,4 +1,4 @@
-"""The `perpend` command: whatever goes wrong becomes one line and an exit status."""
+"""The `perpend` command. It reports each failure as one line and an exit status."""
 
 import io
 import os
@@ -72,7 +72,7 @@ def _noting_interrupts() -> Iterator[list[int]]:
         raise KeyboardInterrupt
 
     before = signal.getsignal(signal.SIGINT)
-    # A job in the background has been told to ignore the signal.
+    # Shells start background jobs with SIGINT ignored, and it must stay ignored.
     signal.signal(signal.SIGINT, before if before is signal.SIG_IGN else interrupt)
     try:
         yield received
@@ -98,17 +98,17 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _say(kind: str, message: str) -> None:
-    """Write one line, with options spelled as they are typed here."""
+    """Write one line to standard error, with Python options respelled as flags."""
     message = _FILE_OPTION.sub("", message).replace("as ols does with", "with")
     message = _PYTHON_OPTION.sub(lambda m: f"--{m[1].replace('_', '-')} {m[2]}", message)
-    # A value from a file may hold line breaks, or codes that steer the terminal.
+    # A value from a file may hold line breaks, or terminal control codes.
     line = "".join(c if c.isprintable() else " " for c in message)
     with suppress(OSError):
         print(f"perpend: {kind}: {line}", file=sys.stderr)
 
 
 def _discard_unwritable_output() -> None:
-    """Otherwise Python tries to flush it again as it exits, and prints the failure."""
+    """Drop output that cannot be flushed, or Python would retry at exit and print an error."""
     try:
         sys.stdout.flush()
     except OSError:

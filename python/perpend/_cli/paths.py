@@ -4,6 +4,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import BinaryIO
 
 from perpend._base.errors import InputError
@@ -12,28 +13,20 @@ from perpend._sources.files.options import File
 
 
 def data_file(arguments: Namespace) -> File:
-    """DATA, with the options for text files."""
-    return File(
-        arguments.data,
-        delimiter=arguments.delimiter,
-        decimal=arguments.decimal,
-        thousands=arguments.thousands,
-        encoding=arguments.encoding,
-        skip=arguments.skip,
-        na=arguments.na,
-        text=arguments.text,
-    )
+    """DATA with its options. Each field of `File` has a flag of the same name."""
+    options = {option.name: getattr(arguments, option.name) for option in fields(File)[1:]}
+    return File(arguments.data, **options)
 
 
 def standard_output() -> BinaryIO:
-    """Under ``python -u``, `sys.stdout` has no buffer, and loses the rest of a partial write."""
+    """A buffered stream. Under ``python -u``, `sys.stdout` drops the rest of a partial write."""
     return open(sys.stdout.fileno(), "wb", closefd=False)
 
 
 def check_outputs(outputs: Mapping[str, str | None], data: str, *inputs: str) -> None:
     """Before any work, refuse an output that cannot be written or that would destroy a file.
 
-    `outputs` has the path, if any, for each option.
+    `outputs` maps each flag to its path, or to None if the flag was not given.
     """
     taken = dict.fromkeys([*matching_files(data), *inputs], "the input")
     for option, path in outputs.items():

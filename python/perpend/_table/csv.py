@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
-from typing import Any, TextIO
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from perpend._table.grid import Values, as_list
 from perpend._table.numbers import is_number
@@ -17,12 +17,12 @@ _BRACKETED_NUMBER = re.compile(r"\([\d.][-+\d.eE]*\)")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
-def write_csv(columns: Mapping[str, Values], file: TextIO) -> None:
+def write_csv(columns: Mapping[str, Values], write: Callable[[str], object]) -> None:
     """Write a header and every row. Each float reads back as the same float."""
-    file.write(",".join(map(_field, columns)) + "\n")
+    write(",".join(map(_field, columns)) + "\n")
     for start in range(0, max(map(len, columns.values())), _ROWS_AT_ONCE):
         chunks = (as_list(values[start : start + _ROWS_AT_ONCE]) for values in columns.values())
-        file.writelines(",".join(map(_field, row)) + "\n" for row in zip(*chunks, strict=True))
+        write("".join(",".join(map(_field, row)) + "\n" for row in zip(*chunks, strict=True)))
 
 
 def _field(value: Any) -> str:

@@ -189,17 +189,18 @@ class Table:
         Parameters
         ----------
         path
-            The file to write, in UTF-8. Without it, the text is returned.
+            The file to write, in UTF-8, whole or not at all. Without it, the text is returned.
         """
+        from perpend._base.atomic_write import atomic_write
         from perpend._table.csv import write_csv
 
         columns = {self._label_heading(): self._index, **self._columns}
         if path is None:
             text = io.StringIO()
-            write_csv(columns, text)
+            write_csv(columns, text.write)
             return text.getvalue()
-        with open(os.fspath(path), "w", encoding="utf-8", newline="") as file:
-            write_csv(columns, file)
+        with atomic_write(path) as stream:
+            write_csv(columns, lambda lines: stream.write(lines.encode()))
         return None
 
     def to_dict(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
+import perpend
 from perpend._base.errors import InputError
 from perpend._table.table import Table
 
@@ -232,3 +233,18 @@ def test_importing_tables_needs_only_numpy():
     code = "import sys, perpend._table.table; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert not {b"jinja2", b"pandas", b"polars", b"scipy"} & set(loaded.split())
+
+
+def test_a_failed_write_keeps_the_old_csv(tmp_path):
+    resource = pytest.importorskip("resource")
+    path = tmp_path / "table.csv"
+    path.write_text("old")
+    table = perpend.ols("y ~ x", {"x": np.arange(99.0), "y": np.sin(np.arange(99))}).influence()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"table\.csv"):
+            table.to_csv(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

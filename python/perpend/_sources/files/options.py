@@ -2,25 +2,36 @@
 
 import codecs
 import os
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from datetime import UTC, datetime
+from numbers import Integral
 from typing import Any, TypeAlias
 
 from perpend._base.errors import InputError
 
 Path: TypeAlias = str | os.PathLike[str]
 
+_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(["delimiter", "decimal", "thousands", "encoding", "date_format"], (str,)),
+    **dict.fromkeys(["skip", "skip_after_header", "rows"], (int,)),
+    "sheet": (str, int),
+}
+
 
 @dataclass(frozen=True)
 class File:
-    """One or more local CSV, TSV or Parquet files, to be read as one table.
+    """One or more local files, to be read as one table.
 
-    A plain path serves wherever a `File` does. Only `text` also applies to Parquet.
+    The formats are CSV, TSV, Parquet, Excel, Stata and SPSS. A plain path serves wherever a `File`
+    does. An option that the format cannot honour is an error, except that Parquet ignores
+    `delimiter`, `decimal`, `thousands`, `encoding`, `skip` and `na`.
 
     Parameters
     ----------
     path
-        A path, a glob, or a list of them. The matches of a glob are read in sorted order.
+        A file, a folder, a glob, or a list of them. Their files are read in sorted order.
     delimiter
         The character between fields. By default a comma, semicolon, tab or bar is recognised.
     decimal
@@ -35,6 +46,15 @@ class File:
         More words that mean a missing value, besides ``NA``, ``N/A``, ``NaN`` and ``NULL``.
     text
         Columns of categories, kept as written even where they look like numbers or like ``NA``.
+    date_format
+        How dates are written, in the codes of `datetime.strptime`, such as ``"%d/%m/%Y"``.
+    skip_after_header
+        The number of rows between the header and the data, such as a row of units.
+    rows
+        Read only the first so many data rows, as when totals or notes follow them.
+    sheet
+        The sheet of a workbook: its name, or its position counted from 0. It is needed when
+        several sheets hold data.
     """
 
     path: Path | Sequence[Path]
@@ -70,11 +90,24 @@ class File:
         paths = self.path if isinstance(self.path, list | tuple) else [self.path]
         return _strings("path", [os.fspath(p) if isinstance(p, os.PathLike) else p for p in paths])
 
+    def check_honoured(self, honoured: Collection[str], name: str, format_name: str) -> None:
+        """Refuse any option that was given but means nothing for the format of the file `name`."""
+        for option in fields(self)[1:]:
+            if option.name not in honoured and getattr(self, option.name) != option.default:
+                raise InputError(
+                    f"the option {option.name} does not apply to {name}, which is {format_name}: "
+                    "leave it out"
+                )
+
     def _check_types(self) -> None:
-        for option in ("delimiter", "decimal", "thousands", "encoding", "skip"):
-            value, expected = getattr(self, option), int if option == "skip" else str
-            if value is not None and (not isinstance(value, expected) or isinstance(value, bool)):
-                raise TypeError(f"{option} must be of type {expected.__name__}, not {value!r}")
+        for option, expected in _TYPES.items():
+            value = getattr(self, option)
+            if isinstance(value, Integral) and not isinstance(value, bool):
+                object.__setattr__(self, option, value := int(value))
+            is_default = value is getattr(File, option)
+            if not is_default and (not isinstance(value, expected) or isinstance(value, bool)):
+                names = " or ".join(each.__name__ for each in expected)
+                raise TypeError(f"{option} must be of type {names}, not {value!r}")
 
     def _check_values(self) -> None:
         delimiter = self.delimiter
@@ -86,14 +119,30 @@ class File:
             raise InputError(f"thousands must be ',', '.', \"'\" or ' ', not {self.thousands!r}")
         if self.decimal is not None and self.decimal == self.thousands:
             raise InputError(f"decimal and thousands are both {self.decimal!r}: they must differ")
-        if self.skip is not None and self.skip < 0:
-            raise InputError(f"skip must be 0 or more, not {self.skip}")
+        for option, least in {"skip": 0, "skip_after_header": 0, "rows": 1, "sheet": 0}.items():
+            if isinstance(value := getattr(self, option), int) and value < least:
+                raise InputError(f"{option} must be {least} or more, not {value}")
+        if self.date_format is not None and not _is_date_format(self.date_format):
+            raise InputError(
+                "date_format must be in the codes of strptime and have a year, such as "
+                f"'%d/%m/%Y', not {self.date_format!r}"
+            )
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
             raise InputError(
                 f"encoding {self.encoding!r} is not a known text encoding, such as 'cp1252'"
             ) from None
+
+
+def _is_date_format(text: str) -> bool:
+    if not re.search("%[YyG]", text):
+        return False
+    try:
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(text), text)
+    except (ValueError, re.error):
+        return False
+    return True
 
 
 def _strings(option: str, values: Any) -> tuple[str, ...]:
@@ -104,8 +153,9 @@ def _strings(option: str, values: Any) -> tuple[str, ...]:
     return strings
 
 
-def advice(option: str, value: str) -> str:
+def advice(option: str, value: str | int) -> str:
     """Spell an option for both Python and the command line."""
     import shlex
 
-    return f"File(path, {option}={value!r}) or --{option} {shlex.quote(value)}"
+    flag = option.replace("_", "-")
+    return f"File(path, {option}={value!r}) or --{flag} {shlex.quote(str(value))}"
