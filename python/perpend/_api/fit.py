@@ -381,7 +381,7 @@ class Fit(Frozen):
 
     def diagnose(self) -> Findings:
         """Find what is wrong with the fit, most important first, with evidence and remedies."""
-        from perpend._diagnostics.findings import diagnose
+        from perpend._diagnostics.diagnosis import diagnose
 
         return diagnose(self._estimate, self._covariance)
 
@@ -420,9 +420,9 @@ class Fit(Frozen):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the members that need no rows as strict JSON, with None for NaN and infinity."""
-        from perpend._report.members import members_of
+        from perpend._report.fit_dict import fit_dict
 
-        return members_of(self)
+        return fit_dict(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its rows, as versioned JSON that `load` reads."""

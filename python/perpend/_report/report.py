@@ -8,7 +8,7 @@ from typing import TypeVar
 from perpend._base.atomic_write import atomic_write
 from perpend._base.errors import InputError, require
 from perpend._base.version import __version__
-from perpend._diagnostics.findings import diagnose
+from perpend._diagnostics.diagnosis import diagnose
 from perpend._diagnostics.inflation import vif
 from perpend._inference.anova import anova
 from perpend._inference.covariance.classical import Covariance

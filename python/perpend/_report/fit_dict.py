@@ -25,7 +25,7 @@ class _Fit(Protocol):
     def summary(self) -> Summary: ...
 
 
-def members_of(fit: _Fit) -> dict[str, Any]:
+def fit_dict(fit: _Fit) -> dict[str, Any]:
     """The members that need no rows. ``summary`` holds the words that go with the numbers."""
     digest = fit.summary().digest
     members = {name: getattr(fit, name) for name in _MEMBERS}
