@@ -12,6 +12,7 @@ import numpy as np
 from perpend._base.arrays import Floats, Numbers
 from perpend._base.errors import InputError
 from perpend._data.labels import Labels, as_array, library_of, plain_column, read_labels
+from perpend._data.native import arrow_values
 from perpend._data.places import RowError
 
 #: Amounts as people write them, such as "2,5", "$1,200" and "12%".
@@ -32,7 +33,7 @@ def read_column(values: Any, name: str) -> Numbers | Labels:
     if kind == "c":
         raise InputError(f"{name} holds complex numbers: pass their real part or modulus")
     if kind in "mM":
-        raise _time_error(name)
+        raise time_error(name)
     if kind not in "biuf":
         return read_labels(array, name)
     if isinstance(array, np.ma.MaskedArray):
@@ -158,11 +159,11 @@ def _number(level: Any, name: str) -> float | None:
         raise InputError(f"{name} holds complex numbers: pass their real part or modulus")
     times = datetime.date | datetime.time | datetime.timedelta | np.datetime64
     if isinstance(level, times) or type(level).__name__ == "Period":
-        raise _time_error(name)
+        raise time_error(name)
     return None
 
 
-def _time_error(name: str) -> InputError:
+def time_error(name: str) -> InputError:
     return InputError(
         f"{name} holds dates, times or durations, which have no unit as numbers: convert them "
         "first, as in (t - start) / np.timedelta64(1, 'D') for days, or wrap the column in C() "
@@ -195,25 +196,8 @@ def _arrow_numbers(array: Any) -> Any:
     types, kind = sys.modules["pyarrow"].types, array.type
     if not (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
         return np.empty(0, "M8[s]") if types.is_temporal(kind) else None
-    if hasattr(array, "chunks"):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    values = _arrow_values(array)
-    if not array.null_count:
-        return values
-    return np.where(_arrow_values(array.is_null()), np.float64(np.nan), values)
-
-
-def _arrow_values(array: Any) -> Numbers:
-    """The stored values, whether null or not. pyarrow's own conversion imports pandas."""
-    types, kind = sys.modules["pyarrow"].types, array.type
-    stop, stored = array.offset + len(array), array.buffers()[1] or b""
-    if types.is_boolean(kind):
-        bits = np.unpackbits(np.frombuffer(stored, np.uint8), count=stop, bitorder="little")
-        return bits[array.offset :].view(bool)
-    letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
-    values = np.frombuffer(stored, f"{letter}{kind.byte_width}", stop if len(array) else 0)
-    values.flags.writeable = False
-    return values[array.offset :]
+    values, missing = arrow_values(array)
+    return np.where(missing, np.float64(np.nan), values) if array.null_count else values
 
 
 #: Each gives an array of the column's numbers (an empty one of dates for any type of time, which

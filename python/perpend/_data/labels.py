@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from perpend._base.arrays import Codes, Positions
 from perpend._base.errors import InputError
+from perpend._data.native import library_of as library_of
 
 _NUMPY_SCALARS = (np.number, np.bool_, np.str_)
 _SAMPLED_ROWS = 8192
@@ -75,21 +75,6 @@ def sort_order(levels: Sequence[Any]) -> list[int]:
 def as_text(level: Any) -> Any:
     """Read a level of bytes as UTF-8, and leave any other as it is."""
     return level.decode(errors="surrogateescape") if isinstance(level, bytes) else level
-
-
-def library_of(value: Any) -> str:
-    """The top-level package that defines the value's type, or a base of it."""
-    kind: type = type(value)
-    return _library(kind)
-
-
-@lru_cache(maxsize=256)
-def _library(kind: type) -> str:
-    for base in kind.__mro__:
-        package = base.__module__.partition(".")[0]
-        if package in ("pandas", "polars", "pyarrow"):
-            return package
-    return ""
 
 
 def is_dask(values: Any) -> bool:

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 from perpend._base.arrays import Numbers, Positions
 from perpend._data.labels import Labels
+from perpend._data.times import Times
 
 
 class RawColumns(NamedTuple):
     """The inputs of a formula's stateful transforms, and the values of its other predictors."""
 
     #: The columns that the transforms read as values, and those that they read as labels.
-    values: Mapping[str, Numbers | Labels]
+    values: Mapping[str, Numbers | Labels | Times]
     labels: Mapping[str, Labels]
     #: The numbers or codes of each other factor.
     factors: Mapping[Any, Numbers]
@@ -23,7 +24,9 @@ class RawColumns(NamedTuple):
 
 
 def subset(values: Any, rows: Positions | None) -> Any:
-    """Some rows of an array or of labels, or all of them if `rows` is None."""
+    """Some rows of an array, labels or times, or all of them if `rows` is None."""
     if rows is None:
         return values
+    if isinstance(values, Times):
+        return values.take(rows)
     return values._replace(codes=values.codes[rows]) if isinstance(values, Labels) else values[rows]

@@ -20,6 +20,7 @@ from perpend._data.observations import (
     label_name,
 )
 from perpend._data.specification import Roles
+from perpend._data.times import Times
 
 
 class RowMask:
@@ -63,12 +64,16 @@ class RowMask:
             for column in np.flatnonzero(np.isnan(matrix.min(axis=0))).tolist():
                 self.require(names[column], matrix[:, column])
 
-    def require(self, name: str, values: Numbers | Labels) -> None:
+    def require(self, name: str, values: Numbers | Labels | Times) -> None:
         """Drop or refuse the rows in which a variable is missing."""
         if isinstance(values, Labels):
             if values.codes.min(initial=0) >= 0:
                 return
             lacking = values.codes < 0
+        elif isinstance(values, Times):
+            if not values.missing.any():
+                return
+            lacking = values.missing
         elif _has_nan(values):
             lacking = np.isnan(values)
         else:

@@ -61,6 +61,7 @@ class Evaluation:
             raise NeedsScan
         if not factor.is_code:
             column = variables.values[factor.text]
+            assert isinstance(column, Labels | np.ndarray)
             return Category(column) if isinstance(column, Labels) else Numeric(column)
         if self._chunk and not expression.options.isdisjoint(self._resolved.variables):
             raise _not_streamable(factor, "its options are computed from the rows")

@@ -8,14 +8,16 @@ from numpy.typing import NDArray
 
 from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
-from perpend._data.columns import Wording, as_numbers, read_column
+from perpend._data.columns import Wording, as_numbers, read_column, time_error
 from perpend._data.frames import Frame
-from perpend._data.labels import Labels, as_vector, read_labels
+from perpend._data.labels import Labels, as_array, as_vector, library_of, plain_column, read_labels
 from perpend._data.observations import column_title
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
 from perpend._data.row_mask import RowMask
 from perpend._data.specification import Roles
+from perpend._data.time_columns import read_times
+from perpend._data.times import Times
 from perpend._formula.parse import Factor
 from perpend._formula.resolved import ResolvedFormula
 
@@ -32,7 +34,7 @@ class Variables:
         self.rows = rows
         self.numeric = dict(resolved.numeric)
         self.undecided: dict[str, Wording] = {}
-        self.values: dict[str, Numbers | Labels] = {}
+        self.values: dict[str, Numbers | Labels | Times] = {}
         self.labels: dict[str, Labels] = {}
         self._chunk = chunk
         for factor in resolved.parsed.responses:
@@ -67,13 +69,19 @@ class Variables:
             if name not in self.values:
                 self.values[name] = self._column(name)
             values = self.values[name]
-            if not factor.is_code and not isinstance(values, Labels):
+            if not factor.is_code and isinstance(values, Times):
+                raise time_error(column_title(name))
+            if not factor.is_code and isinstance(values, np.ndarray):
                 rows.include(name, values)
             elif name not in expression.missing_allowed:
                 rows.require(name, values)
 
-    def _column(self, name: str) -> Numbers | Labels:
+    def _column(self, name: str) -> Numbers | Labels | Times:
         native, title, offset = self.rows.frame[name], column_title(name), self.rows.offset
+        native = plain_column(native) if library_of(native) else as_array(native, title)
+        if (times := read_times(native)) is not None:
+            self.numeric[name] = False
+            return times
         if self.numeric.get(name) is False:
             return read_labels(native, title)
         column = read_column(native, title)
