@@ -8,7 +8,7 @@ on a perfect fit, has NaN and a ``reason``. `Fit.diagnose` also weighs the size 
 from perpend._api.fit import Fit
 from perpend._base.checks import choice, whole_number
 from perpend._diagnostics import serial, shape, variance
-from perpend._diagnostics.refit import observed
+from perpend._diagnostics.refit import for_tests
 from perpend._inference.distributions import Test
 from perpend._inference.estimate import Estimate
 
@@ -26,7 +26,7 @@ def breusch_pagan(fit: Fit, koenker: bool = True) -> Test:
         Whether to use Koenker's form, n R². The original form holds only for normal errors.
     """
     choice("koenker", koenker, (True, False))
-    return variance.breusch_pagan(_observed(fit, "breusch_pagan"), koenker)
+    return variance.breusch_pagan(_for_tests(fit, "breusch_pagan"), koenker)
 
 
 def white(fit: Fit) -> Test:
@@ -39,7 +39,7 @@ def white(fit: Fit) -> Test:
     InputError
         If there would be more than 2,000 terms, as there are beyond 61 columns.
     """
-    return variance.white(_observed(fit, "white"))
+    return variance.white(_for_tests(fit, "white"))
 
 
 def durbin_watson(fit: Fit, *, alternative: serial.Alternative = "two-sided") -> Test:
@@ -57,7 +57,7 @@ def durbin_watson(fit: Fit, *, alternative: serial.Alternative = "two-sided") ->
         ``"two-sided"``, or the sign of the correlation: ``"positive"`` or ``"negative"``.
     """
     choice("alternative", alternative, ("two-sided", "positive", "negative"))
-    return serial.durbin_watson(_observed(fit, "durbin_watson"), alternative)
+    return serial.durbin_watson(_for_tests(fit, "durbin_watson"), alternative)
 
 
 def breusch_godfrey(fit: Fit, order: int = 1) -> Test:
@@ -73,12 +73,12 @@ def breusch_godfrey(fit: Fit, order: int = 1) -> Test:
         The number of lags, from 1 to 1,000.
     """
     order = whole_number("order", order, 1, serial.MAX_ORDER)
-    return serial.breusch_godfrey(_observed(fit, "breusch_godfrey"), order)
+    return serial.breusch_godfrey(_for_tests(fit, "breusch_godfrey"), order)
 
 
 def reset(fit: Fit) -> Test:
     """Test whether the square and cube of the fitted values improve the fit: Ramsey's F test."""
-    return shape.reset(_observed(fit, "reset"))
+    return shape.reset(_for_tests(fit, "reset"))
 
 
 def jarque_bera(fit: Fit) -> Test:
@@ -86,10 +86,10 @@ def jarque_bera(fit: Fit) -> Test:
 
     The p-value is only rough below a few hundred observations.
     """
-    return shape.jarque_bera(_observed(fit, "jarque_bera"))
+    return shape.jarque_bera(_for_tests(fit, "jarque_bera"))
 
 
-def _observed(fit: Fit, purpose: str) -> Estimate:
+def _for_tests(fit: Fit, purpose: str) -> Estimate:
     if not isinstance(fit, Fit):
         raise TypeError(f"fit must be a Fit, as ols returns, not {type(fit).__name__}")
-    return observed(fit._estimate, purpose)
+    return for_tests(fit._estimate, purpose)

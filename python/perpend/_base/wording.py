@@ -3,10 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 
+def abridged(shown: Sequence[str], total: int) -> str:
+    """Join the first few of `total` items, and count the rest."""
+    more = f" and {total - len(shown):,} more" if total > len(shown) else ""
+    return ", ".join(shown) + more
+
+
 def listed(labels: Sequence[object], most: int = 6) -> str:
     """Quote a few labels, and count the rest."""
-    more = f" and {len(labels) - most} more" if len(labels) > most else ""
-    return ", ".join(map(repr, labels[:most])) + more
+    return abridged([repr(label) for label in labels[:most]], len(labels))
 
 
 def counted(number: int, one: str, many: str = "") -> str:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from perpend._base.arrays import Floats
-from perpend._diagnostics.finding import Finding, Severity
+from perpend._diagnostics.finding import ALPHA, Finding, Severity, p_text
 from perpend._diagnostics.refit import extend, rows_of, unit_residuals
-from perpend._diagnostics.screening import Sample, column_at, columns_at, draw_sample, trend
+from perpend._diagnostics.screening import Subsample, column_at, columns_at, draw_subsample, regress
 from perpend._diagnostics.shape import fitted_less, is_flat, response_mean, standardize
-from perpend._diagnostics.thresholds import LEVEL, p_text
 from perpend._engine import linalg
 from perpend._inference.covariance.classical import Covariance, CovarianceKind
 from perpend._inference.covariance.clustered import Cluster
@@ -23,8 +22,8 @@ from perpend._inference.hypothesis import Hypothesis
 #: Added terms matter if they explain this share of the residual sum of squares.
 _LEAST_SHARE = 0.005
 _MOST_BENDS = 3
-#: Correlated noise is taken to be independent between this many runs of rows.
-_RUNS = 25
+#: To allow for serial correlation, the rows are split into this many consecutive clusters.
+_SERIAL_CLUSTERS = 25
 #: Interactions are sought among no more columns than this.
 _MOST_PAIRED = 50
 
@@ -32,16 +31,18 @@ _MOST_PAIRED = 50
 class Addition(NamedTuple):
     """Columns that improve a fit, with the fit that has them."""
 
-    #: One column for its powers, two for their product, none for the fitted values or a constant.
+    #: The model's columns that these are made from: one for powers, two for a product, and none
+    #: for a constant or for powers of the fitted values.
     columns: tuple[int, ...]
     values: list[Floats]
-    fit: Estimate
+    estimate: Estimate
+    #: The share of the residual sum of squares that the added columns explain.
     share: float
     p: float
 
 
 class Curvature(NamedTuple):
-    """All that the mean of a fit was found to lack."""
+    """The terms that a fit lacks. A bend is a variable's square and cube, or an interaction."""
 
     constant: Addition | None
     bends: list[Addition]
@@ -59,76 +60,79 @@ class Curvature(NamedTuple):
 
     @property
     def hides_noise(self) -> bool:
-        """Whether what the added columns miss of the true mean could pass for a noise pattern."""
+        """Whether the bends are so strong that the misfit left could look like faulty noise."""
         return self.share > (0.5 if all(bend.columns for bend in self.bends) else 0.1)
 
 
-def find_curvature(estimate: Estimate) -> Curvature:
-    """Add terms one step at a time, so that a column is not blamed for its neighbour's bend."""
-    fit, constant, sample = estimate, None, draw_sample(estimate)
-    if not estimate.variation.centred and not estimate.rows.encoding.intercept:
-        ones = np.broadcast_to(1.0, rows_of(estimate).observations.n_rows)
-        constant = _confirm(estimate, (), [ones], LEVEL / 2)
-        fit = estimate if constant is None else constant.fit
+def find_curvature(original: Estimate) -> Curvature:
+    """Add the best term at each step, so that no column is blamed for a correlated one's bend."""
+    corrected, constant, subsample = original, None, draw_subsample(original)
+    if not original.variation.centred and not original.rows.encoding.intercept:
+        ones = np.broadcast_to(1.0, rows_of(original).observations.n_rows)
+        constant = _test_addition(original, (), [ones], ALPHA / 2)
+        corrected = original if constant is None else constant.estimate
     bends: list[Addition] = []
-    while len(bends) < _MOST_BENDS and not Covariance(fit).untestable:
-        found = [_confirm(fit, *each) for each in _candidates(estimate, fit, sample)]
-        # With one predictor the fitted values tie with it, and the column has the better name.
+    while len(bends) < _MOST_BENDS and not Covariance(corrected).untestable:
+        found = [
+            _test_addition(corrected, *each) for each in _candidates(original, corrected, subsample)
+        ]
+        # A lone predictor ties with the fitted values. Rounding lets the predictor win.
         best = max(filter(None, found), key=lambda bend: round(bend.share, 6), default=None)
         if best is None:
             break
         bends.append(best)
-        fit = best.fit
+        corrected = best.estimate
     return Curvature(constant, bends)
 
 
 def _candidates(
-    model: Estimate, fit: Estimate, sample: Sample
+    original: Estimate, corrected: Estimate, subsample: Subsample
 ) -> Iterator[tuple[tuple[int, ...], list[Floats], float]]:
-    """The column and the pair of `model` that best explain the residuals of `fit`; then its fit.
+    """Propose the best column's powers, the best product, and powers of the fitted values.
 
-    Each comes with the terms to add and its test's level, unless the sample shows too little.
+    Each proposal is (columns of `original`, values to add, significance level). It is made only if
+    it explains enough of the residuals of `corrected` in the subsample.
     """
-    residuals = fit.at_rows("residuals", sample.positions, "a test") / fit.sigma
+    residuals = corrected.at_rows("residuals", subsample.positions, "a test") / corrected.sigma
     least = max(4 / len(residuals), _LEAST_SHARE / 2)
     shares, paired = {}, {}
-    for column, values in columns_at(model, sample.positions):
+    for column, values in columns_at(original, subsample.positions):
         if ((values > values.min()) & (values < values.max())).any():
-            shares[column] = _cubic_share(values, residuals, sample)
-        if len(model.names) <= _MOST_PAIRED + 1:
-            paired[column] = _unit(values)
+            shares[column] = _cubic_share(values, residuals, subsample)
+        if len(original.names) <= _MOST_PAIRED + 1:
+            paired[column] = standardize(values)
     if shares and max(shares.values()) > least:
         column = max(shares, key=shares.__getitem__)
-        values = column_at(model, column, slice(None))
-        yield (column,), _powers(model, values), LEVEL / 2 / len(shares)
-    share, pair = _best_pair(paired, residuals, sample)
+        values = column_at(original, column, slice(None))
+        yield (column,), _powers(original, values), ALPHA / 2 / len(shares)
+    share, pair = _best_pair(paired, residuals, subsample)
     if share > least:
-        first, second = (standardize(model, column_at(model, j, slice(None))) for j in pair)
+        rows = rows_of(original)
+        columns = (column_at(original, j, slice(None)) for j in pair)
         with np.errstate(over="ignore", invalid="ignore"):
+            first, second = (standardize(values, rows) for values in columns)
             first *= second
-        yield pair, [first], LEVEL / 4 / math.comb(len(paired), 2)
-    origin = response_mean(model)
-    if _cubic_share(fitted_less(model, origin, sample.positions), residuals, sample) > least:
-        fitted = fitted_less(model, origin)
-        if not is_flat(model, fitted):
-            yield (), _powers(model, fitted), LEVEL / 2
-
-
-def _unit(values: Floats) -> Floats:
-    unit: Floats = (values - values.mean()) / (np.ptp(values) or 1.0)
-    return unit
+        yield pair, [first], ALPHA / 4 / math.comb(len(paired), 2)
+    origin = response_mean(original)
+    if (
+        _cubic_share(fitted_less(original, origin, subsample.positions), residuals, subsample)
+        > least
+    ):
+        fitted = fitted_less(original, origin)
+        if not is_flat(original, fitted):
+            yield (), _powers(original, fitted), ALPHA / 2
 
 
 def _best_pair(
-    columns: dict[int, Floats], residuals: Floats, sample: Sample
+    columns: dict[int, Floats], residuals: Floats, subsample: Subsample
 ) -> tuple[float, tuple[int, ...]]:
     """The greatest share of the residuals' squares that a product explains, and its columns."""
     if len(columns) < 2 or not residuals.any():
         return 0.0, ()
     units = np.array(list(columns.values()))
-    if sample.weights is not None:
-        residuals = residuals * np.sqrt(sample.weights)
-        units *= (sample.weights / sample.weights.max()) ** 0.25
+    if subsample.weights is not None:
+        residuals = residuals * np.sqrt(subsample.weights)
+        units *= (subsample.weights / subsample.weights.max()) ** 0.25
     products = np.triu((units * residuals) @ units.T, 1)
     units *= units
     shares = products * products / np.maximum(units @ units.T, 1e-300) / (residuals @ residuals)
@@ -136,56 +140,58 @@ def _best_pair(
     return float(shares[first, second]), (list(columns)[first], list(columns)[second])
 
 
-def _cubic_share(values: Floats, residuals: Floats, sample: Sample) -> float:
-    unit = _unit(values)
+def _cubic_share(values: Floats, residuals: Floats, subsample: Subsample) -> float:
+    """The share of the residual sum of squares that a cubic in `values` explains."""
+    unit = standardize(values)
     square = unit * unit
-    system = trend((unit, square, square * unit), residuals, sample.weights)
+    system = regress((unit, square, square * unit), residuals, subsample.weights)
     explained = system.explained_norm
     return explained and (explained / float(np.hypot(explained, system.residual_norm))) ** 2
 
 
 def _powers(estimate: Estimate, values: Floats) -> list[Floats]:
-    unit = standardize(estimate, values)
     with np.errstate(over="ignore"):
+        unit = standardize(values, rows_of(estimate))
         square = unit * unit
         return [square, np.multiply(square, unit, out=unit)]
 
 
-def _confirm(
-    fit: Estimate, columns: tuple[int, ...], values: list[Floats], level: float
+def _test_addition(
+    estimate: Estimate, columns: tuple[int, ...], values: list[Floats], alpha: float
 ) -> Addition | None:
     """Test added columns on all rows, allowing for noise that is uneven or correlated."""
-    larger, hypothesis = extend(fit, values)
-    share = (linalg.norm(hypothesis.discrepancies) / fit.residual_norm) ** 2
+    larger, hypothesis = extend(estimate, values)
+    share = (linalg.norm(hypothesis.discrepancies) / estimate.residual_norm) ** 2
     if share < _LEAST_SHARE or larger.df_resid <= 0:
         return None
-    p = 0.0 if larger.perfect else _cautious_p(larger, hypothesis, values[0], level)
-    return Addition(columns, values, larger, share, p) if p < level else None
+    p = 0.0 if larger.perfect else _conservative_p(larger, hypothesis, values[0], alpha)
+    return Addition(columns, values, larger, share, p) if p < alpha else None
 
 
-def _cautious_p(larger: Estimate, hypothesis: Hypothesis, added: Floats, level: float) -> float:
+def _conservative_p(larger: Estimate, hypothesis: Hypothesis, added: Floats, alpha: float) -> float:
+    """The robust p-value if it is too large, or else the classical one under AR(1) noise."""
     classical = Covariance(larger).test(hypothesis)
-    if not classical.p < level:
+    if not classical.p < alpha:
         return classical.p
     rows = rows_of(larger)
-    drift = 0.0
+    rho = 0.0
     if not larger.settings.frequency:
-        # Noise that drifts looks like a bend along any column that drifts too.
-        drift = max(autocorrelation(unit_residuals(larger)) * autocorrelation(rows.take(added)), 0)
+        # Autocorrelated noise looks like a bend in any column that is autocorrelated too.
+        rho = max(autocorrelation(unit_residuals(larger)) * autocorrelation(rows.take(added)), 0)
     groups, n_rows = rows.groupings.get("clusters"), rows.observations.n_rows
     cov: CovarianceKind = Cluster(*groups) if groups else Heteroskedastic("HC3")
-    if not groups and drift > 0.1 and rows.n_used > max(20 * _RUNS, n_rows / 2):
-        cov = Cluster(np.arange(n_rows) * _RUNS // n_rows)
+    if not groups and rho > 0.1 and rows.n_used > max(20 * _SERIAL_CLUSTERS, n_rows / 2):
+        cov = Cluster(np.arange(n_rows) * _SERIAL_CLUSTERS // n_rows)
     robust = cov.estimate(larger).test(hypothesis)
     # With few rows the robust test has too little power to be held to the full level.
-    if robust.p > (level if larger.df_resid > 100 else 2 * LEVEL):
+    if robust.p > (alpha if larger.df_resid > 100 else 2 * ALPHA):
         return robust.p
-    statistic = classical.statistic * (1 - drift) / (1 + drift)
+    statistic = classical.statistic * (1 - rho) / (1 + rho)
     return f_test(statistic, len(hypothesis.discrepancies), larger.df_resid).p
 
 
 def autocorrelation(values: Floats) -> float:
-    """The correlation of each entry with the next. That of a constant is 1."""
+    """The lag-1 autocorrelation, or 1 for a constant vector."""
     centred = values - values.mean()
     total = float(centred @ centred)
     return float(centred[1:] @ centred[:-1]) / total if total else 1.0

@@ -1,4 +1,4 @@
-"""What deleting each observation would do, in closed form wherever that keeps its digits."""
+"""Leave-one-out statistics, in closed form where that is accurate and otherwise by refitting."""
 
 import math
 from typing import NamedTuple
@@ -12,23 +12,31 @@ from perpend._engine import linalg
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 
-#: A row that leaves less than this of 1 − leverage, or of the sum of squares, is really deleted.
-#: The closed forms would lose more than five digits to the subtraction.
+#: The fit is redone without a row if 1 − leverage, or the share of the residual sum of squares left
+#: without the row, is below this. The closed forms would lose over five digits to cancellation.
 _CANCELLED = 1e-5
 
 
 class Deleted(NamedTuple):
-    """A fit that lacks one row, and that row's loadings in it, times its root weight."""
+    """The fit without one row, and the row's loadings in that fit times its root weight."""
 
-    fit: Estimate
+    estimate: Estimate
     loadings: Floats
 
 
-class Deletion:
-    """Vectors over the used rows. With frequency weights, one repeat of a row is deleted.
+class Influence(NamedTuple):
+    """How far each row moves the coefficients, and its own fitted value."""
 
-    All but `leverage` are NaN where a row has weight 0 or leverage 1, and all that need residuals
-    are NaN if `undefined` gives a reason.
+    cooks_distance: Floats
+    dffits: Floats
+
+
+class Deletion:
+    """The leave-one-out statistics of a fit, as vectors over the used rows.
+
+    An *entry* is an index into these vectors, and a *position* is an index into the input. With
+    frequency weights, one repeat of a row is deleted. Every statistic but `leverage` is NaN at
+    weight 0 or leverage 1. Those that need residuals are all NaN if `undefined` gives a reason.
     """
 
     def __init__(self, estimate: Estimate, purpose: str) -> None:
@@ -37,22 +45,22 @@ class Deletion:
         unit = math.nan if self.undefined else estimate.sigma
         self.standardized = scaled_residuals(estimate, unit, purpose)
         self.leverage = estimate.leverage()
-        #: One less the leverage.
-        self.slack = 1 - self.leverage
-        #: The entries that were really deleted.
+        #: This is kept apart from `leverage`, because a refit gives it more accurately near 0.
+        self.one_minus_leverage = 1 - self.leverage
+        #: The refits, by the entry that each leaves out.
         self.deleted: dict[int, Deleted] = {}
         weights = rows_of(estimate).weights()
         if weights is not None:
-            self.slack[weights == 0] = np.nan
-        close = np.flatnonzero(self.slack < _CANCELLED)
+            self.one_minus_leverage[weights == 0] = np.nan
+        near_one = np.flatnonzero(self.one_minus_leverage < _CANCELLED)
         #: The entries of leverage 1, without which the rank would fall.
-        self.essential = self._essential(close)
-        self.slack[close] = np.nan
-        #: The noise level without each row, squared, relative to that with it.
-        self.variance_ratio = np.sqrt(self.slack)
+        self.essential = self._essential(near_one)
+        self.one_minus_leverage[near_one] = np.nan
+        #: The ratio of sigma² without each row to sigma² with it.
+        self.variance_ratio = np.sqrt(self.one_minus_leverage)
         self.standardized /= self.variance_ratio
-        dominant = self._set_variance_ratio()
-        for entry in np.union1d(np.setdiff1d(close, self.essential), dominant):
+        cancelled = self._set_variance_ratio()
+        for entry in np.union1d(np.setdiff1d(near_one, self.essential), cancelled):
             self._delete(int(entry))
 
     @lazy
@@ -62,14 +70,30 @@ class Deletion:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.divide(self.standardized, values, out=values)
 
-    def without(self, entries: Positions) -> "Deletion":
-        """The same for the fit that lacks some entries."""
-        known = self.deleted.get(int(entries[0])) if len(entries) == 1 else None
-        return Deletion(known.fit if known else without(self.estimate, entries), "a refit")
+    def leverage_odds(self, entries: Positions | slice = slice(None)) -> Floats:
+        """h / (1 − h), for the leverage h."""
+        return self.leverage[entries] / self.one_minus_leverage[entries]
 
-    def _essential(self, close: Positions) -> Positions:
+    def influence(self, entries: Positions | slice = slice(None)) -> Influence:
+        """Cook's distance and DFFITS, which are computed together because both need the odds."""
+        with np.errstate(all="ignore"):
+            odds = self.leverage_odds(entries)
+            cooks_distance = np.square(self.standardized[entries])
+            cooks_distance *= odds
+            cooks_distance /= self.estimate.rank
+            dffits = np.sqrt(odds, out=odds)
+            dffits *= self.studentized[entries]
+        return Influence(cooks_distance, dffits)
+
+    def without(self, entries: Positions) -> "Deletion":
+        """The statistics of the fit without some entries."""
+        known = self.deleted.get(int(entries[0])) if len(entries) == 1 else None
+        return Deletion(known.estimate if known else without(self.estimate, entries), "a refit")
+
+    def _essential(self, near_one: Positions) -> Positions:
+        """The entries among `near_one` that the other rows cannot predict."""
         estimate = self.estimate
-        ones = close[self.slack[close] <= estimate.basis_noise]
+        ones = near_one[self.one_minus_leverage[near_one] <= estimate.basis_noise]
         if not len(ones) or len(ones) == estimate.system.n_positive_weights:
             return ones
         # A wild value, such as 1e12 among single digits, also rounds its leverage to 1.
@@ -90,20 +114,23 @@ class Deletion:
         return np.flatnonzero(ratio < _CANCELLED)
 
     def _delete(self, entry: int) -> None:
+        """Set the statistics of one entry from a refit without it."""
         estimate, rows = self.estimate, rows_of(self.estimate)
         observations, position = rows.observations, rows.positions(slice(entry, entry + 1))
-        rest = without(estimate, entry)
+        refitted = without(estimate, entry)
         response = np.asarray(observations.response[position], np.float64)
-        excess, loadings, null_components = rest.project(rows.design(position), response)
+        excess, loadings, null_components = refitted.project(rows.design(position), response)
         if null_components.any():
             self.essential = np.union1d(self.essential, [entry])
-            self.slack[entry] = self.standardized[entry] = self.variance_ratio[entry] = np.nan
+            self.one_minus_leverage[entry] = self.standardized[entry] = self.variance_ratio[
+                entry
+            ] = np.nan
             return
         root = 1.0 if observations.weights is None else math.sqrt(observations.weights[position[0]])
-        self.deleted[entry] = Deleted(rest, root * loadings[0])
-        stretch = math.hypot(1, root * linalg.norm(loadings[0]))
-        self.slack[entry] = stretch**-2
+        self.deleted[entry] = Deleted(refitted, root * loadings[0])
+        prediction_scale = math.hypot(1, root * linalg.norm(loadings[0]))
+        self.one_minus_leverage[entry] = prediction_scale**-2
         if not self.undefined:
-            self.standardized[entry] = -root * excess[0] / estimate.sigma / stretch
-            exact = rest.perfect and rest.df_resid > 0 and estimate.settings.sigma is None
-            self.variance_ratio[entry] = 0 if exact else (rest.sigma / estimate.sigma) ** 2
+            self.standardized[entry] = -root * excess[0] / estimate.sigma / prediction_scale
+            exact = refitted.perfect and refitted.df_resid > 0 and estimate.settings.sigma is None
+            self.variance_ratio[entry] = 0 if exact else (refitted.sigma / estimate.sigma) ** 2

@@ -1,6 +1,6 @@
 """The diagnosis of a fit: what is wrong, most important first.
 
-One fault disturbs many statistics, so each check sees the fit with the earlier faults mended:
+One fault disturbs many statistics, so each check sees the fit with the earlier faults corrected:
 outliers are set aside before a bend is sought, and the bend is fitted before the noise is judged.
 """
 
@@ -10,13 +10,11 @@ from perpend._base.errors import InputError
 from perpend._diagnostics import curvature, factor_checks, noise, outliers
 from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.finding import Finding, Findings, Skipped
-from perpend._diagnostics.refit import observed, refit
-from perpend._diagnostics.screening import draw_sample
+from perpend._diagnostics.refit import for_tests, refit
+from perpend._diagnostics.screening import draw_subsample
 from perpend._diagnostics.serial import NO_ORDER
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
-
-__all__ = ["Finding", "Findings", "diagnose"]
 
 _MEAN = ("nonlinearity", "influence", "outlier", "leverage")
 _NOISE = ("serial_correlation", "heteroskedasticity", "non_normality")
@@ -37,7 +35,7 @@ _KINDS = (
     "non_normality",
 )
 _LEAST_DF = 3
-#: A row this many standard errors off a mended fit is reported, however rough the mending.
+#: A row this many standard errors from the corrected fit is too far out to blame on the correction.
 _BEYOND_MISFIT = 100
 
 
@@ -65,61 +63,63 @@ def _from_rows(estimate: Estimate, covariance: Covariance) -> Iterator[Finding |
     except InputError as absence:
         yield Skipped(_MEAN + _NOISE, str(absence))
         return
-    estimate = observed(estimate, "diagnose")
+    estimate = for_tests(estimate, "diagnose")
     if estimate.df_resid <= 0:
         yield Skipped(_MEAN + _NOISE, Covariance(estimate).untestable)
         return
-    whole = Deletion(estimate, "diagnose")
-    if whole.undefined or estimate.df_resid < _LEAST_DF:
-        yield from outliers.leverage(whole, ())
-        reason = whole.undefined or f"there are fewer than {_LEAST_DF} residual degrees of freedom"
+    deletion = Deletion(estimate, "diagnose")
+    if deletion.undefined or estimate.df_resid < _LEAST_DF:
+        yield from outliers.leverage(deletion, ())
+        reason = (
+            deletion.undefined or f"there are fewer than {_LEAST_DF} residual degrees of freedom"
+        )
         yield Skipped(_MEAN[:-1] + _NOISE, reason)
     else:
-        yield from _from_residuals(whole, covariance)
+        yield from _from_residuals(deletion, covariance)
 
 
-def _from_residuals(whole: Deletion, covariance: Covariance) -> Iterator[Finding | Skipped]:
-    model = whole.estimate
-    suspects, rest = outliers.set_aside(whole)
-    mended = whole
-    lack = (
-        curvature.Curvature(None, []) if rest.undefined else curvature.find_curvature(rest.estimate)
-    )
-    if lack.values:
-        yield from curvature.describe(lack, model)
-        mended = Deletion(refit(model, extra=lack.values), "diagnose")
-        suspects, rest = outliers.set_aside(mended)
-    if lack.bends:
-        # A cubic is only a rough cure, and is at its worst in rows of high leverage.
-        misfit = suspects.influential & (suspects.distances < _BEYOND_MISFIT) & lack.hides_noise
+def _from_residuals(deletion: Deletion, covariance: Covariance) -> Iterator[Finding | Skipped]:
+    original = deletion.estimate
+    suspects, trimmed = outliers.set_aside(deletion)
+    extended = deletion
+    missing = curvature.Curvature(None, [])
+    if not trimmed.undefined:
+        missing = curvature.find_curvature(trimmed.estimate)
+    if missing.values:
+        yield from curvature.describe(missing, original)
+        extended = Deletion(refit(original, extra=missing.values), "diagnose")
+        suspects, trimmed = outliers.set_aside(extended)
+    if missing.bends:
+        # A cubic only approximates the true curve, and misses most at rows of high leverage.
+        misfit = suspects.influential & (suspects.distances < _BEYOND_MISFIT) & missing.hides_noise
         suspects = suspects.only(suspects.isolated & ~misfit)
-    if lack.hides_noise:
+    if missing.hides_noise:
         yield Skipped(_NOISE, "the nonlinearity hides the noise, so mend it first")
-    elif rest.undefined:
-        yield Skipped(_NOISE, f"once the faults above are mended, {rest.undefined}")
+    elif trimmed.undefined:
+        yield Skipped(_NOISE, f"once the faults above are mended, {trimmed.undefined}")
     else:
-        results = list(_from_noise(model, rest, suspects, covariance))
+        results = list(_from_noise(original, trimmed, suspects, covariance))
         yield from results
         if any(isinstance(each, Finding) and each.kind != "serial_correlation" for each in results):
-            suspects = suspects.only(suspects.isolated | outliers.dominant(suspects, mended))
-    yield from outliers.outliers(suspects, model)
-    yield from outliers.leverage(whole, suspects.positions)
+            suspects = suspects.only(suspects.isolated | outliers.dominant(suspects, extended))
+    yield from outliers.outliers(suspects, original)
+    yield from outliers.leverage(deletion, suspects.positions)
 
 
 def _from_noise(
-    model: Estimate, rest: Deletion, suspects: outliers.Suspects, covariance: Covariance
+    original: Estimate, trimmed: Deletion, suspects: outliers.Suspects, covariance: Covariance
 ) -> Iterator[Finding | Skipped]:
-    fit = rest.estimate
-    if model.settings.frequency:
+    corrected = trimmed.estimate
+    if original.settings.frequency:
         yield Skipped(("serial_correlation",), NO_ORDER)
     else:
-        yield from noise.serial_correlation(model, rest, covariance)
-    # Suspects that are not isolated may be the widest part of uneven noise, so they count here.
-    sample = draw_sample(model).leaving_out(suspects.positions[suspects.isolated])
-    uneven = list(noise.heteroskedasticity(model, fit, sample, covariance))
+        yield from noise.serial_correlation(original, trimmed, covariance)
+    # Suspects that are not isolated stay in, since heteroskedasticity may explain them.
+    subsample = draw_subsample(original).leaving_out(suspects.positions[suspects.isolated])
+    uneven = list(noise.heteroskedasticity(original, corrected, subsample, covariance))
     yield from uneven
     if uneven:
         yield Skipped(("non_normality",), "a variance that changes makes the tails look heavy")
     else:
-        sample = sample.leaving_out(suspects.positions)
-        yield from noise.non_normality(fit, sample, len(suspects.positions))
+        subsample = subsample.leaving_out(suspects.positions)
+        yield from noise.non_normality(corrected, subsample, len(suspects.positions))

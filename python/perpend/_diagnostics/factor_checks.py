@@ -5,21 +5,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from perpend._diagnostics.finding import Finding
+from perpend._base.arrays import Floats, Positions
+from perpend._diagnostics.finding import ALPHA, Finding, p_text
 from perpend._diagnostics.inflation import log_inflation
-from perpend._diagnostics.thresholds import LEVEL, p_text
 from perpend._inference.collinearity import dependencies
 from perpend._inference.distributions import chi2_test
 from perpend._inference.estimate import Estimate
 
 #: Variance inflation, for each degree of freedom, that is worth a note and a warning.
 _NOTABLE_INFLATION, _HIGH_INFLATION = 10, 100
+#: Inflations this close, relatively, are tied. Those of a model's only two columns are equal.
+_TIE = 1e-9
 #: A stated noise level may be off by this factor.
 _SIGMA_MARGIN = 1.1
 
 
 def perfect_fit(estimate: Estimate) -> Iterator[Finding]:
-    """Residuals that say nothing of the noise."""
+    """Report a fit with no residual degrees of freedom, or with only rounding in its residuals."""
     if estimate.df_resid <= 0:
         yield Finding(
             "perfect_fit",
@@ -41,7 +43,7 @@ def perfect_fit(estimate: Estimate) -> Iterator[Finding]:
 
 
 def aliasing(estimate: Estimate) -> Iterator[Finding]:
-    """Columns that depend exactly on others."""
+    """Report columns that depend exactly on others."""
     if not estimate.aliased:
         return
     chosen = estimate.settings.collinear == "min_norm"
@@ -57,19 +59,20 @@ def aliasing(estimate: Estimate) -> Iterator[Finding]:
 
 
 def collinearity(estimate: Estimate) -> Iterator[Finding]:
-    """Main effects that nearly depend on each other.
+    """Report main effects that nearly depend on each other.
 
-    An interaction is collinear with its parts by construction, and does no harm by that.
+    Interactions are left out: they are collinear with their parts by construction, harmlessly.
     """
     terms = estimate.rows.encoding.terms
     mains = {term.factors for term in terms if len(term.factors) == 1}
     terms = tuple(term for term in terms if not any(main < term.factors for main in mains))
     logs, df = log_inflation(estimate.unconstrained, terms)
-    inflation = np.exp(logs / df)
-    worst = [j for j in np.argsort(-inflation, kind="stable") if inflation[j] > _NOTABLE_INFLATION]
-    if not worst:
+    log_inflations = logs / df
+    notable = np.flatnonzero(np.exp(log_inflations) > _NOTABLE_INFLATION)
+    if not len(notable):
         return
-    most = inflation[worst[0]]
+    worst = notable[_descending(log_inflations[notable], _TIE + estimate.basis_noise)]
+    most = np.exp(log_inflations[worst[0]])
     yield Finding(
         "collinearity",
         "warning" if most > _HIGH_INFLATION else "note",
@@ -83,15 +86,23 @@ def collinearity(estimate: Estimate) -> Iterator[Finding]:
     )
 
 
+def _descending(values: Floats, tolerance: float) -> Positions:
+    """The order from the largest value down. Values within `tolerance` keep their given order."""
+    order = (-values).argsort()
+    ordered, ranks = values[order], np.zeros(len(values))
+    ranks[order[1:]] = (ordered[:-1] - ordered[1:] > tolerance).cumsum()
+    return ranks.argsort(kind="stable")
+
+
 def noise_level(estimate: Estimate) -> Iterator[Finding]:
-    """A known sigma that the residuals contradict."""
+    """Report a known sigma that the residuals contradict."""
     sigma, df = estimate.settings.sigma, estimate.df_resid
     if sigma is None or df <= 0 or estimate.perfect:
         return
     ratio = estimate.residual_norm / math.sqrt(df) / sigma
     above = chi2_test(df * ratio * ratio, df).p
     p = 2 * min(above, 1 - above)
-    if p < LEVEL and not 1 / _SIGMA_MARGIN < ratio < _SIGMA_MARGIN:
+    if p < ALPHA and not 1 / _SIGMA_MARGIN < ratio < _SIGMA_MARGIN:
         yield Finding(
             "noise_level",
             "serious" if ratio > 1 else "warning",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, overload
 
 from perpend._base.frozen import Frozen
+from perpend._base.wording import abridged
 from perpend._table.display import WIDTH, printable, wrap
 
 if TYPE_CHECKING:
@@ -14,10 +15,13 @@ if TYPE_CHECKING:
 
 Severity: TypeAlias = Literal["serious", "warning", "note"]
 
+#: The significance level of each check. Together they pass about 95% of clean data sets.
+ALPHA = 0.01
+
 _MOST_NAMES = 10
 _INDENT = 14
 
-#: Include once in a page. Its only colours are the bars, so that it suits light and dark notebooks.
+#: The CSS, needed once in a page. It colours only the borders, to suit light and dark notebooks.
 FINDINGS_STYLE = """
 .perpend-findings { max-width: 56em; overflow-wrap: anywhere; }
 .perpend-findings section { border-left: 4px solid #8a94a0; margin: 0.9em 0; padding: 0.1em 0.9em;
@@ -86,7 +90,7 @@ class Finding:
 
 
 class Skipped(NamedTuple):
-    """Checks that could not be made, by the kinds of finding that they give, and why."""
+    """The kinds of finding that could not be checked, and the reason."""
 
     kinds: tuple[str, ...]
     reason: str
@@ -138,6 +142,11 @@ class Findings(Frozen, Sequence[Finding]):
         return f"<style>{FINDINGS_STYLE}</style>\n{findings_html(self)}"
 
 
+def p_text(p: float) -> str:
+    """Format a p-value. A tiny one is shown as a bound, since the tests are approximate."""
+    return "p < 1e-10" if p < 1e-10 else f"p = {p:.2g}"
+
+
 def findings_html(findings: Findings) -> Markup:
     """Render the findings, without `FINDINGS_STYLE`. Another template can include the result."""
     from markupsafe import Markup
@@ -167,16 +176,11 @@ def _headline(findings: Findings) -> str:
 def _details(finding: Finding) -> list[tuple[str, str]]:
     details = {
         "Evidence": finding.evidence,
-        "Rows": _some(finding.rows),
-        "Columns": _some(finding.columns),
+        "Rows": abridged(finding.rows[:_MOST_NAMES], len(finding.rows)),
+        "Columns": abridged(finding.columns[:_MOST_NAMES], len(finding.columns)),
         "Remedy": finding.remedy,
     }
     return [(name, printable(text)) for name, text in details.items() if text]
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def _skipped(findings: Findings) -> list[str]:

@@ -1,4 +1,4 @@
-"""How nearly the columns depend on each other, from the triangular factor alone."""
+"""Variance inflation and condition indices, from the triangular factor alone."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from perpend._engine import linalg
 from perpend._inference.estimate import Estimate
 from perpend._table.table import Table
 
-#: A dimension involves the coefficients that owe it more than this share of their variance.
+#: A coefficient is listed under a dimension that gives more than this share of its variance.
 _INVOLVED = 0.5
 
 
@@ -35,16 +35,16 @@ def vif(estimate: Estimate) -> Table:
     )
 
 
-def log_inflation(free: Estimate, terms: Sequence[Term]) -> tuple[Floats, Floats]:
+def log_inflation(unconstrained: Estimate, terms: Sequence[Term]) -> tuple[Floats, Floats]:
     """The logarithm of each term's inflation in the model of these terms alone, and its df.
 
-    It is the determinant of the term's covariance times that of its columns' cross products.
+    The inflation is det(covariance of the term's coefficients) × det(X'X of its centred columns).
     """
-    kept = free.system.kept
+    kept = unconstrained.system.kept
     logs, df = np.full(len(terms), np.nan), np.zeros(len(terms))
     if not kept:
         return logs, df
-    columns, loadings, places = _centred(free, kept)
+    columns, loadings, places = _centred(unconstrained, kept)
     members = [[places[j] for j in term.columns if j in places] for term in terms]
     absent = sorted(set(places.values()).difference(*members))
     if absent:
@@ -57,18 +57,18 @@ def log_inflation(free: Estimate, terms: Sequence[Term]) -> tuple[Floats, Floats
     return logs, df
 
 
-def _centred(free: Estimate, kept: list[int]) -> tuple[Floats, Floats, dict[int, int]]:
+def _centred(unconstrained: Estimate, kept: list[int]) -> tuple[Floats, Floats, dict[int, int]]:
     """The kept columns in the basis, their coefficients' loadings, and where each column is.
 
-    If the columns span a constant, it takes the place of the one that adds the most to it.
+    If the columns span a constant, the constant replaces the column that contributes most to it.
     """
-    system, constant = free.system, free.variation.constant
+    system, constant = unconstrained.system, unconstrained.variation.constant
     columns, loadings = system.centred_unit_columns(), system.unit_loadings()
     places = {column: place for place, column in enumerate(kept)}
     if constant is not None:
         parts = loadings @ constant
         replaced = 0
-        if not free.rows.encoding.intercept:
+        if not unconstrained.rows.encoding.intercept:
             replaced = int(np.argmax(np.abs(parts)))
         loadings -= np.outer(parts / parts[replaced], loadings[replaced])
         del places[kept[replaced]]
@@ -83,21 +83,23 @@ def _log_volume(columns: Floats) -> float:
 
 def condition_indices(estimate: Estimate) -> Table:
     """The indices of Belsley, Kuh and Welsch (1980), least first, with the columns involved."""
-    free = estimate.unconstrained
-    names = free.names
-    kept = free.system.kept
-    indices, shares = _decompose(free) if kept else (np.empty(0), np.empty((0, 0)))
+    unconstrained = estimate.unconstrained
+    names = unconstrained.names
+    kept = unconstrained.system.kept
+    indices, shares = _decompose(unconstrained) if kept else (np.empty(0), np.empty((0, 0)))
     involved = [
         ", ".join(f"{names[kept[j]]} ({share[j]:.0%})" for j in np.flatnonzero(share > _INVOLVED))
         for share in shares.T
     ]
     for column, weights in zip(
-        free.aliased, free.system.null_space.relations(free.aliased).T, strict=True
+        unconstrained.aliased,
+        unconstrained.system.null_space.relations(unconstrained.aliased).T,
+        strict=True,
     ):
         involved.append(", ".join(names[j] for j in [*np.flatnonzero(weights), column]))
     return Table(
         {
-            "condition_index": np.append(indices, np.full(len(free.aliased), np.inf)),
+            "condition_index": np.append(indices, np.full(len(unconstrained.aliased), np.inf)),
             "columns": np.array(involved, object),
         },
         index=range(1, len(names) + 1),
@@ -111,12 +113,12 @@ def condition_indices(estimate: Estimate) -> Table:
     )
 
 
-def _decompose(free: Estimate) -> tuple[Floats, Floats]:
+def _decompose(unconstrained: Estimate) -> tuple[Floats, Floats]:
     """The indices, and the share of each coefficient's variance that each accounts for."""
-    direct = np.linalg.svd(free.system.unit_columns(), compute_uv=False)
-    axes, inverse, _ = np.linalg.svd(free.system.unit_loadings())
+    direct = np.linalg.svd(unconstrained.system.unit_columns(), compute_uv=False)
+    axes, inverse, _ = np.linalg.svd(unconstrained.system.unit_loadings())
     axes, inverse = axes[:, ::-1], inverse[::-1]
-    # Each of the two factorizations is accurate at its own large end.
+    # An SVD gets its large values most accurately, so the small ones come from the inverse's SVD.
     large = direct * direct > direct[0] / inverse[-1]
     reciprocals = np.divide(1, direct, out=inverse.copy(), where=large)
     variances = np.square(axes * reciprocals)
@@ -124,9 +126,9 @@ def _decompose(free: Estimate) -> tuple[Floats, Floats]:
 
 
 def _design_notes(estimate: Estimate) -> list[str]:
-    free = estimate.unconstrained
+    unconstrained = estimate.unconstrained
     notes = ["These describe the design, without its constraints."] if estimate.constraints else []
-    if free.aliased:
-        names = [free.names[column] for column in free.aliased]
+    if unconstrained.aliased:
+        names = [unconstrained.names[column] for column in unconstrained.aliased]
         notes.append(f"The finite figures leave out the aliased columns: {listed(names)}.")
     return notes

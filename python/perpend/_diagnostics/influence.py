@@ -1,4 +1,4 @@
-"""Each row's pull on the fit."""
+"""The table of influence measures, and DFBETAS."""
 
 import numpy as np
 
@@ -14,15 +14,11 @@ from perpend._table.table import Index, Table
 def influence(estimate: Estimate) -> Table:
     """The deletion measures, with a row for each row of the input."""
     deletion = Deletion(estimate, "influence")
+    # These come first, because `covratio` overwrites the variance ratio that DFFITS needs.
+    cooks_distance, dffits = deletion.influence()
     with np.errstate(all="ignore"):
-        odds = deletion.leverage / deletion.slack
-        cooks_distance = np.square(deletion.standardized)
-        cooks_distance *= odds
-        cooks_distance /= estimate.rank
-        dffits = np.sqrt(odds, out=odds)
-        dffits *= deletion.studentized
         covratio = np.power(deletion.variance_ratio, estimate.rank, out=deletion.variance_ratio)
-        covratio /= deletion.slack
+        covratio /= deletion.one_minus_leverage
     columns = {
         "leverage": deletion.leverage,
         "standardized": deletion.standardized,
@@ -46,26 +42,31 @@ def dfbetas(estimate: Estimate) -> Floats:
     rows, weights = rows_of(estimate), precisions(estimate)
     if not estimate.rank:
         return np.full((rows.observations.n_rows, len(estimate.names)), np.nan)
-    sizes = linalg.row_norms(estimate.loadings)
-    sizes[estimate.undetermined | (sizes == 0)] = np.nan
-    changes = estimate.basis_times(estimate.loadings.T / sizes, "dfbetas")
-    pulls = deletion.studentized / np.sqrt(deletion.slack)
+    norms = linalg.row_norms(estimate.loadings)
+    norms[estimate.undetermined | (norms == 0)] = np.nan
+    changes = estimate.basis_times(estimate.loadings.T / norms, "dfbetas")
+    row_scales = deletion.studentized / np.sqrt(deletion.one_minus_leverage)
     with np.errstate(invalid="ignore"):
-        changes *= (pulls if weights is None else pulls * np.sqrt(weights))[:, None]
-        for entry, (rest, loadings) in deletion.deleted.items():
-            changes[entry] = rest.loadings @ loadings / sizes * deletion.slack[entry] * pulls[entry]
+        changes *= (row_scales if weights is None else row_scales * np.sqrt(weights))[:, None]
+        for entry, (refitted, loadings) in deletion.deleted.items():
+            changes[entry] = (
+                refitted.loadings
+                @ loadings
+                / norms
+                * deletion.one_minus_leverage[entry]
+                * row_scales[entry]
+            )
     return rows.spread(changes)
 
 
 def _index(estimate: Estimate) -> Index:
     observations = rows_of(estimate).observations
-    if observations.origin.index is None:
-        return range(observations.origin.offset, observations.origin.offset + observations.n_rows)
-    labels = np.asarray(observations.origin.index)
+    origin = observations.origin
+    if origin.index is None:
+        return range(origin.offset, origin.offset + observations.n_rows)
+    labels = np.asarray(origin.index)
     # NumPy turns times in nanoseconds into bare integers when they are listed.
-    return (
-        labels if labels.dtype.kind not in "mM" else np.asarray(observations.origin.index, object)
-    )
+    return np.asarray(origin.index, object) if labels.dtype.kind in "mM" else labels
 
 
 def _notes(deletion: Deletion) -> list[str]:

@@ -31,8 +31,8 @@ def chance_of_negative(weights: Floats) -> float:
     # Any m of the weights bound the integrand by (2 t w)^(-m/2), where w is the least of them.
     largest = np.sort(np.abs(tilted))[::-1]
     with np.errstate(divide="ignore"):
-        reach = np.min(np.exp(2 * _DECAY / np.arange(1, len(largest) + 1)) / (2 * largest))
-    nodes = np.arange(0, min(math.asinh(reach / width), _DECAY), _STEP)
+        upper_limit = np.min(np.exp(2 * _DECAY / np.arange(1, len(largest) + 1)) / (2 * largest))
+    nodes = np.arange(0, min(math.asinh(upper_limit / width), _DECAY), _STEP)
     t = width * np.sinh(nodes)
     slopes = 2 * np.outer(t, tilted)
     log_sizes = -np.log1p(-2 * saddle * weights).sum() / 2 - np.log1p(slopes**2).sum(axis=1) / 4

@@ -1,4 +1,4 @@
-"""Variants of a fit, on fewer rows or more columns, which read the caller's blocks in place."""
+"""Refits on fewer rows or more columns, without copying the data, and their scaled residuals."""
 
 import copy
 import dataclasses
@@ -26,11 +26,10 @@ def refit(
     rows = rows_of(estimate)
     observations = rows.observations
     names = (*estimate.names, *(f"added column {j}" for j in range(len(extra))))
+    encoding = observations.encoding
     observations = observations._replace(
         column_groups=(*observations.column_groups, *extra),
-        encoding=dataclasses.replace(observations.encoding, names=names)
-        if extra
-        else observations.encoding,
+        encoding=dataclasses.replace(encoding, names=names) if extra else encoding,
         used=observations.used if used is None else used,
     )
     return estimate.refit(rows.of(observations))
@@ -47,8 +46,8 @@ def extend(estimate: Estimate, extra: Sequence[Floats]) -> tuple[Estimate, Hypot
     return larger, without_columns(larger, range(len(estimate.names), len(larger.names)))
 
 
-def observed(estimate: Estimate, purpose: str) -> Estimate:
-    """The fit as tests of its assumptions see it: with no rows of weight 0, and sigma unknown.
+def for_tests(estimate: Estimate, purpose: str) -> Estimate:
+    """The fit that residual tests use: it has no rows of weight 0, and its sigma is estimated.
 
     A refit cannot tell that the data have changed, so that is checked here.
     """
@@ -68,7 +67,7 @@ def precisions(estimate: Estimate) -> Floats | None:
     return None if estimate.settings.frequency else rows_of(estimate).weights()
 
 
-def counts(estimate: Estimate) -> Floats | None:
+def frequencies(estimate: Estimate) -> Floats | None:
     """The weights of the used rows, if they are frequencies."""
     return rows_of(estimate).weights() if estimate.settings.frequency else None
 

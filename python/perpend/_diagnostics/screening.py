@@ -1,4 +1,4 @@
-"""A bounded sample of the observations, in which to look for patterns one variable at a time."""
+"""A subsample of bounded size, which is screened for patterns one variable at a time."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,52 +7,48 @@ import numpy as np
 
 from perpend._base.arrays import Floats, Positions
 from perpend._data.column_groups import Coded
-from perpend._diagnostics.refit import counts, rows_of
+from perpend._diagnostics.refit import frequencies, rows_of
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
 from perpend._inference.estimate import Estimate
 
-#: Enough to see any pattern that is large enough to report.
-SAMPLE_SIZE = 20_000
+#: This many observations are enough to see any pattern that is large enough to report.
+SUBSAMPLE_SIZE = 20_000
 
 
-class Sample(NamedTuple):
-    """Observations by position. Frequency weights repeat a position, and precisions are kept."""
+class Subsample(NamedTuple):
+    """Positions in the input, and their precision weights. Frequency weights repeat a position."""
 
     positions: Positions
     weights: Floats | None
 
-    def leaving_out(self, positions: Positions) -> "Sample":
-        """The sample without some rows."""
+    def leaving_out(self, positions: Positions) -> "Subsample":
+        """The subsample without some rows."""
         kept = np.isin(self.positions, positions, invert=True)
-        return Sample(self.positions[kept], None if self.weights is None else self.weights[kept])
+        return Subsample(self.positions[kept], None if self.weights is None else self.weights[kept])
 
 
-def draw_sample(estimate: Estimate) -> Sample:
-    """All the observations, or one from each of `SAMPLE_SIZE` equal runs of them."""
-    observations, repeats = rows_of(estimate).observations, counts(estimate)
-    picks = np.arange(min(estimate.nobs, SAMPLE_SIZE))
-    if estimate.nobs > SAMPLE_SIZE:
+def draw_subsample(estimate: Estimate) -> Subsample:
+    """All the observations, or one from each of `SUBSAMPLE_SIZE` equal runs of them."""
+    observations, repeats = rows_of(estimate).observations, frequencies(estimate)
+    picks = np.arange(min(estimate.nobs, SUBSAMPLE_SIZE))
+    if estimate.nobs > SUBSAMPLE_SIZE:
         # An even stride could keep step with a period in the rows.
-        offsets = np.random.default_rng(0).random(SAMPLE_SIZE)
-        picks = np.floor((picks + offsets) * (estimate.nobs / SAMPLE_SIZE))
+        offsets = np.random.default_rng(0).random(SUBSAMPLE_SIZE)
+        picks = np.floor((picks + offsets) * (estimate.nobs / SUBSAMPLE_SIZE))
     if repeats is not None:
         picks = np.searchsorted(np.cumsum(repeats), picks, side="right")
-    positions = (
-        picks.astype(np.int64)
-        if observations.used is None
-        else observations.used[picks.astype(np.int64)]
-    )
+    entries = picks.astype(np.int64)
+    positions = entries if observations.used is None else observations.used[entries]
     if repeats is not None or observations.weights is None:
-        return Sample(positions, None)
-    return Sample(positions, np.asarray(observations.weights[positions], np.float64))
+        return Subsample(positions, None)
+    return Subsample(positions, np.asarray(observations.weights[positions], np.float64))
 
 
-def deviations(estimate: Estimate, positions: Positions) -> Floats:
+def standardized_at(estimate: Estimate, positions: Positions) -> Floats:
     """Residuals over their standard errors, for rows in the fit or left out. NaN at leverage 1."""
-    rows = rows_of(estimate)
-    observations = rows.observations
+    observations = rows_of(estimate).observations
     values = estimate.at_rows("residuals", positions, "a test")
     leverage = estimate.at_rows("leverage", positions, "a test")
     if observations.weights is not None:
@@ -62,11 +58,8 @@ def deviations(estimate: Estimate, positions: Positions) -> Floats:
         else:
             values *= np.sqrt(weights)
     variances = 1 - leverage
-    if observations.used is not None:
-        outside = (
-            observations.used.take(np.searchsorted(observations.used, positions), mode="clip")
-            != positions
-        )
+    if (used := observations.used) is not None:
+        outside = used.take(np.searchsorted(used, positions), mode="clip") != positions
         variances[outside] = 1 + leverage[outside]
     variances[variances <= estimate.basis_noise] = np.nan
     scaled: Floats = values / estimate.sigma / np.sqrt(variances)
@@ -98,6 +91,6 @@ def columns_at(estimate: Estimate, positions: Positions) -> Iterator[tuple[int, 
                 yield column, values
 
 
-def trend(columns: tuple[Floats, ...], response: Floats, weights: Floats | None) -> SolvedSystem:
-    """Regress a vector over the sample on a constant and a few others."""
+def regress(columns: tuple[Floats, ...], response: Floats, weights: Floats | None) -> SolvedSystem:
+    """Regress a vector over the subsample on a constant and a few others."""
     return MemoryRows.auxiliary(columns, response, weights).solve(Settings(rank_tol=1e-9))

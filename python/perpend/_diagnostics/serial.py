@@ -18,7 +18,7 @@ from perpend._inference.estimate import Estimate
 Alternative: TypeAlias = Literal["two-sided", "positive", "negative"]
 
 MAX_ORDER = 1_000
-#: Up to this many residual degrees of freedom, the p-value comes from as many eigenvalues.
+#: The Durbin-Watson p-value is exact up to this many residual degrees of freedom.
 EXACT_DF = 400
 NO_ORDER = "frequency weights give the observations no order"
 
@@ -43,7 +43,7 @@ def breusch_godfrey(estimate: Estimate, order: int) -> Test:
 
 
 def durbin_watson(estimate: Estimate, alternative: Alternative) -> Test:
-    """Refer the squared differences of the residuals to their distribution for this design."""
+    """Test for lag-1 autocorrelation, by the statistic's distribution for this design."""
     _check_ordered(estimate)
     if reason := Covariance(estimate).untestable:
         return Test(math.nan, (), math.nan, "DW", reason)
@@ -76,7 +76,7 @@ def _exact_tails(estimate: Estimate, statistic: float) -> tuple[float, float] | 
     roots = np.linalg.eigvalsh(steps.T @ steps)
     if roots[-1] - roots[0] <= 16 * estimate.basis_noise:
         return None
-    # The smaller tail is the one that needs its relative accuracy.
+    # The smaller tail is computed directly, since 1 − p would lose its digits.
     if statistic < roots.mean():
         below = chance_of_negative(roots - statistic)
         return below, 1 - below
@@ -85,7 +85,7 @@ def _exact_tails(estimate: Estimate, statistic: float) -> tuple[float, float] | 
 
 
 def _beta_tails(estimate: Estimate, statistic: float) -> tuple[float, float]:
-    """From the beta distribution on (0, 4) with the statistic's exact mean and variance."""
+    """Both tails of the beta distribution on (0, 4) with the statistic's mean and variance."""
     n, df = estimate.nobs, estimate.df_resid
     inner, outer = _difference_products(estimate)
     trace = 2 * (n - 1) - np.trace(inner)
@@ -94,8 +94,8 @@ def _beta_tails(estimate: Estimate, statistic: float) -> tuple[float, float]:
     variance = 2 * (trace_of_square - trace * trace / df) / (df * (df + 2)) / 16
     # In a paired design all the eigenvalues can be nearly equal.
     size = mean * (1 - mean) / max(variance, estimate.basis_noise) - 1
-    shape = mean * size, (1 - mean) * size, statistic / 4
-    return float(special().betainc(*shape)), float(special().betaincc(*shape))
+    arguments = mean * size, (1 - mean) * size, statistic / 4
+    return float(special().betainc(*arguments)), float(special().betaincc(*arguments))
 
 
 def _difference_products(estimate: Estimate) -> tuple[Floats, float]:
@@ -107,7 +107,9 @@ def _difference_products(estimate: Estimate) -> tuple[Floats, float]:
         steps[0] = 0 if last_row is None else basis[0] - last_row
         np.subtract(basis[1:], basis[:-1], out=steps[1:])
         inner += steps.T @ steps
-        bends = np.diff(steps, axis=0)
-        outer += np.einsum("ij,ij", bends, bends) + np.square(steps[0] - last_step).sum()
+        second_steps = np.diff(steps, axis=0)
+        outer += (
+            np.einsum("ij,ij", second_steps, second_steps) + np.square(steps[0] - last_step).sum()
+        )
         last_row, last_step = basis[-1], steps[-1]
     return inner, outer + float(last_step @ last_step)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from perpend._base.arrays import Floats, Positions
-from perpend._diagnostics.refit import counts, extend, rows_of, unit_residuals
+from perpend._diagnostics.refit import extend, frequencies, rows_of, unit_residuals
+from perpend._engine.rows import MemoryRows
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import Estimate
@@ -18,11 +19,11 @@ def reset(estimate: Estimate) -> Test:
         return covariance.unavailable(2, covariance.untestable)
     origin = response_mean(estimate)
     fitted = fitted_less(estimate, origin)
-    unit = standardize(estimate, fitted)
     with np.errstate(over="ignore", invalid="ignore"):
-        # Either pair spans, with the model, what the raw powers do, and cancels far less.
-        factor = unit if estimate.variation.constant is not None else fitted + origin
-        powers = [factor * unit, factor * unit * unit]
+        unit = standardize(fitted, rows_of(estimate))
+        # With the model's columns, these span the same space as the raw powers, but cancel less.
+        multiplier = unit if estimate.variation.constant is not None else fitted + origin
+        powers = [multiplier * unit, multiplier * unit * unit]
     larger, hypothesis = extend(estimate, powers)
     if is_flat(estimate, fitted) or not len(hypothesis.discrepancies):
         return covariance.unavailable(2, "the powers of the fitted values add no column")
@@ -30,7 +31,7 @@ def reset(estimate: Estimate) -> Test:
 
 
 def response_mean(estimate: Estimate) -> float:
-    """A number amid the fitted values."""
+    """The weighted mean of the response."""
     rows = rows_of(estimate)
     weights = rows.weights()
     shares = None if weights is None else weights / weights.max()
@@ -38,7 +39,7 @@ def response_mean(estimate: Estimate) -> float:
 
 
 def fitted_less(estimate: Estimate, origin: float, positions: Positions | None = None) -> Floats:
-    """The fitted values of all rows of the input, or of some, less `origin` before rounding."""
+    """The fitted values minus `origin`, rounded once, at `positions` or at every input row."""
     return rows_of(estimate).fitted_less(estimate.model, origin, positions)
 
 
@@ -48,12 +49,14 @@ def is_flat(estimate: Estimate, fitted: Floats) -> bool:
     return estimate.system.is_rounding(float(np.ptp(rows_of(estimate).take(fitted))) * lightest)
 
 
-def standardize(estimate: Estimate, values: Floats) -> Floats:
-    """Give a vector as long as the input mean 0 and range 1 over the used rows."""
-    used = rows_of(estimate).take(values)
-    with np.errstate(over="ignore"):
-        unit: Floats = values - used.mean()
-        unit /= np.ptp(used) or 1.0
+def standardize(values: Floats, rows: MemoryRows | None = None) -> Floats:
+    """Shift and scale a vector to mean 0 and range 1, over the used `rows` if they are given.
+
+    The other rows can overflow, so a caller that gives `rows` sets `np.errstate`.
+    """
+    used = values if rows is None else rows.take(values)
+    unit: Floats = values - used.mean()
+    unit /= np.ptp(used) or 1.0
     return unit
 
 
@@ -61,7 +64,7 @@ def jarque_bera(estimate: Estimate) -> Test:
     """Test whether the residuals have the skewness and kurtosis of a normal distribution."""
     if reason := Covariance(estimate).untestable:
         return chi2_test(math.nan, 2, reason)
-    skewness, excess = moments(unit_residuals(estimate), counts(estimate))
+    skewness, excess = moments(unit_residuals(estimate), frequencies(estimate))
     return moment_test(skewness, excess, estimate.nobs)
 
 

@@ -15,7 +15,7 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import Estimate
 
-#: White's regression costs n times the square of this, and 61 columns give 1,952 terms.
+#: White's regression takes time n × terms². This limit admits 61 columns, which give 1,952 terms.
 MAX_WHITE_TERMS = 2_000
 _CHUNK_CELLS = 1 << 20
 #: Products such as a dummy's square repeat other terms only to within the rounding of the basis.
@@ -27,7 +27,7 @@ def breusch_pagan(estimate: Estimate, koenker: bool) -> Test:
     if reason := Covariance(estimate).untestable:
         return chi2_test(math.nan, 0, reason)
     rows = _squares_on_columns(estimate)
-    return _refer(estimate, rows.solve(_settings(estimate)), koenker)
+    return _lagrange_test(estimate, rows.solve(_settings(estimate)), koenker)
 
 
 def white(estimate: Estimate) -> Test:
@@ -42,13 +42,12 @@ def white(estimate: Estimate) -> Test:
         return chi2_test(math.nan, 0, reason)
     rows = _squares_on_columns(estimate)
     linear = rows.solve(_settings(estimate))
-    if linear.rank > 1:
-        return _refer(estimate, _on_products(estimate, rows, linear), True)
-    return _refer(estimate, linear, True)
+    system = _on_products(estimate, rows, linear) if linear.rank > 1 else linear
+    return _lagrange_test(estimate, system, koenker=True)
 
 
 def _settings(estimate: Estimate) -> Settings:
-    """The fit's method and rank rule. The least norm would change no test."""
+    """The fit's settings, without the minimum-norm solution, which would change no test."""
     settings = estimate.settings
     return settings if settings.collinear != "min_norm" else settings._replace(collinear="drop")
 
@@ -70,7 +69,7 @@ def _on_products(estimate: Estimate, rows: MemoryRows, linear: SolvedSystem) -> 
 
     def factor_of(part: slice) -> QrFactor:
         basis = rows.evaluate(linear.model, "whitened", rows.positions(part))[:, 1:]
-        # With the offset no product is all zeros, whose rounding would pass for a column.
+        # The offset keeps a product from being pure rounding, which would count as a column.
         basis = basis * math.sqrt(estimate.nobs) + 1
         columns = (basis, *(basis[:, j:] * basis[:, j, None] for j in range(size)))
         own = None if weights is None else weights[part]
@@ -84,7 +83,7 @@ def _on_products(estimate: Estimate, rows: MemoryRows, linear: SolvedSystem) -> 
     return factor.solve(Settings("qr", tolerance, rows.threads))
 
 
-def _refer(estimate: Estimate, system: SolvedSystem, koenker: bool) -> Test:
+def _lagrange_test(estimate: Estimate, system: SolvedSystem, koenker: bool) -> Test:
     df = system.rank - 1
     explained = system.explained_norm
     total = math.hypot(explained, system.residual_norm)

@@ -31,7 +31,7 @@ class Mark(NamedTuple):
 
 
 class Cloud(NamedTuple):
-    """The rows. Where there is a density, the points are the extreme ones that it leaves out."""
+    """The rows of a scatter plot. With a density, only the extreme rows are drawn as points."""
 
     points: Points
     marks: tuple[Mark, ...]
@@ -39,7 +39,7 @@ class Cloud(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A curve. A guide or a contour leaves the limits of the axes to the rest."""
+    """A curve. Guides and contours do not affect the limits of the axes."""
 
     x: Floats
     y: Floats
@@ -82,7 +82,7 @@ class Intervals(NamedTuple):
 
 
 class Triangle(NamedTuple):
-    """The response, its fit and its residual, by the length of each."""
+    """The lengths of the response, the fitted values and the residuals."""
 
     title: str
     response_label: str

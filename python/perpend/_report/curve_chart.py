@@ -1,4 +1,4 @@
-"""What the plot of the fitted curve shows."""
+"""The chart of the fitted curve against one variable."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from perpend._engine.rows import MemoryRows
 from perpend._inference.distributions import critical_value
 from perpend._report.chart import Band, Line, Scatter
 from perpend._report.curve_variable import Predictor, find_predictor
-from perpend._report.model_charts import LEVEL
+from perpend._report.model_charts import CONFIDENCE
 from perpend._report.plot_data import PlotData
 from perpend._report.point_cloud import cloud
 
@@ -22,7 +22,7 @@ def fitted_curve(data: PlotData, column: str | None) -> Scatter:
     """
     estimate, residuals = data.estimate, data.residuals
     predictor = find_predictor(data.rows, column)
-    x = data.of_used(predictor.values)
+    x = data.observed(predictor.values)
     means, varies = _column_means(data.rows)
     varies[predictor.columns] = False
     grid = np.linspace(x.min(), x.max(), _STEPS)
@@ -37,7 +37,7 @@ def fitted_curve(data: PlotData, column: str | None) -> Scatter:
             "are dependent: drop the aliased columns, or name another column"
         )
     adjusted = bool(varies.any())
-    heights = _held(data, predictor, means) if adjusted else data.fitted
+    heights = _adjusted_fitted(data, predictor, means) if adjusted else data.fitted
     return Scatter(
         "Fitted curve",
         predictor.name,
@@ -50,7 +50,7 @@ def fitted_curve(data: PlotData, column: str | None) -> Scatter:
 
 
 def _column_means(rows: MemoryRows) -> tuple[Floats, Flags]:
-    """The weighted means, and whether each column varies. That of a constant is exact."""
+    """The weighted column means, exact for a constant column, and whether each column varies."""
     weights = rows.weights()
     shares = np.ones(rows.n_used) if weights is None else weights / weights.max()
     shares /= shares.sum()
@@ -64,25 +64,28 @@ def _column_means(rows: MemoryRows) -> tuple[Floats, Flags]:
     return origin + offsets, varies
 
 
-def _held(data: PlotData, predictor: Predictor, means: Floats) -> Floats:
-    """Each observation's fitted value, were its other columns at their means."""
+def _adjusted_fitted(data: PlotData, predictor: Predictor, means: Floats) -> Floats:
+    """Each observation's fitted value with the other columns held at their means."""
     heights = np.empty(data.rows.n_used)
     for part, design in data.rows.chunks():
         held = np.tile(means, (len(design), 1))
         held[:, predictor.columns] = design[:, predictor.columns]
         heights[part] = data.estimate.model.values(held, None, data.rows.threads)
-    return data.of_used(heights)
+    return data.observed(heights)
 
 
 def _bands(data: PlotData, grid: Floats, curve: Floats, errors: Floats) -> tuple[Band, ...]:
     if data.covariance.untestable:
         return ()
-    noise, label = data.estimate.sigma, f"{LEVEL:.0%} for a new row"
+    noise, label = data.estimate.sigma, f"{CONFIDENCE:.0%} for a new row"
     if data.precisions is not None:
         typical = float(np.median(data.precisions))
-        noise, label = noise / typical**0.5, f"{LEVEL:.0%} for a new row of weight {typical:.3g}"
-    spreads = {label: np.hypot(errors, noise), f"{LEVEL:.0%} for the mean": errors}
-    width = critical_value(LEVEL, data.covariance.df)
+        noise, label = (
+            noise / typical**0.5,
+            f"{CONFIDENCE:.0%} for a new row of weight {typical:.3g}",
+        )
+    spreads = {label: np.hypot(errors, noise), f"{CONFIDENCE:.0%} for the mean": errors}
+    width = critical_value(CONFIDENCE, data.covariance.df)
     return tuple(
         Band(grid, curve - width * s, curve + width * s, name) for name, s in spreads.items()
     )

@@ -110,7 +110,7 @@ def _chosen_term(
 def _variable(
     rows: MemoryRows, encoding: FormulaEncoding, terms: list[int], name: str
 ) -> Predictor | None:
-    """The variable behind some terms, if its values are at hand and still give their columns."""
+    """The variable that some terms read, or None if it is lost or no longer gives their columns."""
     columns = [column for k in terms for column in encoding.terms[k].columns]
     part = _restricted(encoding, terms, columns)
 
@@ -156,7 +156,7 @@ def _position(column: str, names: tuple[str, ...]) -> int:
 
 
 def _reproduces(predictor: Predictor, rows: MemoryRows) -> bool:
-    """Whether the variable gives the fitted columns, more closely than a plot can show."""
+    """Whether expanding the variable reproduces the design, to within what a plot can show."""
     for part, design in rows.chunks():
         given = design[:, predictor.columns]
         tolerance = 1e-6 * np.ptp(given, axis=0) + 1e-14 * np.abs(given)

@@ -21,7 +21,7 @@ from perpend._table.display import cut_middle, printable, shorten
 
 _BLUE, _ORANGE, _GREY, _NOTE = "#2b6a9e", "#d1541a", "#7d848c", "#69717a"
 _SHADES = LinearSegmentedColormap.from_list("perpend", ["#a9c8e2", "#4a88ba", "#0d2f52"])
-#: Users' text is never mathematics, whatever the caller's settings.
+#: These options keep matplotlib from reading the user's labels as TeX.
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LINES: dict[str, dict[str, Any]] = {
     "fit": {"color": _ORANGE, "linewidth": 1.6, "zorder": 4},
@@ -29,7 +29,7 @@ _LINES: dict[str, dict[str, Any]] = {
     "guide": {"color": _GREY, "linewidth": 0.8, "zorder": 2},
     "contour": {"color": _ORANGE, "linewidth": 0.9, "linestyle": (0, (4, 3)), "zorder": 2},
 }
-#: More dots than this are one picture in a vector format, which keeps the file small.
+#: More dots than this are rasterized, which keeps a vector file small.
 _MOST_VECTOR_DOTS = 600
 #: Text stays text, so that the browser's fonts supply the scripts that matplotlib's lack.
 _SVG_STYLE = {
@@ -77,7 +77,7 @@ def draw(chart: Chart, ax: Axes) -> None:
         )
 
 
-def _unit(*arrays: Any) -> float:
+def _axis_unit(*arrays: Any) -> float:
     """A power of ten to divide an axis by, where matplotlib's transforms would overflow."""
     size = float(np.nanmax(np.abs(np.concatenate(arrays)), initial=0))
     return 1.0 if not size or 1e-100 < size < 1e100 else 10.0 ** math.floor(math.log10(size))
@@ -90,8 +90,8 @@ def _axis_label(text: str, unit: float, width: int) -> str:
 
 def _scatter(chart: Scatter, ax: Axes) -> None:
     points, _, density = chart.cloud
-    x_unit = _unit(density.x_range if density else points.x)
-    y_unit = _unit(density.y_range if density else points.y)
+    x_unit = _axis_unit(density.x_range if density else points.x)
+    y_unit = _axis_unit(density.y_range if density else points.y)
     for band, alpha in zip(chart.bands[::-1], (0.3, 0.12), strict=False):
         color = _ORANGE if len(chart.bands) > 1 else _GREY
         limits = band.x / x_unit, band.lower / y_unit, band.upper / y_unit
@@ -198,7 +198,7 @@ def _tick_names(chart: Intervals) -> list[str]:
 
 
 def _intervals(chart: Intervals, ax: Axes) -> None:
-    unit = _unit(chart.estimates, chart.lower, chart.upper)
+    unit = _axis_unit(chart.estimates, chart.lower, chart.upper)
     rows = np.arange(len(chart.names))
     ax.axvline(0, **_LINES["guide"])
     ax.hlines(rows, chart.lower / unit, chart.upper / unit, color=_BLUE, linewidth=1.6)
@@ -215,7 +215,7 @@ def _intervals(chart: Intervals, ax: Axes) -> None:
 
 
 def _triangle(chart: Triangle, ax: Axes) -> None:
-    """The fitted space is a plane in perspective. The triangle lies in the plane of the page."""
+    """Draw the triangle upright, on a plane in perspective that stands for the fitted space."""
     across, up = chart.fit / chart.response, chart.residual / chart.response
     left, right = -0.45, max(across, 0.35) + 0.6
     corners = [(left, -0.22), (right - 0.25, -0.22), (right, 0.13), (left + 0.25, 0.13)]
@@ -254,7 +254,7 @@ def chart_svg(chart: Chart) -> bytes:
 
 
 def _left_margin(chart: Chart) -> float:
-    """As a share of the width. An automatic layout would draw each figure twice."""
+    """The left margin as a share of the width. Automatic layout would draw each figure twice."""
     if not isinstance(chart, Intervals):
         return 0.15
     font = FontProperties()

@@ -26,7 +26,7 @@ class _Fit(Protocol):
 
 
 def fit_dict(fit: _Fit) -> dict[str, Any]:
-    """The members that need no rows. ``summary`` holds the words that go with the numbers."""
+    """The attributes that need no rows, with the summary's title and notes under ``summary``."""
     digest = fit.summary().digest
     members = {name: getattr(fit, name) for name in _MEMBERS}
     members["conf_int"] = fit.conf_int()

@@ -1,4 +1,4 @@
-"""What the plots of the coefficients and of the projection show."""
+"""The charts of the coefficients, of an added variable and of the projection."""
 
 import math
 
@@ -14,12 +14,12 @@ from perpend._report.chart import Intervals, Line, Scatter, Triangle
 from perpend._report.plot_data import PlotData, largest
 from perpend._report.point_cloud import cloud
 
-LEVEL = 0.95
+CONFIDENCE = 0.95
 _MOST_COEFFICIENTS = 30
 
 
 def coefficients(data: PlotData) -> Intervals:
-    """The estimates with their intervals, but for an intercept, which would dwarf the rest."""
+    """The estimates and their intervals. The intercept is left out, as it would dwarf the rest."""
     estimate, covariance = data.estimate, data.covariance
     errors = covariance.coefficient_errors(estimate)
     shown = np.arange(len(estimate.names))[estimate.rows.encoding.intercept :]
@@ -28,10 +28,10 @@ def coefficients(data: PlotData) -> Intervals:
     if len(shown) > _MOST_COEFFICIENTS:
         notes.append(f"The {_MOST_COEFFICIENTS} of {len(shown):,} with the largest |t|.")
         shown = np.sort(strongest(data, _MOST_COEFFICIENTS))
-    lower, upper = wald.intervals(estimate.coef, errors, covariance.df, LEVEL)[shown].T
+    lower, upper = wald.intervals(estimate.coef, errors, covariance.df, CONFIDENCE)[shown].T
     return Intervals(
         "Coefficients",
-        f"Estimate and {LEVEL:.0%} interval",
+        f"Estimate and {CONFIDENCE:.0%} interval",
         [estimate.names[column] for column in shown],
         estimate.coef[shown],
         lower,
@@ -59,16 +59,16 @@ def added_variable(data: PlotData, column: str | None) -> Scatter:
         )
     position = _estimable_column(estimate, column)
     name, slope = estimate.names[position], estimate.coef[position]
-    x = data.of_used(_beyond_the_others(estimate, position))
-    pull = np.abs(x / np.abs(x).max() * data.residuals)
+    x = data.observed(_residual_on_others(estimate, position))
+    slope_influence = np.abs(x / np.abs(x).max() * data.residuals)
     if data.precisions is not None:
-        pull *= data.precisions / data.precisions.max()
+        slope_influence *= data.precisions / data.precisions.max()
     ends = np.array([x.min(), x.max()])
     return Scatter(
         "Added variable",
         f"{name}, given the others",
         f"{data.response_name}, given the others",
-        cloud(data, x, slope * x + data.residuals, pull, data.weights),
+        cloud(data, x, slope * x + data.residuals, slope_influence, data.weights),
         (Line(ends, slope * ends, "fit", f"Slope {slope:.4g}"),),
     )
 
@@ -90,7 +90,7 @@ def _estimable_column(estimate: Estimate, column: str | None) -> int:
     return position
 
 
-def _beyond_the_others(estimate: Estimate, position: int) -> Floats:
+def _residual_on_others(estimate: Estimate, position: int) -> Floats:
     """A column's residual on the others, which is Z l / |l|² for its coefficient's loadings l."""
     loadings = estimate.loadings[position]
     size = linalg.norm(loadings)

@@ -1,4 +1,4 @@
-"""Chooses a plot, and hands what it shows to the renderer."""
+"""Computes the chart for a kind of plot, and draws it."""
 
 from __future__ import annotations
 

@@ -6,6 +6,7 @@ from perpend._base.arrays import Floats, Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
 from perpend._diagnostics.influence import influence
+from perpend._diagnostics.refit import frequencies, precisions
 from perpend._engine.rows import MemoryRows
 from perpend._inference.covariance.classical import NO_RESIDUAL_DF, PERFECT_FIT, Covariance
 from perpend._inference.estimate import Estimate
@@ -28,49 +29,51 @@ class PlotData:
         return self.estimate.rows.in_memory(_PURPOSE)
 
     @lazy
-    def _counted(self) -> Positions | slice:
+    def _nonzero(self) -> Positions | slice:
         weights = self.rows.weights()
         return slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
 
-    def of_used(self, values: Floats) -> Floats:
-        """Take the observations from a vector over the complete rows."""
-        return values[self._counted]
+    def observed(self, values: Floats) -> Floats:
+        """Drop the rows of weight 0 from a vector over the used rows."""
+        return values[self._nonzero]
 
     @lazy
     def positions(self) -> Positions:
         """Where the observations lie in the input."""
-        return self.rows.positions()[self._counted]
+        return self.rows.positions()[self._nonzero]
+
+    def _observed_weights(self, weights: Floats | None) -> Floats | None:
+        return None if weights is None else self.observed(weights)
 
     @lazy
     def weights(self) -> Floats | None:
         """The weights, of either kind."""
-        weights = self.rows.weights()
-        return None if weights is None else self.of_used(weights)
+        return self._observed_weights(self.rows.weights())
 
-    @property
-    def counts(self) -> Floats | None:
-        """How often each row occurred, if the weights are frequencies."""
-        return self.weights if self.estimate.settings.frequency else None
+    @lazy
+    def frequencies(self) -> Floats | None:
+        """The weights, if they are frequencies."""
+        return self._observed_weights(frequencies(self.estimate))
 
-    @property
+    @lazy
     def precisions(self) -> Floats | None:
         """The weights, if they are precisions."""
-        return None if self.estimate.settings.frequency else self.weights
+        return self._observed_weights(precisions(self.estimate))
 
     @lazy
     def fitted(self) -> Floats:
         """The fitted values."""
-        return self.of_used(self.estimate.per_row("fitted", _PURPOSE))
+        return self.observed(self.estimate.per_row("fitted", _PURPOSE))
 
     @lazy
     def residuals(self) -> Floats:
         """The unweighted residuals, with 0 in place of rounding noise."""
-        residuals = self.of_used(self.estimate.per_row("residuals", _PURPOSE))
+        residuals = self.observed(self.estimate.per_row("residuals", _PURPOSE))
         return np.zeros_like(residuals) if self.estimate.perfect else residuals
 
     @lazy
     def weighted_residuals(self) -> Floats:
-        """The residuals on the scale on which the model gives them equal variances."""
+        """The residuals times their root precisions, so that their variances should be equal."""
         precisions = self.precisions
         return self.residuals if precisions is None else self.residuals * np.sqrt(precisions)
 
@@ -81,7 +84,7 @@ class PlotData:
 
     def measure(self, name: str) -> Floats:
         """A column of the influence table."""
-        return self.of_used(self.rows.take(self._influence[name]))
+        return self.observed(self.rows.take(self._influence[name]))
 
     @lazy
     def standardized(self) -> Floats:
@@ -93,7 +96,7 @@ class PlotData:
         return values
 
     def labels(self, which: Positions) -> list[str]:
-        """Name some of the observations, by the pandas index or by position in the input."""
+        """Label some observations, by the pandas index or by position in the input."""
         return self.rows.observations.row_labels(self.positions[which].tolist())
 
 

@@ -18,7 +18,7 @@ _FEWEST_FOR_TREND = 10
 def cloud(data: PlotData, x: Floats, y: Floats, scores: Floats, weights: Floats | None) -> Cloud:
     """Show the rows whose `y` is defined, and name those with the largest `scores`.
 
-    Dots grow with the `weights`. A density counts observations, however precise they are.
+    Dots grow with the `weights`. A density counts frequency weights and ignores precisions.
     """
     extreme = largest(scores, _EXTREME_ROWS)
     extreme = extreme[scores[extreme] > 0]
@@ -26,7 +26,7 @@ def cloud(data: PlotData, x: Floats, y: Floats, scores: Floats, weights: Floats 
     marks = tuple(map(Mark, x[named].tolist(), y[named].tolist(), data.labels(named)))
     shown = _defined(y)
     if len(y) > MOST_DOTS:
-        counts = np.ones(len(y)) if data.counts is None else data.counts.copy()
+        counts = np.ones(len(y)) if data.frequencies is None else data.frequencies.copy()
         counts[extreme] = 0
         density = _density(x[shown], y[shown], counts[shown])
         return Cloud(Points(x[extreme], y[extreme]), marks, density)
@@ -40,7 +40,7 @@ def trend(x: Floats, y: Floats, counts: Floats | None) -> tuple[Line, ...]:
     x, y = x[shown], y[shown]
     counts = np.ones(len(x)) if counts is None else counts[shown]
     span = _range(x)
-    place, unit = _place(x, span), float(np.abs(y).max()) or 1.0
+    place, unit = _to_unit_interval(x, span), float(np.abs(y).max()) or 1.0
     bins = _bins(place, _TREND_BINS)
     mass = np.bincount(bins, counts).astype(np.float64)
     filled = mass > 0
@@ -56,13 +56,13 @@ def trend(x: Floats, y: Floats, counts: Floats | None) -> tuple[Line, ...]:
 
 
 def _local_lines(x: Floats, y: Floats, mass: Floats, at: Floats) -> Floats:
-    """Fit a line about each place, with tricube weights over the nearest share of the mass."""
+    """LOESS: fit a line around each of `at`, with tricube weights on the nearest bins."""
     share = 0.75 if mass.sum() <= MOST_DOTS else 0.4
     offsets = x - at[:, None]
     order = np.argsort(np.abs(offsets), axis=1)
-    reached = (np.cumsum(mass[order], axis=1) < share * mass.sum()).sum(axis=1)
+    n_nearest = (np.cumsum(mass[order], axis=1) < share * mass.sum()).sum(axis=1)
     rows = np.arange(len(at))
-    widths = 1.1 * np.abs(offsets[rows, order[rows, np.maximum(reached, 1)]])
+    widths = 1.1 * np.abs(offsets[rows, order[rows, np.maximum(n_nearest, 1)]])
     kernel = mass * np.clip(1 - np.abs(offsets / widths[:, None]) ** 3, 0, None) ** 3
     kernel /= kernel.sum(axis=1, keepdims=True)
     centre = (kernel * offsets).sum(axis=1)
@@ -75,7 +75,9 @@ def _local_lines(x: Floats, y: Floats, mass: Floats, at: Floats) -> Floats:
 def _density(x: Floats, y: Floats, counts: Floats) -> Density:
     height, width = _GRID
     x_range, y_range = _range(x), _range(y)
-    cells = _bins(_place(y, y_range), height) * width + _bins(_place(x, x_range), width)
+    cells = _bins(_to_unit_interval(y, y_range), height) * width + _bins(
+        _to_unit_interval(x, x_range), width
+    )
     totals = np.bincount(cells, counts, minlength=height * width).astype(np.float64)
     return Density(totals.reshape(_GRID), x_range, y_range)
 
@@ -92,7 +94,7 @@ def _range(values: Floats) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _place(values: Floats, span: tuple[float, float]) -> Floats:
+def _to_unit_interval(values: Floats, span: tuple[float, float]) -> Floats:
     return (values - span[0]) / (span[1] - span[0])
 
 

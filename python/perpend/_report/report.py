@@ -16,7 +16,7 @@ from perpend._inference.estimate import Estimate
 from perpend._report import report_tables
 from perpend._report.curve_variable import has_one_variable
 from perpend._report.digest import digest
-from perpend._report.model_charts import LEVEL, strongest
+from perpend._report.model_charts import CONFIDENCE, strongest
 from perpend._report.plot import prepare
 from perpend._report.plot_data import PlotData
 from perpend._report.report_page import Picture, Report, report_html
@@ -40,12 +40,12 @@ _NEED_NO_ROWS = ("coefficients", "projection")
 
 
 def write_report(estimate: Estimate, covariance: Covariance, path: str | os.PathLike[str]) -> None:
-    """Write the page whole, or leave the path as it was."""
+    """Write the page atomically: a failure leaves the path as it was."""
     with atomic_write(path) as file:
-        file.write(report_html(_Gatherer(PlotData(estimate, covariance)).report()).encode())
+        file.write(report_html(_ReportBuilder(PlotData(estimate, covariance)).report()).encode())
 
 
-class _Gatherer:
+class _ReportBuilder:
     """Makes each part that the fit allows, and keeps the reason for each that it does not."""
 
     def __init__(self, data: PlotData) -> None:
@@ -58,7 +58,7 @@ class _Gatherer:
             self.omissions[str(error)] = ["Residual tests", "Plots of the rows", "Checks"]
         else:
             self.has_rows = True
-            # Data that have changed are an error, and no reason to leave parts out.
+            # This raises if the data have changed, which `_attempt` would list as an omission.
             _ = data.residuals
 
     def report(self) -> Report:
@@ -71,7 +71,7 @@ class _Gatherer:
             tables.append(("Residual tests", partial(report_tables.residual_tests, data)))
             tables.append(("Influential rows", partial(report_tables.influential_rows, data)))
         return Report(
-            digest(estimate, covariance, LEVEL),
+            digest(estimate, covariance, CONFIDENCE),
             diagnose(estimate, covariance),
             self._attempt(tables),
             self._pictures(),

@@ -33,7 +33,7 @@ class Report(NamedTuple):
     pictures: list[Picture]
     checks: Table | None
     conventions: dict[str, str]
-    #: What could not be made, by the reason.
+    #: Each reason for leaving parts out, with the names of those parts.
     omissions: dict[str, list[str]]
     version: str
 

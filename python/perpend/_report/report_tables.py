@@ -3,7 +3,7 @@
 import math
 
 from perpend._diagnostics import serial, shape, variance
-from perpend._diagnostics.refit import observed
+from perpend._diagnostics.refit import for_tests
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.verify import verify
@@ -23,7 +23,7 @@ _PRECISION = (
 
 def residual_tests(data: PlotData) -> Table:
     """One test for each assumption."""
-    estimate = observed(data.estimate, "the report")
+    estimate = for_tests(data.estimate, "the report")
     tests = {
         "RESET": ("linearity", shape.reset(estimate)),
         "Breusch-Pagan": ("equal variance", variance.breusch_pagan(estimate, koenker=True)),
@@ -49,7 +49,7 @@ def residual_tests(data: PlotData) -> Table:
 
 
 def checks(estimate: Estimate) -> Table:
-    """The projection identities, without the column that their status repeats."""
+    """The table of `verify`, with only each identity's error and status."""
     table = verify(estimate)
     columns = {name: table[name] for name in ("error", "status")}
     return Table(

@@ -1,18 +1,18 @@
-"""What the four plots of the residuals show."""
+"""The charts of the residuals: against fitted values and leverage, and as a Q-Q plot."""
 
 import math
 
 import numpy as np
 
 from perpend._base.arrays import Floats
-from perpend._base.wording import listed
+from perpend._base.wording import abridged
 from perpend._inference.distributions import special
 from perpend._report.chart import Band, Cloud, Line, Mark, Points, Scatter
 from perpend._report.plot_data import PlotData, largest
 from perpend._report.point_cloud import MOST_DOTS, NAMED_ROWS, cloud, trend
 
 _STANDARDIZED = "Standardized residual"
-#: In a large sample, the Q-Q plot draws every one of this many residuals in each tail.
+#: The Q-Q plot of a large fit thins the residuals, except for this many in each tail.
 _TAIL = 100
 
 
@@ -24,8 +24,8 @@ def residuals(data: PlotData) -> Scatter:
         "Residuals against fitted",
         f"Fitted {data.response_name}",
         "Residual" if data.precisions is None else "Residual × √weight",
-        cloud(data, x, y, np.abs(y), data.counts),
-        (_zero_line(x), *trend(x, y, data.counts)),
+        cloud(data, x, y, np.abs(y), data.frequencies),
+        (_zero_line(x), *trend(x, y, data.frequencies)),
         notes=("The fit is perfect, so rounding noise is drawn as 0.",) if perfect else (),
     )
 
@@ -37,33 +37,30 @@ def scale_location(data: PlotData) -> Scatter:
         "Scale and location",
         f"Fitted {data.response_name}",
         f"√|{_STANDARDIZED.lower()}|",
-        cloud(data, x, y, y, data.counts),
-        trend(x, y, data.counts),
-        notes=_left_out(data),
+        cloud(data, x, y, y, data.frequencies),
+        trend(x, y, data.frequencies),
+        notes=_undrawn_note(data),
     )
 
 
 def leverage(data: PlotData) -> Scatter:
     """Residuals against leverage, with contours of Cook's distance."""
-    x, y, distances = (
-        data.measure("leverage"),
-        data.standardized,
-        data.measure("cooks_distance"),
-    )
+    x, y = data.measure("leverage"), data.standardized
+    distances = data.measure("cooks_distance")
     return Scatter(
         "Residuals against leverage",
         "Leverage",
         _STANDARDIZED,
-        cloud(data, x, y, distances, data.counts),
+        cloud(data, x, y, distances, data.frequencies),
         (_zero_line(x), *_contours(x[~np.isnan(y)], distances, data.estimate.rank)),
-        notes=_left_out(data),
+        notes=_undrawn_note(data),
     )
 
 
 def qq(data: PlotData) -> Scatter:
     """The ordered residuals against normal quantiles, with a pointwise band."""
     values = data.standardized
-    ordered, last_ranks = _ordered(values, data.counts)
+    ordered, last_ranks = _ordered(values, data.frequencies)
     size = last_ranks[-1]
     ranks = _spaced_ranks(size, MOST_DOTS if size <= MOST_DOTS else _TAIL)
     x = _normal_scores(ranks, size)
@@ -77,7 +74,7 @@ def qq(data: PlotData) -> Scatter:
         Cloud(Points(x, ordered[np.searchsorted(last_ranks, ranks)]), marks),
         (Line(x[[0, -1]], x[[0, -1]], "guide"),),
         (_normal_band(size),),
-        _left_out(data),
+        _undrawn_note(data),
     )
 
 
@@ -91,7 +88,7 @@ def _ordered(values: Floats, counts: Floats | None) -> tuple[Floats, Floats]:
 
 
 def _outer_ranks(values: Floats, ordered: Floats, last_ranks: Floats) -> Floats:
-    """The rank of each value's repeat that lies furthest from the middle."""
+    """The most extreme rank of each value, since a repeated value has several."""
     first = np.searchsorted(ordered, values, "left")
     last = np.searchsorted(ordered, values, "right") - 1
     return np.where(values > 0, last_ranks[last], np.where(first, last_ranks[first - 1], 0) + 1)
@@ -100,8 +97,8 @@ def _outer_ranks(values: Floats, ordered: Floats, last_ranks: Floats) -> Floats:
 def _spaced_ranks(size: float, tail: int) -> Floats:
     """All the ranks in each tail, and between them some whose normal scores are evenly spaced."""
     ends = np.arange(1.0, min(tail, size) + 1)
-    reach = -_normal_scores(ends[:1], size)[0]
-    between = np.ceil(size * special().ndtr(np.linspace(-reach, reach, 3 * tail)))
+    outermost = -_normal_scores(ends[:1], size)[0]
+    between = np.ceil(size * special().ndtr(np.linspace(-outermost, outermost, 3 * tail)))
     return np.unique(np.concatenate([ends, between, size + 1 - ends]))
 
 
@@ -112,7 +109,7 @@ def _normal_scores(ranks: Floats, size: float) -> Floats:
 
 
 def _normal_band(size: float) -> Band:
-    """The k-th of n uniform numbers has the distribution Beta(k, n + 1 − k)."""
+    """The pointwise 95% band. The k-th least of n uniform numbers is Beta(k, n + 1 − k)."""
     ranks = _spaced_ranks(size, 15)
     lower, upper = (
         special().ndtri(special().betaincinv(ranks, size + 1 - ranks, tail))
@@ -122,7 +119,7 @@ def _normal_band(size: float) -> Band:
 
 
 def _contours(leverages: Floats, distances: Floats, rank: int) -> list[Line]:
-    """Those at 0.5 and 1 or, if no row comes near them, at a round level below the greatest."""
+    """Contours of Cook's distance at 0.5 and 1, or at a lower level if no row comes near."""
     greatest = float(np.nanmax(distances, initial=0))
     if not greatest:
         return []
@@ -144,12 +141,9 @@ def _zero_line(x: Floats) -> Line:
     return Line(np.array([x.min(), x.max()]), np.zeros(2), "guide")
 
 
-def _left_out(data: PlotData) -> tuple[str, ...]:
+def _undrawn_note(data: PlotData) -> tuple[str, ...]:
     lacking = np.flatnonzero(np.isnan(data.standardized))
     if not len(lacking):
         return ()
-    more = f" and {len(lacking) - NAMED_ROWS:,} more" if len(lacking) > NAMED_ROWS else ""
-    names = listed(data.labels(lacking[:NAMED_ROWS]))
-    return (
-        f"Not drawn, for a leverage of 1: {'row' if len(lacking) == 1 else 'rows'} {names}{more}.",
-    )
+    names = abridged([repr(label) for label in data.labels(lacking[:NAMED_ROWS])], len(lacking))
+    return (f"Not drawn, for a leverage of 1: {'row' if len(lacking) == 1 else 'rows'} {names}.",)

@@ -139,6 +139,22 @@ def test_anscombes_sets_are_told_apart():
     assert found == [[], [("nonlinearity", ())], [("outlier", ("2",))], [("leverage", ("7",))]]
 
 
+@pytest.mark.parametrize("gap", [1e-1, 1e-4, 1e-8, 1e-11])
+def test_equally_inflated_terms_are_named_in_the_order_of_the_formula(gap):
+    for seed in range(10):
+        a, noise, y = np.random.default_rng(seed).normal(size=(3, 50))
+        data = {"a": a, "b": 3 * (a + gap * noise), "y": y}
+        for terms in ("a", "b"), ("b", "a"):
+            findings = perpend.ols("y ~ " + " + ".join(terms), data).diagnose()
+            assert findings[findings.kinds.index("collinearity")].columns == terms
+
+
+def test_the_most_inflated_term_is_named_first():
+    a, b, noise, y = np.random.default_rng(0).normal(size=(4, 200))
+    findings = perpend.ols(np.c_[a, 2 * b, a + 2 * b + 0.05 * noise], y).diagnose()
+    assert findings[findings.kinds.index("collinearity")].columns == ("x2", "x1", "x0")
+
+
 def test_several_faults_come_in_order_of_importance():
     X, y = faulty("fan", 500)
     X[:, 2] = X[:, 1] + 0.2 * X[:, 2]
