@@ -3,10 +3,13 @@
 import glob
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from perpend._base.errors import InputError, require
 
@@ -38,6 +41,14 @@ def library(module: str) -> ModuleType:
 def batch_rows(n_columns: int) -> int:
     """Enough rows to hide the cost of a batch, and few enough to bound its memory."""
     return min(BATCH_ROWS, max(_BATCH_CELLS >> (n_columns - 1).bit_length(), 4096))
+
+
+def text_array(strings: Iterable[str]) -> Any:
+    """An Arrow array of text. `pyarrow.array` and `pyarrow.scalar` would import pandas."""
+    arrow, encoded = library("pyarrow"), [string.encode() for string in strings]
+    offsets = np.array([0, *accumulate(map(len, encoded))], np.int32)
+    buffers = [None, arrow.py_buffer(offsets), arrow.py_buffer(b"".join(encoded))]
+    return arrow.Array.from_buffers(arrow.string(), len(encoded), buffers)
 
 
 def literal(text: str) -> str:

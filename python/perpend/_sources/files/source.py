@@ -1,13 +1,14 @@
 """What every kind of file offers: its columns, and passes over its rows."""
 
 import os
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from perpend._base.errors import InputError
 from perpend._data.frames import check_distinct
-from perpend._data.places import ColumnError
+from perpend._data.places import CellError, ColumnError
 from perpend._sources.files.engine import library
 from perpend._sources.files.options import File
 
@@ -63,7 +64,14 @@ class Source(ABC):
         Exact for Parquet. For text, judged from the sizes of the files and of their first rows.
     name
         What messages call the files.
+    index_columns
+        The columns that hold row labels.
+    threads
+        The most threads that reading may use, or 0 for as many as there are cores.
     """
+
+    index_columns: tuple[str, ...] = ()
+    threads = 0
 
     def __init__(
         self,
@@ -80,7 +88,8 @@ class Source(ABC):
                     f"{odd[0]!r}. Read together only files that have the same columns"
                 )
         self.columns = tuple(names[0])
-        self.estimated_rows = estimated_rows
+        self._row_limit = options.rows or sys.maxsize
+        self.estimated_rows = min(estimated_rows, self._row_limit)
         others = f" and the files after it ({len(files)} in all)" if len(files) > 1 else ""
         self.name = files[0].name + others
         self._files = files
@@ -110,12 +119,18 @@ class Source(ABC):
     def locate(self, row: int) -> Location:
         """Find the file that holds a row of the whole table."""
         rest = row
-        for part, file in enumerate(self._files):
-            count = self._count_rows(part)
-            if 0 <= rest < count:
+        for part, file in enumerate(self._files[:-1]):
+            if rest < (count := self._count_rows(part)):
                 return Location(file.name, rest)
             rest -= count
-        raise IndexError(f"row {row} is outside the files' {row - rest} rows")
+        return Location(self._files[-1].name, rest)
+
+    def use_as_labels(self, columns: Iterable[str]) -> None:  # noqa: B027
+        """Note that these columns are labels. Only a format without types needs to know."""
+
+    def explain(self, error: CellError) -> InputError | None:
+        """Restate an error about text with the option that would read it, if there is one."""
+        return None
 
     @abstractmethod
     def _prepare(self, names: Sequence[str]) -> None:
@@ -130,12 +145,15 @@ class Source(ABC):
         """The number of data rows in one of the files."""
 
     def _scan(self, names: Sequence[str]) -> Iterator[Any]:
+        rest = self._row_limit
         for part, file in enumerate(self._files):
             # A change explains any failure that it caused, and voids any batch read after it.
             try:
                 for batch in self._stream(part, names):
                     file.check_unchanged()
-                    yield batch
+                    yield batch if len(batch) <= rest else batch[:rest]
+                    if (rest := rest - len(batch)) <= 0:
+                        return
             except InputError:
                 file.check_unchanged()
                 raise

@@ -1,0 +1,109 @@
+"""Rows at the ends of a table that are not data: totals and footers."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from perpend._base.errors import InputError
+from perpend._data.number_text import looks_numeric
+from perpend._sources.files.engine import library
+from perpend._sources.files.fields import Notation
+from perpend._sources.files.layout import Layout, Record
+
+#: The number of last rows among which totals and footers are looked for.
+TAIL_RECORDS = 12
+
+_TOTAL = re.compile(
+    r"(?i)\b(totals?|totale|totaal|totalt|sum|summe|suma|somme|summa|gesamt\w*|insgesamt|razem|"
+    r"all|overall|итого|всего)\b|合计|总计|合計|Σ"
+)
+_MEAN = re.compile(r"(?i)\b(mean|average|avg|mittelwert|durchschnitt|moyenne|media|promedio)\b")
+#: A labelled total may have been summed before the rows were rounded.
+_LABELLED_TOLERANCE = 0.01
+_UNLABELLED_TOLERANCE = 1e-6
+#: With fewer rows, one is too often the sum of the others by chance.
+_FEWEST_UNLABELLED = 4
+
+
+class RowFault(InputError):
+    """A line that cannot be a data row. If `is_footer`, no data seem to follow it."""
+
+    def __init__(self, message: str, *, is_footer: bool = False) -> None:
+        super().__init__(message)
+        self.is_footer = is_footer
+
+
+def count_footer(tail: Sequence[Record], layout: Layout, notation: Notation) -> int:
+    """How many last rows are notes in the first column, as a spreadsheet saves them."""
+    name, position = next(iter(layout.positions.items()))
+    count = 0
+    for record in reversed(tail):
+        text = record.field(position)
+        if record.extent != position + 1 or looks_numeric(text) or text in notation.missing:
+            break
+        count += 1
+    if not count or count == len(tail) or len(layout.positions) == 1:
+        return 0
+    above = [field for field in layout.column(name)[: len(tail) - count] if field]
+    if all(map(looks_numeric, above)):
+        return count
+    # Below labels, only an empty line that is new tells a note from a row with missing values.
+    gaps = [n for n in range(1, len(tail)) if tail[n - 1].stop < tail[n].start]
+    return len(tail) - gaps[0] if gaps and gaps[0] >= len(tail) - count else 0
+
+
+def may_be_total(row: Record, others: Sequence[Record], notation: Notation) -> bool:
+    """Whether a row has the label of a total or a mean, or numbers far above those of `others`."""
+    if _label(row, others):
+        return True
+    large = 0
+    for position, field in enumerate(row.fields):
+        if value := notation.number(field):
+            sizes = (abs(notation.number(other.field(position)) or 0) for other in others)
+            large += all(size < abs(value) / 2 for size in sizes)
+    return large > 1
+
+
+def is_total(row: Record, others: Sequence[Record], sums: Sequence["ColumnSum"]) -> bool:
+    """Whether a row's numbers are the sums or means of all the other rows."""
+    varied = [each for each in sums if each.least < each.most]
+    if not (label := _label(row, others)):
+        matches = sum(
+            each.count >= _FEWEST_UNLABELLED and each.is_near(each.total, _UNLABELLED_TOLERANCE)
+            for each in varied
+        )
+        return matches > 1 and 2 * matches > len(varied)
+    if _MEAN.search(label):
+        return any(each.is_near(each.total / each.count, _LABELLED_TOLERANCE) for each in varied)
+    # Subtotals among the rows double the sum.
+    return any(each.is_near(each.total / n, _LABELLED_TOLERANCE) for each in varied for n in (1, 2))
+
+
+class ColumnSum:
+    """The sum and range of some of a column's numbers, and a `value` that may be their total."""
+
+    def __init__(self, value: float) -> None:
+        self.value = value
+        self.total, self.count = 0.0, 0
+        self.least, self.most = float("inf"), float("-inf")
+
+    def add(self, numbers: Any) -> None:
+        """Include an Arrow array of floats."""
+        compute = library("pyarrow.compute")
+        if count := len(numbers) - numbers.null_count:
+            ends = compute.min_max(numbers).as_py()
+            self.least, self.most = min(self.least, ends["min"]), max(self.most, ends["max"])
+            self.total, self.count = self.total + compute.sum(numbers).as_py(), self.count + count
+
+    def is_near(self, target: float, tolerance: float) -> bool:
+        """Whether the value is within a relative tolerance of a target other than zero."""
+        return abs(self.value - target) < tolerance * abs(self.value)
+
+
+def _label(row: Record, others: Iterable[Record]) -> str | None:
+    """A field such as ``Total`` that the other rows lack, since one that recurs is a level."""
+    for position, field in enumerate(row.fields):
+        is_word = _TOTAL.search(field) or _MEAN.search(field)
+        if is_word and all(other.field(position) != field for other in others):
+            return field
+    return None

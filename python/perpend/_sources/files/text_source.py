@@ -1,0 +1,273 @@
+"""Tables whose fields are text, so that the type of a column has to be found from its rows."""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Protocol
+
+from perpend._base.errors import InputError
+from perpend._data.places import CellError
+from perpend._sources.files.engine import library
+from perpend._sources.files.fields import NUMBERS, Kind, Notation
+from perpend._sources.files.layout import Layout, Record
+from perpend._sources.files.margins import (
+    ColumnSum,
+    RowFault,
+    count_footer,
+    is_total,
+    may_be_total,
+)
+from perpend._sources.files.options import File, advice
+from perpend._sources.files.source import Result, Source, StampedFile
+from perpend._sources.files.spellings import Spellings
+
+#: A table may end with several rows of sums and means.
+_LAST_TOTALS = 4
+
+
+class TextTable(Protocol):
+    """One text file or sheet. Its data rows are its records from `layout.data_start` on."""
+
+    #: What messages call the table, and one of its lines.
+    name: str
+    unit: str
+    layout: Layout
+    estimated_rows: int
+
+    def fields(
+        self, names: Sequence[str], numeric: Mapping[str, Any], threads: int
+    ) -> Iterator[Any]:
+        """Yield these columns as record batches of text, or raise `RowFault` at a bad line.
+
+        A column in `numeric` may come in the Arrow type given there, if its fields all fit that.
+        """
+
+    def tail(self) -> Sequence[Record]:
+        """The last `TAIL_RECORDS` rows that `fields` gave. Their lines may count from anywhere."""
+
+    def line(self, row: int) -> int:
+        """The line of a data row, as an editor counts it."""
+
+
+class _MisfitError(Exception):
+    """A row did not fit the kind of its column, which has been changed."""
+
+
+class TextSource(Source):
+    """A column's kind is guessed from its first rows, and is proven once every row has fitted."""
+
+    def __init__(
+        self, files: Sequence[StampedFile], tables: Sequence[TextTable], options: File
+    ) -> None:
+        names = [list(table.layout.positions) for table in tables]
+        super().__init__(files, names, sum(table.estimated_rows for table in tables), options)
+        self.index_columns = tables[0].layout.index_columns
+        self._tables = tables
+        self._options = options
+        self._notation = Notation(options)
+        self._kinds = dict.fromkeys(self.categories, Kind.VERBATIM)
+        self._labels: set[str] = set()
+        self._proven: set[str] = set()
+        #: The columns of the work in `attempt`, which starts again if their kinds change.
+        self._on_trial: set[str] = set()
+        #: The columns that a table may convert itself, with their Arrow types.
+        self._numeric: dict[str, Any] = {}
+        #: The number of rows in each table that has been read to its end.
+        self._row_counts: dict[int, int] = {}
+
+    def use_as_labels(self, columns: Iterable[str]) -> None:
+        """Have the spelling of these columns count, unless they have been read already."""
+        self._labels.update(name for name in columns if name not in self._kinds)
+
+    def attempt(self, columns: Sequence[str], work: Callable[[], Result]) -> Result:
+        """Do the work under the guessed kinds, and again whenever a row belies them."""
+        names = self._guessed(self._checked(columns))
+        earlier, self._on_trial = self._on_trial, self._on_trial.union(names)
+        try:
+            while True:
+                kinds = dict(self._kinds)
+                try:
+                    return work()
+                except _MisfitError:
+                    continue
+                except InputError:
+                    # A guess may be to blame. If not, a fault of the file explains more.
+                    self._prove(names)
+                    if all(self._kinds[name] is kinds[name] for name in names):
+                        raise
+        finally:
+            self._on_trial = earlier
+
+    def explain(self, error: CellError) -> InputError | None:
+        """Name the first value that is not in the files' notation, and the option for it."""
+        name, notation = error.column, self._notation
+        if self._kinds.get(name) is not Kind.TEXT:
+            return None
+        is_date = error.fault == "ambiguous date"
+        if is_date and not notation.date_format:
+            return None
+        start = 0
+        for batch in self._text([name]):
+            if found := notation.first_misfit(batch[name], Kind.TIME if is_date else Kind.REAL):
+                value = found[1][:80]
+                where = f"{value!r} in {self.locate(start + found[0])}"
+                if is_date:
+                    return InputError(
+                        f"column {name!r} holds dates, but {where} is not a date in the format "
+                        f"{notation.date_format!r}: correct the value or the format"
+                    )
+                reason = notation.explain(value, name)
+                return InputError(f"column {name!r} holds numbers, but {where} {reason}")
+            start += len(batch)
+        return None
+
+    def _prepare(self, names: Sequence[str]) -> None:
+        self._prove([name for name in self._guessed(names) if name not in self._on_trial])
+
+    def _prove(self, names: Sequence[str]) -> None:
+        while unproven := [name for name in names if name not in self._proven]:
+            with suppress(_MisfitError):
+                deque(self._scan(unproven), maxlen=0)
+
+    def _guessed(self, names: Sequence[str]) -> Sequence[str]:
+        for name in names:
+            if name not in self._kinds:
+                for table in self._tables:
+                    self._check_top(table, name)
+                self._set_kind(name, self._notation.guess(self._tables[0].layout.column(name)))
+        return names
+
+    def _set_kind(self, name: str, kind: Kind) -> None:
+        arrow = library("pyarrow")
+        self._kinds[name] = kind
+        self._numeric.pop(name, None)
+        if kind in (Kind.INTEGER, Kind.REAL) and name not in self._labels:
+            self._numeric[name] = arrow.int64() if kind is Kind.INTEGER else arrow.float64()
+
+    def _scan(self, names: Sequence[str]) -> Iterator[Any]:
+        """After a misfit the scan goes on without yielding, so that one pass finds all of them."""
+        arrow, kinds = library("pyarrow"), [self._kinds[name] for name in names]
+        labels = {name: Spellings() for name in self._labels.intersection(names) - self._proven}
+        fits = True
+        for batch in super()._scan(names):
+            columns = [self._typed(name, batch[name], labels.get(name)) for name in names]
+            fits = fits and kinds == [self._kinds[name] for name in names]
+            if fits:
+                yield arrow.RecordBatch.from_arrays(columns, names=names)
+        if not fits:
+            raise _MisfitError
+        for name, spellings in labels.items():
+            if self._kinds[name] in NUMBERS:
+                spellings.check(name, self.name, self._notation, self._kinds[name])
+        self._proven.update(names)
+
+    def _typed(self, name: str, fields: Any, spellings: Spellings | None) -> Any:
+        if fields.type != library("pyarrow").string():
+            return fields
+        while (values := self._notation.convert(fields, self._kinds[name])) is None:
+            self._set_kind(name, Kind(self._kinds[name] + 1))
+        if spellings is not None and self._kinds[name] in NUMBERS:
+            spellings.add(self._notation.present(fields))
+            if spellings.has_leading_zero:
+                self._set_kind(name, Kind.TEXT)
+        return values
+
+    def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:
+        rows = 0
+        try:
+            for batch in self._tables[part].fields(names, self._numeric, self.threads):
+                rows += len(batch)
+                if len(batch):
+                    yield batch
+        except RowFault as fault:
+            if not fault.is_footer or not rows:
+                raise InputError(str(fault)) from None
+            self._check_ends(part, rows)
+            remedy = self._without_rows(part, rows)
+            raise InputError(f"{fault}. If it starts a footer, {remedy}") from None
+        if part not in self._row_counts:
+            self._check_ends(part, rows)
+            self._row_counts[part] = rows
+
+    def _text(self, names: Sequence[str]) -> Iterator[Any]:
+        """Yield the fields of columns that no table converts."""
+        return super()._scan(names)
+
+    def _count_rows(self, part: int) -> int:
+        """A table that has not been read to its end holds the row that is being looked for."""
+        return self._row_counts.get(part, sys.maxsize)
+
+    def _check_top(self, table: TextTable, name: str) -> None:
+        layout, notation = table.layout, self._notation
+        if notes := layout.notes(name, notation.missing):
+            first, last = notes[0].start + 1, notes[-1].stop
+            lines = f" {first}" if first == last else f"s {first} to {last}"
+            word = next(field for field in layout.column(name) if field not in notation.missing)
+            raise InputError(
+                f"column {name!r} of {table.name} holds numbers below words such as {word[:80]!r} "
+                f"in {table.unit}{lines}. If these are units or notes, pass "
+                + advice("skip_after_header", self._options.skip_after_header + len(notes))
+                + f" to leave them out. If the word means missing, pass {advice('na', word[:80])}"
+            )
+        fields = (field for record in layout.sample for field in record.fields)
+        if value := notation.doubts_points(layout.column(name), fields):
+            raise InputError(
+                f"column {name!r} of {table.name} holds {value!r}, which is ambiguous beside the "
+                f"file's commas. Pass {advice('thousands', '.')} if the point separates thousands. "
+                f"For a decimal point, pass {advice('decimal', '.')}"
+            )
+
+    def _check_ends(self, part: int, n_rows: int) -> None:
+        """Refuse totals and footers. Only a suspect row costs a pass, to add up the others."""
+        table = self._tables[part]
+        tail = table.tail()
+        footer = count_footer(tail, table.layout, self._notation)
+        tail, stop = tail[: len(tail) - footer], n_rows - footer
+        start = stop - len(tail)
+        head = table.layout.sample[: max(start, 0)]
+        suspects = [(start + n, row, [*head, *tail[:n]]) for n, row in enumerate(tail)]
+        for row, record, above in suspects[-_LAST_TOTALS:]:
+            if self._is_total(table, record, above, range(row)):
+                raise InputError(
+                    f"{table.unit} {table.line(row)} of {table.name} holds totals or means of the "
+                    f"rows above it: {self._without_rows(part, row)}"
+                )
+        known = [*head, *tail]
+        if known and self._is_total(table, known[0], known[1:], range(1, stop)):
+            raise InputError(
+                f"{table.unit} {table.line(0)} of {table.name} holds totals or means of the rows "
+                "below it: remove it, or pass "
+                + advice("skip_after_header", self._options.skip_after_header + 1)
+            )
+        if footer:
+            raise InputError(
+                f"{table.unit} {table.line(stop)} of {table.name} starts a footer, with text in "
+                f"the first column alone: {self._without_rows(part, stop)}"
+            )
+
+    def _is_total(
+        self, table: TextTable, record: Record, others: Sequence[Record], rows: range
+    ) -> bool:
+        notation = self._notation
+        if len(rows) < 2 or not may_be_total(record, others, notation):
+            return False
+        values = {n: notation.number(record.field(at)) for n, at in table.layout.positions.items()}
+        sums = {name: ColumnSum(value) for name, value in values.items() if value is not None}
+        if not sums:
+            return False
+        start = 0
+        for batch in table.fields(list(sums), {}, self.threads):
+            for name, column_sum in sums.items():
+                chosen = batch[name][max(rows.start - start, 0) : rows.stop - start]
+                column_sum.add(notation.numbers(chosen))
+            if (start := start + len(batch)) >= rows.stop:
+                break
+        return is_total(record, others, list(sums.values()))
+
+    def _without_rows(self, part: int, row: int) -> str:
+        """Say how to leave out the end of a table, from this row on."""
+        if part < len(self._tables) - 1:
+            return "remove it, and whatever follows it in that file"
+        earlier = sum(map(self._count_rows, range(part)))
+        return f"remove it, or read only the rows above it with {advice('rows', earlier + row)}"
