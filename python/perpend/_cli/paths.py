@@ -8,8 +8,8 @@ from dataclasses import fields
 from typing import BinaryIO
 
 from perpend._base.errors import InputError
-from perpend._sources.files.opening import matching_files
 from perpend._sources.files.options import File
+from perpend._sources.files.paths import matching_files
 
 
 def data_file(arguments: Namespace) -> File:

@@ -7,6 +7,7 @@ from typing import Any
 
 from perpend._base.errors import InputError
 from perpend._data.specification import Roles, Specification
+from perpend._sources.files.parquet import UNNAMED_INDEX
 from perpend._sources.local import LOADED_CELLS, LocalChunks, rechunked
 
 
@@ -23,6 +24,7 @@ class LazyChunks(LocalChunks):
         self._query = specification.data
         with _explained():
             available = tuple(self._query.collect_schema().names())
+        self.index_columns = tuple(filter(UNNAMED_INDEX.fullmatch, available))
         super().__init__(specification, available, None)
 
     def load_if_small(self, roles: Roles) -> Any:

@@ -61,9 +61,10 @@ def test_files_with_different_columns_are_named(tmp_path, suffix):
 
 def test_bad_paths_and_columns(tmp_path):
     path = write(tmp_path / "a.csv", income=[1])
+    (tmp_path / "empty").mkdir()
     for paths, message in [
         (tmp_path / "b.csv", r"no file matches .*b\.csv"),
-        (tmp_path, "is a folder"),
+        (tmp_path / "empty", "is a folder with no data"),
         ([path, tmp_path / "*.csv"], "twice"),
         ([path, write(tmp_path / "a.parquet", income=[1])], "different formats"),
         (path.as_uri(), "only local files"),
@@ -96,7 +97,7 @@ def test_parquet_categories_keep_their_order(tmp_path):
 def test_parquet_names_are_kept_exactly(tmp_path):
     columns = {"x": [1], "X": [2], 'a"; --': [3]}
     source = open_source(write(tmp_path / "a.parquet", __index_level_0__=[9], **columns))
-    assert source.read(source.columns).to_pydict() == columns
+    assert source.read(source.columns).to_pydict() == {"__index_level_0__": [9], **columns}
     pq.write_table(pa.table([[1], [2]], names=["x", "x"]), tmp_path / "b.parquet")
     with pytest.raises(InputError, match="2 columns named 'x'"):
         open_source(tmp_path / "b.parquet")

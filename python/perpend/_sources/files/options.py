@@ -94,10 +94,7 @@ class File:
         """Refuse any option that was given but means nothing for the format of the file `name`."""
         for option in fields(self)[1:]:
             if option.name not in honoured and getattr(self, option.name) != option.default:
-                raise InputError(
-                    f"the option {option.name} does not apply to {name}, which is {format_name}: "
-                    "leave it out"
-                )
+                raise inapplicable(option.name, name, format_name)
 
     def _check_types(self) -> None:
         for option, expected in _TYPES.items():
@@ -151,6 +148,13 @@ def _strings(option: str, values: Any) -> tuple[str, ...]:
         if not isinstance(value, str):
             raise TypeError(f"{option} must be text or a list of it, not {type(value).__name__}")
     return strings
+
+
+def inapplicable(option: str, name: str, format_name: str) -> InputError:
+    """The error for an option that means nothing for the file `name`."""
+    return InputError(
+        f"the option {option} does not apply to {name}, which is {format_name}: leave it out"
+    )
 
 
 def advice(option: str, value: str | int) -> str:

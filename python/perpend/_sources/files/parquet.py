@@ -1,49 +1,104 @@
-"""Parquet files. pyarrow streams them several times as fast as DuckDB, and in less memory."""
+"""Parquet files and partitioned folders of them, through pyarrow."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from perpend._base.errors import InputError
 from perpend._sources.files.engine import batch_rows, library
 from perpend._sources.files.options import File
+from perpend._sources.files.paths import fixed_partition_keys, partition_values
 from perpend._sources.files.source import Source, StampedFile
 
-#: pandas stores unnamed row labels under such a name. They are not data.
-_ROW_LABELS = re.compile(r"__index_level_\d+__")
+#: pandas stores an index that has no name under such a name.
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+#: These options describe text. They are ignored, so that one `File` serves for CSV and Parquet.
+_IGNORED_OPTIONS = ("delimiter", "decimal", "thousands", "encoding", "skip", "na")
+
+
+class _Footer(NamedTuple):
+    """What a file says about itself."""
+
+    names: list[str]
+    types: dict[str, Any]
+    n_rows: int
+    #: The names in a pandas index.
+    index: list[str]
+    #: pandas stores an index of evenly spaced integers as a range, and not as a column.
+    ranges: dict[str, range]
+    #: The polars Categoricals, whose dictionaries are in order of appearance.
+    unordered: list[str]
 
 
 class ParquetSource(Source):
     """Columns keep their stored types, widened where the files differ."""
 
     def __init__(self, files: Sequence[StampedFile], options: File) -> None:
-        self._schemas, self._row_counts = zip(*map(_read_footer, files), strict=True)
-        self._types: dict[str, Any] = {}
+        options.check_honoured(("text", "rows", *_IGNORED_OPTIONS), files[0].name, "a Parquet file")
+        self._footers = footers = [_read_footer(file) for file in files]
+        self._partitions = _partition_columns(files, footers, options.text)
+        self._types = {name: values.type for name, values in self._partitions.items()}
+        shared = set.intersection(*({*footer.names, *footer.ranges} for footer in footers))
+        index = dict.fromkeys(name for footer in footers for name in footer.index)
+        # An index that only some files have is left out, since it is not data.
         names = [
-            [name for name in schema.names if not _ROW_LABELS.fullmatch(name)]
-            for schema in self._schemas
+            [name for name in footer.names if name in shared or name not in footer.index]
+            + [name for name in footer.ranges if name in shared]
+            + list(self._partitions)
+            for footer in footers
         ]
-        super().__init__(files, names, sum(self._row_counts), options)
+        super().__init__(files, names, sum(footer.n_rows for footer in footers), options)
+        constant = fixed_partition_keys(options.patterns) & set(self._partitions)
+        self.index_columns = tuple(n for n in self.columns if n in index or n in constant)
+        unordered = (name for footer in footers for name in footer.unordered)
+        self.categories = tuple(dict.fromkeys([*self.categories, *unordered]))
 
     def _prepare(self, names: Sequence[str]) -> None:
         self._types |= {name: self._common_type(name) for name in names if name not in self._types}
 
     def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:
-        schema = library("pyarrow").schema([(name, self._types[name]) for name in names])
+        arrow, footer = library("pyarrow"), self._footers[part]
+        stored, start = [name for name in names if name in footer.names], 0
         with _opened(self._files[part]) as reader:
-            for batch in reader.iter_batches(batch_rows(len(names)), columns=names):
-                chosen = batch.select(names)
-                yield chosen if chosen.schema == schema else chosen.cast(schema)
+            for batch in reader.iter_batches(batch_rows(len(names)), columns=stored):
+                columns = []
+                for name in names:
+                    if name in self._partitions:
+                        values = arrow.repeat(self._partitions[name][part], len(batch))
+                    elif name in footer.ranges:
+                        span = footer.ranges[name][start : start + len(batch)]
+                        values = arrow.array(np.arange(span.start, span.stop, span.step))
+                    else:
+                        values = batch[name]
+                    columns.append(self._widened(values, name))
+                start += len(batch)
+                yield arrow.record_batch(columns, names=names)
 
     def _count_rows(self, part: int) -> int:
-        return int(self._row_counts[part])
+        return self._footers[part].n_rows
+
+    def _widened(self, values: Any, name: str) -> Any:
+        arrow, common = library("pyarrow"), self._types[name]
+        if values.type == common:
+            return values
+        try:
+            # Integers above 2**53 are rounded to floats, which a safe cast refuses to do.
+            return values.cast(common, safe=not arrow.types.is_floating(common))
+        except arrow.ArrowInvalid as error:
+            raise InputError(
+                f"column {name!r} differs in type between files, and {common} cannot hold all "
+                "of its values: save it with one type"
+            ) from error
 
     def _common_type(self, name: str) -> Any:
         arrow = library("pyarrow")
         stored = {
-            _with_wide_codes(schema.field(name).type): file.name
-            for schema, file in zip(self._schemas, self._files, strict=True)
+            footer.types[name]: file.name
+            for footer, file in zip(self._footers, self._files, strict=True)
         }
         types = set(stored) - {arrow.null()} or {arrow.float64()}
         widest = types if len(types) == 1 else set(map(_widest, types))
@@ -72,9 +127,70 @@ def _opened(file: StampedFile) -> Iterator[Any]:
         raise InputError(f"{file.name} is damaged or cannot be read: {error}") from error
 
 
-def _read_footer(file: StampedFile) -> tuple[Any, int]:
+def _read_footer(file: StampedFile) -> _Footer:
     with _opened(file) as reader:
-        return reader.schema_arrow, reader.metadata.num_rows
+        schema, metadata = reader.schema_arrow, reader.metadata
+    n_rows, names = int(metadata.num_rows), list(schema.names)
+    index, ranges = [name for name in names if UNNAMED_INDEX.fullmatch(name)], {}
+    for level in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(level, str):
+            index.append(level)
+        elif isinstance(name := level["name"], str) and name not in names:
+            span = range(level["start"], level["stop"], level["step"])
+            # A file cut from a larger table keeps the range of the whole.
+            if len(span) == n_rows:
+                index.append(name)
+                ranges[name] = span
+    by_polars = (metadata.created_by or "").startswith("Polars")
+    unordered = [field.name for field in schema if _is_polars_categorical(field, by_polars)]
+    arrow = library("pyarrow")
+    types = {field.name: _with_wide_codes(_stored_type(field)) for field in schema}
+    types |= dict.fromkeys(ranges, arrow.int64()) | dict.fromkeys(unordered, arrow.large_string())
+    return _Footer(names, types, n_rows, index, ranges, unordered)
+
+
+def _is_polars_categorical(field: Any, by_polars: bool) -> bool:
+    marks = b" ".join(field.metadata or ())
+    if not library("pyarrow").types.is_dictionary(field.type) or b"_PL_ENUM" in marks:
+        return False
+    return b"_PL_CATEGORICAL" in marks or (by_polars and not field.type.ordered)
+
+
+def _stored_type(field: Any) -> Any:
+    """The field's type. pyarrow shows periods as integers until pandas has registered theirs."""
+    metadata = field.metadata or {}
+    if metadata.get(b"ARROW:extension:name") != b"pandas.period":
+        return field.type
+    frequency = json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
+    return library("pyarrow").array(library("pandas").array([], f"period[{frequency}]")).type
+
+
+def _partition_columns(
+    files: Sequence[StampedFile], footers: Sequence[_Footer], text: Sequence[str]
+) -> dict[str, Any]:
+    """For each key in the folders of all files and stored in none, an array of a value a file."""
+    arrow, paths = library("pyarrow"), [partition_values(file.name) for file in files]
+    stored = {name for footer in footers for name in footer.types}
+    columns = {}
+    for key in paths[0]:
+        if key in stored or not all(key in path for path in paths):
+            continue
+        values = arrow.array([path[key] for path in paths], arrow.string())
+        columns[key] = values if key in text else _typed(values)
+    return columns
+
+
+def _typed(values: Any) -> Any:
+    """The numbers or booleans that the names of folders spell. A code such as 007 stays text."""
+    present = values.drop_null().to_pylist()
+    for pattern, kind in (
+        (r"-?(0|[1-9]\d{0,17})", "int64"),
+        (r"-?(0|[1-9]\d{0,14})(\.\d+)?", "float64"),
+        ("true|false", "bool"),
+    ):
+        if all(re.fullmatch(pattern, value, re.ASCII | re.IGNORECASE) for value in present):
+            return values.cast(kind)
+    return values
 
 
 def _with_wide_codes(stored: Any) -> Any:
