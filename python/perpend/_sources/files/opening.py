@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from perpend._base.errors import InputError
 from perpend._sources.files.csv import CsvSource
+from perpend._sources.files.excel import ExcelSource
 from perpend._sources.files.formats import Format, format_of
 from perpend._sources.files.options import File, Path, inapplicable
 from perpend._sources.files.parquet import ParquetSource
@@ -14,6 +15,7 @@ from perpend._sources.files.stata_spss import SpssSource, StataSource
 _READERS: dict[Format, Callable[[Sequence[StampedFile], File], Source]] = {
     "text": CsvSource,
     "Parquet": ParquetSource,
+    "Excel": ExcelSource,
     "Stata": StataSource,
     "SPSS": SpssSource,
 }
