@@ -27,7 +27,7 @@ class _Footer(NamedTuple):
     types: dict[str, Any]
     n_rows: int
     #: The names in a pandas index.
-    index: list[str]
+    index_names: list[str]
     #: pandas stores an index of evenly spaced integers as a range, and not as a column.
     ranges: dict[str, range]
     #: The polars Categoricals, whose dictionaries are in order of appearance.
@@ -43,10 +43,10 @@ class ParquetSource(Source):
         self._partitions = _partition_columns(files, footers, options.text)
         self._types = {name: values.type for name, values in self._partitions.items()}
         shared = set.intersection(*({*footer.names, *footer.ranges} for footer in footers))
-        index = dict.fromkeys(name for footer in footers for name in footer.index)
+        index = dict.fromkeys(name for footer in footers for name in footer.index_names)
         # An index that only some files have is left out, since it is not data.
         names = [
-            [name for name in footer.names if name in shared or name not in footer.index]
+            [name for name in footer.names if name in shared or name not in footer.index_names]
             + [name for name in footer.ranges if name in shared]
             + list(self._partitions)
             for footer in footers
