@@ -184,6 +184,8 @@ class Levels(NamedTuple):
         from formulaic.transforms.contrasts import SumContrasts, TreatmentContrasts
 
         given = self.contrasts
+        if isinstance(given, TreatmentContrasts) and isinstance(given.base, str):
+            given = OmittedLevel(False, given.base)
         if not isinstance(given, OmittedLevel):
             return given or TreatmentContrasts(), levels
         position = _position(given.level, levels, self.order or levels)
@@ -206,6 +208,8 @@ def _position(wanted: Any, levels: list[Any], declared: Sequence[Any]) -> int:
         wanted = declared[wanted]
     if wanted in levels:
         return levels.index(wanted)
+    if isinstance(wanted, str) and _spelling(wanted) in (spellings := list(map(_spelling, levels))):
+        return spellings.index(_spelling(wanted))
     raise ValueError(f"{wanted!r} is not among them: write the level itself, such as {levels[0]!r}")
 
 

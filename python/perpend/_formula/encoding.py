@@ -91,7 +91,7 @@ class FormulaEncoding(Encoding):
             [factor for factor in factors if factor in self.resolved.row_dependent]
         )
         variables = Variables(self.resolved, factors, rows, chunk=False)
-        evaluation = Evaluation(self.resolved, variables, chunk=False)
+        evaluation = Evaluation(self.resolved, variables, chunk=False, fitted=True)
         values = {f: evaluation.value(f) for f in factors} if variables.n_used else {}
         _refuse_row_dependent(list(evaluation.row_dependent))
         fitted = self.resolved.states

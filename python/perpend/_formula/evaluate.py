@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from perpend._base.arrays import Numbers, Positions
+from perpend._base.arrays import Positions
 from perpend._base.errors import InputError
 from perpend._data.columns import as_numbers, read_column, read_numbers
 from perpend._data.frames import as_frame
-from perpend._data.labels import Labels, as_text, library_of
+from perpend._data.labels import Labels, library_of
 from perpend._data.raw_columns import subset
-from perpend._formula import transforms
+from perpend._data.times import Times
+from perpend._formula import integers, operators, transforms
+from perpend._formula.comparisons import Compared, learn_column
 from perpend._formula.limits import check_cells, check_columns
 from perpend._formula.parse import Factor
 from perpend._formula.resolved import ResolvedFormula
+from perpend._formula.time_functions import TIME_ADVICE, Misuse
 from perpend._formula.transforms import Scaling
 from perpend._formula.values import Category, FactorValue, Numeric, SpotCheck, agree, spaced
 from perpend._formula.variables import Variables, objects
@@ -30,6 +33,10 @@ _SCALAR_ONLY_HINT = (
     "a whole column stands where one value must. For and, or, not, in, if and max, write "
     "(a > 1) & (a < 2), |, ~, np.isin(), np.where() and np.maximum()"
 )
+_NO_METHODS_HINT = (
+    "Values in a formula are NumPy arrays, without the methods of pandas: compute this as a "
+    "column of the table before the fit"
+)
 
 
 class NeedsScan(Exception):
@@ -41,10 +48,16 @@ class Evaluation:
 
     With `chunk`, the table is only part of the data, so no transform takes its state from it.
     With `extend`, a spline that would refuse a value beyond its bounds continues its end pieces.
+    With `fitted`, the rows are read under a finished encoding, so comparisons learn nothing.
     """
 
     def __init__(
-        self, resolved: ResolvedFormula, variables: Variables, chunk: bool, extend: bool = False
+        self,
+        resolved: ResolvedFormula,
+        variables: Variables,
+        chunk: bool,
+        extend: bool = False,
+        fitted: bool = False,
     ) -> None:
         self.states = {key: dict(state) for key, state in resolved.states.items()}
         self.scalings: dict[tuple[str, int], Scaling] = {}
@@ -53,6 +66,7 @@ class Evaluation:
         self._variables = variables
         self._chunk = chunk
         self._extend = extend
+        self._fitted = fitted
 
     def value(self, factor: Factor) -> FactorValue:
         """Evaluate a factor. The result has the input's length, whichever rows are used."""
@@ -60,13 +74,15 @@ class Evaluation:
         if not variables.undecided.keys().isdisjoint(expression.values.values()):
             raise NeedsScan
         if not factor.is_code:
-            column = variables.values[factor.text]
+            column = integers.rounded(variables.values[factor.text])
             assert isinstance(column, Labels | np.ndarray)
             return Category(column) if isinstance(column, Labels) else Numeric(column)
         if self._chunk and not expression.options.isdisjoint(self._resolved.variables):
             raise _not_streamable(factor, "its options are computed from the rows")
         self._check_unchanged(factor)
         inputs = self._inputs(factor)
+        if not self._fitted:
+            self._learn_compared(factor)
         value = self._compute(factor, inputs, variables.n_used)
         self._check_finite(factor, value)
         if not self._resolved.is_allowlisted(factor) and not self._is_rowwise(
@@ -97,6 +113,19 @@ class Evaluation:
         kept = Category(value.labels) if isinstance(value, Category) else copy.deepcopy(value)
         return SpotCheck(inputs, len(rows), kept)
 
+    def _learn_compared(self, factor: Factor) -> None:
+        """Remember the order and type of the labels and times that a factor compares."""
+        variables = self._variables
+        for name in sorted(factor.expression.compared):
+            values = variables.values.get(name)
+            labels = values if isinstance(values, Labels) else variables.labels.get(name)
+            if (labels is None and not isinstance(values, Times)) or (name, 0) in self.states:
+                continue
+            # A type without rows may not list its levels.
+            if self._chunk and labels is not None and labels.declared and not len(labels.codes):
+                raise NeedsScan
+            self.states[name, 0] = learn_column(labels, variables.rows.frame[name])
+
     def _check_unchanged(self, factor: Factor) -> None:
         """Refuse the caller's code if it no longer gives the values that it gave in the fit."""
         for inputs, n_rows, expected in self._resolved.spot_checks.get(factor, ()):
@@ -120,8 +149,12 @@ class Evaluation:
             return self._run(factor, self._resolved.namespace(factor), inputs, n_rows)
         except (InputError, NeedsScan):
             raise
+        except Misuse as error:
+            raise InputError(f"the term {factor.text!r} cannot be computed: {error}") from None
         except Exception as error:
             reason = _SCALAR_ONLY_HINT if "truth value of an array" in str(error) else error
+            if isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray | Times):
+                reason = f"{error}. {_NO_METHODS_HINT}"
             raise InputError(
                 f"the term {factor.text!r} cannot be computed: {type(error).__name__}: {reason}"
             ) from error
@@ -135,13 +168,21 @@ class Evaluation:
         }
         for key, name in expression.values.items():
             if name in self._resolved.variables:
-                column = subset(variables.values[name], variables.used)
-                is_labels = isinstance(column, Labels)
-                inputs[key] = objects(column) if is_labels else column.astype(float, copy=False)
-                infinite = False if is_labels else np.isinf(inputs[key])
-                if name not in expression.missing_allowed and np.any(infinite):
-                    raise variables.not_finite(factor, int(np.argmax(infinite)))
+                column = subset(self._exact(name), variables.used)
+                if isinstance(column, np.ndarray):
+                    column = integers.as_floats(column)
+                    infinite = np.isinf(integers.rounded(column))
+                    if name not in expression.missing_allowed and infinite.any():
+                        raise variables.not_finite(factor, int(infinite.argmax()))
+                inputs[key] = column
         return inputs
+
+    def _exact(self, name: str) -> Any:
+        """A column with all the digits of its integers, which is kept for cross-validation."""
+        values, frame = self._variables.values, self._variables.rows.frame
+        if type(column := values[name]) is np.ndarray and name in frame:
+            values[name] = integers.with_remainders(column, frame[name])
+        return values[name]
 
     def _run(
         self, factor: Factor, namespace: Mapping[str, Any], inputs: Mapping[str, Any], n_rows: int
@@ -151,15 +192,15 @@ class Evaluation:
 
         def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
             nonlocal calls
-            if function is not transforms.KNOWN["C"]:
-                args = tuple(objects(arg) if isinstance(arg, Labels) else arg for arg in args)
+            if not keywords and (exact := operators.exact_form(function, args)):
+                return exact(*args)
+            args = tuple(operators.argument(function, arg) for arg in args)
+            keywords = {key: operators.argument(function, v) for key, v in keywords.items()}
             if coding := transforms.patsy_coding(function, args, keywords):
                 return coding
-            if isinstance(function, np.ufunc):
-                args = tuple(map(_number, args))
             if getattr(function, "__is_stateful_transform__", False):
                 calls += 1
-                args = (_number(args[0]), *args[1:])
+                args = (operators.number(args[0]), *args[1:])
                 if function is transforms.KNOWN["bs"] and keywords.get("knots") is not None:
                     # formulaic takes the knots in the order given, which makes no spline.
                     keywords["knots"] = sorted(map(float, keywords["knots"]))
@@ -168,13 +209,25 @@ class Evaluation:
                 keywords["_state"] = self._state(factor, calls, function, args, keywords)
             return function(*args, **keywords)
 
-        # The caller's functions may write to their arguments, so those get copies.
-        guard = _read_only if self._resolved.is_allowlisted(factor) else np.copy
-        arrays = {k: v if isinstance(v, Labels) else guard(v) for k, v in inputs.items()}
-        code = factor.expression.code
-        assert code is not None
+        def compared(key: str, value: Any) -> Any:
+            if not isinstance(labels := inputs.get(key), Labels):
+                return value
+            name = expression.labels.get(key) or expression.values[key]
+            learnt = self.states.get((name, 0))
+            if learnt is None:
+                return Compared(name, labels, alphabetical=True)
+            return Compared(name, labels, learnt["order"], learnt["numbers"])
+
+        expression, copies = factor.expression, not self._resolved.is_allowlisted(factor)
+        arrays = {
+            k: v if k in expression.labels else _guarded(v, copies) for k, v in inputs.items()
+        }
+        helpers = {**operators.HELPERS, "_call_": call, "_compared_": compared}
+        assert expression.code is not None
         with np.errstate(all="ignore"):
-            result = eval(code, {**namespace, **arrays, **_HELPERS, "_call_": call})
+            result = integers.rounded(eval(expression.code, {**namespace, **arrays, **helpers}))
+        if isinstance(result, Times):
+            raise Misuse(TIME_ADVICE)
         title = f"the term {factor.text!r}"
         if not inputs and library_of(result) == "pandas":
             self._variables.rows.frame.pair(result, title)
@@ -249,7 +302,11 @@ class Evaluation:
         labels = value.labels
         sources = [variables.values.get(name) for name in factor.expression.values.values()]
         kinds = {source.dtype.kind for source in sources if isinstance(source, np.ndarray)}
-        if factor.expression.keeps_integers and kinds and "f" not in kinds:
+        # A caller's function that is named like a part of a date need not give integers.
+        is_own = not factor.expression.functions.isdisjoint(self._resolved.captured)
+        if any(isinstance(source, Times) for source in sources):
+            kinds.add("i")
+        if factor.expression.keeps_integers and not is_own and kinds and "f" not in kinds:
             # Integer columns were converted to floats, but their levels keep integer names.
             levels = [int(v) if type(v) is float and v.is_integer() else v for v in labels.levels]
             labels = labels._replace(levels=levels)
@@ -303,52 +360,12 @@ def _not_streamable(factor: Factor, reason: str) -> InputError:
     )
 
 
-def _read_only(array: Numbers) -> Numbers:
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
-def _number(value: Any) -> Any:
-    """Convert booleans to floats, since NumPy takes True + True for a logical or."""
-    if isinstance(value, list | tuple | str | bytes):
-        value = np.asarray(value)
-    return value.astype(float) if isinstance(value, np.ndarray) and value.dtype == bool else value
-
-
-def _base(value: Any) -> Any:
-    """Convert the base of a power to a float, since a Python integer can grow without bound."""
-    return float(value) if isinstance(value, int) else _number(value)
-
-
-def _truth(value: Any) -> Any:
-    """Convert a column of 0 and 1 back to booleans, for &, |, ^ and ~."""
-    if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isin(value, (0, 1)).all():
-        return value != 0
-    return value
-
-
-def _xor_operand(value: Any) -> Any:
-    """Check an operand of ^. On numbers it is refused, since in R it is a power."""
-    value = _truth(value)
-    if np.asarray(value).dtype != bool:
-        raise TypeError("^ is the exclusive or of truth values: for a power, write **")
-    return value
-
-
-def _texts(labels: Labels) -> Any:
-    """Convert labels to text for == and !=, so that 1 and b"1" both equal "1"."""
-    levels = [int(v) if type(v) is float and v.is_integer() else v for v in labels.levels]
-    return objects(
-        labels._replace(levels=[str(v) if type(v) is int else as_text(v) for v in levels])
-    )
-
-
-_HELPERS = {
-    "_xor_operand_": _xor_operand,
-    "_number_": _number,
-    "_base_": _base,
-    "_truth_": _truth,
-    "_objects_": objects,
-    "_texts_": _texts,
-}
+def _guarded(column: Any, copies: bool) -> Any:
+    """A column as code sees it. The caller's functions may write to theirs, so they get copies."""
+    if not isinstance(column, np.ndarray):
+        return objects(column) if isinstance(column, Labels) else column
+    floats = np.array(column) if copies else np.asarray(column).view()
+    floats.flags.writeable = copies
+    if isinstance(column, integers.LargeIntegers):
+        return column.of(floats, column.remainder)
+    return floats

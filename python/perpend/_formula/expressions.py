@@ -1,25 +1,32 @@
 """Finds what a factor's code reads, checks it against the allowlist, and compiles it."""
 
 import ast
+import copy
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
+import numpy as np
+
 from perpend._base.errors import InputError
+from perpend._formula.quoting import replace_names
+from perpend._formula.time_functions import CALENDAR, spelt_times
 from perpend._formula.transforms import ATTRIBUTES, KNOWN, STATEFUL
 
 #: Compiled code finds functions under this prefix, so that no column can hide one.
 FUNCTION = "_function_"
 _LABELS = "_labels_"
-_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 _AGGREGATE = re.compile(
     r"(nan)?(mean|average|median|std|var|sum|prod|min|max|ptp|quantile|percentile|cumsum|cumprod"
     r"|sort|argsort|diff|roll|unique|len)"
 )
 _MISSING_TESTS = ("np.isnan", "np.isfinite", "np.nan_to_num")
-_INTEGER_FUNCTIONS = ("C", "I", "abs", "np.where", "np.minimum", "np.maximum")
+_INTEGER_FUNCTIONS = ("C", "I", "abs", "np.where", "np.minimum", "np.maximum", *CALENDAR)
+_RELATIONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+#: The operators that keep large integers exact, each of which has a helper of its name.
+_EXACT_OPERATORS = (ast.Add, ast.Sub, ast.USub, ast.FloorDiv, ast.Mod)
 _LOGICAL_HELPERS: dict[type, str] = {
     ast.BitAnd: "_truth_",
     ast.BitOr: "_truth_",
@@ -30,6 +37,16 @@ _ALLOWED_NODES = (
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
     *(ast.BitXor, ast.unaryop, ast.cmpop, ast.Load),
 )
+
+
+class Method(NamedTuple):
+    """An attribute that NumPy's arrays lack, such as the shift of x.shift(1)."""
+
+    attribute: str
+    #: The names in the expression that has the attribute.
+    owners: frozenset[str]
+    #: The whole chain as pandas code, in which each of those names is a column of `data`.
+    in_pandas: str
 
 
 class Expression(NamedTuple):
@@ -55,6 +72,9 @@ class Expression(NamedTuple):
     outermost: tuple[str, ...] = ("",)
     #: The names in `labels` that stand alone as the first argument of C().
     categories: frozenset[str] = frozenset()
+    #: Names that stand alone on one side of a comparison.
+    compared: frozenset[str] = frozenset()
+    methods: tuple[Method, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -69,7 +89,7 @@ def analyse(text: str, is_code: bool) -> Expression:
         return Expression(None, {text: text})
     rewriter = _Rewriter()
     try:
-        source = _QUOTED.sub(lambda match: match[1] or rewriter.alias(match[2]), text)
+        source = replace_names(text, lambda name, _: rewriter.alias(name))
         return rewriter.compile(ast.parse(source.strip(), mode="eval").body)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise InputError(f"the term {text[:200]!r} cannot be read: {error}") from error
@@ -78,7 +98,7 @@ def analyse(text: str, is_code: bool) -> Expression:
 class _Rewriter(ast.NodeTransformer):
     """Records the names that code reads, and routes its calls and operators through helpers.
 
-    The helpers, in `evaluate`, give transforms their state and make arithmetic use float64.
+    The helpers, in `evaluate` and `operators`, give transforms their state and define arithmetic.
     """
 
     def __init__(self) -> None:
@@ -105,7 +125,11 @@ class _Rewriter(ast.NodeTransformer):
         aggregated = self._names(list(_aggregates(tree)))
         options = self._names([option for call in calls for option in _options(call)])
         allowlisted = _is_allowlisted(tree)
-        keeps_integers = not any(map(_makes_fractions, nodes))
+        keeps_integers = not any(map(_makes_fractions, ast.walk(_calendar_category(tree) or tree)))
+        comparisons = [node for node in nodes if isinstance(node, ast.Compare)]
+        sides = [side for node in comparisons for side in (node.left, *node.comparators)]
+        compared = self._names([side for side in sides if self._is_free(side)])
+        methods = tuple(self._methods(tree, tree)) if not allowlisted else ()
         outermost = _outermost(tree)
         firsts = [call.args[0] for call in calls if ast.unparse(call.func) == "C" and call.args]
         categories = self._names([first for first in firsts if self._is_free(first)])
@@ -122,11 +146,34 @@ class _Rewriter(ast.NodeTransformer):
             keeps_integers,
             outermost,
             categories,
+            compared,
+            methods,
         )
 
     def _names(self, trees: list[ast.expr]) -> frozenset[str]:
         found = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name))
         return frozenset(self._aliases.get(node.id, node.id) for node in found)
+
+    def _methods(self, node: ast.AST, chain: ast.AST) -> Iterator[Method]:
+        """Find the methods under a node, which is a link of `chain`."""
+        if isinstance(node, ast.Attribute) and not hasattr(np.ndarray, node.attr):
+            parts = list(ast.walk(node.value))
+            if not any(isinstance(part, ast.Call | ast.Attribute) for part in parts):
+                owners = self._names([p for p in parts if isinstance(p, ast.Name)])
+                if owners and owners.isdisjoint([*ATTRIBUTES, *self._local]):
+                    yield Method(node.attr, owners, self._in_pandas(chain, owners))
+        link = node.func if isinstance(node, ast.Call) else getattr(node, "value", None)
+        for child in ast.iter_child_nodes(node):
+            is_link = child is link and not isinstance(node, ast.keyword)
+            yield from self._methods(child, chain if is_link else child)
+
+    def _in_pandas(self, tree: ast.AST, columns: frozenset[str]) -> str:
+        tree = copy.deepcopy(tree)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name):
+                name = self._aliases.get(node.id, node.id)
+                node.id = f"data[{name!r}]" if name in columns else name
+        return ast.unparse(tree)
 
     def _is_free(self, node: ast.AST) -> bool:
         return isinstance(node, ast.Name) and node.id not in self._local
@@ -138,13 +185,12 @@ class _Rewriter(ast.NodeTransformer):
         self._functions.add(node.id)
         return ast.Name(FUNCTION + node.id, ast.Load())
 
-    def _label(self, node: ast.expr, helper: str) -> ast.expr:
+    def _label(self, node: ast.expr) -> ast.expr:
         if not isinstance(node, ast.Name) or not self._is_free(node):
             visited: ast.expr = self.visit(node)
             return visited
         self._labels[_LABELS + node.id] = self._aliases.get(node.id, node.id)
-        name = ast.Name(_LABELS + node.id, ast.Load())
-        return _call(helper, name) if helper else name
+        return ast.Name(_LABELS + node.id, ast.Load())
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if self._is_free(node):
@@ -159,7 +205,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         is_category = isinstance(node.func, ast.Name) and node.func.id == "C"
         arguments = [
-            self._label(argument, "") if is_category and position == 0 else self.visit(argument)
+            self._label(argument) if is_category and position == 0 else self.visit(argument)
             for position, argument in enumerate(node.args)
         ]
         call = _call("_call_", self._function(node.func), *arguments)
@@ -167,22 +213,30 @@ class _Rewriter(ast.NodeTransformer):
         return call
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        sides = [node.left, *node.comparators]
-        if not any(map(_is_text, sides)):
+        if len(node.ops) > 1 or not isinstance(relation := node.ops[0], _RELATIONS):
             self.generic_visit(node)
             return node
-        equality = len(sides) == 2 and isinstance(node.ops[0], ast.Eq | ast.NotEq)
-        helper = "_texts_" if equality else "_objects_"
-        node.left, *node.comparators = (self._label(side, helper) for side in sides)
-        return node
+        sides = [node.left, *node.comparators]
+        is_level = isinstance(relation, ast.Eq | ast.NotEq) and any(map(_is_level, sides))
+        operands = []
+        for side in sides:
+            operand = self._label(side) if is_level else self.visit(side)
+            if isinstance(operand, ast.Name) and self._is_free(side):
+                operand = _call("_compared_", ast.Constant(operand.id), operand)
+            operands.append(operand)
+        return _call(_helper(relation), *operands)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        if isinstance(node.op, _EXACT_OPERATORS):
+            return _call(_helper(node.op), self.visit(node.left), self.visit(node.right))
         helper = _LOGICAL_HELPERS.get(type(node.op), "_number_")
         node.left = _call("_base_" if type(node.op) is ast.Pow else helper, self.visit(node.left))
         node.right = _call(helper, self.visit(node.right))
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        if isinstance(node.op, _EXACT_OPERATORS):
+            return _call(_helper(node.op), self.visit(node.operand))
         helper = "_truth_" if type(node.op) is ast.Invert else "_number_"
         node.operand = _call(helper, self.visit(node.operand))
         return node
@@ -205,8 +259,25 @@ def _call(helper: str, *arguments: ast.expr) -> ast.Call:
     return ast.Call(ast.Name(helper, ast.Load()), list(arguments), [])
 
 
-def _is_text(node: ast.AST) -> bool:
-    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+def _helper(operator: ast.AST) -> str:
+    return f"_{type(operator).__name__}_"
+
+
+def _is_level(node: ast.AST) -> bool:
+    """Whether a node is text other than a date."""
+    match node:
+        case ast.Constant(str(text)):
+            return spelt_times([text]) is None
+    return False
+
+
+def _calendar_category(node: ast.expr) -> ast.expr | None:
+    """The first argument of a C() around a part of a date, whose options do not change it."""
+    match node:
+        case ast.Call(ast.Name("C"), [first, *_]):
+            calls = (part.func for part in ast.walk(first) if isinstance(part, ast.Call))
+            return first if any(ast.unparse(name) in CALENDAR for name in calls) else None
+    return None
 
 
 def _makes_fractions(node: ast.AST) -> bool:

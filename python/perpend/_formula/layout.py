@@ -77,6 +77,21 @@ def width(subterm: Subterm, codings: Codings) -> int:
     return math.prod(len(codings[factor].suffixes(reduced)) for factor, reduced in subterm)
 
 
+def baselines(layout: Layout, codings: Codings) -> dict[str, str]:
+    """The level that has no column, for each category whose other levels are measured from it."""
+    found = {}
+    for factor, reduced in dict.fromkeys(itertools.chain(*itertools.chain(*layout.subterms))):
+        coding = codings[factor]
+        if not (reduced and coding.levels and coding.reduced) or coding.custom:
+            continue
+        # Of the named codings, only treatment coding has just zeros and ones.
+        matrix = coding.matrix
+        if matrix is None or matrix.min() == 0:
+            position = 0 if matrix is None else int(matrix.any(axis=1).argmin())
+            found[factor.text] = coding.full[position][1:-1]
+    return found
+
+
 def build_column_groups(
     layout: Layout, codings: Codings, values: Mapping[Factor, Numbers], n_rows: int
 ) -> list[ColumnGroup]:

@@ -10,6 +10,7 @@ from perpend._base.errors import InputError
 from perpend._base.limits import MAX_COLUMNS
 from perpend._formula.expressions import Expression, analyse
 from perpend._formula.limits import MAX_CHARACTERS
+from perpend._formula.quoting import brace_method_chains, mask, unmask
 
 if TYPE_CHECKING:
     from formulaic.parser.types import ASTNode, Token
@@ -94,9 +95,16 @@ def _sides(formula: str) -> tuple[Any, Any]:
     from formulaic.parser.types import ASTNode
 
     try:
-        tree = DefaultFormulaParser().get_ast(formula)
+        parser = DefaultFormulaParser()
+        try:
+            tokens = list(parser.get_tokens(mask(formula)))
+        except SyntaxError:
+            tokens = list(parser.get_tokens(brace_method_chains(mask(formula))))
+        for token in tokens:
+            token.token = unmask(token.token)
+        tree = parser.get_ast_from_tokens(tokens, context={})
     except (FormulaicError, SyntaxError, ValueError, IndexError, RecursionError, MemoryError) as e:
-        reason = str(e).partition("\n")[0]
+        reason = unmask(str(e).partition("\n")[0])
         raise InputError(f"the formula {formula[:200]!r} cannot be read: {reason}") from e
     if not isinstance(tree, ASTNode) or tree.operator.symbol != "~" or len(list(tree.args)) != 2:
         raise InputError(f"the formula {formula[:200]!r} needs a response: write 'y ~ x'")

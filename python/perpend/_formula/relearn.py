@@ -35,13 +35,16 @@ def relearn(
         kept = {key: state for key, state in resolved.states.items() if key[0] not in forgotten}
         resolved = replace(resolved, states=kept, spot_checks={})
         learning = Evaluation(
-            resolved, Variables.of(resolved, raw_columns, observations.n_rows, rows), False
+            resolved,
+            Variables.of(resolved, raw_columns, observations.n_rows, rows),
+            False,
+            fitted=True,
         )
         for factor in factors:
             learning.value(factor)
         resolved = replace(resolved, states=learning.states)
     variables = Variables.of(resolved, raw_columns, observations.n_rows, observations.used)
-    evaluation = Evaluation(resolved, variables, chunk=False, extend=True)
+    evaluation = Evaluation(resolved, variables, chunk=False, extend=True, fitted=True)
     arrays = {f: encoding.array(f, evaluation.value(f), variables) for f in resolved.learnt}
     column_groups = build_column_groups(
         encoding.layout, encoding.codings, {**raw_columns.factors, **arrays}, observations.n_rows

@@ -1,6 +1,7 @@
 """A formula with its names resolved, and what has been learnt about its variables."""
 
 import builtins
+import re
 import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,8 +15,9 @@ from perpend._data.frames import Frame
 from perpend._data.labels import library_of
 from perpend._data.places import ColumnError
 from perpend._formula.captured import Captured
-from perpend._formula.expressions import FUNCTION
+from perpend._formula.expressions import FUNCTION, Method
 from perpend._formula.parse import Factor, ParsedFormula, parse
+from perpend._formula.time_functions import TIME_FUNCTIONS
 from perpend._formula.transforms import ATTRIBUTES, KNOWN
 from perpend._formula.values import SpotCheck
 
@@ -43,6 +45,7 @@ class ResolvedFormula:
     #: Whether each variable holds numbers rather than labels.
     numeric: Mapping[str, bool] = field(default_factory=dict)
     #: The state of each transform, by the factor's text and the position of the call in it.
+    #: Position 0, under a column's name, holds what comparisons know about that column's levels.
     states: Mapping[tuple[str, int], dict[Any, Any]] = field(default_factory=dict)
     #: The factors whose value for a row depends on other rows.
     row_dependent: frozenset[Factor] = frozenset()
@@ -52,7 +55,7 @@ class ResolvedFormula:
     @property
     def learnt(self) -> list[Factor]:
         """The factors with a state from the fitted rows, which they can apply to other rows."""
-        texts = {text for (text, _), state in self.states.items() if state}
+        texts = {text for (text, position), state in self.states.items() if state and position}
         factors = self.parsed.factors if texts else ()
         return [f for f in factors if f.is_code and f.text in texts and f not in self.row_dependent]
 
@@ -80,8 +83,13 @@ class ResolvedFormula:
         """The objects, other than columns, that a factor's code refers to."""
         expression = factor.expression
         names = {key: name for key, name in expression.values.items() if name not in self.variables}
-        names.update({FUNCTION + name: name for name in expression.functions})
-        return {key: self._lookup(name) for key, name in names.items()}
+        found = {key: self._lookup(name) for key, name in names.items()}
+        for name in expression.functions:
+            # A variable such as `year = 2020` does not hide the function of that name.
+            function = self._lookup(name)
+            is_hidden = name in TIME_FUNCTIONS and not callable(function)
+            found[FUNCTION + name] = TIME_FUNCTIONS[name] if is_hidden else function
+        return found
 
     def _lookup(self, name: str) -> Any:
         if name in self.captured:
@@ -129,8 +137,13 @@ def resolve(
                 raise _unknown(name, factor, columns)
             elif name in context and value is not KNOWN.get(name, KNOWN):
                 from_caller.append(name)
-            elif name not in KNOWN and (expression.allowlisted or not hasattr(builtins, name)):
+            elif name in TIME_FUNCTIONS or (
+                name not in KNOWN and (expression.allowlisted or not hasattr(builtins, name))
+            ):
                 raise _unknown(name, factor, columns)
+        for method in expression.methods:
+            if method.owners <= variables:
+                raise _no_method(method, factor, columns)
         captured.update({name: Captured(name, context[name]) for name in from_caller})
     return ResolvedFormula(formula, parsed, frozenset(variables), captured)
 
@@ -150,11 +163,33 @@ def check_removed(parsed: ParsedFormula, columns: Collection[str]) -> None:
             raise ColumnError(name, columns)
 
 
+def _no_method(method: Method, factor: Factor, columns: Collection[str]) -> InputError:
+    """The error for a pandas method on a column."""
+    owner = min(method.owners)
+    if f"{owner}.{method.attribute}" in columns:
+        return _unknown(owner, factor, columns)
+    if method.attribute in ("dt", *TIME_FUNCTIONS):
+        for_times = f" For times, a formula has {', '.join(f'{n}()' for n in TIME_FUNCTIONS)}."
+    else:
+        for_times = ""
+    new = re.sub(r"\W", "_", f"{owner}_{method.attribute}")
+    return InputError(
+        f"the term {factor.text!r} uses .{method.attribute}, but in a formula a column is a NumPy "
+        f"array, without the methods of pandas.{for_times} Compute it before the fit, as in "
+        f"data[{new!r}] = {method.in_pandas}, and write {new} in its place. If that leaves rows "
+        "without a value, pass missing='drop'"
+    )
+
+
 def _unknown(name: str, factor: Factor, columns: Collection[str]) -> InputError:
     """The error for an unknown name, which may be a column that Python misread.
 
     Python takes a.b for an attribute, and normalises some letters, such as the micro sign.
     """
+    owner, *attributes = name.split(".")
+    if attributes[:1] == ["dt"] and owner in columns and not factor.is_code:
+        chain = ".".join([f"data[{owner!r}]", *attributes])
+        return _no_method(Method("dt", frozenset([owner]), chain), factor, ())
     for column in columns if factor.is_code else ():
         spelling = unicodedata.normalize("NFKC", column)
         if spelling.partition(".")[0] == name and spelling in factor.text:

@@ -47,12 +47,17 @@ def load(saved: Any) -> Encoding:
 def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
     terms = tuple(map(_product, typed(saved["terms"], list)))
     parsed = ParsedFormula(_product(saved["responses"]), typed(saved["intercept"], bool), terms)
+    numeric = {name: typed(flag, bool) for name, flag in typed(saved["numeric"], dict).items()}
+    for expression in (factor.expression for factor in parsed.factors):
+        # Release 0.2 gave no kind to a column that it only compared with text.
+        for name in sorted(expression.compared.intersection(expression.values.values(), columns)):
+            numeric.setdefault(name, False)
     resolved = ResolvedFormula(
         typed(saved["formula"], str),
         parsed,
         frozenset(columns),
         {},
-        {name: typed(flag, bool) for name, flag in typed(saved["numeric"], dict).items()},
+        numeric,
         {
             (typed(text, str), typed(position, int)): typed(from_json(state), dict)
             for text, position, state in typed(saved["states"], list)

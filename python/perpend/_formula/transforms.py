@@ -9,6 +9,7 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._data.labels import Labels, read_labels
+from perpend._formula.time_functions import TIME_FUNCTIONS
 from perpend._formula.values import Category
 
 
@@ -42,7 +43,7 @@ def _exp10(x: Any) -> Any:
 
 STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
 _STATELESS = "np contr I log log2 log10 exp exp2 Treatment Sum Helmert Diff Poly"
-_OWN = {"C": _category, "exp10": _exp10, "abs": abs, "sqrt": np.sqrt}
+_OWN = {"C": _category, "exp10": _exp10, "abs": abs, "sqrt": np.sqrt, **TIME_FUNCTIONS}
 _PATSY_CODINGS = {"Treatment": ("Treatment", "reference"), "SumContrasts": ("Sum", "omit")}
 _NAMES = (*STATEFUL, *_STATELESS.split(), *_OWN)
 

@@ -2,15 +2,22 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from perpend._base.wording import counted, listed
+from perpend._data.observations import Encoding
 from perpend._inference import collinearity, quality, wald
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
+from perpend._table.display import cut_middle, printable
 from perpend._table.table import Table
+
+if TYPE_CHECKING:
+    from perpend._formula.encoding import FormulaEncoding
+
+_BASELINES_SHOWN, _BASELINE_WIDTH = 8, 50
 
 
 class Digest(NamedTuple):
@@ -79,9 +86,27 @@ def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
         causes = ", ".join(f"{name} in {count:,}" for name, count in counts.dropped[:8])
         more = ", …" if len(counts.dropped) > 8 else ""
         setup["Dropped"] = f"{counted(counts.n_dropped, 'row')} with missing values: {causes}{more}"
+    if named := _baselines(rows.encoding):
+        setup["Baselines"] = named
     if estimate.constraints:
         setup["Constraints"] = listed(estimate.constraints.labels)
     return setup
+
+
+def _baselines(encoding: Encoding) -> str:
+    """The baselines of the first few categories."""
+    if encoding.formula is None:
+        return ""
+    from perpend._formula.layout import baselines
+
+    formula = cast("FormulaEncoding", encoding)
+    found = list(baselines(formula.layout, formula.codings).items())
+    shown = (
+        " = ".join(cut_middle(printable(text), _BASELINE_WIDTH) for text in pair)
+        for pair in found[:_BASELINES_SHOWN]
+    )
+    n_more = len(found) - _BASELINES_SHOWN
+    return "; ".join(shown) + (f"; and {n_more:,} more" if n_more > 0 else "")
 
 
 def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator[str]:

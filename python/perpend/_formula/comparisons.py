@@ -1,0 +1,193 @@
+"""Comparisons in a formula's code: of numbers, of times, and of the levels of categories."""
+
+import datetime
+import operator
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perpend._base.wording import listed
+from perpend._data.columns import read_column
+from perpend._data.labels import Labels, as_text, plain_column, read_labels
+from perpend._data.native import library_of
+from perpend._data.time_levels import TimeLevel
+from perpend._data.times import Times
+from perpend._formula import integers
+from perpend._formula.time_functions import Misuse, spelt_times, time_operand
+from perpend._formula.values import Category
+from perpend._formula.variables import objects
+
+_Relation = Callable[[Any, Any], Any]
+_NUMBER = re.compile(r"\s*[-+]?(?:(\d{1,100})|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
+_ZERO_FRACTION = re.compile(r"^(-?\d+)\.0+$")
+
+
+class Compared(NamedTuple):
+    """Labels in a comparison, with what the fit learnt about their column."""
+
+    name: str
+    labels: Labels
+    #: The levels from least to greatest, if the column's type or C(levels=...) ranks them.
+    order: Sequence[Any] | None = None
+    #: Whether the column held numbers, so that text such as "01" stands for one.
+    numbers: bool = False
+    #: Whether text is ranked by the alphabet, as in models that were saved with no order.
+    alphabetical: bool = False
+
+
+def learn_column(labels: Labels | None, native: Any) -> dict[str, Any]:
+    """The fields of `Compared` that a fit remembers, since new rows may come in another type."""
+    if labels is None:
+        return {"order": None, "numbers": False}
+    if len(labels.levels):
+        numbers = all(isinstance(level, int | float | Decimal) for level in labels.levels)
+    else:
+        numbers = isinstance(read_column(native, "the column"), np.ndarray)
+    return {"order": list(labels.levels) if _is_ranked(native) else None, "numbers": numbers}
+
+
+def compare(relation: _Relation, left: Any, right: Any) -> Any:
+    """Apply a relation such as `operator.ge` to two operands of any kind."""
+    left, right = _operand(left), _operand(right)
+    if isinstance(left, Times):
+        return left.compare(relation, time_operand(right))
+    if isinstance(right, Times) or (isinstance(right, Compared) and not isinstance(left, Compared)):
+        return compare(lambda a, b: relation(b, a), right, left)
+    if isinstance(left, Compared):
+        return _compare_levels(relation, left, right)
+    if isinstance(left, str) != isinstance(right, str) and np.ndim(left) + np.ndim(right):
+        left, right = _required_number(left), _required_number(right)
+    if integers.are_large(left, right):
+        return integers.compare(relation, left, right)
+    return relation(left, right)
+
+
+def _is_ranked(native: Any) -> bool:
+    """Whether a column's type ranks its levels. Other categorical types only list them."""
+    native = plain_column(native)
+    kind = getattr(native, "dtype", getattr(native, "type", None))
+    if library_of(native) == "polars":
+        return type(kind).__name__ == "Enum"
+    return bool(getattr(kind, "ordered", False))
+
+
+def _operand(value: Any) -> Any:
+    """View text and the value of C() as labels."""
+    if isinstance(value, Category):
+        return Compared("g", value.labels, value.order)
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OUS" and value.ndim == 1:
+        return Compared("g", read_labels(value, "a compared value"))
+    return value
+
+
+def _compare_levels(relation: _Relation, column: Compared, other: Any) -> Any:
+    is_equality = relation(0, 1) == relation(1, 0)
+    if is_equality and isinstance(other, str | bytes | int | float):
+        return relation(_equals(column, other), True)
+    if is_equality or column.alphabetical:
+        other = objects(other.labels) if isinstance(other, Compared) else other
+        return relation(objects(column.labels), other)
+    order = column.order or (other.order if isinstance(other, Compared) else None)
+    if order and not (_ascends(order) and _number(other) is not None):
+        return relation(_ranks(column, order), _ranks(other, order))
+    return compare(relation, _unranked(column), _unranked(other))
+
+
+def _equals(column: Compared, wanted: Any) -> Any:
+    """Whether each row has a level. Where either side is a number, any spelling of it matches."""
+    levels, codes = column.labels.levels, column.labels.codes
+    spelling, number = _spelling(wanted), _number(wanted)
+    are_times = len(levels) and isinstance(levels[0], datetime.date | TimeLevel)
+    if are_times and (times := spelt_times(list(map(str, levels)))) is not None:
+        return times.take(codes.astype(np.intp)).compare(operator.eq, spelling) & (codes >= 0)
+    matches = [
+        _spelling(level) == spelling
+        or (isinstance(level, bool) and str(level).lower() == spelling.lower())
+        or (
+            number is not None
+            and (column.numbers or not isinstance(level, str | bytes))
+            and _number(level) == number
+        )
+        for level in levels
+    ]
+    return np.array([*matches, False])[codes]
+
+
+def _ascends(order: Sequence[Any]) -> bool:
+    """Whether levels are numbers in their own order, so that any number has a place among them."""
+    return all(isinstance(level, int | float) for level in order) and list(order) == sorted(order)
+
+
+def _ranks(value: Any, order: Sequence[Any]) -> Any:
+    """The position of each row's level in an order, or of a single level."""
+    position_of: dict[Any, int] = {_number(level): k for k, level in enumerate(order)}
+    position_of.pop(None, None)
+    position_of.update({_spelling(level): k for k, level in enumerate(order)})
+
+    def rank(level: Any) -> int:
+        found = position_of.get(_spelling(level), position_of.get(_number(level)))
+        if found is None:
+            raise Misuse(
+                f"{level!r} is not among the declared levels ({listed(order, 10)}): correct it, "
+                "or fit with an order that includes it"
+            )
+        return found
+
+    if np.isscalar(value) or not np.iterable(value):
+        return rank(value)
+    if not isinstance(value, Compared):
+        value = Compared("", read_labels(value, "a compared value"))
+    if value.order and list(map(_spelling, value.order)) != list(map(_spelling, order)):
+        raise Misuse("its two sides declare different orders: give them the same levels")
+    labels = value.labels
+    present = zip(labels.levels, labels.present(), strict=True)
+    return np.array([*(rank(level) if used else 0 for level, used in present), np.nan])[
+        labels.codes
+    ]
+
+
+def _unranked(value: Any) -> Any:
+    """The numbers or times that labels without an order spell. Words have no order."""
+    if not isinstance(value, Compared):
+        return value
+    levels, codes = value.labels.levels, value.labels.codes
+    if None not in (numbers := list(map(_number, levels))):
+        return np.array([*numbers, np.nan])[codes]
+    if (times := spelt_times(list(map(str, levels)))) is not None:
+        return times.take(codes.astype(np.intp))
+    name = value.name if value.name.isidentifier() else f"`{value.name}`"
+    shown = ", ".join(repr(_spelling(level)) for level in levels[:10])
+    raise Misuse(
+        "it ranks levels that have no declared order. List them all from least to greatest, by "
+        f"putting C({name}, levels=[{shown}]), rearranged, in place of {name}, or give the "
+        "column an ordered type"
+    )
+
+
+def _spelling(level: Any) -> str:
+    """A level's text, which is the same for 1, 1.0, "1" and b"1"."""
+    return _ZERO_FRACTION.sub(r"\1", unicodedata.normalize("NFC", str(as_text(level))))
+
+
+def _number(level: Any) -> int | float | None:
+    """The number that a level is or spells. Integers stay exact."""
+    if isinstance(level, int | float):
+        return level
+    if not isinstance(level, str | bytes | Decimal | np.number):
+        return None
+    match = _NUMBER.fullmatch(_spelling(level)[:400])
+    return None if match is None else int(match[0]) if match[1] else float(match[0])
+
+
+def _required_number(value: Any) -> Any:
+    """An operand that is compared with numbers, which may be one in quotes."""
+    if isinstance(value, str) and (number := _number(value)) is None:
+        raise Misuse(
+            f"it compares numbers with the text {value!r}: write a number, or give the column "
+            "the type that is meant"
+        )
+    return number if isinstance(value, str) else value

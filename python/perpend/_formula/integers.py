@@ -1,0 +1,175 @@
+"""Exact sums and comparisons of integers that are too large for float64."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, cast
+
+import numpy as np
+
+from perpend._base.arrays import Floats, Numbers
+from perpend._data.labels import plain_column, read_labels
+from perpend._data.native import library_of
+
+#: float64 holds every integer below this size.
+_EXACT_BELOW = 2.0**53
+_SCALARS = (int, float, np.integer)
+
+
+class LargeIntegers(np.ndarray[Any, np.dtype[np.float64]]):
+    """Integers rounded to float64, each with the remainder that the rounding lost.
+
+    A pair holds 106 bits, so no sum overflows. Any operation outside this module sees only the
+    floats, and its result has no remainder.
+    """
+
+    remainder: Any = 0.0
+
+    @classmethod
+    def of(cls, rounded: Any, remainder: Any) -> Any:
+        """Pair floats with their remainders. A single pair becomes a Python number."""
+        if np.ndim(rounded) == 0:
+            return int(rounded) + int(remainder) if remainder else np.float64(rounded)
+        pairs = np.asarray(rounded).view(cls)
+        pairs.remainder = np.broadcast_to(remainder, pairs.shape)
+        return pairs
+
+    def __getitem__(self, rows: Any) -> Any:
+        rounded, remainder = split(self)
+        return self.of(rounded[rows], np.broadcast_to(remainder, self.shape)[rows])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LargeIntegers.of, split(self)
+
+    def min(self, *args: Any, **options: Any) -> Any:
+        """The least value, with its remainder."""
+        return self._extreme(np.min, args, options)
+
+    def max(self, *args: Any, **options: Any) -> Any:
+        """The greatest value, with its remainder."""
+        return self._extreme(np.max, args, options)
+
+    def _extreme(self, function: Any, args: Any, options: Any) -> Any:
+        floats, remainder = split(self)
+        found = function(floats, *args, **options)
+        if np.ndim(found) or np.isnan(found):
+            return found
+        return self.of(found, function(np.broadcast_to(remainder, self.shape)[floats == found]))
+
+
+def rounded(value: Any) -> Any:
+    """A value without its remainders, if it has any."""
+    return np.asarray(value) if isinstance(value, LargeIntegers) else value
+
+
+def split(value: Any) -> tuple[Any, Any]:
+    """Numbers as floats and remainders."""
+    if isinstance(value, LargeIntegers):
+        return np.asarray(value), value.remainder
+    if isinstance(value, int | np.integer):
+        return np.float64(value), float(int(value) - int(float(value)))
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.itemsize == 8:
+        low = value & 0xFFFFFFFF
+        return _two_sum((value - low).astype(float), low.astype(float))
+    return np.asarray(value, dtype=float), 0.0
+
+
+def as_floats(column: Numbers) -> Floats:
+    """A column in float64, with remainders if it holds large integers."""
+    if column.dtype.kind in "iu" and is_large(column):
+        return cast("Floats", LargeIntegers.of(*split(column)))
+    return column.astype(float, copy=False)
+
+
+def with_remainders(column: Numbers, native: Any) -> Numbers:
+    """Recover the digits that a column lost when it was read as floats, as one with gaps is."""
+    if column.dtype != np.float64 or not is_large(column):
+        return column
+    native = plain_column(native)
+    kind = str(getattr(native, "dtype", getattr(native, "type", ""))).lower()
+    if "float" in kind or "double" in kind:
+        return column
+    if library_of(native) and "int64" in kind:
+        fill = native.fillna if library_of(native) == "pandas" else native.fill_null
+        remainder = split(np.asarray(fill(0), dtype=np.uint64 if "uint" in kind else np.int64))[1]
+    else:
+        # NumPy would make floats of a list that has a NaN among its integers.
+        native = np.array(native, dtype=object) if isinstance(native, list | tuple) else native
+        labels = read_labels(native, "the column")
+        remainder = np.array([*map(_remainder, labels.levels), 0.0])[labels.codes]
+    return cast("Numbers", LargeIntegers.of(column, remainder))
+
+
+def is_large(value: Any) -> bool:
+    """Whether a value has a number so large that its sum with a smaller one may be rounded."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
+        value = np.asarray(value)
+        extremes = (np.fmax.reduce(value, None, initial=0), np.fmin.reduce(value, None, initial=0))
+        return any(abs(float(extreme)) >= _EXACT_BELOW / 2 for extreme in extremes)
+    return isinstance(value, _SCALARS) and abs(float(value)) >= _EXACT_BELOW / 2
+
+
+def are_large(left: Any, right: Any) -> bool:
+    """Whether two operands are numbers that need the functions below."""
+    numeric = (
+        side.dtype.kind in "biuf" if isinstance(side, np.ndarray) else isinstance(side, _SCALARS)
+        for side in (left, right)
+    )
+    return all(numeric) and (is_large(left) or is_large(right))
+
+
+def add(left: Any, right: Any) -> Any:
+    """The sum, which is exact for integers."""
+    (a, a_remainder), (b, b_remainder) = split(left), split(right)
+    plain, error = _two_sum(a, b)
+    total, remainder = _two_sum(plain, error + (a_remainder + b_remainder))
+    finite = np.isfinite(total)
+    # Below the limit a remainder is a fraction, which float64 arithmetic does not keep.
+    kept = finite & (np.abs(total) >= _EXACT_BELOW)
+    return LargeIntegers.of(np.where(finite, total, plain), np.where(kept, remainder, 0.0))
+
+
+def negate(value: Any) -> Any:
+    """The exact negative."""
+    floats, remainder = split(value)
+    return LargeIntegers.of(-floats, -remainder)
+
+
+def compare(relation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """Compare the floats and, where those are equal, the remainders."""
+    (a, a_remainder), (b, b_remainder) = split(left), split(right)
+    return np.where(a == b, relation(a_remainder, b_remainder), relation(a, b))[()]
+
+
+def choose(condition: Any, left: Any, right: Any) -> Any:
+    """np.where, with the remainders."""
+    parts = zip(split(left), split(right), strict=True)
+    return LargeIntegers.of(*(np.where(condition, a, b) for a, b in parts))
+
+
+def divide(operation: Callable[[Any, Any], Any], left: LargeIntegers, right: Any) -> Any:
+    """Apply // or %, in Python's integers on the rows where both sides are whole numbers."""
+    a, a_remainder, b, b_remainder = np.broadcast_arrays(*split(left), *split(right))
+    result, remainder = operation(a, b), np.zeros(a.shape)
+    whole = (a % 1 == 0) & (b % 1 == 0) & (b != 0)
+    as_int = np.frompyfunc(int, 1, 1)
+    exact = operation(
+        as_int(a[whole]) + as_int(a_remainder[whole]), as_int(b[whole]) + as_int(b_remainder[whole])
+    )
+    result[whole] = exact
+    remainder[whole] = exact - as_int(result[whole])
+    return LargeIntegers.of(result, remainder)
+
+
+def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """A rounded sum and its exact error (Knuth's TwoSum)."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def _remainder(level: Any) -> float:
+    try:
+        number = Decimal(level)
+        return float(number - Decimal(float(level))) if abs(number) >= int(_EXACT_BELOW) else 0.0
+    except (ArithmeticError, TypeError, ValueError):
+        return 0.0

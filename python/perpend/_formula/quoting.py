@@ -1,0 +1,99 @@
+"""Protects the strings and names in a formula from parsers that would take them for syntax."""
+
+import ast
+import keyword
+import re
+from collections.abc import Callable
+
+_TOKEN = re.compile(
+    r"""(?P<string>(?:\b[bBrRuUfF]{1,2})?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'))"""
+    # A quote that is never closed takes the rest, so that no later one searches it again.
+    r"|`(?P<quoted>[^`]*)`|%in%|\w+|['\"`](?s:.*)|\S"
+)
+#: The keywords that join two operands. Where an operand is due, each is a name.
+_INFIX = frozenset(["and", "or", "if", "else", "for", "in", "is"])
+#: The keywords that begin an expression, and what must follow for them to do so.
+_PREFIX = {
+    "not": re.compile(r"\s*[-+~(\[\w`'\"]"),
+    "lambda": re.compile(r"\s*([\w:]|\*[\w\s,*]{0,200}:)"),
+}
+_CONSTANTS = ("True", "False", "None")
+_SUFFIX = "_as_perpend_name"
+_SYNTAX = re.compile(r"""[][(){}`'"\\]""")
+_BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
+#: Quoted names, braces and calls are matched only to be skipped.
+_METHOD_CHAIN = re.compile(
+    rf"`[^`]*`|\{{[^{{}}]*\}}"
+    rf"|(?<![\w.])(?:(?P<chain>[\w.]*{_BRACKETS}(?:\.\w+(?:{_BRACKETS})?)+)|[\w.]+{_BRACKETS})"
+)
+
+
+def replace_names(
+    text: str, name: Callable[[str, bool], str], string: Callable[[str], str] = str
+) -> str:
+    """Replace the names that Python cannot read, and the string literals.
+
+    Those names are in backquotes, which the second argument of `name` tells, or are keywords
+    that stand where an operand must, as in log(yield).
+    """
+    after_operand = False
+
+    def replace(match: re.Match[str]) -> str:
+        nonlocal after_operand
+        token, follows_operand = match[0], after_operand
+        after_operand = True
+        if match["string"]:
+            return string(token)
+        if match["quoted"] is not None:
+            return name(match["quoted"], True)
+        if not keyword.iskeyword(token) or token in _CONSTANTS:
+            after_operand = token[-1].isalnum() or token[-1] in "_)]}."
+            return token
+        if token in _PREFIX and _PREFIX[token].match(text, match.end()):
+            # The `not` of `a not in b` leaves the `in` after an operand.
+            after_operand = follows_operand
+            return token
+        if token in _INFIX and follows_operand:
+            after_operand = False
+            return token
+        return name(token, False)
+
+    return _TOKEN.sub(replace, text)
+
+
+def mask(formula: str) -> str:
+    """Rewrite a formula for formulaic, which refuses keywords and counts brackets in strings.
+
+    formulaic prints code in a standard form, which undoes the escapes. `unmask` does the rest.
+    """
+    return replace_names(formula, _mask_name, _escape)
+
+
+def brace_method_chains(masked: str) -> str:
+    """Put braces around code such as x.rolling(3).mean(), which formulaic would cut in two."""
+    return _METHOD_CHAIN.sub(
+        lambda match: f"{{{match[0]}}}" if match["chain"] else match[0], masked
+    )
+
+
+def unmask(text: str) -> str:
+    """Restore the keywords in a token of a masked formula."""
+    return text.replace(f" {_SUFFIX}", "").replace(_SUFFIX, "")
+
+
+def _mask_name(name: str, quoted: bool) -> str:
+    if not quoted:
+        return name + _SUFFIX
+    # formulaic drops the backquotes of a name unless it has a character such as a space.
+    return f"`{name} {_SUFFIX}`" if keyword.iskeyword(name) else f"`{name}`"
+
+
+def _escape(literal: str) -> str:
+    """A literal of the same value, with no bracket or quote inside it."""
+    if "f" in literal[: literal.index(literal[-1])].lower():
+        return literal
+    value = ast.literal_eval(literal)
+    if isinstance(value, bytes):
+        return 'b"' + "".join(f"\\x{byte:02x}" for byte in value) + '"'
+    escaped = (f"\\U{ord(c):08x}" if _SYNTAX.match(c) or not c.isprintable() else c for c in value)
+    return f'"{"".join(escaped)}"'
