@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perpend._base.arrays import Positions
+from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.columns import as_numbers, read_column, read_numbers
 from perpend._data.frames import as_frame
@@ -168,21 +168,24 @@ class Evaluation:
         }
         for key, name in expression.values.items():
             if name in self._resolved.variables:
-                column = subset(self._exact(name), variables.used)
-                if isinstance(column, np.ndarray):
-                    column = integers.as_floats(column)
-                    infinite = np.isinf(integers.rounded(column))
-                    if name not in expression.missing_allowed and infinite.any():
-                        raise variables.not_finite(factor, int(infinite.argmax()))
-                inputs[key] = column
+                column = subset(variables.values[name], variables.used)
+                inputs[key] = (
+                    self._floats(factor, name, column) if isinstance(column, np.ndarray) else column
+                )
         return inputs
 
-    def _exact(self, name: str) -> Any:
-        """A column with all the digits of its integers, which is kept for cross-validation."""
-        values, frame = self._variables.values, self._variables.rows.frame
-        if type(column := values[name]) is np.ndarray and name in frame:
-            values[name] = integers.with_remainders(column, frame[name])
-        return values[name]
+    def _floats(self, factor: Factor, name: str, column: Numbers) -> Numbers:
+        """The used rows of a column in float64, with remainders if it holds large integers."""
+        variables, frame = self._variables, self._variables.rows.frame
+        magnitude = integers.magnitude(column)
+        if magnitude == np.inf and name not in factor.expression.missing_allowed:
+            raise variables.not_finite(factor, int(np.isinf(np.asarray(column)).argmax()))
+        whole = variables.values[name]
+        if magnitude >= integers.LARGE and type(whole) is np.ndarray and name in frame:
+            # Cross-validation takes the column from `values`, since it no longer has the table.
+            variables.values[name] = whole = integers.with_remainders(whole, frame[name])
+            column = subset(whole, variables.used)
+        return column.astype(float, copy=False)
 
     def _run(
         self, factor: Factor, namespace: Mapping[str, Any], inputs: Mapping[str, Any], n_rows: int

@@ -6,12 +6,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from perpend._base.arrays import Floats, Numbers
+from perpend._base.arrays import Numbers
 from perpend._data.labels import plain_column, read_labels
 from perpend._data.native import library_of
 
 #: float64 holds every integer below this size.
 _EXACT_BELOW = 2.0**53
+#: Up to 512 smaller integers have an exact sum in float64, so they need no remainders.
+LARGE = 2.0**44
 _SCALARS = (int, float, np.integer)
 
 
@@ -28,7 +30,7 @@ class LargeIntegers(np.ndarray[Any, np.dtype[np.float64]]):
     def of(cls, rounded: Any, remainder: Any) -> Any:
         """Pair floats with their remainders. A single pair becomes a Python number."""
         if np.ndim(rounded) == 0:
-            return int(rounded) + int(remainder) if remainder else np.float64(rounded)
+            return int(rounded) + int(remainder) if _is_whole(rounded) else np.float64(rounded)
         pairs = np.asarray(rounded).view(cls)
         pairs.remainder = np.broadcast_to(remainder, pairs.shape)
         return pairs
@@ -73,17 +75,20 @@ def split(value: Any) -> tuple[Any, Any]:
     return np.asarray(value, dtype=float), 0.0
 
 
-def as_floats(column: Numbers) -> Floats:
-    """A column in float64, with remainders if it holds large integers."""
-    if column.dtype.kind in "iu" and is_large(column):
-        return cast("Floats", LargeIntegers.of(*split(column)))
-    return column.astype(float, copy=False)
+def magnitude(values: Numbers) -> float:
+    """The greatest absolute value, other than NaN."""
+    values = np.asarray(values)
+    least, greatest = (f.reduce(values, None, initial=0) for f in (np.fmin, np.fmax))
+    return max(float(greatest), -float(least))
 
 
 def with_remainders(column: Numbers, native: Any) -> Numbers:
-    """Recover the digits that a column lost when it was read as floats, as one with gaps is."""
-    if column.dtype != np.float64 or not is_large(column):
-        return column
+    """Pair a column of integers with its remainders, and leave a column of floats as it is.
+
+    Integers with gaps have been read as floats, so their digits come from the `native` column.
+    """
+    if column.dtype.kind in "iu":
+        return cast("Numbers", LargeIntegers.of(*split(column)))
     native = plain_column(native)
     kind = str(getattr(native, "dtype", getattr(native, "type", ""))).lower()
     if "float" in kind or "double" in kind:
@@ -99,22 +104,12 @@ def with_remainders(column: Numbers, native: Any) -> Numbers:
     return cast("Numbers", LargeIntegers.of(column, remainder))
 
 
-def is_large(value: Any) -> bool:
-    """Whether a value has a number so large that its sum with a smaller one may be rounded."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
-        value = np.asarray(value)
-        extremes = (np.fmax.reduce(value, None, initial=0), np.fmin.reduce(value, None, initial=0))
-        return any(abs(float(extreme)) >= _EXACT_BELOW / 2 for extreme in extremes)
-    return isinstance(value, _SCALARS) and abs(float(value)) >= _EXACT_BELOW / 2
-
-
 def are_large(left: Any, right: Any) -> bool:
-    """Whether two operands are numbers that need the functions below."""
-    numeric = (
+    """Whether two operands are numbers, of which one holds large integers."""
+    return (_is_large(left) or _is_large(right)) and all(
         side.dtype.kind in "biuf" if isinstance(side, np.ndarray) else isinstance(side, _SCALARS)
         for side in (left, right)
     )
-    return all(numeric) and (is_large(left) or is_large(right))
 
 
 def add(left: Any, right: Any) -> Any:
@@ -147,10 +142,10 @@ def choose(condition: Any, left: Any, right: Any) -> Any:
 
 
 def divide(operation: Callable[[Any, Any], Any], left: LargeIntegers, right: Any) -> Any:
-    """Apply // or %, in Python's integers on the rows where both sides are whole numbers."""
+    """Apply // or %, in Python's integers on the rows where float64 would round an operand."""
     a, a_remainder, b, b_remainder = np.broadcast_arrays(*split(left), *split(right))
     result, remainder = operation(a, b), np.zeros(a.shape)
-    whole = (a % 1 == 0) & (b % 1 == 0) & (b != 0)
+    whole = (np.maximum(abs(a), abs(b)) >= _EXACT_BELOW) & (a % 1 == 0) & (b % 1 == 0) & (b != 0)
     as_int = np.frompyfunc(int, 1, 1)
     exact = operation(
         as_int(a[whole]) + as_int(a_remainder[whole]), as_int(b[whole]) + as_int(b_remainder[whole])
@@ -158,6 +153,17 @@ def divide(operation: Callable[[Any, Any], Any], left: LargeIntegers, right: Any
     result[whole] = exact
     remainder[whole] = exact - as_int(result[whole])
     return LargeIntegers.of(result, remainder)
+
+
+def _is_large(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        is_integer = value.dtype.kind in "iu"
+        return isinstance(value, LargeIntegers) or (is_integer and magnitude(value) >= LARGE)
+    return isinstance(value, int | np.integer) and abs(int(value)) >= LARGE
+
+
+def _is_whole(value: Any) -> bool:
+    return bool(abs(value) >= LARGE) and float(value).is_integer()
 
 
 def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:

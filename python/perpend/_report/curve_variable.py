@@ -88,7 +88,7 @@ def _from_formula(rows: MemoryRows, encoding: FormulaEncoding, column: str | Non
         return _lone_column(rows, term.columns[0])
     raise InputError(
         f"the fit cannot recover one variable behind {term.name!r}, as happens after a pickle, "
-        f"with a large dict, or if the term depends on other rows: {_INSTEAD}"
+        f"with a large dict, with times, or if the term depends on other rows: {_INSTEAD}"
     )
 
 
@@ -121,7 +121,7 @@ def _variable(
     table = rows.observations.origin.table
     if name in part.names:
         values = _lone_column(rows, encoding.names.index(name)).values
-    elif table is not None and name in table:
+    elif table is not None and name in table and encoding.resolved.numeric.get(name):
         values = np.asarray(rows.take(read_numbers(table[name], name)), np.float64)
     else:
         return None

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import perpend
@@ -87,6 +88,11 @@ def test_the_callers_names_come_first():
         assert_allclose(perpend.ols(f"y ~ {term}", data).coef, np.polyfit(column, data.y, 1)[::-1])
 
 
+def test_a_trend_is_plotted_against_its_days():
+    axes = perpend.ols("y ~ days(d)", TIMES.dropna()).plot("fit", ax=Figure().subplots())
+    assert axes.get_xlabel() == "days(d)"
+
+
 def test_folds_learn_from_times():
     data = TIMES.assign(t=DAYS).dropna()
     fits = [perpend.ols(f"y ~ bs({x}, df=4)", data) for x in ("days(d)", "t")]
@@ -100,6 +106,7 @@ def test_folds_learn_from_times():
         *((term, "days(d)") for term in ("log(d)", "center(d)", "poly(d, 2)", "np.round(d)")),
         ("I(end - d)", "days(end - start)"),
         ("I((end - d) / np.timedelta64(1, 'D'))", "days(end - start)"),
+        ("I(d >= '2024-01-01' & k > 0)", "(d >= a) & (d < b)"),
         ("I(d > 5)", "I(d >= '2024-03-04')"),
         ("I(d > '03/04/2024')", "'2024-03-04'"),
         ("I(d == 'Monday')", "'2024-03-04'"),
