@@ -43,6 +43,10 @@ class AccuracyWarning(PerpendWarning):
     """The result may have fewer correct digits than perpend promises."""
 
 
+class LevelWarning(PerpendWarning):
+    """Two levels of a category differ only by letter case or by the spaces around them."""
+
+
 def warn(message: str, category: type[PerpendWarning]) -> None:
     """Give a warning that points at the first caller outside this package."""
     package = os.path.dirname(os.path.dirname(__file__)) + os.sep

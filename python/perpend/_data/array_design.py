@@ -13,6 +13,7 @@ from perpend._data.columns import read_numbers
 from perpend._data.frames import Frame, as_frame, as_new_frame, check_distinct
 from perpend._data.labels import library_of
 from perpend._data.observations import Encoding, Observations
+from perpend._data.refusals import Subject
 from perpend._data.row_mask import RowMask, keep_table, new_rows
 from perpend._data.specification import Specification
 from perpend._data.terms import INTERCEPT, Term
@@ -128,17 +129,19 @@ def observe_arrays(specification: Specification) -> Observations:
 
 def _read_response(y: Any, rows: RowMask, several: bool) -> tuple[Numbers, list[str]]:
     if several and _is_names(y, rows.frame):
-        return np.stack([rows.vector(name, name) for name in y]).T, list(y)
+        return np.stack([rows.vector(name, name, is_response=True) for name in y]).T, list(y)
     if several and (table := as_frame(y, "y")) is not None and table.names:
-        return np.stack([rows.vector(table[name], name) for name in table.names]).T, [*table.names]
+        return np.stack(
+            [rows.vector(table[name], name, is_response=True) for name in table.names]
+        ).T, [*table.names]
     if several and not isinstance(y, str) and not library_of(y):
-        y = read_numbers(rows.frame.pair(y, "y"), "y", rows.offset)
+        y = read_numbers(rows.frame.pair(y, "y"), Subject("y", is_response=True), rows.offset)
         if y.ndim == 2 and y.shape[1]:
             names = _numbered("y", y.shape[1])
             rows.include_matrix(names, y)
             return y, names
     name = y if isinstance(y, str) else _own_name(y) or "y"
-    return rows.vector(y, name), [name]
+    return rows.vector(y, name, is_response=True), [name]
 
 
 def _is_names(y: Any, frame: Frame) -> bool:

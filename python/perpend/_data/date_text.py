@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perpend._base.arrays import Flags
+from perpend._data.number_text import LONGEST
 from perpend._data.text_shapes import Shapes
 from perpend._data.zones import DAY, Integers
 
@@ -25,7 +26,7 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
 _YEAR, _DAY, _GAP = "(?P<year>0000)", "(?P<day>00?)(?:st|nd|rd|th)?", r"(?:[-/]|[.,]? {0,2})"
 _CLOCK = (
     r"(?:(?:[T_]|,? {1,2}| at )(?P<hour>00?):(?P<minute>00)"
-    r"(?::(?P<second>00)(?:[.,](?P<fraction>0{1,9}))?)?(?:\s?(?P<half>[ap])\.?m\.?)?"
+    r"(?::(?P<second>00)(?:[.,](?P<fraction>0{1,9}))?)?(?:[ \u202f]?(?P<half>[ap])\.?m\.?)?"
     r" ?(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_hour>00)(?::?(?P<zone_minute>00))?)?))?"
 )
 #: Patterns for shapes. `first` and `next` are a day and a month in either order.
@@ -37,7 +38,7 @@ _SPELLINGS = (
     rf"{_WEEKDAY}{_DAY}{_GAP}{_NAME}{_GAP}(?:{_YEAR}|(?P<short>00)){_CLOCK}",
     rf"{_WEEKDAY}{_NAME}{_GAP}{_DAY}(?:[-/]|,? |,)(?:{_YEAR}|(?P<short>00)){_CLOCK}",
     rf"{_YEAR}{_GAP}{_NAME}(?:{_GAP}{_DAY}{_CLOCK})?",
-    rf"{_NAME}{_GAP}{_YEAR}",
+    rf"{_NAME}(?:{_GAP}{_YEAR}|-(?P<short>00))",
     rf"{_YEAR}(?:[-/](?=00)|M)(?P<month>00?)",
     rf"(?P<month>00)/{_YEAR}",
     rf"{_YEAR}[- ]?Q(?P<quarter>0)",
@@ -65,21 +66,45 @@ class SpeltDates(NamedTuple):
 
 
 @cache
+def _opening() -> re.Pattern[str]:
+    """How every spelling starts. One quick match rules out most other text."""
+    names = "|".join((*_MONTHS, "mon|tue|wed|thu|fri|sat|sun"))
+    digits = r"00?[-/.] ?0|0000(?:[-/.M]0|[- ]?Q)|0{8}T|Q0"
+    return re.compile(rf"\s*(?:{digits}|0{{0,4}}(?:st|nd|rd|th)?[-/., ]{{0,3}}(?:{names}))", re.I)
+
+
+@cache
 def _patterns() -> list[re.Pattern[str]]:
-    return [re.compile(rf"\s*{spelling}\s*", re.IGNORECASE) for spelling in _SPELLINGS]
-
-
-def match_date(shape: str) -> re.Match[str] | None:
-    """Match a shape of text against the spellings of dates."""
-    if "00" not in shape or len(shape) > 100:
-        return None
-    return next(filter(None, (pattern.fullmatch(shape) for pattern in _patterns())), None)
+    return [re.compile(rf"\s*(?a:{spelling})\s*", re.IGNORECASE) for spelling in _SPELLINGS]
 
 
 def spell_dates(texts: Sequence[str]) -> SpeltDates:
     """Read each text as a date, if it is one."""
-    count, shapes = len(texts), Shapes.of(texts)
-    dates = SpeltDates(
+    return read_shapes(texts, Shapes.of(texts)) or _no_dates(len(texts))
+
+
+def read_shapes(texts: Sequence[str], shapes: Shapes) -> SpeltDates | None:
+    """The same, given the shapes of the texts. None means that none has the shape of a date."""
+    matches = {i: m for i, s in enumerate(shapes.distinct) if "00" in s and (m := _match(s))}
+    if not matches:
+        return None
+    dates = _no_dates(len(texts))
+    for match, members in zip(matches.values(), shapes.members([*matches]), strict=True):
+        joined = "".join(map(texts.__getitem__, members.tolist())).encode("ascii", "replace")
+        characters = np.frombuffer(joined, np.uint8).reshape(len(members), -1)
+        for whole, part in zip(dates, _read_shape(match, characters), strict=True):
+            whole[..., members] = part
+    return dates
+
+
+def _match(shape: str) -> re.Match[str] | None:
+    if len(shape) > LONGEST or not _opening().match(shape):
+        return None
+    return next(filter(None, (pattern.fullmatch(shape) for pattern in _patterns())), None)
+
+
+def _no_dates(count: int) -> SpeltDates:
+    return SpeltDates(
         np.zeros((2, count), np.int64),
         np.zeros((2, count), bool),
         np.zeros(count, np.int64),
@@ -88,13 +113,6 @@ def spell_dates(texts: Sequence[str]) -> SpeltDates:
         np.full(count, -1, np.int64),
         np.zeros(count, bool),
     )
-    matches = {i: match for i, shape in enumerate(shapes.distinct) if (match := match_date(shape))}
-    for match, members in zip(matches.values(), shapes.members([*matches]), strict=True):
-        joined = "".join(map(texts.__getitem__, members.tolist())).encode("ascii", "replace")
-        characters = np.frombuffer(joined, np.uint8).reshape(len(members), -1)
-        for whole, part in zip(dates, _read_shape(match, characters), strict=True):
-            whole[..., members] = part
-    return dates
 
 
 def _read_shape(match: re.Match[str], characters: NDArray[np.uint8]) -> tuple[Any, ...]:
@@ -108,7 +126,7 @@ def _read_shape(match: re.Match[str], characters: NDArray[np.uint8]) -> tuple[An
         return value
 
     year = number("year") if "year" in parts else 2000 + number("short")
-    month = number("month", _MONTHS.index(parts.get("name", "jan")[:3].casefold()) + 1)
+    month = number("month", _MONTHS.index(parts.get("name", "jan")[:3].lower()) + 1)
     if "quarter" in parts:
         month = 3 * number("quarter") - 2
     months, days = np.stack([month, month]), np.stack([number("day", 1)] * 2)
@@ -118,6 +136,9 @@ def _read_shape(match: re.Match[str], characters: NDArray[np.uint8]) -> tuple[An
     since_1970 = 12 * (year - 1970) + months - 1
     start, end = ((since_1970 + k).astype("M8[M]").astype("M8[D]").view(np.int64) for k in (0, 1))
     valid = (year > 0) & (months >= 1) & (months <= 12) & (days >= 1) & (days <= end - start)
+    if "first" in parts and "short" in parts:
+        # The year may come first, as in 99-03-04.
+        valid |= (months[1] >= 1) & (months[1] <= 12) & (year > 2000) & (year <= 2031)
     hour, minute, second = number("hour"), number("minute"), number("second")
     if "half" in parts:
         valid &= (hour >= 1) & (hour <= 12)

@@ -10,6 +10,7 @@ import numpy as np
 
 from perpend._base.errors import InputError
 from perpend._data.labels import is_dask, library_of
+from perpend._data.native import table_column
 from perpend._data.places import ColumnError
 
 # A table that can be edited in place is copied for later look-ups of labels, within these sizes.
@@ -35,6 +36,8 @@ class Frame:
 
     def __getitem__(self, name: str) -> Any:
         if name in self._keys:
+            if library_of(self.native) == "pyarrow":
+                return table_column(self.native, name)
             return self.native[self._keys[name]]
         if name in self.extra:
             return self.extra[name]

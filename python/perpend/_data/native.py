@@ -1,28 +1,76 @@
-"""Columns as NumPy, pandas, polars and Arrow hold them."""
+"""Columns as pandas, polars and Arrow hold them, without the wrappings that hide their type."""
 
+import json
 import sys
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perpend._base.arrays import Flags
+from perpend._data.labels import library_of
+
+_PERIOD = "pandas.period"
+_WITHOUT_VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
 
 
-def library_of(value: Any) -> str:
-    """The top-level package that defines the value's type, or a base of it."""
-    kind: type = type(value)
-    return _library(kind)
+def table_column(table: Any, name: str) -> Any:
+    """A column of an Arrow table, with the type that its field's metadata gives it."""
+    column, metadata = table[name], table.schema.field(name).metadata
+    if metadata and metadata.get(b"ARROW:extension:name") == _PERIOD.encode():
+        return _periods(*arrow_values(column), metadata[b"ARROW:extension:metadata"])
+    return column
 
 
-@lru_cache(maxsize=256)
-def _library(kind: type) -> str:
-    for base in kind.__mro__:
-        package = base.__module__.partition(".")[0]
-        if package in ("pandas", "polars", "pyarrow"):
-            return package
-    return ""
+def plain_column(values: Any) -> Any:
+    """Undo the encodings and extension types that only say how a column is stored."""
+    library = library_of(values)
+    if library == "pandas" and hasattr(getattr(values, "dtype", None), "pyarrow_dtype"):
+        # pandas forgets the order of a dictionary, and merges times that differ.
+        kind, types = values.dtype.pyarrow_dtype, sys.modules["pyarrow"].types
+        is_encoded = types.is_run_end_encoded(kind) or types.is_dictionary(kind)
+        if is_encoded or types.is_temporal(kind) or hasattr(kind, "extension_name"):
+            values, library = sys.modules["pyarrow"].array(values), "pyarrow"
+    if library == "polars" and hasattr(getattr(values, "dtype", None), "ext_name"):
+        stored = values.ext.storage()
+        if values.dtype.ext_name() != _PERIOD:
+            return stored != 0 if values.dtype.ext_name() == "arrow.bool8" else stored
+        ordinals, missing = stored.fill_null(0).to_numpy(), stored.is_null().to_numpy()
+        return _periods(ordinals, missing, values.dtype.ext_metadata())
+    if library != "pyarrow" or not hasattr(values, "type"):
+        return values
+    if hasattr(values.type, "run_end_type"):
+        values = _expand_runs(values)
+    extension = getattr(values.type, "extension_name", "")
+    if extension == _PERIOD:
+        return _periods(*arrow_values(values), values.type.__arrow_ext_serialize__())
+    if extension == "arrow.bool8":
+        return _storage(values).cast("bool")
+    return _storage(values) if extension == "arrow.json" else values
+
+
+def _storage(array: Any) -> Any:
+    """The array that an Arrow extension type wraps."""
+    chunks = [chunk.storage for chunk in getattr(array, "chunks", [array])]
+    return sys.modules["pyarrow"].chunked_array(chunks, array.type.storage_type)
+
+
+def _expand_runs(values: Any) -> Any:
+    # Arrow's run_end_decode refuses dictionaries and views, and its take refuses views.
+    kind = _WITHOUT_VIEWS.get(str(values.type.value_type), values.type.value_type)
+    chunks = []
+    for runs in getattr(values, "chunks", [values]):
+        rows = np.arange(runs.offset, runs.offset + len(runs))
+        chunks.append(runs.values.cast(kind).take(np.searchsorted(runs.run_ends, rows, "right")))
+    return sys.modules["pyarrow"].chunked_array(chunks, kind)
+
+
+def _periods(ordinals: NDArray[Any], missing: Flags, metadata: str | bytes) -> Any:
+    """An array of pandas periods, since only pandas knows what their ordinals count."""
+    import pandas as pd
+
+    kind = pd.PeriodDtype(json.loads(metadata)["freq"])
+    return pd.arrays.PeriodArray(np.where(missing, pd.NaT.value, ordinals), dtype=kind)
 
 
 def arrow_values(array: Any) -> tuple[NDArray[Any], Flags]:

@@ -11,9 +11,11 @@ from perpend._base.arrays import Floats, Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.frames import Frame
-from perpend._data.labels import Grouping, group_rows, read_labels
+from perpend._data.label_columns import read_labels
+from perpend._data.labels import Grouping, group_rows
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
+from perpend._data.spelt_times import one_label_per_instant
 from perpend._data.terms import Term
 
 
@@ -132,7 +134,7 @@ class Observations(NamedTuple):
                 ", which the fit used: fill it in, or fit again with these labels and "
                 "missing='drop'",
             )
-        return group_rows(name, found, self.used)
+        return group_rows(name, one_label_per_instant(found), self.used)
 
     def row_labels(self, positions: Iterable[int]) -> list[str]:
         """Name rows by the pandas index, or else by position."""

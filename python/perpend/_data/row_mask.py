@@ -10,7 +10,8 @@ from perpend._base.errors import InputError
 from perpend._data.column_groups import ColumnGroup
 from perpend._data.columns import read_numbers
 from perpend._data.frames import Frame
-from perpend._data.labels import Grouping, Labels, as_vector, group_rows, read_labels
+from perpend._data.label_columns import read_labels
+from perpend._data.labels import Grouping, Labels, as_vector, group_rows
 from perpend._data.observations import (
     Encoding,
     Observations,
@@ -19,7 +20,9 @@ from perpend._data.observations import (
     column_title,
     label_name,
 )
+from perpend._data.refusals import Subject
 from perpend._data.specification import Roles
+from perpend._data.spelt_times import one_label_per_instant
 from perpend._data.times import Times
 
 
@@ -42,13 +45,16 @@ class RowMask:
             name = label_name(values, position)
             labels = read_labels(frame.pair(values, name), column_title(name))
             self.require(name, labels)
-            self._labels.append((role, name, labels))
+            # The labels of groups become keys, which are named once the whole column is known.
+            merged = labels if role == "by" else one_label_per_instant(labels)
+            self._labels.append((role, name, merged))
 
-    def vector(self, values: Any, argument: str) -> Numbers:
+    def vector(self, values: Any, argument: str, is_response: bool = False) -> Numbers:
         """Read one more column of numbers, which is given by name or as a vector."""
         name = values if isinstance(values, str) else argument
         title = column_title(name) if isinstance(values, str) else argument
-        numbers = read_numbers(self.frame.pair(values, argument), title, self.offset)
+        subject = Subject(title, values if isinstance(values, str) else None, is_response)
+        numbers = read_numbers(self.frame.pair(values, argument), subject, self.offset)
         numbers = as_vector(numbers, title)
         self.include(name, numbers)
         return numbers

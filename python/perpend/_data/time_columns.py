@@ -1,6 +1,6 @@
 """Reads the time types of NumPy, pandas, polars and Arrow as `Times`."""
 
-import json
+import datetime
 import sys
 from dataclasses import replace
 from typing import Any
@@ -10,19 +10,17 @@ from numpy.typing import NDArray
 
 from perpend._base.errors import InputError
 from perpend._data.date_text import Span
-from perpend._data.native import arrow_values, library_of
+from perpend._data.labels import is_blank, is_missing, library_of
+from perpend._data.native import arrow_values
+from perpend._data.time_levels import BILLION, TimeLevel, period_unit, time_key
 from perpend._data.times import Times
-from perpend._data.zones import OWN_OFFSETS, Integers, zone_name
+from perpend._data.zones import OWN_OFFSETS, zone_name
 
-_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-_DAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
-#: The NumPy units of pandas' short periods, by their present and former names.
-_PERIOD_UNITS = {"h": "h", "min": "m", "s": "s", "ms": "ms", "us": "us", "ns": "ns"}
-_PERIOD_UNITS |= {"H": "h", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
+_PERIOD_SPANS: dict[str, Span] = {"D": "day", "M": "month", "Q-DEC": "quarter", "Y-DEC": "year"}
 
 
 def read_times(values: Any) -> Times | None:
-    """Read a vector whose type is a date, a timestamp, a period or a duration, or give None."""
+    """Read a `plain_column` of dates, timestamps, periods or durations. Others give None."""
     library = library_of(values)
     if library == "pandas":
         return _from_pandas(values)
@@ -30,6 +28,8 @@ def read_times(values: Any) -> Times | None:
         return _from_polars(values)
     if library == "pyarrow":
         return _from_arrow(values)
+    if values.dtype == object:
+        return _from_objects(values)
     return _from_numpy(values) if values.dtype.kind in "mM" else None
 
 
@@ -48,10 +48,12 @@ def _from_numpy(array: NDArray[Any]) -> Times:
 def _from_pandas(series: Any) -> Times | None:
     dtype = series.dtype
     held = getattr(series, "array", series)
-    if hasattr(dtype, "pyarrow_dtype"):
-        return _from_arrow(sys.modules["pyarrow"].array(held))
+    if dtype.name == "object":
+        return _from_objects(series.to_numpy())
     if dtype.name.startswith("period["):
-        return periods(held.asi8, held.isna(), held.freqstr)
+        # A period counts as its start.
+        unit, span = period_unit(held.freqstr), _PERIOD_SPANS.get(held.freqstr, "instant")
+        return Times.of_ticks(held.asfreq(unit, "start").asi8, unit, held.isna(), span=span)
     if dtype.kind not in "mM":
         return None
     zone = zone_name(getattr(dtype, "tz", None))
@@ -64,13 +66,12 @@ def _from_pandas(series: Any) -> Times | None:
 
 def _from_polars(series: Any) -> Times | None:
     polars, dtype = sys.modules["polars"], series.dtype
-    is_period = hasattr(dtype, "ext_name") and dtype.ext_name() == "pandas.period"
-    if not is_period and dtype not in (polars.Date, polars.Datetime, polars.Duration):
+    if dtype == polars.Object:
+        return _from_objects(series.to_numpy())
+    if dtype not in (polars.Date, polars.Datetime, polars.Duration):
         return None
-    stored = series.ext.storage() if is_period else series.to_physical()
+    stored = series.to_physical()
     ticks, missing = stored.fill_null(0).to_numpy(), stored.is_null().to_numpy()
-    if is_period:
-        return periods(ticks, missing, json.loads(dtype.ext_metadata())["freq"])
     if dtype == polars.Date:
         return Times.of_ticks(ticks, "D", missing, span="day")
     if dtype == polars.Duration:
@@ -79,16 +80,10 @@ def _from_polars(series: Any) -> Times | None:
 
 
 def _from_arrow(array: Any) -> Times | None:
-    arrow, kind = sys.modules["pyarrow"], array.type
-    types = arrow.types
-    is_period = getattr(kind, "extension_name", "") == "pandas.period"
-    if not (
-        is_period or types.is_date(kind) or types.is_timestamp(kind) or types.is_duration(kind)
-    ):
+    types, kind = sys.modules["pyarrow"].types, array.type
+    if not (types.is_date(kind) or types.is_timestamp(kind) or types.is_duration(kind)):
         return None
     ticks, missing = arrow_values(array)
-    if is_period:
-        return periods(ticks, missing, json.loads(kind.__arrow_ext_serialize__())["freq"])
     if types.is_date(kind):
         return Times.of_ticks(ticks, "D" if types.is_date32(kind) else "ms", missing, span="day")
     if types.is_duration(kind):
@@ -96,26 +91,35 @@ def _from_arrow(array: Any) -> Times | None:
     return Times.of_ticks(ticks, kind.unit, missing, zone=zone_name(kind.tz))
 
 
-def periods(ordinals: Integers, missing: NDArray[np.bool_], frequency: str) -> Times:
-    """The starts of pandas periods, from their ordinals and a frequency such as "Q-DEC"."""
-    base, _, anchor = frequency.lstrip("0123456789").partition("-")
-    ordinals = np.where(missing, 0, ordinals)
-    span: Span = "day"
-    if base in _PERIOD_UNITS:
-        starts, span = ordinals.view(f"M8[{_PERIOD_UNITS[base]}]"), "instant"
-    elif base in ("M", "ME"):
-        starts, span = ordinals.view("M8[M]"), "month"
-    elif base in ("Q", "QE", "Y", "YE", "A"):
-        # A fiscal year is named after the calendar year in which it ends.
-        early = 11 - _MONTHS.index(anchor or "DEC")
-        starts = (ordinals * (3 if base[0] == "Q" else 12) - early).view("M8[M]")
-        span = "month" if early else "quarter" if base[0] == "Q" else "year"
-    elif base == "W":
-        starts = (7 * ordinals - 9 + (_DAYS.index(anchor or "SUN") + 1) % 7 - 1).view("M8[D]")
-    elif base == "B":
-        starts = ((ordinals + 3) // 5 * 7 + (ordinals + 3) % 5 - 3).view("M8[D]")
-    elif base == "D":
-        starts = ordinals.view("M8[D]")
-    else:
-        raise InputError(f"periods of frequency {frequency!r} are unknown: convert them to dates")
-    return replace(_from_numpy(np.ma.MaskedArray(starts, missing)), span=span)
+def _from_objects(array: NDArray[Any]) -> Times | None:
+    """Read objects that are all times of one kind."""
+    first = next(
+        (item for item in array.flat if item is not np.ma.masked and not _lacks(item)), None
+    )
+    if array.ndim != 1 or (first_key := time_key(first)) is None or first_key.kind == "time of day":
+        return None
+    items = array.tolist()
+    # Equal objects are converted once, unless they have a zone, whose repeated hour is equal too.
+    is_zoned = first_key.kind == "instant"
+    distinct = items if is_zoned else list(dict.fromkeys(items))
+    keys = list(map(time_key, distinct))
+    pairs = zip(distinct, keys, strict=True)
+    if not all(key.kind == first_key.kind if key else _lacks(item) for item, key in pairs):
+        return None
+    known = [key or TimeLevel("", 0) for key in keys]
+    seconds, nanoseconds = np.array([divmod(key.nanoseconds, BILLION) for key in known], np.int64).T
+    present = [item for item, key in zip(distinct, keys, strict=True) if key]
+    span: Span = "day" if all(type(item) is datetime.date for item in present) else "instant"
+    missing = np.array([key is None for key in keys])
+    times = Times(seconds, nanoseconds, missing, first_key.kind == "duration", span=span)
+    if not is_zoned:
+        code_of = {item: code for code, item in enumerate(distinct)}
+        return times.take(np.fromiter(map(code_of.__getitem__, items), np.intp, len(items)))
+    zones = {zone_name(item.tzinfo) if hasattr(item, "tzinfo") else OWN_OFFSETS for item in present}
+    if len(zones) == 1 and OWN_OFFSETS not in zones:
+        return replace(times, zone=zones.pop())
+    return times.with_offsets(np.array([key.offset for key in known], np.int64))
+
+
+def _lacks(item: Any) -> bool:
+    return is_blank(item) or (not hasattr(item, "__len__") and is_missing(item))

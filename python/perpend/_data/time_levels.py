@@ -2,6 +2,9 @@
 
 import datetime
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from perpend._data.date_text import Span
 
@@ -19,10 +22,65 @@ class TimeLevel:
     kind: str
     #: Since 1970 for the first two kinds.
     nanoseconds: int
-    text: str = field(compare=False)
+    text: str = field(default="", compare=False)
+    #: The seconds by which an instant's clock is ahead of UTC.
+    offset: int = field(default=0, compare=False)
 
     def __repr__(self) -> str:
         return self.text
+
+    def on_clock(self) -> "TimeLevel":
+        """An instant as its own clock shows it, without the zone."""
+        if self.kind != "instant":
+            return self
+        return TimeLevel("clock", self.nanoseconds + self.offset * BILLION, self.text)
+
+
+def time_key(value: Any) -> TimeLevel | None:
+    """What a time of any library has in common with every equal time. Other values give None."""
+    if isinstance(value, TimeLevel):
+        return value
+    if isinstance(value, datetime.timedelta):
+        return TimeLevel("duration", _nanoseconds(value))
+    if isinstance(value, datetime.datetime):
+        if value != value:
+            return None
+        clock = datetime.datetime.combine(value.date(), value.time())
+        total = _nanoseconds(clock - EPOCH) + getattr(value, "nanosecond", 0)
+        if (offset := value.utcoffset()) is None:
+            return TimeLevel("clock", total)
+        return TimeLevel("instant", total - _nanoseconds(offset), "", int(offset.total_seconds()))
+    if isinstance(value, datetime.date):
+        return TimeLevel("clock", _nanoseconds(value - EPOCH.date()))
+    if isinstance(value, datetime.time) and value.tzinfo is None:
+        return TimeLevel(
+            "time of day", _nanoseconds(datetime.datetime.combine(EPOCH, value) - EPOCH)
+        )
+    if isinstance(value, np.datetime64 | np.timedelta64) and not np.isnat(value):
+        seconds = value.astype(f"{value.dtype.kind}8[s]")
+        rest = (value - seconds).astype("m8[ns]").astype(np.int64)
+        total = int(seconds.astype(np.int64)) * BILLION + int(rest)
+        return TimeLevel("clock" if value.dtype.kind == "M" else "duration", total)
+    if is_period(value):
+        unit = period_unit(value.freqstr)
+        return time_key(np.datetime64(value.asfreq(unit, "start").ordinal, unit))
+    return None
+
+
+def is_period(value: Any) -> bool:
+    """Whether the value is a pandas period."""
+    return type(value).__name__ == "Period" and hasattr(value, "freqstr")
+
+
+def period_unit(frequency: str) -> Any:
+    """A unit in which the starts of pandas periods are whole numbers."""
+    base = frequency.lstrip("0123456789")
+    return base if base in ("ms", "us", "ns") else "s"
+
+
+def _nanoseconds(duration: datetime.timedelta) -> int:
+    seconds = 86_400 * duration.days + duration.seconds
+    return seconds * BILLION + 1000 * duration.microseconds + getattr(duration, "nanoseconds", 0)
 
 
 def instant_level(seconds: int, nanoseconds: int, offset: int | None, span: Span) -> object:
@@ -42,12 +100,24 @@ def instant_level(seconds: int, nanoseconds: int, offset: int | None, span: Span
     if not nanoseconds % 1000:
         return value
     text = value.isoformat(" ", "seconds")
-    return TimeLevel(kind, total, f"{text[:19]}.{nanoseconds:09}{text[19:]}")
+    return TimeLevel(kind, total, f"{text[:19]}.{nanoseconds:09}{text[19:]}", offset or 0)
 
 
 def duration_level(seconds: int, nanoseconds: int) -> object:
     """The level for a duration."""
+    if abs(seconds) >= 86_400 * datetime.timedelta.max.days:
+        return TimeLevel(
+            "duration", seconds * BILLION + nanoseconds, f"{seconds}.{nanoseconds:09} s"
+        )
     if not nanoseconds % 1000:
         return datetime.timedelta(0, seconds, nanoseconds // 1000)
     text = f"{datetime.timedelta(0, seconds)}.{nanoseconds:09}"
     return TimeLevel("duration", seconds * BILLION + nanoseconds, text)
+
+
+def time_of_day_level(nanoseconds: int) -> object:
+    """The level for a clock time, so many nanoseconds after midnight."""
+    value = (EPOCH + datetime.timedelta(microseconds=nanoseconds // 1000)).time()
+    if not nanoseconds % 1000:
+        return value
+    return TimeLevel("time of day", nanoseconds, f"{value:%H:%M:%S}.{nanoseconds % BILLION:09}")

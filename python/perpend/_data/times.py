@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,15 @@ from perpend._data.zones import (
 )
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": BILLION}
+
+
+class TimeKind(NamedTuple):
+    """What a fit keeps of a column of times, so that it reads other rows alike."""
+
+    is_duration: bool = False
+    zone: str | None = None
+    #: Whether text such as 03/04/2024 has the day first, if the fitted text showed that.
+    day_first: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +87,23 @@ class Times:
             missing=self.missing[rows],
             own_offsets=None if self.own_offsets is None else self.own_offsets[rows],
         )
+
+    def conform(self, kind: TimeKind, title: str) -> "Times":
+        """These times in the zone of a fitted column. Times without a zone are read in it."""
+        if self.missing.all():
+            return replace(self, is_duration=kind.is_duration, zone=None, own_offsets=None)
+        if self.is_duration != kind.is_duration:
+            fitted = "durations" if kind.is_duration else "dates"
+            raise InputError(f"{title} held {fitted} in the fit: give it {fitted} here too")
+        if self.zone == kind.zone or (self.zone and kind.zone == OWN_OFFSETS):
+            return self
+        if kind.zone is None and self.offsets()[~self.missing].any():
+            raise InputError(f"{title} had no time zone in the fit: remove its zone here too")
+        if self.zone is not None:
+            return replace(self, zone=kind.zone, own_offsets=None)
+        if kind.zone is None or kind.zone == OWN_OFFSETS:
+            raise InputError(f"{title} had offsets from UTC in the fit: give it a zone here too")
+        return self._read_in(kind.zone)
 
     def days(self) -> Floats:
         """Days since 1970-01-01 UTC, or of a duration, correctly rounded. Missing rows give NaN."""
@@ -183,13 +209,18 @@ class Times:
         if self.own_offsets is not None:
             clock = self.seconds + self.own_offsets
             return Times(clock, self.nanoseconds, self.missing), other
-        offsets, once = offsets_of_clock(other.seconds, self.zone)
+        return self, other._read_in(self.zone)
+
+    def _read_in(self, zone: str) -> "Times":
+        """The instants at which a zone's clocks show these times."""
+        offsets, once = offsets_of_clock(self.seconds, zone)
         # A day starts at its first instant, even where the clocks change at midnight.
-        if not once[0] and other.span == "instant":
+        if self.span == "instant" and len(unclear := np.flatnonzero(~once & ~self.missing)):
+            (shown,) = self.take(unclear[:1]).levels()
             raise InputError(
-                f"the clocks of {self.zone} skip or repeat {text!r}: add its offset from UTC"
+                f"the clocks of {zone} skip or repeat {shown}: add its offset from UTC"
             )
-        return self, replace(other, seconds=other.seconds - offsets, zone=self.zone)
+        return replace(self, seconds=np.where(self.missing, 0, self.seconds - offsets), zone=zone)
 
     def _check_like(self, other: "Times") -> None:
         if self.is_duration != other.is_duration:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from perpend._base.errors import InputError
-from perpend._data.columns import Wording
+from perpend._data.census import Census
 from perpend._data.frames import Frame
-from perpend._data.observations import Observations, column_title
+from perpend._data.observations import Observations
 from perpend._data.row_mask import RowMask, keep_table
 from perpend._data.specification import Specification
-from perpend._formula.coding import FactorCoding, Levels, numeric_coding
+from perpend._data.times import TimeKind
+from perpend._formula.coding import FactorCoding, Levels, numeric_coding, warn_of_lookalikes
 from perpend._formula.encoding import FormulaEncoding, require_table
 from perpend._formula.evaluate import Evaluation, NeedsScan
 from perpend._formula.layout import lay_out
@@ -18,7 +19,7 @@ from perpend._formula.parse import Factor
 from perpend._formula.resolved import ResolvedFormula, check_removed, resolve
 from perpend._formula.transforms import Scaling
 from perpend._formula.values import FactorValue, Numeric, SpotCheck, merge_spot_checks
-from perpend._formula.variables import Variables
+from perpend._formula.variables import Variables, decide
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -29,9 +30,10 @@ class ScanResult(NamedTuple):
 
     n_used: int
     numeric: dict[str, bool]
+    times: dict[str, TimeKind]
     states: dict[tuple[str, int], dict[Any, Any]]
     codings: dict[Factor, FactorCoding]
-    wordings: dict[str, Wording]
+    censuses: dict[str, Census]
     scalings: dict[tuple[str, int], Scaling]
     levels: dict[Factor, Levels]
     spot_checks: dict[Factor, tuple[SpotCheck, ...]]
@@ -41,9 +43,10 @@ class ScanResult(NamedTuple):
         return ScanResult(
             self.n_used + other.n_used,
             self.numeric | other.numeric,
+            other.times | self.times,
             self.states | other.states,
             self.codings | other.codings,
-            _merge(self.wordings, other.wordings, Wording.merge),
+            _merge(self.censuses, other.censuses, Census.merge),
             _merge(self.scalings, other.scalings, Scaling.merge),
             _merge(self.levels, other.levels, Levels.merge),
             _merge(self.spot_checks, other.spot_checks, merge_spot_checks),
@@ -75,14 +78,13 @@ class EncodingBuilder:
         """A builder that has also learnt from the merged scan of all chunks."""
         if not scan.n_used:
             raise InputError("the data have no complete rows: a fit needs at least one")
-        numeric = dict(scan.numeric)
-        for name, wording in scan.wordings.items():
-            # A column that has a numeric type in any chunk is read as numbers in all.
-            numeric[name] = wording.is_numeric(column_title(name)) or numeric.get(name, False)
+        numeric, times = dict(scan.numeric), dict(scan.times)
+        for name, census in scan.censuses.items():
+            decide(name, census, numeric, times)
         states = scan.states | {key: found.state() for key, found in scan.scalings.items()}
         checks = {**self.resolved.spot_checks, **scan.spot_checks}
         return EncodingBuilder(
-            replace(self.resolved, numeric=numeric, states=states, spot_checks=checks),
+            replace(self.resolved, numeric=numeric, times=times, states=states, spot_checks=checks),
             {**self.codings, **scan.codings},
             {**self.levels, **scan.levels},
         )
@@ -92,7 +94,10 @@ class EncodingBuilder:
         parsed = self.resolved.parsed
         for factor in parsed.responses:
             if factor in self.levels:
-                raise InputError(f"the response {factor.text!r} is a category: it must be numbers")
+                raise InputError(
+                    f"the response {factor.text!r} is a category, but must be numbers: compare "
+                    "the column with one of its levels, as in I(y == 'yes')"
+                )
         codings = {**self.codings, **{f: levels.coding() for f, levels in self.levels.items()}}
         layout = lay_out(parsed, codings)
         codings.update({f: levels.with_matrix(codings[f]) for f, levels in self.levels.items()})
@@ -101,6 +106,7 @@ class EncodingBuilder:
                 "the left side of the formula gives several responses: use ols_many for them, "
                 "or write I(a + b) for their sum"
             )
+        warn_of_lookalikes({f.text: codings[f].levels or () for f in self.levels})
         return FormulaEncoding.of(self.resolved, codings, layout)
 
     def _scan(self, chunk: Specification, skip_empty: bool) -> ScanResult:
@@ -131,7 +137,7 @@ def plan(head: Specification) -> EncodingBuilder:
     """Start to learn an encoding from a source's first rows. It may have no rows, only types."""
     resolved = _resolve(head, require_table(head.data).names).with_categories(head.categories)
     found = EncodingBuilder(resolved, {}, {})._scan(head, skip_empty=False)
-    resolved = replace(resolved, numeric=found.numeric, states=found.states)
+    resolved = replace(resolved, numeric=found.numeric, times=found.times, states=found.states)
     # The first rows of sorted data make a poor spot check, so such factors wait for a scan.
     codings = {f: coding for f, coding in found.codings.items() if f not in found.spot_checks}
     return EncodingBuilder(resolved, codings, {})
@@ -176,7 +182,7 @@ def _summarise(
             codings[factor] = numeric_coding(value.fields, value.spans_intercept)
         else:
             levels[factor] = Levels.of(factor.text, value, variables.used)
-    learnt = (variables.numeric, evaluation.states, codings)
+    learnt = (variables.numeric, variables.times, evaluation.states, codings)
     return ScanResult(
         variables.n_used, *learnt, variables.undecided, evaluation.scalings, levels, checks
     )

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from perpend._base.arrays import Codes, Floats, Positions
-from perpend._base.errors import InputError
+from perpend._base.errors import InputError, LevelWarning, warn
 from perpend._base.wording import listed, nearest
 from perpend._data.labels import Labels, as_text, sort_order
 from perpend._data.places import RowError
+from perpend._data.spelt_times import TimeIndex, as_dates
+from perpend._data.time_levels import time_key
 from perpend._formula.json_values import to_json
 from perpend._formula.limits import check_columns
 from perpend._formula.transforms import KNOWN, OmittedLevel
@@ -35,6 +37,8 @@ class FactorCoding(NamedTuple):
     matrix: Floats | None = None
     #: Whether the matrix is the caller's own, which is then used in full rank too.
     custom: bool = False
+    #: Whether the text that spelt the levels' dates had the day first, if it showed that.
+    day_first: bool | None = None
 
     def suffixes(self, reduced: bool) -> tuple[str, ...]:
         """What follows the factor's text in the name of each column."""
@@ -55,6 +59,7 @@ class FactorCoding(NamedTuple):
             "levels": to_json(self.levels),
             "coding": to_json(self.matrix),
             "custom": self.custom,
+            **({} if self.day_first is None else {"day_first": self.day_first}),
         }
 
     def codes(self, labels: Labels, used: Positions | None, text: str, offset: int) -> Codes:
@@ -66,6 +71,10 @@ class FactorCoding(NamedTuple):
         new_codes = [
             code_of[v] if v in code_of else _code_by_text(v, code_of) for v in labels.levels
         ]
+        if _UNSEEN in new_codes:
+            found = TimeIndex(levels, self.day_first).find(labels.levels)
+            pairs = zip(new_codes, found, strict=True)
+            new_codes = [code if code != _UNSEEN or time is None else time for code, time in pairs]
         if new_codes == list(range(len(new_codes))):
             return labels.codes
         codes = labels.recode(new_codes)
@@ -86,6 +95,7 @@ NUMBER = FactorCoding()
 def _unseen(text: str, level: Any, row: int, levels: Sequence[Any]) -> RowError:
     words = (known for known in levels if isinstance(known, str))
     close = nearest(level, words) if isinstance(level, str) else None
+    level, *levels = (str(each) if time_key(each) else each for each in (level, *levels))
     return RowError(
         f"{text!r} has the level {level!r} in",
         row,
@@ -103,6 +113,25 @@ def _code_by_text(level: Any, code_of: Mapping[Any, int]) -> int:
     """The code of the fitted level with the same text, whether either is str or bytes."""
     converted = level.encode(errors="surrogatepass") if isinstance(level, str) else as_text(level)
     return code_of.get(_spelling(level), code_of.get(_spelling(converted), _UNSEEN))
+
+
+def warn_of_lookalikes(categories: Mapping[str, Sequence[Any]]) -> None:
+    """Warn once of levels that differ only by letter case or by the spaces around them."""
+    pairs = []
+    for text, levels in categories.items():
+        seen: dict[str, str] = {}
+        for level in levels:
+            if isinstance(level, str):
+                earlier = seen.setdefault(level.strip().casefold(), level)
+                if earlier != level:
+                    pairs.append(f"{earlier!r} and {level!r} in {text!r}")
+    if pairs:
+        more = f", and {len(pairs) - 3} more" if len(pairs) > 3 else ""
+        warn(
+            "levels that differ only by letter case or spaces are kept apart: "
+            f"{', '.join(pairs[:3])}{more}. If they mean the same, spell them alike",
+            LevelWarning,
+        )
 
 
 def numeric_coding(fields: Sequence[str] | None, spans_intercept: bool) -> FactorCoding:
@@ -148,12 +177,17 @@ class Levels(NamedTuple):
         from formulaic.transforms.contrasts import CustomContrasts
 
         custom = isinstance(self.contrasts, CustomContrasts)
-        if self.order is None:
-            found = list(self.found)
-            levels = [found[position] for position in sort_order(found)]
-        else:
-            texts = set(map(str, self.found))
-            levels = [v for v in self.order if custom or v in self.found or str(v) in texts]
+        found, day_first = list(self.found), None
+        levels = [found[position] for position in sort_order(found)]
+        if self.order is not None:
+            texts, times = set(map(str, found)), TimeIndex(levels).find(self.order)
+            levels = [
+                level
+                for level, time in zip(self.order, times, strict=True)
+                if custom or level in self.found or str(level) in texts or time is not None
+            ]
+        elif dates := as_dates(levels):
+            levels, day_first = list(dates[0].levels), dates[1]
         if not levels:
             raise InputError(f"no row has any of the levels given for {self.text!r}: correct them")
         try:
@@ -161,7 +195,9 @@ class Levels(NamedTuple):
             full, reduced = _suffixes(contrasts, levels, False), _suffixes(contrasts, levels, True)
         except (ValueError, IndexError) as error:
             raise self._bad_coding(levels, error) from error
-        return FactorCoding(full, reduced, self.spans_intercept, tuple(levels), None, custom)
+        return FactorCoding(
+            full, reduced, self.spans_intercept, tuple(levels), None, custom, day_first
+        )
 
     def with_matrix(self, coding: FactorCoding) -> FactorCoding:
         """Add the contrast matrix to the result of `coding`."""
@@ -202,15 +238,21 @@ class Levels(NamedTuple):
 
 
 def _position(wanted: Any, levels: list[Any], declared: Sequence[Any]) -> int:
-    """Find a level by its value or, as patsy does, by its position if all levels are words."""
-    words = all(isinstance(level, str) and not level.lstrip("-").isdigit() for level in declared)
+    """Find a level by its value or, as patsy does, by its position if none is a number."""
+    words = all(
+        not level.lstrip("-").isdigit() if isinstance(level, str) else time_key(level)
+        for level in declared
+    )
     if words and type(wanted) is int and -len(declared) <= wanted < len(declared):
         wanted = declared[wanted]
     if wanted in levels:
         return levels.index(wanted)
     if isinstance(wanted, str) and _spelling(wanted) in (spellings := list(map(_spelling, levels))):
         return spellings.index(_spelling(wanted))
-    raise ValueError(f"{wanted!r} is not among them: write the level itself, such as {levels[0]!r}")
+    if (position := TimeIndex(levels).find([wanted])[0]) is not None:
+        return position
+    example = str(levels[0]) if time_key(levels[0]) else levels[0]
+    raise ValueError(f"{wanted!r} is not among them: write the level itself, such as {example!r}")
 
 
 def _suffixes(contrasts: "Contrasts", levels: list[Any], reduced: bool) -> tuple[str, ...]:

@@ -12,8 +12,9 @@ import numpy as np
 
 from perpend._base.wording import listed
 from perpend._data.columns import read_column
-from perpend._data.labels import Labels, as_text, plain_column, read_labels
-from perpend._data.native import library_of
+from perpend._data.label_columns import read_labels
+from perpend._data.labels import Labels, as_text, library_of
+from perpend._data.native import plain_column
 from perpend._data.time_levels import TimeLevel
 from perpend._data.times import Times
 from perpend._formula import integers

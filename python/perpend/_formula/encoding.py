@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from perpend._base.arrays import Floats, Numbers
 from perpend._base.errors import InputError
 from perpend._data.frames import Frame, as_frame, as_new_frame
+from perpend._data.labels import is_blank
 from perpend._data.observations import Encoding, Observations
 from perpend._data.raw_columns import RawColumns
 from perpend._data.row_mask import RowMask, new_rows
@@ -73,6 +75,7 @@ class FormulaEncoding(Encoding):
         resolved, parsed = self.resolved, self.resolved.parsed
         resolved.check_savable()
         names = (name for factor in parsed.factors for name in factor.expression.names)
+        times = {name: kind._asdict() for name, kind in resolved.times.items()}
         return {
             "formula": resolved.formula,
             "columns": [name for name in dict.fromkeys(names) if name in resolved.variables],
@@ -82,7 +85,14 @@ class FormulaEncoding(Encoding):
             "numeric": dict(resolved.numeric),
             "states": to_json([(*key, state) for key, state in resolved.states.items()]),
             "shapes": [self.codings[factor].to_dict() for factor in parsed.factors],
+            **({"times": times} if times else {}),
         }
+
+    @cached_property
+    def _with_blanks(self) -> set[str]:
+        """The variables of categories with a blank level, which a saved model may have."""
+        blank = (f for f, coding in self.codings.items() if any(map(is_blank, coding.levels or ())))
+        return {name for factor in blank for name in factor.expression.names}
 
     def _read(
         self, factors: Sequence[Factor], rows: RowMask, given: Numbers | None
@@ -90,7 +100,7 @@ class FormulaEncoding(Encoding):
         _refuse_row_dependent(
             [factor for factor in factors if factor in self.resolved.row_dependent]
         )
-        variables = Variables(self.resolved, factors, rows, chunk=False)
+        variables = Variables(self.resolved, factors, rows, False, self._with_blanks)
         evaluation = Evaluation(self.resolved, variables, chunk=False, fitted=True)
         values = {f: evaluation.value(f) for f in factors} if variables.n_used else {}
         _refuse_row_dependent(list(evaluation.row_dependent))

@@ -7,8 +7,9 @@ from typing import Any, cast
 import numpy as np
 
 from perpend._base.arrays import Numbers
-from perpend._data.labels import plain_column, read_labels
-from perpend._data.native import library_of
+from perpend._data.label_columns import read_labels
+from perpend._data.labels import library_of
+from perpend._data.native import plain_column
 
 #: float64 holds every integer below this size.
 _EXACT_BELOW = 2.0**53

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from perpend._data.time_levels import TimeLevel, is_period, time_key
+
 _Kind = TypeVar("_Kind")
 
 #: Types that are written as text. datetime comes first, since it is a subclass of date.
@@ -34,10 +36,15 @@ def to_json(value: Any) -> Any:
         return {"array": to_json(value.tolist())}
     if isinstance(value, dict):
         return {"dict": to_json(list(value.items()))}
+    has_nanoseconds = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
+    if (has_nanoseconds or is_period(value) or isinstance(value, TimeLevel)) and (
+        key := time_key(value)
+    ):
+        return {"exact_time": [key.kind, str(key.nanoseconds), str(value), key.offset]}
     if isinstance(value, datetime.timedelta):
         return {"duration": [value.days, value.seconds, value.microseconds]}
     for name, (kind, _) in _TEXTUAL.items():
-        if isinstance(value, kind) and not getattr(value, "nanosecond", 0):
+        if isinstance(value, kind):
             return {name: str(value)}
     # Levels of other types, such as intervals, are matched by their text.
     return str(value)
@@ -56,6 +63,10 @@ def from_json(saved: Any) -> Any:
         return dict(typed(from_json(content), list))
     if name == "duration":
         return datetime.timedelta(*content)
+    if name == "exact_time":
+        kind, nanoseconds, text, offset = content
+        total = int(typed(nanoseconds, str))
+        return TimeLevel(typed(kind, str), total, typed(text, str), typed(offset, int))
     return _TEXTUAL[name][1](typed(content, str))
 
 

@@ -14,6 +14,7 @@ from perpend._base.wording import nearest
 from perpend._data.frames import Frame
 from perpend._data.labels import library_of
 from perpend._data.places import ColumnError
+from perpend._data.times import TimeKind
 from perpend._formula.captured import Captured
 from perpend._formula.expressions import FUNCTION, Method
 from perpend._formula.parse import Factor, ParsedFormula, parse
@@ -51,6 +52,8 @@ class ResolvedFormula:
     row_dependent: frozenset[Factor] = frozenset()
     #: Samples of the factors that have `shared_names`. They hold under the fitted `states` only.
     spot_checks: Mapping[Factor, tuple[SpotCheck, ...]] = field(default_factory=dict)
+    #: How each variable that holds times is read. It is not `numeric`.
+    times: Mapping[str, TimeKind] = field(default_factory=dict)
 
     @property
     def learnt(self) -> list[Factor]:

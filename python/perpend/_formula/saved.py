@@ -11,6 +11,7 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.array_design import array_encoding
 from perpend._data.observations import Encoding
+from perpend._data.times import TimeKind
 from perpend._formula.coding import FactorCoding
 from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.json_values import expect, from_json, typed
@@ -62,6 +63,9 @@ def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
             (typed(text, str), typed(position, int)): typed(from_json(state), dict)
             for text, position, state in typed(saved["states"], list)
         },
+        times={
+            name: _time_kind(kind) for name, kind in typed(saved.get("times", {}), dict).items()
+        },
     )
     resolved.check_savable()
     for factor in parsed.factors:
@@ -73,6 +77,15 @@ def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
     codings = dict(zip(parsed.factors, map(_coding, typed(saved["shapes"], list)), strict=True))
     expect(all(terms) and len(parsed.responses) > 0, "a response, and factors in each term")
     return FormulaEncoding.of(resolved, codings, lay_out(parsed, codings))
+
+
+def _time_kind(saved: Any) -> TimeKind:
+    zone = None if saved["zone"] is None else typed(saved["zone"], str)
+    return TimeKind(typed(saved["is_duration"], bool), zone, _day_first(saved))
+
+
+def _day_first(saved: Any) -> bool | None:
+    return None if saved.get("day_first") is None else typed(saved["day_first"], bool)
 
 
 def _product(saved: Any) -> Product:
@@ -98,7 +111,7 @@ def _coding(saved: Any) -> FactorCoding:
         fits = typed(matrix, np.ndarray).shape == (len(levels), len(reduced))
         expect(fits and np.isfinite(matrix).all(), "a coding with a row for each level")
         expect(custom or _spans_levels(matrix), "a coding that tells the levels apart")
-    return FactorCoding(full, reduced, spans, tuple(levels), matrix, custom)
+    return FactorCoding(full, reduced, spans, tuple(levels), matrix, custom, _day_first(saved))
 
 
 def _spans_levels(matrix: Floats) -> bool:

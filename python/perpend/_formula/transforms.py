@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perpend._base.arrays import Floats
-from perpend._data.labels import Labels, read_labels
+from perpend._data.label_columns import read_labels
+from perpend._data.labels import Labels
 from perpend._formula.time_functions import TIME_FUNCTIONS
 from perpend._formula.values import Category
 

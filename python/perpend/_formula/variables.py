@@ -1,6 +1,6 @@
 """Reads the columns that a formula uses, each once, and builds the row mask from them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,20 @@ from numpy.typing import NDArray
 
 from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
-from perpend._data.columns import Wording, as_numbers, read_column, time_error
+from perpend._data import refusals
+from perpend._data.census import Census
+from perpend._data.columns import as_numbers, read_typed
 from perpend._data.frames import Frame
-from perpend._data.labels import Labels, as_array, as_vector, library_of, plain_column, read_labels
+from perpend._data.label_columns import read_labels
+from perpend._data.labels import Labels, as_vector
 from perpend._data.observations import column_title
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
+from perpend._data.refusals import Subject
 from perpend._data.row_mask import RowMask
 from perpend._data.specification import Roles
-from perpend._data.time_columns import read_times
-from perpend._data.times import Times
+from perpend._data.spelt_times import spelt_times
+from perpend._data.times import TimeKind, Times
 from perpend._formula.parse import Factor
 from perpend._formula.resolved import ResolvedFormula
 
@@ -25,21 +29,29 @@ from perpend._formula.resolved import ResolvedFormula
 class Variables:
     """The columns that some factors read from one table, and its complete rows.
 
-    One `chunk` cannot tell if a text column holds numbers, so its counts go to `undecided`.
+    One `chunk` cannot tell what a text column holds, so its census goes to `undecided`.
+    In the columns `with_blanks`, blank text is a label and not a missing value.
     """
 
     def __init__(
-        self, resolved: ResolvedFormula, factors: Iterable[Factor], rows: RowMask, chunk: bool
+        self,
+        resolved: ResolvedFormula,
+        factors: Iterable[Factor],
+        rows: RowMask,
+        chunk: bool,
+        with_blanks: Collection[str] = (),
     ) -> None:
         self.rows = rows
         self.numeric = dict(resolved.numeric)
-        self.undecided: dict[str, Wording] = {}
+        self.times = dict(resolved.times)
+        self.undecided: dict[str, Census] = {}
         self.values: dict[str, Numbers | Labels | Times] = {}
         self.labels: dict[str, Labels] = {}
         self._chunk = chunk
-        for factor in resolved.parsed.responses:
-            if not factor.is_code:
-                self.numeric.setdefault(factor.text, True)
+        self._with_blanks = with_blanks
+        self._responses = {f.text for f in resolved.parsed.responses if not f.is_code}
+        for name in self._responses:
+            self.numeric.setdefault(name, True)
         for factor in factors:
             self._read(factor, resolved.variables)
         self.used = rows.used()
@@ -61,7 +73,7 @@ class Variables:
         expression, rows = factor.expression, self.rows
         for name in expression.labels.values():
             if name not in self.labels:
-                self.labels[name] = read_labels(rows.frame[name], column_title(name))
+                self.labels[name] = self._read_labels(name)
             rows.require(name, self.labels[name])
         for name in expression.values.values():
             if name not in variables:
@@ -70,32 +82,44 @@ class Variables:
                 self.values[name] = self._column(name)
             values = self.values[name]
             if not factor.is_code and isinstance(values, Times):
-                raise time_error(column_title(name))
+                raise refusals.bare_times(self._subject(name))
             if not factor.is_code and isinstance(values, np.ndarray):
                 rows.include(name, values)
             elif name not in expression.missing_allowed:
                 rows.require(name, values)
 
+    def _subject(self, name: str) -> Subject:
+        return Subject(column_title(name), name, name in self._responses)
+
+    def _read_labels(self, name: str) -> Labels:
+        return read_labels(self.rows.frame[name], column_title(name), name in self._with_blanks)
+
     def _column(self, name: str) -> Numbers | Labels | Times:
-        native, title, offset = self.rows.frame[name], column_title(name), self.rows.offset
-        native = plain_column(native) if library_of(native) else as_array(native, title)
-        if (times := read_times(native)) is not None:
-            self.numeric[name] = False
-            return times
-        if self.numeric.get(name) is False:
-            return read_labels(native, title)
-        column = read_column(native, title)
-        if not isinstance(column, Labels):
-            self.numeric[name] = True
-            return as_vector(column, title)
+        if self.numeric.get(name) is False and name not in self.times:
+            return self._read_labels(name)
+        subject, offset = self._subject(name), self.rows.offset
+        column = read_typed(self.rows.frame[name], subject)
         if name not in self.numeric:
-            if column.declared:
-                self.numeric[name] = False
-            elif self._chunk:
-                self.undecided[name] = Wording.of(column, title, offset)
-            else:
-                self.numeric[name] = Wording.of(column, title, offset).is_numeric(title)
-        return as_numbers(column, title, offset) if self.numeric.get(name) else column
+            self._classify(name, column)
+        if name in self.times:
+            return _as_times(column, self.times[name], subject, offset)
+        if isinstance(column, Times):
+            raise refusals.bare_times(subject)
+        if not isinstance(column, Labels):
+            return as_vector(column, subject.title)
+        if self.numeric.get(name):
+            return as_numbers(column, subject, offset, refuse_codes=subject.is_response)
+        return column
+
+    def _classify(self, name: str, column: Numbers | Labels | Times) -> None:
+        if isinstance(column, Times):
+            self.numeric[name], self.times[name] = False, TimeKind(column.is_duration, column.zone)
+        elif not isinstance(column, Labels) or column.declared:
+            self.numeric[name] = not isinstance(column, Labels)
+        elif self._chunk:
+            self.undecided[name] = Census.of(column, self.rows.offset)
+        else:
+            decide(name, Census.of(column, self.rows.offset), self.numeric, self.times)
 
     def not_finite(self, factor: Factor, used_row: int) -> InputError:
         """The error for a computed value that is undefined or infinite."""
@@ -111,6 +135,28 @@ class Variables:
             row + self.rows.offset,
             f"{where}: correct or remove the row, or change the term",
         )
+
+
+def decide(name: str, census: Census, numeric: dict[str, bool], times: dict[str, TimeKind]) -> None:
+    """Enter the verdict on a whole column. A type that one of its chunks has comes first."""
+    verdict = census.verdict(Subject(column_title(name), name))
+    if name not in numeric:
+        numeric[name] = verdict == "numbers"
+        if isinstance(verdict, TimeKind):
+            times[name] = verdict
+
+
+def _as_times(
+    column: Numbers | Labels | Times, kind: TimeKind, subject: Subject, offset: int
+) -> Times:
+    if isinstance(column, Labels):
+        column = spelt_times(column, subject, offset, kind.day_first)
+    elif not isinstance(column, Times):
+        # Tables give a column with no values a numeric type.
+        if not np.isnan(column).all():
+            raise InputError(f"{subject.title} held times in the fit: give it times, not numbers")
+        column = Times.of_ticks(np.zeros(len(column), np.int64), "s", np.ones(len(column), bool))
+    return column.conform(kind, subject.title)
 
 
 def objects(labels: Labels) -> NDArray[Any]:

@@ -148,7 +148,7 @@ def test_the_wrong_kind_of_object_is_a_type_error(arguments):
 @pytest.mark.parametrize("start", [datetime.datetime(2020, 1, 1), datetime.timedelta(0)])
 def test_times_are_refused_as_numbers_and_accepted_as_categories(table, start):
     data = table({"t": [start + datetime.timedelta(days=day) for day in Z], "y": Y})
-    for arguments in [(data, "y"), ("y ~ t", data), ("y ~ I(t - t)", data)]:
+    for arguments in [(data, "y"), ("y ~ t", data), ("t ~ y", data)]:
         with pytest.raises(InputError, match="'t' holds dates"):
             observe(*arguments)
     encoding = load_encoding(observe("y ~ C(t)", data).encoding.to_dict())

@@ -15,6 +15,7 @@ from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.errors import AccuracyWarning, CollinearityWarning, InputError, RankError, warn
 from perpend._base.frozen import lazy
 from perpend._data.specification import Specification
+from perpend._data.spelt_times import TimeIndex
 from perpend._engine.reading import with_table
 from perpend._engine.rows import MemoryRows, check_unchanged, rows_to_fit
 from perpend._engine.settings import (
@@ -124,7 +125,17 @@ class Groups(FitSet):
     def position(self, key: Any) -> int | None:
         if len(self.key_names) == 1 and isinstance(key, tuple) and len(key) == 1:
             (key,) = key
-        return self._positions.get(key)
+        if key in self._positions:
+            return self._positions[key]
+        # A time is found by its instant, whatever its type or zone, and also by its text.
+        parts = key if len(self.key_names) > 1 else (key,)
+        if not isinstance(parts, tuple) or len(parts) != len(self.key_names):
+            return None
+        own = []
+        for part, (labels, index) in zip(parts, self._time_indexes, strict=True):
+            (code,) = index.find([part])
+            own.append(part if code is None else labels[code])
+        return self._positions.get(tuple(own) if len(own) > 1 else own[0])
 
     def rows(self, position: int) -> Positions:
         """The rows of one group, incomplete ones included."""
@@ -140,6 +151,12 @@ class Groups(FitSet):
     @lazy
     def _positions(self) -> dict[Any, int]:
         return {key: position for position, key in enumerate(self.keys)}
+
+    @lazy
+    def _time_indexes(self) -> list[tuple[list[Any], TimeIndex]]:
+        parts = zip(*self.keys, strict=True) if len(self.key_names) > 1 else [self.keys]
+        distinct = (list(dict.fromkeys(part)) for part in parts)
+        return [(labels, TimeIndex(labels)) for labels in distinct]
 
     @lazy
     def _sorted(self) -> tuple[Positions, Positions]:

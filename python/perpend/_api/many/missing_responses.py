@@ -6,7 +6,7 @@ from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.columns import read_numbers
 from perpend._data.frames import Frame, as_frame, check_distinct
-from perpend._data.labels import read_labels
+from perpend._data.label_columns import read_labels
 from perpend._data.observations import Observations, column_title
 from perpend._data.row_mask import RowMask, keep_table
 from perpend._data.specification import Roles, Specification

@@ -9,9 +9,11 @@ from perpend._base.arrays import Codes, Positions
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.frames import Frame
-from perpend._data.labels import Grouping, group_rows, read_labels
+from perpend._data.label_columns import read_labels
+from perpend._data.labels import Grouping, Labels, group_rows
 from perpend._data.observations import Observations, column_title
 from perpend._data.specification import Specification
+from perpend._data.spelt_times import as_dates
 from perpend._engine.observe import observe
 from perpend._formula.encoding import require_table
 from perpend._sources.opening import is_source
@@ -59,7 +61,7 @@ def observe_groups(specification: Specification) -> tuple[Observations, Partitio
             group_rows(part.name, read_labels(frame.pair(values, "by"), "by"), None)
             for part, values in zip(parts, specification.roles.by, strict=True)
         )
-    return observations._replace(groupings=others), _crossed(parts)
+    return observations._replace(groupings=others), _crossed(list(map(_with_dates, parts)))
 
 
 def subset(observations: Observations, positions: Positions) -> Observations:
@@ -101,6 +103,14 @@ class _LabelsAt:
     def __getitem__(self, name: str) -> Any:
         labels = read_labels(self._table[name], column_title(name))
         return np.fromiter([*labels.levels, None], object)[labels.codes[self._positions]]
+
+
+def _with_dates(part: Grouping) -> Grouping:
+    """Groups whose text spells dates have one key for each instant, in time order."""
+    if (dates := as_dates(part.labels)) is None:
+        return part
+    labels = dates[0]
+    return Grouping(part.name, Labels(part.codes, ()).recode(labels.codes), labels.levels)
 
 
 def _crossed(parts: Sequence[Grouping]) -> Partition:

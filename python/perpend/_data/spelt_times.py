@@ -1,0 +1,107 @@
+"""Reads labels whose text spells dates as times, and finds a time among levels."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from perpend._base.errors import InputError
+from perpend._data.census import Census, as_texts
+from perpend._data.date_text import read_shapes, spell_dates
+from perpend._data.labels import Labels, sorted_labels
+from perpend._data.refusals import Subject
+from perpend._data.text_shapes import Shapes
+from perpend._data.time_levels import BILLION, TimeLevel, time_key
+from perpend._data.times import Times
+
+
+def spelt_times(
+    labels: Labels, subject: Subject, offset: int = 0, day_first: bool | None = None
+) -> Times:
+    """Convert labels that must all spell dates. `day_first` is their order, if it is known."""
+    kind = Census.of(labels, offset).time_kind(subject, day_first)
+    # The blank at the end gives a missing time to the code -1.
+    dates = spell_dates([*as_texts(labels.levels), ""])
+    return Times.of_spelt(dates, bool(kind.day_first)).take(labels.codes.astype(np.intp))
+
+
+def as_dates(levels: Sequence[Any]) -> tuple[Labels, bool | None] | None:
+    """Label each level by its time, and say if days come first. All must be clear dates in text."""
+    if not _has_text(levels) or not spell_dates(as_texts(levels[:1])).valid.any():
+        return None
+    # Anything can be a label, so text that makes no clear column of dates stays text.
+    with suppress(InputError):
+        census = Census.of(Labels(np.arange(len(levels), dtype=np.int32), levels))
+        day_first = census.time_kind(Subject("")).day_first
+        times = Times.of_spelt(spell_dates(as_texts(levels)), bool(day_first))
+        return None if times.missing.any() else (times.labels(), day_first)
+    return None
+
+
+def one_label_per_instant(labels: Labels) -> Labels:
+    """Merge the spellings of each time. A level's fate depends on no other, so chunks agree."""
+    levels = labels.levels
+    if not _has_text(levels):
+        return labels
+    keys = _spelt_keys(as_texts(levels), None)
+    if not keys:
+        return labels
+    merged = [keys.get(code, level) for code, level in enumerate(levels)]
+    code_of = {level: code for code, level in enumerate(dict.fromkeys(merged))}
+    found = sorted_labels(labels.recode([code_of[level] for level in merged]), code_of)
+    return found._replace(declared=labels.declared)
+
+
+class TimeIndex:
+    """Finds the level for a time, whatever its library, zone or unit, and also for its text."""
+
+    def __init__(self, levels: Sequence[Any], day_first: bool | None = None) -> None:
+        self._day_first = day_first
+        self._codes: dict[TimeLevel, int | None] = {}
+        for code, key in _keys(levels, day_first).items():
+            # A time without a zone is read in the levels' zone, unless their clocks repeat it.
+            for alias in {key, key.on_clock()}:
+                self._codes[alias] = None if alias in self._codes else code
+        self._has_zones = any(key.kind == "instant" for key in self._codes)
+
+    def find(self, values: Sequence[Any]) -> list[int | None]:
+        """The position among the levels of each value, or None."""
+        found: list[int | None] = [None] * len(values)
+        if self._codes:
+            for position, key in _keys(values, self._day_first).items():
+                # Levels without a zone count as UTC, and so match no time of another zone.
+                code = self._codes.get(key)
+                if code is None and not key.offset and not self._has_zones:
+                    code = self._codes.get(key.on_clock())
+                found[position] = code
+        return found
+
+
+def _has_text(levels: Sequence[Any]) -> bool:
+    # Sorted levels have their text last.
+    return bool(levels) and isinstance(levels[-1], str)
+
+
+def _keys(values: Sequence[Any], day_first: bool | None) -> dict[int, TimeLevel]:
+    """The time that each value is or spells, by its position."""
+    if day_first is None and (dates := as_dates(values)):
+        day_first = dates[1]
+    keys = _spelt_keys([value if isinstance(value, str) else "" for value in values], day_first)
+    return keys | {i: key for i, key in enumerate(map(time_key, values)) if key}
+
+
+def _spelt_keys(texts: Sequence[str], day_first: bool | None) -> dict[int, TimeLevel]:
+    if (dates := read_shapes(texts, Shapes.of(texts))) is None:
+        return {}
+    clock, clear = dates.clock[int(bool(day_first))], dates.valid[int(bool(day_first))]
+    if day_first is None:
+        clear = dates.valid.all(axis=0) & (dates.clock[0] == dates.clock[1])
+    found = np.flatnonzero(clear & ~dates.short_year)
+    parts = (clock - dates.offsets, dates.nanoseconds, dates.offsets, dates.has_offset)
+    return {
+        i: TimeLevel("instant" if zoned else "clock", seconds * BILLION + rest, texts[i], offset)
+        for i, seconds, rest, offset, zoned in zip(
+            found.tolist(), *(part[found].tolist() for part in parts), strict=True
+        )
+    }
