@@ -245,12 +245,12 @@ def _position(wanted: Any, levels: list[Any], declared: Sequence[Any]) -> int:
     )
     if words and type(wanted) is int and -len(declared) <= wanted < len(declared):
         wanted = declared[wanted]
+    if (position := TimeIndex(levels).find([wanted])[0]) is not None:
+        return position
     if wanted in levels:
         return levels.index(wanted)
     if isinstance(wanted, str) and _spelling(wanted) in (spellings := list(map(_spelling, levels))):
         return spellings.index(_spelling(wanted))
-    if (position := TimeIndex(levels).find([wanted])[0]) is not None:
-        return position
     example = str(levels[0]) if time_key(levels[0]) else levels[0]
     raise ValueError(f"{wanted!r} is not among them: write the level itself, such as {example!r}")
 

@@ -125,15 +125,18 @@ class Groups(FitSet):
     def position(self, key: Any) -> int | None:
         if len(self.key_names) == 1 and isinstance(key, tuple) and len(key) == 1:
             (key,) = key
-        if key in self._positions:
-            return self._positions[key]
-        # A time is found by its instant, whatever its type or zone, and also by its text.
         parts = key if len(self.key_names) > 1 else (key,)
         if not isinstance(parts, tuple) or len(parts) != len(self.key_names):
             return None
+        # Python takes the two readings of a repeated hour for equal.
+        if key in self._positions and not any(getattr(part, "tzinfo", None) for part in parts):
+            return self._positions[key]
+        # A time is found by its instant, whatever its type or zone, and also by its text.
         own = []
         for part, (labels, index) in zip(parts, self._time_indexes, strict=True):
             (code,) = index.find([part])
+            if code is None and getattr(part, "tzinfo", None):
+                return None
             own.append(part if code is None else labels[code])
         return self._positions.get(tuple(own) if len(own) > 1 else own[0])
 
