@@ -80,7 +80,7 @@ class EncodingBuilder:
             raise InputError("the data have no complete rows: a fit needs at least one")
         numeric, times = dict(scan.numeric), dict(scan.times)
         for name, census in scan.censuses.items():
-            decide(name, census, numeric, times)
+            decide(self.resolved, name, census, numeric, times)
         states = scan.states | {key: found.state() for key, found in scan.scalings.items()}
         checks = {**self.resolved.spot_checks, **scan.spot_checks}
         return EncodingBuilder(

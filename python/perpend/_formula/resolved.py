@@ -82,6 +82,17 @@ class ResolvedFormula:
         names = expression.functions.union(set(expression.names) - self.variables)
         return [name for name, held in self.captured.items() if held.shared and name in names]
 
+    def parses_itself(self, name: str) -> bool:
+        """Whether only the caller's own code reads a column, and so expects its dates as text."""
+        expressions = (factor.expression for factor in self.parsed.factors)
+        return all(
+            not (expression.allowlisted and expression.functions.isdisjoint(self.captured))
+            and expression.functions.difference(self.captured).isdisjoint(TIME_FUNCTIONS)
+            and name not in expression.compared
+            for expression in expressions
+            if name in expression.values.values()
+        )
+
     def namespace(self, factor: Factor) -> dict[str, Any]:
         """The objects, other than columns, that a factor's code refers to."""
         expression = factor.expression

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data import refusals
-from perpend._data.census import Census
+from perpend._data.census import Census, Form
 from perpend._data.columns import as_numbers, read_typed
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
@@ -47,6 +47,7 @@ class Variables:
         self.undecided: dict[str, Census] = {}
         self.values: dict[str, Numbers | Labels | Times] = {}
         self.labels: dict[str, Labels] = {}
+        self._resolved = resolved
         self._chunk = chunk
         self._with_blanks = with_blanks
         self._responses = {f.text for f in resolved.parsed.responses if not f.is_code}
@@ -119,7 +120,8 @@ class Variables:
         elif self._chunk:
             self.undecided[name] = Census.of(column, self.rows.offset)
         else:
-            decide(name, Census.of(column, self.rows.offset), self.numeric, self.times)
+            census = Census.of(column, self.rows.offset)
+            decide(self._resolved, name, census, self.numeric, self.times)
 
     def not_finite(self, factor: Factor, used_row: int) -> InputError:
         """The error for a computed value that is undefined or infinite."""
@@ -137,8 +139,17 @@ class Variables:
         )
 
 
-def decide(name: str, census: Census, numeric: dict[str, bool], times: dict[str, TimeKind]) -> None:
+def decide(
+    resolved: ResolvedFormula,
+    name: str,
+    census: Census,
+    numeric: dict[str, bool],
+    times: dict[str, TimeKind],
+) -> None:
     """Enter the verdict on a whole column. A type that one of its chunks has comes first."""
+    if census.rows[Form.DATE] and not census.rows[Form.NUMBER] and resolved.parses_itself(name):
+        numeric.setdefault(name, False)
+        return
     verdict = census.verdict(Subject(column_title(name), name))
     if name not in numeric:
         numeric[name] = verdict == "numbers"

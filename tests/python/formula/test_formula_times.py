@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -86,6 +87,25 @@ def test_the_callers_names_come_first():
         ("days(d - start)", (data.d - pd.Timestamp(start)) / DAY),
     ):
         assert_allclose(perpend.ols(f"y ~ {term}", data).coef, np.polyfit(column, data.y, 1)[::-1])
+
+
+@pytest.mark.parametrize("term", [term for term in TERMS if "end" not in term])
+@pytest.mark.parametrize("route", ["pandas", "dask"])
+def test_dates_in_text_give_the_same_terms(term, route, tmp_path):
+    text = pd.DataFrame({"d": D.dt.strftime("%d %b %Y")})
+    fit = check_term(term, np.where(D.isna(), np.nan, TERMS[term]), text, tmp_path, route)
+    assert_allclose(fit.predict(TIMES), fit.predict(text))
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_the_callers_function_can_parse_dates_itself(chunked):
+    def month(texts):
+        return np.array([int(text[3:5]) for text in texts])
+
+    data = {"y": [1, 2, 4], "d": ["01/02/2024", "01/03/2024", "01/07/2024"]}
+    source, options = (pl.LazyFrame(data), {"chunk_rows": 2}) if chunked else (data, {})
+    fit = perpend.ols("y ~ month(d)", source, **options)
+    assert_allclose(fit.predict(data), np.polyval(np.polyfit([2, 3, 7], data["y"], 1), [2, 3, 7]))
 
 
 def test_a_trend_is_plotted_against_its_days():
