@@ -198,4 +198,6 @@ def _form(shape: str) -> Form:
 
 @cache
 def _forms() -> re.Pattern[str]:
-    return re.compile(f"{_PLAIN}|(?P<AMOUNT>{NUMERIC}|{MISWRITTEN})|(?P<MEASURE>{MEASURE})")
+    # Letters and digits that alternate, as in a hash, fail at once.
+    forms = f"{_PLAIN}|(?P<AMOUNT>{NUMERIC}|{MISWRITTEN})|(?P<MEASURE>{MEASURE})"
+    return re.compile(f"(?!0*+[A-Za-z]++0++[A-Za-z]++0)(?:{forms})")

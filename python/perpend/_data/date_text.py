@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from perpend._base.arrays import Flags
 from perpend._data.number_text import LONGEST
-from perpend._data.text_shapes import Shapes
+from perpend._data.text_shapes import Shapes, shape_of
 from perpend._data.zones import DAY, Integers
 
 #: What a time stands for, from the finest to the coarsest.
@@ -76,6 +76,12 @@ def _opening() -> re.Pattern[str]:
 @cache
 def _patterns() -> list[re.Pattern[str]]:
     return [re.compile(rf"\s*(?a:{spelling})\s*", re.IGNORECASE) for spelling in _SPELLINGS]
+
+
+def may_hold_dates(texts: Sequence[str]) -> bool:
+    """Whether any text has the shape of a date. One scan settles it for most columns."""
+    candidates = re.compile(f"\0({_opening().pattern}[^\0]*)", re.IGNORECASE)
+    return any(_match(found[1]) for found in candidates.finditer(shape_of("\0".join(["", *texts]))))
 
 
 def spell_dates(texts: Sequence[str]) -> SpeltDates:

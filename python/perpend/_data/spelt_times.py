@@ -8,10 +8,9 @@ import numpy as np
 
 from perpend._base.errors import InputError
 from perpend._data.census import Census, as_texts
-from perpend._data.date_text import read_shapes, spell_dates
-from perpend._data.labels import Labels, sorted_labels
+from perpend._data.date_text import may_hold_dates, spell_dates
+from perpend._data.labels import Labels
 from perpend._data.refusals import Subject
-from perpend._data.text_shapes import Shapes
 from perpend._data.time_levels import BILLION, TimeLevel, time_key
 from perpend._data.times import Times
 
@@ -42,15 +41,13 @@ def as_dates(levels: Sequence[Any]) -> tuple[Labels, bool | None] | None:
 def one_label_per_instant(labels: Labels) -> Labels:
     """Merge the spellings of each time. A level's fate depends on no other, so chunks agree."""
     levels = labels.levels
-    if not _has_text(levels):
+    if not _has_text(levels) or not (times := _clear_times(as_texts(levels), None)):
         return labels
-    keys = _spelt_keys(as_texts(levels), None)
-    if not keys:
-        return labels
-    merged = [keys.get(code, level) for code, level in enumerate(levels)]
+    merged = [times[code][:3] if code in times else level for code, level in enumerate(levels)]
     code_of = {level: code for code, level in enumerate(dict.fromkeys(merged))}
-    found = sorted_labels(labels.recode([code_of[level] for level in merged]), code_of)
-    return found._replace(declared=labels.declared)
+    return labels._replace(
+        codes=labels.recode([*map(code_of.__getitem__, merged)]), levels=[*code_of]
+    )
 
 
 class TimeIndex:
@@ -87,21 +84,23 @@ def _keys(values: Sequence[Any], day_first: bool | None) -> dict[int, TimeLevel]
     """The time that each value is or spells, by its position."""
     if day_first is None and (dates := as_dates(values)):
         day_first = dates[1]
-    keys = _spelt_keys([value if isinstance(value, str) else "" for value in values], day_first)
+    times = _clear_times([value if isinstance(value, str) else "" for value in values], day_first)
+    keys = {
+        i: TimeLevel("instant" if zoned else "clock", seconds * BILLION + rest, "", offset)
+        for i, (zoned, seconds, rest, offset) in times.items()
+    }
     return keys | {i: key for i, key in enumerate(map(time_key, values)) if key}
 
 
-def _spelt_keys(texts: Sequence[str], day_first: bool | None) -> dict[int, TimeLevel]:
-    if (dates := read_shapes(texts, Shapes.of(texts))) is None:
+def _clear_times(texts: Sequence[str], day_first: bool | None) -> dict[int, tuple[int, ...]]:
+    """For each clear date: whether it has a zone, and its seconds, nanoseconds and offset."""
+    if not may_hold_dates(texts):
         return {}
+    dates = spell_dates(texts)
     clock, clear = dates.clock[int(bool(day_first))], dates.valid[int(bool(day_first))]
     if day_first is None:
         clear = dates.valid.all(axis=0) & (dates.clock[0] == dates.clock[1])
     found = np.flatnonzero(clear & ~dates.short_year)
-    parts = (clock - dates.offsets, dates.nanoseconds, dates.offsets, dates.has_offset)
-    return {
-        i: TimeLevel("instant" if zoned else "clock", seconds * BILLION + rest, texts[i], offset)
-        for i, seconds, rest, offset, zoned in zip(
-            found.tolist(), *(part[found].tolist() for part in parts), strict=True
-        )
-    }
+    parts = (dates.has_offset, clock - dates.offsets, dates.nanoseconds, dates.offsets)
+    rows = zip(*(part[found].tolist() for part in parts), strict=True)
+    return dict(zip(found.tolist(), rows, strict=True))

@@ -19,9 +19,9 @@ class Shapes(NamedTuple):
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Shapes":
         """The shapes of these texts."""
-        shapes = _shape("\0".join(texts)).split("\0")
+        shapes = shape_of("\0".join(texts)).split("\0")
         if len(shapes) != len(texts):
-            shapes = list(map(_shape, texts))
+            shapes = list(map(shape_of, texts))
         position = {shape: i for i, shape in enumerate(dict.fromkeys(shapes))}
         return cls([*position], np.fromiter(map(position.__getitem__, shapes), np.intp, len(texts)))
 
@@ -32,5 +32,6 @@ class Shapes(NamedTuple):
         return (order[bounds[shape] : bounds[shape + 1]] for shape in wanted)
 
 
-def _shape(text: str) -> str:
+def shape_of(text: str) -> str:
+    """The text with 0 for each digit."""
     return text.encode(errors="surrogatepass").translate(_ZEROS).decode(errors="surrogatepass")
