@@ -56,8 +56,8 @@ class Run(NamedTuple):
 
 def measure(seed: int) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
-        for n, p in ((1_000, 5), (LARGEST // 50, 20)):
-            yield _loaded_csv(Path(folder, "table.csv"), n, p, seed)
+        for n, p, target in ((1_000, 5, 1.5), (LARGEST // 50, 20, 3)):
+            yield _loaded_csv(Path(folder, "table.csv"), n, p, target, seed)
         yield from _streamed(Path(folder, "table.parquet"), seed)
 
 
@@ -66,13 +66,14 @@ def _columns(n: int, p: int, seed: int) -> dict[str, np.ndarray]:
     return {"y": y, **dict(zip(names("x", p), X.T, strict=True))}
 
 
-def _loaded_csv(path: Path, n: int, p: int, seed: int) -> Result:
+def _loaded_csv(path: Path, n: int, p: int, target: float, seed: int) -> Result:
     pl.DataFrame(_columns(n, p, seed)).write_csv(path)
     return versus(
         f"CSV file, {shape(n, p)}",
         lambda: perpend.ols("y ~ .", path, progress=False).se,
         "pandas and statsmodels",
         lambda: smf.ols(f"y ~ {' + '.join(names('x', p))}", pd.read_csv(path)).fit().bse,
+        target,
     )
 
 

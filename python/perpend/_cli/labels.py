@@ -6,8 +6,8 @@ from typing import Any
 
 from perpend._data.observations import Encoding
 from perpend._formula.encoding import FormulaEncoding
-from perpend._sources.files.csv_values import MISSING, tidied
 from perpend._sources.files.engine import library
+from perpend._sources.files.fields import MISSING, tidied
 
 #: A category whose levels are the values of a column, as in C(g) or C(`a b`, Sum).
 _PLAIN_CATEGORY = re.compile(r"C\(\s*(\w+|`[^`]*`|Q\([^)]*\))\s*[,)]")

@@ -29,6 +29,7 @@ def with_rows(
     from perpend._engine.streamed import LoadedRows, StreamedRows
 
     roles = specification.roles
+    chunks.limit_threads(settings.threads)
     with chunks.placing_errors():
         if (table := chunks.load_if_small(roles)) is not None:
             return work(
@@ -39,10 +40,13 @@ def with_rows(
         )
 
 
-def with_table(specification: Specification, work: Callable[[Specification], Result]) -> Result:
+def with_table(
+    specification: Specification, settings: Settings, work: Callable[[Specification], Result]
+) -> Result:
     """Do some work that needs every row in memory. A source is loaded first."""
     chunks = open_chunks(specification)
     if chunks is None:
         return work(specification)
+    chunks.limit_threads(settings.threads)
     with chunks.placing_errors():
         return work(chunks.loaded(specification))

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from perpend._base.errors import InputError
-from perpend._data.places import ColumnError, RowError
+from perpend._data.places import CellError, ColumnError, RowError
 from perpend._data.specification import Roles, Specification
 
 Result = TypeVar("Result")
@@ -97,13 +97,21 @@ class Chunks(ABC):
         """Say where a row is."""
         return f"row {row}"
 
+    def limit_threads(self, threads: int) -> None:  # noqa: B027
+        """Read on at most so many threads, where perpend does the reading. 0 sets no limit."""
+
+    def explain(self, error: CellError) -> InputError | None:
+        """Restate an error about text with the option that would read it, if there is one."""
+        return None
+
     @contextmanager
     def placing_errors(self) -> Iterator[None]:
         """Restate an error about a row or a column in the source's own terms."""
         try:
             yield
         except RowError as error:
-            raise error.at(self.place(error.row)) from None
+            explained = self.explain(error) if isinstance(error, CellError) else None
+            raise explained or error.at(self.place(error.row)) from None
         except ColumnError as error:
             raise error.of(self.name) from None
 

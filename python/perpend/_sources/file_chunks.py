@@ -1,14 +1,18 @@
-"""CSV, TSV and Parquet files."""
+"""Local files, of any format."""
 
 from collections.abc import Callable, Generator
 from typing import Any
 
+from perpend._base.errors import InputError
 from perpend._base.limits import check_table_size
+from perpend._data.places import CellError
 from perpend._data.specification import Roles, Specification
+from perpend._formula.resolved import label_columns
 from perpend._sources.chunks import Result
-from perpend._sources.files.csv import CsvSource
 from perpend._sources.files.engine import library
 from perpend._sources.files.opening import open_source
+from perpend._sources.files.text_source import TextSource
+from perpend._sources.interrupts import closed
 from perpend._sources.local import LOADED_CELLS, LocalChunks, rechunked
 
 #: Text is so much slower to read again that more of it is loaded.
@@ -24,7 +28,21 @@ class FileChunks(LocalChunks):
     def __init__(self, specification: Specification) -> None:
         self._source = source = open_source(specification.data)
         self.name, self.categories = source.name, source.categories
+        self.index_columns = source.index_columns
         super().__init__(specification, source.columns, source.estimated_rows)
+        formula, context = specification.formula or "", specification.context or {}
+        reserved = self.specify(specification, None).reserved_columns()
+        source.use_as_labels(label_columns(formula, source.columns, reserved, context))
+
+    def limit_threads(self, threads: int) -> None:
+        super().limit_threads(threads)
+        self._source.threads = threads
+
+    def needed(self, roles: Roles) -> list[str]:
+        """The columns to read. The source learns here which of them the roles use as labels."""
+        labels = [*(values for _, values in roles.labels()), *roles.later_clusters]
+        self._source.use_as_labels(name for name in labels if isinstance(name, str))
+        return super().needed(roles)
 
     def load(self, roles: Roles) -> Any:
         """The needed columns as a pyarrow table."""
@@ -33,7 +51,7 @@ class FileChunks(LocalChunks):
 
     def load_if_small(self, roles: Roles) -> Any:
         """The same table, or None if the files are large or chunks were asked for."""
-        limit = _LOADED_TEXT_CELLS if isinstance(self._source, CsvSource) else LOADED_CELLS
+        limit = _LOADED_TEXT_CELLS if isinstance(self._source, TextSource) else LOADED_CELLS
         is_small = self._chunk_rows is None and self._cells(roles) <= limit
         return self.load(roles) if is_small else None
 
@@ -43,12 +61,15 @@ class FileChunks(LocalChunks):
 
     def tables(self, columns: list[str]) -> Generator[Any, None, None]:
         """Yield pyarrow batches or tables."""
-        batches = self._source.batches(columns)
-        yield from rechunked(batches, self.chunk_size(), library("pyarrow").Table.from_batches)
+        with closed(self._source.batches(columns)) as batches:
+            yield from rechunked(batches, self.chunk_size(), library("pyarrow").Table.from_batches)
 
     def place(self, row: int) -> str:
         """Name the file, and the row in it."""
         return str(self._source.locate(row))
+
+    def explain(self, error: CellError) -> InputError | None:
+        return self._source.explain(error)
 
     def _cells(self, roles: Roles) -> int:
         return self._source.estimated_rows * len(self.needed(roles))

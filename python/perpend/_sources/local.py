@@ -21,6 +21,7 @@ from perpend._sources.chunks import (
     wrong_length,
 )
 from perpend._sources.files.engine import batch_rows
+from perpend._sources.interrupts import interruptible
 from perpend._sources.progress import Bar
 
 #: A source is loaded whole if its used columns have up to this many cells, which take 256 MiB.
@@ -36,6 +37,10 @@ class LocalChunks(Chunks):
         super().__init__(specification, available)
         self._estimated_rows = n_rows
         self._chunk_rows = specification.chunk_rows
+        self._threads = 0
+
+    def limit_threads(self, threads: int) -> None:
+        self._threads = threads
 
     @abstractmethod
     def tables(self, columns: list[str]) -> Generator[Any, None, None]:
@@ -43,7 +48,9 @@ class LocalChunks(Chunks):
 
     def fold(self, step: Step[Result], merge: Merge[Result], roles: Roles, title: str) -> Result:
         """Apply `step` to every chunk, while another thread reads the next."""
-        tables = _read_ahead(self.tables(self.needed(roles)))
+        tables = self.tables(self.needed(roles))
+        if self._threads != 1:
+            tables = interruptible(_read_ahead(tables))
         with closing(tables), self.bar(title) as bar:
             return fold_in_tree(map(step, self._chunks(bar.watch(tables), roles)), merge)
 

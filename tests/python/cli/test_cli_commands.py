@@ -144,7 +144,7 @@ def test_bad_input_is_one_line_and_harms_no_file(words, message, refusal):
 
 
 def test_a_missing_extra_is_named(refusal, monkeypatch):
-    monkeypatch.setitem(sys.modules, "duckdb", None)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "extra 'files'" in refusal("fit", "data.csv", "y ~ x")
 
 

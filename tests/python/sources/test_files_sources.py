@@ -114,7 +114,7 @@ def test_damaged_parquet_is_named(tmp_path, damage):
 def test_reading_does_not_import_pandas(tmp_path, suffix):
     code = (
         "import sys; from perpend._sources.files.opening import open_source;"
-        "assert 'duckdb' not in sys.modules;"
+        "assert 'pyarrow' not in sys.modules;"
         "open_source(sys.argv[1]).read(['x', 'g']); assert 'pandas' not in sys.modules"
     )
     path = write(tmp_path / f"a{suffix}", x=[1.5], g=["a"])

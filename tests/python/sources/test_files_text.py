@@ -1,22 +1,34 @@
+import bz2
 import csv
 import gzip
 import pickle
-from unittest.mock import Mock, create_autospec
+import re
+import signal
+import subprocess
+import sys
+import threading
+from unittest.mock import create_autospec
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
 
+import perpend
 from perpend._base.errors import InputError
-from perpend._sources.files.engine import Engine
+from perpend._sources.files import csv_file
+from perpend._sources.files.engine import map_ahead
 from perpend._sources.files.opening import open_source
 from perpend._sources.files.options import File
 
 CLEAN = "y,x,g\n1.5,1,a\n-2.25,NA,é b\n3,7,a\n"
 EXPECTED = {"y": [1.5, -2.25, 3.0], "x": [1, None, 7], "g": ["a", "é b", "a"]}
-#: More rows than one batch, and than DuckDB's sample.
-MANY = 140_000
+#: More rows than the sample, and than a block of `small_blocks`.
+MANY = 2000
+
+
+@pytest.fixture(autouse=True, params=[997, 1 << 20])
+def small_blocks(request, monkeypatch):
+    monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", request.param)
 
 
 @pytest.fixture
@@ -38,6 +50,14 @@ def load(request, save):
         return pa.Table.from_batches(source.batches(source.columns))
 
     return load
+
+
+@pytest.fixture(params=[None, 700])
+def fit(request, save):
+    def fit(content, formula="y ~ x", **options):
+        return perpend.ols(formula, File(save(content), **options), chunk_rows=request.param)
+
+    return fit
 
 
 @pytest.mark.parametrize(
@@ -63,7 +83,14 @@ def load(request, save):
         "Sales, by region, 2024\n" + CLEAN,
         '5" pipes\n\n' + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
+        "# by hand, in 2024\n# checked\n" + CLEAN,
+        "Source:,ONS,2024\n\n" + CLEAN,
+        CLEAN.replace("NA", "."),
+        'y x g\n1.5 1 a\n-2.25 NA "é b"\n3 7 a\n',
+        '#  y   x\tg\n  1.5   1 a \n-2.25  NA "é b"\n3 7\ta\n',
         gzip.compress(CLEAN.encode()),
+        pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+        bz2.compress(CLEAN.encode()),
     ],
 )
 def test_files_as_people_save_them(load, content):
@@ -94,19 +121,19 @@ def test_other_encodings_need_the_option(load, encoding):
         ("12%", "without units", {"text": ["x"]}, "12%"),
     ],
 )
-def test_other_notations_name_their_option(load, value, advice, options, number):
+def test_other_notations_name_their_option(load, fit, value, advice, options, number):
     content = f"y;x\n1;4\n2;{value}\n"
     with pytest.raises(InputError, match=f"'x'.*data row 1 of .*data.csv.*{advice}"):
-        load(content)
+        fit(content)
     assert load(content, **options)["x"][1].as_py() == number
 
 
 @pytest.mark.parametrize(
     ("value", "options"), [("2,5", {"thousands": ","}), ("1.5", {"decimal": ","})]
 )
-def test_a_wrong_notation_is_not_forced_on_a_value(load, value, options):
+def test_a_wrong_notation_is_not_forced_on_a_value(fit, value, options):
     with pytest.raises(InputError, match=value):
-        load(f"y;x\n1;{value}\n", **options)
+        fit(f"y;x\n1;{value}\n", **options)
 
 
 def test_points_beside_decimal_commas_are_ambiguous(save):
@@ -126,15 +153,15 @@ def test_the_last_row_has_a_say_in_the_type(load, early, late, expected):
 
 
 @pytest.mark.parametrize("early", ["1", "1.5"])
-@pytest.mark.parametrize("stray", ["oops", "1_2"])
-def test_a_stray_word_far_down_is_named(load, early, stray):
-    with pytest.raises(InputError, match=f"'{stray}' in data row {MANY} "):
-        load("y,x_1\n" + f"0,{early}\n" * MANY + f"1,{stray}\n")
+@pytest.mark.parametrize("stray", ["oops", "1_2", "0x1F", "+-1.5", "nan(1)"])
+def test_a_stray_word_far_down_is_named(fit, early, stray):
+    with pytest.raises(InputError, match=re.escape(f"'{stray}' in data row {MANY} ")):
+        fit("y,x\n" + f"0,{early}\n" * MANY + f"1,{stray}\n")
 
 
-def test_numbers_below_many_placeholders_do_not_become_text(load):
+def test_numbers_below_many_placeholders_do_not_become_text(fit):
     with pytest.raises(InputError, match="na='unknown'"):
-        load("y,x\n" + "0,unknown\n" * 5000 + "1,1.5\n1,2.5\n1,4\n")
+        fit("y,x\n" + "0,unknown\n" * 5000 + "1,1.5\n1,2.5\n1,4\n")
 
 
 @pytest.mark.parametrize("row", ['1,  "a"', "1,a\r", "1,a\n  ", " 1 ,\u00a0a,"])
@@ -190,18 +217,14 @@ def test_accents_are_composed(load, text):
     assert load("y,x\n1,ne\u0301ant\n2,néant\n3,4\n", na="néant")["x"].null_count == 2
 
 
-def test_neither_queries_nor_databases_grow_with_the_columns(load, monkeypatch):
-    queries, databases = (
-        create_autospec(Engine.stream, side_effect=Engine.stream),
-        Mock(wraps=duckdb.connect),
-    )
-    monkeypatch.setattr(Engine, "stream", queries)
-    monkeypatch.setattr(duckdb, "connect", databases)
-    rows = [[f"x{j}" for j in range(12)], *[["1"] * 12] * 300, ["2.5"] * 12]
+def test_passes_do_not_grow_with_the_columns(load, monkeypatch):
+    passes = create_autospec(csv_file.CsvFile.fields, side_effect=csv_file.CsvFile.fields)
+    monkeypatch.setattr(csv_file.CsvFile, "fields", passes)
+    late = [["2.5" if j == k else "1" for j in range(12)] for k in range(12) for _ in range(50)]
+    rows = [[f"x{j}" for j in range(12)], *[["1"] * 12] * 300, *late]
     table = load("".join(",".join(row) + "\n" for row in rows))
     assert table.schema.types == [pa.float64()] * 12
-    assert 0 < queries.call_count <= 5
-    assert 0 < databases.call_count <= 2
+    assert 0 < passes.call_count <= 3
 
 
 def test_numeric_names_need_skip(load):
@@ -273,3 +296,53 @@ def test_bad_options_are_named(options, error):
 def test_options_are_a_value():
     file = File(["a.csv", "b.csv"], na=["."])
     assert {file} == {pickle.loads(pickle.dumps(file))}
+
+
+@pytest.mark.parametrize("chunk_rows", [None, 50_000])
+def test_one_thread_starts_no_other(save, monkeypatch, chunk_rows):
+    path = save("y,x\n" + "1.25,2.125\n2.5,3.0625\n" * 150_000)
+    start = create_autospec(threading.Thread.start, side_effect=threading.Thread.start)
+    monkeypatch.setattr(threading.Thread, "start", start)
+    perpend.ols("y ~ x", path, threads=1, chunk_rows=chunk_rows)
+    assert not start.called
+    perpend.ols("y ~ x", path, threads=2, chunk_rows=chunk_rows)
+    assert start.called
+
+
+def test_reading_stays_a_few_blocks_ahead():
+    blocks = iter(range(100))
+    assert next(map_ahead(abs, blocks, 2)) == 0
+    assert next(blocks) < 10
+
+
+def test_a_plain_fit_and_untidy_rows_do_not_import_pandas(save):
+    path = save('y;x;g;b;k\n1,5;1;"é";true;1\n;;;;\n2;NA;b;false;2\n3;4;  "b";true;2\n')
+    code = (
+        "import sys, perpend; file = perpend.File(sys.argv[1], decimal=',');"
+        "perpend.ols('y ~ x', file, missing='drop');"
+        "from perpend._sources.files.opening import open_source;"
+        "source = open_source(file); source.use_as_labels(['k']); source.read(source.columns);"
+        "assert 'pandas' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code, path], check=True)
+
+
+@pytest.mark.parametrize("chunk_rows", [None, 50_000])
+def test_ctrl_c_as_a_thread_starts_is_an_interrupt(save, monkeypatch, chunk_rows):
+    path, start = save("y,x\n" + "1.25,2.125\n2.5,3.0625\n" * 150_000), threading.Thread.start
+    started = []
+
+    def interrupted(thread):
+        start(thread)
+        started.append(thread)
+        if len(started) == 1:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            perpend.ols("y ~ x", path, threads=2, chunk_rows=chunk_rows)
+    finally:
+        assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
+    assert not any(thread.is_alive() for thread in started)

@@ -84,7 +84,9 @@ def ols_by(
         raise TypeError(f"formula must be text such as 'y ~ x', not {type(formula).__name__}")
     specification = specify(formula, data, weights, kind, missing=missing, progress=progress)
     roles = specification.roles._replace(by=label_variables(by, data))
-    return with_table(specification._replace(roles=roles), partial(_fit_groups, kind, settings))
+    return with_table(
+        specification._replace(roles=roles), settings, partial(_fit_groups, kind, settings)
+    )
 
 
 def _fit_groups(kind: CovarianceKind, settings: Settings, specification: Specification) -> Fits:

@@ -88,7 +88,7 @@ def ols_many(
         raise TypeError("ols_many takes a design and responses, or a formula and a table")
     kind, Y = read_cov(cov, settings.sigma), Y if data is None else data
     specification = specify(X, Y, weights, kind, intercept, True, progress, names, missing)
-    return with_table(specification, partial(_fit_responses, kind, settings))
+    return with_table(specification, settings, partial(_fit_responses, kind, settings))
 
 
 def _fit_responses(kind: CovarianceKind, settings: Settings, specification: Specification) -> Fits:

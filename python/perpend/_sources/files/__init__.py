@@ -1,1 +1,1 @@
-"""Reads files: CSV and TSV through DuckDB, and Parquet through pyarrow."""
+"""Readers of files, which give columns as Arrow arrays."""

@@ -1,209 +1,266 @@
-"""One text file, as a relation of text fields that DuckDB can query."""
+"""One text file, which pyarrow parses a block at a time.
 
-import codecs
+The blocks are cut here, not by pyarrow's streaming reader. That bounds the threads and the memory,
+and lets a single block be tidied, or be read as text, without starting the file again.
+"""
+
 import csv
-import gzip
 import io
-import os
-import re
-import tempfile
-import weakref
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
-from itertools import islice, repeat
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
-from perpend._base.errors import InputError
-from perpend._sources.files.csv_layout import find_layout
-from perpend._sources.files.csv_values import trimmed
-from perpend._sources.files.engine import literal, path_literal
-from perpend._sources.files.options import File, advice
+import numpy as np
+
+from perpend._sources.files.csv_syntax import QuoteError, split_head
+from perpend._sources.files.csv_text import MAX_LINE, TextFile
+from perpend._sources.files.engine import library, map_ahead, text_array
+from perpend._sources.files.fields import Notation
+from perpend._sources.files.layout import HEAD_RECORDS, Record, find_layout
+from perpend._sources.files.margins import TAIL_RECORDS, RowFault
+from perpend._sources.files.options import File
 from perpend._sources.files.source import StampedFile
+from perpend._sources.interrupts import interruptible
 
-_HEAD_LINES = 200
-#: DuckDB refuses a longer line.
-_MAX_LINE = 2_000_000
+BLOCK_CHARACTERS = 1 << 20
+#: Each column of a block has a fixed cost, so a wide file has longer blocks.
+_MAX_BLOCK_SCALE = 16
+_COLUMNS_PER_SCALE = 32
+
+
+class _Block(NamedTuple):
+    """Whole records. If the quotes are not plain, pyarrow cannot be trusted with them."""
+
+    text: str
+    has_plain_quotes: bool
+
+
+class _Fault(NamedTuple):
+    """A bad line, counted from the start of its block, and what is wrong with it."""
+
+    line: int
+    reason: str
+    is_footer: bool = False
+
+
+class _Parsed(NamedTuple):
+    """The rows of a block, up to its first fault."""
+
+    batch: Any
+    text: str
+    n_lines: int
+    fault: _Fault | None = None
+    #: The empty lines after the last row, which in a file of one column may be missing values.
+    n_empty: int = 0
 
 
 class CsvFile:
-    """DuckDB reads the file where it lies if it can, and otherwise a tidied temporary copy."""
+    """A `TextTable` in a delimited file."""
+
+    unit = "line"
 
     def __init__(self, file: StampedFile, options: File) -> None:
         self.name = file.name
-        self._file = file
-        self._encoding = codecs.lookup(options.encoding or "utf-8").name
-        self._copy: str | None = None
-        with open(file.path, "rb") as stream:
-            self._is_compressed = stream.read(2) == b"\x1f\x8b"
-        with self._lines() as lines:
-            head = list(islice(lines, _HEAD_LINES + (options.skip or 0)))
-        self.layout = find_layout(head, file.name, options.delimiter, options.skip)
-        self.positions = {name: position for position, name in self.layout.positions.items()}
-        self._header_bytes = len("".join(head[: self.layout.header.stop]).encode())
-        size = self._uncompressed_size() if self._is_compressed else file.size
-        self.estimated_rows = self._estimate_rows(head, size)
-        if not self._suits_duckdb(head):
-            self.tidy()
+        self._file = TextFile(file, options.encoding)
+        self._notation = Notation(options)
+        skip, n_records = options.skip or 0, HEAD_RECORDS + options.skip_after_header
+        lines = self._file.head(skip, 2 * n_records)
+        self._syntax, records = split_head("".join(lines), skip, options.delimiter, n_records)
+        self._file.check("".join(lines[:1]), skip)
+        self.layout = layout = find_layout(records, file.name, options)
+        self._file.check("".join(lines[: layout.header.stop - skip]), skip)
+        self._width = layout.width
+        #: Rows may end with delimiters, and so with more fields than there are columns.
+        self._n_fields = max([self._width, *(len(row.fields) for row in layout.sample[:1])])
+        self._tail: list[Record] | None = None
+        stop = layout.sample[-1].stop if layout.sample else layout.data_start
+        sample = "".join(lines[layout.data_start - skip : stop - skip])
+        n_bytes = len(sample.encode(errors="replace"))
+        self.estimated_rows = round(self._file.size() * len(layout.sample) / max(n_bytes, 1))
 
-    @cached_property
-    def may_have_underscores(self) -> bool:
-        """Searching the bytes once is far quicker than testing every number for one."""
-        if self._copy or self._is_compressed:
-            return True
-        with self._bytes() as stream:
-            stream.seek(self._header_bytes)
-            return any(b"_" in chunk for chunk in _chunks(stream))
+    def fields(
+        self, names: Sequence[str], numeric: Mapping[str, Any], threads: int
+    ) -> Iterator[Any]:
+        """Yield these columns as record batches, or raise `RowFault` at a bad line."""
+        parse = partial(self._parse, names, numeric if self._notation.is_plain else {})
+        line, n_empty, last_texts = self.layout.data_start, 0, deque[str](maxlen=2)
+        with closing(interruptible(map_ahead(parse, self._blocks(), threads))) as blocks:
+            for parsed in blocks:
+                if len(parsed.batch):
+                    if n_empty and self._width == 1:
+                        gaps = [text_array([""] * n_empty)]
+                        yield library("pyarrow").RecordBatch.from_arrays(gaps, names=names)
+                    yield parsed.batch
+                    n_empty = 0
+                    last_texts.append(parsed.text)
+                if fault := parsed.fault:
+                    self._keep_tail(last_texts)
+                    message = f"line {line + fault.line + 1} of {self.name} {fault.reason}"
+                    raise RowFault(message, is_footer=fault.is_footer)
+                line, n_empty = line + parsed.n_lines, n_empty + parsed.n_empty
+        self._keep_tail(last_texts)
 
-    def field(self, name: str) -> str:
-        """SQL for a column's text. Users' names never enter a query."""
-        return f"field{self.positions[name]}"
+    def tail(self) -> Sequence[Record]:
+        """The last rows that `fields` gave."""
+        return self._tail or ()
 
-    def relation(self, names: Sequence[str] = ()) -> str:
-        """SQL for the data rows, with a trimmed copy of each of these columns."""
-        copies = "".join(f", {trimmed(f)} AS {f}_trimmed" for f in map(self.field, names))
-        fields = [f"field{position}" for position in range(self.layout.width)]
-        types = ", ".join(f"{field}: 'VARCHAR'" for field in fields)
-        if self._copy:
-            place = f"{path_literal(self._copy)}, delim = ','"
-        else:
-            place = (
-                f"{path_literal(self._file.path)}, skip = {self.layout.header.start}"
-                f", delim = {literal(self.layout.delimiter)}"
-                f", compression = '{'gzip' if self._is_compressed else 'none'}'"
-            )
-        return (
-            f"(SELECT *{copies} FROM read_csv({place}, columns = {{{types}}}, "
-            "auto_detect = false, quote = '\"', "
-            "escape = '\"', header = true, strict_mode = true, hive_partitioning = false) "
-            f"WHERE {'true' if self._copy else _is_data(fields)})"
-        )
+    def line(self, row: int) -> int:
+        """The line of a data row, as an editor counts it."""
+        line, names = self.layout.data_start, list(self.layout.positions)[:1]
+        for block in self._blocks():
+            parsed = self._parse(names, {}, block)
+            if row < len(parsed.batch):
+                if self._width > 1:
+                    row = next(islice(self._syntax.records(parsed.text), row, None)).start
+                break
+            row -= parsed.n_lines if self._width == 1 else len(parsed.batch)
+            line += parsed.n_lines
+        return line + row + 1
 
-    def sample(self, name: str) -> list[str]:
-        """The first few fields of a column."""
-        position = self.positions[name]
-        return [row.fields[position] for row in self.layout.sample if position < len(row.fields)]
+    def _blocks(self) -> Iterator[_Block]:
+        size = BLOCK_CHARACTERS * min(1 + self._width // _COLUMNS_PER_SCALE, _MAX_BLOCK_SCALE)
+        rest = ""
+        with self._file.opened(self.layout.data_start) as stream:
+            while len(rest) <= MAX_LINE and (more := stream.read(size)):
+                text = rest + more
+                stop, is_plain = self._syntax.cut(text)
+                if stop:
+                    yield _Block(text[:stop], is_plain)
+                rest = text[stop:]
+        if rest:
+            yield _Block(rest + "\n", has_plain_quotes=False)
 
-    def tidy(self) -> None:
-        """Rewrite the rows as plain UTF-8 CSV, or say which line is at fault.
+    def _parse(self, names: Sequence[str], numeric: Mapping[str, Any], block: _Block) -> _Parsed:
+        types = {name: numeric.get(name) for name in names}
+        if block.has_plain_quotes and (parsed := self._parse_plain(types, block.text)):
+            return parsed
+        return self._parse_untidy(types, block.text)
 
-        This copes with mixed line endings, lines of spaces and every encoding, as DuckDB does not.
-        """
-        if self._copy:
-            return
-        handle, copy = tempfile.mkstemp(prefix="perpend-", suffix=".csv")
-        weakref.finalize(self, os.remove, copy)
-        with open(handle, "w", encoding="utf-8", newline="") as out, self._lines() as lines:
-            # DuckDB takes the first line break for the ending of all lines, even inside quotes.
-            writer = csv.writer(out)
-            writer.writerow(range(self.layout.width))
-            writer.writerows(self._checked_rows(lines))
-        self._copy = copy
-
-    def _checked_rows(self, lines: Iterator[str]) -> Iterator[list[str]]:
-        delimiter, header, width = self.layout[:3]
-        # The strict reader refuses spaces after a closing quote.
-        padding = re.compile(rf'(?<=") +(?={re.escape(delimiter)}|\r|$)(?! )')
-        lines = (padding.sub("", line) for line in islice(lines, header.stop, None))
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-        line, blanks = header.stop + 1, 0
+    def _parse_plain(self, types: Mapping[str, Any], text: str) -> _Parsed | None:
+        """Parse a block as it stands, or give None if it needs tidying or has a fault."""
+        spaced = self._syntax.single_spaced(text)
+        if spaced is None or "\0" in text or not self._syntax.delimiter.isascii():
+            return None
         try:
-            for row in reader:
-                if "".join(row).strip():
-                    # With one column, an empty row above a value is itself a missing value.
-                    yield from repeat([""], blanks if width == 1 else 0)
-                    blanks = 0
-                    if len(row) < width or "".join(row[width:]).strip():
-                        raise self._ragged(line, row)
-                    yield row[:width]
-                else:
-                    blanks += 1
-                line = header.stop + reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(
-                f"line {line} of {self.name} has a misplaced or unclosed quote ({error}): "
-                "mend the line, or fetch the file again if it was cut short"
-            ) from error
+            encoded = spaced.encode()
+        except UnicodeError:
+            return None
+        batch = self._read(types, encoded, self._syntax.delimiter, self._n_fields)
+        if batch is None:
+            return None
+        n_lines = int(np.count_nonzero(np.frombuffer(encoded, np.uint8) == ord("\n")))
+        if self._width == 1 and len(batch) < n_lines:
+            return None
+        string = library("pyarrow").string()
+        is_full = any(column.type != string and not column.null_count for column in batch.columns)
+        if not is_full and self._syntax.has_empty_row(text):
+            return None
+        return _Parsed(batch, text, n_lines)
 
-    def _ragged(self, line: int, row: list[str]) -> InputError:
-        delimiter, header, width = self.layout[:3]
+    def _parse_untidy(self, types: Mapping[str, Any], text: str) -> _Parsed:
+        """Write the rows again as plain CSV, up to the first one that is at fault."""
+        plain, width = io.StringIO(), self._width
+        writer = csv.writer(plain, lineterminator="\n")
+        n_lines, stop, fault = text.count("\n"), 0, None
+        if damage := self._file.damage(text):
+            fault = _Fault(*damage)
+        records = self._syntax.records(text)
+        try:
+            for record in records:
+                if fault and record.stop > fault.line:
+                    break
+                if len(record.fields) < width or record.extent > width:
+                    fault = self._ragged(record, record.start > stop, text)
+                    break
+                if width == 1:
+                    writer.writerows([[""]] * (record.start - stop))
+                writer.writerow(record.fields[:width])
+                stop = record.stop
+        except QuoteError as error:
+            if fault is None or error.args[0] < fault.line:
+                fault = _Fault(error.args[0], _MISQUOTED)
+        if fault:
+            text = "".join(line + "\n" for line in text.split("\n", stop)[:stop])
+        batch = self._read(types, plain.getvalue().encode() or b"\n", ",", width)
+        return _Parsed(batch, text, n_lines, fault, n_lines - stop)
+
+    def _read(self, types: Mapping[str, Any], text: bytes, delimiter: str, n_fields: int) -> Any:
+        """The columns in their types if all fit, or else as text. None means a ragged row."""
+        arrow, parser = library("pyarrow"), library("pyarrow.csv")
+        keys = [str(self.layout.positions[name]) for name in types]
+        extras = [str(position) for position in range(self._width, n_fields)]
+        as_text = dict.fromkeys(keys + extras, arrow.string())
+        typed = {key: each for key, each in zip(keys, types.values(), strict=True) if each}
+        if _may_misread(text, arrow.int64() in typed.values()):
+            typed = {}
+        # A thread of Arrow's that frees Python's memory would abort an interpreter that is exiting.
+        buffer = arrow.allocate_buffer(len(text))
+        arrow.FixedSizeBufferWriter(buffer).write(text)
+        for column_types in [as_text | typed, as_text] if typed else [as_text]:
+            try:
+                # `read_csv` would take over Ctrl-C, and sometimes lose it.
+                table = parser.open_csv(
+                    arrow.BufferReader(buffer),
+                    parser.ReadOptions(
+                        column_names=list(map(str, range(n_fields))),
+                        use_threads=False,
+                        block_size=len(text) + 1,
+                    ),
+                    parser.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
+                    parser.ConvertOptions(
+                        column_types=column_types,
+                        include_columns=keys + extras,
+                        null_values=self._notation.missing,
+                        decimal_point=self._notation.decimal,
+                        check_utf8=False,
+                    ),
+                ).read_all()
+            except arrow.ArrowInvalid:
+                continue
+            if any(table[key].unique().to_pylist() not in ([], [""]) for key in extras):
+                return None
+            batches = table.select(keys).rename_columns(list(types)).combine_chunks().to_batches()
+            return batches[0] if batches else ()
+        return None
+
+    def _ragged(self, record: Record, stands_apart: bool, text: str) -> _Fault:
+        delimiter, width, count = self._syntax.delimiter, self._width, len(record.fields)
         remedy = (
             f"put quotes around values that hold {delimiter!r}"
-            if len(row) > width
+            if count > width
             else "complete or remove the line, or fetch the file again if it was cut short"
         )
-        return InputError(
-            f"line {line} of {self.name} has {len(row)} fields, but the header on line "
-            f"{header.start + 1} has {width}: {remedy}. It reads {delimiter.join(row)[:80]!r}"
+        reason = (
+            f"has {count} field{'s' * (count > 1)}, but the header on line "
+            f"{self.layout.header.start + 1} has {width}: {remedy}. "
+            f"It reads {delimiter.join(record.fields)[:80]!r}"
         )
+        rest = text.split("\n", record.stop)[-1]
+        below = list(islice(self._syntax.records(rest, strict=False), TAIL_RECORDS))
+        n_data = sum(len(row.fields) >= width and row.has_values for row in below)
+        return _Fault(record.start, reason, stands_apart or 2 * n_data <= len(below))
 
-    def _suits_duckdb(self, head: list[str]) -> bool:
-        """Whether DuckDB splits the first lines just as they were split to find the header."""
-        endings = {line[len(line.rstrip("\r\n")) :] for line in head} - {""}
-        return (
-            self._encoding in ("utf-8", "utf-8-sig")
-            and self.layout.delimiter not in " \\"
-            and len(endings) == 1
-            # DuckDB's globs take a backslash for a separator on every system.
-            and "\\" not in self._file.path.replace(os.sep, "/")
-            and not any('"' in line for line in head[: self.layout.header.start])
-            and not any('  "' in line for line in head[: self.layout.header.stop])
-        )
-
-    def _estimate_rows(self, head: list[str], size: int) -> int:
-        sample_bytes = len("".join(head[self.layout.header.stop :]).encode())
-        return round((size - self._header_bytes) * len(self.layout.sample) / max(sample_bytes, 1))
-
-    def _uncompressed_size(self) -> int:
-        """Reading to the end also tests the checksum, which DuckDB ignores."""
-        with self._bytes() as stream:
-            return sum(map(len, _chunks(stream)))
-
-    @contextmanager
-    def _bytes(self) -> Iterator[gzip.GzipFile | io.BufferedReader]:
-        path = self._file.path
-        try:
-            with gzip.GzipFile(path) if self._is_compressed else open(path, "rb") as stream:
-                yield stream
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{self.name} is damaged or cut short: {error}") from error
-
-    @contextmanager
-    def _lines(self) -> Iterator[Iterator[str]]:
-        with self._bytes() as stream, io.TextIOWrapper(stream, self._encoding, newline="") as text:
-            try:
-                yield self._checked_lines(text)
-            except UnicodeError as error:
-                raise self._misencoded(str(error)) from error
-
-    def _checked_lines(self, text: io.TextIOWrapper) -> Iterator[str]:
-        for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE), ""), 1):
-            if "\0" in line:
-                raise self._misencoded(f"line {number} has a zero byte")
-            if len(line) == _MAX_LINE:
-                raise InputError(
-                    f"line {number} of {self.name} passes the limit of {_MAX_LINE:,} characters: "
-                    "save the table as Parquet"
-                )
-            yield line.removeprefix("\ufeff")
-
-    def _misencoded(self, cause: str) -> InputError:
-        return InputError(
-            f"{self.name} is damaged, or its encoding is not {self._encoding} ({cause}). For a "
-            f"Western Windows file, pass {advice('encoding', 'cp1252')}. For Excel's Unicode "
-            "text, the encoding is utf-16"
-        )
+    def _keep_tail(self, texts: Sequence[str]) -> None:
+        if self._tail is not None:
+            return
+        text = "".join(texts)
+        start = len(text.rstrip(f" \t\n{self._syntax.delimiter}"))
+        for _ in range(2 * TAIL_RECORDS):
+            start = max(text.rfind("\n", 0, start), 0)
+        start, _ = self._syntax.cut(text[: start + 1]) if start else (0, True)
+        self._tail = list(deque(self._syntax.records(text[start:]), TAIL_RECORDS))
 
 
-def _is_data(fields: Sequence[str]) -> str:
-    """SQL for whether a row is not empty. With one column, only `tidy` can judge an empty one."""
-    empty = "false" if len(fields) > 1 else "error('a row is empty')"
-    # The first test spares most rows the second.
-    return (
-        f"CASE WHEN {fields[0]} >= '!' AND {fields[0]} < '~' THEN true "
-        f"WHEN regexp_matches(concat({', '.join(fields)}), '[^\\s\\pZ]') THEN true ELSE {empty} END"
-    )
+_MISQUOTED = (
+    "has a misplaced or unclosed quote: mend the line, or fetch the file again if it was cut short"
+)
 
 
-def _chunks(stream: io.BufferedIOBase) -> Iterator[bytes]:
-    return iter(lambda: stream.read(1 << 18), b"")
+def _may_misread(text: bytes, has_integers: bool) -> bool:
+    """Whether pyarrow could take a field for a number that is not a plain one: 0x1F or nan(1)."""
+    if b"(" in text and b"nan(" in text.lower():
+        return True
+    return has_integers and any(letter in text and b"0" + letter in text for letter in (b"x", b"X"))

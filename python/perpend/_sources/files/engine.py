@@ -1,36 +1,23 @@
-"""The calls into DuckDB."""
+"""What the readers of files share: pyarrow, the size of a batch, and threads."""
 
-import glob
-import os
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import accumulate
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import accumulate, chain, islice
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from perpend._base.errors import InputError, require
+from perpend._base.errors import require
 
 BATCH_ROWS = 1 << 18
 _BATCH_CELLS = 1 << 22
+#: One thread decodes the text, and cannot keep more than these busy.
+_MAX_THREADS = 8
 
-_SETTINGS = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "preserve_insertion_order": True,
-    # Otherwise DuckDB keeps what it has read in memory, and spills into the working folder.
-    "enable_external_file_cache": False,
-    "temp_directory": "",
-    # The first would compute a CASE's costly fallback for every row. The second makes a join of
-    # each IN, and planning those takes time that grows with the square of the columns.
-    "disabled_optimizers": "common_subexpressions,in_clause",
-}
-
-
-class UnreadableError(InputError):
-    """DuckDB could not finish a query on a file."""
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def library(module: str) -> ModuleType:
@@ -51,54 +38,20 @@ def text_array(strings: Iterable[str]) -> Any:
     return arrow.Array.from_buffers(arrow.string(), len(encoded), buffers)
 
 
-def literal(text: str) -> str:
-    """Quote text for SQL."""
-    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
-
-
-def path_literal(path: str) -> str:
-    """Quote a path so that DuckDB takes it for neither a glob nor an address."""
-    return literal(glob.escape(os.path.realpath(path)))
-
-
-class Engine:
-    """Has a database only while it works, so that a source at rest holds no threads."""
-
-    def __init__(self) -> None:
-        self._duckdb = library("duckdb")
-        self._arrow = library("pyarrow")
-        self._lock = threading.RLock()
-        self._database: Any = None
-        self._users = 0
-
-    @contextmanager
-    def running(self) -> Iterator[Any]:
-        """Let the queries inside share a database, whose start costs more than a small query."""
-        with self._lock:
-            if not self._users:
-                self._database = self._duckdb.connect(config=_SETTINGS)
-            self._users += 1
-        try:
-            yield self._database
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._database.close()
-
-    def stream(self, query: str, name: str, size: int = BATCH_ROWS) -> Iterator[Any]:
-        """Yield the result as record batches. `name` is the file that an error blames."""
-        try:
-            with self.running() as database, database.cursor() as cursor:
-                cursor.execute("SET enable_progress_bar = false")
-                yield from cursor.sql(query).to_arrow_reader(size)
-        except (self._duckdb.OutOfMemoryException, MemoryError) as error:
-            raise MemoryError(f"out of memory while reading {name}") from error
-        except (self._duckdb.Error, self._arrow.ArrowException, OSError) as error:
-            cause = str(error).partition("\n")[0]
-            raise UnreadableError(f"{name} is damaged or cut short: {cause}") from error
-
-    def rows(self, query: str, name: str) -> list[tuple[Any, ...]]:
-        """Return a small result as tuples. Its columns must have distinct names."""
-        batches = self.stream(query, name)
-        return [tuple(row.values()) for batch in batches for row in batch.to_pylist()]
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterator[Item], threads: int
+) -> Generator[Result, None, None]:
+    """Map in order, a few items ahead, on at most so many threads. 0 means one for each core."""
+    threads = min(threads or library("pyarrow").cpu_count(), _MAX_THREADS)
+    first = list(islice(items, 3))
+    if threads == 1 or len(first) < 3:
+        yield from map(function, chain(first, items))
+        return
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads, "perpend-parser") as pool:
+        for item in chain(first, items):
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -13,6 +13,7 @@ from perpend._sources.files.layout import Layout, Record
 #: The number of last rows among which totals and footers are looked for.
 TAIL_RECORDS = 12
 
+_WORD = re.compile(r"[^\W\d]{3}")
 _TOTAL = re.compile(
     r"(?i)\b(totals?|totale|totaal|totalt|sum|summe|suma|somme|summa|gesamt\w*|insgesamt|razem|"
     r"all|overall|итого|всего)\b|合计|总计|合計|Σ"
@@ -39,7 +40,7 @@ def count_footer(tail: Sequence[Record], layout: Layout, notation: Notation) -> 
     count = 0
     for record in reversed(tail):
         text = record.field(position)
-        if record.extent != position + 1 or looks_numeric(text) or text in notation.missing:
+        if record.extent != position + 1 or not _WORD.search(text) or text in notation.missing:
             break
         count += 1
     if not count or count == len(tail) or len(layout.positions) == 1:

@@ -64,7 +64,8 @@ class ParquetSource(Source):
         arrow, footer = library("pyarrow"), self._footers[part]
         stored, start = [name for name in names if name in footer.names], 0
         with _opened(self._files[part]) as reader:
-            for batch in reader.iter_batches(batch_rows(len(names)), columns=stored):
+            size, use_threads = batch_rows(len(names)), self.threads != 1
+            for batch in reader.iter_batches(size, columns=stored, use_threads=use_threads):
                 columns = []
                 for name in names:
                     if name in self._partitions:

@@ -11,6 +11,7 @@ from perpend._data.frames import check_distinct
 from perpend._data.places import CellError, ColumnError
 from perpend._sources.files.engine import library
 from perpend._sources.files.options import File
+from perpend._sources.interrupts import closed
 
 Result = TypeVar("Result")
 #: Passes batches on, as a progress bar does.
@@ -149,11 +150,12 @@ class Source(ABC):
         for part, file in enumerate(self._files):
             # A change explains any failure that it caused, and voids any batch read after it.
             try:
-                for batch in self._stream(part, names):
-                    file.check_unchanged()
-                    yield batch if len(batch) <= rest else batch[:rest]
-                    if (rest := rest - len(batch)) <= 0:
-                        return
+                with closed(self._stream(part, names)) as batches:
+                    for batch in batches:
+                        file.check_unchanged()
+                        yield batch if len(batch) <= rest else batch[:rest]
+                        if (rest := rest - len(batch)) <= 0:
+                            return
             except InputError:
                 file.check_unchanged()
                 raise

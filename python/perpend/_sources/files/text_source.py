@@ -4,6 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Protocol
 
 from perpend._base.errors import InputError
@@ -21,6 +22,7 @@ from perpend._sources.files.margins import (
 from perpend._sources.files.options import File, advice
 from perpend._sources.files.source import Result, Source, StampedFile
 from perpend._sources.files.spellings import Spellings
+from perpend._sources.interrupts import closed
 
 #: A table may end with several rows of sums and means.
 _LAST_TOTALS = 4
@@ -101,21 +103,24 @@ class TextSource(Source):
 
     def explain(self, error: CellError) -> InputError | None:
         """Name the first value that is not in the files' notation, and the option for it."""
-        name, notation = error.column, self._notation
-        if self._kinds.get(name) is not Kind.TEXT:
+        if self._kinds.get(error.column) is not Kind.TEXT:
             return None
-        is_date = error.fault == "ambiguous date"
-        if is_date and not notation.date_format:
-            return None
-        start = 0
-        for batch in self._text([name]):
-            if found := notation.first_misfit(batch[name], Kind.TIME if is_date else Kind.REAL):
+        if error.fault == "not a number":
+            return self._first_misfit(error.column, Kind.REAL)
+        return self._first_misfit(error.column, Kind.TIME) if self._notation.date_format else None
+
+    def _first_misfit(self, name: str, kind: Kind) -> InputError | None:
+        """The error for the first field of a text column that is not a number, or not a time."""
+        notation, start = self._notation, 0
+        for batch in super()._scan([name]):
+            if found := notation.first_misfit(batch[name], kind):
                 value = found[1][:80]
                 where = f"{value!r} in {self.locate(start + found[0])}"
-                if is_date:
+                if kind is Kind.TIME:
                     return InputError(
-                        f"column {name!r} holds dates, but {where} is not a date in the format "
-                        f"{notation.date_format!r}: correct the value or the format"
+                        f"column {name!r} holds dates, but {where} is no date in the format "
+                        f"{notation.date_format!r}: correct the value or the format. "
+                        f"If the value means missing, pass {advice('na', value)}"
                     )
                 reason = notation.explain(value, name)
                 return InputError(f"column {name!r} holds numbers, but {where} {reason}")
@@ -150,17 +155,37 @@ class TextSource(Source):
         arrow, kinds = library("pyarrow"), [self._kinds[name] for name in names]
         labels = {name: Spellings() for name in self._labels.intersection(names) - self._proven}
         fits = True
-        for batch in super()._scan(names):
-            columns = [self._typed(name, batch[name], labels.get(name)) for name in names]
-            fits = fits and kinds == [self._kinds[name] for name in names]
-            if fits:
-                yield arrow.RecordBatch.from_arrays(columns, names=names)
+        with closed(super()._scan(names)) as batches:
+            for batch in batches:
+                columns = [self._typed(name, batch[name], labels.get(name)) for name in names]
+                fits = fits and kinds == [self._kinds[name] for name in names]
+                if fits:
+                    yield arrow.RecordBatch.from_arrays(columns, names=names)
         if not fits:
             raise _MisfitError
         for name, spellings in labels.items():
             if self._kinds[name] in NUMBERS:
                 spellings.check(name, self.name, self._notation, self._kinds[name])
+        for name in [name for name in names if name not in self._proven]:
+            if (kind := self._intended_kind(name)) and (error := self._first_misfit(name, kind)):
+                raise error
         self._proven.update(names)
+
+    def _intended_kind(self, name: str) -> Kind | None:
+        """The kind of a text column that the rules for any table would read against the options."""
+        notation = self._notation
+        if self._kinds[name] is not Kind.TEXT:
+            return None
+        if notation.date_format:
+            kinds = [notation.guess([field]) for field in self._tables[0].layout.column(name)]
+            if 2 * kinds.count(Kind.TIME) > len(kinds) - kinds.count(Kind.NOTHING):
+                return Kind.TIME
+        if notation.decimal == "," and name not in self._labels:
+            pointed = Notation(replace(self._options, decimal=".", thousands=None))
+            with closed(super()._scan([name])) as batches:
+                if all(pointed.convert(each[name], Kind.REAL) is not None for each in batches):
+                    return Kind.REAL
+        return None
 
     def _typed(self, name: str, fields: Any, spellings: Spellings | None) -> Any:
         if fields.type != library("pyarrow").string():
@@ -176,9 +201,9 @@ class TextSource(Source):
     def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:
         rows = 0
         try:
-            for batch in self._tables[part].fields(names, self._numeric, self.threads):
-                rows += len(batch)
-                if len(batch):
+            with closed(self._tables[part].fields(names, self._numeric, self.threads)) as batches:
+                for batch in filter(len, batches):
+                    rows += len(batch)
                     yield batch
         except RowFault as fault:
             if not fault.is_footer or not rows:
@@ -189,10 +214,6 @@ class TextSource(Source):
         if part not in self._row_counts:
             self._check_ends(part, rows)
             self._row_counts[part] = rows
-
-    def _text(self, names: Sequence[str]) -> Iterator[Any]:
-        """Yield the fields of columns that no table converts."""
-        return super()._scan(names)
 
     def _count_rows(self, part: int) -> int:
         """A table that has not been read to its end holds the row that is being looked for."""
