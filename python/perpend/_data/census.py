@@ -65,6 +65,15 @@ class Census(NamedTuple):
     def of(cls, labels: Labels, offset: int = 0) -> "Census":
         """Count one chunk, whose first row is at `offset`."""
         levels = labels.levels
+        if levels and all(map(_is_plain_word, levels)):
+            known = labels.codes >= 0
+            row = int(known.argmax())
+            cell = Cell(row + offset, levels[labels.codes[row]])
+            return cls(
+                (0,) * Form.WORD + (int(np.count_nonzero(known)),),
+                (frozenset(),) * Form.WORD + (frozenset(levels[:_DISTINCT_KEPT]),),
+                {"not number": cell, "not date": cell},
+            )
         forms, traits, offsets = survey(levels)
         per_level = np.bincount(labels.codes + 1, minlength=len(levels) + 1)[1:]
         rows = np.bincount(forms, per_level, len(Form)).astype(np.int64).tolist()
@@ -95,6 +104,8 @@ class Census(NamedTuple):
         first, numeric = self.first, (Form.NUMBER, Form.AMOUNT)
         if "not number" not in first:
             return "category" if "leading zero" in first else "numbers"
+        if sum(self.rows) == self.rows[Form.WORD] and type(first["not number"].value) is str:
+            return "category"
         if isinstance(first["not number"].value, complex):
             raise refusals.complex_numbers(subject)
         # Seasons such as 2011-12 look like months, until 2012-13 comes.
@@ -186,6 +197,11 @@ def survey(levels: Sequence[Any]) -> tuple[NDArray[np.intp], dict[str, Flags], f
         "measure": forms == Form.MEASURE,
     }
     return forms, traits, frozenset(offsets)
+
+
+def _is_plain_word(level: Any) -> bool:
+    """A quick test that settles most small columns of text."""
+    return type(level) is str and level.isalpha() and level.lower() not in _WITHOUT_DIGITS
 
 
 def _form(shape: str) -> Form:

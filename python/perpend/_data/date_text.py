@@ -69,8 +69,14 @@ class SpeltDates(NamedTuple):
 def _opening() -> re.Pattern[str]:
     """How every spelling starts. One quick match rules out most other text."""
     names = "|".join((*_MONTHS, "mon|tue|wed|thu|fri|sat|sun"))
-    digits = r"00?[-/.] ?0|0000(?:[-/.M]0|[- ]?Q)|0{8}T|Q0"
+    digits = r"00?[-/.] ?00?[-/.]|00/0000|0000(?:[-/.M]0|[- ]?Q)|0{8}T|Q0"
     return re.compile(rf"\s*(?:{digits}|0{{0,4}}(?:st|nd|rd|th)?[-/., ]{{0,3}}(?:{names}))", re.I)
+
+
+@cache
+def _candidates() -> re.Pattern[str]:
+    """The shapes with such a start, among shapes that each follow a null character."""
+    return re.compile(f"\0({_opening().pattern}[^\0]*)", re.IGNORECASE)
 
 
 @cache
@@ -80,8 +86,8 @@ def _patterns() -> list[re.Pattern[str]]:
 
 def may_hold_dates(texts: Sequence[str]) -> bool:
     """Whether any text has the shape of a date. One scan settles it for most columns."""
-    candidates = re.compile(f"\0({_opening().pattern}[^\0]*)", re.IGNORECASE)
-    return any(_match(found[1]) for found in candidates.finditer(shape_of("\0".join(["", *texts]))))
+    shapes = shape_of("\0".join(["", *texts]))
+    return "00" in shapes and any(_match(found[1]) for found in _candidates().finditer(shapes))
 
 
 def spell_dates(texts: Sequence[str]) -> SpeltDates:

@@ -27,7 +27,7 @@ def spelt_times(
 
 def as_dates(levels: Sequence[Any]) -> tuple[Labels, bool | None] | None:
     """Label each level by its time, and say if days come first. All must be clear dates in text."""
-    if not _has_text(levels) or not spell_dates(as_texts(levels[:1])).valid.any():
+    if not _has_text(levels) or not may_hold_dates(as_texts(levels[:1])):
         return None
     # Anything can be a label, so text that makes no clear column of dates stays text.
     with suppress(InputError):
