@@ -3,8 +3,6 @@
 import re
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -14,16 +12,13 @@ from perpend._api.load import load
 from perpend._base.arrays import Floats
 from perpend._base.atomic_write import atomic_write
 from perpend._base.errors import EstimabilityWarning, InputError, warn
-from perpend._cli.labels import text_columns, used_columns, without_floats, without_missing
+from perpend._cli.model_columns import ModelColumns
 from perpend._cli.paths import check_outputs, data_file, standard_output
-from perpend._data.observations import Encoding
-from perpend._data.places import RowError
+from perpend._data.places import CellError, RowError
 from perpend._inference.collinearity import dependencies
 from perpend._inference.estimate import Estimate
 from perpend._inference.prediction import INTERVAL_COLUMNS, read_new
-from perpend._sources.files.csv import CsvSource
 from perpend._sources.files.engine import library
-from perpend._sources.files.opening import open_source
 from perpend._sources.files.source import Source
 
 _INTERVALS = (*INTERVAL_COLUMNS, "extrapolated")
@@ -35,19 +30,24 @@ def predict(arguments: Namespace) -> None:
     check_outputs({"--output": arguments.output}, arguments.data, arguments.model)
     model = load(arguments.model)
     _check_options(arguments, model)
-    source, batches, weights = _open(arguments, model._estimate.rows.encoding)
+    data = ModelColumns(data_file(arguments), model._estimate.rows.encoding)
+    source, weights = data.source, arguments.weights
+    if weights is not None and weights not in source.columns and _is_number(weights):
+        weights = float(weights)
+    batches = data.tables([weights] if isinstance(weights, str) else [])
     names = _INTERVALS if arguments.intervals else ("fit",)
     inestimable = _Inestimable(model._estimate)
     with (
         standard_output() if arguments.output is None else atomic_write(arguments.output) as output
     ):
-        # The header waits for the first rows, so that most errors leave the output empty.
+        # The header is written with the first rows, so that an early error leaves no output.
         header, start = ",".join(["row", *names]).encode() + b"\n", 0
         for batch in batches:
             try:
                 columns = _predict_batch(model, batch, weights, arguments)
             except RowError as error:
-                raise error.at(str(source.locate(start + error.row))) from None
+                explained = source.explain(error) if isinstance(error, CellError) else None
+                raise explained or error.at(str(source.locate(start + error.row))) from None
             inestimable.count(batch, weights, columns[0], start)
             output.write(header)
             _write_rows([np.arange(start, start + len(batch)), *columns], output)
@@ -102,39 +102,12 @@ def _check_options(arguments: Namespace, model: Fit) -> None:
         )
 
 
-def _open(arguments: Namespace, encoding: Encoding) -> tuple[Source, Iterator[Any], _Weights]:
-    """The files, batches of the columns that the model uses, and the weights."""
-    file, texts = data_file(arguments), text_columns(encoding)
-    texts = {name: labels for name, labels in texts.items() if name not in file.text}
-    source = open_source(replace(file, text=[*file.text, *texts]))
-    columns, weights = used_columns(encoding), arguments.weights
-    if weights is not None and weights not in source.columns and _is_number(weights):
-        weights = float(weights)
-    elif weights is not None:
-        columns.append(weights)
-    if not columns:
-        # A model of the mean alone still has to count the rows.
-        columns = [source.columns[0]]
-        source = open_source(replace(file, text=columns))
-
-    def labelled(batch: Any) -> Any:
-        for name, labels in texts.items():
-            if isinstance(source, CsvSource):
-                column = without_missing(batch[name], labels, file.na)
-            else:
-                column = without_floats(batch[name], labels)
-            batch = batch.set_column(batch.schema.get_field_index(name), name, column)
-        return library("pyarrow").Table.from_batches([batch])
-
-    return source, map(labelled, filter(len, source.batches(columns))), weights
-
-
 def _is_number(text: str) -> bool:
     return re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) is not None
 
 
 def _write_rows(columns: list[Any], output: BinaryIO) -> None:
-    """Floats keep every digit, and NaN is an empty field."""
+    """Write lines of CSV, in which floats keep every digit and NaN is an empty field."""
     arrow, csv = library("pyarrow"), library("pyarrow.csv")
     table = arrow.table({str(j): arrow.array(c, from_pandas=True) for j, c in enumerate(columns)})
     text = arrow.BufferOutputStream()

@@ -55,6 +55,7 @@ class Variables:
             self.numeric.setdefault(name, True)
         for factor in factors:
             self._read(factor, resolved.variables)
+        self._note_label_types(resolved.parsed.factors)
         self.used = rows.used()
         self.n_used = rows.frame.n_rows if self.used is None else len(self.used)
 
@@ -88,6 +89,16 @@ class Variables:
                 rows.include(name, values)
             elif name not in expression.missing_allowed:
                 rows.require(name, values)
+
+    def _note_label_types(self, factors: Iterable[Factor]) -> None:
+        """Note whether columns that are only labels hold numbers or text, which a CSV cannot say."""
+        if not self.labels:
+            return
+        as_values = {name for factor in factors for name in factor.expression.values.values()}
+        for name, labels in self.labels.items():
+            first = next(iter(labels.levels), None)
+            if name not in as_values and isinstance(first, str | int | float):
+                self.numeric.setdefault(name, not isinstance(first, str))
 
     def _subject(self, name: str) -> Subject:
         return Subject(column_title(name), name, name in self._responses)

@@ -129,6 +129,9 @@ class Source(ABC):
     def use_as_labels(self, columns: Iterable[str]) -> None:  # noqa: B027
         """Note that these columns are labels. Only a format without types needs to know."""
 
+    def use_as_numbers(self, columns: Iterable[str]) -> None:  # noqa: B027
+        """Note that these columns are not text. Only a format with value labels needs to know."""
+
     def explain(self, error: CellError) -> InputError | None:
         """Restate an error about text with the option that would read it, if there is one."""
         return None

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class _ReadstatSource(Source):
         self._file_options = options
         self._headers = [self._call(file, metadataonly=True)[1] for file in files]
         self._row_counts = list(map(self._rows_in, files, self._headers))
+        self._measurements: set[str] = set()
         self._codings: dict[str, Coding | None] = {}
         names = [header.column_names for header in self._headers]
         super().__init__(files, names, sum(self._row_counts), options)
@@ -48,6 +49,10 @@ class _ReadstatSource(Source):
     def _times(values: Any, unit: str) -> Any:
         """Convert finite numbers to a NumPy array of times."""
 
+    def use_as_numbers(self, columns: Iterable[str]) -> None:
+        """Keep the codes of these columns, even if each one that occurs has a label."""
+        self._measurements.update(columns)
+
     def _prepare(self, names: Sequence[str]) -> None:
         new = [name for name in names if name not in self._codings]
         kinds = {name: self._common_kind(name) for name in new}
@@ -60,9 +65,10 @@ class _ReadstatSource(Source):
         ]
         codings: dict[str, Coding | None] = dict.fromkeys(new)
         for name, codes in self._present_codes(coded).items():
-            codings[name] = choose_coding(
-                name, self.name, codes, labels[name], name in self.categories
-            )
+            is_category = True if name in self.categories else None
+            if name in self._measurements and kinds[name] != "text":
+                is_category = bool(is_category)
+            codings[name] = choose_coding(name, self.name, codes, labels[name], is_category)
         self._codings |= codings
 
     def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:

@@ -37,25 +37,29 @@ class Coding(NamedTuple):
 
 
 def choose_coding(
-    name: str, owner: str, codes: Sequence[Code], labels: Mapping[Code, str], declared: bool
+    name: str, owner: str, codes: Sequence[Code], labels: Mapping[Code, str], is_category: bool | None
 ) -> Coding | None:
     """The coding of a category, or None for a measurement.
 
-    `codes` are the sorted values that occur, and `declared` says that `text=` names the column.
+    `codes` are the sorted values that occur, and `is_category` is None unless it is known.
     """
     unlabelled = [code for code in codes if code not in labels]
-    if declared or not unlabelled or isinstance(codes[0], str):
+    if is_category is None and (not unlabelled or isinstance(codes[0], str)):
+        is_category = True
+    if is_category:
         return _coding(codes, labels)
     labelled = [code for code in codes if code in labels]
     as_category = f"To read the column as a category, pass {advice('text', name)}"
     for code in labelled:
-        if _is_missing_code(code, labels[code], unlabelled[0], unlabelled[-1]):
+        if _is_missing_code(code, labels[code], unlabelled):
             raise InputError(
                 f"column {name!r} of {owner} holds numbers, but its value {_spelled(code)} has "
                 f"the label {labels[code]!r} and looks like a code for a missing value. "
                 f"{as_category} instead. To make the value missing, pass "
                 f"{advice('na', labels[code])}"
             )
+    if is_category is False:
+        return None
     # A scale has labels at its ends and perhaps its middle, but not on neighbouring values.
     if len(labelled) > len(unlabelled) and any(
         low in labels and high in labels for low, high in pairwise(codes)
@@ -88,15 +92,15 @@ def _coding(codes: Sequence[Code], labels: Mapping[Code, str]) -> Coding:
     return Coding(list(codes), levels)
 
 
-def _is_missing_code(code: float, label: str, least: float, most: float) -> bool:
+def _is_missing_code(code: float, label: str, unlabelled: Sequence[float]) -> bool:
     """Judge by the label, or by a customary code outside the range of the unlabelled values."""
     if _NO_ANSWER.search(label):
         return True
     # A label such as "99 or older" describes a measurement.
-    if re.search(rf"(?<![\d.]){re.escape(_spelled(code))}(?![\d.])", label):
+    if not unlabelled or re.search(rf"(?<![\d.]){re.escape(_spelled(code))}(?![\d.])", label):
         return False
     is_customary = _CUSTOMARY_MISSING_CODE.fullmatch(_spelled(code)) is not None
-    return code < 0 <= least or (is_customary and code > most + 1)
+    return code < 0 <= unlabelled[0] or (is_customary and code > unlabelled[-1] + 1)
 
 
 def _spelled(code: Code) -> str:
