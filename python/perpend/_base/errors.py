@@ -44,7 +44,7 @@ class AccuracyWarning(PerpendWarning):
 
 
 class LevelWarning(PerpendWarning):
-    """Two levels of a category differ only by letter case or by the spaces around them."""
+    """Two levels of a category differ only by letter case, width, outer spaces or a full stop."""
 
 
 def warn(message: str, category: type[PerpendWarning]) -> None:

@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             return _run(argv)
         except (Exception, KeyboardInterrupt) as error:
-            # DuckDB turns an interrupt into an error of its own.
+            # A library may catch the interrupt and raise an error of its own.
             message, status = ("interrupted", _INTERRUPTED) if interrupts else _explain(error)
             _say("error", message)
             _discard_unwritable_output()

@@ -43,7 +43,7 @@ class ModelColumns:
             missing = text_array([*words, *map(tidied, self._more_missing)])
             return compute.if_else(compute.is_in(column, missing), None, column)
         if arrow.types.is_floating(column.type) and not any(w.endswith(".0") for w in labels):
-            # Whole numbers are often stored as floats for the sake of NaN. The cast writes 1.0 as 1.
+            # Whole numbers are often stored as floats, to allow NaN. The cast writes 1.0 as 1.
             return compute.if_else(compute.is_nan(column), None, column.cast(arrow.string()))
         return column
 
@@ -60,7 +60,8 @@ def _text_columns(encoding: Encoding, names: Sequence[str], has_dates: bool) -> 
     """The columns that held text in the fit, each with the labels that the model knows of."""
     if not isinstance(encoding, FormulaEncoding):
         return {}
-    resolved, levels = encoding.resolved, {}
+    resolved = encoding.resolved
+    levels: dict[str, Sequence[Any]] = {}
     for factor in resolved.parsed.predictors:
         if (own := encoding.codings[factor].levels) is not None:
             plain = factor.expression.categories if factor.is_code else [factor.text]

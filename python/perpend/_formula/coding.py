@@ -116,19 +116,20 @@ def _code_by_text(level: Any, code_of: Mapping[Any, int]) -> int:
 
 
 def warn_of_lookalikes(categories: Mapping[str, Sequence[Any]]) -> None:
-    """Warn once of levels that differ only by letter case or by the spaces around them."""
+    """Warn once of levels that differ only by letter case, width, outer spaces or a full stop."""
     pairs = []
     for text, levels in categories.items():
         seen: dict[str, str] = {}
         for level in levels:
             if isinstance(level, str):
-                earlier = seen.setdefault(level.strip().casefold(), level)
+                plain = unicodedata.normalize("NFKC", level).strip().removesuffix(".")
+                earlier = seen.setdefault(plain.casefold(), level)
                 if earlier != level:
                     pairs.append(f"{earlier!r} and {level!r} in {text!r}")
     if pairs:
         more = f", and {len(pairs) - 3} more" if len(pairs) > 3 else ""
         warn(
-            "levels that differ only by letter case or spaces are kept apart: "
+            "levels that differ only by letter case, width, spaces or a full stop are kept apart: "
             f"{', '.join(pairs[:3])}{more}. If they mean the same, spell them alike",
             LevelWarning,
         )

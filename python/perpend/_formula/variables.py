@@ -91,7 +91,7 @@ class Variables:
                 rows.require(name, values)
 
     def _note_label_types(self, factors: Iterable[Factor]) -> None:
-        """Note whether columns that are only labels hold numbers or text, which a CSV cannot say."""
+        """Note whether each column of labels holds numbers or text, since a CSV does not say."""
         if not self.labels:
             return
         as_values = {name for factor in factors for name in factor.expression.values.values()}

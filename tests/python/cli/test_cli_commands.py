@@ -285,7 +285,7 @@ def test_version_and_help_import_nothing_slow():
     script = (
         "import sys; from perpend._cli.main import main;"
         "main(['--version']); main(['fit', '--help']);"
-        "sys.exit(bool({'scipy', 'formulaic', 'pandas', 'duckdb', 'pyarrow'} & set(sys.modules)))"
+        "sys.exit(bool({'scipy', 'formulaic', 'pandas', 'pyarrow'} & set(sys.modules)))"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
@@ -296,7 +296,7 @@ def test_version_and_help_import_nothing_slow():
 
 
 def test_the_demo_fits_brownlees_data_without_any_extra(run, monkeypatch):
-    for module in ("duckdb", "matplotlib", "sklearn", "dask"):
+    for module in ("pyarrow", "matplotlib", "sklearn", "dask"):
         monkeypatch.setitem(sys.modules, module, None)
     out = run("demo")
     assert "-39.9197" in out and "Fitted 51 coefficients" in out

@@ -9,7 +9,7 @@ import pytest
 import xlwt
 from numpy.testing import assert_allclose
 
-from perpend import File, InputError, ols
+from perpend import File, InputError, LevelWarning, ols
 from perpend._sources.files.opening import open_source
 
 HEADER = ["g", "y", "x"]
@@ -153,3 +153,9 @@ def test_bad_files_and_options_are_named(write):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match="cut short"):
         ols("y ~ x", path)
+
+
+@pytest.mark.parametrize("typo", ["a.", "ａ"])
+def test_a_mistyped_level_is_shown(write, typo):
+    with pytest.warns(LevelWarning, match=f"'a' and '{typo}'"):
+        ols("y ~ g", write([HEADER, *ROWS, [typo, 2, 2]]))

@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+import sys
 import zipfile
 
 import pandas as pd
@@ -26,6 +27,7 @@ def zipped(path):
         ("a.json.gz", FRAME.to_json, "JSON"),
         ("a.pkl", FRAME.to_pickle, "pickle"),
         ("a.xls", FRAME.to_html, "HTML"),
+        ("a.xlsx", lambda path: path.touch(), "is empty"),
         ("a.csv", zipped, "archive"),
         ("a.csv", lambda path: path.write_bytes(lzma.compress(TEXT)), "xz"),
         ("a.dta.gz", lambda path: path.write_bytes(gzip.compress(b"<stata_dta>")), "decompress"),
@@ -55,3 +57,14 @@ def test_a_text_file_has_no_sheet(tmp_path):
     (tmp_path / "a.csv").write_bytes(TEXT)
     with pytest.raises(InputError, match="sheet does not apply"):
         ols("y ~ x", File(tmp_path / "a.csv", sheet=0))
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "module"),
+    [("a.xlsx", FRAME.to_excel, "python_calamine"), ("a.dta", FRAME.to_stata, "pyreadstat")],
+)
+def test_a_missing_library_is_named(tmp_path, monkeypatch, name, write, module):
+    write(tmp_path / name)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=f"{module}, which the extra 'files'"):
+        ols("y ~ x", tmp_path / name)

@@ -40,7 +40,7 @@ def test_a_partition_that_the_path_fixes_is_not_in_the_dot(tmp_path, frame):
     assert_same(ols("y ~ .", tmp_path / "year=9"), ols("y ~ x + place", one))
     assert_same(ols("y ~ 0 + year", tmp_path / "year=9"), ols("y ~ 0 + year", one))
     two = [tmp_path / "year=9", tmp_path / "year=10"]
-    assert_same(ols("y ~ .", two), ols("y ~ .", frame[frame.year < 11]))
+    assert_same(ols("y ~ .", two), ols("y ~ x + place + year", frame[frame.year < 11]))
 
 
 def test_a_null_partition_is_missing_and_a_stored_key_is_read_once(tmp_path, frame):

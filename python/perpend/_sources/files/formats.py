@@ -62,6 +62,8 @@ def format_of(file: StampedFile) -> Format:
     for found, endings in _SUFFIXES.items():
         # Many programs export tab-separated text under the name .xls.
         if name.endswith(endings) and not name.endswith(".xls"):
+            if not start:
+                raise InputError(f"{file.name} is empty: save it again")
             return found
         if (unpacked := re.sub(_COMPRESSION, "", name)) != name and unpacked.endswith(endings):
             raise InputError(f"{file.name} is a compressed {found} file: decompress it first")

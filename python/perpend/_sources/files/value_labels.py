@@ -37,7 +37,11 @@ class Coding(NamedTuple):
 
 
 def choose_coding(
-    name: str, owner: str, codes: Sequence[Code], labels: Mapping[Code, str], is_category: bool | None
+    name: str,
+    owner: str,
+    codes: Sequence[Code],
+    labels: Mapping[Code, str],
+    is_category: bool | None,
 ) -> Coding | None:
     """The coding of a category, or None for a measurement.
 
