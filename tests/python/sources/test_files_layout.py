@@ -53,7 +53,7 @@ def fit(request, path, monkeypatch):
         "Source:,Example Lab\n\nx,y\n" + rows(),
         ",x,y\n" + rows("{n},{x},{y}"),
         '"x"\t"y"\n' + rows('"{x}"\t{x}\t{y}'),
-        '"x" "y"\n' + rows('"car {x}" {x} {y}'),
+        '"x" "y"\n' + rows('"car, {x}" {x} {y}'),
         "   x  y\n" + rows("{n}  {x}  {y}"),
         "x y\n" + rows("{x} {y}"),
         "Run 4, bench 2\nx y\n" + rows("{x} {y}"),
@@ -140,6 +140,8 @@ def test_a_word_for_missing_can_be_copied(fit):
         "x,y\n" + "0,0\n" * 5 + "1,1\n1,1\n",
         "x,y\n" + rows() + "36,100\n",
         "firm,year,x,y\n" + rows("f{x},2024,{x},{y}") + "Total,2024,5,6\n",
+        "sector,year,x,y\n" + rows("s{x},202{y},{x},{y}") + "Media,2024,9,1\n",
+        "g,x,y\na,0,2\nb,1,3\nall,1,9\n",
         "sex,x,y\n" + "m,1,2\nf,2,2\nTotal,3,4\n" * 3,
     ],
 )

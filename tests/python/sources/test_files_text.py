@@ -242,8 +242,9 @@ def test_numeric_names_need_skip(load):
         (gzip.compress(CLEAN.encode())[:-10], "cut short"),
         (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "damaged"),
         (b"y,g\n" + b"1,a\n" * 9000 + b"1,\xe9\n", "encoding"),
+        (b"y,g\n1,a\0b\n", "a zero byte"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_unusable_files_are_named(save, content, message):
     with pytest.raises(InputError, match=rf"data\.csv.*{message}"):

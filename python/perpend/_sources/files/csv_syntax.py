@@ -111,13 +111,13 @@ def split_head(
 
     if delimiter:
         return Syntax(delimiter), split(delimiter)
-    splits = {each: split(each) for each in _DELIMITERS if each in text or each == ","}
-    best = max(splits, key=lambda each: len(_agreeing(splits[each])))
-    if not _agreeing(splits[best]):
-        best = ","
-    if " " in text and _is_aligned(aligned := split(BLANKS), _agreeing(splits[best])):
+    unquoted = re.sub(r'(?<![^\s,;|])"[^"\n]*"', "", text) if '"' in text else text
+    splits = {each: split(each) for each in _DELIMITERS if each in unquoted}
+    best = max(splits, key=lambda each: len(_agreeing(splits[each])), default=",")
+    delimited = _agreeing(splits.get(best, ()))
+    if " " in unquoted and _is_aligned(aligned := split(BLANKS), delimited):
         return Syntax(BLANKS), aligned
-    return Syntax(best), splits[best]
+    return (Syntax(best), splits[best]) if delimited else (Syntax(","), split(","))
 
 
 def _agreeing(records: Sequence[Record]) -> list[Record]:

@@ -77,16 +77,18 @@ class TextFile:
         """The first line that is too long or was not decoded, from 0, and what is wrong with it."""
         if found := _DAMAGE.search(text):
             start = text.rfind("\n", 0, found.start()) + 1
-            has_zero = "\0" in text[start : text.index("\n", start)]
-            return text.count("\n", 0, start), self._misencoded(has_zero=has_zero)
+            n_zeros = text.count("\0", start, text.index("\n", start))
+            return text.count("\n", 0, start), self._misencoded(n_zeros)
         if len(text) > MAX_LINE:
             lengths = enumerate(map(len, text.split("\n")))
             return next(((n, _TOO_LONG) for n, length in lengths if length > MAX_LINE), None)
         return None
 
-    def _misencoded(self, *, has_zero: bool) -> str:
+    def _misencoded(self, n_zeros: int) -> str:
         fault = f"is not in the encoding {self._encoding}"
-        if has_zero:
+        if n_zeros == 1:
+            return "has a zero byte, which is not text: remove it, or fetch the file again"
+        if n_zeros:
             return (
                 f"{fault}: it has zero bytes, as UTF-16 has. For that encoding, which Excel calls "
                 f"Unicode text, pass {advice('encoding', 'utf-16')}"

@@ -23,7 +23,7 @@ _MEAN = re.compile(r"(?i)\b(mean|average|avg|mittelwert|durchschnitt|moyenne|med
 _LABELLED_TOLERANCE = 0.01
 _UNLABELLED_TOLERANCE = 1e-6
 #: With fewer rows, one is too often the sum of the others by chance.
-_FEWEST_UNLABELLED = 4
+_FEW_ROWS = 4
 
 
 class RowFault(InputError):
@@ -68,16 +68,26 @@ def may_be_total(row: Record, others: Sequence[Record], notation: Notation) -> b
 def is_total(row: Record, others: Sequence[Record], sums: Sequence["ColumnSum"]) -> bool:
     """Whether a row's numbers are the sums or means of all the other rows."""
     varied = [each for each in sums if each.least < each.most]
-    if not (label := _label(row, others)):
-        matches = sum(
-            each.count >= _FEWEST_UNLABELLED and each.is_near(each.total, _UNLABELLED_TOLERANCE)
-            for each in varied
-        )
-        return matches > 1 and 2 * matches > len(varied)
+    label = _label(row, others)
+    if label is None:
+        matches = sum(each.is_sum(_UNLABELLED_TOLERANCE) for each in varied)
+        return matches > 1 and 2 * matches > len(varied) and len(others) >= _FEW_ROWS
     if _MEAN.search(label):
-        return any(each.is_near(each.total / each.count, _LABELLED_TOLERANCE) for each in varied)
+        return 2 * sum(each.is_mean(_LABELLED_TOLERANCE) for each in varied) > len(varied)
     # Subtotals among the rows double the sum.
-    return any(each.is_near(each.total / n, _LABELLED_TOLERANCE) for each in varied for n in (1, 2))
+    has_subtotals = any("total" in field.lower() for other in others for field in other.fields)
+    matches = sum(
+        each.is_sum(_LABELLED_TOLERANCE) or (has_subtotals and each.is_sum(_LABELLED_TOLERANCE, 2))
+        for each in varied
+    )
+    # Rates and ratios do not add up, so one column is evidence enough unless the rows are few.
+    return matches > 0 and (len(others) >= _FEW_ROWS or 2 * matches > len(varied))
+
+
+def may_follow_total(row: Record) -> bool:
+    """Whether a row is another summary or a note, and not ordinary data."""
+    has_word = any(_TOTAL.search(field) or _MEAN.search(field) for field in row.fields)
+    return has_word or not any(map(looks_numeric, row.fields))
 
 
 class ColumnSum:
@@ -96,9 +106,14 @@ class ColumnSum:
             self.least, self.most = min(self.least, ends["min"]), max(self.most, ends["max"])
             self.total, self.count = self.total + compute.sum(numbers).as_py(), self.count + count
 
-    def is_near(self, target: float, tolerance: float) -> bool:
-        """Whether the value is within a relative tolerance of a target other than zero."""
-        return abs(self.value - target) < tolerance * abs(self.value)
+    def is_sum(self, tolerance: float, repeats: int = 1) -> bool:
+        """Whether the value is near the sum, and is not just one of the numbers again."""
+        is_near = abs(self.value - self.total / repeats) < tolerance * abs(self.value)
+        return is_near and self.value not in (self.least, self.most)
+
+    def is_mean(self, tolerance: float) -> bool:
+        """Whether the value is near the mean, beside the range of the numbers."""
+        return abs(self.value - self.total / self.count) < tolerance * (self.most - self.least)
 
 
 def _label(row: Record, others: Iterable[Record]) -> str | None:

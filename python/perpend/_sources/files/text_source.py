@@ -18,6 +18,7 @@ from perpend._sources.files.margins import (
     count_footer,
     is_total,
     may_be_total,
+    may_follow_total,
 )
 from perpend._sources.files.options import File, advice
 from perpend._sources.files.source import Result, Source, StampedFile
@@ -26,6 +27,8 @@ from perpend._sources.interrupts import closed
 
 #: A table may end with several rows of sums and means.
 _LAST_TOTALS = 4
+#: The sum of so many rows is no accident, whatever follows it.
+_MANY_ROWS = 8
 
 
 class TextTable(Protocol):
@@ -247,9 +250,10 @@ class TextSource(Source):
         tail, stop = tail[: len(tail) - footer], n_rows - footer
         start = stop - len(tail)
         head = table.layout.sample[: max(start, 0)]
-        suspects = [(start + n, row, [*head, *tail[:n]]) for n, row in enumerate(tail)]
-        for row, record, above in suspects[-_LAST_TOTALS:]:
-            if self._is_total(table, record, above, range(row)):
+        for n in range(len(tail))[-_LAST_TOTALS:]:
+            row, above = start + n, [*head, *tail[:n]]
+            is_last = all(map(may_follow_total, tail[n + 1 :])) or len(above) >= _MANY_ROWS
+            if is_last and self._is_total(table, tail[n], above, range(row)):
                 raise InputError(
                     f"{table.unit} {table.line(row)} of {table.name} holds totals or means of the "
                     f"rows above it: {self._without_rows(part, row)}"
