@@ -199,6 +199,7 @@ class CsvFile:
         # A thread of Arrow's that frees Python's memory would abort an interpreter that is exiting.
         buffer = arrow.allocate_buffer(len(text))
         arrow.FixedSizeBufferWriter(buffer).write(text)
+        has_quotes = b'"' in text
         for column_types in [as_text | typed, as_text] if typed else [as_text]:
             try:
                 # `read_csv` would take over Ctrl-C, and sometimes lose it.
@@ -209,7 +210,11 @@ class CsvFile:
                         use_threads=False,
                         block_size=len(text) + 1,
                     ),
-                    parser.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
+                    parser.ParseOptions(
+                        delimiter=delimiter,
+                        quote_char=has_quotes and '"',
+                        newlines_in_values=has_quotes,
+                    ),
                     parser.ConvertOptions(
                         column_types=column_types,
                         include_columns=keys + extras,
