@@ -24,6 +24,15 @@ struct DataShape {
   bool operator==(const DataShape&) const = default;
 };
 
+// A set of absorbed effects: for each level a constant, and a slope in each of some columns.
+struct EffectSet {
+  const std::int32_t* codes = nullptr;  // The level of each position, from 0.
+  Index num_levels = 0;
+  std::vector<Column> slopes;
+
+  [[nodiscard]] Index width() const { return 1 + size_of(slopes); }
+};
+
 // A view of the rows of a problem. Whatever it points to must outlive it.
 struct Data {
   DataShape shape;
@@ -37,6 +46,8 @@ struct Data {
   // each column add to a fingerprint what it adds to that of the whole problem.
   Index responses_before = 0;
   Index responses_after = 0;
+  // With any of these, the shape has neither an intercept nor a column of ones.
+  std::vector<EffectSet> effect_sets;
 
   [[nodiscard]] Index position(Index row) const {
     return selection != nullptr ? selection[row] : row;

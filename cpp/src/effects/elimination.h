@@ -1,0 +1,36 @@
+// The normal equations of the effects, with the largest set eliminated exactly.
+//
+// Let D1 be the largest set's columns and D2 the others'. D1'WD1 is block diagonal, with a block
+// for each level. The remaining nodes then solve S = B - C'C, where B = D2'WD2 and C = F'D1'WD2,
+// and FF' is the pseudoinverse of D1'WD1.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "perpend/effect_graph.h"
+
+namespace perpend::internal {
+
+// Compressed sparse rows. The columns of a row are distinct, in no particular order.
+struct SparseRows {
+  Indices starts;  // One more than there are rows.
+  std::vector<std::int32_t> columns;
+  std::vector<double> values;
+};
+
+struct Elimination {
+  Index largest = 0;  // The eliminated set.
+  // The remaining nodes keep their order, and are numbered from 0. Set s has those from
+  // remaining_offsets[s] to remaining_offsets[s + 1], and the largest has none.
+  Indices remaining_offsets;
+  // F, as a column-major square for each level of the largest set. A direction that the level's
+  // rows do not determine has a column of zeros.
+  std::vector<double> whitening;
+  SparseRows coupling;  // C, with a row for each node of the largest set.
+  SparseRows rest;      // B, with both triangles.
+
+  [[nodiscard]] Index num_remaining() const { return remaining_offsets.back(); }
+};
+
+}  // namespace perpend::internal
