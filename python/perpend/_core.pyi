@@ -4,11 +4,15 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, Literal, Self, TypeAlias, TypeVar, overload
 
+import numpy as np
+from numpy.typing import NDArray
+
 from perpend._base.arrays import Codes, Floats, Numbers, Positions
 from perpend._data.column_groups import ColumnGroup
 
 DEFAULT_RANK_TOLERANCE: float
-_PerRow: TypeAlias = Literal["fitted", "residuals", "leverage", "whitened"]
+_PerRow: TypeAlias = Literal["fitted", "residuals", "leverage", "whitened", "within"]
+_EffectSet: TypeAlias = tuple[Codes, int, tuple[Numbers, ...]]
 
 class SolveMethod(Enum):
     cholesky = 0
@@ -96,6 +100,7 @@ class ScoreSums(_Result):
     squared_errors: Floats
     unit_leverage_rows: Floats
     max_row_norm: float
+    num_saturated_rows: int
 
 class ClusterPass(_Request):
     num_clusters: int
@@ -111,6 +116,15 @@ class HacSums(_Result):
     lagged_products: Floats
     edge_scores: Floats
 
+class LevelSumsPass(_Request):
+    compensated: bool
+
+class LevelSums(_Result):
+    nodes: Positions
+    high: Floats
+    low: Floats
+    squares: Floats
+
 Pass: TypeAlias = (
     SamplePass
     | RangePass
@@ -122,6 +136,7 @@ Pass: TypeAlias = (
     | ScoresPass
     | ClusterPass
     | HacPass
+    | LevelSumsPass
 )
 PassResult: TypeAlias = (
     ColumnSample
@@ -134,6 +149,7 @@ PassResult: TypeAlias = (
     | ScoreSums
     | ClusterSums
     | HacSums
+    | LevelSums
 )
 _SameResult = TypeVar("_SameResult", bound=PassResult)
 
@@ -159,11 +175,35 @@ class OrthonormalBasis(_Record):
     correction: Floats
     compensated: bool
 
+class EffectStructure(_Record):
+    offsets: Positions
+    widths: Positions
+    levels: Positions
+    redundant: Positions
+    singletons: Positions
+    rank: int
+    rank_is_exact: bool
+    centres: Floats
+    component: NDArray[np.int32]
+    is_singleton: NDArray[np.uint8]
+    null_vectors: Floats
+
+class EffectValues(_Record):
+    structure: EffectStructure
+    scale: Floats
+    shift: Floats
+    high: Floats
+    low: Floats
+
+class EffectLeverage(_Record): ...
+
 class ScaledModel(_Record):
     scaling: ColumnScaling
     order: list[int]
     coef: TwoFloats
     basis: OrthonormalBasis
+    effects: EffectValues | None
+    effect_leverage: EffectLeverage | None
 
 class SolveOptions(_Record):
     method: SolveMethod
@@ -172,6 +212,7 @@ class SolveOptions(_Record):
     free_intercept: bool
     inference: bool
     dependencies: DependencyPrecision
+    frequency: bool
 
 class FitStatistics(_Record):
     unit_errors: Floats
@@ -181,6 +222,10 @@ class FitStatistics(_Record):
     constant: Floats
     mean_effects: Floats
     basis_error: float
+
+class AbsorbedNorms(_Record):
+    total_norm: Floats
+    effects_norm: Floats
 
 class SolveResult(_Record):
     method: SolveMethod
@@ -199,6 +244,7 @@ class SolveResult(_Record):
     remainders: Floats
     slack: Floats
     rows: Floats
+    absorbed: AbsorbedNorms | None
 
 class QrFactor(_Record):
     shape: DataShape
@@ -220,6 +266,7 @@ def view(
     ones_column: bool,
     rows: Positions | None,
     clusters: Codes | None,
+    effect_sets: tuple[_EffectSet, ...] = (),
     /,
 ) -> Data: ...
 def solve(data: Data, options: SolveOptions, threads: int, /) -> SolveResult: ...
@@ -229,6 +276,8 @@ def solve_source(
     options: SolveOptions,
     threads: int,
     /,
+    cells: Data | None = None,
+    repeats: Floats | None = None,
 ) -> SolveResult: ...
 def solve_factor(factor: QrFactor, options: SolveOptions, threads: int, /) -> SolveResult: ...
 def solve_groups(data: Data, count: int, options: SolveOptions, threads: int, /) -> dict[str, Any]:
@@ -269,6 +318,10 @@ def run_pass(
 ) -> ClusterSums: ...
 @overload
 def run_pass(request: HacPass, model: ScaledModel, data: Data, threads: int, /) -> HacSums: ...
+@overload
+def run_pass(
+    request: LevelSumsPass, model: ScaledModel, data: Data, threads: int, /
+) -> LevelSums: ...
 def merge(request: Pass, earlier: _SameResult, later: _SameResult, /) -> _SameResult: ...
 def evaluate(model: ScaledModel, data: Data, what: _PerRow, threads: int, /) -> Floats: ...
 def evaluate_with_fingerprint(
@@ -292,6 +345,8 @@ def select_response(solution: SolveResult, index: int, /) -> SolveResult: ...
 def moved(model: ScaledModel, step: Floats, /) -> ScaledModel: ...
 def rotated(model: ScaledModel, directions: Floats, /) -> ScaledModel: ...
 def unshifted_inverse(model: ScaledModel, /) -> Floats: ...
+def effects_of(model: ScaledModel, column_weights: Floats | None, /) -> Floats: ...
+def with_effect_leverage(model: ScaledModel, cells: Data, threads: int, /) -> ScaledModel: ...
 def default_threads() -> int: ...
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...
