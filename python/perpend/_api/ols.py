@@ -17,6 +17,7 @@ def ols(
     data: Any = None,
     intercept: bool = True,
     names: Any = None,
+    absorb: Any = None,
     weights: Any = None,
     weight_kind: WeightKind = "precision",
     sigma: float | None = None,
@@ -46,6 +47,10 @@ def ols(
         Whether to put ``Intercept`` before the columns of an array. In a formula, write ``0 +``.
     names
         The names of an array's columns. The default is a table's own, or ``x0``, ``x1``, …
+    absorb
+        Categories to absorb, which then have no coefficients and take the intercept's place: a
+        vector of labels, the name of a column, or a list of these. A formula can also name them
+        after a bar, as in ``"y ~ x | worker + state:year + firm[t]"``.
     weights
         Non-negative weights, as a vector or the name of a column. A row of weight 0 is no
         observation, but still gets a fitted value and a residual.
@@ -82,6 +87,6 @@ def ols(
         raise TypeError("ols takes a design and a response, or a formula and a table")
     kind, y = read_cov(cov, settings.sigma), y if data is None else data
     specification = specify(
-        X, y, weights, kind, intercept, False, progress, names, missing, chunk_rows
+        X, y, weights, kind, intercept, False, progress, names, missing, chunk_rows, absorb
     )
     return with_rows(specification, settings, partial(fit_rows, kind, constraints))

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from perpend._api.fit import Fit
+from perpend._api.label_arguments import with_effects
+from perpend._base.errors import InputError
 from perpend._data.specification import Roles, Specification
 from perpend._engine.qr_factor import UNREFINED_PROMISE
 from perpend._engine.rows import Rows
@@ -28,6 +30,7 @@ def specify(
     names: Any = None,
     missing: str = "raise",
     chunk_rows: int | None = None,
+    absorb: Any = None,
 ) -> Specification:
     """Give the arguments their roles: a design and a response, or a formula and its data.
 
@@ -37,7 +40,7 @@ def specify(
     if isinstance(X, str):
         formula, data, response, context = X, y, None, _variables_of_caller()
     roles = kind.add_roles(Roles(response, weights))
-    return Specification(
+    specification = Specification(
         formula,
         data,
         roles,
@@ -49,6 +52,12 @@ def specify(
         context,
         chunk_rows,
     )
+    if absorb is None and (formula is None or "|" not in formula):
+        return specification
+    specification = with_effects(specification, absorb)
+    if specification.absorbed:
+        raise InputError("absorbed effects cannot be fitted yet: write them as categories")
+    return specification
 
 
 def solve_rows(rows: Rows, settings: Settings) -> SolvedSystem:

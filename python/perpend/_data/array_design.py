@@ -9,6 +9,7 @@ import numpy as np
 
 from perpend._base.arrays import Numbers
 from perpend._base.errors import InputError
+from perpend._base.wording import listed
 from perpend._data.columns import read_numbers
 from perpend._data.frames import Frame, as_frame, as_new_frame, check_distinct
 from perpend._data.labels import library_of
@@ -29,6 +30,12 @@ class ArrayEncoding(Encoding):
         """Match a table's columns by name, and an array's by position."""
         columns = self.names[self.intercept :]
         frame = as_new_frame(new)
+        if frame is None and self.absorbed:
+            needed = [*columns, *(name for each in self.absorbed for name in each.variables)]
+            raise InputError(
+                "the fit has absorbed effects, so new rows need their labels: pass a table or a "
+                f"dict with the columns {listed(needed, 12)}"
+            )
         if frame is None:
             matrix = read_numbers([new] if isinstance(new, int | float) else new, "new")
             if matrix.ndim == 1:
@@ -44,7 +51,7 @@ class ArrayEncoding(Encoding):
         else:
             if not self.named and frame.names == tuple(map(str, range(len(columns)))):
                 columns = frame.names
-            rows = new_rows(frame, weights)
+            rows = new_rows(frame, weights, self.absorbed)
             column_groups = [rows.vector(name, name) for name in columns]
         several = len(self.response_names) > 1
         if response is True:
@@ -63,6 +70,7 @@ class ArrayEncoding(Encoding):
             "intercept": self.intercept,
             "responses": list(self.response_names),
             "named": self.named,
+            **self._saved_effects(),
         }
 
 
@@ -108,7 +116,7 @@ def observe_arrays(specification: Specification) -> Observations:
         frame = table
         taken = set(roles.column_names())
         columns = [name for name in table.names if name not in taken]
-    rows = RowMask(frame, roles, specification.missing, offset)
+    rows = RowMask.of(frame, specification)
     response, response_names = _read_response(roles.response, rows, specification.several_responses)
     shown = columns if names is None else _read_names(names, len(columns))
     if table is None:
@@ -119,6 +127,8 @@ def observe_arrays(specification: Specification) -> Observations:
     if offset is None:
         rows.check_some()
     named = names is not None or table is not None or _own_name(X) is not None
+    # The effects take the intercept's place, so with them the design may have no column.
+    intercept = not shown if specification.absorbed else intercept
     if not named and response_names == ["y"]:
         encoding = default_encoding(len(shown), bool(intercept))
     else:
@@ -171,13 +181,13 @@ def _own_name(values: Any) -> str | None:
 def _read_names(names: Any, n_columns: int) -> list[str]:
     if isinstance(names, str | set) or not isinstance(names, Iterable):
         raise TypeError(f"names must be a list of column names, not {type(names).__name__}")
-    listed = [str(name) for name in names]
-    if len(listed) != n_columns:
+    given = [str(name) for name in names]
+    if len(given) != n_columns:
         raise InputError(
-            f"names has {len(listed)} entries, but X has {n_columns} columns: give one for "
+            f"names has {len(given)} entries, but X has {n_columns} columns: give one for "
             "each, and none for the intercept"
         )
-    return listed
+    return given
 
 
 def _numbered(stem: str, count: int) -> list[str]:

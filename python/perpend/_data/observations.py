@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from perpend._base.arrays import Floats, Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
+from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Grouping, group_rows
@@ -28,6 +29,8 @@ class Encoding(ABC):
     response_names: tuple[str, ...]
     formula: str | None
     terms: tuple[Term, ...]
+    #: The sets of absorbed effects. They take the place of the intercept.
+    absorbed: tuple[EffectLevels, ...] = field(default=(), kw_only=True)
 
     @abstractmethod
     def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> "Observations":
@@ -40,6 +43,28 @@ class Encoding(ABC):
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
         """The rules as strict JSON."""
+
+    def absorbing(self, sets: tuple[EffectLevels, ...]) -> Self:
+        """The same rules with these sets of effects, in place of an intercept or of other sets."""
+        if not sets or self.absorbed:
+            return replace(self, absorbed=sets) if sets else self
+        skipped = int(self.intercept)
+        terms = tuple(
+            term._replace(columns=range(term.columns.start - skipped, term.columns.stop - skipped))
+            for term in self.terms
+        )
+        formula = self.formula and f"{self.formula} | {' + '.join(each.name for each in sets)}"
+        names = self.names[skipped:]
+        return replace(
+            self, names=names, intercept=False, formula=formula, terms=terms, absorbed=sets
+        )
+
+    def without_effect_labels(self) -> Self:
+        """The same rules without the levels of absorbed effects, and so unable to read new rows."""
+        return self.absorbing(tuple(each.without_labels() for each in self.absorbed))
+
+    def _saved_effects(self) -> dict[str, Any]:
+        return {"absorbed": [each.to_dict() for each in self.absorbed]} if self.absorbed else {}
 
     def sum_coding(self) -> Floats | None:
         """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""
@@ -83,6 +108,8 @@ class Observations(NamedTuple):
     #: The label variables, by role. A role without any is left out.
     groupings: Mapping[str, tuple[Grouping, ...]] = {}
     origin: Origin = Origin()
+    #: A column for each of the encoding's sets of absorbed effects.
+    effects: tuple[EffectColumn, ...] = ()
 
     def bad_cell(self, row: int, column: int) -> InputError:
         """Explain a cell that the core refused: of the design, a response or the weights."""
@@ -151,7 +178,12 @@ def column_title(name: str) -> str:
 def label_name(labels: Any, position: int) -> str:
     """The name of a label variable, which is given by name or as a vector."""
     name = labels if isinstance(labels, str) else getattr(labels, "name", None)
-    return str(name) if name else "group" if position == 0 else f"group {position + 1}"
+    return str(name) if name else numbered_label(position)
+
+
+def numbered_label(position: int) -> str:
+    """The name of a label variable that has none of its own."""
+    return "group" if position == 0 else f"group {position + 1}"
 
 
 def bad_value(title: str, value: float, row: int) -> InputError:

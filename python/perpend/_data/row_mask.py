@@ -9,6 +9,7 @@ from perpend._base.arrays import Flags, Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.column_groups import ColumnGroup
 from perpend._data.columns import read_numbers
+from perpend._data.effect_levels import EffectColumn, EffectLevels, VariableLevels
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Grouping, Labels, as_vector, group_rows
@@ -21,7 +22,7 @@ from perpend._data.observations import (
     label_name,
 )
 from perpend._data.refusals import Subject
-from perpend._data.specification import Roles
+from perpend._data.specification import AbsorbedTerm, Roles, Specification
 from perpend._data.spelt_times import one_label_per_instant
 from perpend._data.times import Times
 
@@ -29,7 +30,14 @@ from perpend._data.times import Times
 class RowMask:
     """Collects the missing values of every variable, starting with the weights and labels."""
 
-    def __init__(self, frame: Frame, roles: Roles, missing: str, offset: int | None = None) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        roles: Roles,
+        missing: str,
+        offset: int | None = None,
+        absorbed: tuple[AbsorbedTerm, ...] = (),
+    ) -> None:
         if missing not in ("raise", "drop"):
             raise InputError(f"missing must be 'raise' or 'drop', not {missing!r}")
         self.frame = frame
@@ -48,6 +56,54 @@ class RowMask:
             # The labels of groups become keys, which are named once the whole column is known.
             merged = labels if role == "by" else one_label_per_instant(labels)
             self._labels.append((role, name, merged))
+        self._absorbed = absorbed
+        if absorbed:
+            self._read_effects(roles)
+
+    @classmethod
+    def of(cls, frame: Frame, specification: Specification) -> "RowMask":
+        """The mask of a specification's rows, which `frame` views."""
+        roles, missing = specification.roles, specification.missing
+        return cls(frame, roles, missing, specification.offset, specification.absorbed)
+
+    def _read_effects(self, roles: Roles) -> None:
+        # A vector is a set by itself, and takes the name of that set.
+        set_names = {term.labels[0]: term.name for term in self._absorbed}
+        self._effects: list[tuple[str, Labels]] = []
+        for position, values in enumerate(roles.effects):
+            name = values if isinstance(values, str) else set_names[position]
+            labels = read_labels(self.frame.pair(values, name), column_title(name))
+            self.require(name, labels)
+            self._effects.append((name, labels))
+        self._slopes = [(name, self.vector(name, name)) for name in roles.effect_slopes]
+
+    def _code_effects(
+        self, fitted: tuple[EffectLevels, ...], used: Positions | None
+    ) -> tuple[tuple[EffectLevels, ...], tuple[EffectColumn, ...]]:
+        """Code each set by its `fitted` levels or, if there are none, by those of these rows."""
+        for name, values in self._slopes:
+            if not np.isfinite(values).all():
+                rows = np.flatnonzero(~np.isfinite(values))
+                for row in (rows if used is None else np.intersect1d(rows, used))[:1].tolist():
+                    raise bad_value(column_title(name), float(values[row]), row + self.offset)
+        learnt = [] if fitted else [VariableLevels.learn(labels) for _, labels in self._effects]
+        sets, columns = [], []
+        for position, term in enumerate(self._absorbed):
+            if fitted:
+                levels = fitted[position]
+                codes = levels.code([self._effects[i][1] for i in term.labels], used, self.offset)
+            else:
+                levels, codes = EffectLevels.learn(
+                    term.name,
+                    [self._effects[i][0] for i in term.labels],
+                    [self._slopes[i][0] for i in term.slopes],
+                    [learnt[i] for i in term.labels],
+                    read_labels,
+                )
+            slopes = tuple(self._slopes[i][1] for i in term.slopes)
+            sets.append(levels)
+            columns.append(EffectColumn(codes, levels.num_levels, slopes))
+        return tuple(sets), tuple(columns)
 
     def vector(self, values: Any, argument: str, is_response: bool = False) -> Numbers:
         """Read one more column of numbers, which is given by name or as a vector."""
@@ -114,6 +170,10 @@ class RowMask:
         groupings: dict[str, tuple[Grouping, ...]] = {}
         for role, name, labels in self._labels:
             groupings[role] = (*groupings.get(role, ()), group_rows(name, labels, used))
+        effects: tuple[EffectColumn, ...] = ()
+        if self._absorbed:
+            sets, effects = self._code_effects(encoding.absorbed, used)
+            encoding = encoding if encoding.absorbed else encoding.absorbing(sets)
         return Observations(
             tuple(column_groups),
             np.broadcast_to(0.0, n_rows) if response is None else response,
@@ -124,6 +184,7 @@ class RowMask:
             self.dropped(),
             groupings,
             Origin(self.frame.index, None, self.offset, products or {}, self._weights_title),
+            effects,
         )
 
 
@@ -138,11 +199,24 @@ def nothing_to_fit(n_rows: int, dropped: Iterable[tuple[str, int]]) -> InputErro
     )
 
 
-def new_rows(frame: Frame, weights: Any) -> RowMask:
+def new_rows(frame: Frame, weights: Any, absorbed: Sequence[EffectLevels] = ()) -> RowMask:
     """Rows to predict, of which incomplete ones are left out. One weight may serve for all."""
     if isinstance(weights, int | float | np.number):
         weights = np.full(frame.n_rows, weights)
-    return RowMask(frame, Roles(None, weights), "drop")
+    if not absorbed:
+        return RowMask(frame, Roles(None, weights), "drop")
+    labels = tuple(dict.fromkeys(name for each in absorbed for name in each.variables))
+    slopes = tuple(dict.fromkeys(name for each in absorbed for name in each.slopes))
+    terms = tuple(
+        AbsorbedTerm(
+            each.name,
+            tuple(map(labels.index, each.variables)),
+            tuple(map(slopes.index, each.slopes)),
+        )
+        for each in absorbed
+    )
+    roles = Roles(None, weights, effects=labels, effect_slopes=slopes)
+    return RowMask(frame, roles, "drop", None, terms)
 
 
 def keep_table(observations: Observations, frame: Frame) -> Observations:

@@ -19,9 +19,12 @@ class Roles(NamedTuple):
     clusters: tuple[Any, ...] = ()
     #: Clusters that are chosen after the fit, and so cannot change which rows it uses.
     later_clusters: tuple[Any, ...] = ()
+    #: The label variables of absorbed effects, and the numeric ones that have a slope by level.
+    effects: tuple[Any, ...] = ()
+    effect_slopes: tuple[Any, ...] = ()
 
     def labels(self) -> list[tuple[str, Any]]:
-        """Each label variable of the fit, with its role."""
+        """Each variable that groups the rows, with its role."""
         return [(role, values) for role in LABEL_ROLES for values in getattr(self, role)]
 
     def column_names(self) -> list[str]:
@@ -48,9 +51,18 @@ class Roles(NamedTuple):
                 yield role, values
 
 
+class AbsorbedTerm(NamedTuple):
+    """A set of absorbed effects, as positions in `Roles.effects` and `Roles.effect_slopes`."""
+
+    name: str
+    labels: tuple[int, ...]
+    slopes: tuple[int, ...] = ()
+
+
 class Specification(NamedTuple):
     """A design, the vectors that go with it, and the rules for reading them."""
 
+    #: The formula without its bar.
     formula: str | None
     #: An array, a table, or a source that is yet to be read.
     data: Any
@@ -71,6 +83,7 @@ class Specification(NamedTuple):
     source_columns: tuple[str, ...] = ()
     #: The position of the first row, if `data` is one chunk of a source. A chunk may be empty.
     offset: int | None = None
+    absorbed: tuple[AbsorbedTerm, ...] = ()
 
     def reserved_columns(self) -> list[str]:
         """The columns that a dot in the formula leaves out."""

@@ -21,7 +21,8 @@ def observe(specification: Specification) -> Observations:
         return observe_formula(specification)
     roles, intercept, observations = specification.roles, specification.intercept, None
     has_defaults = specification.names is None and specification.missing == "raise"
-    if has_defaults and type(intercept) is bool and not (roles.by or roles.clusters):
+    has_labels = roles.by or roles.clusters or roles.effects
+    if has_defaults and type(intercept) is bool and not has_labels:
         observations = observe_float_arrays(
             specification.data, roles.response, roles.weights, intercept
         )

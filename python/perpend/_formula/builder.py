@@ -16,7 +16,7 @@ from perpend._formula.encoding import FormulaEncoding, require_table
 from perpend._formula.evaluate import Evaluation, NeedsScan
 from perpend._formula.layout import lay_out
 from perpend._formula.parse import Factor
-from perpend._formula.resolved import ResolvedFormula, check_removed, resolve
+from perpend._formula.resolved import ResolvedFormula, check_removed, is_vector, resolve
 from perpend._formula.transforms import Scaling
 from perpend._formula.values import FactorValue, Numeric, SpotCheck, merge_spot_checks
 from perpend._formula.variables import Variables, decide
@@ -110,7 +110,7 @@ class EncodingBuilder:
         return FormulaEncoding.of(self.resolved, codings, layout)
 
     def _scan(self, chunk: Specification, skip_empty: bool) -> ScanResult:
-        rows = RowMask(require_table(chunk.data), chunk.roles, chunk.missing, chunk.offset)
+        rows = RowMask.of(require_table(chunk.data), chunk)
         factors = self.resolved.parsed.factors
         variables = Variables(self.resolved, factors, rows, chunk=True)
         evaluation = Evaluation(self.resolved, variables, chunk=True)
@@ -150,7 +150,9 @@ def observe_formula(specification: Specification) -> Observations:
     check_removed(resolved.parsed, specification.source_columns or frame.names)
     if specification.categories:
         resolved = resolved.with_categories(specification.categories)
-    rows = RowMask(frame, specification.roles, specification.missing)
+    if specification.absorbed:
+        _add_callers_vectors(specification, frame)
+    rows = RowMask.of(frame, specification)
     factors = resolved.parsed.factors
     variables = Variables(resolved, factors, rows, chunk=False)
     rows.check_some()
@@ -167,7 +169,19 @@ def _resolve(
 ) -> ResolvedFormula:
     """A dot in the formula leaves out the columns that have a role."""
     formula, reserved = specification.formula or "", specification.reserved_columns()
-    return resolve(formula, columns, reserved, specification.context or {}, frame)
+    resolved = resolve(formula, columns, reserved, specification.context or {}, frame)
+    if specification.absorbed:
+        # The effects span a constant, so categories are coded as beside an intercept.
+        return replace(resolved, parsed=resolved.parsed._replace(intercept=True))
+    return resolved
+
+
+def _add_callers_vectors(specification: Specification, frame: Frame) -> None:
+    """Let the names after the bar stand for the caller's vectors, as those before it may."""
+    roles, context = specification.roles, specification.context or {}
+    for name in (*roles.effects, *roles.effect_slopes):
+        if isinstance(name, str) and name not in frame and is_vector(context.get(name), frame):
+            frame.extra[name] = frame.pair(context[name], f"the variable {name!r}")
 
 
 def _summarise(

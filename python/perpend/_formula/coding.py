@@ -9,20 +9,18 @@ import numpy as np
 from perpend._base.arrays import Codes, Floats, Positions
 from perpend._base.errors import InputError, LevelWarning, warn
 from perpend._base.wording import listed, nearest
-from perpend._data.labels import Labels, as_text, sort_order
+from perpend._data.json_values import to_json
+from perpend._data.labels import Labels, sort_order
+from perpend._data.level_matching import UNSEEN, match_levels, spelling
 from perpend._data.places import RowError
 from perpend._data.spelt_times import TimeIndex, as_dates
 from perpend._data.time_levels import time_key
-from perpend._formula.json_values import to_json
 from perpend._formula.limits import check_columns
 from perpend._formula.transforms import KNOWN, OmittedLevel
 from perpend._formula.values import Category
 
 if TYPE_CHECKING:
     from formulaic.transforms.contrasts import Contrasts
-
-#: The code of a level that the fit did not have. A missing value is -1.
-_UNSEEN = -2
 
 
 class FactorCoding(NamedTuple):
@@ -65,22 +63,13 @@ class FactorCoding(NamedTuple):
     def codes(self, labels: Labels, used: Positions | None, text: str, offset: int) -> Codes:
         """Recode labels by the fitted levels, and refuse an unseen level in a used row."""
         levels = self.levels or ()
-        # Levels also match by text: tables differ over 1 and "1", and intervals are saved as text.
-        code_of = {_spelling(level): code for code, level in enumerate(levels)}
-        code_of.update({level: code for code, level in enumerate(levels)})
-        new_codes = [
-            code_of[v] if v in code_of else _code_by_text(v, code_of) for v in labels.levels
-        ]
-        if _UNSEEN in new_codes:
-            found = TimeIndex(levels, self.day_first).find(labels.levels)
-            pairs = zip(new_codes, found, strict=True)
-            new_codes = [code if code != _UNSEEN or time is None else time for code, time in pairs]
+        new_codes = match_levels(levels, labels.levels, self.day_first)
         if new_codes == list(range(len(new_codes))):
             return labels.codes
         codes = labels.recode(new_codes)
-        if _UNSEEN in new_codes:
+        if UNSEEN in new_codes:
             unseen = (
-                np.flatnonzero(codes == _UNSEEN) if used is None else used[codes[used] == _UNSEEN]
+                np.flatnonzero(codes == UNSEEN) if used is None else used[codes[used] == UNSEEN]
             )
             if len(unseen):
                 level = labels.levels[labels.codes[unseen[0]]]
@@ -102,17 +91,6 @@ def _unseen(text: str, level: Any, row: int, levels: Sequence[Any]) -> RowError:
         f", which is not among the model's ({listed(levels, 10)}): correct or remove the row, or "
         "fit with that level" + ("" if close is None else f". Did you mean {close!r}?"),
     )
-
-
-def _spelling(level: Any) -> str:
-    """A level as text, with its accents composed as they are when a text file is read."""
-    return unicodedata.normalize("NFC", str(level))
-
-
-def _code_by_text(level: Any, code_of: Mapping[Any, int]) -> int:
-    """The code of the fitted level with the same text, whether either is str or bytes."""
-    converted = level.encode(errors="surrogatepass") if isinstance(level, str) else as_text(level)
-    return code_of.get(_spelling(level), code_of.get(_spelling(converted), _UNSEEN))
 
 
 def warn_of_lookalikes(categories: Mapping[str, Sequence[Any]]) -> None:
@@ -250,8 +228,8 @@ def _position(wanted: Any, levels: list[Any], declared: Sequence[Any]) -> int:
         return position
     if wanted in levels:
         return levels.index(wanted)
-    if isinstance(wanted, str) and _spelling(wanted) in (spellings := list(map(_spelling, levels))):
-        return spellings.index(_spelling(wanted))
+    if isinstance(wanted, str) and spelling(wanted) in (spellings := list(map(spelling, levels))):
+        return spellings.index(spelling(wanted))
     example = str(levels[0]) if time_key(levels[0]) else levels[0]
     raise ValueError(f"{wanted!r} is not among them: write the level itself, such as {example!r}")
 

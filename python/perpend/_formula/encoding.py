@@ -10,6 +10,7 @@ import numpy as np
 from perpend._base.arrays import Floats, Numbers
 from perpend._base.errors import InputError
 from perpend._data.frames import Frame, as_frame, as_new_frame
+from perpend._data.json_values import to_json
 from perpend._data.labels import is_blank
 from perpend._data.observations import Encoding, Observations
 from perpend._data.raw_columns import RawColumns
@@ -17,7 +18,6 @@ from perpend._data.row_mask import RowMask, new_rows
 from perpend._data.specification import Specification
 from perpend._formula.coding import numeric_coding
 from perpend._formula.evaluate import Evaluation
-from perpend._formula.json_values import to_json
 from perpend._formula.layout import Codings, Layout, build_column_groups
 from perpend._formula.parse import Factor, term_name
 from perpend._formula.resolved import ResolvedFormula
@@ -45,14 +45,14 @@ class FormulaEncoding(Encoding):
     def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> Observations:
         """Match columns by name. A vector for `response` is on the scale of the left side."""
         frame = as_new_frame(new) or require_table(new, "new")
-        rows = new_rows(frame, weights)
+        rows = new_rows(frame, weights, self.absorbed)
         given = None if response is None or response is True else rows.vector(response, "y")
         parsed = self.resolved.parsed
         return self._read(parsed.factors if response is True else parsed.predictors, rows, given)
 
     def observe(self, chunk: Specification) -> Observations:
         """Read one chunk of a source, which may be empty."""
-        rows = RowMask(require_table(chunk.data), chunk.roles, chunk.missing, chunk.offset)
+        rows = RowMask.of(require_table(chunk.data), chunk)
         return self._read(self.resolved.parsed.factors, rows, None)
 
     def for_response(self, position: int) -> "FormulaEncoding":
@@ -64,11 +64,13 @@ class FormulaEncoding(Encoding):
         resolved = replace(
             self.resolved, formula=formula, parsed=parsed._replace(responses=(response,))
         )
-        return FormulaEncoding.of(resolved, self.codings, self.layout)
+        return FormulaEncoding.of(resolved, self.codings, self.layout).absorbing(self.absorbed)
 
     def sum_coding(self) -> Floats | None:
         """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""
-        return sum_coding(self.layout, self.codings, self.intercept)
+        matrix = sum_coding(self.layout, self.codings, self.resolved.parsed.intercept)
+        # The layout keeps the intercept, whose place the effects take.
+        return matrix[1:, 1:] if self.absorbed and matrix is not None else matrix
 
     def to_dict(self) -> dict[str, Any]:
         """The encoding as strict JSON. Code outside the allowlist is refused."""
@@ -86,6 +88,7 @@ class FormulaEncoding(Encoding):
             "states": to_json([(*key, state) for key, state in resolved.states.items()]),
             "shapes": [self.codings[factor].to_dict() for factor in parsed.factors],
             **({"times": times} if times else {}),
+            **self._saved_effects(),
         }
 
     @cached_property

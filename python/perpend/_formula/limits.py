@@ -18,7 +18,8 @@ def check_columns(term: str, own: int, total: int) -> None:
         raise InputError(
             f"the term {term!r} makes {own:,} columns, and the design {total:,} or more, which "
             f"would need {8e-9 * _SQUARE_MATRICES * total**2:,.1f} GB. The limit here is "
-            f"{limit:,} columns: if it is an identifier, leave it out or merge its levels"
+            f"{limit:,} columns: to absorb a category of many levels, write it after a bar, as "
+            "in 'y ~ x | firm'"
         )
 
 

@@ -239,8 +239,13 @@ def _is_library_version(function: Any) -> bool:
 def _is_column(value: Any, frame: Frame, factor: Factor, name: str) -> bool:
     """Whether one of the caller's variables is a vector with a value for each row."""
     if factor.is_code and name not in factor.expression.labels.values():
-        is_vector = isinstance(value, np.ndarray) or bool(library_of(value))
-        if not is_vector or name in factor.expression.options:
+        is_array = isinstance(value, np.ndarray) or bool(library_of(value))
+        if not is_array or name in factor.expression.options:
             return False
+    return is_vector(value, frame)
+
+
+def is_vector(value: Any, frame: Frame) -> bool:
+    """Whether a value has one entry for each row of a table."""
     shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", None)
     return shape == (frame.n_rows,)

@@ -10,11 +10,12 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.array_design import array_encoding
+from perpend._data.effect_levels import EffectLevels
+from perpend._data.json_values import expect, from_json, typed
 from perpend._data.observations import Encoding
 from perpend._data.times import TimeKind
 from perpend._formula.coding import FactorCoding
 from perpend._formula.encoding import FormulaEncoding
-from perpend._formula.json_values import expect, from_json, typed
 from perpend._formula.layout import lay_out
 from perpend._formula.limits import MAX_CHARACTERS, check_columns
 from perpend._formula.parse import Factor, ParsedFormula, Product
@@ -28,6 +29,7 @@ def load(saved: Any) -> Encoding:
     """Read the encoding of a formula or of arrays."""
     try:
         columns = _texts(saved["columns"])
+        sets = tuple(map(EffectLevels.from_dict, typed(saved.get("absorbed", []), list)))
         if saved["formula"] is None:
             intercept, named = (
                 typed(saved["intercept"], bool),
@@ -35,8 +37,11 @@ def load(saved: Any) -> Encoding:
             )
             responses = _texts(saved["responses"])
             expect(len(responses) > 0, "a response")
-            return array_encoding(columns, intercept, responses, named)
-        return _load_formula(saved, columns)
+            intercept = not columns if sets else intercept
+            return array_encoding(columns, intercept, responses, named).absorbing(sets)
+        encoding = _load_formula(saved, columns)
+        expect(encoding.intercept or not sets, "a coding beside the effects' constant")
+        return encoding.absorbing(sets)
     except InputError:
         raise
     except _MALFORMED as error:

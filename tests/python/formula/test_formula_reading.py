@@ -133,7 +133,7 @@ def test_prediction_reuses_the_encoding_on_any_table(table):
         ("x + z", "needs a response"),
         ("y ~ (x", "cannot be read"),
         ("y ~ I(x +)", "cannot be read"),
-        ("y ~ x | g", "no meaning"),
+        ("y ~ (x | g)", "cannot be read"),
         ("y ~ 2 * x", "constant"),
         ("y ~ 0", "nothing to fit"),
         ("g ~ x", "'g' holds 'a'"),

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from perpend._api.label_arguments import label_variables
 from perpend._api.many.fit_set import FitSet
 from perpend._api.many.fits import Fits
-from perpend._api.many.partition import Partition, label_variables, observe_groups, subset
+from perpend._api.many.partition import Partition, observe_groups, subset
 from perpend._api.pipeline import specify
 from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.errors import AccuracyWarning, CollinearityWarning, InputError, RankError, warn
@@ -43,6 +44,7 @@ def ols_by(
     data: Any,
     by: Any,
     *,
+    absorb: Any = None,
     weights: Any = None,
     weight_kind: WeightKind = "precision",
     sigma: float | None = None,
@@ -67,8 +69,10 @@ def ols_by(
         data frame, the columns that are used are loaded into memory.
     by
         The name of a column or a vector of labels. With a list of several, the keys are tuples.
-    weights, weight_kind, sigma, cov, missing, collinear, method, rank_tol, threads, progress
+    absorb, weights, weight_kind, sigma, cov, missing, collinear, method, rank_tol, threads
         As for `ols`, in each group. A robust `cov` takes the groups one at a time, which is slower.
+    progress
+        Whether a long read of files shows a bar.
 
     Examples
     --------
@@ -82,8 +86,12 @@ def ols_by(
     kind = read_cov(cov, settings.sigma)
     if not isinstance(formula, str):
         raise TypeError(f"formula must be text such as 'y ~ x', not {type(formula).__name__}")
-    specification = specify(formula, data, weights, kind, missing=missing, progress=progress)
-    roles = specification.roles._replace(by=label_variables(by, data))
+    specification = specify(
+        formula, data, weights, kind, missing=missing, progress=progress, absorb=absorb
+    )
+    roles = specification.roles._replace(by=label_variables(by, data, "by"))
+    if not roles.by:
+        raise InputError("by is empty: name at least one column, or use ols for a single fit")
     return with_table(
         specification._replace(roles=roles), settings, partial(_fit_groups, kind, settings)
     )

@@ -37,13 +37,19 @@ def observe_responses(specification: Specification) -> tuple[Observations, dict[
 def _observe_arrays(specification: Specification) -> Observations:
     X, roles = specification.data, specification.roles
     table = as_frame(X, "X")
-    if table is not None and (labels := {v for _, v in roles.labels() if isinstance(v, str)}):
+    labels = roles._replace(response=None, weights=None).column_names()
+    if table is not None and labels:
         X = {name: table[name] for name in table.names if name not in labels}
     # Without missing="drop", reading leaves NaN in place for the core to find.
     unlabelled = Roles(roles.response, roles.weights)
-    observations = observe(specification._replace(data=X, roles=unlabelled, missing="raise"))
+    intercept = specification.intercept or bool(specification.absorbed)
+    observations = observe(
+        specification._replace(
+            data=X, roles=unlabelled, intercept=intercept, missing="raise", absorbed=()
+        )
+    )
     frame = table or Frame({}, (), observations.n_rows, observations.origin.index)
-    rows = RowMask(frame, roles, "drop")
+    rows = RowMask.of(frame, specification)
     names = observations.encoding.names[observations.encoding.intercept :]
     for group in observations.column_groups:
         matrix = np.asarray(group).reshape(observations.n_rows, -1)

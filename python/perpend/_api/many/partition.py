@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perpend._base.arrays import Codes, Positions
-from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
@@ -16,7 +15,6 @@ from perpend._data.specification import Specification
 from perpend._data.spelt_times import as_dates
 from perpend._engine.observe import observe
 from perpend._formula.encoding import require_table
-from perpend._sources.opening import is_source
 
 
 class Partition(NamedTuple):
@@ -25,28 +23,6 @@ class Partition(NamedTuple):
     names: tuple[str, ...]
     codes: Codes
     keys: tuple[Any, ...]
-
-
-def label_variables(by: Any, data: Any) -> tuple[Any, ...]:
-    """Tell a list of names or of vectors from one vector of labels."""
-    if not isinstance(by, list | tuple):
-        if not isinstance(by, str) and not hasattr(by, "__len__"):
-            raise TypeError(
-                f"by must be a column name, a vector of labels or a list of these, not {by!r}"
-            )
-        return (by,)
-    if not by:
-        raise InputError("by is empty: name at least one column, or use ols for a single fit")
-    frame = None if is_source(data) else require_table(data)
-    if frame is not None and len(by) == frame.n_rows:
-        several = all(each in frame if isinstance(each, str) else np.ndim(each) for each in by)
-    else:
-        several = all(hasattr(each, "__len__") for each in by)
-    if frame is None and several:
-        # A source's length is not known yet. Labels repeat, and the names of columns do not.
-        names = [each for each in by if isinstance(each, str)]
-        several = len(set(names)) == len(names)
-    return tuple(by) if several else (by,)
 
 
 def observe_groups(specification: Specification) -> tuple[Observations, Partition]:
@@ -90,6 +66,7 @@ def subset(observations: Observations, positions: Positions) -> Observations:
             for role, own in observations.groupings.items()
         },
         origin._replace(index=index, table=table, products={}, raw_columns=raw_columns),
+        tuple(column.take(positions) for column in observations.effects),
     )
 
 

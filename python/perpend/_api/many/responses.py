@@ -41,6 +41,7 @@ def ols_many(
     data: Any = None,
     intercept: bool = True,
     names: Any = None,
+    absorb: Any = None,
     weights: Any = None,
     weight_kind: WeightKind = "precision",
     sigma: float | None = None,
@@ -65,7 +66,9 @@ def ols_many(
     missing
         With ``"drop"``, each response keeps every row that is complete for it, as in `ols`.
         Responses that lack the same rows share a factorization.
-    data, intercept, names, weights, weight_kind, sigma, cov, collinear, method, rank_tol, threads
+    data, intercept, names, absorb, weights, weight_kind, sigma, collinear, method, rank_tol
+        As for `ols`.
+    cov, threads
         As for `ols`. A robust `cov` takes the responses one at a time, which is slower.
     progress
         Whether a long read of files shows a bar.
@@ -87,7 +90,9 @@ def ols_many(
     if (Y is None) == (data is None) or (data is not None and not isinstance(X, str)):
         raise TypeError("ols_many takes a design and responses, or a formula and a table")
     kind, Y = read_cov(cov, settings.sigma), Y if data is None else data
-    specification = specify(X, Y, weights, kind, intercept, True, progress, names, missing)
+    specification = specify(
+        X, Y, weights, kind, intercept, True, progress, names, missing, absorb=absorb
+    )
     return with_table(specification, settings, partial(_fit_responses, kind, settings))
 
 

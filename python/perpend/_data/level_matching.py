@@ -1,0 +1,34 @@
+"""Finds the labels of new rows among the levels of a fit, whatever the types of the two."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from perpend._data.labels import as_text
+from perpend._data.spelt_times import TimeIndex
+
+#: The code of a level that the fit did not have. A missing value is -1.
+UNSEEN = -2
+
+
+def match_levels(levels: Sequence[Any], labels: Sequence[Any], day_first: bool | None) -> list[int]:
+    """The position of each label among the levels, or UNSEEN."""
+    # Levels also match by text: tables differ over 1 and "1", and intervals are saved as text.
+    code_of = {spelling(level): code for code, level in enumerate(levels)}
+    code_of.update({level: code for code, level in enumerate(levels)})
+    codes = [code_of[v] if v in code_of else _code_by_text(v, code_of) for v in labels]
+    if UNSEEN not in codes:
+        return codes
+    pairs = zip(codes, TimeIndex(levels, day_first).find(labels), strict=True)
+    return [code if code != UNSEEN or time is None else time for code, time in pairs]
+
+
+def spelling(level: Any) -> str:
+    """A level as text, with its accents composed as they are when a text file is read."""
+    return unicodedata.normalize("NFC", str(level))
+
+
+def _code_by_text(level: Any, code_of: Mapping[Any, int]) -> int:
+    """The code of the fitted level with the same text, whether either is str or bytes."""
+    converted = level.encode(errors="surrogatepass") if isinstance(level, str) else as_text(level)
+    return code_of.get(spelling(level), code_of.get(spelling(converted), UNSEEN))
