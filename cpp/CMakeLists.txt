@@ -14,6 +14,9 @@ find_package(Threads REQUIRED)
 add_library(perpend STATIC
   src/block.cpp
   src/dense.cpp
+  src/effects/approximate_cholesky.cpp
+  src/effects/dense_schur.cpp
+  src/effects/laplacian.cpp
   src/kernels/dispatch.cpp
   src/parallel.cpp
   src/passes/evaluate.cpp

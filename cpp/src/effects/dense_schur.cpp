@@ -1,0 +1,212 @@
+#include "effects/dense_schur.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "block.h"
+#include "parallel.h"
+
+namespace perpend::internal {
+namespace {
+
+// A pivot counts as zero below this multiple of x' diag(B) x. Rounding leaves about 1e-16 of it,
+// and a chain of 5,000 levels has 1e-8.
+constexpr double kNegligiblePivot = 0x1p-43;
+
+// Random columns g, with the variances diag(B), are eliminated along with S. When a node's turn
+// comes, its row of them holds x'g, whose mean square is x' diag(B) x.
+constexpr Index kNumProbes = 8;
+
+constexpr Index kPanelRows = 48;
+constexpr Index kStripColumns = 120;
+
+// Like terms round the same way, so no plain sum has more than this many.
+constexpr Index kPlainTerms = 64;
+
+SparseRows transposed(const SparseRows& matrix, Index num_columns, Checkpoint& checkpoint) {
+  SparseRows result{Indices(num_columns + 1), std::vector<std::int32_t>(matrix.columns.size()),
+                    std::vector<double>(matrix.columns.size())};
+  for (const std::int32_t column : matrix.columns) ++result.starts[column + 1];
+  std::partial_sum(result.starts.begin(), result.starts.end(), result.starts.begin());
+  Indices next = result.starts;
+  for (Index row = 0; row + 1 < size_of(matrix.starts); ++row) {
+    if (row % 4096 == 0) checkpoint.check();
+    for (Index k = matrix.starts[row]; k < matrix.starts[row + 1]; ++k) {
+      const Index place = next[matrix.columns[k]]++;
+      result.columns[place] = static_cast<std::int32_t>(row);
+      result.values[place] = matrix.values[k];
+    }
+  }
+  return result;
+}
+
+void add_row(const SparseRows& matrix, Index row, double multiple, double* sums) {
+  for (Index k = matrix.starts[row]; k < matrix.starts[row + 1]; ++k) {
+    sums[matrix.columns[k]] += multiple * matrix.values[k];
+  }
+}
+
+// Kahan's summation. What rounding leaves out of `sums` stays in `terms`.
+void carry(Index count, double* terms, double* sums) {
+  for (Index i = 0; i < count; ++i) {
+    const double sum = sums[i] + terms[i];
+    terms[i] -= sum - sums[i];
+    sums[i] = sum;
+  }
+}
+
+// The upper triangle of S, and then the probes.
+Matrix form_schur(const Elimination& elimination, const Execution& execution) {
+  const Index size = elimination.num_remaining();
+  Matrix schur(size, size + kNumProbes);
+  prefer_large_pages(schur.data(), schur.size());
+  schur.setZero();
+  Checkpoint caller(execution);
+  const SparseRows by_node = transposed(elimination.coupling, size, caller);
+  Vector scales(size);
+  const auto cycles = static_cast<double>(20 * size_of(by_node.columns));
+  share_tasks(size, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
+    Vector terms(size);
+    for (Index node = 0; tasks.take(node);) {
+      terms.setZero();
+      add_row(elimination.rest, node, 1, terms.data());
+      scales[node] = std::sqrt(terms[node]);
+      double* const column = schur.col(node).data();
+      carry(node + 1, terms.data(), column);
+      const Index end = by_node.starts[node + 1];
+      for (Index first = by_node.starts[node]; first < end; first += kPlainTerms) {
+        checkpoint.check();
+        for (Index k = first; k < std::min(first + kPlainTerms, end); ++k) {
+          add_row(elimination.coupling, by_node.columns[k], -by_node.values[k], terms.data());
+        }
+        carry(node + 1, terms.data(), column);
+      }
+    }
+  });
+  std::mt19937_64 random;  // NOLINT(bugprone-random-generator-seed): results must repeat.
+  for (Index j = size; j < schur.cols(); ++j) {
+    for (Index node = 0; node < size; ++node) {
+      const double uniform = (static_cast<double>(random() >> 11) * 0x1p-52) - 1;
+      schur(node, j) = std::sqrt(3.0) * uniform * scales[node];
+    }
+  }
+  return schur;
+}
+
+// Subtracts the finished rows of R, those before `top`, from the next `count` rows.
+void update_panel(Matrix& upper, Index top, Index count, const Execution& execution) {
+  const Index stride = upper.rows();
+  const Index strips = (upper.cols() - top + kStripColumns - 1) / kStripColumns;
+  const double cycles = static_cast<double>(top * count * (upper.cols() - top)) / 8;
+  share_tasks(strips, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
+    Lookahead nothing;
+    for (Index strip = 0; tasks.take(strip);) {
+      checkpoint.check();
+      const Index left = top + (strip * kStripColumns);
+      const Index columns = std::min(kStripColumns, upper.cols() - left);
+      for (Index first = 0; first < top; first += kMaxBlockRows) {
+        kernels().cross(std::min(kMaxBlockRows, top - first), {&upper(first, top), stride, count},
+                        {&upper(first, left), stride, columns}, count, -1,
+                        {&upper(top, left), stride, columns}, nothing);
+      }
+    }
+  });
+}
+
+struct Pivot {
+  double value = 0;
+  double scale = 0;  // Its rounding error is about kRoundoff times this.
+};
+
+// `row` holds what is left of the node's row of S, from its diagonal entry to the last probe.
+//
+// The constants of a set add up to those of the largest set, so their entries in any row sum to
+// zero. A constant's pivot is taken from that sum (Grassmann, Taksar and Heyman). In a Laplacian
+// its terms have one sign, so it is accurate under any weights, and is zero only if the node is
+// redundant.
+Pivot pivot_of(const Elimination& elimination, const Indices& widths, Index node,
+               const double* row) {
+  const Indices& offsets = elimination.remaining_offsets;
+  const Index set = std::ranges::upper_bound(offsets, node) - offsets.begin() - 1;
+  const Index width = widths[set];
+  const Eigen::Map<const Vector> probes(row + (offsets.back() - node), kNumProbes);
+  const double scale = probes.squaredNorm() / kNumProbes;
+  if ((node - offsets[set]) % width != 0) return {row[0], scale};
+  double value = 0;
+  for (Index k = width; node + k < offsets[set + 1]; k += width) value -= row[k];
+  const bool is_laplacian = offsets[set] == 0 && width == 1 && widths[elimination.largest] == 1;
+  return {value, is_laplacian ? value : scale};
+}
+
+// Overwrites `table` with inv(R) times it, leaving the rows of the redundant nodes as they are.
+template <class Table>
+void back_substitute(const Matrix& upper, Table& table) {
+  for (Index node = upper.rows() - 1; node >= 0; --node) {
+    if (upper(node, node) != 0) table.row(node) /= upper(node, node);
+    table.topRows(node).noalias() -= upper.col(node).head(node) * table.row(node);
+  }
+}
+
+}  // namespace
+
+// This is Crout's order, which finishes a whole row before it needs the row's pivot. The order of
+// cholesky() in solver/triangular.h has neither the row's sum nor the probes by then.
+DenseSchur::DenseSchur(const Elimination& elimination, const Indices& widths,
+                       const Execution& execution, const Indices* redundant)
+    : upper_(form_schur(elimination, execution)) {
+  const Index size = upper_.rows();
+  const Scratch scratch(padded(upper_.cols()), kPanelRows);
+  for (Index top = 0; top < size; top += kPanelRows) {
+    const Index count = std::min(kPanelRows, size - top);
+    const Index length = upper_.cols() - top;
+    update_panel(upper_, top, count, execution);
+    BlockMap rows = map(scratch.columns(0, count), padded(length));
+    rows.bottomRows(rows.rows() - length).setZero();
+    rows.topRows(length) = upper_.block(top, top, count, length).transpose();
+    for (Index i = 0; i < count; ++i) {
+      auto row = rows.col(i);
+      for (Index k = 0; k < i; ++k) {
+        if (rows(i, k) != 0) kernels().add_multiple(row.size(), -rows(i, k), &rows(0, k), &row[0]);
+      }
+      const auto [value, scale] = pivot_of(elimination, widths, top + i, &row[i]);
+      if (!(scale > 0) || (redundant != nullptr ? std::ranges::binary_search(*redundant, top + i)
+                                                : !(value > kNegligiblePivot * scale))) {
+        redundant_.push_back(top + i);
+        row.setZero();
+        continue;
+      }
+      row[i] = std::max(value, kRoundoff * scale);
+      pivot_error_ = std::max(pivot_error_, kRoundoff * scale / row[i]);
+      row.head(i).setZero();
+      row *= 1 / std::sqrt(row[i]);
+    }
+    upper_.block(top, top, count, length) = rows.topRows(length).transpose();
+  }
+  upper_.conservativeResize(size, size);
+}
+
+Matrix DenseSchur::null_vectors(const Matrix& free_values) const {
+  require(free_values.rows() == size_of(redundant_), "each redundant node needs one row of values");
+  Matrix vectors = Matrix::Zero(upper_.rows(), free_values.cols());
+  vectors(redundant_, Eigen::indexing::all) = free_values;
+  back_substitute(upper_, vectors);
+  return vectors;
+}
+
+void DenseSchur::solve(NodeTable& table) const {
+  require(table.rows() == upper_.rows(), "the table needs one row for each remaining node");
+  Matrix columns = table;
+  for (Index node = 0; node < upper_.rows(); ++node) {
+    const double diagonal = upper_(node, node);
+    for (auto column : columns.colwise()) {
+      const double known = upper_.col(node).head(node).dot(column.head(node));
+      column[node] = diagonal != 0 ? (column[node] - known) / diagonal : 0;
+    }
+  }
+  back_substitute(upper_, columns);
+  table = columns;
+}
+
+}  // namespace perpend::internal
