@@ -18,6 +18,7 @@ add_library(perpend STATIC
   src/effects/dense_schur.cpp
   src/effects/laplacian.cpp
   src/kernels/dispatch.cpp
+  src/label_coding.cpp
   src/parallel.cpp
   src/passes/evaluate.cpp
   src/passes/factoring.cpp

@@ -59,6 +59,7 @@ void register_data(pybind11::module_& module);
 void register_dense(pybind11::module_& module);
 void register_evaluation(pybind11::module_& module);
 void register_groups(pybind11::module_& module);
+void register_labels(pybind11::module_& module);
 void register_passes(pybind11::module_& module);
 void register_records(pybind11::module_& module);
 void register_results(pybind11::module_& module);

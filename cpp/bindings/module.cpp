@@ -37,6 +37,7 @@ PYBIND11_MODULE(_core, module) {
   register_data(module);
   register_solvers(module);
   register_groups(module);
+  register_labels(module);
   register_passes(module);
   register_evaluation(module);
   register_dense(module);

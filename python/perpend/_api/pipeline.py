@@ -9,6 +9,7 @@ from perpend._api.fit import Fit
 from perpend._api.label_arguments import with_effects
 from perpend._base.errors import InputError
 from perpend._data.specification import Roles, Specification
+from perpend._engine.label_coding import code_labels
 from perpend._engine.qr_factor import UNREFINED_PROMISE
 from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
@@ -51,6 +52,7 @@ def specify(
         missing,
         context,
         chunk_rows,
+        code_labels,
     )
     if absorb is None and (formula is None or "|" not in formula):
         return specification

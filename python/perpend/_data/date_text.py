@@ -87,7 +87,11 @@ def _patterns() -> list[re.Pattern[str]]:
 def may_hold_dates(texts: Sequence[str]) -> bool:
     """Whether any text has the shape of a date. One scan settles it for most columns."""
     shapes = shape_of("\0".join(["", *texts]))
-    return "00" in shapes and any(_match(found[1]) for found in _candidates().finditer(shapes))
+    if "00" not in shapes:
+        return False
+    # Identifiers have few shapes, and dropping the repeats costs less than matching them.
+    shapes = "\0" + "\0".join(set(shapes.split("\0")))
+    return any(_match(found[1]) for found in _candidates().finditer(shapes))
 
 
 def spell_dates(texts: Sequence[str]) -> SpeltDates:

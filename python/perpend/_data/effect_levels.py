@@ -1,8 +1,8 @@
 """The levels of a set of absorbed effects, and the codes that rows have among them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +10,12 @@ from numpy.typing import NDArray
 from perpend._base.arrays import Codes, Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.json_values import expect, typed
-from perpend._data.labels import Labels
+from perpend._data.labels import LabelReader, Labels
 from perpend._data.level_array import LevelArray
 from perpend._data.level_matching import UNSEEN
 from perpend._data.places import RowError
 from perpend._data.spelt_times import as_dates
 from perpend._data.time_levels import time_key
-
-#: Reads a vector as labels, given its title. Levels may be in any order, and may have no row.
-LabelReader: TypeAlias = Callable[[Any, str], Labels]
 
 
 class EffectColumn(NamedTuple):

@@ -18,7 +18,7 @@ from perpend._data.labels import (
     library_of,
     sorted_labels,
 )
-from perpend._data.native import arrow_values, plain_column
+from perpend._data.native import arrow_values, dictionary_codes, plain_column
 from perpend._data.time_columns import read_times
 from perpend._data.time_levels import time_of_day_level
 
@@ -170,14 +170,14 @@ def _from_arrow(array: Any) -> Labels:
     encoded = stored if declared else stored.dictionary_encode()
     if isinstance(encoded, arrow.ChunkedArray):
         encoded = encoded.unify_dictionaries().combine_chunks()
-    codes = encoded.indices.cast(arrow.int32()).fill_null(-1).to_numpy()
+    codes = dictionary_codes(encoded)
     if arrow.types.is_temporal(encoded.dictionary.type) and declared:
         times_of = _from_arrow(encoded.dictionary)
         levels = [times_of.levels[code] if code >= 0 else None for code in times_of.codes]
     else:
         levels = (encoded.dictionary.cast(kind) if is_uuid else encoded.dictionary).to_pylist()
     if declared and not any(map(is_missing, levels)):
-        return Labels(codes.copy(), levels, True, True)
+        return Labels(codes, levels, True, True)
     return sorted_labels(codes, levels)._replace(declared=declared)
 
 

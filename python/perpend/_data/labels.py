@@ -1,9 +1,9 @@
 """Columns of labels, held as a code for each row and a list of distinct levels."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,8 +39,12 @@ class Labels(NamedTuple):
         return found[:-1]
 
 
+#: Reads a vector as labels, given its title. Levels may be in any order, and may have no row.
+LabelReader: TypeAlias = Callable[[Any, str], Labels]
+
+
 class Grouping(NamedTuple):
-    """A partition of the used rows, whose codes run from 0 to ``count - 1``."""
+    """A partition of the used rows, with codes from 0 to ``count - 1``. Clusters may be empty."""
 
     name: str
     codes: Codes

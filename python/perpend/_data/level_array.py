@@ -2,23 +2,26 @@
 
 import base64
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perpend._base.arrays import Codes, Positions
+from perpend._base.arrays import Codes, Flags, Positions
 from perpend._base.frozen import lazy
 from perpend._data.json_values import expect, from_json, to_json, typed
-from perpend._data.labels import sort_order
+from perpend._data.labels import is_blank, sort_order
 from perpend._data.level_matching import UNSEEN, match_levels
 
 MAX_LEVELS = 2**31 - 1
+#: The bytes with which blank text can start in UTF-8: a null after no text, a space or a dot.
+_BLANK_STARTS = np.isin(np.arange(256), [*range(33), ord("."), 0xC2, 0xE1, 0xE2, 0xE3])
 _INT64 = range(-(2**63), 2**63)
 
 
 class LevelArray(Sequence[Any]):
-    """Levels by code, in any order. They are int64, or else Python objects."""
+    """Levels by code, in any order. They are int64, other numbers or Python objects."""
 
     def __init__(self, values: NDArray[Any]) -> None:
         self._values = values
@@ -69,7 +72,8 @@ class LevelArray(Sequence[Any]):
         yield from self.values.tolist()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("_sorted", "_codes")}
+        kind = type(self)
+        return {k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, 0), lazy)}
 
     @property
     def are_integers(self) -> bool:
@@ -84,10 +88,6 @@ class LevelArray(Sequence[Any]):
     def take(self, codes: NDArray[Any]) -> NDArray[Any]:
         """The levels with these codes."""
         return self.values.take(codes)
-
-    def select(self, codes: NDArray[Any]) -> "LevelArray":
-        """Only the levels with these codes, numbered in that order."""
-        return LevelArray(self.take(codes))
 
     def order(self) -> Positions:
         """The codes in the sorted order of their levels."""
@@ -165,6 +165,51 @@ class IntegerRange(LevelArray):
     def find_integers(self, values: NDArray[np.int64]) -> Codes:
         within = (values >= self.first) & (values <= self.first + self._count - 1)
         return np.where(within, values - self.first, UNSEEN).astype(np.int32)
+
+
+class TextArray(LevelArray):
+    """Texts in UTF-8, each followed by a null character. Strings are made only when asked for."""
+
+    def __init__(self, joined: bytes, starts: Positions) -> None:
+        self._joined = joined
+        #: Where each text starts, and then the length of them all.
+        self._starts = starts
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._joined.decode().split("\0")[:-1])
+
+    @property
+    def are_integers(self) -> bool:
+        return False
+
+    @property
+    def values(self) -> NDArray[Any]:
+        return self._strings
+
+    def take(self, codes: NDArray[Any]) -> NDArray[Any]:
+        if len(codes) > len(self) // 8:
+            return self._strings.take(codes)
+        bounds = zip(self._starts[codes].tolist(), self._starts[codes + 1].tolist(), strict=True)
+        return np.array([self._joined[start : end - 1].decode() for start, end in bounds], object)
+
+    def blanks(self) -> list[int]:
+        """The codes of the texts that stand for a missing value."""
+        first_bytes = np.frombuffer(self._joined, np.uint8)[self._starts[:-1]]
+        codes = np.flatnonzero(_BLANK_STARTS[first_bytes])
+        return list(compress(codes.tolist(), map(is_blank, self.take(codes)))) if len(codes) else []
+
+    def select(self, kept: Flags) -> "TextArray":
+        """Only the texts that are flagged."""
+        sizes = np.diff(self._starts)
+        joined = np.frombuffer(self._joined, np.uint8)[np.repeat(kept, sizes)].tobytes()
+        return TextArray(joined, np.append(0, np.cumsum(sizes[kept])))
+
+    @lazy
+    def _strings(self) -> NDArray[Any]:
+        return np.fromiter(self, object, len(self))
 
 
 def _as_integer(level: Any) -> int | None:

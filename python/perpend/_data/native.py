@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perpend._base.arrays import Flags
+from perpend._base.arrays import Codes, Flags
 from perpend._data.labels import library_of
 
 _PERIOD = "pandas.period"
@@ -80,6 +80,14 @@ def arrow_values(array: Any) -> tuple[NDArray[Any], Flags]:
     array = getattr(array, "storage", array)
     missing = _stored(array.is_null()) if array.null_count else np.zeros(len(array), bool)
     return _stored(array), missing
+
+
+def dictionary_codes(array: Any) -> Codes:
+    """A copy of the indices of an Arrow dictionary array, with -1 for a null."""
+    indices, missing = arrow_values(array.indices)
+    codes = indices.astype(np.int32)
+    codes[missing] = -1
+    return codes
 
 
 def _stored(array: Any) -> NDArray[Any]:

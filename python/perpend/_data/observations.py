@@ -12,8 +12,7 @@ from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
-from perpend._data.label_columns import read_labels
-from perpend._data.labels import Grouping, group_rows
+from perpend._data.labels import Grouping, LabelReader
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
 from perpend._data.spelt_times import one_label_per_instant
@@ -138,7 +137,7 @@ class Observations(NamedTuple):
                 f" has {counts[row]:.17g}: use whole numbers, or weight_kind='precision'",
             )
 
-    def grouping(self, labels: Any) -> Grouping:
+    def grouping(self, labels: Any, label_reader: LabelReader) -> Grouping:
         """Group the used rows by a vector, or by a column of the table as it was at the fit."""
         table = self.origin.table
         if isinstance(labels, str):
@@ -151,7 +150,7 @@ class Observations(NamedTuple):
         else:
             values = Frame({}, (), self.n_rows, self.origin.index).pair(labels, "the labels")
         name = label_name(labels, 0)
-        found = read_labels(values, column_title(name))
+        found = label_reader(values, column_title(name))
         lacking = np.flatnonzero((found.codes if self.used is None else found.codes[self.used]) < 0)
         if len(lacking):
             row = lacking[0] if self.used is None else self.used[lacking[0]]
@@ -161,7 +160,8 @@ class Observations(NamedTuple):
                 ", which the fit used: fill it in, or fit again with these labels and "
                 "missing='drop'",
             )
-        return group_rows(name, one_label_per_instant(found), self.used)
+        merged = one_label_per_instant(found)
+        return Grouping(name, merged.codes, merged.levels)
 
     def row_labels(self, positions: Iterable[int]) -> list[str]:
         """Name rows by the pandas index, or else by position."""

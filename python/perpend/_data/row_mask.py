@@ -12,7 +12,7 @@ from perpend._data.columns import read_numbers
 from perpend._data.effect_levels import EffectColumn, EffectLevels, VariableLevels
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Grouping, Labels, as_vector, group_rows
+from perpend._data.labels import Grouping, LabelReader, Labels, as_vector, group_rows
 from perpend._data.observations import (
     Encoding,
     Observations,
@@ -37,6 +37,7 @@ class RowMask:
         missing: str,
         offset: int | None = None,
         absorbed: tuple[AbsorbedTerm, ...] = (),
+        label_reader: LabelReader = read_labels,
     ) -> None:
         if missing not in ("raise", "drop"):
             raise InputError(f"missing must be 'raise' or 'drop', not {missing!r}")
@@ -48,14 +49,18 @@ class RowMask:
         self._dropped: dict[str, Flags] = {}
         self._weights_title = column_title(weights) if isinstance(weights, str) else "weights"
         self._weights = None if weights is None else self.vector(weights, "weights")
+        self._label_reader = label_reader
+        self._label_columns: dict[str, Labels] = {}
         self._labels = []
         for position, (role, values) in enumerate(roles.labels()):
             name = label_name(values, position)
-            labels = read_labels(frame.pair(values, name), column_title(name))
-            self.require(name, labels)
-            # The labels of groups become keys, which are named once the whole column is known.
-            merged = labels if role == "by" else one_label_per_instant(labels)
-            self._labels.append((role, name, merged))
+            if role == "by":
+                # The labels of groups become keys, which are named once the whole column is known.
+                labels = read_labels(frame.pair(values, name), column_title(name))
+                self.require(name, labels)
+            else:
+                labels = one_label_per_instant(self._read_labels(values, name))
+            self._labels.append((role, name, labels))
         self._absorbed = absorbed
         if absorbed:
             self._read_effects(roles)
@@ -64,7 +69,18 @@ class RowMask:
     def of(cls, frame: Frame, specification: Specification) -> "RowMask":
         """The mask of a specification's rows, which `frame` views."""
         roles, missing = specification.roles, specification.missing
-        return cls(frame, roles, missing, specification.offset, specification.absorbed)
+        absorbed, label_reader = specification.absorbed, specification.label_reader
+        return cls(frame, roles, missing, specification.offset, absorbed, label_reader)
+
+    def _read_labels(self, values: Any, name: str) -> Labels:
+        """Read the labels of effects or clusters. A column that serves as both is read once."""
+        if isinstance(values, str) and values in self._label_columns:
+            return self._label_columns[values]
+        labels = self._label_reader(self.frame.pair(values, name), column_title(name))
+        self.require(name, labels)
+        if isinstance(values, str):
+            self._label_columns[values] = labels
+        return labels
 
     def _read_effects(self, roles: Roles) -> None:
         # A vector is a set by itself, and takes the name of that set.
@@ -72,9 +88,7 @@ class RowMask:
         self._effects: list[tuple[str, Labels]] = []
         for position, values in enumerate(roles.effects):
             name = values if isinstance(values, str) else set_names[position]
-            labels = read_labels(self.frame.pair(values, name), column_title(name))
-            self.require(name, labels)
-            self._effects.append((name, labels))
+            self._effects.append((name, self._read_labels(values, name)))
         self._slopes = [(name, self.vector(name, name)) for name in roles.effect_slopes]
 
     def _code_effects(
@@ -98,7 +112,7 @@ class RowMask:
                     [self._effects[i][0] for i in term.labels],
                     [self._slopes[i][0] for i in term.slopes],
                     [learnt[i] for i in term.labels],
-                    read_labels,
+                    self._label_reader,
                 )
             slopes = tuple(self._slopes[i][1] for i in term.slopes)
             sets.append(levels)
@@ -169,7 +183,11 @@ class RowMask:
         used, n_rows = self.used(), self.frame.n_rows
         groupings: dict[str, tuple[Grouping, ...]] = {}
         for role, name, labels in self._labels:
-            groupings[role] = (*groupings.get(role, ()), group_rows(name, labels, used))
+            if role == "by":
+                grouping = group_rows(name, labels, used)
+            else:
+                grouping = Grouping(name, labels.codes, labels.levels)
+            groupings[role] = (*groupings.get(role, ()), grouping)
         effects: tuple[EffectColumn, ...] = ()
         if self._absorbed:
             sets, effects = self._code_effects(encoding.absorbed, used)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from perpend._base.errors import InputError
+from perpend._data.label_columns import read_labels
+from perpend._data.labels import LabelReader
 
 #: The roles whose vectors hold labels. A row that lacks one of these labels is incomplete.
 LABEL_ROLES = ("by", "clusters")
@@ -75,6 +77,8 @@ class Specification(NamedTuple):
     #: The caller's variables, which a formula may use.
     context: Mapping[str, Any] | None = None
     chunk_rows: int | None = None
+    #: What reads the labels of effects and clusters. The engine has a faster way than this layer.
+    label_reader: LabelReader = read_labels
     #: The columns that a source declares to be labels, whatever they look like.
     categories: tuple[str, ...] = ()
     #: The columns in which a source keeps row labels, such as a pandas index.

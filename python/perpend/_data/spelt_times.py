@@ -29,6 +29,7 @@ def as_dates(levels: Sequence[Any]) -> tuple[Labels, bool | None] | None:
     """Label each level by its time, and say if days come first. All must be clear dates in text."""
     if not _has_text(levels) or not may_hold_dates(as_texts(levels[:1])):
         return None
+    levels = list(levels)
     # Anything can be a label, so text that makes no clear column of dates stays text.
     with suppress(InputError):
         census = Census.of(Labels(np.arange(len(levels), dtype=np.int32), levels))
@@ -40,8 +41,10 @@ def as_dates(levels: Sequence[Any]) -> tuple[Labels, bool | None] | None:
 
 def one_label_per_instant(labels: Labels) -> Labels:
     """Merge the spellings of each time. A level's fate depends on no other, so chunks agree."""
-    levels = labels.levels
-    if not _has_text(levels) or not (times := _clear_times(as_texts(levels), None)):
+    if not _has_text(labels.levels):
+        return labels
+    levels = list(labels.levels)
+    if not (times := _clear_times(as_texts(levels), None)):
         return labels
     merged = [times[code][:3] if code in times else level for code, level in enumerate(levels)]
     code_of = {level: code for code, level in enumerate(dict.fromkeys(merged))}

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -13,6 +14,7 @@ from perpend._data.array_design import default_encoding
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.labels import Grouping
 from perpend._data.observations import Encoding, Observations
+from perpend._engine.label_coding import code_labels
 from perpend._engine.model import FittedModel, PerRow
 from perpend._engine.qr_factor import QrFactor
 from perpend._engine.settings import FEW_COLUMNS, Settings, check_size, core_options
@@ -203,12 +205,20 @@ class MemoryRows(Rows):
         return self._call(_core.run_pass, request, model, self.view(None, clusters), self.threads)
 
     def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
-        group = self.observations.grouping
+        return self.sum_clusters(model, self.cluster_groups(labels))
+
+    def cluster_groups(self, labels: Sequence[Any]) -> list[Grouping]:
+        """The clusters of each label variable and, if there are two, of their pairs."""
+        group = partial(self.observations.grouping, label_reader=code_labels)
         groups = [each if isinstance(each, Grouping) else group(each) for each in labels]
-        names = tuple(each.name for each in groups)
         if len(groups) == 2:
             first, second = groups
             groups.append(group(first.codes.astype(np.int64) * second.count + second.codes))
+        return groups
+
+    def sum_clusters(self, model: FittedModel, groups: Sequence[Grouping]) -> ClusterScores:
+        """Sum the scores of what `cluster_groups` gave."""
+        names = tuple(each.name for each in groups[:2])
         sums = [
             self.run(_core.ClusterPass(num_clusters=each.count), model.record, each.codes)
             for each in groups

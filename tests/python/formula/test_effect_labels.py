@@ -13,6 +13,7 @@ import perpend
 from perpend._api.label_arguments import with_effects
 from perpend._api.many.partition import subset
 from perpend._data.specification import Roles, Specification
+from perpend._engine.label_coding import code_labels
 from perpend._engine.observe import observe
 from perpend._formula.saved import load
 
@@ -30,7 +31,7 @@ def read(model, data=DATA, absorb=None, missing="raise", **context):
         given = Specification(model, data, Roles(), missing=missing, context=context)
     else:
         given = Specification(None, model, Roles(data), missing=missing)
-    return observe(with_effects(given, absorb))
+    return observe(with_effects(given._replace(label_reader=code_labels), absorb))
 
 
 def labels_of(observations, position=0):
