@@ -14,8 +14,8 @@ from perpend._sources.opening import is_source
 
 def label_variables(given: Any, data: Any, argument: str) -> tuple[Any, ...]:
     """Tell a list of names or of vectors from one vector of labels."""
-    if not isinstance(given, list | tuple):
-        if not isinstance(given, str) and not hasattr(given, "__len__"):
+    if not isinstance(given, (list, tuple)):
+        if not hasattr(given, "__len__"):
             raise TypeError(
                 f"{argument} must be a column name, a vector of labels or a list of these, "
                 f"not {given!r}"

@@ -113,6 +113,10 @@ def _from_pandas(series: Any) -> Labels:
 def _from_polars(series: Any, name: str) -> Labels:
     polars = sys.modules["polars"]
     dtype = series.dtype
+    if dtype.is_float() or (
+        dtype.is_integer() and "128" not in str(dtype) and not series.null_count()
+    ):
+        return _from_numpy(series.to_numpy())
     if dtype.is_nested():
         raise TypeError(f"its type is {dtype}")
     if dtype == polars.Enum:
@@ -120,10 +124,6 @@ def _from_polars(series: Any, name: str) -> Labels:
     if dtype in (polars.String, polars.Categorical):
         text = series.cast(polars.String)
         return _from_polars_text(text)._replace(declared=dtype == polars.Categorical)
-    if dtype.is_float() or (
-        dtype.is_integer() and "128" not in str(dtype) and not series.null_count()
-    ):
-        return _from_numpy(series.to_numpy())
     if dtype in (polars.Object, polars.Null):
         return read_labels(series.to_list(), name)
     if dtype == polars.Time:

@@ -12,6 +12,7 @@ from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
+from perpend._data.label_columns import read_labels
 from perpend._data.labels import Grouping, LabelReader
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
@@ -137,7 +138,7 @@ class Observations(NamedTuple):
                 f" has {counts[row]:.17g}: use whole numbers, or weight_kind='precision'",
             )
 
-    def grouping(self, labels: Any, label_reader: LabelReader) -> Grouping:
+    def grouping(self, labels: Any, label_reader: LabelReader = read_labels) -> Grouping:
         """Group the used rows by a vector, or by a column of the table as it was at the fit."""
         table = self.origin.table
         if isinstance(labels, str):

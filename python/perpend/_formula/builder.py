@@ -158,7 +158,8 @@ def observe_formula(specification: Specification) -> Observations:
     rows.check_some()
     evaluation = Evaluation(resolved, variables, chunk=False)
     values = {factor: evaluation.value(factor) for factor in factors}
-    resolved = replace(resolved, row_dependent=frozenset(evaluation.row_dependent))
+    if evaluation.row_dependent:
+        resolved = replace(resolved, row_dependent=frozenset(evaluation.row_dependent))
     builder = EncodingBuilder(resolved, {}, {}).learn(_summarise(values, variables, evaluation))
     encoding = builder.encoding(specification.several_responses)
     return keep_table(encoding.assemble(values, variables), frame)

@@ -39,7 +39,7 @@ class StackedEstimates(NamedTuple):
     @property
     def solved(self) -> Flags:
         """Which fits have a solution."""
-        return self.outcome <= Outcome.INACCURATE
+        return self.outcome <= Outcome.INACCURATE.value
 
     @property
     def deficient(self) -> Flags:
