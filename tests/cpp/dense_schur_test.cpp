@@ -71,7 +71,7 @@ TEST(DenseSchur, KeepsTheRedundantNodesThatItIsGiven) {
   design.spread_weights(30);
   const DenseSchur weighted(design.elimination(), design.widths, {}, &redundant);
   EXPECT_EQ(weighted.redundant(), redundant);
-  EXPECT_TRUE(weighted.upper().allFinite());
+  EXPECT_TRUE(weighted.inverse_factor({}).allFinite());
 }
 
 TEST_P(DenseFactor, SolvesAndGivesNullVectors) {
@@ -83,7 +83,7 @@ TEST_P(DenseFactor, SolvesAndGivesNullVectors) {
   const internal::Elimination elimination = design.elimination();
   const DenseSchur factor = factor_of(design);
   ASSERT_EQ(factor.redundant(), (Indices{69, 110}));
-  EXPECT_EQ(factor.upper(), factor_of(design, 3).upper());
+  EXPECT_EQ(factor.inverse_factor({}), factor_of(design, 3).inverse_factor({}));
 
   const NodeTable sums = times_schur(elimination, integers(112, 4));
   NodeTable solution = sums;

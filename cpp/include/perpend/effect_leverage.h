@@ -21,8 +21,9 @@ struct EffectLeverage {
   Indices widths;
   Index largest = 0;
   double root_weight_scale = 1;
-  Vector centres;    // For each node. An empty level has NaN.
-  Vector whitening;  // F, as a square for each level of the largest set.
+  Vector centres;  // For each node. An empty level has NaN.
+  Vector
+      whitening;  // A square for each level of each set, which turns its row of D into one of DF.
 
   // C in compressed rows, whose columns ascend and number those of G.
   Indices starts;
@@ -32,7 +33,7 @@ struct EffectLeverage {
   Vector level_products;     // The square of CGC' for each level of the largest set.
   Vector coupling_bounds;    // For each row of C, the sum of |C(i, j)| sqrt(G(j, j)).
 
-  // For each remaining node, its column of G, or -1 if it is empty or redundant.
+  // For each remaining node, its column of G, or -1 if its column of D is zero.
   std::vector<std::int32_t> positions;
   // G above the diagonal. On and below it lies the triangle T for which G = T'T.
   Matrix inverse;

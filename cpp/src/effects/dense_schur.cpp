@@ -4,9 +4,11 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+#include <span>
 
 #include "block.h"
 #include "parallel.h"
+#include "solver/triangular.h"
 
 namespace perpend::internal {
 namespace {
@@ -42,9 +44,11 @@ SparseRows transposed(const SparseRows& matrix, Index num_columns, Checkpoint& c
   return result;
 }
 
-void add_row(const SparseRows& matrix, Index row, double multiple, double* sums) {
+void add_row(const SparseRows& matrix, Index row, double multiple,
+             const std::vector<std::int32_t>& positions, double* sums) {
   for (Index k = matrix.starts[row]; k < matrix.starts[row + 1]; ++k) {
-    sums[matrix.columns[k]] += multiple * matrix.values[k];
+    const std::int32_t position = positions[matrix.columns[k]];
+    if (position >= 0) sums[position] += multiple * matrix.values[k];
   }
 }
 
@@ -58,38 +62,39 @@ void carry(Index count, double* terms, double* sums) {
 }
 
 // The upper triangle of S, and then the probes.
-Matrix form_schur(const Elimination& elimination, const Execution& execution) {
-  const Index size = elimination.num_remaining();
+Matrix form_schur(const Elimination& elimination, const Indices& nodes,
+                  const std::vector<std::int32_t>& positions, const Execution& execution) {
+  const Index size = size_of(nodes);
   Matrix schur(size, size + kNumProbes);
   prefer_large_pages(schur.data(), schur.size());
   schur.setZero();
   Checkpoint caller(execution);
-  const SparseRows by_node = transposed(elimination.coupling, size, caller);
-  Vector scales(size);
+  const SparseRows by_node = transposed(elimination.coupling, size_of(positions), caller);
   const auto cycles = static_cast<double>(20 * size_of(by_node.columns));
   share_tasks(size, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
     Vector terms(size);
-    for (Index node = 0; tasks.take(node);) {
+    for (Index j = 0; tasks.take(j);) {
+      const Index node = nodes[j];
       terms.setZero();
-      add_row(elimination.rest, node, 1, terms.data());
-      scales[node] = std::sqrt(terms[node]);
-      double* const column = schur.col(node).data();
-      carry(node + 1, terms.data(), column);
+      add_row(elimination.rest, node, 1, positions, terms.data());
+      double* const column = schur.col(j).data();
+      carry(j + 1, terms.data(), column);
       const Index end = by_node.starts[node + 1];
       for (Index first = by_node.starts[node]; first < end; first += kPlainTerms) {
         checkpoint.check();
         for (Index k = first; k < std::min(first + kPlainTerms, end); ++k) {
-          add_row(elimination.coupling, by_node.columns[k], -by_node.values[k], terms.data());
+          add_row(elimination.coupling, by_node.columns[k], -by_node.values[k], positions,
+                  terms.data());
         }
-        carry(node + 1, terms.data(), column);
+        carry(j + 1, terms.data(), column);
       }
     }
   });
   std::mt19937_64 random;  // NOLINT(bugprone-random-generator-seed): results must repeat.
-  for (Index j = size; j < schur.cols(); ++j) {
-    for (Index node = 0; node < size; ++node) {
-      const double uniform = (static_cast<double>(random() >> 11) * 0x1p-52) - 1;
-      schur(node, j) = std::sqrt(3.0) * uniform * scales[node];
+  for (Index i = 0; i < size; ++i) {
+    const double scale = std::sqrt(3 * elimination.rest.diagonal(nodes[i]));
+    for (double& probe : schur.row(i).tail(kNumProbes)) {
+      probe = scale * ((static_cast<double>(random() >> 11) * 0x1p-52) - 1);
     }
   }
   return schur;
@@ -120,42 +125,57 @@ struct Pivot {
   double scale = 0;  // Its rounding error is about kRoundoff times this.
 };
 
-// `row` holds what is left of the node's row of S, from its diagonal entry to the last probe.
+// The pivot of nodes[0]. `row` holds what is left of its row of S at `nodes`, and then the probes.
 //
 // The constants of a set add up to those of the largest set, so their entries in any row sum to
 // zero. A constant's pivot is taken from that sum (Grassmann, Taksar and Heyman). In a Laplacian
 // its terms have one sign, so it is accurate under any weights, and is zero only if the node is
 // redundant.
-Pivot pivot_of(const Elimination& elimination, const Indices& widths, Index node,
+Pivot pivot_of(const Elimination& elimination, const Indices& widths, std::span<const Index> nodes,
                const double* row) {
   const Indices& offsets = elimination.remaining_offsets;
-  const Index set = std::ranges::upper_bound(offsets, node) - offsets.begin() - 1;
+  const Index set = std::ranges::upper_bound(offsets, nodes[0]) - offsets.begin() - 1;
   const Index width = widths[set];
-  const Eigen::Map<const Vector> probes(row + (offsets.back() - node), kNumProbes);
+  const auto is_constant = [&](Index node) {
+    return width == 1 || (node - offsets[set]) % width == 0;
+  };
+  const Eigen::Map<const Vector> probes(row + nodes.size(), kNumProbes);
   const double scale = probes.squaredNorm() / kNumProbes;
-  if ((node - offsets[set]) % width != 0) return {row[0], scale};
+  if (!is_constant(nodes[0])) return {row[0], scale};
   double value = 0;
-  for (Index k = width; node + k < offsets[set + 1]; k += width) value -= row[k];
+  for (Index k = 1; k < size_of(nodes) && nodes[k] < offsets[set + 1]; ++k) {
+    if (is_constant(nodes[k])) value -= row[k];
+  }
   const bool is_laplacian = offsets[set] == 0 && width == 1 && widths[elimination.largest] == 1;
   return {value, is_laplacian ? value : scale};
 }
 
-// Overwrites `table` with inv(R) times it, leaving the rows of the redundant nodes as they are.
-template <class Table>
-void back_substitute(const Matrix& upper, Table& table) {
-  for (Index node = upper.rows() - 1; node >= 0; --node) {
-    if (upper(node, node) != 0) table.row(node) /= upper(node, node);
-    table.topRows(node).noalias() -= upper.col(node).head(node) * table.row(node);
-  }
-}
-
 }  // namespace
+
+DenseSchur::DenseSchur(const Elimination& elimination, const Indices& widths,
+                       const Execution& execution, const Indices* redundant)
+    : positions_(elimination.num_remaining(), -1) {
+  for (Index node = 0; node < size_of(positions_); ++node) {
+    if (elimination.rest.diagonal(node) > 0) {
+      positions_[node] = static_cast<std::int32_t>(nodes_.size());
+      nodes_.push_back(node);
+    } else {
+      redundant_.push_back(node);
+    }
+  }
+  upper_ = form_schur(elimination, nodes_, positions_, execution);
+  factor(elimination, widths, execution, redundant);
+  for (const Index position : skipped_) {
+    upper_(position, position) = 1;
+    redundant_.push_back(nodes_[position]);
+  }
+  std::ranges::sort(redundant_);
+}
 
 // This is Crout's order, which finishes a whole row before it needs the row's pivot. The order of
 // cholesky() in solver/triangular.h has neither the row's sum nor the probes by then.
-DenseSchur::DenseSchur(const Elimination& elimination, const Indices& widths,
-                       const Execution& execution, const Indices* redundant)
-    : upper_(form_schur(elimination, execution)) {
+void DenseSchur::factor(const Elimination& elimination, const Indices& widths,
+                        const Execution& execution, const Indices* redundant) {
   const Index size = upper_.rows();
   const Scratch scratch(padded(upper_.cols()), kPanelRows);
   for (Index top = 0; top < size; top += kPanelRows) {
@@ -170,10 +190,12 @@ DenseSchur::DenseSchur(const Elimination& elimination, const Indices& widths,
       for (Index k = 0; k < i; ++k) {
         if (rows(i, k) != 0) kernels().add_multiple(row.size(), -rows(i, k), &rows(0, k), &row[0]);
       }
-      const auto [value, scale] = pivot_of(elimination, widths, top + i, &row[i]);
-      if (!(scale > 0) || (redundant != nullptr ? std::ranges::binary_search(*redundant, top + i)
-                                                : !(value > kNegligiblePivot * scale))) {
-        redundant_.push_back(top + i);
+      const auto [value, scale] =
+          pivot_of(elimination, widths, std::span(nodes_).subspan(top + i), &row[i]);
+      if (!(scale > 0) ||
+          (redundant != nullptr ? std::ranges::binary_search(*redundant, nodes_[top + i])
+                                : !(value > kNegligiblePivot * scale))) {
+        skipped_.push_back(top + i);
         row.setZero();
         continue;
       }
@@ -189,24 +211,33 @@ DenseSchur::DenseSchur(const Elimination& elimination, const Indices& widths,
 
 Matrix DenseSchur::null_vectors(const Matrix& free_values) const {
   require(free_values.rows() == size_of(redundant_), "each redundant node needs one row of values");
-  Matrix vectors = Matrix::Zero(upper_.rows(), free_values.cols());
+  Matrix vectors = Matrix::Zero(size_of(positions_), free_values.cols());
   vectors(redundant_, Eigen::indexing::all) = free_values;
-  back_substitute(upper_, vectors);
+  for (auto vector : vectors.colwise()) {
+    Vector dense = vector(nodes_);
+    upper_.triangularView<Eigen::Upper>().solveInPlace(dense);
+    vector(nodes_) = dense;
+  }
   return vectors;
 }
 
 void DenseSchur::solve(NodeTable& table) const {
-  require(table.rows() == upper_.rows(), "the table needs one row for each remaining node");
-  Matrix columns = table;
-  for (Index node = 0; node < upper_.rows(); ++node) {
-    const double diagonal = upper_(node, node);
-    for (auto column : columns.colwise()) {
-      const double known = upper_.col(node).head(node).dot(column.head(node));
-      column[node] = diagonal != 0 ? (column[node] - known) / diagonal : 0;
-    }
+  require(table.rows() == size_of(positions_), "the table needs one row for each remaining node");
+  for (auto column : table.colwise()) {
+    Vector dense = column(nodes_);
+    upper_.triangularView<Eigen::Upper>().transpose().solveInPlace(dense);
+    dense(skipped_).setZero();
+    upper_.triangularView<Eigen::Upper>().solveInPlace(dense);
+    column.setZero();
+    column(nodes_) = dense;
   }
-  back_substitute(upper_, columns);
-  table = columns;
+}
+
+Matrix DenseSchur::inverse_factor(const Execution& execution) const {
+  Matrix inverse = invert_upper(upper_, execution);
+  for (const Index position : skipped_) inverse.col(position).setZero();
+  inverse.transposeInPlace();
+  return inverse;
 }
 
 }  // namespace perpend::internal

@@ -21,7 +21,7 @@ class DenseSchur {
   DenseSchur(const Elimination& elimination, const Indices& widths, const Execution& execution,
              const Indices* redundant = nullptr);
 
-  [[nodiscard]] Index rank() const { return upper_.rows() - size_of(redundant_); }
+  [[nodiscard]] Index rank() const { return size_of(positions_) - size_of(redundant_); }
 
   // The nodes that add nothing to the largest set and the nodes before them, in ascending order.
   // Those of empty levels are among them.
@@ -37,11 +37,20 @@ class DenseSchur {
   // Overwrites `table` with a solution a of S a = table, which is 0 at the redundant nodes.
   void solve(NodeTable& table) const;
 
-  // R, for which R'R = S. The row of a redundant node is zero.
-  [[nodiscard]] const Matrix& upper() const { return upper_; }
+  // The place of each node in the dense matrices, or -1 if its column of D is zero.
+  [[nodiscard]] const std::vector<std::int32_t>& positions() const { return positions_; }
+
+  // The lower triangle T for which T'T is a generalized inverse of S.
+  [[nodiscard]] Matrix inverse_factor(const Execution& execution) const;
 
  private:
-  Matrix upper_;
+  void factor(const Elimination& elimination, const Indices& widths, const Execution& execution,
+              const Indices* redundant);
+
+  Indices nodes_;  // The node at each position.
+  std::vector<std::int32_t> positions_;
+  Matrix upper_;     // R, for which R'R = S. A skipped row is that of the identity.
+  Indices skipped_;  // The positions of redundant nodes.
   Indices redundant_;
   double pivot_error_ = 0;
 };

@@ -17,6 +17,13 @@ struct SparseRows {
   Indices starts;  // One more than there are rows.
   std::vector<std::int32_t> columns;
   std::vector<double> values;
+
+  [[nodiscard]] double diagonal(Index row) const {
+    for (Index k = starts[row]; k < starts[row + 1]; ++k) {
+      if (columns[k] == row) return values[k];
+    }
+    return 0;
+  }
 };
 
 struct Elimination {

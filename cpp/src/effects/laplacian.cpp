@@ -239,14 +239,10 @@ Vector degree_shares(const SparseRows& graph, const Search& found) {
 }
 
 Vector inverse_diagonal_of(const Elimination& elimination) {
-  const SparseRows& rest = elimination.rest;
   const SparseRows& coupling = elimination.coupling;
-  Vector diagonal = Vector::Zero(elimination.num_remaining());
-  for (Index node = 0; node < diagonal.size(); ++node) {
-    for (Index k = rest.starts[node]; k < rest.starts[node + 1]; ++k) {
-      if (rest.columns[k] == node) diagonal[node] = rest.values[k];
-    }
-  }
+  Vector diagonal(elimination.num_remaining());
+  for (Index node = 0; node < diagonal.size(); ++node)
+    diagonal[node] = elimination.rest.diagonal(node);
   const Vector least = kLeastDiagonal * diagonal;
   for (Index k = 0; k < size_of(coupling.columns); ++k) {
     diagonal[coupling.columns[k]] -= coupling.values[k] * coupling.values[k];
