@@ -17,6 +17,7 @@ add_library(perpend STATIC
   src/effects/approximate_cholesky.cpp
   src/effects/dense_schur.cpp
   src/effects/laplacian.cpp
+  src/effects/sparse_cholesky.cpp
   src/kernels/dispatch.cpp
   src/label_coding.cpp
   src/parallel.cpp

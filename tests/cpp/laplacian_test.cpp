@@ -51,21 +51,24 @@ TEST(LaplacianPreconditioner, IsExactWhereTheFillIsSmall) {
   EXPECT_EQ(steps_for(clumps_design(400, 80, 20)), 1);
 }
 
-TEST(LaplacianPreconditioner, IsSymmetricAndSemidefinite) {
-  EffectDesign design(900);
-  design.add_random_set(40, integers(900, 1));
-  design.add_set([&](Index /*row*/) { return 1 + design.draw(29); }, integers(900, 1, 9));
-  design.add_random_set(4);
-  design.spread_weights(4);
-  const LaplacianPreconditioner preconditioner(design.elimination(), design.widths, {});
-  NodeTable matrix;
-  preconditioner.apply(NodeTable::Identity(64, 64), matrix);
-  const double rounding = 100 * kRoundoff * largest(matrix);
-  EXPECT_LT(largest(matrix - matrix.transpose()), rounding);
-  const Vector eigenvalues = Eigen::SelfAdjointEigenSolver<Matrix>(matrix).eigenvalues();
-  EXPECT_GT(eigenvalues[0], -rounding);
-  // Only the empty level's two nodes and the sum of the constants are left out.
-  EXPECT_EQ((eigenvalues.array() < rounding).count(), 3);
+TEST(LaplacianPreconditioner, IsSymmetricAndLeavesOutOnlyNullVectors) {
+  for (const Index slopes : {0, 1}) {
+    EffectDesign design(900);
+    design.add_random_set(70, integers(900, slopes));
+    design.add_set([&](Index /*row*/) { return 1 + design.draw(slopes ? 29 : 59); },
+                   integers(900, slopes, 9));
+    design.add_random_set(4);
+    design.spread_weights(4);
+    const LaplacianPreconditioner preconditioner(design.elimination(), design.widths, {});
+    NodeTable matrix;
+    preconditioner.apply(NodeTable::Identity(64, 64), matrix);
+    const double rounding = 100 * kRoundoff * largest(matrix);
+    EXPECT_LT(largest(matrix - matrix.transpose()), rounding);
+    const Vector eigenvalues = Eigen::SelfAdjointEigenSolver<Matrix>(matrix).eigenvalues();
+    EXPECT_GT(eigenvalues[0], -rounding);
+    // A Laplacian leaves out the empty level and the sum of the constants.
+    EXPECT_EQ((eigenvalues.array() < rounding).count(), slopes ? 0 : 2);
+  }
 }
 
 TEST(ApproximateCholesky, StaysNearTheLaplacianUnderUnevenWeights) {

@@ -64,68 +64,57 @@ std::vector<Index> degrees_of(Index num_vertices, const std::vector<Edge>& edges
   return degrees;
 }
 
-// A graph that loses one vertex at a time. An edge is the two links 2k and 2k + 1, each in the list
-// of one end. A new edge takes over the links of one that has gone.
+// A graph that loses one vertex at a time. Parallel edges are merged only when one end is taken.
 class ShrinkingGraph {
  public:
-  ShrinkingGraph(Index num_vertices, const std::vector<Edge>& edges)
-      : queue_(degrees_of(num_vertices, edges)),
-        heads_(num_vertices, kNone),
-        outgoing_(num_vertices, kNone) {
-    links_.reserve(2 * edges.size());
-    weights_.reserve(edges.size());
-    for (const Edge& edge : edges) {
-      const auto link = static_cast<std::int32_t>(links_.size());
-      links_.push_back({edge.to, std::exchange(heads_[edge.from], link)});
-      links_.push_back({edge.from, std::exchange(heads_[edge.to], link + 1)});
-      weights_.push_back(edge.weight);
+  ShrinkingGraph(const std::vector<Index>& degrees, const std::vector<Edge>& edges)
+      : queue_(degrees), lists_(degrees.size()), places_(degrees.size(), kNone) {
+    for (std::size_t vertex = 0; vertex < degrees.size(); ++vertex) {
+      lists_[vertex].reserve(2 * degrees[vertex]);
     }
+    for (const Edge& edge : edges) link(edge);
   }
 
   // Takes a vertex of the least degree, and lists its distinct neighbours in `star`.
   std::int32_t take(std::vector<Neighbour>& star) {
     const std::int32_t vertex = queue_.take();
+    places_[vertex] = kTaken;
     star.clear();
-    for (std::int32_t link = heads_[vertex]; link != kNone; link = links_[link].next) {
-      double& weight = weights_[link / 2];
-      if (weight == 0) continue;
-      const std::int32_t neighbour = links_[link].to;
-      if (outgoing_[neighbour] == kNone) {
-        outgoing_[neighbour] = link;
-        star.push_back({neighbour});
-      } else {
-        weights_[outgoing_[neighbour] / 2] += std::exchange(weight, 0);
-        queue_.add(neighbour, -1);
+    for (const Neighbour& each : std::exchange(lists_[vertex], {})) {
+      std::int32_t& place = places_[each.vertex];
+      if (place == kNone) {
+        place = static_cast<std::int32_t>(star.size());
+        star.push_back(each);
+      } else if (place != kTaken) {
+        star[place].weight += each.weight;
+        queue_.add(each.vertex, -1);
       }
     }
-    for (Neighbour& each : star) each.weight = weights_[outgoing_[each.vertex] / 2];
+    for (const Neighbour& each : star) places_[each.vertex] = kNone;
     return vertex;
   }
 
   // Puts `tree` in the place of the edges of the vertex just taken. No edge leads from `root`.
   void replace(const std::vector<Edge>& tree, std::int32_t root) {
     for (const Edge& edge : tree) {
-      const std::int32_t link = std::exchange(outgoing_[edge.from], kNone);
-      links_[link].next = std::exchange(heads_[edge.to], link);
-      links_[link ^ 1].to = edge.to;
-      weights_[link / 2] = edge.weight;
+      link(edge);
       queue_.add(edge.to, 1);
     }
-    weights_[std::exchange(outgoing_[root], kNone) / 2] = 0;
     queue_.add(root, -1);
   }
 
  private:
-  struct Link {
-    std::int32_t to;
-    std::int32_t next;
-  };
+  static constexpr std::int32_t kTaken = -2;
+
+  void link(const Edge& edge) {
+    const double weight = std::max(edge.weight, std::numeric_limits<double>::min());
+    lists_[edge.from].push_back({edge.to, weight});
+    lists_[edge.to].push_back({edge.from, weight});
+  }
 
   DegreeQueue queue_;
-  std::vector<std::int32_t> heads_;
-  std::vector<std::int32_t> outgoing_;  // The link from the vertex just taken to each neighbour.
-  std::vector<Link> links_;
-  std::vector<double> weights_;  // 0 for an edge that has gone.
+  std::vector<std::vector<Neighbour>> lists_;
+  std::vector<std::int32_t> places_;  // Of each vertex in the star that is being listed.
 };
 
 }  // namespace
@@ -151,9 +140,7 @@ const std::vector<Edge>& CliqueSampler::sample(std::vector<Neighbour>& star, dou
 
 LaplacianFactor approximate_cholesky(Index num_vertices, const std::vector<Edge>& edges,
                                      Checkpoint& checkpoint) {
-  require(size_of(edges) <= std::numeric_limits<std::int32_t>::max() / 2,
-          "the absorbed effects link too many pairs of levels");
-  ShrinkingGraph graph(num_vertices, edges);
+  ShrinkingGraph graph(degrees_of(num_vertices, edges), edges);
   CliqueSampler sampler;
   std::vector<Neighbour> star;
   LaplacianFactor factor;
@@ -166,7 +153,7 @@ LaplacianFactor approximate_cholesky(Index num_vertices, const std::vector<Edge>
     factor.order.push_back(graph.take(star));
     double pivot = 0;
     for (const Neighbour& each : star) pivot += each.weight;
-    factor.inverse_pivots.push_back(pivot >= std::numeric_limits<double>::min() ? 1 / pivot : 0);
+    factor.inverse_pivots.push_back(star.empty() ? 0 : 1 / pivot);
     for (const Neighbour& each : star) {
       fractions.columns.push_back(each.vertex);
       fractions.values.push_back(each.weight / pivot);

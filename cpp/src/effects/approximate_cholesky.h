@@ -30,6 +30,24 @@ struct LaplacianFactor {
   std::vector<std::int32_t> order;
   std::vector<double> inverse_pivots;  // 0 for the last vertex of a component, which is grounded.
   SparseRows fractions;
+
+  // Overwrites `values`, which has a number or a fixed-size vector for each vertex.
+  template <class Value>
+  void solve(std::vector<Value>& values) const {
+    for (Index step = 0; step < size_of(order); ++step) {
+      const Value value = values[order[step]];
+      for (Index k = fractions.starts[step], end = fractions.starts[step + 1]; k < end; ++k) {
+        values[fractions.columns[k]] += fractions.values[k] * value;
+      }
+    }
+    for (Index step = size_of(order) - 1; step >= 0; --step) {
+      Value value = inverse_pivots[step] * values[order[step]];
+      for (Index k = fractions.starts[step]; k < fractions.starts[step + 1]; ++k) {
+        value += fractions.values[k] * values[fractions.columns[k]];
+      }
+      values[order[step]] = value;
+    }
+  }
 };
 
 // Its seed is fixed, and the standard defines its generator, so every run draws the same trees.

@@ -1,6 +1,7 @@
 #include "effects/dense_schur.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <random>
@@ -120,6 +121,19 @@ void update_panel(Matrix& upper, Index top, Index count, const Execution& execut
   });
 }
 
+// Each set has its odd levels first, then the odd multiples of 2, of 4 and so on, and level 0 last.
+Indices elimination_order(const Indices& offsets, const Indices& widths) {
+  Indices order(offsets.back());
+  std::iota(order.begin(), order.end(), 0);
+  for (Index set = 0; set < size_of(widths); ++set) {
+    std::ranges::stable_sort(
+        order.begin() + offsets[set], order.begin() + offsets[set + 1], {}, [&](Index node) {
+          return std::countr_zero(static_cast<std::uint64_t>((node - offsets[set]) / widths[set]));
+        });
+  }
+  return order;
+}
+
 struct Pivot {
   double value = 0;
   double scale = 0;  // Its rounding error is about kRoundoff times this.
@@ -155,7 +169,7 @@ Pivot pivot_of(const Elimination& elimination, const Indices& widths, std::span<
 DenseSchur::DenseSchur(const Elimination& elimination, const Indices& widths,
                        const Execution& execution, const Indices* redundant)
     : positions_(elimination.num_remaining(), -1) {
-  for (Index node = 0; node < size_of(positions_); ++node) {
+  for (const Index node : elimination_order(elimination.remaining_offsets, widths)) {
     if (elimination.rest.diagonal(node) > 0) {
       positions_[node] = static_cast<std::int32_t>(nodes_.size());
       nodes_.push_back(node);

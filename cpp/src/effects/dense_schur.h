@@ -1,10 +1,13 @@
 // The Cholesky factor of the Schur complement S, formed densely. It finds every dependency among
 // the remaining nodes, including the linear trends that no pair of sets shows.
 //
-// Nodes are taken from left to right. Let x be the combination of a node with those before it that
+// Sets are taken from left to right. Let x be the combination of a node with those before it that
 // has the least x'Sx, which is the node's pivot. The node is redundant if the pivot is within the
 // rounding of x' diag(B) x. That ratio has no units, and falls only as the square of a chain's
 // length.
+//
+// The last levels of a set are the ones found redundant, so they are chosen far apart, as in cyclic
+// reduction. Two neighbouring periods would hardly pin down a trend.
 //
 // Positive weights cannot change the rank, but very uneven ones can hide it in rounding. So for
 // weighted rows, take the redundant nodes from an Elimination in which every positive weight is 1.
@@ -23,7 +26,7 @@ class DenseSchur {
 
   [[nodiscard]] Index rank() const { return size_of(positions_) - size_of(redundant_); }
 
-  // The nodes that add nothing to the largest set and the nodes before them, in ascending order.
+  // The nodes that add nothing to the largest set and the nodes taken earlier, in ascending order.
   // Those of empty levels are among them.
   [[nodiscard]] const Indices& redundant() const { return redundant_; }
 

@@ -1,11 +1,13 @@
 #include "effects/laplacian.h"
 
-#include <Eigen/SparseCholesky>
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <utility>
+
+#include "effects/sparse_cholesky.h"
 
 namespace perpend::internal {
 namespace {
@@ -38,8 +40,17 @@ class EdgeTable {
     if (2 * ++size_ > size_of(slots_)) grow();
   }
 
+  // Joins each two neighbours with the product of their weights.
+  void add_clique(const std::vector<Neighbour>& star) {
+    for (auto one = star.begin(); one != star.end(); ++one) {
+      const auto [vertex, weight] = *one;
+      for (auto other = one + 1; other != star.end(); ++other)
+        add(vertex, other->vertex, weight * other->weight);
+    }
+  }
+
   std::vector<Edge> take() {
-    std::erase_if(slots_, [](const Edge& edge) { return !(edge.weight > 0); });
+    std::erase_if(slots_, [](const Edge& edge) { return edge.weight == 0; });
     return std::move(slots_);
   }
 
@@ -69,174 +80,31 @@ class EdgeTable {
   Index size_ = 0;
 };
 
-// The graph of the constants of a set, whose level k has the remaining node first + k * width.
-std::vector<Edge> edges_of(const SparseRows& coupling, Index largest_width, Index first,
-                           Index width, Index num_levels, Checkpoint& checkpoint) {
-  EdgeTable table(num_levels);
-  CliqueSampler sampler;
-  std::vector<Neighbour> star;
-  for (Index row = 0; row + 1 < size_of(coupling.starts); row += largest_width) {
-    if (row % 256 == 0) checkpoint.check();
-    star.clear();
-    for (Index k = coupling.starts[row]; k < coupling.starts[row + 1]; ++k) {
-      const Index node = coupling.columns[k] - first;
-      if (node < 0 || node >= num_levels * width || (width > 1 && node % width != 0)) continue;
-      Neighbour& neighbour = star.emplace_back();
-      neighbour.vertex = static_cast<std::int32_t>(width > 1 ? node / width : node);
-      neighbour.weight = std::abs(coupling.values[k]);
-    }
-    const Index degree = size_of(star);
-    const bool is_sparse = table.size() < kMaxEdgesPerVertex * num_levels;
-    if (degree > (is_sparse ? kMaxCliqueSize : 3)) {
-      for (const Edge& edge : sampler.sample(star, 1)) table.add(edge.from, edge.to, edge.weight);
-      continue;
-    }
-    for (Index i = 0; i + 1 < degree; ++i) {
-      const Neighbour one = star[i];
-      for (Index j = i + 1; j < degree; ++j) {
-        table.add(one.vertex, star[j].vertex, one.weight * star[j].weight);
-      }
-    }
-  }
-  return table.take();
-}
+// Some evenly spaced remaining nodes, as the vertices of a graph.
+struct NodeRange {
+  Index first = 0;
+  Index stride = 1;
+  Index count = 0;
 
-SparseRows adjacency_of(Index num_vertices, const std::vector<Edge>& edges) {
-  SparseRows graph{Indices(num_vertices + 1), std::vector<std::int32_t>(2 * edges.size()),
-                   std::vector<double>(2 * edges.size())};
-  for (const Edge& edge : edges) {
-    ++graph.starts[edge.from];
-    ++graph.starts[edge.to];
+  void append_to(std::vector<std::int32_t>& nodes) const {
+    for (Index k = 0; k < count; ++k)
+      nodes.push_back(static_cast<std::int32_t>(first + (k * stride)));
   }
-  std::partial_sum(graph.starts.begin(), graph.starts.end(), graph.starts.begin());
-  for (const Edge& edge : edges) {
-    for (const auto& [from, to] : {std::pair{edge.from, edge.to}, std::pair{edge.to, edge.from}}) {
-      const Index place = --graph.starts[from];
-      graph.columns[place] = to;
-      graph.values[place] = edge.weight;
-    }
-  }
-  return graph;
-}
 
-struct Search {
-  std::vector<std::int32_t> component;
-  std::vector<std::int32_t> roots;  // The first vertex of each component.
-  // The reverse of the order of a breadth-first search, in which each component ends at its root.
-  std::vector<std::int32_t> order;
+  // Lists the entries of one row of `matrix` that lie at these nodes.
+  void gather(const SparseRows& matrix, Index row, std::vector<Neighbour>& star) const {
+    const Index end = matrix.starts[row + 1];
+    star.resize(end - matrix.starts[row]);
+    Neighbour* next = star.data();
+    for (Index k = matrix.starts[row]; k < end; ++k) {
+      const Index offset = matrix.columns[k] - first;
+      if (offset < 0 || offset >= count * stride || (stride > 1 && offset % stride != 0)) continue;
+      next->vertex = static_cast<std::int32_t>(stride > 1 ? offset / stride : offset);
+      next++->weight = matrix.values[k];
+    }
+    star.resize(next - star.data());
+  }
 };
-
-Search search(const SparseRows& graph, Checkpoint& checkpoint) {
-  const Index num_vertices = size_of(graph.starts) - 1;
-  Search found{std::vector<std::int32_t>(num_vertices, -1), {}, {}};
-  const auto visit = [&](std::int32_t vertex) {
-    if (found.component[vertex] >= 0) return;
-    found.component[vertex] = static_cast<std::int32_t>(found.roots.size() - 1);
-    found.order.push_back(vertex);
-  };
-  Index next = 0;
-  for (std::int32_t root = 0; root < num_vertices; ++root) {
-    if (found.component[root] >= 0) continue;
-    found.roots.push_back(root);
-    for (visit(root); next < size_of(found.order); ++next) {
-      if (next % 4096 == 0) checkpoint.check();
-      const std::int32_t vertex = found.order[next];
-      for (Index k = graph.starts[vertex]; k < graph.starts[vertex + 1]; ++k) {
-        visit(graph.columns[k]);
-      }
-    }
-  }
-  std::ranges::reverse(found.order);
-  return found;
-}
-
-// Fill stays inside the envelope of a matrix, which can be measured in linear time. Eigen's own
-// analysis takes as long as the fill is large, and cannot be interrupted.
-bool has_small_fill(const SparseRows& graph, const std::vector<std::int32_t>& steps,
-                    double max_products) {
-  Indices changes(steps.size() + 1);
-  for (Index vertex = 0; vertex < size_of(steps); ++vertex) {
-    std::int32_t earliest = steps[vertex];
-    for (Index k = graph.starts[vertex]; k < graph.starts[vertex + 1]; ++k) {
-      earliest = std::min(earliest, steps[graph.columns[k]]);
-    }
-    ++changes[earliest];
-    --changes[steps[vertex]];
-  }
-  double products = 0;
-  double height = 0;
-  for (const Index change : changes) {
-    height += static_cast<double>(change);
-    products += height * height / 2;
-  }
-  return products <= max_products;
-}
-
-// The exact factor, unless it would fill in or lose its digits to uneven weights.
-std::optional<LaplacianFactor> exact_cholesky(const SparseRows& graph, const Search& found,
-                                              double max_products) {
-  using Sparse = Eigen::SparseMatrix<double>;
-  const Index size = size_of(found.order);
-  std::vector<std::int32_t> steps(size);
-  for (std::int32_t step = 0; step < size; ++step) steps[found.order[step]] = step;
-  if (!has_small_fill(graph, steps, max_products)) return std::nullopt;
-
-  // A root is grounded: it keeps only a 1 on the diagonal.
-  const auto is_root = [&](Index vertex) { return found.roots[found.component[vertex]] == vertex; };
-  std::vector<Eigen::Triplet<double>> entries;
-  entries.reserve(size + (graph.columns.size() / 2));
-  Vector row_sums = Vector::Zero(size);
-  for (Index vertex = 0; vertex < size; ++vertex) {
-    const std::int32_t step = steps[vertex];
-    if (is_root(vertex)) {
-      entries.emplace_back(step, step, row_sums[step] = 1);
-      continue;
-    }
-    double degree = 0;
-    for (Index k = graph.starts[vertex]; k < graph.starts[vertex + 1]; ++k) {
-      const std::int32_t other = steps[graph.columns[k]];
-      degree += graph.values[k];
-      if (is_root(graph.columns[k])) row_sums[step] += graph.values[k];
-      if (other < step) entries.emplace_back(other, step, -graph.values[k]);
-    }
-    entries.emplace_back(step, step, degree);
-  }
-  Sparse laplacian(size, size);
-  laplacian.setFromTriplets(entries.begin(), entries.end());
-  const Eigen::SimplicialLDLT<Sparse, Eigen::Upper, Eigen::NaturalOrdering<int>> ldlt(laplacian);
-  if (ldlt.info() != Eigen::Success) return std::nullopt;
-  const Vector pivots = ldlt.vectorD();
-  const Vector ones = ldlt.solve(row_sums);
-  if (!(pivots.array() > 0 && (ones.array() - 1).abs() < 1e-4).all()) return std::nullopt;
-
-  LaplacianFactor factor{found.order, {}, {{0}, {}, {}}};
-  const Sparse& lower = ldlt.matrixL().nestedExpression();
-  factor.fractions.columns.reserve(lower.nonZeros());
-  factor.fractions.values.reserve(lower.nonZeros());
-  for (Index step = 0; step < size; ++step) {
-    factor.inverse_pivots.push_back(is_root(found.order[step]) ? 0 : 1 / pivots[step]);
-    for (Sparse::InnerIterator entry(lower, step); entry; ++entry) {
-      factor.fractions.columns.push_back(found.order[entry.row()]);
-      factor.fractions.values.push_back(-entry.value());
-    }
-    factor.fractions.starts.push_back(size_of(factor.fractions.columns));
-  }
-  return factor;
-}
-
-Vector degree_shares(const SparseRows& graph, const Search& found) {
-  Vector shares(size_of(found.order));
-  Vector totals = Vector::Zero(size_of(found.roots));
-  for (Index vertex = 0; vertex < shares.size(); ++vertex) {
-    shares[vertex] = std::accumulate(graph.values.begin() + graph.starts[vertex],
-                                     graph.values.begin() + graph.starts[vertex + 1], 0.0);
-    totals[found.component[vertex]] += shares[vertex];
-  }
-  for (Index vertex = 0; vertex < shares.size(); ++vertex) {
-    if (shares[vertex] > 0) shares[vertex] /= totals[found.component[vertex]];
-  }
-  return shares;
-}
 
 Vector inverse_diagonal_of(const Elimination& elimination) {
   const SparseRows& coupling = elimination.coupling;
@@ -253,71 +121,174 @@ Vector inverse_diagonal_of(const Elimination& elimination) {
 
 }  // namespace
 
+class LaplacianPreconditioner::Builder {
+ public:
+  Builder(const Elimination& elimination, const Indices& widths, const Execution& execution)
+      : elimination_(elimination),
+        widths_(widths),
+        checkpoint_(execution),
+        num_entries_(static_cast<double>(elimination.coupling.columns.size())) {}
+
+  [[nodiscard]] NodeRange constants(Index set) const {
+    const Indices& offsets = elimination_.remaining_offsets;
+    return {offsets[set], widths_[set], (offsets[set + 1] - offsets[set]) / widths_[set]};
+  }
+
+  Term set_term(Index set) {
+    const NodeRange range = constants(set);
+    const std::vector<Edge> edges = clique_edges(range);
+    const OrderedGraph graph(range.count, edges, checkpoint_);
+    if (widths_[set] * widths_[elimination_.largest] > 1 && is_affordable(graph, kBlockEffort)) {
+      std::optional<Term> term = block_term({range.first, 1, range.count * range.stride});
+      if (term) return std::move(*term);
+    }
+    Term term = laplacian_term(graph, edges);
+    range.append_to(term.nodes);
+    term.num_positive = range.count;
+    return term;
+  }
+
+  // With the signs of one set reversed, the constants of two sets have a Laplacian in B.
+  std::optional<Term> pair_term(Index set, Index other_set) {
+    const NodeRange one = constants(set);
+    const NodeRange other = constants(other_set);
+    std::vector<Edge> edges;
+    for (std::int32_t level = 0; level < one.count; ++level) {
+      if (level % 256 == 0) checkpoint_.check();
+      other.gather(elimination_.rest, one.first + (level * one.stride), star_);
+      for (const auto& [vertex, weight] : star_) {
+        edges.push_back({level, static_cast<std::int32_t>(one.count + vertex), weight});
+      }
+      if (size_of(edges) > kMaxEdgesPerVertex * (one.count + other.count)) return std::nullopt;
+    }
+    Term term = laplacian_term(OrderedGraph(one.count + other.count, edges, checkpoint_), edges);
+    one.append_to(term.nodes);
+    other.append_to(term.nodes);
+    term.num_positive = one.count;
+    return term;
+  }
+
+ private:
+  // The multiply-adds that an exact factor may take for each entry of C. A Laplacian has the
+  // approximate factor to fall back on, and a block with slopes has nothing as good.
+  static constexpr double kLaplacianEffort = 4;
+  static constexpr double kBlockEffort = 64;
+
+  // The cap keeps Eigen, which cannot be interrupted, to a moment.
+  [[nodiscard]] bool is_affordable(const OrderedGraph& graph, double effort) const {
+    return graph.factor_products() <= std::min(1e5 + (effort * num_entries_), 5e8);
+  }
+
+  std::vector<Edge> clique_edges(const NodeRange& range) {
+    const SparseRows& coupling = elimination_.coupling;
+    EdgeTable table(range.count);
+    CliqueSampler sampler;
+    for (Index row = 0; row + 1 < size_of(coupling.starts); row += widths_[elimination_.largest]) {
+      if (row % 256 == 0) checkpoint_.check();
+      range.gather(coupling, row, star_);
+      const bool is_sparse = table.size() < kMaxEdgesPerVertex * range.count;
+      if (size_of(star_) <= (is_sparse ? kMaxCliqueSize : 3)) {
+        table.add_clique(star_);
+        continue;
+      }
+      for (const Edge& edge : sampler.sample(star_, 1)) table.add(edge.from, edge.to, edge.weight);
+    }
+    return table.take();
+  }
+
+  Term laplacian_term(const OrderedGraph& graph, const std::vector<Edge>& edges) {
+    Term term{.components = graph.components(),
+              .num_components = graph.num_components(),
+              .shares = graph.weighted_degrees()};
+    std::optional<LaplacianFactor> exact;
+    if (is_affordable(graph, kLaplacianEffort)) exact = graph.factor_laplacian();
+    const Index size = term.shares.size();
+    term.factor = exact ? std::move(*exact) : approximate_cholesky(size, edges, checkpoint_);
+    Vector totals = Vector::Zero(term.num_components);
+    for (Index vertex = 0; vertex < size; ++vertex)
+      totals[term.components[vertex]] += term.shares[vertex];
+    for (Index vertex = 0; vertex < size; ++vertex) {
+      if (term.shares[vertex] > 0) term.shares[vertex] /= totals[term.components[vertex]];
+    }
+    return term;
+  }
+
+  // The exact factor of a diagonal block of S, if it is cheap.
+  std::optional<Term> block_term(const NodeRange& range) {
+    EdgeTable table(range.count);
+    Vector scales(range.count);
+    for (std::int32_t vertex = 0; vertex < range.count; ++vertex) {
+      const double scale = elimination_.rest.diagonal(range.first + vertex);
+      scales[vertex] = scale > 0 ? scale : 1;
+      range.gather(elimination_.rest, range.first + vertex, star_);
+      for (const Neighbour& each : star_) {
+        if (each.vertex < vertex) table.add(vertex, each.vertex, -each.weight);
+      }
+    }
+    Vector diagonal = scales;
+    double products = 0;
+    for (Index row = 0; row + 1 < size_of(elimination_.coupling.starts); ++row) {
+      if (row % 64 == 0) checkpoint_.check();
+      range.gather(elimination_.coupling, row, star_);
+      products += static_cast<double>(star_.size() * star_.size()) / 2;
+      if (products > kBlockEffort * num_entries_) return std::nullopt;
+      table.add_clique(star_);
+      for (const Neighbour& each : star_) diagonal[each.vertex] -= each.weight * each.weight;
+    }
+    const OrderedGraph graph(range.count, table.take(), checkpoint_);
+    if (!is_affordable(graph, kBlockEffort)) return std::nullopt;
+    std::optional<LaplacianFactor> factor = graph.factor_semidefinite(diagonal, scales);
+    if (!factor) return std::nullopt;
+    Term term{.factor = std::move(*factor), .num_positive = range.count};
+    range.append_to(term.nodes);
+    return term;
+  }
+
+  const Elimination& elimination_;
+  const Indices& widths_;
+  Checkpoint checkpoint_;
+  double num_entries_;
+  std::vector<Neighbour> star_;
+};
+
 LaplacianPreconditioner::LaplacianPreconditioner(const Elimination& elimination,
                                                  const Indices& widths, const Execution& execution)
     : inverse_diagonal_(inverse_diagonal_of(elimination)) {
-  const Indices& offsets = elimination.remaining_offsets;
-  Indices levels;
+  Builder builder(elimination, widths, execution);
+  Index most_levels = 1;
+  for (Index set = 0; set < size_of(widths); ++set)
+    most_levels = std::max(most_levels, builder.constants(set).count);
+  Indices factored;
   for (Index set = 0; set < size_of(widths); ++set) {
-    levels.push_back((offsets[set + 1] - offsets[set]) / widths[set]);
-  }
-  const Index least_levels = std::clamp<Index>(std::ranges::max(levels), 1, kLeastFactoredLevels);
-  // An exact factor may cost as much as a few products with S, and at most a moment.
-  const double max_products =
-      std::min(1e5 + (4 * static_cast<double>(elimination.coupling.columns.size())), 2e8);
-  Checkpoint checkpoint(execution);
-  for (Index set = 0; set < size_of(widths); ++set) {
-    if (levels[set] < least_levels) continue;
-    const std::vector<Edge> edges = edges_of(elimination.coupling, widths[elimination.largest],
-                                             offsets[set], widths[set], levels[set], checkpoint);
-    const SparseRows graph = adjacency_of(levels[set], edges);
-    Search found = search(graph, checkpoint);
-    std::optional<LaplacianFactor> factor = exact_cholesky(graph, found, max_products);
-    if (!factor) factor = approximate_cholesky(levels[set], edges, checkpoint);
-    Vector shares = degree_shares(graph, found);
-    sets_.push_back({offsets[set], widths[set], std::move(*factor), std::move(found.component),
-                     size_of(found.roots), std::move(shares)});
+    if (builder.constants(set).count < std::min(most_levels, kLeastFactoredLevels)) continue;
+    terms_.push_back(builder.set_term(set));
+    inverse_diagonal_(terms_.back().nodes).setZero();
+    for (const Index earlier : factored) {
+      if (std::optional<Term> term = builder.pair_term(earlier, set))
+        terms_.push_back(std::move(*term));
+    }
+    factored.push_back(set);
   }
 }
 
 // The sum of a component's residuals is rounding. It is spread over the component by degree, and
 // the solution is centred to match, since a weakly linked ground would magnify it.
-void LaplacianPreconditioner::solve(const FactoredSet& set, const NodeTable& residual, Index column,
-                                    NodeTable& result) {
+void LaplacianPreconditioner::Term::add_solution(const NodeTable& residual, Index column,
+                                                 NodeTable& result) const {
   using Lanes = Eigen::Matrix<double, 1, kNodeTableMultiple>;
-  const auto& [order, inverse_pivots, fractions] = set.factor;
-  const Index size = size_of(order);
-  const auto lanes_of = [&](auto& table, Index level) {
-    return table.template block<1, kNodeTableMultiple>(set.first + (level * set.width), column);
-  };
-  std::vector<Lanes> values(size);
-  std::vector<Lanes> sums(set.num_components, Lanes::Zero());
-  for (Index level = 0; level < size; ++level) {
-    values[level] = lanes_of(residual, level);
-    sums[set.component[level]] += values[level];
-  }
-  for (Index level = 0; level < size; ++level) {
-    values[level] -= set.shares[level] * sums[set.component[level]];
-  }
-  for (Index step = 0; step < size; ++step) {
-    const Lanes value = values[order[step]];
-    for (Index k = fractions.starts[step], end = fractions.starts[step + 1]; k < end; ++k) {
-      values[fractions.columns[k]] += fractions.values[k] * value;
-    }
-  }
+  const auto sign = [&](Index vertex) { return vertex < num_positive ? 1.0 : -1.0; };
+  std::vector<Lanes> values(nodes.size());
+  for (Index v = 0; v < size_of(nodes); ++v)
+    values[v] = sign(v) * residual.block<1, kNodeTableMultiple>(nodes[v], column);
+  std::vector<Lanes> sums(num_components, Lanes::Zero());
+  for (Index v = 0; v < shares.size(); ++v) sums[components[v]] += values[v];
+  for (Index v = 0; v < shares.size(); ++v) values[v] -= shares[v] * sums[components[v]];
+  factor.solve(values);
   std::ranges::fill(sums, Lanes::Zero());
-  for (Index step = size - 1; step >= 0; --step) {
-    const Index level = order[step];
-    Lanes value = inverse_pivots[step] * values[level];
-    for (Index k = fractions.starts[step]; k < fractions.starts[step + 1]; ++k) {
-      value += fractions.values[k] * values[fractions.columns[k]];
-    }
-    values[level] = value;
-    sums[set.component[level]] += set.shares[level] * value;
-  }
-  for (Index level = 0; level < size; ++level) {
-    lanes_of(result, level) = values[level] - sums[set.component[level]];
-  }
+  for (Index v = 0; v < shares.size(); ++v) sums[components[v]] += shares[v] * values[v];
+  for (Index v = 0; v < shares.size(); ++v) values[v] -= sums[components[v]];
+  for (Index v = 0; v < size_of(nodes); ++v)
+    result.block<1, kNodeTableMultiple>(nodes[v], column) += sign(v) * values[v];
 }
 
 void LaplacianPreconditioner::apply(const NodeTable& residual, NodeTable& result,
@@ -327,15 +298,16 @@ void LaplacianPreconditioner::apply(const NodeTable& residual, NodeTable& result
   result.noalias() = inverse_diagonal_.asDiagonal() * residual;
   const Index groups = residual.cols() / kNodeTableMultiple;
   Index entries = 0;
-  for (const FactoredSet& set : sets_) entries += size_of(set.factor.fractions.values);
+  for (const Term& term : terms_) entries += size_of(term.factor.fractions.values);
   const auto cycles = static_cast<double>(8 * groups * entries);
-  share_tasks(groups * size_of(sets_), cycles, execution,
-              [&](Tasks& tasks, Checkpoint& checkpoint) {
-                for (Index task = 0; tasks.take(task);) {
-                  checkpoint.check();
-                  solve(sets_[task / groups], residual, task % groups * kNodeTableMultiple, result);
-                }
-              });
+  share_tasks(groups, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
+    for (Index group = 0; tasks.take(group);) {
+      for (const Term& term : terms_) {
+        checkpoint.check();
+        term.add_solution(residual, group * kNodeTableMultiple, result);
+      }
+    }
+  });
 }
 
 }  // namespace perpend::internal

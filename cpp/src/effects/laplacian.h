@@ -3,6 +3,10 @@
 // The block of S for the constants of one set is a graph Laplacian, in which each level of the
 // largest set joins its neighbours in a clique. Slopes in the largest set can only lower the block.
 // Each large set's Laplacian is factored, and the diagonal of S serves the other nodes.
+//
+// Two more kinds of weak direction get factors of their own. Slopes can make a thin graph far
+// weaker than its Laplacian, so there the set's whole block is factored. Two remaining sets can
+// nearly cancel each other, so the inverse of their part of B is added where its graph is sparse.
 #pragma once
 
 #include <vector>
@@ -23,20 +27,22 @@ class LaplacianPreconditioner {
   void apply(const NodeTable& residual, NodeTable& result, const Execution& execution = {}) const;
 
  private:
-  // Level k of the set has its constant at the remaining node first + k * width.
-  struct FactoredSet {
-    Index first = 0;
-    Index width = 1;
+  class Builder;
+
+  // A factored matrix, whose inverse is a term of M.
+  struct Term {
     LaplacianFactor factor;
-    std::vector<std::int32_t> component;  // For each level.
+    std::vector<std::int32_t> nodes;  // The remaining node of each vertex.
+    Index num_positive = 0;           // The vertices after so many have their signs reversed.
+    // These are empty unless the matrix is a Laplacian.
+    std::vector<std::int32_t> components;
     Index num_components = 0;
-    Vector shares;  // Each level's share of the edge weight in its component.
+    Vector shares;  // Each vertex's share of the edge weight in its component.
+
+    void add_solution(const NodeTable& residual, Index column, NodeTable& result) const;
   };
 
-  static void solve(const FactoredSet& set, const NodeTable& residual, Index column,
-                    NodeTable& result);
-
-  std::vector<FactoredSet> sets_;
+  std::vector<Term> terms_;
   Vector inverse_diagonal_;
 };
 

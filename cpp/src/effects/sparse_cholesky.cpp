@@ -1,0 +1,160 @@
+#include "effects/sparse_cholesky.h"
+
+#include <Eigen/SparseCholesky>
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace perpend::internal {
+namespace {
+
+// This share of each scale is added to the diagonal, which lifts every pivot above its rounding.
+constexpr double kShift = 0x1p-44;
+
+SparseRows adjacency_of(Index num_vertices, const std::vector<Edge>& edges) {
+  SparseRows graph{Indices(num_vertices + 1), std::vector<std::int32_t>(2 * edges.size()),
+                   std::vector<double>(2 * edges.size())};
+  for (const Edge& edge : edges) {
+    ++graph.starts[edge.from];
+    ++graph.starts[edge.to];
+  }
+  std::partial_sum(graph.starts.begin(), graph.starts.end(), graph.starts.begin());
+  for (const Edge& edge : edges) {
+    for (const auto& [from, to] : {std::pair{edge.from, edge.to}, std::pair{edge.to, edge.from}}) {
+      const Index place = --graph.starts[from];
+      graph.columns[place] = to;
+      graph.values[place] = edge.weight;
+    }
+  }
+  return graph;
+}
+
+}  // namespace
+
+OrderedGraph::OrderedGraph(Index num_vertices, const std::vector<Edge>& edges,
+                           Checkpoint& checkpoint)
+    : neighbours_(adjacency_of(num_vertices, edges)),
+      components_(num_vertices, -1),
+      steps_(num_vertices) {
+  const auto visit = [&](std::int32_t vertex) {
+    if (components_[vertex] >= 0) return;
+    components_[vertex] = static_cast<std::int32_t>(roots_.size() - 1);
+    order_.push_back(vertex);
+  };
+  Index next = 0;
+  for (std::int32_t root = 0; root < num_vertices; ++root) {
+    if (components_[root] >= 0) continue;
+    roots_.push_back(root);
+    for (visit(root); next < size_of(order_); ++next) {
+      if (next % 4096 == 0) checkpoint.check();
+      const std::int32_t vertex = order_[next];
+      for (Index k = neighbours_.starts[vertex]; k < neighbours_.starts[vertex + 1]; ++k) {
+        visit(neighbours_.columns[k]);
+      }
+    }
+  }
+  std::ranges::reverse(order_);
+  for (std::int32_t step = 0; step < num_vertices; ++step) steps_[order_[step]] = step;
+}
+
+Vector OrderedGraph::weighted_degrees() const {
+  Vector degrees(size_of(order_));
+  const auto values = neighbours_.values.begin();
+  for (Index vertex = 0; vertex < degrees.size(); ++vertex) {
+    degrees[vertex] = std::accumulate(values + neighbours_.starts[vertex],
+                                      values + neighbours_.starts[vertex + 1], 0.0);
+  }
+  return degrees;
+}
+
+// Fill stays inside the envelope: the part of each row from its first entry to the diagonal.
+double OrderedGraph::factor_products() const {
+  Indices changes(steps_.size());
+  for (Index vertex = 0; vertex < size_of(steps_); ++vertex) {
+    std::int32_t earliest = steps_[vertex];
+    for (Index k = neighbours_.starts[vertex]; k < neighbours_.starts[vertex + 1]; ++k) {
+      earliest = std::min(earliest, steps_[neighbours_.columns[k]]);
+    }
+    ++changes[earliest];
+    --changes[steps_[vertex]];
+  }
+  double products = 0;
+  double height = 0;
+  for (const Index change : changes) {
+    height += static_cast<double>(change);
+    products += height * height / 2;
+  }
+  return products;
+}
+
+std::optional<LaplacianFactor> OrderedGraph::factor(const Vector& diagonal, bool grounded) const {
+  using Sparse = Eigen::SparseMatrix<double>;
+  const Index size = size_of(order_);
+  std::vector<Eigen::Triplet<double>> entries;
+  entries.reserve(size + (neighbours_.columns.size() / 2));
+  for (Index vertex = 0; vertex < size; ++vertex) {
+    const std::int32_t step = steps_[vertex];
+    const bool is_ground = grounded && is_root(vertex);
+    entries.emplace_back(step, step, is_ground ? 1 : diagonal[vertex]);
+    if (is_ground) continue;
+    for (Index k = neighbours_.starts[vertex]; k < neighbours_.starts[vertex + 1]; ++k) {
+      const std::int32_t other = steps_[neighbours_.columns[k]];
+      if (other < step) entries.emplace_back(other, step, -neighbours_.values[k]);
+    }
+  }
+  Sparse matrix(size, size);
+  matrix.setFromTriplets(entries.begin(), entries.end());
+  const Eigen::SimplicialLDLT<Sparse, Eigen::Upper, Eigen::NaturalOrdering<int>> ldlt(matrix);
+  if (ldlt.info() != Eigen::Success) return std::nullopt;
+
+  const Vector inverses = ldlt.vectorD().cwiseInverse();
+  LaplacianFactor result{order_, {inverses.begin(), inverses.end()}, {{0}, {}, {}}};
+  SparseRows& fractions = result.fractions;
+  const Sparse& lower = ldlt.matrixL().nestedExpression();
+  fractions.columns.reserve(lower.nonZeros());
+  fractions.values.reserve(lower.nonZeros());
+  for (Index step = 0; step < size; ++step) {
+    for (Sparse::InnerIterator entry(lower, step); entry; ++entry) {
+      fractions.columns.push_back(order_[entry.row()]);
+      fractions.values.push_back(-entry.value());
+    }
+    fractions.starts.push_back(size_of(fractions.columns));
+  }
+  return result;
+}
+
+std::optional<LaplacianFactor> OrderedGraph::factor_laplacian() const {
+  std::optional<LaplacianFactor> result = factor(weighted_degrees(), true);
+  if (!result) return result;
+  // With 1 at the ground and no current elsewhere, the solution is 1 everywhere.
+  std::vector<double> ones(order_.size());
+  for (const std::int32_t root : roots_) {
+    result->inverse_pivots[steps_[root]] = 0;
+    for (Index k = neighbours_.starts[root]; k < neighbours_.starts[root + 1]; ++k) {
+      ones[neighbours_.columns[k]] += neighbours_.values[k];
+    }
+  }
+  result->solve(ones);
+  for (Index step = 0; step < size_of(order_); ++step) {
+    if (is_root(order_[step])) continue;
+    if (!(result->inverse_pivots[step] > 0 && std::abs(ones[order_[step]] - 1) < 1e-4))
+      return std::nullopt;
+  }
+  return result;
+}
+
+// A pivot that the shift alone supports grows with it, which tells it from a small true pivot.
+std::optional<LaplacianFactor> OrderedGraph::factor_semidefinite(const Vector& diagonal,
+                                                                 const Vector& scales) const {
+  std::optional<LaplacianFactor> result = factor(diagonal + (kShift * scales), false);
+  const std::optional<LaplacianFactor> shifted = factor(diagonal + (4 * kShift * scales), false);
+  if (!result || !shifted) return std::nullopt;
+  for (Index step = 0; step < size_of(order_); ++step) {
+    double& inverse = result->inverse_pivots[step];
+    if (!(inverse > 0 && std::isfinite(inverse))) return std::nullopt;
+    if (inverse > 3 * shifted->inverse_pivots[step]) inverse = 1 / scales[order_[step]];
+  }
+  return result;
+}
+
+}  // namespace perpend::internal

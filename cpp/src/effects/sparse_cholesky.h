@@ -1,0 +1,47 @@
+// Exact factors of sparse symmetric matrices whose graphs are thin, by Eigen's SimplicialLDLT.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "effects/approximate_cholesky.h"
+
+namespace perpend::internal {
+
+// A graph, ordered by breadth-first search for little fill (reverse Cuthill-McKee). Its matrices
+// have the negated weights of its edges off the diagonal.
+class OrderedGraph {
+ public:
+  OrderedGraph(Index num_vertices, const std::vector<Edge>& edges, Checkpoint& checkpoint);
+
+  [[nodiscard]] const std::vector<std::int32_t>& components() const { return components_; }
+  [[nodiscard]] Index num_components() const { return size_of(roots_); }
+  [[nodiscard]] Vector weighted_degrees() const;
+
+  // A bound on the multiply-adds of a factorization. Eigen's own analysis takes as long as the fill
+  // is large, and cannot be interrupted.
+  [[nodiscard]] double factor_products() const;
+
+  // The factor of the Laplacian, unless uneven weights take its digits.
+  [[nodiscard]] std::optional<LaplacianFactor> factor_laplacian() const;
+
+  // The factor of a semidefinite matrix whose null vectors are unknown. Its rounding is in
+  // proportion to the positive `scales`, which also stand in for the pivots that vanish.
+  [[nodiscard]] std::optional<LaplacianFactor> factor_semidefinite(const Vector& diagonal,
+                                                                   const Vector& scales) const;
+
+ private:
+  [[nodiscard]] bool is_root(Index vertex) const { return roots_[components_[vertex]] == vertex; }
+
+  // If `grounded`, the edges of each root are left out. Inverse pivots may have any sign.
+  [[nodiscard]] std::optional<LaplacianFactor> factor(const Vector& diagonal, bool grounded) const;
+
+  SparseRows neighbours_;
+  std::vector<std::int32_t> components_;
+  std::vector<std::int32_t> roots_;  // The vertex at which each component's order ends.
+  std::vector<std::int32_t> order_;
+  std::vector<std::int32_t> steps_;  // The place of each vertex in the order.
+};
+
+}  // namespace perpend::internal
