@@ -13,19 +13,6 @@ DenseSchur factor_of(const EffectDesign& design, int threads = 1) {
   return {design.elimination(), design.widths, {.threads = threads}};
 }
 
-Indices count_by_set(const EffectDesign& design, const Indices& remaining_nodes) {
-  Indices counts(design.widths.size() - 1);
-  for (const Index node : remaining_nodes) {
-    ++counts[std::ranges::upper_bound(design.offsets, node + design.offsets[1]) -
-             design.offsets.begin() - 2];
-  }
-  return counts;
-}
-
-Indices redundant_by_set(const EffectDesign& design) {
-  return count_by_set(design, factor_of(design).redundant());
-}
-
 // The remaining nodes whose dummies lie in the span of those before them, by Gram and Schmidt.
 Indices redundant_dummies(const EffectDesign& design) {
   Matrix basis = design.dummies();
@@ -48,7 +35,7 @@ TEST(DenseSchur, FindsTheRedundantDummiesOfRandomDesigns) {
     design.add_random_set(20, integers(design.weights.size(), seed % 2, 2, seed));
     design.add_random_set(6, integers(design.weights.size(), seed % 3, 1, seed + 1));
     design.add_random_set(1 + (seed % 13));
-    EXPECT_EQ(redundant_by_set(design), count_by_set(design, redundant_dummies(design))) << seed;
+    EXPECT_EQ(factor_of(design).redundant(), redundant_dummies(design)) << seed;
   }
 }
 
@@ -57,7 +44,7 @@ TEST(DenseSchur, FindsTheTrendOfAgePeriodAndCohort) {
   design.add_set([](Index row) { return (row / 30) + (row % 30); });
   design.add_set([](Index row) { return row / 30; });
   design.add_set([](Index row) { return row % 30; });
-  EXPECT_EQ(redundant_by_set(design), (Indices{1, 2}));
+  EXPECT_EQ(factor_of(design).redundant(), (Indices{39, 68, 69}));
 }
 
 TEST(DenseSchur, FindsATrendInAnyUnits) {
@@ -67,14 +54,14 @@ TEST(DenseSchur, FindsATrendInAnyUnits) {
     design.add_set([](Index row) { return row / 9; }, time);
     design.add_set([](Index row) { return row % 9; });
     design.add_set([](Index row) { return row / 9 % 2; }, time);
-    EXPECT_EQ(redundant_by_set(design), (Indices{2, 4})) << unit;
+    EXPECT_EQ(factor_of(design).redundant(), (Indices{7, 8, 9, 10, 11, 12})) << unit;
   }
 }
 
 TEST(DenseSchur, KeepsTheRankOfAChainUnderAnyWeights) {
   EffectDesign design = chain_design(150);
   design.spread_weights(40);
-  EXPECT_EQ(factor_of(design).redundant(), Indices{0});
+  EXPECT_EQ(factor_of(design).redundant(), Indices{150});
 }
 
 TEST(DenseSchur, KeepsTheRedundantNodesThatItIsGiven) {
@@ -95,7 +82,7 @@ TEST_P(DenseFactor, SolvesAndGivesNullVectors) {
   design.spread_weights(2);
   const internal::Elimination elimination = design.elimination();
   const DenseSchur factor = factor_of(design);
-  ASSERT_EQ(factor.redundant(), (Indices{0, 70}));
+  ASSERT_EQ(factor.redundant(), (Indices{69, 110}));
   EXPECT_EQ(factor.inverse_factor({}), factor_of(design, 3).inverse_factor({}));
 
   const NodeTable sums = times_schur(elimination, integers(112, 4));

@@ -121,10 +121,12 @@ void update_panel(Matrix& upper, Index top, Index count, const Execution& execut
   });
 }
 
-// Each set has its odd levels first, then the odd multiples of 2, of 4 and so on, and level 0 last.
-Indices elimination_order(const Indices& offsets, const Indices& widths) {
+// A spread set has its odd levels first, then the odd multiples of 2, of 4 and so on, and level 0
+// last.
+Indices elimination_order(const Indices& offsets, const Indices& widths, LevelOrder levels) {
   Indices order(offsets.back());
   std::iota(order.begin(), order.end(), 0);
+  if (levels == LevelOrder::ascending) return order;
   for (Index set = 0; set < size_of(widths); ++set) {
     std::ranges::stable_sort(
         order.begin() + offsets[set], order.begin() + offsets[set + 1], {}, [&](Index node) {
@@ -167,9 +169,9 @@ Pivot pivot_of(const Elimination& elimination, const Indices& widths, std::span<
 }  // namespace
 
 DenseSchur::DenseSchur(const Elimination& elimination, const Indices& widths,
-                       const Execution& execution, const Indices* redundant)
+                       const Execution& execution, const Indices* redundant, LevelOrder order)
     : positions_(elimination.num_remaining(), -1) {
-  for (const Index node : elimination_order(elimination.remaining_offsets, widths)) {
+  for (const Index node : elimination_order(elimination.remaining_offsets, widths, order)) {
     if (elimination.rest.diagonal(node) > 0) {
       positions_[node] = static_cast<std::int32_t>(nodes_.size());
       nodes_.push_back(node);

@@ -1,13 +1,10 @@
 // The Cholesky factor of the Schur complement S, formed densely. It finds every dependency among
 // the remaining nodes, including the linear trends that no pair of sets shows.
 //
-// Sets are taken from left to right. Let x be the combination of a node with those before it that
+// Nodes are taken from left to right. Let x be the combination of a node with those before it that
 // has the least x'Sx, which is the node's pivot. The node is redundant if the pivot is within the
 // rounding of x' diag(B) x. That ratio has no units, and falls only as the square of a chain's
 // length.
-//
-// The last levels of a set are the ones found redundant, so they are chosen far apart, as in cyclic
-// reduction. Two neighbouring periods would hardly pin down a trend.
 //
 // Positive weights cannot change the rank, but very uneven ones can hide it in rounding. So for
 // weighted rows, take the redundant nodes from an Elimination in which every positive weight is 1.
@@ -17,12 +14,17 @@
 
 namespace perpend::internal {
 
+// The last levels of a set are the ones found redundant. `spread` takes each set's levels as cyclic
+// reduction does, so that those lie far apart: two neighbouring periods hardly pin down a trend,
+// and make the inverse large.
+enum class LevelOrder : std::uint8_t { ascending, spread };
+
 // Nodes are numbered as the remaining nodes of the Elimination. `widths` has an entry for each set.
 class DenseSchur {
  public:
   // Finds the redundant nodes, unless `redundant` gives them.
   DenseSchur(const Elimination& elimination, const Indices& widths, const Execution& execution,
-             const Indices* redundant = nullptr);
+             const Indices* redundant = nullptr, LevelOrder order = LevelOrder::ascending);
 
   [[nodiscard]] Index rank() const { return size_of(positions_) - size_of(redundant_); }
 
