@@ -15,8 +15,18 @@ add_library(perpend STATIC
   src/block.cpp
   src/dense.cpp
   src/effects/approximate_cholesky.cpp
+  src/effects/cells.cpp
+  src/effects/components.cpp
+  src/effects/conjugate_gradients.cpp
+  src/effects/dense_rank.cpp
   src/effects/dense_schur.cpp
+  src/effects/elimination.cpp
+  src/effects/graph.cpp
   src/effects/laplacian.cpp
+  src/effects/levels.cpp
+  src/effects/null_space.cpp
+  src/effects/schur.cpp
+  src/effects/singletons.cpp
   src/effects/sparse_cholesky.cpp
   src/kernels/dispatch.cpp
   src/label_coding.cpp

@@ -53,6 +53,8 @@ class EffectGraph {
   EffectGraph& operator=(const EffectGraph&) = delete;
   ~EffectGraph();
 
+  // With slopes or three sets, the first solve() settles the rank and the null vectors, in the same
+  // object. Until then the rank may be an upper bound.
   [[nodiscard]] const std::shared_ptr<const EffectStructure>& structure() const;
 
   // The power of two whose square scales the weights W below.

@@ -40,4 +40,10 @@ struct Elimination {
   [[nodiscard]] Index num_remaining() const { return remaining_offsets.back(); }
 };
 
+struct Cells;
+struct LevelBlocks;
+
+// `cells` has two sets or more, and `largest` holds the blocks of its largest.
+Elimination eliminate(const Cells& cells, const LevelBlocks& largest, const Execution& execution);
+
 }  // namespace perpend::internal

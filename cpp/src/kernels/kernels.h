@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "kernels/schur_job.h"
 #include "perpend/column.h"
 
 namespace perpend::internal {
@@ -138,6 +139,8 @@ struct Kernels {
   // holds the squares of B's entries, two to a row. `num_bounds` is a multiple of kRowMultiple.
   void (*count_below)(Index size, const double* squares, Index num_bounds, const double* bounds,
                       double* counts);
+
+  void (*apply_schur)(const SchurJob& job);
 };
 
 const Kernels& kernels();

@@ -3,6 +3,7 @@
 #include "kernels/householder.h"
 #include "kernels/pack.h"
 #include "kernels/products.h"
+#include "kernels/schur.h"
 #include "kernels/singular.h"
 
 #define PERPEND_QUOTE(name) #name
@@ -24,6 +25,7 @@ const Kernels kKernels = {PERPEND_NAME(PERPEND_VARIANT),
                           dot,
                           add_multiple,
                           rotate,
-                          count_below};
+                          count_below,
+                          apply_schur};
 
 }  // namespace perpend::internal::PERPEND_VARIANT

@@ -1,0 +1,303 @@
+#include "effects/cells.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numeric>
+
+namespace perpend::internal {
+namespace {
+
+constexpr Index kLeastPartRows = Index{1} << 17;
+constexpr Index kMostParts = 8;
+
+// Equal ranges of rows, each with a table of `table_size` entries that stays small beside it.
+struct Parts {
+  Parts(Index num_rows, Index table_size)
+      : rows(num_rows),
+        count(static_cast<Index>(std::bit_floor(static_cast<std::size_t>(std::clamp<Index>(
+            num_rows / std::max(kLeastPartRows, 2 * table_size), 1, kMostParts))))) {}
+
+  [[nodiscard]] Index start(Index part) const { return rows * part / count; }
+
+  Index rows;
+  Index count;
+};
+
+struct Numbers {
+  Buffer<double> values;
+  double least = std::numeric_limits<double>::infinity();
+  double greatest = -std::numeric_limits<double>::infinity();
+  bool finite = true;
+};
+
+Numbers read_numbers(const Data& data, const Column& column, const Execution& execution) {
+  Numbers numbers{Buffer<double>(data.num_rows + kRowMultiple)};
+  const PackColumn packing{column, 1, 0, 0, 1, 0};
+  const Index count = (data.num_rows + kLeastPartRows - 1) / kLeastPartRows;
+  std::vector<Numbers> ranges(count);
+  for_each_task(count, 3 * data.num_rows, execution, [&](Index task, Checkpoint& checkpoint) {
+    checkpoint.check();
+    Numbers& range = ranges[task];
+    const Index end = std::min((task + 1) * kLeastPartRows, data.num_rows);
+    for (Index first = task * kLeastPartRows; first < end; first += kMaxBlockRows) {
+      const Index rows = std::min(kMaxBlockRows, end - first);
+      Lookahead ahead;
+      kernels().pack({&packing, 1, data.selection, first, rows, nullptr, nullptr,
+                      numbers.values.data() + first},
+                     ahead);
+      const Eigen::Map<const Eigen::ArrayXd> block(numbers.values.data() + first, rows);
+      range.finite = range.finite && (block * 0).sum() == 0;
+      range.least = std::min(range.least, block.minCoeff());
+      range.greatest = std::max(range.greatest, block.maxCoeff());
+    }
+  });
+  for (const Numbers& range : ranges) {
+    numbers.finite = numbers.finite && range.finite;
+    numbers.least = std::min(numbers.least, range.least);
+    numbers.greatest = std::max(numbers.greatest, range.greatest);
+  }
+  return numbers;
+}
+
+// Reads the weights and the slopes of every row. Returns the least scaled weight.
+double read_values(const Data& data, const Execution& execution, Cells& cells) {
+  Index bad_row = data.num_rows;
+  Index bad_column = 0;
+  Index column = size_of(data.columns);
+  const auto read = [&](const Column& source, double least) {
+    Numbers numbers = read_numbers(data, source, execution);
+    for (Index i = 0; (!numbers.finite || numbers.least < least) && i < bad_row; ++i) {
+      if (std::isfinite(numbers.values[i]) && numbers.values[i] >= least) continue;
+      bad_row = i;
+      bad_column = column;
+    }
+    return numbers;
+  };
+  Numbers weights = data.weights ? read(*data.weights, 0) : Numbers{};
+  for (const EffectSet& set : data.effect_sets) {
+    CellSet& copy = cells.sets.emplace_back();
+    copy.num_levels = set.num_levels;
+    for (const Column& slope : set.slopes) {
+      ++column;
+      copy.slopes.push_back(read(slope, std::numeric_limits<double>::lowest()).values);
+    }
+  }
+  if (bad_row < data.num_rows) throw BadValue(data.position(bad_row), bad_column);
+  if (!data.weights) return 1;
+
+  cells.weights = std::move(weights.values);
+  if (!(weights.greatest > 0)) return 0;
+  const double scale = std::ldexp(1.0, -std::ilogb(std::sqrt(weights.greatest)));
+  Eigen::Map<Eigen::ArrayXd> values(cells.weights.data(), data.num_rows);
+  if (scale != 1) values = values * scale * scale;
+  cells.root_weight_scale = scale;
+  const double least = weights.least * scale * scale;
+  const double greatest = weights.greatest * scale * scale;
+  cells.weight_ratio =
+      greatest / (least > 0 ? least : (values > 0).select(values, greatest).minCoeff());
+  return least;
+}
+
+void mark_repeated(const Data& data, const Column& repeats, const Execution& execution,
+                   Cells& cells) {
+  const Numbers numbers = read_numbers(data, repeats, execution);
+  if (!(numbers.greatest > 1)) return;
+  cells.repeated = Buffer<std::uint8_t>(cells.count);
+  for (Index i = 0; i < cells.count; ++i) cells.repeated[i] = numbers.values[i] > 1 ? 1 : 0;
+}
+
+// Calls visit(buffer) on each array by cell, apart from the codes.
+template <class Visit>
+void for_each_value_array(Cells& cells, const Visit& visit) {
+  if (cells.weights.data() != nullptr) visit(cells.weights);
+  if (cells.repeated.data() != nullptr) visit(cells.repeated);
+  for (CellSet& set : cells.sets) {
+    for (Buffer<double>& slope : set.slopes) visit(slope);
+  }
+}
+
+// Returns the positions of the rows that are kept.
+Buffer<Index> drop_weightless(const Data& data, Cells& cells) {
+  Buffer<Index> kept(data.num_rows);
+  cells.count = 0;
+  for (Index i = 0; i < data.num_rows; ++i) {
+    kept[cells.count] = i;
+    cells.count += cells.weights[i] > 0 ? 1 : 0;
+  }
+  for_each_value_array(cells, [&](auto& values) {
+    for (Index i = 0; i < cells.count; ++i) values[i] = values[kept[i]];
+  });
+  for (Index i = 0; i < cells.count; ++i) kept[i] = data.position(kept[i]);
+  return kept;
+}
+
+// The cells of each level of one set, in one part of the rows.
+struct PartCounts {
+  CellCounts counts;
+  bool sorted = true;
+};
+
+PartCounts copy_codes(const EffectSet& set, const Index* selection, Index first, Index end,
+                      std::int32_t* copy, Checkpoint& checkpoint) {
+  PartCounts part{CellCounts(set.num_levels)};
+  std::uint32_t* const counts = part.counts.data();
+  const auto limit = static_cast<std::uint32_t>(set.num_levels);
+  for_each_stretch(first, end, checkpoint, [&](Index from, Index to) {
+    if (selection == nullptr) {
+      std::copy(set.codes + from, set.codes + to, copy + from);
+    } else {
+      for (Index i = from; i < to; ++i) copy[i] = set.codes[selection[i]];
+    }
+    if (part.sorted) {
+      int descents = 0;
+      for (Index i = std::max(from, first + 1); i < to; ++i) descents |= copy[i] < copy[i - 1];
+      part.sorted = descents == 0;
+    }
+    for (Index i = from; i < to; ++i) {
+      const auto code = static_cast<std::uint32_t>(copy[i]);
+      if (code >= limit) throw std::invalid_argument("a code lies outside its set of effects");
+      ++counts[code];
+    }
+  });
+  return part;
+}
+
+// Fills in the codes and counts of each set. Returns the counts by set and part.
+std::vector<std::vector<PartCounts>> read_codes(const Data& data, const Index* selection,
+                                                const Execution& execution, Cells& cells) {
+  std::vector<std::vector<PartCounts>> counted;
+  std::vector<std::pair<Index, Index>> tasks;
+  for (CellSet& set : cells.sets) {
+    set.codes = Buffer<std::int32_t>(cells.count);
+    const Index parts = Parts(cells.count, set.num_levels).count;
+    for (Index part = 0; part < parts; ++part) tasks.emplace_back(size_of(counted), part);
+    counted.emplace_back(parts);
+  }
+  for_each_task(size_of(tasks), 4 * cells.count * size_of(cells.sets), execution,
+                [&](Index task, Checkpoint& checkpoint) {
+                  const auto [s, part] = tasks[task];
+                  const Parts parts(cells.count, cells.sets[s].num_levels);
+                  counted[s][part] =
+                      copy_codes(data.effect_sets[s], selection, parts.start(part),
+                                 parts.start(part + 1), cells.sets[s].codes.data(), checkpoint);
+                });
+  for (Index s = 0; s < size_of(cells.sets); ++s) {
+    CellSet& set = cells.sets[s];
+    set.counts.assign(set.num_levels, 0);
+    for (const PartCounts& part : counted[s]) {
+      std::ranges::transform(set.counts, part.counts, set.counts.begin(), std::plus());
+    }
+    set.num_occupied = set.num_levels - std::ranges::count(set.counts, 0U);
+  }
+  return counted;
+}
+
+// A stable counting sort by the largest set. Its codes make room for the place of each cell.
+void sort_cells(std::vector<PartCounts>& counted, const Execution& execution, Cells& cells) {
+  const CellSet& largest = cells.sets[cells.largest];
+  const Parts parts(cells.count, largest.num_levels);
+  bool sorted = counted[0].sorted;
+  for (Index part = 1; part < parts.count; ++part) {
+    const Index seam = parts.start(part);
+    sorted = sorted && counted[part].sorted && largest.codes[seam - 1] <= largest.codes[seam];
+  }
+  if (sorted) return;
+
+  for (Index level = 0; level < largest.num_levels; ++level) {
+    std::uint32_t next = cells.starts[level];
+    for (PartCounts& part : counted) next += std::exchange(part.counts[level], next);
+  }
+  auto* const places = reinterpret_cast<std::uint32_t*>(largest.codes.data());
+  for_each_task(parts.count, 4 * cells.count, execution, [&](Index part, Checkpoint& checkpoint) {
+    std::uint32_t* const next = counted[part].counts.data();
+    for_each_stretch(parts.start(part), parts.start(part + 1), checkpoint, [&](Index i, Index end) {
+      for (; i < end; ++i) places[i] = next[places[i]]++;
+    });
+  });
+
+  // Each array has one writer, since threads that shared it would contend for its cache lines.
+  std::vector<std::function<void(Checkpoint&)>> moves;
+  const auto add_move = [&]<class Value>(Buffer<Value>& values) {
+    moves.emplace_back([&](Checkpoint& checkpoint) {
+      Buffer<Value> moved(cells.count);
+      for_each_stretch(0, cells.count, checkpoint, [&](Index i, Index end) {
+        for (; i < end; ++i) moved[places[i]] = values[i];
+      });
+      values = std::move(moved);
+    });
+  };
+  for_each_value_array(cells, add_move);
+  for (CellSet& set : cells.sets) {
+    if (&set != &largest) add_move(set.codes);
+  }
+  for_each_task(size_of(moves), 4 * cells.count * size_of(moves), execution,
+                [&](Index task, Checkpoint& checkpoint) { moves[task](checkpoint); });
+  for (std::int32_t level = 0; level < largest.num_levels; ++level) {
+    std::fill_n(largest.codes.data() + cells.starts[level], largest.counts[level], level);
+  }
+}
+
+void put_heaviest_first(const Execution& execution, Cells& cells) {
+  const Parts parts(size_of(cells.starts) - 1, 0);
+  for_each_task(parts.count, 4 * cells.count, execution, [&](Index part, Checkpoint& checkpoint) {
+    for_each_stretch(parts.start(part), parts.start(part + 1), checkpoint, [&](Index l, Index end) {
+      for (const double* const weights = cells.weights.data(); l < end; ++l) {
+        const Index first = cells.starts[l];
+        const Index heaviest =
+            std::max_element(weights + first, weights + cells.starts[l + 1]) - weights;
+        if (heaviest == first) continue;
+        const auto exchange = [&](auto& values) { std::swap(values[first], values[heaviest]); };
+        for_each_value_array(cells, exchange);
+        for (CellSet& set : cells.sets) exchange(set.codes);
+      }
+    });
+  });
+}
+
+void validate_sets(const Data& data) {
+  require(!data.effect_sets.empty(), "a graph needs a set of effects");
+  require(data.num_rows >= 0 && data.num_rows < std::numeric_limits<std::uint32_t>::max(),
+          "absorbed effects take fewer than 2^32 rows in memory, or cells in a stream");
+  constexpr Index kMostNodes = std::numeric_limits<std::int32_t>::max();
+  Index nodes = 0;
+  for (const EffectSet& set : data.effect_sets) {
+    require(set.num_levels >= 0 && (set.codes != nullptr || data.num_rows == 0),
+            "a set of effects lacks its codes or its levels");
+    nodes += std::min(set.num_levels, kMostNodes) * set.width();
+    require(nodes < kMostNodes, "the effects have 2^31 levels and slopes, or more");
+  }
+}
+
+}  // namespace
+
+Cells read_cells(const Data& data, const Column* repeats, const Execution& execution) {
+  validate_sets(data);
+  Cells cells;
+  cells.count = data.num_rows;
+  const double least_weight = read_values(data, execution, cells);
+  if (repeats != nullptr) mark_repeated(data, *repeats, execution, cells);
+  const Buffer<Index> kept = least_weight > 0 ? Buffer<Index>() : drop_weightless(data, cells);
+  auto counted =
+      read_codes(data, least_weight > 0 ? data.selection : kept.data(), execution, cells);
+
+  const auto size = [](const CellSet& set) { return set.num_occupied * set.width(); };
+  cells.largest = std::ranges::max_element(cells.sets, {}, size) - cells.sets.begin();
+  const CellSet& largest = cells.sets[cells.largest];
+  cells.remaining_offsets = {0};
+  for (const CellSet& set : cells.sets) {
+    cells.remaining_offsets.push_back(cells.num_remaining() +
+                                      (&set == &largest ? 0 : set.num_nodes()));
+  }
+  if (cells.sets.size() == 1) return cells;
+
+  cells.starts.resize(largest.num_levels + 1);
+  std::partial_sum(largest.counts.begin(), largest.counts.end(), cells.starts.begin() + 1);
+  sort_cells(counted[cells.largest], execution, cells);
+  if (cells.weights.data() != nullptr) put_heaviest_first(execution, cells);
+  return cells;
+}
+
+}  // namespace perpend::internal

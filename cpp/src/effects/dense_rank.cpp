@@ -1,0 +1,51 @@
+#include "effects/dense_rank.h"
+
+namespace perpend::internal {
+namespace {
+
+struct Unweighted {
+  DenseSchur schur;
+  Index largest_rank;
+};
+
+Unweighted factor_unweighted(const Cells& cells, Index num_sets, const Execution& execution) {
+  Data data;
+  data.num_rows = cells.count;
+  for (Index s = 0; s < num_sets; ++s) {
+    const CellSet& set = cells.sets[s];
+    data.effect_sets.push_back({set.codes.data(), set.num_levels, {}});
+    for (const Buffer<double>& slope : set.slopes) {
+      data.effect_sets[s].slopes.push_back({.values = slope.data(), .stride = sizeof(double)});
+    }
+  }
+  Cells copy = read_cells(data, nullptr, execution);
+  const std::vector<LevelBlocks> blocks = whiten_levels(copy, execution);
+  const LevelBlocks& largest = blocks[copy.largest];
+  return {DenseSchur(eliminate(copy, largest, execution), widths_of(copy), execution),
+          (copy.sets[copy.largest].num_occupied * largest.width) - largest.num_dependent};
+}
+
+}  // namespace
+
+Indices widths_of(const Cells& cells) {
+  Indices widths;
+  for (const CellSet& set : cells.sets) widths.push_back(set.width());
+  return widths;
+}
+
+DenseSchur factor_densely(const Cells& cells, const LevelBlocks& largest,
+                          const Execution& execution) {
+  if (cells.weight_ratio == 1) {
+    return {eliminate(cells, largest, execution), widths_of(cells), execution};
+  }
+  const Indices redundant =
+      factor_unweighted(cells, size_of(cells.sets), execution).schur.redundant();
+  return {eliminate(cells, largest, execution), widths_of(cells), execution, &redundant};
+}
+
+Index dense_rank(const Cells& cells, Index num_sets, const Execution& execution) {
+  const Unweighted unweighted = factor_unweighted(cells, num_sets, execution);
+  return unweighted.largest_rank + unweighted.schur.rank();
+}
+
+}  // namespace perpend::internal

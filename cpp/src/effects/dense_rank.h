@@ -1,0 +1,20 @@
+// The exact rank of the effects, where few nodes remain outside the largest set.
+#pragma once
+
+#include "effects/cells.h"
+#include "effects/dense_schur.h"
+#include "effects/levels.h"
+
+namespace perpend::internal {
+
+Indices widths_of(const Cells& cells);
+
+// The Schur complement's factor. Its redundant nodes are found without the weights, which cannot
+// change them but can hide them.
+DenseSchur factor_densely(const Cells& cells, const LevelBlocks& largest,
+                          const Execution& execution);
+
+// The rank of the first `num_sets` sets, which are two or more.
+Index dense_rank(const Cells& cells, Index num_sets, const Execution& execution);
+
+}  // namespace perpend::internal

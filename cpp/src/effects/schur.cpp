@@ -1,0 +1,99 @@
+#include "effects/schur.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace perpend::internal {
+namespace {
+
+// Clearing and adding up the sums of a part must cost little beside its cells.
+Index count_parts(const Cells& cells) {
+  constexpr Index kLeastCells = Index{1} << 15;
+  constexpr Index kCellsPerNode = 16;
+  constexpr Index kMostParts = 32;
+  if (cells.count < 2 * kLeastCells) return 1;
+  const Index parts = cells.count / std::max(kLeastCells, kCellsPerNode * cells.num_remaining());
+  return static_cast<Index>(
+      std::bit_floor(static_cast<std::size_t>(std::clamp<Index>(parts, 2, kMostParts))));
+}
+
+}  // namespace
+
+SchurOperator::SchurOperator(const Cells& cells, const LevelBlocks& largest, Index columns,
+                             const Execution& execution)
+    : cells_(cells),
+      largest_(largest),
+      columns_(columns),
+      execution_(execution),
+      slopes_(cells.sets.size()),
+      remaining_(table_size()) {
+  for (Index s = 0; s < size_of(cells.sets); ++s) {
+    const CellSet& set = cells.sets[s];
+    for (const Buffer<double>& slope : set.slopes) slopes_[s].push_back(slope.data());
+    if (s == cells.largest) continue;
+    others_.push_back(
+        {set.codes.data(), slopes_[s].data(), set.width(), cells.remaining_offsets[s]});
+  }
+  const Index parts = count_parts(cells);
+  for (Index part = 0; part <= parts; ++part) {
+    part_starts_.push_back(std::ranges::lower_bound(cells.starts, cells.count * part / parts) -
+                           cells.starts.begin());
+    if (part < parts) part_sums_.emplace_back(table_size());
+  }
+}
+
+void SchurOperator::run(SchurStep step, double* eliminated) {
+  const Index cycles = cells_.count * size_of(cells_.sets) * columns_ / 2;
+  for_each_task(size_of(part_sums_), cycles, execution_, [&](Index part, Checkpoint& checkpoint) {
+    std::vector<double> scratch(2 * largest_.width * columns_);
+    SchurJob job{.step = step,
+                 .first_level = 0,
+                 .end_level = 0,
+                 .starts = cells_.starts.data(),
+                 .weights = cells_.weights.data(),
+                 .whitening = largest_.whitening.data(),
+                 .largest = {nullptr, slopes_[cells_.largest].data(), largest_.width, 0},
+                 .others = others_.data(),
+                 .num_others = size_of(others_),
+                 .columns = columns_,
+                 .remaining = remaining_.data(),
+                 .sums = part_sums_[part].data(),
+                 .eliminated = eliminated,
+                 .scratch = scratch.data()};
+    if (step != SchurStep::substitute) std::fill_n(job.sums, table_size(), 0.0);
+    for_each_stretch(part_starts_[part], part_starts_[part + 1], checkpoint,
+                     [&](Index first, Index end) {
+                       job.first_level = first;
+                       job.end_level = end;
+                       kernels().apply_schur(job);
+                     });
+  });
+}
+
+void SchurOperator::add_parts(NodeTable& total) const {
+  const auto table = [&](Index part) {
+    return Eigen::Map<const NodeTable>(part_sums_[part].data(), cells_.num_remaining(), columns_);
+  };
+  total = table(0);
+  for (Index part = 1; part < size_of(part_sums_); ++part) total += table(part);
+}
+
+void SchurOperator::multiply(const NodeTable& remaining, NodeTable& product) {
+  std::copy_n(remaining.data(), table_size(), remaining_.data());
+  run(SchurStep::multiply, nullptr);
+  add_parts(product);
+}
+
+NodeTable SchurOperator::reduce(double* eliminated) {
+  run(SchurStep::reduce, eliminated);
+  NodeTable sums;
+  add_parts(sums);
+  return sums;
+}
+
+void SchurOperator::substitute(const NodeTable& remaining, double* eliminated) {
+  std::copy_n(remaining.data(), table_size(), remaining_.data());
+  run(SchurStep::substitute, eliminated);
+}
+
+}  // namespace perpend::internal

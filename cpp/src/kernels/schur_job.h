@@ -1,0 +1,43 @@
+// The arguments of the kernel that applies the Schur complement of the effects.
+#pragma once
+
+#include <cstdint>
+
+#include "perpend/column.h"
+
+namespace perpend::internal {
+
+struct SchurSet {
+  const std::int32_t* codes;
+  const double* const* slopes;
+  Index width;
+  Index offset;  // The row of the set's first node in the tables of remaining nodes.
+};
+
+// With D1 the largest set's columns, D2 the others', and M the inverse of D1'WD1:
+enum class SchurStep : std::uint8_t {
+  multiply,    // sums += D2'W (D2 - D1 M D1'WD2) remaining.
+  reduce,      // sums += D2'WD1 eliminated.
+  substitute,  // eliminated -= M D1'WD2 remaining.
+};
+
+// The cells are sorted by the largest set. Tables are row-major, with a multiple of 4 columns.
+struct SchurJob {
+  SchurStep step;
+  Index first_level;
+  Index end_level;
+  const std::uint32_t* starts;
+  const double* weights;  // Null for ones.
+  const double* whitening;
+  SchurSet largest;
+  const SchurSet* others;
+  Index num_others;
+
+  Index columns;
+  const double* remaining;
+  double* sums;
+  double* eliminated;
+  double* scratch;  // Two rows for each node of a level of the largest set.
+};
+
+}  // namespace perpend::internal
