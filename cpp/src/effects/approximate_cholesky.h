@@ -51,7 +51,7 @@ struct LaplacianFactor {
 };
 
 // Its seed is fixed, and the standard defines its generator, so every run draws the same trees.
-class CliqueSampler {
+class CliqueSampler {  // NOLINT(bugprone-random-generator-seed)
  public:
   // Sorts `star` by weight, and returns a tree whose edge k leads from star[k] to a later
   // neighbour. The expected weight between two neighbours is the product of their weights over
@@ -59,7 +59,7 @@ class CliqueSampler {
   const std::vector<Edge>& sample(std::vector<Neighbour>& star, double divisor);
 
  private:
-  std::mt19937_64 random_;  // NOLINT(bugprone-random-generator-seed)
+  std::mt19937_64 random_;
   std::vector<double> cumulative_;
   std::vector<Edge> tree_;
 };

@@ -128,9 +128,10 @@ Indices elimination_order(const Indices& offsets, const Indices& widths, LevelOr
   std::iota(order.begin(), order.end(), 0);
   if (levels == LevelOrder::ascending) return order;
   for (Index set = 0; set < size_of(widths); ++set) {
-    std::ranges::stable_sort(
+    std::ranges::sort(
         order.begin() + offsets[set], order.begin() + offsets[set + 1], {}, [&](Index node) {
-          return std::countr_zero(static_cast<std::uint64_t>((node - offsets[set]) / widths[set]));
+          const auto level = static_cast<std::uint64_t>((node - offsets[set]) / widths[set]);
+          return std::pair{std::countr_zero(level), node};
         });
   }
   return order;
@@ -204,7 +205,8 @@ void DenseSchur::factor(const Elimination& elimination, const Indices& widths,
     for (Index i = 0; i < count; ++i) {
       auto row = rows.col(i);
       for (Index k = 0; k < i; ++k) {
-        if (rows(i, k) != 0) kernels().add_multiple(row.size(), -rows(i, k), &rows(0, k), &row[0]);
+        if (rows(i, k) != 0)
+          kernels().add_multiple(row.size(), -rows(i, k), &rows(0, k), row.data());
       }
       const auto [value, scale] =
           pivot_of(elimination, widths, std::span(nodes_).subspan(top + i), &row[i]);

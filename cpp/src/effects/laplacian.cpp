@@ -44,8 +44,9 @@ class EdgeTable {
   void add_clique(const std::vector<Neighbour>& star) {
     for (auto one = star.begin(); one != star.end(); ++one) {
       const auto [vertex, weight] = *one;
-      for (auto other = one + 1; other != star.end(); ++other)
+      for (auto other = one + 1; other != star.end(); ++other) {
         add(vertex, other->vertex, weight * other->weight);
+      }
     }
   }
 
@@ -126,6 +127,7 @@ class LaplacianPreconditioner::Builder {
   Builder(const Elimination& elimination, const Indices& widths, const Execution& execution)
       : elimination_(elimination),
         widths_(widths),
+        execution_(execution),
         checkpoint_(execution),
         num_entries_(static_cast<double>(elimination.coupling.columns.size())) {}
 
@@ -149,9 +151,9 @@ class LaplacianPreconditioner::Builder {
   }
 
   // With the signs of one set reversed, the constants of two sets have a Laplacian in B.
-  std::optional<Term> pair_term(Index set, Index other_set) {
-    const NodeRange one = constants(set);
-    const NodeRange other = constants(other_set);
+  std::optional<Term> pair_term(Index earlier, Index later) {
+    const NodeRange one = constants(earlier);
+    const NodeRange other = constants(later);
     std::vector<Edge> edges;
     for (std::int32_t level = 0; level < one.count; ++level) {
       if (level % 256 == 0) checkpoint_.check();
@@ -179,21 +181,41 @@ class LaplacianPreconditioner::Builder {
     return graph.factor_products() <= std::min(1e5 + (effort * num_entries_), 5e8);
   }
 
-  std::vector<Edge> clique_edges(const NodeRange& range) {
-    const SparseRows& coupling = elimination_.coupling;
+  // The levels of the largest set are split into parts that depend on the graph alone, and are few
+  // enough that their tables stay small beside C.
+  [[nodiscard]] std::vector<Edge> clique_edges(const NodeRange& range) const {
+    const Index num_levels =
+        (size_of(elimination_.coupling.starts) - 1) / widths_[elimination_.largest];
+    const Index parts = num_entries_ > 1e5 + (64 * static_cast<double>(range.count)) ? 2 : 1;
+    std::vector<EdgeTable> tables(parts, EdgeTable(0));
+    share_tasks(parts, 8 * num_entries_, execution_, [&](Tasks& tasks, Checkpoint& checkpoint) {
+      for (Index part = 0; tasks.take(part);) {
+        tables[part] = cliques_of(range, num_levels * part / parts, num_levels * (part + 1) / parts,
+                                  checkpoint);
+      }
+    });
+    for (Index part = 1; part < parts; ++part) {
+      for (const Edge& edge : tables[part].take()) tables[0].add(edge.from, edge.to, edge.weight);
+    }
+    return tables[0].take();
+  }
+
+  EdgeTable cliques_of(const NodeRange& range, Index first, Index end,
+                       Checkpoint& checkpoint) const {
     EdgeTable table(range.count);
     CliqueSampler sampler;
-    for (Index row = 0; row + 1 < size_of(coupling.starts); row += widths_[elimination_.largest]) {
-      if (row % 256 == 0) checkpoint_.check();
-      range.gather(coupling, row, star_);
+    std::vector<Neighbour> star;
+    for (Index level = first; level < end; ++level) {
+      if (level % 256 == 0) checkpoint.check();
+      range.gather(elimination_.coupling, level * widths_[elimination_.largest], star);
       const bool is_sparse = table.size() < kMaxEdgesPerVertex * range.count;
-      if (size_of(star_) <= (is_sparse ? kMaxCliqueSize : 3)) {
-        table.add_clique(star_);
+      if (size_of(star) <= (is_sparse ? kMaxCliqueSize : 3)) {
+        table.add_clique(star);
         continue;
       }
-      for (const Edge& edge : sampler.sample(star_, 1)) table.add(edge.from, edge.to, edge.weight);
+      for (const Edge& edge : sampler.sample(star, 1)) table.add(edge.from, edge.to, edge.weight);
     }
-    return table.take();
+    return table;
   }
 
   Term laplacian_term(const OrderedGraph& graph, const std::vector<Edge>& edges) {
@@ -246,6 +268,7 @@ class LaplacianPreconditioner::Builder {
 
   const Elimination& elimination_;
   const Indices& widths_;
+  const Execution& execution_;
   Checkpoint checkpoint_;
   double num_entries_;
   std::vector<Neighbour> star_;
