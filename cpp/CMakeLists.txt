@@ -23,6 +23,7 @@ add_library(perpend STATIC
   src/effects/elimination.cpp
   src/effects/graph.cpp
   src/effects/laplacian.cpp
+  src/effects/leverage.cpp
   src/effects/levels.cpp
   src/effects/null_space.cpp
   src/effects/schur.cpp

@@ -58,10 +58,39 @@ TEST(DenseSchur, FindsATrendInAnyUnits) {
   }
 }
 
+TEST(DenseSchur, FindsATrendAmongCellsOfManyRows) {
+  constexpr Index kRows = 1000000;
+  const Matrix time = Vector::NullaryExpr(kRows, [](Index row) {
+    return 1990 + (0.1 * static_cast<double>(row / 30 % 3));
+  });  // NOLINT(bugprone-integer-division)
+  EffectDesign design(kRows);
+  design.add_set([](Index row) { return row % 30; });
+  design.add_set([](Index row) { return row / 30 % 3; });
+  design.add_set([](Index row) { return row / 90 % 2; }, time);
+  EXPECT_EQ(factor_of(design).redundant(), (Indices{2, 5, 6}));
+}
+
 TEST(DenseSchur, KeepsTheRankOfAChainUnderAnyWeights) {
   EffectDesign design = chain_design(150);
   design.spread_weights(40);
   EXPECT_EQ(factor_of(design).redundant(), Indices{150});
+}
+
+TEST(DenseSchur, KeepsTheRankOfALongChainBehindAnotherSet) {
+  EffectDesign design(Index{1500} * 12);
+  design.add_set([](Index row) { return row / 12; });
+  design.add_set([](Index row) { return row % 2; });
+  design.add_set([](Index row) { return std::min<Index>((row + 6) / 12, 1400); });
+  EXPECT_EQ(factor_of(design).redundant(), (Indices{1, 1402}));
+}
+
+TEST(DenseSchur, SeesTheOneRowThatJoinsTwoClumps) {
+  EffectDesign design(200000);
+  const EffectDesign clumps = clumps_design(200000, 2000, 100);
+  design.add_set([&](Index row) { return clumps.codes[0][row]; });
+  design.add_random_set(3);
+  design.add_set([&](Index row) { return clumps.codes[1][row]; });
+  EXPECT_EQ(factor_of(design).redundant(), (Indices{2, 102}));
 }
 
 TEST(DenseSchur, KeepsTheRedundantNodesThatItIsGiven) {

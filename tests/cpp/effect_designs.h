@@ -7,13 +7,15 @@
 #include <random>
 
 #include "effects/elimination.h"
+#include "effects/levels.h"
 #include "fixtures.h"
 
 namespace perpend::testing {
 
-// The first set must have the most nodes.
+// The numbering of the remaining nodes in tests assumes that the first set is the largest.
 class EffectDesign {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): tests must repeat.
   explicit EffectDesign(Index num_rows) : weights(Vector::Ones(num_rows)) {}
 
   void add_set(const std::function<Index(Index)>& code_of_row, const Matrix& set_slopes = {}) {
@@ -62,32 +64,9 @@ class EffectDesign {
   }
 
   [[nodiscard]] internal::Elimination elimination() const {
-    const Matrix d = weights.cwiseSqrt().asDiagonal() * dummies();
-    Matrix q = d.leftCols(offsets[1]);
-    for (Index j = 0; j < q.cols(); ++j) {
-      const double before = q.col(j).norm();
-      for (Index k = j - (j % widths[0]); k < j; ++k) q.col(j) -= q.col(k).dot(q.col(j)) * q.col(k);
-      q.col(j) *= q.col(j).norm() > 1e-10 * before ? 1 / q.col(j).norm() : 0;
-    }
-    const Matrix rest = d.rightCols(d.cols() - offsets[1]);
-    const auto sparse = [](const Matrix& m) {
-      internal::SparseRows s{{0}, {}, {}};
-      for (Index i = 0; i < m.rows(); ++i) {
-        for (Index j = 0; j < m.cols(); ++j) {
-          if (m(i, j) == 0) continue;
-          s.columns.push_back(static_cast<std::int32_t>(j));
-          s.values.push_back(m(i, j));
-        }
-        s.starts.push_back(size_of(s.columns));
-      }
-      return s;
-    };
-    internal::Elimination e;
-    for (const Index offset : offsets)
-      e.remaining_offsets.push_back(std::max<Index>(offset - offsets[1], 0));
-    e.coupling = sparse(q.transpose() * rest);
-    e.rest = sparse(rest.transpose() * rest);
-    return e;
+    internal::Cells cells = internal::read_cells(data(), nullptr, {});
+    const std::vector<internal::LevelBlocks> blocks = internal::whiten_levels(cells, {});
+    return internal::eliminate(cells, blocks[cells.largest], {});
   }
 
   Vector weights;
@@ -97,7 +76,7 @@ class EffectDesign {
   Indices offsets{0};
 
  private:
-  std::mt19937 random_;  // NOLINT(bugprone-random-generator-seed): tests must repeat.
+  std::mt19937 random_;
 };
 
 // Level k of the first set joins the levels k and k + 1 of the second, and an extra level keeps the

@@ -51,6 +51,51 @@ TEST(LaplacianPreconditioner, IsExactWhereTheFillIsSmall) {
   EXPECT_EQ(steps_for(clumps_design(400, 80, 20)), 1);
 }
 
+TEST(LaplacianPreconditioner, NeedsFewStepsOnAGridUnderAnyWeights) {
+  for (const double orders : {0, 6}) {
+    EffectDesign design = grid_design(50);
+    design.spread_weights(orders);
+    EXPECT_LT(steps_for(design), 45) << orders;
+  }
+}
+
+TEST(LaplacianPreconditioner, FactorsTheSlopesOfAThinGraph) {
+  EffectDesign design(6000);
+  const Matrix time = Vector::LinSpaced(6, 0, 5).replicate(1000, 1);
+  design.add_set([](Index row) { return row / 6; }, time);
+  design.add_set([](Index row) { return row % 502; });
+  EXPECT_LT(steps_for(design), 6);
+}
+
+TEST(LaplacianPreconditioner, SeesTwoSetsThatNearlyCancel) {
+  EffectDesign design(12000);
+  design.add_random_set(1000);
+  design.add_set([](Index row) { return row / 20; });
+  design.add_set([](Index row) { return (row + 10) / 20; });
+  EXPECT_LT(steps_for(design), 45);
+}
+
+TEST(LaplacianPreconditioner, IsTheSameOnAnyNumberOfThreads) {
+  EffectDesign design(250000);
+  design.add_random_set(12000);
+  design.add_random_set(500);
+  const internal::Elimination elimination = design.elimination();
+  const auto applied = [&](int threads) {
+    NodeTable result;
+    LaplacianPreconditioner(elimination, design.widths, {.threads = threads})
+        .apply(integers(500, 8), result, {.threads = threads});
+    return result;
+  };
+  EXPECT_EQ(applied(1), applied(3));
+}
+
+TEST(LaplacianPreconditioner, CanBeInterrupted) {
+  const EffectDesign design = grid_design(8);
+  const Execution interrupted{.poll = [] { throw std::runtime_error("interrupted"); }};
+  EXPECT_THROW(LaplacianPreconditioner(design.elimination(), design.widths, interrupted),
+               std::runtime_error);
+}
+
 TEST(LaplacianPreconditioner, IsSymmetricAndLeavesOutOnlyNullVectors) {
   for (const Index slopes : {0, 1}) {
     EffectDesign design(900);
