@@ -18,6 +18,14 @@ inline TwoFloat exact_sum(double a, double b) {
   return {sum, (a - (sum - absorbed)) + (b - absorbed)};
 }
 
+// Adds a term to a long sum, more cheaply than `+`. The low part is left to grow.
+inline void accumulate(TwoFloat& sum, double term) {
+  const TwoFloat next = exact_sum(sum.high, term);
+  sum = {next.high, sum.low + next.low};
+}
+
+inline double rounded(TwoFloat value) { return value.high + value.low; }
+
 inline TwoFloat operator+(TwoFloat a, TwoFloat b) {
   const TwoFloat sum = exact_sum(a.high, b.high);
   return exact_sum(sum.high, sum.low + (a.low + b.low));

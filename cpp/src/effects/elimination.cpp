@@ -5,6 +5,7 @@
 
 #include "effects/cells.h"
 #include "effects/levels.h"
+#include "two_float.h"
 
 namespace perpend::internal {
 namespace {
@@ -32,7 +33,7 @@ class RowSums {
       touched_[count] = static_cast<std::int32_t>(node);
       count += last_row_[node] != row ? 1 : 0;
       last_row_[node] = row;
-      sums_[node] += value;
+      accumulate(sums_[node], value);
     };
     for (Index s = 0; s < size_of(cells_.sets); ++s) {
       if (s == cells_.largest) continue;
@@ -47,7 +48,8 @@ class RowSums {
       }
     }
     rows_.columns.insert(rows_.columns.end(), touched_.begin(), touched_.begin() + count);
-    for (Index k = 0; k < count; ++k) rows_.values.push_back(std::exchange(sums_[touched_[k]], 0));
+    for (Index k = 0; k < count; ++k)
+      rows_.values.push_back(rounded(std::exchange(sums_[touched_[k]], {})));
     rows_.starts.push_back(size_of(rows_.columns));
   }
 
@@ -55,7 +57,8 @@ class RowSums {
 
  private:
   const Cells& cells_;
-  std::vector<double> sums_;
+  // Like terms round the same way, and in a plain sum their error would pass for rank.
+  std::vector<TwoFloat> sums_;
   std::vector<std::int32_t> last_row_;
   std::vector<std::int32_t> touched_;
   SparseRows rows_;

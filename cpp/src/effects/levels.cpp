@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "effects/node_table.h"
+#include "two_float.h"
 
 namespace perpend::internal {
 namespace {
@@ -90,24 +91,27 @@ class SlopeWhitener {
   }
 
   Vector squared_norms(Index k) {
-    Vector squares = Vector::Zero(set_.num_levels);
+    std::vector<TwoFloat> sums(set_.num_levels);
     for_each_cell([&](Index cell, Index level) {
       const double value = whitened(cell, level, k);
-      squares[level] += cells_.weight(cell) * value * value;
+      accumulate(sums[level], cells_.weight(cell) * value * value);
     });
+    Vector squares(set_.num_levels);
+    std::ranges::transform(sums, squares.begin(), rounded);
     return squares;
   }
 
   void orthogonalise(Index k) {
-    Matrix products = Matrix::Zero(k, set_.num_levels);
+    std::vector<TwoFloat> products(k * set_.num_levels);
     for_each_cell([&](Index cell, Index level) {
       const double value = cells_.weight(cell) * whitened(cell, level, k);
-      for (Index j = 0; j < k; ++j) products(j, level) += value * whitened(cell, level, j);
+      for (Index j = 0; j < k; ++j)
+        accumulate(products[(level * k) + j], value * whitened(cell, level, j));
     });
     for (Index level = 0; level < set_.num_levels; ++level) {
       for (Index j = 0; j < k; ++j) {
         for (Index i = 0; i <= j; ++i) {
-          column(level, k)[i] -= products(j, level) * column(level, j)[i];
+          column(level, k)[i] -= rounded(products[(level * k) + j]) * column(level, j)[i];
         }
       }
     }
