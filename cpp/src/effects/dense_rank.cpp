@@ -8,7 +8,8 @@ struct Unweighted {
   Index largest_rank;
 };
 
-Unweighted factor_unweighted(const Cells& cells, Index num_sets, const Execution& execution) {
+Unweighted factor_unweighted(const Cells& cells, Index num_sets, LevelOrder order,
+                             const Execution& execution) {
   Data data;
   data.num_rows = cells.count;
   for (Index s = 0; s < num_sets; ++s) {
@@ -21,8 +22,9 @@ Unweighted factor_unweighted(const Cells& cells, Index num_sets, const Execution
   Cells copy = read_cells(data, nullptr, execution);
   const std::vector<LevelBlocks> blocks = whiten_levels(copy, execution);
   const LevelBlocks& largest = blocks[copy.largest];
-  return {DenseSchur(eliminate(copy, largest, execution), widths_of(copy), execution),
-          (copy.sets[copy.largest].num_occupied * largest.width) - largest.num_dependent};
+  return {
+      DenseSchur(eliminate(copy, largest, execution), widths_of(copy), execution, nullptr, order),
+      (copy.sets[copy.largest].num_occupied * largest.width) - largest.num_dependent};
 }
 
 }  // namespace
@@ -33,18 +35,21 @@ Indices widths_of(const Cells& cells) {
   return widths;
 }
 
-DenseSchur factor_densely(const Cells& cells, const LevelBlocks& largest,
+DenseSchur factor_densely(const Cells& cells, const Elimination& elimination, LevelOrder order,
                           const Execution& execution) {
-  if (cells.weight_ratio == 1) {
-    return {eliminate(cells, largest, execution), widths_of(cells), execution};
+  const Indices widths = widths_of(cells);
+  // No weights can hide the rank of a Laplacian.
+  if (cells.weight_ratio == 1 || widths.size() == 1 || widths == Indices{1, 1}) {
+    return {elimination, widths, execution, nullptr, order};
   }
   const Indices redundant =
-      factor_unweighted(cells, size_of(cells.sets), execution).schur.redundant();
-  return {eliminate(cells, largest, execution), widths_of(cells), execution, &redundant};
+      factor_unweighted(cells, size_of(cells.sets), order, execution).schur.redundant();
+  return {elimination, widths, execution, &redundant, order};
 }
 
 Index dense_rank(const Cells& cells, Index num_sets, const Execution& execution) {
-  const Unweighted unweighted = factor_unweighted(cells, num_sets, execution);
+  const Unweighted unweighted =
+      factor_unweighted(cells, num_sets, LevelOrder::ascending, execution);
   return unweighted.largest_rank + unweighted.schur.rank();
 }
 

@@ -9,9 +9,9 @@ namespace perpend::internal {
 
 Indices widths_of(const Cells& cells);
 
-// The Schur complement's factor. Its redundant nodes are found without the weights, which cannot
-// change them but can hide them.
-DenseSchur factor_densely(const Cells& cells, const LevelBlocks& largest,
+// The Schur complement's factor, from the `elimination` of `cells`. Its redundant nodes are found
+// without the weights, which cannot change them but can hide them.
+DenseSchur factor_densely(const Cells& cells, const Elimination& elimination, LevelOrder order,
                           const Execution& execution);
 
 // The rank of the first `num_sets` sets, which are two or more.

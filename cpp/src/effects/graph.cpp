@@ -163,7 +163,8 @@ class GraphSolver {
   }
 
   void use_dense(const Execution& execution) {
-    dense_.emplace(factor_densely(cells_, largest(), execution));
+    dense_.emplace(factor_densely(cells_, eliminate(cells_, largest(), execution),
+                                  LevelOrder::ascending, execution));
     preconditioner_ = {[this](const NodeTable& residual, NodeTable& result, const Execution&) {
       result = residual;
       dense_->solve(result);

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "effects/cells.h"
-#include "effects/dense_schur.h"
+#include "effects/dense_rank.h"
 #include "effects/levels.h"
 #include "effects/leverage_reader.h"
 #include "perpend/effect_leverage.h"
@@ -84,20 +84,6 @@ Elimination eliminate_whitened(Cells& cells, const Execution& execution, EffectL
     return {.remaining_offsets = {0, 0}, .coupling = {Indices(centres.size() + 1)}, .rest = {{0}}};
   }
   return eliminate(cells, blocks[cells.largest], execution);
-}
-
-// The weights of `cells` are overwritten.
-DenseSchur factor_schur(const Elimination& elimination, const Indices& widths, Cells& cells,
-                        const Execution& execution) {
-  const bool is_laplacian = widths.size() == 1 || widths == Indices{1, 1};
-  if (cells.weight_ratio == 1 || is_laplacian)
-    return {elimination, widths, execution, nullptr, LevelOrder::spread};
-  cells.weights = {};
-  EffectLeverage unused;
-  const Elimination unweighted = eliminate_whitened(cells, execution, unused);
-  const Indices redundant =
-      DenseSchur(unweighted, widths, execution, nullptr, LevelOrder::spread).redundant();
-  return {elimination, widths, execution, &redundant, LevelOrder::spread};
 }
 
 // Writes G = T'T above the triangle T, a strip of columns at a time.
@@ -309,7 +295,7 @@ double add_factor(const Data& data, const Execution& execution, EffectLeverage& 
   Cells cells = read_cells(data, nullptr, execution);
   require_few_nodes(cells);
   const Elimination elimination = eliminate_whitened(cells, execution, leverage);
-  const DenseSchur schur = factor_schur(elimination, leverage.widths, cells, execution);
+  const DenseSchur schur = factor_densely(cells, elimination, LevelOrder::spread, execution);
   require(schur.pivot_error() <= kMaxPivotError, kInaccurate);
   leverage.positions = schur.positions();
   leverage.inverse = schur.inverse_factor(execution);
