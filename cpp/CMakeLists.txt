@@ -13,6 +13,7 @@ find_package(Threads REQUIRED)
 
 add_library(perpend STATIC
   src/block.cpp
+  src/block_effects.cpp
   src/dense.cpp
   src/effects/approximate_cholesky.cpp
   src/effects/cells.cpp
@@ -37,12 +38,16 @@ add_library(perpend STATIC
   src/passes/gradient.cpp
   src/passes/hac.cpp
   src/passes/inspect.cpp
+  src/passes/level_layout.cpp
+  src/passes/level_sums.cpp
   src/passes/pass.cpp
   src/passes/row_model.cpp
   src/passes/scores.cpp
+  src/solver/absorb.cpp
   src/solver/basis.cpp
   src/solver/batches.cpp
   src/solver/dependencies.cpp
+  src/solver/effect_values.cpp
   src/solver/factor.cpp
   src/solver/solve_from_factor.cpp
   src/solver/scaling.cpp

@@ -49,7 +49,8 @@ auto unlocked(int threads, const Work& work) {
 template <class Work>
 auto unlocked_unless_tiny(const Data& data, int threads, const Work& work) {
   constexpr Index kTinyCells = 2048;
-  if (data.num_rows <= kTinyCells && data.num_rows * size_of(data.columns) <= kTinyCells) {
+  if (data.num_rows <= kTinyCells && data.effect_sets.empty() &&
+      data.num_rows * size_of(data.columns) <= kTinyCells) {
     return work(Execution{threads});
   }
   return unlocked(threads, work);
@@ -57,6 +58,8 @@ auto unlocked_unless_tiny(const Data& data, int threads, const Work& work) {
 
 void register_data(pybind11::module_& module);
 void register_dense(pybind11::module_& module);
+void register_effect_records(pybind11::module_& module);
+void register_effects(pybind11::module_& module);
 void register_evaluation(pybind11::module_& module);
 void register_groups(pybind11::module_& module);
 void register_labels(pybind11::module_& module);

@@ -74,6 +74,14 @@ class Viewer {
     }
   }
 
+  void append_effect_set(py::handle object) {
+    const auto parts = py::cast<py::tuple>(object);
+    require(parts.size() == 3, "a set of effects has codes, a number of levels and slopes");
+    EffectSet set{codes(parts[0]), py::cast<Index>(parts[1])};
+    for (const py::handle slope : parts[2]) set.slopes.push_back(vector(slope));
+    held_.data.effect_sets.push_back(std::move(set));
+  }
+
  private:
   void check_length(const py::array& array) const {
     require(array.shape(0) == length_, "the arrays differ in length");
@@ -129,6 +137,18 @@ HeldData make_data(Index length, const py::tuple& column_groups, py::handle resp
   return held;
 }
 
+HeldData make_data_with_effects(Index length, const py::tuple& column_groups, py::handle responses,
+                                py::handle weights, bool intercept, bool ones_column,
+                                py::handle rows, py::handle clusters,
+                                const py::tuple& effect_sets) {
+  HeldData held =
+      make_data(length, column_groups, responses, weights, intercept, ones_column, rows, clusters);
+  Viewer viewer(held, length);
+  for (const py::handle set : effect_sets) viewer.append_effect_set(set);
+  validate(held.data);
+  return held;
+}
+
 }  // namespace
 
 HeldData view_matrix(py::handle matrix) {
@@ -143,7 +163,7 @@ void register_data(py::module_& module) {
   py::class_<HeldData>(module, "Data")
       .def_property_readonly("shape", [](const HeldData& held) { return held.data.shape; })
       .def_property_readonly("num_rows", [](const HeldData& held) { return held.data.num_rows; });
-  module.def("view", &make_data);
+  module.def("view", &make_data).def("view", &make_data_with_effects);
 }
 
 }  // namespace perpend::bindings

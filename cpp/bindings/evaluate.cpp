@@ -31,6 +31,9 @@ std::pair<RowValues, std::uint64_t> evaluate_rows(const ScaledModel& model, cons
   } else if (what == "whitened") {
     output = &results.whitened;
     columns = model.basis.dimension();
+  } else if (what == "within") {
+    output = &results.within;
+    columns = held.data.shape.num_predictors;
   } else {
     require(what == "fitted", "unknown per-row result");
   }

@@ -22,6 +22,8 @@ void translate(std::exception_ptr thrown) {
     py::set_error(error("BadCellError"), py::make_tuple(bad.row, bad.column));
   } catch (const std::invalid_argument& invalid) {
     py::set_error(error("InputError"), invalid.what());
+  } catch (const NotConverged& failure) {
+    py::set_error(error("RankError"), failure.what());
   } catch (const std::range_error& range) {
     py::set_error(error("InputError"), range.what());
   }
@@ -33,6 +35,7 @@ void translate(std::exception_ptr thrown) {
 PYBIND11_MODULE(_core, module) {
   using namespace perpend::bindings;  // NOLINT(google-build-using-namespace)
   pybind11::register_local_exception_translator(translate);
+  register_effect_records(module);
   register_records(module);
   register_data(module);
   register_solvers(module);
@@ -42,6 +45,7 @@ PYBIND11_MODULE(_core, module) {
   register_evaluation(module);
   register_dense(module);
   register_results(module);
+  register_effects(module);
   module.def("default_threads", &perpend::default_threads);
   module.def("instruction_sets", &perpend::instruction_sets);
   module.def("instruction_set", &perpend::instruction_set);

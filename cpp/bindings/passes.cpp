@@ -58,10 +58,10 @@ void register_pass_records(py::module_& module) {
   bind_request<ScoresPass>(module, "ScoresPass", PERPEND_FIELD(ScoresPass, frequency),
                            PERPEND_FIELD(ScoresPass, power), PERPEND_FIELD(ScoresPass, unit_gap),
                            PERPEND_FIELD(ScoresPass, as_triangle));
-  bind_result<ScoreSums>(module, "ScoreSums", PERPEND_FIELD(ScoreSums, products),
-                         PERPEND_FIELD(ScoreSums, squared_errors),
-                         PERPEND_FIELD(ScoreSums, unit_leverage_rows),
-                         PERPEND_FIELD(ScoreSums, max_row_norm));
+  bind_result<ScoreSums>(
+      module, "ScoreSums", PERPEND_FIELD(ScoreSums, products),
+      PERPEND_FIELD(ScoreSums, squared_errors), PERPEND_FIELD(ScoreSums, unit_leverage_rows),
+      PERPEND_FIELD(ScoreSums, max_row_norm), PERPEND_FIELD(ScoreSums, num_saturated_rows));
 
   bind_request<ClusterPass>(module, "ClusterPass", PERPEND_FIELD(ClusterPass, num_clusters));
   bind_result<ClusterSums>(module, "ClusterSums", PERPEND_FIELD(ClusterSums, scores),
@@ -70,6 +70,12 @@ void register_pass_records(py::module_& module) {
   bind_request<HacPass>(module, "HacPass", PERPEND_FIELD(HacPass, lags));
   bind_result<HacSums>(module, "HacSums", PERPEND_FIELD(HacSums, lagged_products),
                        PERPEND_FIELD(HacSums, edge_scores));
+
+  bind_request<LevelSumsPass>(module, "LevelSumsPass", PERPEND_FIELD(LevelSumsPass, compensated),
+                              PERPEND_FIELD(LevelSumsPass, with_gram));
+  bind_result<LevelSums>(module, "LevelSums", PERPEND_FIELD(LevelSums, nodes),
+                         PERPEND_FIELD(LevelSums, high), PERPEND_FIELD(LevelSums, low),
+                         PERPEND_FIELD(LevelSums, products), PERPEND_FIELD(LevelSums, squares));
 
   module.attr("Pass") = union_of(std::type_identity<Pass>{});
   module.attr("PassResult") = union_of(std::type_identity<PassResult>{});

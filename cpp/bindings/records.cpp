@@ -2,6 +2,8 @@
 #include "records.h"
 
 #include "bindings.h"
+#include "perpend/effect_leverage.h"
+#include "perpend/effects.h"
 #include "perpend/factor.h"
 
 namespace perpend::bindings {
@@ -28,7 +30,8 @@ void register_models(py::module_& module) {
       PERPEND_FIELD(OrthonormalBasis, correction), PERPEND_FIELD(OrthonormalBasis, compensated));
   bind_record<ScaledModel>(module, "ScaledModel", PERPEND_FIELD(ScaledModel, scaling),
                            PERPEND_FIELD(ScaledModel, order), PERPEND_FIELD(ScaledModel, coef),
-                           PERPEND_FIELD(ScaledModel, basis));
+                           PERPEND_FIELD(ScaledModel, basis), PERPEND_FIELD(ScaledModel, effects),
+                           PERPEND_FIELD(ScaledModel, effect_leverage));
 }
 
 void register_solutions(py::module_& module) {
@@ -43,7 +46,7 @@ void register_solutions(py::module_& module) {
   bind_record<Options>(module, "SolveOptions", PERPEND_FIELD(Options, method),
                        PERPEND_FIELD(Options, rank_tolerance), PERPEND_FIELD(Options, minimum_norm),
                        PERPEND_FIELD(Options, free_intercept), PERPEND_FIELD(Options, inference),
-                       PERPEND_FIELD(Options, dependencies));
+                       PERPEND_FIELD(Options, dependencies), PERPEND_FIELD(Options, frequency));
   bind_record<FitStatistics>(
       module, "FitStatistics", PERPEND_FIELD(FitStatistics, unit_errors),
       PERPEND_FIELD(FitStatistics, explained_norm), PERPEND_FIELD(FitStatistics, rounding_norm),
@@ -57,7 +60,8 @@ void register_solutions(py::module_& module) {
                         PERPEND_FIELD(Solution, triangle), PERPEND_FIELD(Solution, norms),
                         PERPEND_FIELD(Solution, independence),
                         PERPEND_FIELD(Solution, dependencies), PERPEND_FIELD(Solution, remainders),
-                        PERPEND_FIELD(Solution, slack), PERPEND_FIELD(Solution, rows));
+                        PERPEND_FIELD(Solution, slack), PERPEND_FIELD(Solution, rows),
+                        PERPEND_FIELD(Solution, absorbed));
   bind_record<QrFactor>(module, "QrFactor", PERPEND_FIELD(QrFactor, shape),
                         PERPEND_FIELD(QrFactor, scaling), PERPEND_FIELD(QrFactor, triangle),
                         PERPEND_FIELD(QrFactor, leftover_squares),

@@ -4,7 +4,9 @@
 #include <pybind11/eigen.h>
 #include <pybind11/stl.h>
 
+#include <memory>
 #include <variant>
+#include <vector>
 
 namespace perpend::bindings {
 
@@ -13,7 +15,40 @@ template <class Owner, class Value>
 struct Field {
   const char* name;
   Value Owner::* member;
+
+  template <class Type>
+  void define(Type& type) const {
+    type.def_readonly(name, member);
+  }
+  void set(Owner& record, pybind11::handle value) const {
+    record.*member = pybind11::cast<Value>(value);
+  }
 };
+
+// A std::vector that Python sees as a read-only NumPy array, where a Field would be a list.
+template <class Owner, class Number>
+struct ArrayField {
+  using Array = Eigen::Map<const Eigen::Matrix<Number, Eigen::Dynamic, 1>>;
+
+  const char* name;
+  std::vector<Number> Owner::* member;
+
+  template <class Type>
+  void define(Type& type) const {
+    type.def_property_readonly(name, [values = member](const Owner& record) {
+      return Array((record.*values).data(), std::ssize(record.*values));
+    });
+  }
+  void set(Owner& record, pybind11::handle value) const {
+    const auto array = pybind11::cast<pybind11::array_t<Number, pybind11::array::c_style>>(value);
+    (record.*member).assign(array.data(), array.data() + array.size());
+  }
+};
+
+template <class Owner, class Number>
+ArrayField<Owner, Number> array_field(const char* name, std::vector<Number> Owner::* member) {
+  return {name, member};
+}
 
 template <class Owner, class Value>
 Field<Owner, Value> field(const char* name, Value Owner::* member) {
@@ -21,16 +56,17 @@ Field<Owner, Value> field(const char* name, Value Owner::* member) {
 }
 
 #define PERPEND_FIELD(Record, name) field(#name, &Record::name)
+#define PERPEND_ARRAY(Record, name) array_field(#name, &Record::name)
 
-template <class Record, class... Fields>
-pybind11::class_<Record> bind_record(pybind11::module_& module, const char* name,
-                                     Fields... fields) {
+template <class Record, class Holder = std::unique_ptr<Record>, class... Fields>
+pybind11::class_<Record, Holder> bind_record(pybind11::module_& module, const char* name,
+                                             Fields... fields) {
   namespace py = pybind11;
   const auto replace = [=](Record record, const py::dict& changes) {
     std::size_t known = 0;
-    [[maybe_unused]] const auto set = [&]<class Owner, class Value>(Field<Owner, Value> one) {
+    [[maybe_unused]] const auto set = [&](const auto& one) {
       if (!changes.contains(one.name)) return;
-      record.*one.member = py::cast<Value>(changes[one.name]);
+      one.set(record, changes[one.name]);
       ++known;
     };
     (set(fields), ...);
@@ -42,8 +78,8 @@ pybind11::class_<Record> bind_record(pybind11::module_& module, const char* name
     ((values[fields.name] = record.attr(fields.name)), ...);
     return values;
   };
-  py::class_<Record> type(module, name);
-  (type.def_readonly(fields.name, fields.member), ...);
+  py::class_<Record, Holder> type(module, name);
+  (fields.define(type), ...);
   type.def(py::init([=](const py::kwargs& values) { return replace({}, values); }))
       .def("replace", [=](const Record& record,
                           const py::kwargs& changes) { return replace(record, changes); })

@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings.h"
+#include "perpend/effects.h"
 #include "perpend/factor.h"
 #include "records.h"
 
@@ -16,9 +17,7 @@ namespace py = pybind11;
 py::tuple key_results(const py::object& self) {
   const auto& solution = self.cast<const Solution&>();
   const FitStatistics& inference = solution.inference;
-  require(solution.coef.cols() > 0 && solution.residual_norm.size() > 0 &&
-              solution.independence.size() > 0,
-          "the solution is empty");
+  require(solution.coef.cols() > 0 && solution.residual_norm.size() > 0, "the solution is empty");
   const auto frozen = [&](const double* values, Index size) {
     py::array_t<double> array(size, values, self);
     py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
@@ -27,10 +26,35 @@ py::tuple key_results(const py::object& self) {
   const bool inferred = inference.rounding_norm.size() > 0;
   return py::make_tuple(
       frozen(solution.coef.data(), solution.coef.rows()), solution.rank(), solution.accurate,
-      solution.residual_norm[0], solution.weight_totals.num_rows, solution.independence.minCoeff(),
+      solution.residual_norm[0], solution.weight_totals.num_rows,
+      solution.independence.size() > 0 ? solution.independence.minCoeff() : 1,
       inferred ? inference.rounding_norm[0] : 0,
       inferred ? py::object(frozen(inference.unit_errors.data(), inference.unit_errors.size()))
                : py::none());
+}
+
+Solution solve_source(const DataShape& shape, const py::function& run_pass, const Options& options,
+                      int threads, const HeldData* cells,
+                      const std::optional<py::array_t<double, py::array::c_style>>& repeats) {
+  const RowSource source{shape, [&](const Pass& pass, const ScaledModel& model) {
+                           const py::gil_scoped_acquire gil;
+                           return to_variant<PassResult>(run_pass(Pass(pass), ScaledModel(model)));
+                         }};
+  if (cells == nullptr) {
+    return unlocked(threads, [&](const Execution& run) { return solve(source, options, run); });
+  }
+  Column counts;
+  if (repeats) {
+    require(repeats->ndim() == 1 && repeats->size() == cells->data.num_rows &&
+                cells->data.selection == nullptr,
+            "there must be a number of repeats for each cell");
+    counts = {.values = repeats->data(), .stride = sizeof(double)};
+  }
+  require(!cells->data.effect_sets.empty(), "the cells have no effect sets");
+  return unlocked(threads, [&](const Execution& run) {
+    EffectGraph graph(cells->data, repeats ? &counts : nullptr, run);
+    return solve(source, graph, options, run);
+  });
 }
 
 }  // namespace
@@ -40,15 +64,8 @@ void register_solvers(py::module_& module) {
     return unlocked_unless_tiny(
         held.data, threads, [&](const Execution& run) { return solve(held.data, options, run); });
   });
-  module.def("solve_source", [](const DataShape& shape, const py::function& run_pass,
-                                const Options& options, int threads) {
-    const RowSource source{
-        shape, [&](const Pass& pass, const ScaledModel& model) {
-          const py::gil_scoped_acquire gil;
-          return to_variant<PassResult>(run_pass(Pass(pass), ScaledModel(model)));
-        }};
-    return unlocked(threads, [&](const Execution& run) { return solve(source, options, run); });
-  });
+  module.def("solve_source", &solve_source, py::arg("shape"), py::arg("run"), py::arg("options"),
+             py::arg("threads"), py::arg("cells") = py::none(), py::arg("repeats") = py::none());
   module.def("solve_factor", [](const QrFactor& factor, const Options& options, int threads) {
     return unlocked(threads, [&](const Execution& run) { return solve(factor, options, run); });
   });

@@ -8,6 +8,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "block_effects.h"
+
 namespace perpend::internal {
 namespace {
 
@@ -25,7 +27,7 @@ bool side_by_side(const Column& left, const Column& right) {
          bytes(left) + size_in_bytes(left.type) == bytes(right);
 }
 
-// The weights count as the column after the last.
+// The weights count as the column after the last. The slopes and codes of effect sets follow them.
 std::uint64_t key_of(const Data& data, Index column) {
   const DataShape& shape = data.shape;
   if (column >= shape.num_predictors + shape.num_responses) column += data.responses_after;
@@ -47,8 +49,20 @@ void prefer_large_pages([[maybe_unused]] void* values, [[maybe_unused]] Index co
 #endif
 }
 
+Index num_effect_slopes(const Data& data) {
+  Index count = 0;
+  for (const EffectSet& set : data.effect_sets) count += size_of(set.slopes);
+  return count;
+}
+
+double effects_cost(const Data& data) {
+  const Index terms = size_of(data.effect_sets) + num_effect_slopes(data);
+  return static_cast<double>(kPackCost * terms * table_columns(size_of(data.columns)));
+}
+
 double row_cost(const Data& data, const ReadPlan& plan) {
-  return plan.products_per_row + static_cast<double>(kPackCost * (size_of(data.columns) + 4));
+  return plan.products_per_row + effects_cost(data) +
+         static_cast<double>(kPackCost * (size_of(data.columns) + 4));
 }
 
 Scratch::Scratch(Index rows, Index columns)
@@ -77,8 +91,10 @@ Block::Block(const Data& data, const ScaledModel& model, const ReadPlan& plan)
       plan_(plan),
       root_weight_scale_(model.scaling.root_weight_scale),
       num_slots_(std::max(size_of(data.columns), size_of(model.order))),
+      num_slopes_(num_effect_slopes(data)),
       storage_(std::min(plan.block_rows, data.num_rows),
-               num_slots_ + kWeightColumns + plan.scratch_columns) {
+               num_slots_ + kWeightColumns + plan.scratch_columns +
+                   (data.effect_sets.empty() ? 0 : (2 * num_slopes_) + 1)) {
   const Index count = size_of(data.columns);
   const ColumnScaling& scaling = model.scaling;
   const auto start_of = [&](Index slot) { return slot * columns(0, 0).stride; };
@@ -99,6 +115,30 @@ Block::Block(const Data& data, const ScaledModel& model, const ReadPlan& plan)
   }
   if (data.weights)
     packing_.push_back({*data.weights, 1, 0, start_of(num_slots_), 1, key_of(data, count)});
+  if (!data.effect_sets.empty()) add_effect_sets(model);
+}
+
+Block::~Block() = default;
+
+void Block::add_effect_sets(const ScaledModel& model) {
+  const Panel slopes = slope_columns();
+  Index start = slopes.data - columns(0, 0).data;
+  Index column = size_of(data_.columns);
+  for (const EffectSet& set : data_.effect_sets) {
+    for (const Column& slope : set.slopes) {
+      packing_.push_back({slope, 1, 0, start, 1, key_of(data_, ++column)});
+      start += 2 * slopes.stride;
+    }
+  }
+  for (const EffectSet& set : data_.effect_sets) {
+    const Column codes{.values = set.codes, .stride = sizeof(*set.codes), .type = Type::int32};
+    packing_.push_back({codes, 1, 0, start, 1, key_of(data_, ++column)});
+  }
+  if (model.effects == nullptr) return;
+  effects_ = std::make_unique<BlockEffects>(data_, model, plan_, columns(0, num_slots_), slopes);
+  for (Index j = 0; j < size_of(data_.columns) && !effects_->is_projected(); ++j) {
+    packing_[j].offset = -model.effects->shift[j];
+  }
 }
 
 void Block::read(Index first, Index end) {
@@ -120,11 +160,31 @@ void Block::read(Index first, Index end) {
     if (plan_.weighting == Weighting::root) job.multipliers = root_weights();
     if (plan_.weighting == Weighting::indicator) job.multipliers = weight_column(2);
   }
+  if (data_.effect_sets.empty()) {
+    kernels().pack(job, ahead_);
+  } else {
+    read_effect_sets(job);
+  }
+}
+
+void Block::read_effect_sets(PackJob job) {
+  const double* const multipliers = job.multipliers;
+  // The effects are subtracted first. Until then, the indicators keep rows of weight 0 in range.
+  if (effects_ != nullptr && effects_->is_projected() && multipliers != nullptr)
+    job.multipliers = weight_column(2);
+  if (data_.weights) {
+    kernels().pack(job, ahead_);
+    job.columns += job.num_columns + 1;
+    job.num_columns = 0;
+    job.multipliers = nullptr;
+  }
+  job.num_columns += num_slopes_ + (plan_.fingerprint ? size_of(data_.effect_sets) : 0);
   kernels().pack(job, ahead_);
+  if (effects_ != nullptr) effects_->subtract(*this, multipliers);
 }
 
 void Block::read_weights(PackJob job) {
-  job.columns = &packing_.back();
+  job.columns += job.num_columns;
   job.num_columns = 1;
   kernels().pack(job, ahead_);
   const WeightSummary summary =

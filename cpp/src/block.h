@@ -53,7 +53,15 @@ struct ReadPlan {
   Index scratch_columns = 0;
   Index block_rows = 0;
   double products_per_row = 0;  // The work done on a row once it is read.
+  // These two apply to absorbed effects. The targets can be read as zeros, less their effects.
+  bool zero_targets = false;
+  bool unknown_levels_give_nan = false;  // Otherwise they throw std::invalid_argument.
 };
+
+Index num_effect_slopes(const Data& data);
+
+// The cost of a row's visit to a table of the data's effects, in the products of kernels.h.
+double effects_cost(const Data& data);
 
 // The cost of reading a row and working on it, in the products of kernels.h.
 double row_cost(const Data& data, const ReadPlan& plan);
@@ -61,10 +69,15 @@ double row_cost(const Data& data, const ReadPlan& plan);
 // The height at which `columns` columns fit the first-level cache or, failing that, the second.
 Index cache_block_rows(Index columns);
 
+class BlockEffects;
+
 class Block {
  public:
   // An empty scaling leaves the values raw.
   Block(const Data& data, const ScaledModel& model, const ReadPlan& plan);
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block();
 
   // Reads the next rows of [first, end), and has the kernels prefetch those after them.
   void read(Index first, Index end);
@@ -81,13 +94,25 @@ class Block {
     return storage_.columns(num_slots_ + kWeightColumns + first, count);
   }
 
+  // Null unless the columns are within parts, as they are if both the data and the model have
+  // effects.
+  [[nodiscard]] BlockEffects* effects() const { return effects_.get(); }
+  // The raw values of slope k of the effect sets, if effects() is null.
+  [[nodiscard]] const double* raw_slope(Index k) const {
+    return slope_columns().data + (2 * k * slope_columns().stride);
+  }
+
   // The scaled weights and their square roots. Both are null if the data have no weights.
   [[nodiscard]] double* weights() const { return weight_column(0); }
   [[nodiscard]] double* root_weights() const { return weight_column(1); }
+  [[nodiscard]] bool has_weight(Index row) const {
+    return !data_.weights || root_weights()[row] > 0;
+  }
 
   // These cover the rows of the last read.
   [[nodiscard]] const WeightTotals& weight_totals() const { return weight_totals_; }
   [[nodiscard]] std::uint64_t fingerprint() const { return fingerprint_; }
+  [[nodiscard]] PassTotals totals() const { return {weight_totals_, fingerprint_}; }
 
   Lookahead& ahead() { return ahead_; }
 
@@ -97,6 +122,12 @@ class Block {
   [[nodiscard]] double* weight_column(Index which) const {
     return data_.weights ? storage_.columns(num_slots_ + which, 1).data : nullptr;
   }
+  // Two columns for each slope. One more follows, which takes the codes as they are hashed.
+  [[nodiscard]] Panel slope_columns() const {
+    return scratch(plan_.scratch_columns, 2 * num_slopes_);
+  }
+  void add_effect_sets(const ScaledModel& model);
+  void read_effect_sets(PackJob job);
   void look_ahead(Index first, Index count);
   void read_weights(PackJob job);
 
@@ -104,8 +135,10 @@ class Block {
   ReadPlan plan_;
   double root_weight_scale_;
   Index num_slots_;
+  Index num_slopes_;
   Scratch storage_;
-  std::vector<PackColumn> packing_;  // Data::columns, then the weights.
+  std::vector<PackColumn> packing_;  // Data::columns, the weights, the sets' slopes, their codes.
+  std::unique_ptr<BlockEffects> effects_;
   std::vector<Span> spans_;
   Lookahead ahead_;
   Index first_ = 0;

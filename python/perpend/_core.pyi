@@ -118,11 +118,13 @@ class HacSums(_Result):
 
 class LevelSumsPass(_Request):
     compensated: bool
+    with_gram: bool
 
 class LevelSums(_Result):
     nodes: Positions
     high: Floats
     low: Floats
+    products: Floats
     squares: Floats
 
 Pass: TypeAlias = (
@@ -190,7 +192,6 @@ class EffectStructure(_Record):
 
 class EffectValues(_Record):
     structure: EffectStructure
-    scale: Floats
     shift: Floats
     high: Floats
     low: Floats

@@ -60,6 +60,12 @@ inline void validate(const Data& data) {
   require(data.num_rows >= 0 && shape.num_predictors >= (shape.intercept ? 1 : 0) &&
               shape.num_responses >= 0 && shape.num_columns() == size_of(data.columns),
           "the columns do not match the shape");
+  for (const EffectSet& set : data.effect_sets) {
+    require(!shape.intercept && !shape.ones_column,
+            "absorbed effects leave no room for a constant");
+    require(set.num_levels >= 0 && (set.codes != nullptr || data.num_rows == 0),
+            "a set of effects has no levels");
+  }
 }
 
 // Column j of a float or double Eigen matrix, map or block, in either storage order.

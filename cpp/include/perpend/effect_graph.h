@@ -19,6 +19,10 @@ namespace perpend {
 using NodeTable = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 inline constexpr Index kNodeTableMultiple = 4;
 
+inline Index table_columns(Index num_columns) {
+  return (num_columns + kNodeTableMultiple - 1) / kNodeTableMultiple * kNodeTableMultiple;
+}
+
 // What the labels alone decide. A level without a row of positive weight is empty.
 struct EffectStructure {
   // An entry for each set. Component k of a level is node offsets[set] + code * widths[set] + k.
@@ -41,6 +45,10 @@ struct EffectStructure {
   Matrix null_vectors;
 
   [[nodiscard]] Index num_nodes() const { return offsets.empty() ? 0 : offsets.back(); }
+  // The levels of a set, with the empty ones.
+  [[nodiscard]] Index num_codes(Index set) const {
+    return (offsets[set + 1] - offsets[set]) / widths[set];
+  }
 };
 
 class EffectGraph {

@@ -10,7 +10,8 @@
 namespace perpend {
 
 // The first cell, in row order, that is NaN or infinite, or is a negative weight. `row` is a
-// position in the caller's arrays. `column` counts Data::columns, and then the weights.
+// position in the caller's arrays. `column` counts Data::columns, then the weights, and then the
+// slopes of the effect sets.
 class BadValue : public std::invalid_argument {
  public:
   BadValue(Index bad_row, Index bad_column)
@@ -27,6 +28,12 @@ class BadValue : public std::invalid_argument {
 class DataChanged : public std::invalid_argument {
  public:
   DataChanged() : std::invalid_argument("the data changed while they were being fitted") {}
+};
+
+// The projection on absorbed effects could not be made accurate enough. The message says why.
+class NotConverged : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
 };
 
 inline void require(bool condition, const char* message) {

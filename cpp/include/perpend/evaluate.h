@@ -16,11 +16,15 @@ struct RowResults {
   double* residuals = nullptr;  // Likewise. Only these need the data to have responses.
   double* leverage = nullptr;   // |z|² times the scaled weight, if the data have weights.
   double* whitened = nullptr;   // z, with OrthonormalBasis::dimension() columns.
+  double* within = nullptr;  // The predictors less their absorbed effects, in the caller's units.
   bool fingerprint = true;
 };
 
 // Returns the fingerprint of the data, or 0 if none is asked for. A row with a value that is not
-// finite gets results that are not finite.
+// finite, or with a code outside its set, gets results that are not finite.
+//
+// Absorbed effects count in the fitted values and the leverage. Data that have responses are taken
+// to be fitted rows, where a singleton has residuals and within parts of exactly zero.
 std::uint64_t evaluate(const ScaledModel& model, const Data& data, const RowResults& results,
                        const Execution& execution = {});
 

@@ -10,6 +10,7 @@ namespace perpend {
 using Matrix = Eigen::MatrixXd;
 using Vector = Eigen::VectorXd;
 using Indices = std::vector<Index>;
+using IndexVector = Eigen::Matrix<Index, Eigen::Dynamic, 1>;
 
 // The unevaluated sum high + low, which carries about 32 digits.
 struct TwoFloatMatrix {

@@ -4,10 +4,15 @@
 // scales are powers of two, so they change no digit, and they keep squares within range.
 #pragma once
 
+#include <memory>
+
 #include "perpend/execution.h"
 #include "perpend/matrix.h"
 
 namespace perpend {
+
+struct EffectValues;
+struct EffectLeverage;
 
 // One entry for each of Data::columns. A scaled column is factored less its shift, which is near
 // its mean if there is an intercept and zero otherwise.
@@ -38,6 +43,9 @@ struct ScaledModel {
   // The coefficients of each scaled target on the scaled, unshifted, kept columns.
   TwoFloatMatrix coef;
   OrthonormalBasis basis;
+  // If these are set, passes read the within parts of data that have effect sets. See effects.h.
+  std::shared_ptr<const EffectValues> effects;
+  std::shared_ptr<const EffectLeverage> effect_leverage;  // Set by with_effect_leverage().
 
   [[nodiscard]] Index rank() const { return coef.high.rows(); }
   [[nodiscard]] Index num_targets() const { return coef.high.cols(); }

@@ -5,7 +5,8 @@
 // check their arguments and then call the request's compute() and combine().
 //
 // Below, A = [X Y] is scaled, shifted and weighted, w is a row's scaled weight, e is its residual,
-// z is its row of the OrthonormalBasis, and h is its leverage.
+// z is its row of the OrthonormalBasis, and h is its leverage. With absorbed effects, A holds the
+// within columns.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +16,7 @@
 #include <variant>
 
 #include "perpend/data.h"
+#include "perpend/effect_graph.h"
 #include "perpend/execution.h"
 #include "perpend/model.h"
 
@@ -37,6 +39,11 @@ struct PassTotals {
   // A hash of every value read, which shows whether the data have changed. It is 0 unless the
   // request has kTakesFingerprint.
   std::uint64_t fingerprint = 0;
+
+  void add(const PassTotals& later) {
+    weight_totals += later.weight_totals;
+    fingerprint += later.fingerprint;
+  }
 };
 
 struct ColumnSample : PassTotals {
@@ -164,6 +171,9 @@ struct ScoreSums : PassTotals {
   Vector squared_errors;      // One entry: the sum of w (e / (1 - h)^power)².
   Matrix unit_leverage_rows;  // The weighted z of each row of leverage 1. The sums omit those rows.
   double max_row_norm = 0;    // The greatest |z| of any row. It is 0 if `power` is.
+  // The rows that absorbed effects alone give a leverage of 1. The sums omit them, and so does
+  // `unit_leverage_rows`. They are counted only if `power` is not 0.
+  Index num_saturated_rows = 0;
 };
 
 // Sums the outer products of the scores u = z w e / (1 - h)^power, for HC0 to HC3.
@@ -183,7 +193,7 @@ struct ScoresPass {
 
 struct ClusterSums : PassTotals {
   Matrix scores;  // A column for each cluster: the sum of z w e over its rows.
-  Vector sizes;   // The number of rows of positive weight in each cluster.
+  Vector sizes;   // The number of rows of positive weight in each cluster, without singletons.
 };
 
 // Sums the scores within each of Data::clusters.
@@ -217,6 +227,33 @@ struct HacPass {
   void combine(Result& earlier, const Result& later, const Execution& execution) const;
 };
 
+struct LevelSums : PassTotals {
+  IndexVector nodes;  // The node of each row of the tables, ascending. Empty if they have them all.
+  NodeTable high;
+  NodeTable low;  // Empty unless the sums are compensated.
+  // These two are as in GramMatrix. Without `with_gram`, they are those of the problem that has a
+  // column of ones for its predictor and all the columns for its responses.
+  Matrix products;
+  Vector squares;
+};
+
+// Forms D'W times the columns, less the effects that the model has so far. Rows that meet few of
+// the nodes give only those.
+struct LevelSumsPass {
+  using Result = LevelSums;
+  static constexpr bool kTakesFingerprint = true;
+
+  bool compensated = false;  // Sum in two floats.
+  bool with_gram = false;    // Also do the work of GramPass.
+
+  [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
+                               const Execution& execution) const;
+  void combine(Result& earlier, const Result& later, const Execution& execution) const;
+};
+
+// The sums in one float, with a row for every node.
+NodeTable table_of(LevelSums sums, Index num_nodes);
+
 // NOLINTBEGIN(readability-redundant-typename): Clang 14 needs it.
 template <class Request>
 using ResultOf = typename Request::Result;
@@ -229,7 +266,7 @@ struct PassList {
 };
 
 using AllPasses = PassList<SamplePass, RangePass, GramPass, TrianglePass, RowsPass, GradientPass,
-                           WhitenedPass, ScoresPass, ClusterPass, HacPass>;
+                           WhitenedPass, ScoresPass, ClusterPass, HacPass, LevelSumsPass>;
 using Pass = AllPasses::Request;
 using PassResult = AllPasses::Result;
 
@@ -247,8 +284,7 @@ template <class Request>
 void merge(const Request& pass, ResultOf<Request>& earlier, const ResultOf<Request>& later,
            const Execution& execution = {}) {
   pass.combine(earlier, later, execution);
-  earlier.weight_totals += later.weight_totals;
-  earlier.fingerprint += later.fingerprint;
+  earlier.add(later);
 }
 
 // Runs a pass that is chosen at run time.

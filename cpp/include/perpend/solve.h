@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "perpend/data.h"
 #include "perpend/execution.h"
@@ -35,6 +36,7 @@ struct Options {
   double margin = 1;
   // Throw if Solution::coef overflows or underflows. ScaledModel::coef never does.
   bool check_range = true;
+  bool frequency = false;  // The weights count repeats, so a row of weight 2 is no singleton.
 };
 
 // Sums of squares are given as their roots, which stay within range.
@@ -46,6 +48,12 @@ struct FitStatistics {
   Vector constant;         // The direction of a column of ones in the basis, if it is spanned.
   Vector mean_effects;     // The multiple of `constant` that centring removed from each fit.
   double basis_error = 0;  // An estimate of |Z'WZ - I|.
+};
+
+// For each response of a fit with absorbed effects, in the caller's units.
+struct AbsorbedNorms {
+  Vector total_norm;    // The norm of the response about its mean.
+  Vector effects_norm;  // The residual norm of the effects alone.
 };
 
 struct Solution {
@@ -69,11 +77,15 @@ struct Solution {
   Vector slack;         // The residual norm that the rank rule allowed each dependency.
   // The unscaled predictors of a wide design, or else empty. They replace norms and dependencies.
   Matrix rows;
+  // With absorbed effects, `norms` are those of the original columns. The rest describes the within
+  // columns.
+  std::optional<AbsorbedNorms> absorbed;
 
   [[nodiscard]] Index rank() const { return model.rank(); }
 };
 
-// Throws BadValue, and std::range_error if a coefficient is beyond the range of a double.
+// Throws BadValue, and std::range_error if a coefficient is beyond the range of a double. Data with
+// effect sets are solved as in effects.h.
 Solution solve(const RowSource& source, const Options& options = {},
                const Execution& execution = {});
 Solution solve(const Data& data, const Options& options = {}, const Execution& execution = {});

@@ -8,10 +8,11 @@
 namespace perpend::internal::PERPEND_VARIANT {
 
 // Adds `term` to `total`, and returns exactly what the rounding lost.
-PERPEND_INLINE Vec add_exactly(Vec& total, Vec term) {
-  const Vec rounded = total + term;
-  const Vec absorbed = rounded - total;
-  const Vec lost = (total - (rounded - absorbed)) + (term - absorbed);
+template <class Values>
+PERPEND_INLINE Values add_exactly(Values& total, Values term) {
+  const Values rounded = total + term;
+  const Values absorbed = rounded - total;
+  const Values lost = (total - (rounded - absorbed)) + (term - absorbed);
   total = rounded;
   return lost;
 }
@@ -38,6 +39,16 @@ PERPEND_INLINE Vec product_excess(Vec a, Vec b, Vec product, Vec near) {
 PERPEND_INLINE Vec subtract_on_multiplier(Vec a, Vec b) {
   if constexpr (kFused) return multiply_add(b, broadcast(-1), a);
   return a - b;
+}
+
+// add_exactly(total, -term), with some of its operations on the multipliers.
+PERPEND_INLINE Vec subtract_exactly(Vec& total, Vec term) {
+  const Vec rounded = total - term;
+  const Vec removed = total - rounded;
+  const Vec lost =
+      subtract_on_multiplier(total, rounded + removed) + subtract_on_multiplier(removed, term);
+  total = rounded;
+  return lost;
 }
 
 template <int Parts>
@@ -93,14 +104,15 @@ PERPEND_INLINE LongSum<Parts> fold(LongSum<Parts> a, LongSum<Parts> b) {
 inline constexpr int kChains = kRegisters / 8;
 
 template <int Parts>
-void combine_in(Index rows, ConstPanel block, TwoFloats coefficients, const double* start,
-                double* high, double* low, Lookahead& ahead) {
+void combine_in(Index rows, ConstPanel block, TwoFloats coefficients, TwoFloats start, double* high,
+                double* low, Lookahead& ahead) {
   Prefetcher prefetcher(ahead, kCompensatedCost * kChains * kLanes);
   for_row_tiles<kChains>(rows, [&]<int Tall>(Index row) __attribute__((always_inline)) {
     LongSum<Parts> sums[Tall] = {};
     PERPEND_UNROLL
     for (int i = 0; i < Tall; ++i) {
-      if (start != nullptr) sums[i].parts[0] = load(start + row + (i * Index{kLanes}));
+      if (start.high != nullptr) sums[i].parts[0] = load(start.high + row + (i * Index{kLanes}));
+      if (start.low != nullptr) sums[i].parts[1] = load(start.low + row + (i * Index{kLanes}));
     }
     for (Index j = 0; j < block.columns; ++j) {
       prefetcher.fetch();
@@ -122,7 +134,7 @@ void combine_in(Index rows, ConstPanel block, TwoFloats coefficients, const doub
   });
 }
 
-inline void combine(Index rows, ConstPanel block, TwoFloats coefficients, const double* start,
+inline void combine(Index rows, ConstPanel block, TwoFloats coefficients, TwoFloats start,
                     bool three_floats, double* high, double* low, Lookahead& ahead) {
   (three_floats ? combine_in<3> : combine_in<2>)(rows, block, coefficients, start, high, low,
                                                  ahead);

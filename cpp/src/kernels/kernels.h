@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "kernels/effects_job.h"
 #include "kernels/schur_job.h"
 #include "perpend/column.h"
 
@@ -115,9 +116,9 @@ struct Kernels {
   void (*multiply)(Index rows, ConstPanel block, ConstPanel matrix, bool upper, Panel result,
                    Lookahead& ahead);
 
-  // high + low = start + block * coefficients, summed in two floats or in three. `start` may be
-  // null.
-  void (*combine)(Index rows, ConstPanel block, TwoFloats coefficients, const double* start,
+  // high + low = start + block * coefficients, summed in two floats or in three. Either float of
+  // `start` may be null, and its low one may be `low`.
+  void (*combine)(Index rows, ConstPanel block, TwoFloats coefficients, TwoFloats start,
                   bool three_floats, double* high, double* low, Lookahead& ahead);
 
   // Multiplies high + low by `weights`, if set, and returns the weighted sum of squares.
@@ -126,6 +127,22 @@ struct Kernels {
   // sums += block' * vector, in two floats or in three.
   void (*correlate)(Index rows, ConstPanel block, TwoFloats vector, bool three_floats,
                     ThreeFloatSums sums, Lookahead& ahead);
+
+  // Writes the place of each code in a table. Returns false if a code is outside the levels, and
+  // gives it place 0.
+  bool (*locate_levels)(Index count, const std::int32_t* codes, LevelPlaces places, Index* offsets);
+
+  // Widens [least, greatest] to hold every code.
+  void (*widen_code_range)(Index count, const std::int32_t* codes, std::int32_t& least,
+                           std::int32_t& greatest);
+
+  // high + low = (high - shift - D * table) * multiplier, for each column. The table's low floats
+  // may be null. The result's are right only for multipliers of 0 and 1.
+  void (*subtract_effects)(const EffectsJob& job, const double* shifts, TwoFloats table,
+                           Lookahead& ahead);
+
+  // The table high + low gains D' * (columns * multiplier). If `low` is null, all is in one float.
+  void (*sum_by_level)(const EffectsJob& job, double* high, double* low, Lookahead& ahead);
 
   double (*dot)(Index rows, const double* left, const double* right);
 

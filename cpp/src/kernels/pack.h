@@ -190,6 +190,19 @@ struct Packer {
     return 1;
   }
 
+  // Contiguous 32-bit integers, such as codes, need no staging.
+  void integers(const PackColumn& column) const {
+    const char* const start = address_of(column.source, job.first);
+    down_column(column, job.count, [=](Index row) {
+      const auto values = read<Integers>(start + (row * sizeof(std::int32_t)));
+#if defined(__AVX512F__)
+      return Vec(_mm512_maskz_cvtepi32_pd(0xff, __m256i(values)));
+#else
+      return __builtin_convertvector(values, Vec);
+#endif
+    });
+  }
+
   void staged(const PackColumn& column, Index rows) const {
     double* const out = job.block + column.start;
     if (rows > job.count) {
@@ -206,6 +219,9 @@ struct Packer {
         j += floating<double>(job.columns + j);
       } else if (source.codes == nullptr && source.type == Type::float32) {
         j += floating<float>(job.columns + j);
+      } else if (source.codes == nullptr && source.type == Type::int32 &&
+                 source.stride == sizeof(std::int32_t) && job.selection == nullptr) {
+        integers(job.columns[j++]);
       } else {
         staged(job.columns[j++], job.count);
       }

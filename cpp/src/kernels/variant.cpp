@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, with PERPEND_VARIANT naming it.
 #include "kernels/compensated.h"
+#include "kernels/effects.h"
 #include "kernels/householder.h"
 #include "kernels/pack.h"
 #include "kernels/products.h"
@@ -22,6 +23,10 @@ const Kernels kKernels = {PERPEND_NAME(PERPEND_VARIANT),
                           combine,
                           weigh_residuals,
                           correlate,
+                          locate_levels,
+                          widen_code_range,
+                          subtract_effects,
+                          sum_by_level,
                           dot,
                           add_multiple,
                           rotate,

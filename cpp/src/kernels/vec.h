@@ -33,6 +33,7 @@ inline constexpr int kRegisters = 16;
 
 using Vec = double __attribute__((vector_size(8 * kLanes)));
 using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Integers = std::int32_t __attribute__((vector_size(4 * kLanes)));
 using Bits = std::uint64_t __attribute__((vector_size(8 * kLanes)));
 using Lanes = std::make_integer_sequence<int, kLanes>;
 

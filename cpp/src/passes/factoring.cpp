@@ -1,8 +1,8 @@
 // The passes that reduce [X Y] to a small factor. Y'Y is never formed, so that a thousand
 // responses cost a thousand times one.
-#include <cmath>
+#include "passes/factoring.h"
 
-#include "passes/reducer.h"
+#include <cmath>
 
 namespace perpend {
 namespace internal {
@@ -27,13 +27,29 @@ void add_squares(Index rows, Panel block, Vector& squares) {
   }
 }
 
-// A bad value spreads to every sum that it enters, so the rows are searched only if a sum is not
-// finite. If the search throws nothing, the sums overflowed, which the solver mends by rescaling.
+}  // namespace
+
+Workload gram_work(const DataShape& shape, bool ignore_weights) {
+  const Index p = shape.num_predictors;
+  Workload work = factoring_work(shape, ignore_weights, 1);
+  work.merge_rows = 32 + (p / 8);
+  // The kernel keeps its own slabs in cache, and gains from long columns. The widest blocks are
+  // shorter, so that Ctrl-C does not wait long for one.
+  if (p > 64) work.plan.block_rows = p <= 10'000 ? kMostFactoredRows : 96;
+  return work;
+}
+
+void add_gram_products(Block& block, const DataShape& shape, Matrix& products,
+                       Vector& response_squares) {
+  const Panel all = block.columns(0, shape.num_columns());
+  kernels().cross(block.rows(), as_input(block.columns(0, shape.num_predictors)), as_input(all), 0,
+                  1, panel_of(products), block.ahead());
+  add_squares(block.rows(), all, response_squares);
+}
+
 void check_sums(double sum, const Data& data, const Execution& execution) {
   if (!std::isfinite(sum)) run_pass(RangePass{}, {}, data, execution);
 }
-
-}  // namespace
 
 void merge_triangles(Matrix& earlier, const Matrix& later, Vector& leftover_squares,
                      const Execution& execution) {
@@ -64,19 +80,11 @@ GramMatrix GramPass::compute(const ScaledModel& model, const Data& data,
                              const Execution& execution) const {
   const Index p = data.shape.num_predictors;
   const Index columns = data.shape.num_columns();
-  Workload work = factoring_work(data.shape, ignore_weights, 1);
-  work.merge_rows = 32 + (p / 8);
-  // The kernel keeps its own slabs in cache, and gains from long columns. The widest blocks are
-  // shorter, so that Ctrl-C does not wait long for one.
-  if (p > 64) work.plan.block_rows = p <= 10'000 ? kMostFactoredRows : 96;
   GramMatrix gram = reduce(
-      *this, model, data, execution, work,
+      *this, model, data, execution, gram_work(data.shape, ignore_weights),
       [&] { return GramMatrix{{}, zeros(p, columns), Vector::Zero(columns - p)}; },
       [&](Block& block, GramMatrix& sums) {
-        const Panel all = block.columns(0, columns);
-        kernels().cross(block.rows(), as_input(block.columns(0, p)), as_input(all), 0, 1,
-                        panel_of(sums.products), block.ahead());
-        add_squares(block.rows(), all, sums.response_squares);
+        add_gram_products(block, data.shape, sums.products, sums.response_squares);
       });
   check_sums(gram.products.sum() + gram.response_squares.sum(), data, execution);
   return gram;

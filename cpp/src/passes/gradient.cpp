@@ -1,5 +1,6 @@
 // The pass that refinement repeats: residuals, and their products with the columns, both from the
 // original values and in two floats.
+#include "block_effects.h"
 #include "passes/reducer.h"
 #include "passes/row_model.h"
 #include "two_float.h"
@@ -8,8 +9,27 @@ namespace perpend {
 
 using namespace internal;  // NOLINT(google-build-using-namespace)
 
+namespace {
+
+// Adds the products of the residuals with the low floats of the within columns.
+void correlate_low_floats(Block& block, Index rank, TwoFloats residual, bool three_floats,
+                          ThreeFloatSums sums) {
+  const BlockEffects& effects = *block.effects();
+  if (three_floats) {
+    kernels().correlate(block.rows(), as_input(effects.low_columns(0, rank)), residual, false, sums,
+                        block.ahead());
+    return;
+  }
+  for (Index i = 0; i < rank; ++i) {
+    sums.low[i] += kernels().dot(block.rows(), effects.low_columns(i, 1).data, residual.high);
+  }
+}
+
+}  // namespace
+
 GradientSums GradientPass::compute(const ScaledModel& model, const Data& data,
                                    const Execution& execution) const {
+  require_effects(model, data);
   const Index rank = model.rank();
   const Index targets = model.num_targets();
   const Residuals residuals(model, three_floats);
@@ -30,9 +50,12 @@ GradientSums GradientPass::compute(const ScaledModel& model, const Data& data,
           double* const low = residual.data + residual.stride;
           result.residual_squares[j] +=
               kernels().weigh_residuals(block.rows(), block.weights(), high, low);
+          const ThreeFloatSums totals{sums(j), sums(targets + j), sums((2 * targets) + j)};
           kernels().correlate(block.rows(), as_input(block.columns(0, rank)), {high, low},
-                              three_floats, {sums(j), sums(targets + j), sums((2 * targets) + j)},
-                              block.ahead());
+                              three_floats, totals, block.ahead());
+          if (block.effects() != nullptr) {
+            correlate_low_floats(block, rank, {high, low}, three_floats, totals);
+          }
         }
       });
 }

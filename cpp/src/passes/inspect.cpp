@@ -31,6 +31,7 @@ Index overwrite_zero_weight_rows(const Block& block, BlockMap values) {
 
 void throw_first_bad_value(const Block& block, const Data& data) {
   const Index columns = size_of(data.columns);
+  const Index num_slopes = num_effect_slopes(data);
   const BlockMap values = map(block.columns(0, columns), block.count());
   for (Index i = 0; i < block.count(); ++i) {
     const Index row = data.position(block.first() + i);
@@ -38,7 +39,18 @@ void throw_first_bad_value(const Block& block, const Data& data) {
       if (!std::isfinite(values(i, j))) throw BadValue(row, j);
     }
     if (data.weights && !std::isfinite(block.root_weights()[i])) throw BadValue(row, columns);
+    for (Index k = 0; k < num_slopes; ++k) {
+      if (!std::isfinite(block.raw_slope(k)[i])) throw BadValue(row, columns + 1 + k);
+    }
   }
+}
+
+bool has_finite_slopes(const Block& block, const Data& data) {
+  double sum = 0;
+  for (Index k = 0; k < num_effect_slopes(data); ++k) {
+    sum += Eigen::Map<const Vector>(block.raw_slope(k), block.count()).sum();
+  }
+  return std::isfinite(sum);
 }
 
 }  // namespace
@@ -113,7 +125,8 @@ ColumnRanges RangePass::compute(const ScaledModel& /*model*/, const Data& data,
     const bool clean_weights =
         !data.weights ||
         std::isfinite(Eigen::Map<Vector>(block.root_weights(), block.count()).sum());
-    if (!clean_weights || !std::isfinite(values.colwise().sum().sum())) {
+    if (!clean_weights || !has_finite_slopes(block, data) ||
+        !std::isfinite(values.colwise().sum().sum())) {
       throw_first_bad_value(block, data);
     }
     if (block.weight_totals().num_rows == 0) continue;

@@ -30,10 +30,13 @@ class Segments {
 
   [[nodiscard]] Index count() const { return count_; }
   [[nodiscard]] double cycles() const { return cycles_; }
+  [[nodiscard]] Index first_row(Index segment) const {
+    return std::min(num_rows_, segment * length_);
+  }
 
   template <class Visit>
   void read(Index segment, Block& block, Checkpoint& checkpoint, const Visit& visit) const {
-    const Index end = std::min(num_rows_, (segment + 1) * length_);
+    const Index end = first_row(segment + 1);
     for (Index first = segment * length_; first < end; first += block.count()) {
       if (count_ > 1 || first > 0) checkpoint.check();
       block.read(first, end);
@@ -70,8 +73,7 @@ ResultOf<Request> reduce(const Request& pass, const ScaledModel& model, const Da
       Result result = start();
       segments.read(segment, block, stop, [&] {
         add(block, result);
-        result.weight_totals += block.weight_totals();
-        result.fingerprint += block.fingerprint();
+        result.add(block.totals());
       });
       tree.add(segment, std::move(result), [&](Result& earlier, const Result& later) {
         merge(pass, earlier, later, one_thread);

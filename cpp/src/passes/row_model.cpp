@@ -1,14 +1,42 @@
 #include "passes/row_model.h"
 
+#include <algorithm>
+#include <optional>
+
+#include "block_effects.h"
+#include "perpend/effect_leverage.h"
+
 namespace perpend::internal {
+namespace {
+
+// high + low = the column in slot `start`, if any, plus a combination of the first `count`.
+void combine_columns(Block& block, Index count, TwoFloats coefficients, std::optional<Index> start,
+                     bool three_floats, double* high, double* low) {
+  TwoFloats first{start ? block.columns(*start, 1).data : nullptr, nullptr};
+  if (const BlockEffects* const effects = block.effects()) {
+    if (start) {
+      std::copy_n(effects->low_columns(*start, 1).data, block.rows(), low);
+    } else {
+      std::fill_n(low, block.rows(), 0);
+    }
+    for (Index j = 0; j < count; ++j) {
+      kernels().add_multiple(block.rows(), coefficients.high[j], effects->low_columns(j, 1).data,
+                             low);
+    }
+    first.low = low;
+  }
+  kernels().combine(block.rows(), as_input(block.columns(0, count)), coefficients, first,
+                    three_floats, high, low, block.ahead());
+}
+
+}  // namespace
 
 Panel Residuals::combine(Index target, bool from_target, Block& block) const {
   const Index rank = negated_.high.rows();
   const Panel result = block.scratch(0, kScratchColumns);
-  kernels().combine(block.rows(), as_input(block.columns(0, rank)),
-                    {negated_.high.col(target).data(), negated_.low.col(target).data()},
-                    from_target ? block.columns(rank + target, 1).data : nullptr, three_floats_,
-                    result.data, result.data + result.stride, block.ahead());
+  combine_columns(block, rank, {negated_.high.col(target).data(), negated_.low.col(target).data()},
+                  from_target ? std::optional(rank + target) : std::nullopt, three_floats_,
+                  result.data, result.data + result.stride);
   return result;
 }
 
@@ -30,9 +58,8 @@ Panel Whitener::apply(Block& block) const {
   const Panel whitened = block.scratch(Residuals::kScratchColumns + 1, rank_);
   if (basis.compensated) {
     for (Index j = 0; j < rank_; ++j) {
-      kernels().combine(rows, as_input(block.columns(0, j + 1)),
-                        {unshifted_.high.col(j).data(), unshifted_.low.col(j).data()}, nullptr,
-                        false, whitened.data + (j * whitened.stride), discarded, block.ahead());
+      combine_columns(block, j + 1, {unshifted_.high.col(j).data(), unshifted_.low.col(j).data()},
+                      {}, false, whitened.data + (j * whitened.stride), discarded);
     }
   } else {
     const Panel kept = block.columns(0, rank_);
@@ -52,6 +79,21 @@ Panel Whitener::apply(Block& block) const {
   kernels().multiply(rows, as_input(whitened), input_of(basis.correction), false, corrected,
                      block.ahead());
   return corrected;
+}
+
+void require_leverage(const ScaledModel& model, const Data& data) {
+  require(
+      model.effects == nullptr || (model.effect_leverage != nullptr && !data.effect_sets.empty()),
+      "the leverage of the absorbed effects is not known");
+}
+
+void effect_squares(const ScaledModel& model, const Data& data, const Block& block,
+                    double* squares) {
+  effect_variances(*model.effect_leverage, data, block.first(), block.count(), squares);
+  const double unit = 1 / model.scaling.root_weight_scale;
+  for (Index i = 0; i < block.count(); ++i) {
+    squares[i] = block.has_weight(i) ? squares[i] * unit * unit : 0;
+  }
 }
 
 void row_squares(Panel panel, Index rows, double* squares) {

@@ -44,6 +44,13 @@ class Whitener {
   TwoFloatMatrix unshifted_;
 };
 
+// Throws std::invalid_argument if a leverage would ignore the model's absorbed effects.
+void require_leverage(const ScaledModel& model, const Data& data);
+
+// Writes what absorbed effects add to each row's |z|². A row of weight 0 gets 0.
+void effect_squares(const ScaledModel& model, const Data& data, const Block& block,
+                    double* squares);
+
 // Writes the squared norm of each row of `panel`.
 void row_squares(Panel panel, Index rows, double* squares);
 

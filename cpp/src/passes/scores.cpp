@@ -19,22 +19,31 @@ void add_gram(Block& block, Panel panel, Matrix& gram) {
 
 // Divides each residual by a power of 1 - h. A row of leverage 1 gets a residual of 0, and is
 // recorded in `sums`.
-void inflate_by_leverage(const ScoresPass& pass, const ScaledModel& model, const Block& block,
-                         Panel whitened, Panel residual, ScoreSums& sums) {
+void inflate_by_leverage(const ScoresPass& pass, const ScaledModel& model, const Data& data,
+                         Block& block, Panel whitened, Panel residual, ScoreSums& sums) {
   double* const squares = residual.data + residual.stride;
   row_squares(whitened, block.rows(), squares);
   sums.max_row_norm =
       std::max(sums.max_row_norm, std::sqrt(Values(squares, block.count()).maxCoeff()));
+  std::array<double, kMaxBlockRows> absorbed;  // NOLINT(*-member-init): set before each use.
+  const bool absorbing = block.effects() != nullptr;
+  if (absorbing) effect_squares(model, data, block, absorbed.data());
+  const double* const informative = absorbing ? block.effects()->informative_rows(block) : nullptr;
   const double* const roots = pass.frequency ? nullptr : block.root_weights();
   for (Index i = 0; i < block.count(); ++i) {
     const double root = roots != nullptr ? roots[i] : model.scaling.root_weight_scale;
-    const double gap = 1 - (root * root * squares[i]);
-    if (gap > pass.unit_gap) {
+    const double room = absorbing ? 1 - (root * root * absorbed.at(i)) : 1;
+    const double gap = room - (root * root * squares[i]);
+    if (absorbing && (room <= pass.unit_gap || (informative != nullptr && informative[i] == 0))) {
+      residual.data[i] = 0;
+      ++sums.num_saturated_rows;
+    } else if (gap > pass.unit_gap) {
       residual.data[i] /= pass.power == 1 ? gap : std::sqrt(gap);
     } else {
       residual.data[i] = 0;
-      // The leverages add up to the dimension, which bounds how many can be 1.
-      if (sums.unit_leverage_rows.rows() < whitened.columns) {
+      // The leverages add up to the dimension, which bounds how many can be 1. Absorbed effects
+      // add leverage of their own.
+      if (absorbing || sums.unit_leverage_rows.rows() < whitened.columns) {
         append_rows(sums.unit_leverage_rows, root * map(whitened, block.count()).row(i));
       }
     }
@@ -45,6 +54,7 @@ void inflate_by_leverage(const ScoresPass& pass, const ScaledModel& model, const
 
 WhitenedGram WhitenedPass::compute(const ScaledModel& model, const Data& data,
                                    const Execution& execution) {
+  require_effects(model, data);
   const Whitener whitener(model);
   const Index dimension = model.basis.dimension();
   return reduce(
@@ -64,10 +74,11 @@ void WhitenedPass::combine(WhitenedGram& earlier, const WhitenedGram& later,
 
 ScoreSums ScoresPass::compute(const ScaledModel& model, const Data& data,
                               const Execution& execution) const {
+  if (power > 0) require_leverage(model, data);
   const Index dimension = model.basis.dimension();
   const auto start = [&] { return ScoreSums{{}, zeros(dimension, dimension), Vector::Zero(1)}; };
   const auto add = [&](Block& block, Panel whitened, Panel residual, ScoreSums& sums) {
-    if (power > 0) inflate_by_leverage(*this, model, block, whitened, residual, sums);
+    if (power > 0) inflate_by_leverage(*this, model, data, block, whitened, residual, sums);
     Values values(residual.data, block.count());
     if (data.weights) values *= Values(block.root_weights(), block.count());
     sums.squared_errors[0] += values.square().sum();
@@ -99,6 +110,7 @@ void ScoresPass::combine(ScoreSums& earlier, const ScoreSums& later,
   }
   append_rows(earlier.unit_leverage_rows, later.unit_leverage_rows);
   earlier.max_row_norm = std::max(earlier.max_row_norm, later.max_row_norm);
+  earlier.num_saturated_rows += later.num_saturated_rows;
 }
 
 ClusterSums ClusterPass::compute(const ScaledModel& model, const Data& data,
@@ -113,13 +125,16 @@ ClusterSums ClusterPass::compute(const ScaledModel& model, const Data& data,
     // Finding the clusters first lets their sums, which lie far apart, load while the rows are
     // scaled.
     std::array<double*, kMaxBlockRows> targets;  // NOLINT(*-member-init): set before each use.
+    const double* const informative =
+        block.effects() != nullptr ? block.effects()->informative_rows(block) : nullptr;
     for (Index i = 0; i < block.count(); ++i) {
       const Index cluster = data.clusters[data.position(block.first() + i)];
       require(cluster >= 0 && cluster < num_clusters, "a cluster is out of range");
       targets.at(i) = sums.scores.col(cluster).data();
       __builtin_prefetch(targets.at(i));
       __builtin_prefetch(targets.at(i) + whitened.columns);
-      sums.sizes[cluster] += !data.weights || block.root_weights()[i] > 0 ? 1 : 0;
+      const double size = informative != nullptr ? informative[i] : 1;
+      sums.sizes[cluster] += block.has_weight(i) ? size : 0;
     }
     weigh_scores(block, whitened, residual);
     const BlockMap scores = map(whitened, block.count());

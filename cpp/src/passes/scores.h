@@ -1,6 +1,7 @@
 // The steps shared by the passes over whitened rows z and their scores z w e.
 #pragma once
 
+#include "block_effects.h"
 #include "passes/reducer.h"
 #include "passes/row_model.h"
 
@@ -43,6 +44,7 @@ ResultOf<Request> reduce_scores(const Request& pass, const ScaledModel& model, c
                                 const Execution& execution, Index merge_rows, const Start& start,
                                 const Add& add) {
   require(model.num_targets() > 0, "the model has no response");
+  require_effects(model, data);
   const Residuals residuals(model);
   const Whitener whitener(model);
   Workload work = whitening_work(whitener, data, model.basis.dimension());
@@ -50,6 +52,7 @@ ResultOf<Request> reduce_scores(const Request& pass, const ScaledModel& model, c
   return reduce(pass, model, data, execution, work, start,
                 [&](Block& block, ResultOf<Request>& result) {
                   const Panel residual = residuals.of(0, block);
+                  clear_singletons(block, {residual.data, residual.stride, 1});
                   add(block, whitener.apply(block), residual, result);
                 });
 }

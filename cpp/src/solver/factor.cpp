@@ -45,6 +45,7 @@ TriangularFactor rescaled(const QrFactor& factor, const ColumnScaling& scaling) 
 
 QrFactor factorize(const Data& data, const Execution& execution) {
   internal::validate({}, data.shape);
+  require(data.effect_sets.empty(), "absorbed effects need rows that can be read again");
   ScaledModel model;
   internal::Factored factored = internal::factor_rows(source_of(data, execution),
                                                       internal::Factoring::triangle, false, model);

@@ -225,6 +225,7 @@ void solve_small(const Schedule& plan, const Data& data, GroupSolver& solver,
 
 GroupSolutions solve_groups(const Data& data, Index count, const Options& options,
                             const Execution& execution) {
+  require(data.effect_sets.empty(), "groups with absorbed effects are solved one at a time");
   internal::validate(options, data.shape);
   require(data.shape.num_responses == 1 && options.inference,
           "groups are solved for one response, with inference");

@@ -5,6 +5,7 @@
 #include "block.h"
 #include "parallel.h"
 #include "perpend/dense.h"
+#include "perpend/effects.h"
 #include "solver/refine.h"
 
 namespace perpend {
@@ -58,6 +59,7 @@ void validate(const ScaledModel& model) {
     if (sound) seen[column] = true;
   }
   require(sound, "the parts of the model do not fit together");
+  if (model.effects != nullptr) validate(*model.effects, columns);
 }
 
 ScaledModel moved(ScaledModel model, const Vector& step, const Execution& execution) {

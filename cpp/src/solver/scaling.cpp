@@ -76,12 +76,14 @@ bool recentre(const Moments& moments, ColumnScaling& scaling) {
   return off_centre;
 }
 
+}  // namespace
+
 void require_declared_shape(bool condition) {
   require(condition, "the source does not have the shape that it declared");
 }
 
-Factored run_factoring(const RowSource& source, Factoring kind, bool ignore_weights,
-                       const ScaledModel& model) {
+Factored factor_once(const RowSource& source, Factoring kind, bool ignore_weights,
+                     const ScaledModel& model) {
   const Index p = source.shape.num_predictors;
   const Index columns = source.shape.num_columns();
   Factored result;
@@ -97,10 +99,10 @@ Factored run_factoring(const RowSource& source, Factoring kind, bool ignore_weig
   }
   require_declared_shape((kind == Factoring::rows || result.matrix.rows() == p) &&
                          result.matrix.cols() == columns && result.squares.size() == columns - p);
+  result.moments =
+      moments_of(kind, result.matrix, result.squares, model.scaling, source.shape.intercept);
   return result;
 }
-
-}  // namespace
 
 Moments moments_of(Factoring kind, const Matrix& matrix, const Vector& squares,
                    const ColumnScaling& scaling, bool intercept) {
@@ -141,9 +143,8 @@ Factored factor_rows(const RowSource& source, Factoring kind, bool ignore_weight
   // The shifts may move twice: under very uneven weights, a mean must equal one row's value
   // exactly.
   for (int moves_left = 2;;) {
-    Factored result = run_factoring(source, kind, ignore_weights, model);
+    Factored result = factor_once(source, kind, ignore_weights, model);
     if (result.weight_totals.num_rows == 0) return result;
-    result.moments = moments_of(kind, result.matrix, result.squares, model.scaling, intercept);
     const auto norms = result.moments.norms.array();
     if (!ranges_read && !(norms >= kLeastNorm && norms <= kGreatestNorm).all()) {
       ranges_read = true;

@@ -26,6 +26,12 @@ struct Factored {
   Moments moments;
 };
 
+// Runs a factoring pass once, in the scaling that `model` has.
+Factored factor_once(const RowSource& source, Factoring kind, bool ignore_weights,
+                     const ScaledModel& model);
+
+void require_declared_shape(bool condition);
+
 // Runs a factoring pass. If `model` has no scaling, one is guessed from a sample. The result then
 // shows whether the scaling suited all the rows, and the pass is repeated if it did not.
 Factored factor_rows(const RowSource& source, Factoring kind, bool ignore_weights,

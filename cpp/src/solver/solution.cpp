@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "solver/dependencies.h"
+#include "solver/effect_values.h"
 
 namespace perpend {
 namespace internal {
@@ -124,7 +125,21 @@ Solution select_response(const Solution& solution, Index index) {
               solution.coef.rows() + count <= size_of(solution.model.order),
           "the parts of the solution do not fit together");
   const internal::ResponseRange only{&solution, index, 1};
-  return internal::join_responses({&only, 1});
+  Solution selected = internal::join_responses({&only, 1});
+  if (const auto& effects = solution.model.effects) {
+    const Index p = solution.coef.rows();
+    selected.model.effects = count == 1 ? effects
+                                        : std::make_shared<const EffectValues>(
+                                              internal::with_one_response(*effects, p, p + index));
+    selected.model.effect_leverage = solution.model.effect_leverage;
+  }
+  if (const auto& norms = solution.absorbed) {
+    require(norms->total_norm.size() == count && norms->effects_norm.size() == count,
+            "the parts of the solution do not fit together");
+    selected.absorbed = {norms->total_norm.segment(index, 1),
+                         norms->effects_norm.segment(index, 1)};
+  }
+  return selected;
 }
 
 }  // namespace perpend

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "solver/absorb.h"
 #include "solver/basis.h"
 #include "solver/batches.h"
 #include "solver/least_norm.h"
@@ -26,25 +27,50 @@ struct RankedFactor {
   Moments moments;
 };
 
-Factored factor_observations(const RowSource& source, Factoring kind, bool ignore_weights,
+// The rows to solve.
+struct Problem {
+  const RowSource& source;
+  const WithinColumns* within = nullptr;  // Set if effects are absorbed.
+};
+
+Factored factor_within(const RowSource& source, const WithinColumns& within, Factoring kind,
+                       bool ignore_weights, ScaledModel& model) {
+  model = within.model;
+  Vector norms = within.norms;
+  if (ignore_weights) {
+    ScaledModel raw;
+    norms = factor_rows(source, Factoring::gram, true, raw).moments.norms;
+    norms.array() *= model.scaling.scale.array() / raw.scaling.scale.array();
+  }
+  Factored factored = factor_once(source, kind, ignore_weights, model);
+  if (!factored.moments.norms.allFinite()) {
+    throw NotConverged("the absorbed effects are beyond the range of float64: rescale the data");
+  }
+  factored.moments.norms = std::move(norms);
+  return factored;
+}
+
+Factored factor_observations(Problem problem, Factoring kind, bool ignore_weights,
                              Solution& solution) {
-  Factored factored = factor_rows(source, kind, ignore_weights, solution.model);
+  const auto& [source, within] = problem;
+  Factored factored = within != nullptr
+                          ? factor_within(source, *within, kind, ignore_weights, solution.model)
+                          : factor_rows(source, kind, ignore_weights, solution.model);
   solution.weight_totals = factored.weight_totals;
   require_observations(solution.weight_totals);
   return factored;
 }
 
 // Forming X'X squares the condition number, so the factor has to prove that it can be trusted.
-std::optional<RankedFactor> try_cholesky(const RowSource& source, double tolerance,
-                                         bool minimum_norm, Solution& solution,
-                                         const Execution& execution) {
-  Factored gram = factor_observations(source, Factoring::gram, false, solution);
+std::optional<RankedFactor> try_cholesky(Problem problem, double tolerance, bool minimum_norm,
+                                         Solution& solution, const Execution& execution) {
+  Factored gram = factor_observations(problem, Factoring::gram, false, solution);
   Moments& moments = gram.moments;
   cholesky(gram.matrix, kNegligiblePivot, execution);
   // Confirming a dependency costs as much as Householder QR of several columns, so QR is faster if
   // there are many. The minimum norm needs them refined by either route.
   const Index lost = (gram.matrix.diagonal().array() == 0).count();
-  if (!minimum_norm && lost > 2 + (source.shape.num_predictors / 12)) return {};
+  if (!minimum_norm && lost > 2 + (problem.source.shape.num_predictors / 12)) return {};
   gram.squares -= gram.matrix.rightCols(gram.squares.size()).colwise().squaredNorm().transpose();
   const RankRule rule{moments.norms, solution.model.scaling.shift, tolerance};
   std::optional<Reduction> reduction = keep_pivots(gram.matrix, gram.squares, rule, execution);
@@ -60,18 +86,19 @@ std::optional<RankedFactor> try_cholesky(const RowSource& source, double toleran
   return RankedFactor{*std::move(reduction), std::move(moments)};
 }
 
-RankedFactor householder(const RowSource& source, bool ignore_weights, double tolerance,
+RankedFactor householder(Problem problem, bool ignore_weights, double tolerance,
                          const Indices* decided, Solution& solution, const Execution& execution) {
-  const Factoring kind = source.wide ? Factoring::rows : Factoring::triangle;
-  Factored factor = factor_observations(source, kind, ignore_weights, solution);
+  const bool wide = problem.source.wide;
+  const Factoring kind = wide ? Factoring::rows : Factoring::triangle;
+  Factored factor = factor_observations(problem, kind, ignore_weights, solution);
   const RankRule rule{factor.moments.norms, solution.model.scaling.shift, tolerance, decided};
-  return {reveal_rank(std::move(factor.matrix), factor.squares, !source.wide, rule, execution),
+  return {reveal_rank(std::move(factor.matrix), factor.squares, !wide, rule, execution),
           std::move(factor.moments)};
 }
 
 // Positive weights cannot change the rank, but they can lower a score. If that may have aliased a
 // column, the rank is decided again without them.
-RankedFactor confirm_without_weights(const RowSource& source, RankedFactor ranked, double tolerance,
+RankedFactor confirm_without_weights(Problem problem, RankedFactor ranked, double tolerance,
                                      Solution& solution, const Execution& execution) {
   const Reduction& reduction = ranked.reduction;
   const double ratio = root_weight_ratio(solution.weight_totals);
@@ -83,17 +110,17 @@ RankedFactor confirm_without_weights(const RowSource& source, RankedFactor ranke
   // Below the default tolerance, the two decisions could differ by rounding alone.
   const double safe = std::max(tolerance, kDefaultRankTolerance);
   const Indices kept =
-      householder(source, true, safe, nullptr, unweighted, execution).reduction.kept;
+      householder(problem, true, safe, nullptr, unweighted, execution).reduction.kept;
   if (kept.size() <= reduction.kept.size()) return ranked;
   solution.extreme_weights = true;
-  return householder(source, false, tolerance, &kept, solution, execution);
+  return householder(problem, false, tolerance, &kept, solution, execution);
 }
 
-RankedFactor factor_by_qr(const RowSource& source, double tolerance, Solution& solution,
+RankedFactor factor_by_qr(Problem problem, double tolerance, Solution& solution,
                           const Execution& execution) {
   if (solution.method == Method::cholesky) solution.method = Method::qr;
-  RankedFactor ranked = householder(source, false, tolerance, nullptr, solution, execution);
-  return confirm_without_weights(source, std::move(ranked), tolerance, solution, execution);
+  RankedFactor ranked = householder(problem, false, tolerance, nullptr, solution, execution);
+  return confirm_without_weights(problem, std::move(ranked), tolerance, solution, execution);
 }
 
 // For fewer rows than predictors. The minimum norm can then come from a projection on the rows,
@@ -101,7 +128,7 @@ RankedFactor factor_by_qr(const RowSource& source, double tolerance, Solution& s
 // unless the rows are independent.
 RankedFactor factor_wide(const RowSource& source, std::optional<WideRows> rows, double tolerance,
                          const Options& options, Solution& solution, const Execution& execution) {
-  RankedFactor ranked = factor_by_qr(source, tolerance, solution, execution);
+  RankedFactor ranked = factor_by_qr({source}, tolerance, solution, execution);
   const bool independent = size_of(ranked.reduction.kept) == solution.weight_totals.num_rows;
   if (!options.minimum_norm || options.dependencies == DependencyPrecision::exact ||
       (options.inference && !independent)) {
@@ -116,8 +143,9 @@ RankedFactor factor_wide(const RowSource& source, std::optional<WideRows> rows, 
 }
 
 // `rows` are those of a wide source, if they have been read already.
-Solution factor_and_solve(const RowSource& source, std::optional<WideRows> rows,
-                          const Options& options, const Execution& execution) {
+Solution factor_and_solve(Problem problem, std::optional<WideRows> rows, const Options& options,
+                          const Execution& execution) {
+  const RowSource& source = problem.source;
   // A score below the roundoff is noise, whatever the caller asks.
   const double tolerance = std::max(options.rank_tolerance, kRoundoff);
   Solution solution;
@@ -129,12 +157,12 @@ Solution factor_and_solve(const RowSource& source, std::optional<WideRows> rows,
   std::optional<RankedFactor> shortcut;
   if (source.wide) {
     shortcut = factor_wide(source, std::move(rows), tolerance, options, solution, execution);
-  } else if (options.method == Method::cholesky) {
-    shortcut = try_cholesky(source, tolerance, options.minimum_norm, solution, execution);
+  } else if (options.method == Method::cholesky || source.shape.num_predictors == 0) {
+    shortcut = try_cholesky(problem, tolerance, options.minimum_norm, solution, execution);
   }
   if (shortcut && complete(*std::move(shortcut))) return solution;
   solution = {.method = options.method, .model = {.scaling = std::move(solution.model.scaling)}};
-  complete(factor_by_qr(source, tolerance, solution, execution));
+  complete(factor_by_qr(problem, tolerance, solution, execution));
   return solution;
 }
 
@@ -144,12 +172,19 @@ void require_observations(const WeightTotals& weight_totals) {
   require(weight_totals.num_rows > 0, "there is no row with a positive weight");
 }
 
-void validate(const Options& options, const DataShape& shape) {
+Solution solve_within(const RowSource& source, const WithinColumns& within, const Options& options,
+                      const Execution& execution) {
+  return factor_and_solve({source, &within}, {}, options, execution);
+}
+
+void validate(const Options& options, const DataShape& shape, bool absorbing) {
   require(options.rank_tolerance >= 0 && options.rank_tolerance < 1,
           "the rank tolerance must be at least 0 and less than 1");
   require(shape.intercept || !options.free_intercept, "there is no intercept to leave free");
   require(options.margin >= 1, "the margin must be at least 1");
-  require(shape.num_predictors > 0, "there are no predictors");
+  require(shape.num_predictors >= (absorbing ? 0 : 1), "there are no predictors");
+  require(!absorbing || (!shape.intercept && !shape.ones_column),
+          "absorbed effects leave no room for a constant");
   require(shape.num_responses > 0, "there is no response");
 }
 
@@ -157,10 +192,11 @@ void validate(const Options& options, const DataShape& shape) {
 
 Solution solve(const RowSource& source, const Options& options, const Execution& execution) {
   internal::validate(options, source.shape);
-  return internal::factor_and_solve(source, {}, options, execution);
+  return internal::factor_and_solve({source}, {}, options, execution);
 }
 
 Solution solve(const Data& data, const Options& options, const Execution& execution) {
+  if (!data.effect_sets.empty()) return internal::solve_absorbing(data, options, execution);
   internal::validate(options, data.shape);
   if (auto joined = internal::solve_in_batches(data, options, execution)) return *std::move(joined);
   const RowSource source = source_of(data, execution);
@@ -170,7 +206,7 @@ Solution solve(const Data& data, const Options& options, const Execution& execut
     auto solution = internal::solve_by_leading_columns(*rows, data, options, execution);
     if (solution) return *std::move(solution);
   }
-  return internal::factor_and_solve(source, std::move(rows), options, execution);
+  return internal::factor_and_solve({source}, std::move(rows), options, execution);
 }
 
 }  // namespace perpend

@@ -7,7 +7,7 @@
 
 namespace perpend::internal {
 
-void validate(const Options& options, const DataShape& shape);
+void validate(const Options& options, const DataShape& shape, bool absorbing = false);
 void require_observations(const WeightTotals& weight_totals);
 
 // Completes `solution`, whose method, scaling and weight_totals must be set. Without a `source` to
