@@ -10,7 +10,7 @@ import numpy as np
 
 from perpend._base.arrays import Floats, Positions
 from perpend._base.frozen import Frozen, lazy
-from perpend._inference import collinearity, prediction, quality, validation, wald
+from perpend._inference import collinearity, effects, nested, prediction, quality, validation, wald
 from perpend._inference.anova import anova
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.kinds import Cov, read_cov
@@ -18,7 +18,6 @@ from perpend._inference.distributions import Test, two_sided_p
 from perpend._inference.estimate import Estimate, RowResult
 from perpend._inference.fitted_range import FittedRange, measure_range
 from perpend._inference.hat import Hat
-from perpend._inference.nested import restriction
 from perpend._inference.verify import verify
 from perpend._report.digest import digest
 from perpend._table.table import Table
@@ -118,13 +117,13 @@ class Fit(Frozen):
 
     @property
     def rank(self) -> int:
-        """The number of independent columns, less any that constraints take away."""
-        return self._estimate.rank
+        """The number of independent columns and absorbed effects, less any that constraints fix."""
+        return self._estimate.total_rank
 
     @property
     def df_model(self) -> int:
         """The rank, less 1 if the model can fit a constant."""
-        return self.rank - (self._estimate.variation.constant is not None)
+        return self.rank - self._estimate.variation.fits_constant
 
     @property
     def df_resid(self) -> int:
@@ -181,9 +180,14 @@ class Fit(Frozen):
         """R² adjusted for the degrees of freedom."""
         return quality.adjusted_r_squared(self._estimate)
 
+    @property
+    def r2_within(self) -> float:
+        """One less `rss` over that of the absorbed effects alone. NaN if none are absorbed."""
+        return quality.within_r_squared(self._estimate)
+
     @lazy
     def f_test(self) -> Test:
-        """The test that nothing but the constant, if there is one, has an effect."""
+        """The test that nothing matters but the constant or the absorbed effects, if any."""
         return wald.overall_test(self._estimate, self._covariance)
 
     @property
@@ -230,11 +234,33 @@ class Fit(Frozen):
         return self._estimate.rows.in_memory("leverage").spread(self._estimate.leverage())
 
     def _per_row(self, what: RowResult) -> Floats:
-        return self._estimate.rows.in_memory(what).spread(self._estimate.per_row(what, what))
+        estimate = self._estimate
+        values = effects.hide_unlinked(estimate, estimate.per_row(what, what))
+        return estimate.rows.in_memory(what).spread(values)
 
     @lazy
     def _fitted_range(self) -> FittedRange | None:
-        return measure_range(self._estimate) if self._estimate.rows.readable else None
+        estimate = self._estimate
+        measurable = estimate.rows.readable and not estimate.why_no_leverage
+        return measure_range(estimate) if measurable else None
+
+    # Absorbed effects
+
+    @lazy
+    def absorbed(self) -> Table:
+        """The ``levels``, ``redundant`` effects and ``singletons`` of each absorbed set."""
+        return effects.describe_sets(self._estimate)
+
+    def effects(self) -> dict[str, Table]:
+        """Return a table for each absorbed set, with the ``estimate`` and ``component`` by level.
+
+        A set with slopes has a column such as ``slope_t`` for each, and its ``estimate`` is the
+        effect where they are 0. With the coefficients, the effects add up to the fitted values.
+
+        Only sums of effects within a connected component are determined. In each component, the
+        first level of every set but the first has an estimate of 0.
+        """
+        return effects.effect_tables(self._estimate)
 
     # Geometry
 
@@ -442,4 +468,4 @@ def compare(smaller: Fit, larger: Fit) -> Test:
     for name, fit in (("smaller", smaller), ("larger", larger)):
         if not isinstance(fit, Fit):
             raise TypeError(f"{name} must be a Fit, not {type(fit).__name__}")
-    return larger._covariance.test(restriction(smaller._estimate, larger._estimate))
+    return nested.compare(smaller._estimate, larger._estimate, larger._covariance)

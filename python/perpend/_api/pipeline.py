@@ -7,7 +7,6 @@ from typing import Any
 
 from perpend._api.fit import Fit
 from perpend._api.label_arguments import with_effects
-from perpend._base.errors import InputError
 from perpend._data.specification import Roles, Specification
 from perpend._engine.label_coding import code_labels
 from perpend._engine.qr_factor import UNREFINED_PROMISE
@@ -56,10 +55,7 @@ def specify(
     )
     if absorb is None and (formula is None or "|" not in formula):
         return specification
-    specification = with_effects(specification, absorb)
-    if specification.absorbed:
-        raise InputError("absorbed effects cannot be fitted yet: write them as categories")
-    return specification
+    return with_effects(specification, absorb)
 
 
 def solve_rows(rows: Rows, settings: Settings) -> SolvedSystem:

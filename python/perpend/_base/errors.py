@@ -27,6 +27,10 @@ class TooFewClustersError(InputError):
     """A clustered covariance needs two clusters. Among many fits, one without gets a status."""
 
 
+class LeverageLimitError(InputError):
+    """Absorbed effects have too many levels for the leverage. Results that can do without it do."""
+
+
 class PerpendWarning(UserWarning):
     """Base of every warning that perpend gives."""
 

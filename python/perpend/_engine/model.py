@@ -4,16 +4,19 @@ from typing import Literal, TypeAlias
 
 from perpend import _core
 from perpend._base.arrays import Floats
+from perpend._base.errors import InputError, LeverageLimitError
 from perpend._base.frozen import lazy
 from perpend._engine import linalg
+from perpend._engine.cells import Cells
 
-PerRow: TypeAlias = Literal["fitted", "residuals", "leverage", "whitened"]
+PerRow: TypeAlias = Literal["fitted", "residuals", "leverage", "whitened", "within"]
 
 
 class FittedModel:
     """The core's scaled model, with arguments and results in the user's units.
 
-    Its basis Z spans the fitted space, and is orthonormal under the weights.
+    Its basis Z spans the fitted space, and is orthonormal under the weights. With absorbed effects,
+    Z spans the *within* columns, which are what the effects leave of the predictors.
     """
 
     def __init__(self, record: _core.ScaledModel, num_predictors: int, fingerprint: int) -> None:
@@ -67,6 +70,17 @@ class FittedModel:
     def moved(self, step: Floats) -> "FittedModel":
         """The model whose fitted values are these plus ``Z @ step``."""
         return self._with(_core.moved(self.record, step / self.response_unit))
+
+    def effects(self, column_weights: Floats | None = None) -> Floats:
+        """The absorbed effects by node: the fitted ones, or those of a combination of columns."""
+        return _core.effects_of(self.record, column_weights)
+
+    def with_effect_leverage(self, cells: Cells, threads: int) -> "FittedModel":
+        """The same model, able to count its absorbed effects in the leverage."""
+        try:
+            return self._with(_core.with_effect_leverage(self.record, cells.view(), threads))
+        except InputError as error:
+            raise LeverageLimitError(*error.args) from None
 
     def _with(self, record: _core.ScaledModel) -> "FittedModel":
         return FittedModel(record, self._num_predictors, self.fingerprint)

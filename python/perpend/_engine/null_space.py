@@ -41,6 +41,20 @@ class NullSpace:
         components = scaled[:, self.aliased] - on_kept @ self._record.dependencies
         return self._without_noise(components, sizes, self._record.slack)
 
+    def snapped(self, functions: Floats, least_size: float) -> Floats:
+        """The functions, moved onto each dependency that they miss only by rounding.
+
+        Taking effects off a row leaves rounding that its loadings do not show. `least_size` is
+        the norm of the loadings that would account for it.
+        """
+        exact = functions[:, self._kept] * self._scale[self._kept] @ self._record.dependencies
+        given, scale = functions[:, self.aliased], self._scale[self.aliased]
+        sizes = np.full(len(functions), least_size)
+        misses = self._without_noise(given * scale - exact, sizes, self._record.slack)
+        snapped = functions.copy()
+        snapped[:, self.aliased] = np.where(misses == 0, exact / scale, given)
+        return snapped
+
     def rounded_components(self, functions: Floats) -> Floats:
         """The null components, with 0 only where the terms of one cancel to within rounding."""
         return linalg.cancelled_product(functions * self._scale, self._directions)

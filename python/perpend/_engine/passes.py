@@ -25,6 +25,8 @@ class ScoreProducts(NamedTuple):
     unit_leverage_rows: Floats
     #: The greatest norm of any z. It is measured only with a power.
     max_row_norm: float
+    #: The number of rows that absorbed effects alone fit exactly. They add nothing to the sums.
+    n_saturated_rows: int
 
 
 def score_products(
@@ -46,6 +48,7 @@ def score_products(
         math.sqrt(sums.squared_errors[0]) * model.response_unit,
         sums.unit_leverage_rows,
         sums.max_row_norm * model.record.scaling.root_weight_scale,
+        sums.num_saturated_rows,
     )
 
 

@@ -14,6 +14,7 @@ from perpend._data.array_design import default_encoding
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.labels import Grouping
 from perpend._data.observations import Encoding, Observations
+from perpend._engine.cells import Cells
 from perpend._engine.label_coding import code_labels
 from perpend._engine.model import FittedModel, PerRow
 from perpend._engine.qr_factor import QrFactor
@@ -106,6 +107,14 @@ class Rows(ABC):
     def in_memory(self, purpose: str) -> "MemoryRows":
         """These rows, for a result with an entry for each. If they are not in memory, an error."""
 
+    def cells(self, purpose: str) -> Cells:
+        """The labels of the absorbed effects, with the weight that each combination has."""
+        return self.in_memory(purpose).cells(purpose)
+
+    def with_effect_leverage(self, model: FittedModel, purpose: str) -> FittedModel:
+        """A model of these rows, made able to count its absorbed effects in the leverage."""
+        return model.with_effect_leverage(self.cells(purpose), self.threads)
+
 
 class MemoryRows(Rows):
     """The caller's own arrays, which are read in place and so may change under a fit.
@@ -119,7 +128,7 @@ class MemoryRows(Rows):
         self.weighted = observations.weights is not None
         self.groupings = observations.groupings
         self.threads = threads
-        self.ones_column = ones_column and not encoding.intercept
+        self.ones_column = ones_column and not (encoding.intercept or encoding.absorbed)
 
     @classmethod
     def auxiliary(
@@ -153,6 +162,15 @@ class MemoryRows(Rows):
     def in_memory(self, purpose: str) -> "MemoryRows":
         return self
 
+    def cells(self, purpose: str = "") -> Cells:
+        own = self.observations
+        return Cells(own.n_rows, own.effects, own.weights, own.used)
+
+    def with_effect_leverage(self, model: FittedModel, purpose: str) -> FittedModel:
+        # The result is kept, so it must not come from edited labels.
+        check_unchanged(self.fingerprint(), model.fingerprint)
+        return super().with_effect_leverage(model, purpose)
+
     def of(self, observations: Observations) -> "MemoryRows":
         """Other observations, to be fitted as these are."""
         return MemoryRows(observations, self.threads, self.ones_column)
@@ -175,6 +193,7 @@ class MemoryRows(Rows):
             self.ones_column,
             observations.used if positions is None else positions,
             clusters,
+            observations.effects,
         )
 
     def solve(self, settings: Settings) -> SolvedSystem:
@@ -262,6 +281,11 @@ class MemoryRows(Rows):
         values = model.evaluate(data, "residuals", self.threads)[:, 0]
         return np.negative(values, out=values)
 
+    def leverage_per_weight(self, model: FittedModel, positions: Positions) -> Floats:
+        """The variance of the fitted value at some positions, for a noise level of 1."""
+        data = self._design_view(positions, None)
+        return model.evaluate(data, "leverage", self.threads)[:, 0]
+
     def design(self, positions: Positions) -> Floats:
         """The dense design at a few positions, intercept included."""
         design: Floats = self._call(_core.design, self._design_view(positions, None))
@@ -269,12 +293,12 @@ class MemoryRows(Rows):
 
     def _design_view(self, positions: Positions | None, response: Numbers | None) -> _core.Data:
         observations, intercept = self.observations, self.encoding.intercept
-        n_rows, groups = observations.n_rows, observations.column_groups
-        return _core.view(n_rows, groups, response, None, intercept, False, positions, None)
+        n_rows, groups, sets = observations.n_rows, observations.column_groups, observations.effects
+        return _core.view(n_rows, groups, response, None, intercept, False, positions, None, sets)
 
     def parts(self) -> Iterator[slice]:
         """The used rows, in runs that are short enough to hold densely."""
-        step = max(_CHUNK_CELLS // len(self.encoding.names), 256)
+        step = max(_CHUNK_CELLS // (len(self.encoding.names) or 1), 256)
         return (slice(start, start + step) for start in range(0, self.n_used, step))
 
     def chunks(self) -> Iterator[tuple[slice, Floats]]:

@@ -89,6 +89,7 @@ def core_options(settings: Settings) -> _core.SolveOptions:
         free_intercept=settings.free_intercept,
         inference=settings.inference,
         dependencies=dependencies,
+        frequency=settings.frequency,
     )
 
 

@@ -13,6 +13,7 @@ from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._base.frozen import lazy
 from perpend._engine import linalg
+from perpend._engine.absorbed import AbsorbedEffects
 from perpend._engine.model import FittedModel
 from perpend._engine.null_space import NullSpace
 
@@ -108,6 +109,11 @@ class SolvedSystem:
     def model(self) -> FittedModel:
         """The coefficients and the basis, for passes over rows."""
         return FittedModel(self.record.model, len(self.coef), self.record.fingerprint)
+
+    @lazy
+    def absorbed(self) -> AbsorbedEffects | None:
+        """The absorbed effects, if there are any. All other members then describe the slopes."""
+        return None if self.record.absorbed is None else AbsorbedEffects(self.record)
 
     @lazy
     def basis_noise(self) -> float:

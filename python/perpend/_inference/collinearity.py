@@ -5,6 +5,7 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import CollinearityWarning, RankError, warn
 from perpend._base.wording import listed
+from perpend._inference.effects import explaining_sets
 from perpend._inference.equations import spell
 from perpend._inference.estimate import Estimate
 
@@ -20,7 +21,10 @@ def dependencies(estimate: Estimate) -> list[str]:
     shown = estimate.aliased[:_MOST_SHOWN]
     lines = []
     for column, weights in zip(shown, estimate.system.null_space.relations(shown).T, strict=True):
-        lines.append(f"{names[column]} = {spell(weights, names)}")
+        parts = [spell(weights, names)]
+        if sets := explaining_sets(estimate, column):
+            parts = [*parts[: int(weights.any())], f"effects of {listed(sets)}"]
+        lines.append(f"{names[column]} = {' + '.join(parts)}")
     if len(estimate.aliased) > len(shown):
         lines.append(f"and {len(estimate.aliased) - len(shown)} more")
     return lines
@@ -62,6 +66,8 @@ def condition_number(estimate: Estimate) -> float:
     """That of the weighted design with columns of unit length. Infinite if they are dependent."""
     if not estimate.full_rank:
         return np.inf
+    if not estimate.names:
+        return np.nan
     # The largest singular value of the inverse is accurate where the smallest of R would not be.
     system = estimate.system
     return _spectral_norm(system.unit_columns()) * _spectral_norm(system.unit_loadings())

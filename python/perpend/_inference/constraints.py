@@ -65,7 +65,7 @@ class ConstrainedEstimate(Estimate):
     @within_range("constraints")
     def __init__(self, free: Estimate, equations: Equations) -> None:
         self.rows, self.system, self.settings = free.rows, free.system, free.settings
-        self.names, self.nobs = free.names, free.nobs
+        self.names, self.nobs, self.absorbed = free.names, free.nobs, free.absorbed
         self.constraints = equations
         self._free = free
         matrix, targets, _ = equations
@@ -103,7 +103,7 @@ class ConstrainedEstimate(Estimate):
         directions, discrepancies = restricting.hypothesis
         self.directions = np.linalg.qr(directions.T, mode="complete").Q[:, len(high) :]
         self.rank = free.rank - len(high)
-        self.df_resid = residual_df(self.nobs, self.rank)
+        self.df_resid = residual_df(self.nobs, self.total_rank)
         self.residual_norm = math.hypot(free.residual_norm, linalg.norm(discrepancies))
         #: The constrained coefficients, with the unconstrained basis.
         self._unrotated = free.model
@@ -141,16 +141,16 @@ class ConstrainedEstimate(Estimate):
 
     @lazy
     def variation(self) -> Variation:
-        centred, total_norm, constant, explained = self._free.variation
+        centred, total_norm, constant, explained, absorbed_norm = self._free.variation
         if constant is not None:
             lost = linalg.norm(constant - self.directions @ (constant @ self.directions))
             constant = constant @ self.directions if lost <= self.basis_noise else None
         if not self._homogeneous or explained is None:
-            return Variation(centred, total_norm, constant, None)
-        if centred and constant is None:
+            return Variation(centred, total_norm, constant, None, absorbed_norm)
+        if centred and constant is None and absorbed_norm is None:
             centred, explained = False, self.system.coordinates(centred=False)
             total_norm = math.hypot(linalg.norm(explained), self._free.residual_norm)
-        return Variation(centred, total_norm, constant, explained @ self.directions)
+        return Variation(centred, total_norm, constant, explained @ self.directions, absorbed_norm)
 
     def project(self, functions: Floats, targets: Floats | None = None) -> Projection:
         direct = self._project_unrotated(functions, targets)

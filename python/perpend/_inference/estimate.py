@@ -3,6 +3,8 @@
 An estimate has a basis Z of the fitted space that is orthonormal under the weights. A linear
 function ``a @ coef`` of the coefficients has *loadings* z in that basis, and its variance is
 ``sigma**2 * z @ z``. Working with z keeps the digits that ``a @ vcov @ a`` would cancel.
+
+Absorbed effects have no coefficients here. Z then spans only what the slopes add to them.
 """
 
 import math
@@ -12,7 +14,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from perpend._base.arrays import Flags, Floats, Positions
+from perpend._base.errors import LeverageLimitError
 from perpend._base.frozen import lazy
+from perpend._engine.absorbed import AbsorbedEffects
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows, check_unchanged
 from perpend._engine.settings import Settings
@@ -42,10 +46,17 @@ class Variation(NamedTuple):
 
     centred: bool
     total_norm: float
-    #: The constant's direction in the basis, if the model can fit a constant.
+    #: The constant's direction in the basis, if the columns can fit a constant.
     constant: Floats | None
     #: The fit less the mean, in the basis. None if constraints rule out the model of the mean.
     explained: Floats | None
+    #: The norm of what absorbed effects explain besides that. None if there are none.
+    absorbed_norm: float | None = None
+
+    @property
+    def fits_constant(self) -> bool:
+        """Whether the model can fit a constant, by its columns or by absorbed effects."""
+        return self.constant is not None or self.absorbed_norm is not None
 
 
 class Estimate(ABC):
@@ -67,9 +78,11 @@ class Estimate(ABC):
     loadings: Floats
     residual_norm: float
     nobs: int
+    #: The dimension of the basis.
     rank: int
     df_resid: int
     variation: Variation
+    absorbed: AbsorbedEffects | None = None
     constraints: Equations | None = None
     #: Whether constraints change the fitted values, and do not only identify aliased columns.
     restricted = False
@@ -126,6 +139,37 @@ class Estimate(ABC):
             self.coef = np.where(self.undetermined, np.nan, self.coef)
 
     @property
+    def total_rank(self) -> int:
+        """The rank with the absorbed effects counted in."""
+        return self.rank if self.absorbed is None else self.rank + self.absorbed.rank
+
+    @property
+    def informative_nobs(self) -> int:
+        """The number of observations less the singletons, which carry no information."""
+        return self.nobs - (0 if self.absorbed is None else int(self.absorbed.singletons.sum()))
+
+    @lazy
+    def leverage_model(self) -> FittedModel:
+        """The model for passes that need the leverage. With many effects, this is an error."""
+        if self.absorbed is None:
+            return self.model
+        return self.rows.with_effect_leverage(self.model, "the leverage of absorbed effects")
+
+    @lazy
+    def why_no_leverage(self) -> str:
+        """Why absorbed effects put the leverage out of reach. Empty if they do not."""
+        try:
+            _ = self.leverage_model
+        except LeverageLimitError as error:
+            return str(error)
+        return ""
+
+    @lazy
+    def explaining_sets(self) -> dict[int, tuple[str, ...]]:
+        """The absorbed sets that explain each aliased column, filled in as they are found."""
+        return {}
+
+    @property
     def full_rank(self) -> bool:
         """Whether the design's own columns are independent, whatever constraints there are."""
         return self.system.rank == len(self.names)
@@ -176,11 +220,14 @@ class Estimate(ABC):
 
     def per_row(self, what: RowResult, purpose: str) -> Floats:
         """An entry for each used row. The leverage is that of all repeats of a row together."""
-        return self.rows.in_memory(purpose).evaluate_unchanged(self.model, what)[:, 0]
+        return self.rows.in_memory(purpose).evaluate_unchanged(self._model_for(what), what)[:, 0]
 
     def at_rows(self, what: RowResult, positions: Positions, purpose: str) -> Floats:
         """An entry for each of some input rows, fitted or not. Edits are not detected."""
-        return self.rows.in_memory(purpose).evaluate(self.model, what, positions)[:, 0]
+        return self.rows.in_memory(purpose).evaluate(self._model_for(what), what, positions)[:, 0]
+
+    def _model_for(self, what: RowResult) -> FittedModel:
+        return self.leverage_model if what == "leverage" else self.model
 
     def basis_rows(self, positions: Positions, purpose: str) -> Floats:
         """Z at some of the fitted rows, which are not checked for edits."""
@@ -211,9 +258,12 @@ class OrdinaryEstimate(Estimate):
         self.residual_norm = system.residual_norm
         self.rank = rank = system.rank
         self.nobs = round(system.weights.sum) if settings.frequency else system.n_positive_weights
-        self.df_resid = residual_df(self.nobs, rank)
         if rank < len(names):
             self.hide_undetermined()
+        if rows.encoding.absorbed:
+            self.absorbed = system.absorbed
+            rank = self.total_rank
+        self.df_resid = residual_df(self.nobs, rank)
 
     @property
     def model(self) -> FittedModel:
@@ -230,10 +280,12 @@ class OrdinaryEstimate(Estimate):
 
     @lazy
     def variation(self) -> Variation:
-        system = self.system
+        system, absorbed = self.system, self.absorbed
+        constant, explained = system.constant, system.coordinates(centred=True)
+        if absorbed is not None:
+            return Variation(True, absorbed.total_norm, None, explained, absorbed.explained_norm)
         total = math.hypot(system.explained_norm, self.residual_norm)
-        constant = system.constant
-        return Variation(constant is not None, total, constant, system.coordinates(centred=True))
+        return Variation(constant is not None, total, constant, explained)
 
     @property
     def unconstrained(self) -> Estimate:

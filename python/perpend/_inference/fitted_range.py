@@ -24,5 +24,6 @@ class FittedRange(NamedTuple):
 def measure_range(estimate: Estimate) -> FittedRange:
     """Read the rows, which must be unchanged."""
     sums = score_products(estimate, 1.0)
-    press_norm = math.nan if len(sums.unit_leverage_rows) else sums.residual_norm
+    fitted_exactly = len(sums.unit_leverage_rows) + sums.n_saturated_rows
+    press_norm = math.nan if fitted_exactly else sums.residual_norm
     return FittedRange(*column_ranges(estimate.rows, estimate.model), sums.max_row_norm, press_norm)

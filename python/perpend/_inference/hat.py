@@ -15,6 +15,7 @@ from perpend._inference.estimate import Estimate
 
 MAX_DENSE_ROWS = 10_000
 _PURPOSE = "the hat matrix"
+_COLUMNS_AT_ONCE = 256
 
 
 class Hat(Frozen):
@@ -38,7 +39,7 @@ class Hat(Frozen):
         return Hat, (self._estimate,)
 
     def __repr__(self) -> str:
-        return f"Hat(shape={self.shape}, rank={self._estimate.rank})"
+        return f"Hat(shape={self.shape}, rank={self._estimate.total_rank})"
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -62,7 +63,9 @@ class Hat(Frozen):
 
     def __rmatmul__(self, vectors: Any) -> Floats:
         values = self._read(vectors if np.ndim(vectors) < 2 else np.transpose(vectors))
-        result, weights = project(self._estimate, values, None).T, self._rows.weights()
+        result, weights = _on_basis(self._estimate, values, None).T, self._rows.weights()
+        if self._estimate.absorbed is not None:
+            result += _on_effects(self._estimate, _per_weight(values, weights)).T
         return self._rows.spread((result if weights is None else result * weights).T).T
 
     def residual(self, vectors: Any) -> Floats:
@@ -81,7 +84,13 @@ class Hat(Frozen):
         basis = self._estimate.basis_times(None, _PURPOSE)
         weights = rows.weights()
         weighted = basis if weights is None else basis * weights[:, None]
-        return rows.spread(basis) @ rows.spread(weighted).T
+        matrix = rows.spread(basis) @ rows.spread(weighted).T
+        if self._estimate.absorbed is not None:
+            for start in range(0, rows.n_used, _COLUMNS_AT_ONCE):
+                columns = rows.positions(slice(start, start + _COLUMNS_AT_ONCE))
+                units = np.eye(rows.n_used, len(columns), -start)
+                matrix[:, columns] += rows.spread(_on_effects(self._estimate, units))
+        return matrix
 
     def _read(self, vectors: Any) -> Floats:
         observations = self._rows.observations
@@ -98,7 +107,31 @@ class Hat(Frozen):
 
 
 def project(estimate: Estimate, values: Floats, weights: Floats | None) -> Floats:
-    """ZZ'Wv for a vector v over the used rows, or for each column of a matrix."""
+    """Hv for a vector v over the used rows, or for each column of a matrix."""
+    projected = _on_basis(estimate, values, weights)
+    return projected if estimate.absorbed is None else projected + _on_effects(estimate, values)
+
+
+def _on_effects(estimate: Estimate, values: Floats) -> Floats:
+    """The projection on the absorbed effects, to which the basis is orthogonal."""
+    estimate.check_unchanged(_PURPOSE)
+    rows = estimate.rows
+    projected = rows.cells(_PURPOSE).project(values.reshape(len(values), -1), rows.threads)
+    return projected.reshape(values.shape)
+
+
+def _per_weight(values: Floats, weights: Floats | None) -> Floats:
+    if weights is None:
+        return values
+    if values[weights == 0].any():
+        raise InputError(
+            "v @ hat needs v to be 0 in the rows of weight 0 when effects are absorbed: set it to 0"
+        )
+    return (values.T / np.where(weights > 0, weights, 1.0)).T
+
+
+def _on_basis(estimate: Estimate, values: Floats, weights: Floats | None) -> Floats:
+    """ZZ'Wv."""
     rows = estimate.rows.in_memory(_PURPOSE)
     # This power of two keeps the products with the weights within range.
     unit = math.ldexp(1.0, -math.frexp(estimate.system.weights.greatest)[1] // 2)

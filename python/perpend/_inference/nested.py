@@ -4,25 +4,59 @@ import math
 
 import numpy as np
 
+from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._engine import linalg
 from perpend._engine.rows import MemoryRows
 from perpend._inference.anova import without_columns
+from perpend._inference.covariance.classical import Covariance
+from perpend._inference.distributions import Test
 from perpend._inference.estimate import Estimate
+from perpend._inference.hat import project
 from perpend._inference.hypothesis import Hypothesis
 
 #: The relative difference up to which two residual norms count as equal.
 _AGREEMENT = 1e-9
+_NOT_NESTED = "the models are not nested: larger cannot fit all that smaller can"
 
 
-def restriction(smaller: Estimate, larger: Estimate) -> Hypothesis:
-    """The hypothesis under which the larger model is the smaller."""
+def compare(smaller: Estimate, larger: Estimate, covariance: Covariance) -> Test:
+    """Test the smaller model against the larger, whose covariance is given."""
     _check_same_rows(smaller, larger)
-    if smaller.rank >= larger.rank:
+    count = larger.total_rank - smaller.total_rank
+    if count <= 0:
         raise InputError(
-            f"smaller has {smaller.rank} free coefficients and larger has {larger.rank}: pass the "
-            "smaller model first"
+            f"smaller has {smaller.total_rank} free coefficients and larger has "
+            f"{larger.total_rank}: pass the smaller model first"
         )
+    if count == larger.rank - smaller.rank:
+        return covariance.test(_restriction(smaller, larger))
+    if not covariance.classical:
+        raise InputError(
+            "the fits absorb different effects, and a robust covariance covers only the slopes: "
+            "compare with larger.with_cov('classical'), or absorb the same effects in both"
+        )
+    return covariance.test_sum_of_squares(_difference_of_fits(smaller, larger), count)
+
+
+def _difference_of_fits(smaller: Estimate, larger: Estimate) -> Floats:
+    """The weighted difference of the fitted values, once the models are seen to be nested."""
+    purpose = "comparing fits that absorb different effects"
+    weights = larger.rows.in_memory(purpose).weights()
+    roots = 1.0 if weights is None else np.sqrt(weights)
+    residuals = smaller.per_row("residuals", purpose)
+    difference = residuals - larger.per_row("residuals", purpose)
+    # The larger space holds a random vector of the smaller one only if it holds them all.
+    probe = project(smaller, np.random.default_rng(0).standard_normal(len(residuals)), weights)
+    for vector, size in ((probe, probe), (difference, residuals)):
+        outside = linalg.norm(roots * (vector - project(larger, vector, weights)))
+        if outside > _AGREEMENT * linalg.norm(roots * size):
+            raise InputError(_NOT_NESTED)
+    return roots * difference
+
+
+def _restriction(smaller: Estimate, larger: Estimate) -> Hypothesis:
+    """The hypothesis on the larger model's basis under which it is the smaller."""
     unconstrained = smaller.constraints is None and larger.constraints is None
     named = set(smaller.names)
     if unconstrained and named <= set(larger.names):
@@ -32,7 +66,7 @@ def restriction(smaller: Estimate, larger: Estimate) -> Hypothesis:
             return hypothesis
     found = _from_rows(smaller, larger)
     if found is None or not _explains_difference(found, smaller, larger):
-        raise InputError("the models are not nested: larger cannot fit all that smaller can")
+        raise InputError(_NOT_NESTED)
     return found
 
 

@@ -9,6 +9,7 @@ from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._data.places import RowError
 from perpend._engine import linalg
 from perpend._engine.rows import MemoryRows
+from perpend._inference import effects
 from perpend._inference.collinearity import dependencies
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import check_level, critical_value
@@ -23,7 +24,10 @@ INTERVAL_COLUMNS = ("fit", "se_fit", "ci_lower", "ci_upper", "pi_lower", "pi_upp
 def read_new(estimate: Estimate, new: Any, weights: Any = None, response: Any = None) -> MemoryRows:
     """Encode new rows as the fit encoded its own."""
     observations = estimate.rows.encoding.encode(new, weights=weights, response=response)
-    return MemoryRows(observations, estimate.rows.threads)
+    rows = MemoryRows(observations, estimate.rows.threads)
+    if estimate.absorbed is not None:
+        effects.check_levels(estimate, rows)
+    return rows
 
 
 def predict_used(estimate: Estimate, rows: MemoryRows) -> Floats:
@@ -32,11 +36,30 @@ def predict_used(estimate: Estimate, rows: MemoryRows) -> Floats:
         values = rows.evaluate(estimate.model, "fitted")[:, 0]
         if not np.isfinite(values).all():
             rows.check_values()
-        return values
-    values = np.empty(rows.n_used)
-    for part, design in rows.chunks():
-        values[part] = estimate.values(design)
+    else:
+        values = np.empty(rows.n_used)
+        for part, design in rows.chunks():
+            functions, base = _as_functions(estimate, rows, part, design)
+            values[part] = base + estimate.values(functions)
+    if estimate.absorbed is not None:
+        values[~estimate.absorbed.linked(rows.cells())] = np.nan
     return values
+
+
+def _as_functions(
+    estimate: Estimate, rows: MemoryRows, part: slice, design: Floats
+) -> tuple[Floats, Floats | float]:
+    """Some rows as functions of the coefficients, and what absorbed effects add to their values."""
+    if estimate.absorbed is None:
+        return design, 0.0
+    model, positions = estimate.model, rows.positions(part)
+    within = rows.evaluate(model, "within", positions)
+    fitted = rows.evaluate(model, "fitted", positions)[:, 0]
+    base = fitted - model.values(within, None, rows.threads)
+    if not estimate.full_rank:
+        weights = estimate.system.weights
+        within = estimate.system.null_space.snapped(within, (weights.num_rows / weights.sum) ** 0.5)
+    return within, base
 
 
 def predict(estimate: Estimate, new: Any) -> Floats:
@@ -46,7 +69,8 @@ def predict(estimate: Estimate, new: Any) -> Floats:
     is_float_matrix = (
         type(new) is np.ndarray and new.dtype is _FLOAT64 and new.shape[1:] == (width,)
     )
-    if is_float_matrix and encoding.formula is None and estimate.full_rank:
+    is_plain = encoding.formula is None and not encoding.absorbed
+    if is_float_matrix and is_plain and estimate.full_rank:
         # A bad value shows in its prediction, which spares clean arrays a scan of their own.
         values = estimate.model.predict(new, encoding.intercept, estimate.rows.threads)
         if np.count_nonzero(np.isfinite(values)) == len(values):
@@ -72,15 +96,25 @@ def predict_interval(
             "the fit is weighted, so the spread of a new response depends on its weight: pass "
             "weights, as a number, a vector or the name of a column"
         )
+    if estimate.absorbed is not None and not covariance.classical:
+        raise InputError(
+            "an interval needs the variance of the absorbed effects, and a robust covariance "
+            "covers only the slopes: use with_cov('classical'), or predict"
+        )
     rows = read_new(estimate, new, weights)
+    linked = None if estimate.absorbed is None else estimate.absorbed.linked(rows.cells())
     noise = np.broadcast_to(estimate.sigma / np.sqrt(_new_weights(estimate, rows)), rows.n_used)
     columns = np.empty((len(INTERVAL_COLUMNS), rows.n_used))
     outside = np.zeros(rows.observations.n_rows, bool)
     # A chunk at a time, so that no temporary is as long as the rows.
     for part, design in rows.chunks():
-        projection = estimate.project(design)
-        values, loadings, lost = projection.values, projection.loadings, ~projection.estimable
-        sizes = linalg.row_norms(loadings)
+        functions, base = _as_functions(estimate, rows, part, design)
+        projection = estimate.project(functions)
+        values, loadings = base + projection.values, projection.loadings
+        sizes, lost = linalg.row_norms(loadings), ~projection.estimable
+        if linked is not None:
+            lost |= ~linked[part]
+            sizes = np.hypot(sizes, effects.unit_errors_at(estimate, rows, rows.positions(part)))
         errors = covariance.scale * sizes if covariance.classical else covariance.errors(loadings)
         values[lost] = errors[lost] = np.nan
         width = critical_value(level, covariance.df_of(loadings))
@@ -104,13 +138,20 @@ def predict_interval(
 
 def warn_inestimable(estimate: Estimate, rows: MemoryRows, values: Floats) -> None:
     """Warn of the complete rows whose predictions are NaN."""
-    lost = np.flatnonzero(np.isnan(values)) if estimate.aliased else np.empty(0, int)
-    if len(lost):
-        warn(
-            f"{len(lost):,} of the predictions, the first in row {rows.positions()[lost[0]]}, are "
-            f"not estimable and are NaN: the fitted rows had {'; '.join(dependencies(estimate))}",
-            EstimabilityWarning,
-        )
+    if not estimate.aliased and estimate.absorbed is None:
+        return
+    lost = np.flatnonzero(np.isnan(values))
+    if not len(lost):
+        return
+    if estimate.absorbed is None or estimate.absorbed.linked(rows.cells())[lost[0]]:
+        reason = f"the fitted rows had {'; '.join(dependencies(estimate))}"
+    else:
+        reason = "the fitted rows do not determine the sum of that row's absorbed effects"
+    warn(
+        f"{len(lost):,} of the predictions, the first in row {rows.positions()[lost[0]]}, are "
+        f"not estimable and are NaN: {reason}",
+        EstimabilityWarning,
+    )
 
 
 def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats | float:

@@ -14,22 +14,40 @@ Norms: TypeAlias = float | Floats
 
 def explained_squares(estimate: Estimate) -> float:
     """The total sum of squares less the residual one."""
-    _, total, _, explained = estimate.variation
+    total, explained = estimate.variation.total_norm, _explained_norm(estimate)
     if explained is None:
         return (total - estimate.residual_norm) * (total + estimate.residual_norm)
-    norm = linalg.norm(explained)
-    return norm * norm
+    return explained * explained
 
 
 def r_squared(estimate: Estimate) -> float:
     """The share of the variation that the model explains, or NaN if there is none."""
-    _, total, _, explained = estimate.variation
+    return _share(estimate, _explained_norm(estimate), estimate.variation.total_norm)
+
+
+def within_r_squared(estimate: Estimate) -> float:
+    """The share that the slopes explain of what absorbed effects leave. NaN without effects."""
+    if estimate.absorbed is None:
+        return math.nan
+    system, explained = estimate.system, estimate.variation.explained
+    total = math.hypot(system.explained_norm, system.residual_norm)
+    return _share(estimate, None if explained is None else linalg.norm(explained), total)
+
+
+def _explained_norm(estimate: Estimate) -> float | None:
+    variation = estimate.variation
+    if variation.explained is None:
+        return None
+    return math.hypot(linalg.norm(variation.explained), variation.absorbed_norm or 0.0)
+
+
+def _share(estimate: Estimate, explained: float | None, total: float) -> float:
     if estimate.system.is_rounding(total):
         return math.nan
     if explained is None:
         ratio = estimate.residual_norm / total
         return 1 - ratio * ratio
-    return float(explained_share(linalg.norm(explained), estimate.residual_norm, total))
+    return float(explained_share(explained, estimate.residual_norm, total))
 
 
 def explained_share(explained: Norms, residual: Norms, total: Norms) -> Floats:
@@ -60,5 +78,5 @@ def log_likelihood(estimate: Estimate) -> float:
 
 def information_criterion(estimate: Estimate, penalty: float) -> float:
     """Minus twice the log-likelihood, plus `penalty` for each parameter estimated."""
-    parameters = estimate.rank + (estimate.settings.sigma is None)
+    parameters = estimate.total_rank + (estimate.settings.sigma is None)
     return penalty * parameters - 2 * log_likelihood(estimate)

@@ -1,7 +1,7 @@
 """How well the model predicts rows that it has not seen."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -79,9 +79,12 @@ def cross_validate(estimate: Estimate, folds: Any, seed: Any) -> Score:
         for fold_rows in held_out:
             errors[fold_rows] = _relearnt_errors(estimate, rows, relearnt, fold_rows)
         return _score(rows, errors)
-    factors = [rows.factorize(positions[fold_rows]) for fold_rows in held_out]
+    factors: Iterable[QrFactor | None] = [None] * folds
+    # Absorbed effects differ by fold, so the within columns have no factors that merge.
+    if estimate.absorbed is None:
+        factors = _factors_without_each([rows.factorize(positions[own]) for own in held_out], None)
     errors = rows.response().copy()
-    for fold_rows, factor in zip(held_out, _factors_without_each(factors, None), strict=True):
+    for fold_rows, factor in zip(held_out, factors, strict=True):
         errors[fold_rows] -= _predict_held_out(estimate, rows, positions[fold_rows], factor)
     return _score(rows, errors)
 

@@ -38,13 +38,13 @@ def verify(estimate: Estimate) -> Table:
     deviations -= shares @ deviations
     first, second = (roots[:, None] * probes).T
     asymmetry = first @ (roots * once[:, 1]) - second @ (roots * once[:, 0])
-    trace = float(estimate.per_row("leverage", _PURPOSE).sum())
+    trace = math.nan if estimate.why_no_leverage else estimate.per_row("leverage", _PURPOSE).sum()
     errors = {
         "X'We = 0": _orthogonality(estimate, rows, roots, residuals / size),
         "H is symmetric": abs(asymmetry) / (linalg.norm(first) * linalg.norm(second)),
         "H is idempotent": length(twice - once[:, 0]) / (length(once[:, 0]) or 1.0),
         "He = 0": length(once[:, 2]) / size,
-        "trace H = rank": abs(trace - estimate.rank) / max(estimate.rank, 1),
+        "trace H = rank": abs(trace - estimate.total_rank) / max(estimate.total_rank, 1),
         "|y|² = |fit|² + |e|²": _pythagoras(length(response), length(fitted), length(residuals)),
         "tss = ess + rss": _pythagoras(
             length(deviations), length(deviations - residuals), length(residuals)
@@ -93,7 +93,9 @@ def _exemptions(estimate: Estimate, spread: float) -> dict[str, str]:
         reasons["X'We = 0"] = "under constraints"
     if variation.explained is None:
         reasons["|y|² = |fit|² + |e|²"] = reasons["tss = ess + rss"] = "under these constraints"
-    if variation.constant is None:
+    if estimate.why_no_leverage:
+        reasons["trace H = rank"] = "to effects with too many levels for the leverage"
+    if not variation.fits_constant:
         reasons["tss = ess + rss"] = reasons["Σwe = 0"] = "without an intercept"
     elif estimate.system.is_rounding(spread):
         reasons["tss = ess + rss"] = "to a constant response"

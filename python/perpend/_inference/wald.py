@@ -123,8 +123,8 @@ def joint_test(estimate: Estimate, covariance: Covariance, given: Any, targets: 
 
 
 def overall_test(estimate: Estimate, covariance: Covariance) -> Test:
-    """Test the model against its mean or, if it cannot fit a constant, against zero."""
-    _, _, constant, explained = estimate.variation
+    """Test the model against its absorbed effects or its mean or, if it has neither, zero."""
+    constant, explained = estimate.variation.constant, estimate.variation.explained
     count = estimate.rank - (constant is not None)
     if explained is None:
         reason = "the constraints rule out the model with no effects"

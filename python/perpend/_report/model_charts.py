@@ -101,7 +101,7 @@ def _residual_on_others(estimate: Estimate, position: int) -> Floats:
 def projection(data: PlotData) -> Triangle:
     """The right triangle of the response, the fit and the residual."""
     estimate = data.estimate
-    centred, total, _, effects = estimate.variation
+    centred, total, _, effects, _ = estimate.variation
     if effects is None:
         raise InputError(
             "these constraints move the fitted space away from the origin, so the fit and the "

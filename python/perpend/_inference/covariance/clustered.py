@@ -28,7 +28,8 @@ class Cluster(CovarianceKind):
     """Errors that may be correlated within clusters, in one way or two.
 
     The covariance has the factor G/(G − 1) · (n − 1)/(n − rank), and tests have G − 1 degrees of
-    freedom, for G clusters. With two ways it is V₁ + V₂ − V₁₂, and tests use the smaller G.
+    freedom, for G clusters. With two ways it is V₁ + V₂ − V₁₂, and tests use the smaller G. With
+    absorbed effects, n, G and the rank leave the singleton rows out.
 
     Parameters
     ----------
@@ -62,7 +63,7 @@ class Cluster(CovarianceKind):
                 raise TooFewClustersError(
                     f"clustering needs at least 2 clusters, and {name!r} has {count}"
                 )
-        rows_factor = (estimate.nobs - 1) / max(estimate.df_resid, 1)
+        rows_factor = (estimate.informative_nobs - 1) / max(estimate.df_resid, 1)
         factors = [
             linalg.triangle(each, estimate.rows.threads)
             * math.sqrt(rows_factor * count / (count - 1))

@@ -27,7 +27,7 @@ class Heteroskedastic(CovarianceKind):
         if spread > GRAM_RANGE:
             factor = score_products(estimate, LEVERAGE_POWERS[self.name], as_triangle=True).products
         if self.name == "HC1":
-            factor = factor * math.sqrt(estimate.nobs / max(estimate.df_resid, 1))
+            factor = factor * math.sqrt(estimate.informative_nobs / max(estimate.df_resid, 1))
         unmeasured = np.array(sums.unit_leverage_rows) if len(sums.unit_leverage_rows) else None
         return Sandwich(estimate, self.name, np.array(factor), unmeasured=unmeasured)
 
@@ -38,7 +38,7 @@ def score_products(
     """Run the pass over the residuals, each divided by a power of one less its leverage."""
     return passes.score_products(
         estimate.rows,
-        estimate.model,
+        estimate.leverage_model if power else estimate.model,
         power=power,
         frequency=estimate.settings.frequency,
         unit_gap=estimate.basis_noise,

@@ -1,0 +1,115 @@
+"""What the labels of absorbed effects decide: their rank, their components and what they link.
+
+A level has a *node* for its constant and one for each slope. A vector by node holds effects, with
+each slope taken about its level's centre.
+"""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perpend import _core
+from perpend._base.arrays import Codes, Flags, Floats, Positions
+from perpend._base.frozen import lazy
+from perpend._engine.cells import Cells
+
+_Entry = TypeVar("_Entry", bound=np.generic)
+
+#: A row is linked if its products with the null vectors cancel to this share of their terms.
+_LINK_TOLERANCE = 2.0**-26
+#: The relative error of a level's centre.
+_CENTRE_ERROR = 2.0**-50
+
+
+class AbsorbedEffects:
+    """The sets of absorbed effects of a solution."""
+
+    def __init__(self, record: _core.SolveResult) -> None:
+        assert record.model.effects is not None
+        self._structure = structure = record.model.effects.structure
+        self._norms = record.absorbed
+        self.rank: int = structure.rank
+
+    @property
+    def rank_is_exact(self) -> bool:
+        """Whether `rank` is proved. Otherwise it is an upper bound."""
+        return self._structure.rank_is_exact
+
+    @property
+    def total_norm(self) -> float:
+        """The weighted norm of the first response about its mean."""
+        assert self._norms is not None
+        return float(self._norms.total_norm[0])
+
+    @property
+    def explained_norm(self) -> float:
+        """The part of `total_norm` that the effects alone explain."""
+        assert self._norms is not None
+        return float(self._norms.effects_norm[0])
+
+    @property
+    def levels(self) -> Positions:
+        """For each set, the number of levels that have rows of positive weight."""
+        return np.array(self._structure.levels, np.int64)
+
+    @property
+    def redundant(self) -> Positions:
+        """For each set, the number of its nodes that add nothing to the rank."""
+        return np.array(self._structure.redundant, np.int64)
+
+    @property
+    def singletons(self) -> Positions:
+        """For each set, the number of singleton rows found in it. No row counts twice."""
+        return np.array(self._structure.singletons, np.int64)
+
+    def by_level(self, by_node: NDArray[_Entry], position: int) -> NDArray[_Entry]:
+        """One set's part of a vector by node, with a row for each code."""
+        structure = self._structure
+        start, stop = structure.offsets[position : position + 2]
+        return by_node[start:stop].reshape(-1, structure.widths[position], *by_node.shape[1:])
+
+    def components(self, position: int) -> Codes:
+        """The connected component of each code of a set, or -1 for a level without rows."""
+        return self.by_level(self._structure.component, position)[:, 0]
+
+    def centres(self, position: int) -> Floats:
+        """The centre of each slope, with a row for each code of a set."""
+        return self.by_level(self._structure.centres, position)[:, 1:]
+
+    def at(self, cells: Cells, by_node: Floats) -> Floats:
+        """The sum of the effects at each used cell."""
+        terms = (terms[:, 0] for terms, _ in self._terms(cells, by_node[:, None]))
+        return sum(terms, np.zeros(1))
+
+    def unseen(self, cells: Cells, position: int) -> Flags:
+        """Which used cells have a level of one set that had no row of positive weight."""
+        return self.components(position)[cells.take(cells.sets[position].codes)] < 0
+
+    def linked(self, cells: Cells) -> Flags:
+        """Which used cells have a sum of effects that the fitted rows determine."""
+        linked: Flags = ~np.any([self.unseen(cells, k) for k in range(len(cells.sets))], axis=0)
+        if not self._null_vectors.size:
+            return linked
+        products = allowed = np.zeros(1)
+        for terms, error in self._terms(cells, self._null_vectors):
+            products = products + terms
+            allowed = allowed + _LINK_TOLERANCE * np.abs(terms) + error
+        linked &= (np.abs(products) <= allowed).all(axis=1)
+        return linked
+
+    @lazy
+    def _null_vectors(self) -> Floats:
+        return np.ascontiguousarray(self._structure.null_vectors)
+
+    def _terms(self, cells: Cells, by_node: Floats) -> Iterator[tuple[Floats, Floats | float]]:
+        """Each node's term at the used cells, and how far the rounding of its centre moves it."""
+        for position, (codes, _, slopes) in enumerate(cells.sets):
+            used = cells.take(codes)
+            values = self.by_level(by_node, position)[used]
+            yield values[:, 0], 0.0
+            for k, slope in enumerate(slopes):
+                centres, effects = self.centres(position)[used, k, None], values[:, k + 1]
+                error = _CENTRE_ERROR * np.abs(effects * centres)
+                yield effects * (cells.take(slope)[:, None] - centres), error
