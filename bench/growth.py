@@ -4,15 +4,13 @@ Usage: python bench/growth.py
 """
 
 import multiprocessing
-import re
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import perpend
-from harness import Job, best_time, count, duration, problem
+from harness import Job, best_time, count, duration, extra_memory, problem
 
 
 def arrays(n: int, p: int) -> Job:
@@ -49,17 +47,10 @@ CASES: dict[str, tuple[Callable[[int], Job], int, int]] = {
 }
 
 
-def resident(name: str) -> int:
-    return 1024 * int(re.findall(name + r":\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
 def measure(case: str, size: int) -> tuple[float, int]:
     job = CASES[case][0](size)
     perpend.ols("y ~ C(g)", labelled(100, 2))  # The imports are not counted.
-    Path("/proc/self/clear_refs").write_text("5")
-    before = resident("VmRSS")
-    job()
-    extra = resident("VmHWM") - before
+    extra = extra_memory(job)
     return best_time(job), extra
 
 

@@ -1,7 +1,9 @@
 """Times contenders side by side, and reports each as a ratio to its peer in the same run."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +68,14 @@ def versus(work: str, ours: Job, peer: str, theirs: Job, target: float = 1) -> R
     return Result(work, peer, *np.min(times, axis=0).tolist(), target)
 
 
+def extra_memory(job: Job) -> int:
+    """The peak of resident memory during one call, beyond what was held before. Needs Linux."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _resident("VmRSS")
+    job()
+    return _resident("VmHWM") - before
+
+
 def problem(n: int, p: int, seed: int, *, correlated: bool = False) -> tuple[Any, Any]:
     """A C-order design and a response. Correlated columns are also uncentred and of mixed scale."""
     rng = np.random.default_rng(seed)
@@ -91,6 +101,10 @@ def count(n: int) -> str:
 
 def names(stem: str, p: int) -> Sequence[str]:
     return [f"{stem}{j}" for j in range(p)]
+
+
+def _resident(name: str) -> int:
+    return 1024 * int(re.findall(name + r":\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def _time(job: Job, calls: int) -> float:
