@@ -168,6 +168,53 @@ TEST(EffectGraph, FindsTheTrendOfAgePeriodAndCohort) {
   expect_reproduced(design, 3);
 }
 
+TEST(EffectGraph, SolvesARingWithYears) {
+  Design design{{{}, {}, {}}, {}, {}};
+  for (std::int32_t i = 0; i < 100'000; ++i) {
+    design.codes[0].push_back(i / 10);
+    design.codes[1].push_back(i % 1001);
+    design.codes[2].push_back(i % 10);
+  }
+  expect_reproduced(design, 2);
+}
+
+TEST(EffectGraph, BoundsTheRankOfATrendAmongManyLevels) {
+  constexpr std::int32_t kPeriods = 6000;
+  Design design{{{}, {}, {}}, {}, {}};
+  for (std::int32_t i = 0; i < 8 * kPeriods; ++i) {
+    design.codes[0].push_back(i % 8);
+    design.codes[1].push_back(i / 8);
+    design.codes[2].push_back(7 + (i / 8) - (i % 8));
+  }
+  Vector values(design.rows());
+  for (Index i = 0; i < design.rows(); ++i) values[i] = design.codes[1][i] % 5;
+  EffectGraph graph(design.data(), nullptr);
+  EXPECT_LT((fitted(design, graph, values) - values).cwiseAbs().maxCoeff(), 1e-9);
+  EXPECT_FALSE(graph.structure()->rank_is_exact);
+  EXPECT_GE(graph.structure()->rank, graph.structure()->num_nodes() - 3);
+}
+
+TEST(EffectGraph, GivesNoRankToASlopeThatDoesNotVaryInAnyUnits) {
+  for (const double unit : {1e-100, 1.0, 1e100}) {
+    Design design{{{0, 0, 1, 1, 2, 2}}, {Matrix(6, 1)}, {}};
+    design.slopes[0] << 0.3, 0.1 + 0.2, 1, 1 + 0x1p-40, 0, 0;
+    design.slopes[0] *= unit;
+    EXPECT_EQ(EffectGraph(design.data(), nullptr).structure()->rank, 4);
+  }
+}
+
+TEST(EffectGraph, ReadsOnlyTheSelectedRows) {
+  const Design design = chain(10);
+  const Indices selection = {9, 0, 1, 1};
+  Data data = design.data();
+  data.selection = selection.data();
+  data.num_rows = size_of(selection);
+  const EffectGraph graph(data, nullptr);
+  EXPECT_EQ(graph.structure()->rank, 3);
+  EXPECT_EQ(graph.structure()->component,
+            (std::vector<std::int32_t>{0, -1, -1, -1, 1, 0, 0, -1, -1, -1, 1}));
+}
+
 TEST(EffectGraph, FindsSingletonsRepeatedlyButNotRepeatedRows) {
   const Design design = chain(10);
   const Indices all = EffectGraph(design.data(), nullptr).structure()->singletons;

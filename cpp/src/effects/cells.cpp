@@ -259,7 +259,8 @@ void put_heaviest_first(const Execution& execution, Cells& cells) {
 
 void validate_sets(const Data& data) {
   require(!data.effect_sets.empty(), "a graph needs a set of effects");
-  require(data.num_rows >= 0 && data.num_rows < std::numeric_limits<std::uint32_t>::max(),
+  constexpr Index kMostCells = std::numeric_limits<std::uint32_t>::max();
+  require(data.num_rows >= 0 && data.num_rows < kMostCells,
           "absorbed effects take fewer than 2^32 rows in memory, or cells in a stream");
   constexpr Index kMostNodes = std::numeric_limits<std::int32_t>::max();
   Index nodes = 0;

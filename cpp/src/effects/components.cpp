@@ -114,7 +114,8 @@ class PairVectors {
       if (pair.sides[1].set < num_sets) chosen.push_back(&pair);
     }
     // Pairs with many parts have short columns, which cause little fill as the first pivots.
-    std::ranges::stable_sort(chosen, std::greater(), &SetPair::num_components);
+    std::ranges::sort(chosen, {},
+                      [](const SetPair* pair) { return std::pair{-pair->num_components, pair}; });
     for (const SetPair* pair : chosen) {
       sides[pair->sides[0].set].push_back({&pair->sides[0].labels, count, 1});
       sides[pair->sides[1].set].push_back({&pair->sides[1].labels, count, -1});
@@ -160,7 +161,8 @@ class Echelon {
         return;
       }
       for (const auto& [j, value] : pivot) {
-        if ((row[j] = (row[j] - (lead * value)) % kPrime) == 0) row.erase(j);
+        row[j] = (row[j] - (lead * value)) % kPrime;
+        if (row[j] == 0) row.erase(j);
       }
       work += size_of(pivot);
     }

@@ -1,23 +1,33 @@
 #include "effects/elimination.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 
 #include "effects/cells.h"
+#include "effects/laplacian.h"
 #include "effects/levels.h"
 #include "two_float.h"
 
 namespace perpend::internal {
 namespace {
 
-// Appends rows of the form sum(factor(cell) * D2's row of the cell) to a sparse matrix.
+Indices remaining_sets(const Cells& cells) {
+  Indices sets(cells.sets.size());
+  std::iota(sets.begin(), sets.end(), 0);
+  std::erase(sets, cells.largest);
+  return sets;
+}
+
+// Appends rows of the form sum(factor(cell) * D2's row of the cell) to a sparse matrix, in the
+// columns of some sets.
 class RowSums {
  public:
-  RowSums(const Cells& cells, Index expected_entries)
+  RowSums(const Cells& cells, Indices sets, Index expected_entries)
       : cells_(cells),
-        sums_(cells.num_remaining()),
-        last_row_(cells.num_remaining(), -1),
-        touched_(cells.num_remaining() + 1) {
+        sets_(std::move(sets)),
+        places_(cells.num_remaining(), -1),
+        sums_(cells.num_remaining()) {
     rows_.starts = {0};
     rows_.columns.reserve(expected_entries);
     rows_.values.reserve(expected_entries);
@@ -27,16 +37,18 @@ class RowSums {
 
   template <class Factor>
   void add_row(Index first, Index end, const Factor& factor) {
-    const auto row = static_cast<std::int32_t>(rows_.starts.size());
-    Index count = 0;
+    const Index start = rows_.starts.back();
+    Index count = start;
     const auto add = [&](Index node, double value) {
-      touched_[count] = static_cast<std::int32_t>(node);
-      count += last_row_[node] != row ? 1 : 0;
-      last_row_[node] = row;
-      accumulate(sums_[node], value);
+      if (places_[node] >= start) {
+        accumulate(sums_[places_[node] - start], value);
+        return;
+      }
+      sums_[count - start] = {value, 0};
+      places_[node] = count++;
+      rows_.columns.push_back(static_cast<std::int32_t>(node));
     };
-    for (Index s = 0; s < size_of(cells_.sets); ++s) {
-      if (s == cells_.largest) continue;
+    for (const Index s : sets_) {
       const CellSet& set = cells_.sets[s];
       const Index width = set.width();
       const Index offset = cells_.remaining_offsets[s];
@@ -47,9 +59,7 @@ class RowSums {
         for (Index k = 1; k < width; ++k) add(node + k, value * set.slopes[k - 1][cell]);
       }
     }
-    rows_.columns.insert(rows_.columns.end(), touched_.begin(), touched_.begin() + count);
-    for (Index k = 0; k < count; ++k)
-      rows_.values.push_back(rounded(std::exchange(sums_[touched_[k]], {})));
+    for (Index k = 0; k < count - start; ++k) rows_.values.push_back(rounded(sums_[k]));
     rows_.starts.push_back(size_of(rows_.columns));
   }
 
@@ -57,17 +67,19 @@ class RowSums {
 
  private:
   const Cells& cells_;
-  // Like terms round the same way, and in a plain sum their error would pass for rank.
+  Indices sets_;
+  Indices places_;  // The latest entry of each column.
+  // The entries of the current row. Like terms round the same way, and in a plain sum their error
+  // would pass for rank.
   std::vector<TwoFloat> sums_;
-  std::vector<std::int32_t> last_row_;
-  std::vector<std::int32_t> touched_;
   SparseRows rows_;
 };
 
-SparseRows coupling_of(const Cells& cells, const LevelBlocks& blocks, Checkpoint& checkpoint) {
+SparseRows coupling_of(const Cells& cells, const LevelBlocks& blocks, const Indices& sets,
+                       Checkpoint& checkpoint) {
   const CellSet& largest = cells.sets[cells.largest];
   const Index width = largest.width();
-  RowSums rows(cells, cells.count * (size_of(cells.sets) - 1));
+  RowSums rows(cells, sets, cells.count * size_of(sets));
   for_each_stretch(0, largest.num_levels, checkpoint, [&](Index level, Index end) {
     for (; level < end; ++level) {
       for (Index k = 0; k < width; ++k) {
@@ -85,7 +97,7 @@ SparseRows coupling_of(const Cells& cells, const LevelBlocks& blocks, Checkpoint
 }
 
 SparseRows rest_of(const Cells& cells, Checkpoint& checkpoint) {
-  RowSums rows(cells, cells.num_remaining());
+  RowSums rows(cells, remaining_sets(cells), cells.num_remaining());
   const Buffer<std::uint32_t> order(cells.count);
   for (const CellSet& set : cells.sets) {
     if (&set == &cells.sets[cells.largest]) continue;
@@ -107,13 +119,49 @@ SparseRows rest_of(const Cells& cells, Checkpoint& checkpoint) {
   return rows.take();
 }
 
+// Whether a set is like the years of a panel: it has few levels, and varies so freely within those
+// of the largest that the diagonal of B is nearly that of S.
+bool is_small_and_crossed(const Cells& cells, const CellSet& set) {
+  constexpr Index kSamples = 1024;
+  if (set.num_levels >= kLeastFactoredLevels) return false;
+  Index changes = 0;
+  for (Index k = 0; k < kSamples; ++k) {
+    const Index cell = cells.count * k / kSamples;
+    const Index first = cells.starts[cells.sets[cells.largest].codes[cell]];
+    changes += set.codes[cell] != set.codes[first] ? 1 : 0;
+  }
+  return changes > kSamples / 4;
+}
+
 }  // namespace
+
+Elimination eliminate_roughly(const Cells& cells, const std::vector<LevelBlocks>& blocks,
+                              const Execution& execution) {
+  const LevelBlocks& largest = blocks[cells.largest];
+  Indices sets = remaining_sets(cells);
+  std::erase_if(sets, [&](Index s) { return is_small_and_crossed(cells, cells.sets[s]); });
+  const bool slopes = std::ranges::any_of(cells.sets, [](auto& set) { return set.width() > 1; });
+  if (slopes || sets.size() != 1 ||
+      (blocks.size() > 2 && cells.sets[sets[0]].num_levels < kLeastFactoredLevels)) {
+    return eliminate(cells, largest, execution);
+  }
+  SparseRows diagonal{
+      Indices(cells.num_remaining() + 1), std::vector<std::int32_t>(cells.num_remaining()), {}};
+  std::iota(diagonal.starts.begin(), diagonal.starts.end(), 0);
+  std::iota(diagonal.columns.begin(), diagonal.columns.end(), 0);
+  for (const Index s : remaining_sets(cells)) {
+    std::ranges::copy(blocks[s].weights, std::back_inserter(diagonal.values));
+  }
+  Checkpoint checkpoint(execution);
+  return {cells.largest, cells.remaining_offsets, largest.whitening,
+          coupling_of(cells, largest, sets, checkpoint), std::move(diagonal)};
+}
 
 Elimination eliminate(const Cells& cells, const LevelBlocks& largest, const Execution& execution) {
   Elimination result{cells.largest, cells.remaining_offsets, largest.whitening, {}, {}};
   for_each_task(2, 20 * cells.count, execution, [&](Index task, Checkpoint& checkpoint) {
     if (task == 0) {
-      result.coupling = coupling_of(cells, largest, checkpoint);
+      result.coupling = coupling_of(cells, largest, remaining_sets(cells), checkpoint);
     } else {
       result.rest = rest_of(cells, checkpoint);
     }

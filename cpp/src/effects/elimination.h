@@ -46,4 +46,9 @@ struct LevelBlocks;
 // `cells` has two sets or more, and `largest` holds the blocks of its largest.
 Elimination eliminate(const Cells& cells, const LevelBlocks& largest, const Execution& execution);
 
+// Enough of it for a LaplacianPreconditioner. Where only one set needs a Laplacian, C has that
+// set's columns alone, and B its diagonal.
+Elimination eliminate_roughly(const Cells& cells, const std::vector<LevelBlocks>& blocks,
+                              const Execution& execution);
+
 }  // namespace perpend::internal

@@ -7,8 +7,7 @@
 // null vectors, vanishes only if there are no others.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <optional>
+#include <memory>
 
 #include "effects/conjugate_gradients.h"
 #include "effects/dense_rank.h"
@@ -25,7 +24,7 @@ constexpr Index kMostDenseNodes = 5000;
 constexpr Index kMostCheapNodes = 300;
 
 // The steps that each preconditioner may still need, before the next is worth building.
-constexpr Index kBlockPatience = 60;
+constexpr Index kBlockPatience = 32;
 constexpr Index kLaplacianPatience = 500;
 constexpr Index kLastPatience = 20'000;
 
@@ -75,7 +74,7 @@ class GraphSolver {
     Checkpoint checkpoint(execution);
     structure_ = std::make_shared<EffectStructure>(describe(cells_, blocks_, pairs, checkpoint));
     shared_structure = structure_;
-    null_space_.emplace(cells_, blocks_, pairs);
+    null_space_ = std::make_unique<NullSpace>(cells_, blocks_, pairs);
     needs_probe_ = !structure_->rank_is_exact;
     preconditioner_.apply = [this](const NodeTable& residual, NodeTable& result, const Execution&) {
       Vector squares = Vector::Zero(residual.cols());
@@ -163,8 +162,8 @@ class GraphSolver {
   }
 
   void use_dense(const Execution& execution) {
-    dense_.emplace(factor_densely(cells_, eliminate(cells_, largest(), execution),
-                                  LevelOrder::ascending, execution));
+    dense_ = std::make_unique<DenseSchur>(factor_densely(
+        cells_, eliminate(cells_, largest(), execution), LevelOrder::ascending, execution));
     preconditioner_ = {[this](const NodeTable& residual, NodeTable& result, const Execution&) {
       result = residual;
       dense_->solve(result);
@@ -179,7 +178,8 @@ class GraphSolver {
       use_dense(execution);
       return;
     }
-    laplacian_.emplace(eliminate(cells_, largest(), execution), structure_->widths, execution);
+    laplacian_ = std::make_unique<LaplacianPreconditioner>(
+        eliminate_roughly(cells_, blocks_, execution), structure_->widths, execution);
     preconditioner_ = {[this](const NodeTable& residual, NodeTable& result, const Execution& how) {
       laplacian_->apply(residual, result, how);
     }};
@@ -325,13 +325,13 @@ class GraphSolver {
   Cells cells_;
   std::vector<LevelBlocks> blocks_;
   std::shared_ptr<EffectStructure> structure_;
-  std::optional<NullSpace> null_space_;
+  std::unique_ptr<NullSpace> null_space_;
   bool needs_probe_ = false;
 
   Stage stage_ = Stage::blocks;
   Preconditioner preconditioner_;
-  std::optional<LaplacianPreconditioner> laplacian_;
-  std::optional<DenseSchur> dense_;
+  std::unique_ptr<LaplacianPreconditioner> laplacian_;
+  std::unique_ptr<DenseSchur> dense_;
 };
 
 }  // namespace internal

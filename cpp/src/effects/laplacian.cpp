@@ -12,9 +12,6 @@
 namespace perpend::internal {
 namespace {
 
-// A smaller set adds only a few steps, and its cliques are dense.
-constexpr Index kLeastFactoredLevels = 128;
-
 // Small cliques are formed in full for as long as they keep the graph this sparse.
 constexpr Index kMaxCliqueSize = 16;
 constexpr Index kMaxEdgesPerVertex = 16;

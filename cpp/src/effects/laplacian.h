@@ -16,6 +16,9 @@
 
 namespace perpend::internal {
 
+// A smaller set adds only a few steps, and its cliques are dense.
+inline constexpr Index kLeastFactoredLevels = 128;
+
 class LaplacianPreconditioner {
  public:
   // `widths` has an entry for each set. Nothing refers to the arguments afterwards.

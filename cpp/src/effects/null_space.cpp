@@ -37,29 +37,33 @@ NullSpace::NullSpace(const Cells& cells, const std::vector<LevelBlocks>& blocks,
   Index num_through_largest = 0;
   for (const SetPair& pair : pairs) {
     const bool direct = pair.sides[0].set != cells.largest && pair.sides[1].set != cells.largest;
-    // A connected pair's vector is a sum of those that pass through the largest set.
-    if (direct && pair.num_components == 1) continue;
-    Family own;
-    Family& family = direct ? own : through_largest;
-    for (const auto& [s, labels] : pair.sides) {
-      for (Index level = 0; s != cells.largest && level < size_of(labels); ++level) {
-        if (labels[level] < 0) continue;
-        const Index node = cells.remaining_offsets[s] + (level * blocks[s].width);
-        weights_[node] = blocks[s].weights[level];
-        inverse_roots_[node] = blocks[s].whitening[level * blocks[s].width * blocks[s].width];
-        family.entries.push_back(
-            {static_cast<std::int32_t>(node),
-             static_cast<std::int32_t>(labels[level] + (direct ? 0 : num_through_largest)),
-             s == pair.sides[0].set ? 1.0 : -1.0, 0});
-      }
-    }
-    if (direct) {
-      add(std::move(own), pair.num_components);
-    } else {
+    if (!direct) {
+      add_entries(cells, blocks, pair, num_through_largest, through_largest);
       num_through_largest += pair.num_components;
+    } else if (pair.num_components > 1) {
+      // A connected pair's vector would be a sum of those that pass through the largest set.
+      Family own;
+      add_entries(cells, blocks, pair, 0, own);
+      add(std::move(own), pair.num_components);
     }
   }
   add(std::move(through_largest), num_through_largest);
+}
+
+void NullSpace::add_entries(const Cells& cells, const std::vector<LevelBlocks>& blocks,
+                            const SetPair& pair, Index first_vector, Family& family) {
+  for (const auto& [s, labels] : pair.sides) {
+    const Index width = blocks[s].width;
+    for (Index level = 0; s != cells.largest && level < size_of(labels); ++level) {
+      if (labels[level] < 0) continue;
+      const Index node = cells.remaining_offsets[s] + (level * width);
+      weights_[node] = blocks[s].weights[level];
+      inverse_roots_[node] = blocks[s].whitening[level * width * width];
+      family.entries.push_back({static_cast<std::int32_t>(node),
+                                static_cast<std::int32_t>(first_vector + labels[level]),
+                                s == pair.sides[0].set ? 1.0 : -1.0, 0});
+    }
+  }
 }
 
 void NullSpace::add(Family family, Index num_vectors) {

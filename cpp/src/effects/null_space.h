@@ -13,12 +13,12 @@
 namespace perpend::internal {
 
 // Numbers in [-1, 1) that are the same on every platform.
-class Random {
+class Random {  // NOLINT(bugprone-random-generator-seed): fits are reproducible.
  public:
   double next() { return (static_cast<double>(engine_() >> 11) * 0x1p-52) - 1; }
 
  private:
-  std::mt19937_64 engine_;  // NOLINT(bugprone-random-generator-seed): fits are reproducible.
+  std::mt19937_64 engine_;
 };
 
 class NullSpace {
@@ -43,6 +43,8 @@ class NullSpace {
     std::vector<double> inverse_norms;
   };
 
+  void add_entries(const Cells& cells, const std::vector<LevelBlocks>& blocks, const SetPair& pair,
+                   Index first_vector, Family& family);
   void add(Family family, Index num_vectors);
   static double sweep(const Family& family, NodeTable& sums, Index column, const double* scales);
 
