@@ -4,6 +4,7 @@ A level has a *node* for its constant and one for each slope. A vector by node h
 each slope taken about its level's centre.
 """
 
+import math
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -47,7 +48,8 @@ class AbsorbedEffects:
     def explained_norm(self) -> float:
         """The part of `total_norm` that the effects alone explain."""
         assert self._norms is not None
-        return float(self._norms.effects_norm[0])
+        total, left = self.total_norm, float(self._norms.effects_norm[0])
+        return math.sqrt(max(total - left, 0.0)) * math.sqrt(total + left)
 
     @property
     def levels(self) -> Positions:

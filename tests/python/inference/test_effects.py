@@ -21,7 +21,7 @@ SPELLINGS = {
 
 
 def close(found, expected, tolerance=1e-9):
-    scale = np.nanmax(np.abs(expected), initial=1e-3)
+    scale = np.abs(np.nan_to_num(expected)).max(initial=1e-3)
     assert_allclose(found, expected, rtol=tolerance, atol=tolerance * scale)
 
 
