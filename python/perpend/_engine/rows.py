@@ -277,14 +277,20 @@ class MemoryRows(Rows):
 
     def fitted_less(self, model: FittedModel, origin: float, positions: Positions | None) -> Floats:
         """The fitted values at `positions`, or of all input rows, less `origin` before rounding."""
+        if self.encoding.absorbed:  # The core would take a singleton's difference for a residual.
+            return self.evaluate_as_new(model, "fitted", positions)[:, 0] - origin
         data = self._design_view(positions, np.broadcast_to(origin, self.observations.n_rows))
         values = model.evaluate(data, "residuals", self.threads)[:, 0]
         return np.negative(values, out=values)
 
-    def leverage_per_weight(self, model: FittedModel, positions: Positions) -> Floats:
-        """The variance of the fitted value at some positions, for a noise level of 1."""
-        data = self._design_view(positions, None)
-        return model.evaluate(data, "leverage", self.threads)[:, 0]
+    def evaluate_as_new(
+        self, model: FittedModel, what: PerRow, positions: Positions | None
+    ) -> Floats:
+        """A matrix with a row for each position, which has weight 1 and is no singleton."""
+        values = model.evaluate(self._design_view(positions, None), what, self.threads)
+        if what == "leverage":
+            values *= model.record.scaling.root_weight_scale**2
+        return values
 
     def design(self, positions: Positions) -> Floats:
         """The dense design at a few positions, intercept included."""

@@ -113,7 +113,7 @@ def hide_unlinked(estimate: Estimate, values: Floats) -> Floats:
 def unit_errors_at(estimate: Estimate, new: MemoryRows, positions: Positions) -> Floats:
     """The standard error of the effects' part of some predictions, for a noise level of 1."""
     without_slopes = estimate.leverage_model.rotated(np.empty((estimate.rank, 0)))
-    return np.sqrt(new.leverage_per_weight(without_slopes, positions))
+    return np.sqrt(new.evaluate_as_new(without_slopes, "leverage", positions)[:, 0])
 
 
 def explaining_sets(estimate: Estimate, column: int) -> tuple[str, ...]:

@@ -53,8 +53,8 @@ def _as_functions(
     if estimate.absorbed is None:
         return design, 0.0
     model, positions = estimate.model, rows.positions(part)
-    within = rows.evaluate(model, "within", positions)
-    fitted = rows.evaluate(model, "fitted", positions)[:, 0]
+    within = rows.evaluate_as_new(model, "within", positions)
+    fitted = rows.evaluate_as_new(model, "fitted", positions)[:, 0]
     base = fitted - model.values(within, None, rows.threads)
     if not estimate.full_rank:
         weights = estimate.system.weights

@@ -236,7 +236,7 @@ def test_results_that_need_too_much_are_errors():
     table |= {"x": rng.normal(size=60_000), "y": rng.normal(size=60_000)}
     fit = perpend.ols("y ~ x | a + b", table, cov="HC1")
     for read in (lambda: fit.leverage, lambda: fit.press, lambda: fit.with_cov("HC3")):
-        with pytest.raises(perpend.InputError, match="5,000"):
+        with pytest.raises(perpend.InputError, match="at most 5000"):
             read()
     with pytest.raises(perpend.InputError, match="with_cov"):
         fit.predict_interval(table)
