@@ -124,6 +124,11 @@ Matrix per_row(const ScaledModel& model, const Data& data, double* RowResults::*
   return values;
 }
 
+AbsorbedNorms norms_of(const Solution& solution) {
+  if (!solution.absorbed) throw std::logic_error("the solution has no absorbed effects");
+  return *solution.absorbed;
+}
+
 void expect_same_slopes(const Solution& absorbed, const Solution& truth) {
   const Index p = absorbed.coef.rows();
   EXPECT_TRUE(absorbed.accurate);
@@ -216,12 +221,23 @@ TEST_P(Effects, RecoverAPlantedSolution) {
     EXPECT_LE(distance(per_row(absorbed.model, planted.panel.data(), &RowResults::within, 2),
                        planted.within.leftCols(2)),
               1000 * kElevenDigits);
-    EXPECT_NEAR(absorbed.absorbed->effects_norm[0] / planted.within.col(2).norm(), 1,
+    EXPECT_NEAR(norms_of(absorbed).effects_norm[0] / planted.within.col(2).norm(), 1,
                 kFourteenDigits);
     const Eigen::ArrayXd response = planted.panel.responses;
-    EXPECT_NEAR(absorbed.absorbed->total_norm[0] / (response - response.mean()).matrix().norm(), 1,
+    EXPECT_NEAR(norms_of(absorbed).total_norm[0] / (response - response.mean()).matrix().norm(), 1,
                 kFourteenDigits);
   }
+}
+
+TEST(AbsorbedEffects, KeepTheResidualsOfVeryLightRows) {
+  PlantedPanel planted(2000, 2000, 2, 100);
+  Panel& panel = planted.panel;
+  const Eigen::ArrayXd exponents = integers(4000, 1, 25);
+  panel.weights = exponents.exp().transpose().replicate(2, 1).reshaped();
+  const Data truth = panel.weighted(planted.truth());
+  const Matrix residuals = per_row(solve(panel.data()).model, panel.data(), &RowResults::residuals);
+  EXPECT_LE(distance(residuals, per_row(solve(truth).model, truth, &RowResults::residuals)),
+            kElevenDigits * largest(panel.responses));
 }
 
 TEST(AbsorbedEffects, DoNotDependOnUnits) {
@@ -399,7 +415,7 @@ TEST(AbsorbedEffects, AddUpToTheFitOfEachResponse) {
     panel.responses = responses.col(k);
     const Solution one = select_response(all, k);
     expect_same_slopes(one, solve(panel.data()));
-    EXPECT_EQ(one.absorbed->total_norm[0], all.absorbed->total_norm[k]);
+    EXPECT_EQ(norms_of(one).total_norm[0], norms_of(all).total_norm[k]);
     EXPECT_LE(
         distance((dummies * effects_of(one.model)) + (panel.design * one.coef), fitted.col(k)),
         kElevenDigits);

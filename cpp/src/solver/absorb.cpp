@@ -10,6 +10,7 @@
 #include <cmath>
 #include <limits>
 #include <sstream>
+#include <utility>
 
 #include "solver/effect_values.h"
 #include "solver/scaling.h"
@@ -27,6 +28,10 @@ constexpr double kFirstAccuracy = 1e-13;
 // A correction is asked for no more digits than this, since the next slopes may need fewer.
 constexpr double kCorrectionAccuracy = 1e-8;
 constexpr int kMostRounds = 10;
+// An error can gather in a row this much lighter than the mean, and hardly show in a weighted norm.
+constexpr double kLightRow = 0x1p-23;
+// Projections in two floats can hardly come closer than this share of the columns.
+constexpr double kLeastError = 0x1p-96;
 
 // The first pass over the rows. It poses as the regression of every column on a constant, so that
 // factor_rows() finds scales and shifts that suit all the rows, and repeats the pass if need be.
@@ -88,7 +93,9 @@ class FirstSums {
 // norms of those errors to kTolerance.
 class ErrorLimits {
  public:
-  ErrorLimits(const Solution& solution, const Vector& norms)
+  // Each response's limit is set by its residual norm, or by its entry of `ceilings` if that is
+  // less.
+  ErrorLimits(const Solution& solution, const Vector& norms, const Vector& ceilings = {})
       : norms_(norms), weights_(Matrix::Zero(norms.size(), 1 + solution.model.num_targets())) {
     const ScaledModel& model = solution.model;
     const Index rank = model.rank();
@@ -103,7 +110,11 @@ class ErrorLimits {
       const double residual =
           solution.residual_norm[k] * model.scaling.scale[target] * model.scaling.root_weight_scale;
       // Errors only lengthen the residuals. So a fit that is perfect but for rounding is confirmed.
-      terms *= residual <= 2 * kRoundoff * terms.dot(norms) ? 0 : 1 / residual;
+      const double magnitude = terms.dot(norms);
+      const double ceiling = ceilings.size() > 0
+                                 ? std::max(ceilings[target], kLeastError / kTolerance * magnitude)
+                                 : residual;
+      terms *= residual <= 2 * kRoundoff * magnitude ? 0 : 1 / std::min(residual, ceiling);
     }
   }
 
@@ -155,6 +166,7 @@ class Absorber {
           std::make_shared<const EffectValues>(corrected(*model.effects, std::move(correction)));
     };
     correct(project(std::move(first_.sums), Vector::Zero(columns), kFirstAccuracy).effects);
+    double last_shortfall = std::numeric_limits<double>::infinity();
     for (int round = 1;; ++round) {
       const LevelSumsPass pass{.compensated = round > 1, .with_gram = true};
       LevelSums sums = source_.run(pass, model);
@@ -164,14 +176,21 @@ class Absorber {
       if (solution.fingerprint != fingerprint) throw DataChanged();
 
       const ErrorLimits limits(solution, first_.norms);
+      const ErrorLimits aims(solution, first_.norms, light_row_norms(solution.weight_totals));
       EffectGraph::Projection correction =
-          project(std::move(sums), limits.targets(), kCorrectionAccuracy);
+          project(std::move(sums), aims.targets(), kCorrectionAccuracy);
       Vector within(columns);
       within << gram.products.diagonal().cwiseSqrt(), gram.response_squares.cwiseSqrt();
       // Plain sums do not see an error that the rounding of the within columns hides.
       const double unseen = pass.compensated ? 0 : 2 * kRoundoff;
-      const double harm = limits.harm(correction.norms + correction.errors + (unseen * within));
-      if (harm <= kTolerance) {
+      const Vector errors = correction.norms + correction.errors + (unseen * within);
+      const double harm = limits.harm(errors);
+      const double shortfall = aims.harm(errors);
+      // No precision serves weights that are uneven enough, so the aims last only while they come
+      // nearer.
+      const bool nearer =
+          2 * shortfall < std::exchange(last_shortfall, shortfall) && round < kMostRounds;
+      if (harm <= kTolerance && (shortfall <= kTolerance || !nearer)) {
         solution.absorbed = {response_norms(first_.centred_norms), response_norms(within)};
         return solution;
       }
@@ -191,6 +210,14 @@ class Absorber {
     projection.norms.conservativeResize(columns);
     projection.errors.conservativeResize(columns);
     return projection;
+  }
+
+  // The weighted norm of one standard deviation of each column in the lightest row alone. It is
+  // empty unless that row is far lighter than most.
+  [[nodiscard]] Vector light_row_norms(const WeightTotals& weights) const {
+    const double share = weights.least / weights.sum;
+    if (share * static_cast<double>(weights.num_rows) >= kLightRow) return {};
+    return first_.centred_norms * std::sqrt(share);
   }
 
   // `gram` is that of the within columns, which spares the solver a pass.
