@@ -3,6 +3,9 @@
 Each works on the residuals times the roots of their precision weights, and leaves out dropped rows
 and rows of weight 0. None depends on the fit's ``cov`` or ``sigma``. A test that is undefined, as
 on a perfect fit, has NaN and a ``reason``. `Fit.diagnose` also weighs the size of each fault.
+
+With absorbed effects the tests leave out singletons, and allow for the way in which small levels
+shrink and correlate their residuals. Those of variance and normality then need the leverage.
 """
 
 from perpend._api.fit import Fit
@@ -47,7 +50,7 @@ def durbin_watson(fit: Fit, *, alternative: serial.Alternative = "two-sided") ->
 
     The statistic is near 2 without correlation, and smaller with a positive one. For normal errors
     the p-value is exact up to 400 residual degrees of freedom. Beyond that it comes from the beta
-    distribution with the exact mean and variance.
+    distribution with the exact mean and variance, or with absorbed effects, simulated ones.
 
     Parameters
     ----------
@@ -63,7 +66,8 @@ def durbin_watson(fit: Fit, *, alternative: serial.Alternative = "two-sided") ->
 def breusch_godfrey(fit: Fit, order: int = 1) -> Test:
     """Test whether each residual is correlated with those of the `order` rows before, by χ².
 
-    Unlike `durbin_watson`, it holds when a lagged response is among the columns.
+    Unlike `durbin_watson`, it holds when a lagged response is among the columns. It refuses a fit
+    with absorbed effects.
 
     Parameters
     ----------

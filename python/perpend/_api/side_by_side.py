@@ -22,7 +22,8 @@ def side_by_side(fits: Iterable[Fit] | Mapping[Any, Fit] | Fits) -> Table:
     -------
     Table
         Its cells are rounded text, such as ``"0.8857*"`` over ``"(0.2321)"``. The last rows give
-        each fit's size and R², and the notes give its covariance, weights and constraints.
+        each fit's absorbed effects, size and R², and the notes give its covariance, weights and
+        constraints.
 
     Examples
     --------

@@ -9,8 +9,14 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._diagnostics.finding import ALPHA, Finding, Severity, p_text
 from perpend._diagnostics.refit import extend, rows_of, unit_residuals
-from perpend._diagnostics.screening import Subsample, column_at, columns_at, draw_subsample, regress
-from perpend._diagnostics.shape import fitted_less, is_flat, response_mean, standardize
+from perpend._diagnostics.screening import (
+    WithinSample,
+    column_at,
+    columns_at,
+    draw_within_sample,
+    regress,
+)
+from perpend._diagnostics.shape import fitted_index, is_flat, standardize
 from perpend._engine import linalg
 from perpend._inference.covariance.classical import Covariance, CovarianceKind
 from perpend._inference.covariance.clustered import Cluster
@@ -66,7 +72,7 @@ class Curvature(NamedTuple):
 
 def find_curvature(original: Estimate) -> Curvature:
     """Add the best term at each step, so that no column is blamed for a correlated one's bend."""
-    corrected, constant, subsample = original, None, draw_subsample(original)
+    corrected, constant, subsample = original, None, draw_within_sample(original)
     if not original.variation.centred and not original.rows.encoding.intercept:
         ones = np.broadcast_to(1.0, rows_of(original).observations.n_rows)
         constant = _test_addition(original, (), [ones], ALPHA / 2)
@@ -86,7 +92,7 @@ def find_curvature(original: Estimate) -> Curvature:
 
 
 def _candidates(
-    original: Estimate, corrected: Estimate, subsample: Subsample
+    original: Estimate, corrected: Estimate, subsample: WithinSample
 ) -> Iterator[tuple[tuple[int, ...], list[Floats], float]]:
     """Propose the best column's powers, the best product, and powers of the fitted values.
 
@@ -94,6 +100,7 @@ def _candidates(
     it explains enough of the residuals of `corrected` in the subsample.
     """
     residuals = corrected.at_rows("residuals", subsample.positions, "a test") / corrected.sigma
+    residuals = subsample.within(residuals[:, None])[:, 0]
     least = max(4 / len(residuals), _LEAST_SHARE / 2)
     shares, paired = {}, {}
     for column, values in columns_at(original, subsample.positions):
@@ -113,38 +120,50 @@ def _candidates(
             first, second = (standardize(values, rows) for values in columns)
             first *= second
         yield pair, [first], ALPHA / 4 / math.comb(len(paired), 2)
-    origin = response_mean(original)
-    if (
-        _cubic_share(fitted_less(original, origin, subsample.positions), residuals, subsample)
-        > least
-    ):
-        fitted = fitted_less(original, origin)
+    if _cubic_share(fitted_index(original, subsample.positions), residuals, subsample) > least:
+        fitted = fitted_index(original, None)
         if not is_flat(original, fitted):
             yield (), _powers(original, fitted), ALPHA / 2
 
 
 def _best_pair(
-    columns: dict[int, Floats], residuals: Floats, subsample: Subsample
+    columns: dict[int, Floats], residuals: Floats, subsample: WithinSample
 ) -> tuple[float, tuple[int, ...]]:
     """The greatest share of the residuals' squares that a product explains, and its columns."""
     if len(columns) < 2 or not residuals.any():
         return 0.0, ()
     units = np.array(list(columns.values()))
+    within_squares = None if subsample.cells is None else _within_squares(units, subsample)
     if subsample.weights is not None:
         residuals = residuals * np.sqrt(subsample.weights)
         units *= (subsample.weights / subsample.weights.max()) ** 0.25
     products = np.triu((units * residuals) @ units.T, 1)
     units *= units
-    shares = products * products / np.maximum(units @ units.T, 1e-300) / (residuals @ residuals)
+    squares = units @ units.T
+    if within_squares is not None:
+        # A product that the effects explain leaves only rounding, which must not count.
+        squares = within_squares + 1e-16 * squares
+    shares = products * products / np.maximum(squares, 1e-300) / (residuals @ residuals)
     first, second = divmod(int(shares.argmax()), len(columns))
     return float(shares[first, second]), (list(columns)[first], list(columns)[second])
 
 
-def _cubic_share(values: Floats, residuals: Floats, subsample: Subsample) -> float:
+def _within_squares(units: Floats, subsample: WithinSample) -> Floats:
+    """The weighted sum of squares that absorbed effects leave of each product of two rows."""
+    weights = np.ones(units.shape[1]) if subsample.weights is None else subsample.weights
+    squares = np.zeros((len(units), len(units)))
+    for j in range(len(units) - 1):
+        products = subsample.within((units[j] * units[j + 1 :]).T)
+        squares[j, j + 1 :] = (weights / weights.max()) @ (products * products)
+    return squares
+
+
+def _cubic_share(values: Floats, residuals: Floats, subsample: WithinSample) -> float:
     """The share of the residual sum of squares that a cubic in `values` explains."""
     unit = standardize(values)
     square = unit * unit
-    system = regress((unit, square, square * unit), residuals, subsample.weights)
+    powers = subsample.within(np.array([unit, square, square * unit]).T)
+    system = regress((powers,), residuals, subsample.weights)
     explained = system.explained_norm
     return explained and (explained / float(np.hypot(explained, system.residual_norm))) ** 2
 
@@ -179,7 +198,7 @@ def _conservative_p(larger: Estimate, hypothesis: Hypothesis, added: Floats, alp
         # Autocorrelated noise looks like a bend in any column that is autocorrelated too.
         rho = max(autocorrelation(unit_residuals(larger)) * autocorrelation(rows.take(added)), 0)
     groups, n_rows = rows.groupings.get("clusters"), rows.observations.n_rows
-    cov: CovarianceKind = Cluster(*groups) if groups else Heteroskedastic("HC3")
+    cov: CovarianceKind = Cluster(*groups) if groups else Heteroskedastic(robust_kind(larger))
     if not groups and rho > 0.1 and rows.n_used > max(20 * _SERIAL_CLUSTERS, n_rows / 2):
         cov = Cluster(np.arange(n_rows) * _SERIAL_CLUSTERS // n_rows)
     robust = cov.estimate(larger).test(hypothesis)
@@ -188,6 +207,13 @@ def _conservative_p(larger: Estimate, hypothesis: Hypothesis, added: Floats, alp
         return robust.p
     statistic = classical.statistic * (1 - rho) / (1 + rho)
     return f_test(statistic, len(hypothesis.discrepancies), larger.df_resid).p
+
+
+def robust_kind(estimate: Estimate) -> str:
+    """The HC covariance that suits a fit. In levels of two rows, HC3 would double the variance."""
+    if estimate.absorbed is None:
+        return "HC3"
+    return "HC1" if estimate.why_no_leverage else "HC2"
 
 
 def autocorrelation(values: Floats) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from perpend._base.arrays import Floats, Positions
 from perpend._base.frozen import lazy
+from perpend._diagnostics import absorption
 from perpend._diagnostics.refit import rows_of, scaled_residuals, without
 from perpend._engine import linalg
 from perpend._inference.covariance.classical import Covariance
@@ -22,6 +23,15 @@ class Deleted(NamedTuple):
 
     estimate: Estimate
     loadings: Floats
+
+
+class _LeftOut(NamedTuple):
+    """A row against the fit without it. Each member is multiplied by the row's root weight."""
+
+    residual: float
+    loadings: Floats
+    #: The standard error of the row's prediction, for a noise level of 1.
+    unit_error: float
 
 
 class Influence(NamedTuple):
@@ -70,17 +80,30 @@ class Deletion:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.divide(self.standardized, values, out=values)
 
-    def leverage_odds(self, entries: Positions | slice = slice(None)) -> Floats:
-        """h / (1 − h), for the leverage h."""
-        return self.leverage[entries] / self.one_minus_leverage[entries]
+    @lazy
+    def slope_leverage(self) -> Floats:
+        """The leverage less that of any absorbed effects, which is large in every small level."""
+        estimate = self.estimate
+        return self.leverage if estimate.absorbed is None else absorption.slope_leverage(estimate)
 
-    def influence(self, entries: Positions | slice = slice(None)) -> Influence:
-        """Cook's distance and DFFITS, which are computed together because both need the odds."""
+    def slope_odds(self, entries: Positions | slice = slice(None)) -> Floats:
+        """`slope_leverage` over 1 − leverage."""
+        return self.slope_leverage[entries] / self.one_minus_leverage[entries]
+
+    def influence(self) -> Influence:
+        """The influence of each row on the whole model."""
+        return self._influence(slice(None), self.leverage, self.estimate.total_rank)
+
+    def slope_influence(self, entries: Positions) -> Influence:
+        """The influence of some rows on the coefficients, without that on absorbed effects."""
+        return self._influence(entries, self.slope_leverage, self.estimate.rank)
+
+    def _influence(self, entries: Positions | slice, leverage: Floats, rank: int) -> Influence:
         with np.errstate(all="ignore"):
-            odds = self.leverage_odds(entries)
+            odds = leverage[entries] / self.one_minus_leverage[entries]
             cooks_distance = np.square(self.standardized[entries])
             cooks_distance *= odds
-            cooks_distance /= self.estimate.rank
+            cooks_distance /= rank
             dffits = np.sqrt(odds, out=odds)
             dffits *= self.studentized[entries]
         return Influence(cooks_distance, dffits)
@@ -93,13 +116,20 @@ class Deletion:
     def _essential(self, near_one: Positions) -> Positions:
         """The entries among `near_one` that the other rows cannot predict."""
         estimate = self.estimate
-        ones = near_one[self.one_minus_leverage[near_one] <= estimate.basis_noise]
+        noise = estimate.basis_noise
+        if estimate.absorbed is not None:
+            noise = max(noise, absorption.LEVERAGE_NOISE)
+        ones = near_one[self.one_minus_leverage[near_one] <= noise]
         if not len(ones) or len(ones) == estimate.system.n_positive_weights:
             return ones
         # A wild value, such as 1e12 among single digits, also rounds its leverage to 1.
         rows = rows_of(estimate)
-        design = rows.design(rows.positions()[ones])
-        return ones[~without(estimate, ones).project(design).estimable]
+        positions = rows.positions()[ones]
+        if estimate.absorbed is None:
+            return ones[~without(estimate, ones).project(rows.design(positions)).estimable]
+        if absorption.singletons(estimate)[ones].all():
+            return ones
+        return ones[~absorption.predictable(without(estimate, ones), positions)]
 
     def _set_variance_ratio(self) -> Positions:
         """Fill in the closed form, and return the entries at which it cancels."""
@@ -118,19 +148,34 @@ class Deletion:
         estimate, rows = self.estimate, rows_of(self.estimate)
         observations, position = rows.observations, rows.positions(slice(entry, entry + 1))
         refitted = without(estimate, entry)
-        response = np.asarray(observations.response[position], np.float64)
-        excess, loadings, null_components = refitted.project(rows.design(position), response)
-        if null_components.any():
+        root = 1.0 if observations.weights is None else math.sqrt(observations.weights[position[0]])
+        if (left_out := _left_out(refitted, position, root)) is None:
             self.essential = np.union1d(self.essential, [entry])
             self.one_minus_leverage[entry] = self.standardized[entry] = self.variance_ratio[
                 entry
             ] = np.nan
             return
-        root = 1.0 if observations.weights is None else math.sqrt(observations.weights[position[0]])
-        self.deleted[entry] = Deleted(refitted, root * loadings[0])
-        prediction_scale = math.hypot(1, root * linalg.norm(loadings[0]))
+        self.deleted[entry] = Deleted(refitted, left_out.loadings)
+        prediction_scale = math.hypot(1, left_out.unit_error)
         self.one_minus_leverage[entry] = prediction_scale**-2
         if not self.undefined:
-            self.standardized[entry] = -root * excess[0] / estimate.sigma / prediction_scale
+            self.standardized[entry] = left_out.residual / estimate.sigma / prediction_scale
             exact = refitted.perfect and refitted.df_resid > 0 and estimate.settings.sigma is None
             self.variance_ratio[entry] = 0 if exact else (refitted.sigma / estimate.sigma) ** 2
+
+
+def _left_out(refitted: Estimate, position: Positions, root: float) -> _LeftOut | None:
+    """One row against the fit without it, or None if that fit cannot predict the row."""
+    rows = rows_of(refitted)
+    if refitted.absorbed is None:
+        response = np.asarray(rows.observations.response[position], np.float64)
+        excess, loadings, null_components = refitted.project(rows.design(position), response)
+        found = _LeftOut(-root * excess[0], root * loadings[0], root * linalg.norm(loadings[0]))
+        return None if null_components.any() else found
+    if not absorption.predictable(refitted, position)[0]:
+        return None
+    return _LeftOut(
+        root * refitted.at_rows("residuals", position, "a refit")[0],
+        root * refitted.basis_rows(position, "a refit")[0],
+        math.sqrt(refitted.at_rows("leverage", position, "a refit")[0]),
+    )

@@ -35,6 +35,8 @@ _KINDS = (
     "non_normality",
 )
 _LEAST_DF = 3
+_FEW_DF = f"there are fewer than {_LEAST_DF} residual degrees of freedom"
+_HIDDEN = "the nonlinearity hides the noise, so mend it first"
 #: A row this many standard errors from the corrected fit is too far out to blame on the correction.
 _BEYOND_MISFIT = 100
 
@@ -67,15 +69,32 @@ def _from_rows(estimate: Estimate, covariance: Covariance) -> Iterator[Finding |
     if estimate.df_resid <= 0:
         yield Skipped(_MEAN + _NOISE, Covariance(estimate).untestable)
         return
+    if estimate.why_no_leverage:
+        yield from _without_leverage(estimate, covariance)
+        return
     deletion = Deletion(estimate, "diagnose")
     if deletion.undefined or estimate.df_resid < _LEAST_DF:
         yield from outliers.leverage(deletion, ())
-        reason = (
-            deletion.undefined or f"there are fewer than {_LEAST_DF} residual degrees of freedom"
-        )
-        yield Skipped(_MEAN[:-1] + _NOISE, reason)
+        yield Skipped(_MEAN[:-1] + _NOISE, deletion.undefined or _FEW_DF)
     else:
         yield from _from_residuals(deletion, covariance)
+
+
+def _without_leverage(estimate: Estimate, covariance: Covariance) -> Iterator[Finding | Skipped]:
+    """The checks that do not compare one residual's size with another's."""
+    yield Skipped(_MEAN[1:] + _NOISE[1:], estimate.why_no_leverage)
+    if (reason := Covariance(estimate).untestable) or estimate.df_resid < _LEAST_DF:
+        yield Skipped(_MEAN[:1] + _NOISE[:1], reason or _FEW_DF)
+        return
+    missing = curvature.find_curvature(estimate)
+    yield from curvature.describe(missing, estimate)
+    if missing.hides_noise:
+        yield Skipped(_NOISE[:1], _HIDDEN)
+    elif estimate.settings.frequency:
+        yield Skipped(_NOISE[:1], NO_ORDER)
+    else:
+        corrected = missing.bends[-1].estimate if missing.bends else estimate
+        yield from noise.excess_serial_correlation(estimate, corrected, covariance)
 
 
 def _from_residuals(deletion: Deletion, covariance: Covariance) -> Iterator[Finding | Skipped]:
@@ -94,7 +113,7 @@ def _from_residuals(deletion: Deletion, covariance: Covariance) -> Iterator[Find
         misfit = suspects.influential & (suspects.distances < _BEYOND_MISFIT) & missing.hides_noise
         suspects = suspects.only(suspects.isolated & ~misfit)
     if missing.hides_noise:
-        yield Skipped(_NOISE, "the nonlinearity hides the noise, so mend it first")
+        yield Skipped(_NOISE, _HIDDEN)
     elif trimmed.undefined:
         yield Skipped(_NOISE, f"once the faults above are mended, {trimmed.undefined}")
     else:
@@ -112,6 +131,8 @@ def _from_noise(
     corrected = trimmed.estimate
     if original.settings.frequency:
         yield Skipped(("serial_correlation",), NO_ORDER)
+    elif original.absorbed is not None:
+        yield from noise.excess_serial_correlation(original, corrected, covariance)
     else:
         yield from noise.serial_correlation(original, trimmed, covariance)
     # Suspects that are not isolated stay in, since heteroskedasticity may explain them.

@@ -97,6 +97,7 @@ def condition_indices(estimate: Estimate) -> Table:
         strict=True,
     ):
         involved.append(", ".join(names[j] for j in [*np.flatnonzero(weights), column]))
+    centring = " and are not centred" if estimate.absorbed is None else ""
     return Table(
         {
             "condition_index": np.append(indices, np.full(len(unconstrained.aliased), np.inf)),
@@ -106,7 +107,7 @@ def condition_indices(estimate: Estimate) -> Table:
         index_name="dimension",
         title="Condition indices",
         notes=[
-            "Columns have unit length and are not centred. Those named owe the dimension more "
+            f"Columns have unit length{centring}. Those named owe the dimension more "
             "than half of their coefficient's variance.",
             *_design_notes(estimate),
         ],
@@ -128,6 +129,11 @@ def _decompose(unconstrained: Estimate) -> tuple[Floats, Floats]:
 def _design_notes(estimate: Estimate) -> list[str]:
     unconstrained = estimate.unconstrained
     notes = ["These describe the design, without its constraints."] if estimate.constraints else []
+    if estimate.absorbed is not None:
+        notes.append(
+            "These describe the within columns, which are what the absorbed effects leave. The "
+            "variation that the effects take from a column is not counted."
+        )
     if unconstrained.aliased:
         names = [unconstrained.names[column] for column in unconstrained.aliased]
         notes.append(f"The finite figures leave out the aliased columns: {listed(names)}.")

@@ -16,8 +16,9 @@ def influence(estimate: Estimate) -> Table:
     deletion = Deletion(estimate, "influence")
     # These come first, because `covratio` overwrites the variance ratio that DFFITS needs.
     cooks_distance, dffits = deletion.influence()
+    ratio = deletion.variance_ratio
     with np.errstate(all="ignore"):
-        covratio = np.power(deletion.variance_ratio, estimate.rank, out=deletion.variance_ratio)
+        covratio = np.power(ratio, estimate.total_rank, out=ratio)
         covratio /= deletion.one_minus_leverage
     columns = {
         "leverage": deletion.leverage,
@@ -77,6 +78,8 @@ def _notes(deletion: Deletion) -> list[str]:
     if len(deletion.essential):
         labels = rows.observations.row_labels(rows.positions()[deletion.essential])
         notes.append(f"Rows of leverage 1 cannot be deleted, and have NaN: {listed(labels)}.")
+    if estimate.absorbed is not None:
+        notes.append("The measures count the absorbed effects among the coefficients.")
     if estimate.df_resid == 1 and estimate.settings.sigma is None:
         notes.append("Deleting a row leaves no degrees of freedom for the noise level.")
     if any(np.isinf(deletion.studentized[entry]) for entry in deletion.deleted):

@@ -7,15 +7,22 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.wording import counted
-from perpend._diagnostics.curvature import autocorrelation
+from perpend._diagnostics.absorption import sorting_variable
+from perpend._diagnostics.curvature import autocorrelation, robust_kind
 from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.finding import ALPHA, Finding, Severity, p_text
-from perpend._diagnostics.screening import Subsample, columns_at, regress, standardized_at
-from perpend._diagnostics.serial import durbin_watson
-from perpend._diagnostics.shape import fitted_less, moment_test, moments, response_mean
+from perpend._diagnostics.screening import (
+    Subsample,
+    columns_at,
+    independent_shares,
+    regress,
+    standardized_at,
+)
+from perpend._diagnostics.serial import durbin_watson, durbin_watson_with_mean
+from perpend._diagnostics.shape import fitted_index, moment_test, moments
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.heteroskedastic import Heteroskedastic
-from perpend._inference.distributions import f_test
+from perpend._inference.distributions import Test, f_test
 from perpend._inference.estimate import Estimate
 
 #: Smaller effects than these are not reported, however significant.
@@ -39,23 +46,46 @@ def serial_correlation(
     test = durbin_watson(corrected, "two-sided")
     if not test.p < ALPHA:
         return
-    severity: Severity = "serious" if correlation > 0.3 else "warning"
     remedy = (
         "If the rows are in time order, pass cov=perpend.HAC(), or add the missing trend or lag. "
         "If they are sorted by group, pass cov=perpend.Cluster(groups)."
     )
+    opening = _corrections_text(original, corrected)
+    yield _serial_finding(opening, correlation, "", test, remedy, covariance)
+
+
+def excess_serial_correlation(
+    original: Estimate, corrected: Estimate, covariance: Covariance
+) -> Iterator[Finding]:
+    """Report lag-1 autocorrelation beyond what absorbed effects give to independent errors."""
+    test, mean = durbin_watson_with_mean(corrected, "two-sided")
+    correlation = (mean - test.statistic) / 2
+    if not (test.p < ALPHA and abs(correlation) >= _CORRELATION):
+        return
+    remedy = "Pass cov=perpend.Cluster(groups), for the groups that the rows are sorted by"
+    if (name := sorting_variable(original)) is not None:
+        remedy = f"Pass cov=perpend.Cluster({name!r})"
+    remedy += ", or add the missing trend."
+    opening, beyond = _corrections_text(original, corrected), " beyond what the effects cause"
+    yield _serial_finding(opening, correlation, beyond, test, remedy, covariance)
+
+
+def _serial_finding(
+    opening: str, correlation: float, beyond: str, test: Test, remedy: str, covariance: Covariance
+) -> Finding:
+    severity: Severity = "serious" if correlation > 0.3 else "warning"
     if covariance.allows_dependence:
         severity = "note"
         remedy = (
             "The fit's covariance allows for correlation as far as its lags or clusters reach. "
             "Modelling the dependence could still make the estimates more precise."
         )
-    yield Finding(
+    return Finding(
         "serial_correlation",
         severity,
         "In the order given, the residuals are serially correlated",
-        f"{_corrections_text(original, corrected)} residuals of neighbouring rows have correlation "
-        f"{correlation:.2f} (Durbin-Watson {test.statistic:.3g}, {p_text(test.p)}). This depends "
+        f"{opening} residuals of neighbouring rows have correlation {correlation:.2f}{beyond} "
+        f"(Durbin-Watson {test.statistic:.3g}, {p_text(test.p)}). This depends "
         "on the row order, and means nothing if the rows were sorted by the response.",
         remedy,
     )
@@ -80,8 +110,9 @@ def heteroskedasticity(
     )
     # This power of a normal number is nearly symmetric, so the F test holds in small groups.
     response = np.minimum(sizes, 3) ** 0.75
+    shares = independent_shares(corrected, subsample.positions)
     tests = [
-        (*_spread_test(values, response), name)
+        (*_spread_test(values, response, shares), name)
         for name, values in _variance_predictors(original, corrected, subsample)
         if values.min() < values.max()
     ]
@@ -109,21 +140,24 @@ def _variance_predictors(
 ) -> Iterator[tuple[str, Floats]]:
     for column, values in columns_at(original, subsample.positions):
         yield original.names[column], values
-    if original.rank - original.variation.centred > 1:
-        yield _FITTED, fitted_less(corrected, response_mean(corrected), subsample.positions)
+    if original.total_rank - original.variation.centred > 1:
+        yield _FITTED, fitted_index(corrected, subsample.positions)
     if subsample.weights is not None:
         yield _WEIGHTS, np.log(subsample.weights)
 
 
-def _spread_test(values: Floats, response: Floats) -> tuple[float, float, Floats]:
+def _spread_test(
+    values: Floats, response: Floats, shares: Floats | None
+) -> tuple[float, float, Floats]:
     """Fit a parabola in arctan of `values`. Return its p-value, residual norm and fitted values."""
     # The arctan keeps the few largest values of a skewed variable from deciding the test.
     unit = values - np.median(values[:: len(values) // 1000 + 1])
     unit = np.arctan(unit / (2 * np.abs(unit).mean()))
     square = unit * unit
-    system = regress((unit, square), response, None)
+    system = regress((unit, square), response, shares)
     count, residual_norm = system.rank - 1, system.residual_norm
-    explained, df = system.explained_norm, len(response) - count - 1
+    size = len(response) if shares is None else round(shares.sum())
+    explained, df = system.explained_norm, size - count - 1
     expected = system.coef[1] * unit + system.coef[2] * square
     if df <= 0 or explained < 1e-6:
         return 1.0, residual_norm, expected
@@ -160,10 +194,11 @@ def _consequences(estimate: Estimate, covariance: Covariance) -> tuple[Severity,
             "",
             "The standard errors already allow for this. " + cure.replace(" also", ""),
         )
+    kind = robust_kind(estimate)
     with np.errstate(invalid="ignore"):
-        robust = Heteroskedastic("HC3").estimate(estimate).errors(estimate.loadings)
+        robust = Heteroskedastic(kind).estimate(estimate).errors(estimate.loadings)
         ratios = robust / Covariance(estimate).errors(estimate.loadings)
-    remedy = f'Pass cov="HC3". {cure}'
+    remedy = f'Pass cov="{kind}". {cure}'
     if np.isnan(ratios).all():
         return "warning", "", remedy
     worst = int(np.nanargmax(np.abs(np.log(ratios))))
@@ -177,13 +212,15 @@ def _consequences(estimate: Estimate, covariance: Covariance) -> tuple[Severity,
 def non_normality(estimate: Estimate, subsample: Subsample, set_aside: int) -> Iterator[Finding]:
     """Report skew or unusual tails that remain after `set_aside` outliers were removed."""
     values = standardized_at(estimate, subsample.positions)
+    shares = independent_shares(estimate, subsample.positions[~np.isnan(values)])
     values = values[~np.isnan(values)]
-    skewness, excess = moments(values)
+    skewness, excess = moments(values, shares)
+    count = len(values) if shares is None else shares.sum()
     # The test is too quick to reject in small samples, hence the lower level.
-    if not (p := moment_test(skewness, excess, len(values)).p) < ALPHA / 10:
+    if not (p := moment_test(skewness, excess, count).p) < ALPHA / 10:
         return
     if abs(skewness) > _SKEWNESS:
-        shape = f"skewed to the {'right' if skewness > 0 else 'residual_norm'}"
+        shape = f"skewed to the {'right' if skewness > 0 else 'left'}"
     elif abs(excess) > _EXCESS_KURTOSIS:
         shape = f"{'heavy' if excess > 0 else 'light'}-tailed"
     else:

@@ -7,6 +7,7 @@ import numpy as np
 
 from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.wording import counted
+from perpend._diagnostics.absorption import LEVERAGE_NOISE, spills_over
 from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.finding import ALPHA, Finding, Severity
 from perpend._diagnostics.refit import frequencies, refit, rows_of
@@ -47,6 +48,7 @@ def set_aside(deletion: Deletion) -> tuple[Suspects, Deletion]:
     """Find the outlying rows, and fit the others. A gross outlier can hide lesser ones."""
     trimmed = deletion
     positions, influential = np.empty(0, np.int64), np.empty(0, bool)
+    sizes = np.empty(0)
     for _ in range(_ROUNDS):
         if trimmed.undefined or trimmed.estimate.df_resid < 3:
             break
@@ -55,11 +57,15 @@ def set_aside(deletion: Deletion) -> tuple[Suspects, Deletion]:
             break
         positions = np.append(positions, rows_of(trimmed.estimate).positions()[entries])
         influential = np.append(influential, new_influential)
+        sizes = np.append(sizes, np.abs(trimmed.standardized[entries]) * trimmed.estimate.sigma)
         trimmed = trimmed.without(entries)
     if not len(positions) or trimmed.undefined:
         far = np.full(len(positions), np.inf)
         return Suspects(positions, far, influential, np.ones(len(far), bool)), trimmed
     distances = np.abs(standardized_at(trimmed.estimate, positions))
+    if trimmed.estimate.absorbed is not None:
+        # The two rows of a level are equally far out, and without both nothing predicts either.
+        distances = np.where(np.isnan(distances), sizes / trimmed.estimate.sigma, distances)
     order = np.argsort(-distances, kind="stable")
     descending = np.append(distances[order], np.nanmax(np.abs(trimmed.standardized)))
     gaps = np.flatnonzero(descending[:-1] > _GAP * descending[1:])
@@ -69,17 +75,19 @@ def set_aside(deletion: Deletion) -> tuple[Suspects, Deletion]:
 
 def _outlying(deletion: Deletion) -> tuple[Positions, Flags]:
     """The entries to set aside next, and which of them are influential."""
-    estimate, leverage = deletion.estimate, deletion.leverage
+    estimate, leverage = deletion.estimate, deletion.slope_leverage
     high = np.flatnonzero(leverage > min(_HIGH_LEVERAGE * estimate.rank / estimate.nobs, 0.5))
-    influential = high[np.abs(deletion.influence(high).dffits) > _LARGE_DFFITS]
+    influential = high[np.abs(deletion.slope_influence(high).dffits) > _LARGE_DFFITS]
     p = two_sided_p(deletion.studentized[influential], estimate.df_resid - 1)
     influential = influential[p * len(high) < ALPHA / 2]
     entries = np.union1d(_rosner_outliers(deletion), influential)
     if len(entries):
         sizes = np.abs(deletion.standardized[entries])
-        if abs(deletion.influence(entries[[sizes.argmax()]]).dffits[0]) > _LARGE_DFFITS:
-            # The worst row inflates its neighbours' residuals, so they wait for the next round.
-            entries = entries[sizes > 0.75 * sizes.max()]
+        # The worst rows inflate their neighbours' residuals, so these wait for the next round.
+        waiting = spills_over(estimate, entries, sizes)
+        if abs(deletion.slope_influence(entries[[sizes.argmax()]]).dffits[0]) > _LARGE_DFFITS:
+            waiting |= ~(sizes > 0.75 * sizes.max())
+        entries = entries[~waiting]
     return entries, np.isin(entries, influential)
 
 
@@ -109,7 +117,7 @@ def _rosner_outliers(deletion: Deletion) -> Positions:
 def dominant(suspects: Suspects, deletion: Deletion) -> Flags:
     """Flag the influential suspects whose Cook's distance is large, whatever the noise is like."""
     entries = np.searchsorted(rows_of(deletion.estimate).positions(), suspects.positions)
-    distances = deletion.influence(entries).cooks_distance
+    distances = deletion.slope_influence(entries).cooks_distance
     flags: Flags = suspects.influential & (distances > _LARGE_COOK)
     return flags
 
@@ -169,10 +177,14 @@ def _shift_text(estimate: Estimate, trimmed: Estimate) -> str:
 
 
 def leverage(deletion: Deletion, reported: Sequence[int] | Positions) -> Iterator[Finding]:
-    """Report rows of leverage 1 and remote rows, other than the positions in `reported`."""
-    estimate = deletion.estimate
+    """Report rows of leverage 1 and remote rows, other than the positions in `reported`.
+
+    A row that absorbed effects alone fit exactly has no say in the slopes, and is not reported.
+    """
+    estimate, essential = deletion.estimate, deletion.essential
+    essential = essential[deletion.slope_leverage[essential] > LEVERAGE_NOISE]
     remote = np.empty(0, np.int64) if deletion.undefined else _remote(deletion)
-    entries = np.append(deletion.essential, remote)
+    entries = np.append(essential, remote)
     if not len(entries):
         return
     positions = rows_of(estimate).positions()[entries]
@@ -181,17 +193,18 @@ def leverage(deletion: Deletion, reported: Sequence[int] | Positions) -> Iterato
         return
     entries, positions = entries[unreported], positions[unreported]
     (label,) = rows_of(estimate).observations.row_labels(positions[:1].tolist())
+    mean = estimate.total_rank / estimate.nobs
     evidence = (
         f"Row {label} has leverage {deletion.leverage[entries[0]]:.3g}, where the mean is "
-        f"{estimate.rank / estimate.nobs:.2g}, so the fit follows it whether it is right or not."
+        f"{mean:.2g}, so the fit follows it whether it is right or not."
     )
-    if len(deletion.essential):
+    if len(essential):
         evidence += " At leverage 1 the residual is always 0, and deletion measures are NaN."
     yield _row_finding(
         estimate,
         positions,
         "leverage",
-        "warning" if len(deletion.essential) else "note",
+        "warning" if len(essential) else "note",
         "Part of the fit rests on " + counted(len(positions), "row"),
         evidence,
         "Check the predictors in these rows. Merge a rare category with another, transform a "
@@ -201,19 +214,20 @@ def leverage(deletion: Deletion, reported: Sequence[int] | Positions) -> Iterato
 
 def _remote(deletion: Deletion) -> Positions:
     """The few entries whose leverage is large, and far above that of all the others."""
-    entries = np.flatnonzero(deletion.leverage > 0.2)
+    leverage = deletion.slope_leverage
+    entries = np.flatnonzero(leverage > 0.2)
     entries = entries[~np.isnan(deletion.one_minus_leverage[entries])]
     entries = entries[np.argsort(deletion.one_minus_leverage[entries], kind="stable")]
     if not len(entries):
         return entries
-    other = deletion.leverage.max(where=deletion.leverage <= 0.2, initial=0)
-    odds = np.append(deletion.leverage_odds(entries), other / (1 - other))
+    other = leverage.max(where=leverage <= 0.2, initial=0)
+    odds = np.append(deletion.slope_odds(entries), other / (1 - other))
     gaps = np.flatnonzero(odds[:-1] / _REMOTE > odds[1:])
     entries = entries[: gaps[gaps < deletion.estimate.df_resid / 5].max(initial=-1) + 1]
     if not len(entries):
         return entries
     # A refit tells a remote row from the tail of a skewed column, where the next row is as extreme.
-    others = deletion.without(entries).leverage_odds()
+    others = deletion.without(entries).slope_odds()
     greatest = others.max(where=others > 0, initial=0)
     return entries[: np.count_nonzero(odds[: len(entries)] > _REMOTE * greatest)]
 

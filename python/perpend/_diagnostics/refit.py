@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from perpend._base.arrays import Floats, Positions
+from perpend._diagnostics.absorption import LEVERAGE_NOISE, informative
 from perpend._engine.rows import MemoryRows
 from perpend._inference.anova import without_columns
 from perpend._inference.estimate import Estimate
@@ -47,7 +48,7 @@ def extend(estimate: Estimate, extra: Sequence[Floats]) -> tuple[Estimate, Hypot
 
 
 def for_tests(estimate: Estimate, purpose: str) -> Estimate:
-    """The fit that residual tests use: it has no rows of weight 0, and its sigma is estimated.
+    """The fit that residual tests use: without singletons or rows of weight 0, and sigma estimated.
 
     A refit cannot tell that the data have changed, so that is checked here.
     """
@@ -55,11 +56,8 @@ def for_tests(estimate: Estimate, purpose: str) -> Estimate:
     if estimate.settings.sigma is not None:
         estimate = copy.copy(estimate)
         estimate.settings = estimate.settings._replace(sigma=None)
-    rows = rows_of(estimate)
-    weights = rows.weights()
-    if weights is None or weights.all():
-        return estimate
-    return refit(estimate, rows.positions()[weights > 0])
+    kept = informative(estimate)
+    return estimate if kept.all() else refit(estimate, rows_of(estimate).positions()[kept])
 
 
 def precisions(estimate: Estimate) -> Floats | None:
@@ -85,3 +83,23 @@ def scaled_residuals(estimate: Estimate, unit: float, purpose: str) -> Floats:
 def unit_residuals(estimate: Estimate) -> Floats:
     """The scaled residuals whose mean square is 1."""
     return scaled_residuals(estimate, estimate.residual_norm / math.sqrt(estimate.nobs), "a test")
+
+
+def even_residuals(estimate: Estimate) -> tuple[Floats, Floats | None]:
+    """Residuals of mean square 1, and the number of independent observations that each stands for.
+
+    With absorbed effects the residuals are standardized, and each counts for 1 − leverage. That
+    bounds the variance of any sum of their powers, whatever their correlations.
+    """
+    values, repeats = unit_residuals(estimate), frequencies(estimate)
+    if estimate.absorbed is None:
+        return values, repeats
+    shares = 1 - estimate.leverage()
+    shares[shares <= max(estimate.basis_noise, LEVERAGE_NOISE)] = 0
+    values *= np.sqrt(estimate.df_resid / estimate.nobs / np.where(shares > 0, shares, np.inf))
+    return values, shares if repeats is None else shares * repeats
+
+
+def independent_count(estimate: Estimate) -> int:
+    """The number of observations that all of `even_residuals` stand for."""
+    return estimate.nobs if estimate.absorbed is None else estimate.df_resid

@@ -7,7 +7,10 @@ import numpy as np
 
 from perpend._base.arrays import Floats, Positions
 from perpend._data.column_groups import Coded
+from perpend._data.effect_levels import EffectColumn
+from perpend._diagnostics.absorption import LEVERAGE_NOISE, predictable
 from perpend._diagnostics.refit import frequencies, rows_of
+from perpend._engine.cells import Cells
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
@@ -15,6 +18,8 @@ from perpend._inference.estimate import Estimate
 
 #: This many observations are enough to see any pattern that is large enough to report.
 SUBSAMPLE_SIZE = 20_000
+#: A subsample by levels has about this many of them at least, if the fit has.
+_LEAST_LEVELS = 1_000
 
 
 class Subsample(NamedTuple):
@@ -46,24 +51,69 @@ def draw_subsample(estimate: Estimate) -> Subsample:
     return Subsample(positions, np.asarray(observations.weights[positions], np.float64))
 
 
+class WithinSample(NamedTuple):
+    """A subsample, with the labels of any absorbed effects at its rows."""
+
+    positions: Positions
+    weights: Floats | None
+    cells: Cells | None = None
+
+    def within(self, columns: Floats) -> Floats:
+        """What the effects leave of each column of a matrix over the subsample."""
+        return columns if self.cells is None else columns - self.cells.project(columns, 1)
+
+
+def draw_within_sample(estimate: Estimate) -> WithinSample:
+    """A subsample that takes the largest absorbed set by levels, so that rows keep their peers."""
+    if estimate.absorbed is None:
+        return WithinSample(*draw_subsample(estimate))
+    rows, levels = rows_of(estimate), estimate.absorbed.levels
+    positions, (_, sets, weights, _) = rows.positions(), rows.cells()
+    if len(positions) > SUBSAMPLE_SIZE:
+        rng, largest = np.random.default_rng(0), sets[levels.argmax()]
+        share = max(SUBSAMPLE_SIZE / len(positions), _LEAST_LEVELS / levels.max())
+        positions = positions[(rng.random(largest.num_levels) < share)[largest.codes[positions]]]
+        positions = positions[rng.random(len(positions)) * len(positions) < 2 * SUBSAMPLE_SIZE]
+    own_sets = []
+    for codes, _, slopes in (each.take(positions) for each in sets):
+        found, recoded = np.unique(codes, return_inverse=True)
+        own_sets.append(EffectColumn(recoded.astype(np.int32), len(found), slopes))
+    own = None if weights is None else np.asarray(weights[positions], np.float64)
+    return WithinSample(positions, own, Cells(len(positions), tuple(own_sets), own, None))
+
+
 def standardized_at(estimate: Estimate, positions: Positions) -> Floats:
     """Residuals over their standard errors, for rows in the fit or left out. NaN at leverage 1."""
     observations = rows_of(estimate).observations
     values = estimate.at_rows("residuals", positions, "a test")
+    if observations.weights is not None and not estimate.settings.frequency:
+        values *= np.sqrt(np.asarray(observations.weights[positions], np.float64))
+    scaled: Floats = values / estimate.sigma / np.sqrt(_unit_variances(estimate, positions))
+    return scaled
+
+
+def independent_shares(estimate: Estimate, positions: Positions) -> Floats | None:
+    """What each residual counts for, as in `even_residuals`. None without absorbed effects."""
+    if estimate.absorbed is None:
+        return None
+    variances = _unit_variances(estimate, positions)
+    return np.minimum(variances, 1 / variances)
+
+
+def _unit_variances(estimate: Estimate, positions: Positions) -> Floats:
+    """The variances of the scaled residuals, for a noise level of 1."""
+    observations = rows_of(estimate).observations
     leverage = estimate.at_rows("leverage", positions, "a test")
-    if observations.weights is not None:
-        weights = np.asarray(observations.weights[positions], np.float64)
-        if estimate.settings.frequency:
-            leverage /= weights
-        else:
-            values *= np.sqrt(weights)
+    if observations.weights is not None and estimate.settings.frequency:
+        leverage /= observations.weights[positions]
     variances = 1 - leverage
     if (used := observations.used) is not None:
         outside = used.take(np.searchsorted(used, positions), mode="clip") != positions
         variances[outside] = 1 + leverage[outside]
     variances[variances <= estimate.basis_noise] = np.nan
-    scaled: Floats = values / estimate.sigma / np.sqrt(variances)
-    return scaled
+    if estimate.absorbed is not None:
+        variances[(variances <= LEVERAGE_NOISE) | ~predictable(estimate, positions)] = np.nan
+    return variances
 
 
 def column_at(estimate: Estimate, column: int, rows: Positions | slice) -> Floats:

@@ -5,11 +5,15 @@ import math
 import numpy as np
 
 from perpend._base.arrays import Floats, Positions
-from perpend._diagnostics.refit import extend, frequencies, rows_of, unit_residuals
+from perpend._diagnostics.refit import even_residuals, extend, independent_count, rows_of
+from perpend._diagnostics.screening import column_at
 from perpend._engine.rows import MemoryRows
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import Estimate
+
+#: Absorbed effects of a greater mean leverage than this hold too much of each row's own noise.
+_NOISY_EFFECTS = 0.05
 
 
 def reset(estimate: Estimate) -> Test:
@@ -22,7 +26,7 @@ def reset(estimate: Estimate) -> Test:
     with np.errstate(over="ignore", invalid="ignore"):
         unit = standardize(fitted, rows_of(estimate))
         # With the model's columns, these span the same space as the raw powers, but cancel less.
-        multiplier = unit if estimate.variation.constant is not None else fitted + origin
+        multiplier = unit if estimate.variation.fits_constant else fitted + origin
         powers = [multiplier * unit, multiplier * unit * unit]
     larger, hypothesis = extend(estimate, powers)
     if is_flat(estimate, fitted) or not len(hypothesis.discrepancies):
@@ -41,6 +45,23 @@ def response_mean(estimate: Estimate) -> float:
 def fitted_less(estimate: Estimate, origin: float, positions: Positions | None = None) -> Floats:
     """The fitted values minus `origin`, rounded once, at `positions` or at every input row."""
     return rows_of(estimate).fitted_less(estimate.model, origin, positions)
+
+
+def fitted_index(estimate: Estimate, positions: Positions | None) -> Floats:
+    """The fitted values less a constant, at `positions` or at every input row.
+
+    The effects of small levels are left out. They hold each row's own noise, so uneven noise would
+    look like a bend, and skewed noise like a changing variance.
+    """
+    if estimate.absorbed is None or estimate.absorbed.rank <= _NOISY_EFFECTS * estimate.nobs:
+        return fitted_less(estimate, response_mean(estimate), positions)
+    rows, first = rows_of(estimate), rows_of(estimate).positions(slice(1))
+    total = np.zeros(rows.observations.n_rows if positions is None else len(positions))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for j in np.flatnonzero(np.nan_to_num(estimate.coef)).tolist():
+            values = column_at(estimate, j, slice(None) if positions is None else positions)
+            total += estimate.coef[j] * (values - column_at(estimate, j, first))
+    return total
 
 
 def is_flat(estimate: Estimate, fitted: Floats) -> bool:
@@ -64,8 +85,8 @@ def jarque_bera(estimate: Estimate) -> Test:
     """Test whether the residuals have the skewness and kurtosis of a normal distribution."""
     if reason := Covariance(estimate).untestable:
         return chi2_test(math.nan, 2, reason)
-    skewness, excess = moments(unit_residuals(estimate), frequencies(estimate))
-    return moment_test(skewness, excess, estimate.nobs)
+    skewness, excess = moments(*even_residuals(estimate))
+    return moment_test(skewness, excess, independent_count(estimate))
 
 
 def moments(values: Floats, repeats: Floats | None = None) -> tuple[float, float]:
@@ -80,7 +101,7 @@ def moments(values: Floats, repeats: Floats | None = None) -> tuple[float, float
     return third / variance**1.5, fourth / variance**2 - 3
 
 
-def moment_test(skewness: float, excess: float, count: int) -> Test:
+def moment_test(skewness: float, excess: float, count: float) -> Test:
     """Jarque and Bera's test, from the moments of `count` values."""
     reason = "the residuals are all equal" if math.isnan(skewness) else ""
     return chi2_test(count * (skewness * skewness / 6 + excess * excess / 24), 2, reason)

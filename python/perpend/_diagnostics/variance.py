@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from perpend._base.errors import InputError
-from perpend._diagnostics.refit import rows_of, unit_residuals
+from perpend._diagnostics.refit import even_residuals, independent_count, rows_of
 from perpend._engine.qr_factor import QrFactor
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
@@ -33,6 +33,9 @@ def breusch_pagan(estimate: Estimate, koenker: bool) -> Test:
 def white(estimate: Estimate) -> Test:
     """Test whether the variance changes with the columns, their squares or their products."""
     size = estimate.system.rank - estimate.variation.centred
+    if estimate.absorbed is not None:
+        # The variance can change with a column that the effects explain.
+        size = len(estimate.names)
     if (terms := size * (size + 3) // 2) > MAX_WHITE_TERMS:
         raise InputError(
             f"White's test would expand {size:,} columns into {terms:,} terms, and its limit is "
@@ -54,9 +57,9 @@ def _settings(estimate: Estimate) -> Settings:
 
 def _squares_on_columns(estimate: Estimate) -> MemoryRows:
     """The rows that regress the squared residuals on a constant and the fit's columns."""
-    rows, squares = rows_of(estimate), np.square(unit_residuals(estimate))
-    observations = rows.observations
-    weights = observations.weights if estimate.settings.frequency else None
+    rows, (values, counts) = rows_of(estimate), even_residuals(estimate)
+    observations, squares = rows.observations, np.square(values)
+    weights = None if counts is None else rows.spread(counts)
     return MemoryRows.auxiliary(
         observations.column_groups, rows.spread(squares), weights, observations.used, rows.threads
     )
@@ -70,7 +73,7 @@ def _on_products(estimate: Estimate, rows: MemoryRows, linear: SolvedSystem) -> 
     def factor_of(part: slice) -> QrFactor:
         basis = rows.evaluate(linear.model, "whitened", rows.positions(part))[:, 1:]
         # The offset keeps a product from being pure rounding, which would count as a column.
-        basis = basis * math.sqrt(estimate.nobs) + 1
+        basis = basis * math.sqrt(independent_count(estimate)) + 1
         columns = (basis, *(basis[:, j:] * basis[:, j, None] for j in range(size)))
         own = None if weights is None else weights[part]
         return MemoryRows.auxiliary(columns, squares[part], own, None, rows.threads).factorize()
@@ -84,17 +87,17 @@ def _on_products(estimate: Estimate, rows: MemoryRows, linear: SolvedSystem) -> 
 
 
 def _lagrange_test(estimate: Estimate, system: SolvedSystem, koenker: bool) -> Test:
-    df = system.rank - 1
+    df, count = system.rank - 1, independent_count(estimate)
     explained = system.explained_norm
     total = math.hypot(explained, system.residual_norm)
     # The squares have mean 1, and twice the relative error of the residuals.
     noise = max(estimate.basis_noise, 2 * estimate.system.rounding_norm / estimate.residual_norm)
     if df < 1:
         return chi2_test(math.nan, df, "the model has no column that varies")
-    if df >= estimate.nobs - 1:
+    if df >= count - 1:
         return chi2_test(math.nan, df, "the test has as many terms as there are observations")
     if not koenker:
         return chi2_test(explained * explained / 2, df)
-    if total <= noise * math.sqrt(estimate.nobs):
+    if total <= noise * math.sqrt(count):
         return chi2_test(math.nan, df, "the residuals are all of one size")
-    return chi2_test(estimate.nobs * (explained / total) ** 2, df)
+    return chi2_test(count * (explained / total) ** 2, df)

@@ -89,6 +89,14 @@ class AbsorbedEffects:
         """Which used cells have a level of one set that had no row of positive weight."""
         return self.components(position)[cells.take(cells.sets[position].codes)] < 0
 
+    def in_singleton_levels(self, cells: Cells) -> Flags:
+        """Which used cells have a level that holds singleton rows alone."""
+        flags = np.zeros(cells.length if cells.used is None else len(cells.used), bool)
+        for position, each in enumerate(cells.sets):
+            by_code = self.by_level(np.asarray(self._structure.is_singleton), position)[:, 0]
+            flags |= by_code[cells.take(each.codes)] > 0
+        return flags
+
     def linked(self, cells: Cells) -> Flags:
         """Which used cells have a sum of effects that the fitted rows determine."""
         linked: Flags = ~np.any([self.unseen(cells, k) for k in range(len(cells.sets))], axis=0)

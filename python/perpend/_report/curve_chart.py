@@ -1,9 +1,12 @@
 """The chart of the fitted curve against one variable."""
 
+import math
+
 import numpy as np
 
 from perpend._base.arrays import Flags, Floats
 from perpend._base.errors import InputError
+from perpend._diagnostics.shape import response_mean
 from perpend._engine.rows import MemoryRows
 from perpend._inference.distributions import critical_value
 from perpend._report.chart import Band, Line, Scatter
@@ -18,7 +21,8 @@ _STEPS = 200
 def fitted_curve(data: PlotData, column: str | None) -> Scatter:
     """The response against one variable, with bands for the mean and for a new response.
 
-    Other columns are held at their means, and each row is moved to where it would then lie.
+    Other columns and absorbed effects are held at their means, and each row is moved to where it
+    would then lie.
     """
     estimate, residuals = data.estimate, data.residuals
     predictor = find_predictor(data.rows, column)
@@ -30,22 +34,27 @@ def fitted_curve(data: PlotData, column: str | None) -> Scatter:
     design[:, predictor.columns] = predictor.expand(grid)
     if x.min() == x.max() or not np.isfinite(design).all():
         raise InputError(f"{predictor.name!r} is constant or has gaps, so it has no curve")
-    projection = estimate.project(design)
+    # With absorbed effects at their mean, the fit passes through the means of all the columns.
+    origin, level = np.zeros(len(means)), 0.0
+    if estimate.absorbed is not None:
+        origin, level = means, response_mean(estimate)
+    projection = estimate.project(design - origin)
+    curve = level + projection.values
     if not projection.estimable.all():
         raise InputError(
             f"{predictor.name!r} cannot change while the other columns stay fixed, because they "
             "are dependent: drop the aliased columns, or name another column"
         )
-    adjusted = bool(varies.any())
-    heights = _adjusted_fitted(data, predictor, means) if adjusted else data.fitted
+    held = ["other columns"] * bool(varies.any()) + ["absorbed effects"] * bool(estimate.absorbed)
+    heights = level + _adjusted_fitted(data, predictor, means, origin) if held else data.fitted
     return Scatter(
         "Fitted curve",
         predictor.name,
-        data.response_name + (", adjusted" if adjusted else ""),
+        data.response_name + (", adjusted" if held else ""),
         cloud(data, x, heights + residuals, np.abs(data.weighted_residuals), data.weights),
-        (Line(grid, projection.values, "fit"),),
-        _bands(data, grid, projection.values, data.covariance.errors(projection.loadings)),
-        ("The other columns are held at their means.",) if adjusted else (),
+        (Line(grid, curve, "fit"),),
+        _bands(data, grid, curve, data.covariance.errors(projection.loadings)),
+        (f"The {' and '.join(held)} are held at their means.",) if held else (),
     )
 
 
@@ -64,20 +73,27 @@ def _column_means(rows: MemoryRows) -> tuple[Floats, Flags]:
     return origin + offsets, varies
 
 
-def _adjusted_fitted(data: PlotData, predictor: Predictor, means: Floats) -> Floats:
-    """Each observation's fitted value with the other columns held at their means."""
+def _adjusted_fitted(data: PlotData, predictor: Predictor, means: Floats, origin: Floats) -> Floats:
+    """Each row's fitted value with the other columns at their means, less that at `origin`."""
     heights = np.empty(data.rows.n_used)
     for part, design in data.rows.chunks():
         held = np.tile(means, (len(design), 1))
         held[:, predictor.columns] = design[:, predictor.columns]
-        heights[part] = data.estimate.model.values(held, None, data.rows.threads)
+        heights[part] = data.estimate.model.values(held - origin, None, data.rows.threads)
     return data.observed(heights)
 
 
 def _bands(data: PlotData, grid: Floats, curve: Floats, errors: Floats) -> tuple[Band, ...]:
     if data.covariance.untestable:
         return ()
-    noise, label = data.estimate.sigma, f"{CONFIDENCE:.0%} for a new row"
+    estimate, width = data.estimate, critical_value(CONFIDENCE, data.covariance.df)
+    if estimate.absorbed is not None:
+        if not data.covariance.classical:
+            # A robust covariance covers only the slopes, and not the height of the curve.
+            name = f"{CONFIDENCE:.0%} for the change from the mean"
+            return (Band(grid, curve - width * errors, curve + width * errors, name),)
+        errors = np.hypot(errors, estimate.sigma / math.sqrt(estimate.system.weights.sum))
+    noise, label = estimate.sigma, f"{CONFIDENCE:.0%} for a new row"
     if data.precisions is not None:
         typical = float(np.median(data.precisions))
         noise, label = (
@@ -85,7 +101,6 @@ def _bands(data: PlotData, grid: Floats, curve: Floats, errors: Floats) -> tuple
             f"{CONFIDENCE:.0%} for a new row of weight {typical:.3g}",
         )
     spreads = {label: np.hypot(errors, noise), f"{CONFIDENCE:.0%} for the mean": errors}
-    width = critical_value(CONFIDENCE, data.covariance.df)
     return tuple(
         Band(grid, curve - width * s, curve + width * s, name) for name, s in spreads.items()
     )

@@ -33,7 +33,8 @@ class Predictor(NamedTuple):
 def find_predictor(rows: MemoryRows, column: str | None) -> Predictor:
     """Find a variable by its name or by a coefficient's. The default is the first numeric one."""
     if not rows.encoding.terms:
-        raise InputError("the model has only an intercept, so there is no variable to plot against")
+        constant = "absorbed effects" if rows.encoding.absorbed else "an intercept"
+        raise InputError(f"the model has only {constant}, so there is no variable to plot against")
     if rows.encoding.formula is None:
         return _from_array(rows, column)
     return _from_formula(rows, cast("FormulaEncoding", rows.encoding), column)
@@ -74,6 +75,12 @@ def _from_formula(rows: MemoryRows, encoding: FormulaEncoding, column: str | Non
     reads, numeric = _survey_terms(encoding)
     chosen = _chosen_term(encoding, reads, numeric, column)
     term, variables = encoding.terms[chosen], reads[chosen]
+    for each in encoding.absorbed:
+        for name in variables.intersection((*each.variables, *each.slopes)):
+            raise InputError(
+                f"{name!r} is also in the absorbed set {each.name!r}, so no one curve shows the "
+                f"fit: {_INSTEAD}"
+            )
     related = [k for k, names in enumerate(reads) if k == chosen or names & variables]
     if len(related) > 1 and len(involved := set().union(*(reads[k] for k in related))) > 1:
         raise InputError(
@@ -135,7 +142,7 @@ def _restricted(encoding: FormulaEncoding, terms: list[int], columns: list[int])
     parsed, layout = encoding.resolved.parsed, encoding.layout
     parsed = parsed._replace(intercept=False, terms=tuple(parsed.terms[k] for k in terms))
     layout = layout._replace(
-        names=tuple(layout.names[column] for column in columns),
+        names=tuple(encoding.names[column] for column in columns),
         terms=tuple(layout.terms[k] for k in terms),
         subterms=tuple(layout.subterms[k] for k in terms),
     )

@@ -10,6 +10,7 @@ from perpend._base.wording import counted, listed
 from perpend._data.observations import Encoding
 from perpend._inference import collinearity, quality, wald
 from perpend._inference.covariance.classical import Covariance
+from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
 from perpend._table.display import cut_middle, printable
 from perpend._table.table import Table
@@ -29,6 +30,7 @@ class Digest(NamedTuple):
     coefficients: Table
     #: Measures of the fit, in groups that are read together.
     statistics: tuple[dict[str, float], ...]
+    #: Empty if the model has only absorbed effects.
     overall_test: str
     notes: tuple[str, ...]
 
@@ -41,6 +43,7 @@ def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
     closeness = {
         f"R²{centring}": quality.r_squared(estimate),
         f"Adjusted R²{centring}": quality.adjusted_r_squared(estimate),
+        **({"Within R²": quality.within_r_squared(estimate)} if encoding.absorbed else {}),
         "Sigma" if estimate.settings.sigma is None else "Sigma (known)": estimate.sigma,
     }
     likelihood = {
@@ -48,16 +51,24 @@ def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
         "AIC": quality.information_criterion(estimate, 2),
         "BIC": quality.information_criterion(estimate, math.log(estimate.nobs)),
     }
-    conditioning = {"Condition number": collinearity.condition_number(estimate)}
+    within = " (within)" if encoding.absorbed else ""
+    conditioning = {f"Condition number{within}": collinearity.condition_number(estimate)}
     kind = "Weighted least squares" if estimate.rows.weighted else "Least squares"
     return Digest(
         f"{kind}: {encoding.formula or encoding.response_names[0]}",
         _setup(estimate, covariance),
         _headed(table, level, "z" if covariance.df == math.inf else "t"),
-        (closeness, likelihood, conditioning),
-        str(wald.overall_test(estimate, covariance)),
+        (closeness, likelihood, conditioning) if estimate.names else (closeness, likelihood),
+        _overall_test(estimate, covariance),
         tuple(_notes(estimate, covariance, table)),
     )
+
+
+def _overall_test(estimate: Estimate, covariance: Covariance) -> str:
+    if not estimate.names:
+        return ""
+    test = str(wald.overall_test(estimate, covariance))
+    return test if estimate.absorbed is None else f"the slopes, given the absorbed effects: {test}"
 
 
 def _headed(table: Table, level: float, statistic: str) -> Table:
@@ -71,9 +82,10 @@ def _headed(table: Table, level: float, statistic: str) -> Table:
 def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
     rows, counts = estimate.rows, estimate.rows.counts
     reference = "normal tests" if covariance.df == math.inf else f"t tests on {covariance.df:,} df"
-    sizes = f"rank {estimate.rank:,}, {estimate.df_resid:,} residual df"
+    sizes = f"rank {estimate.total_rank:,}, {estimate.df_resid:,} residual df"
     setup = {
         "Observations": f"{estimate.nobs:,} ({sizes})",
+        **_absorbed(estimate),
         "Covariance": f"{covariance.description}; {reference}",
     }
     if rows.weighted:
@@ -91,6 +103,17 @@ def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
     if estimate.constraints:
         setup["Constraints"] = listed(estimate.constraints.labels)
     return setup
+
+
+def _absorbed(estimate: Estimate) -> dict[str, str]:
+    """The size of each absorbed set. The levels themselves may be many, or private."""
+    if (absorbed := estimate.absorbed) is None:
+        return {}
+    sets = zip(estimate.rows.encoding.absorbed, absorbed.levels.tolist(), strict=True)
+    facts = {"Absorbed": ", ".join(f"{each.name} ({counted(n, 'level')})" for each, n in sets)}
+    if count := int(absorbed.singletons.sum()):
+        facts["Singletons"] = f"{counted(count, 'row')}, which the effects fit exactly"
+    return facts
 
 
 def _baselines(encoding: Encoding) -> str:
@@ -112,6 +135,10 @@ def _baselines(encoding: Encoding) -> str:
 def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator[str]:
     if estimate.df_resid <= 0 and not covariance.untestable:
         yield "Adjusted R² is undefined, because there are no residual degrees of freedom."
+    if estimate.absorbed is not None and not estimate.absorbed.rank_is_exact:
+        yield RANK_IS_A_BOUND
+    if not estimate.names:
+        yield "The model has no slopes. effects() gives the absorbed effects."
     if not estimate.system.accurate:
         yield "Rounding may have left the results with fewer correct digits than promised."
     if estimate.aliased:
@@ -126,6 +153,8 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
         yield f"The columns {listed(names)} are nearly dependent."
     if estimate.system.is_rounding(estimate.variation.total_norm):
         yield "The response does not vary, so R² is undefined."
+    elif estimate.absorbed is not None and math.isnan(quality.within_r_squared(estimate)):
+        yield "The absorbed effects fit the response exactly, so the within R² is undefined."
     if not estimate.variation.centred:
         yield "The model cannot fit a constant, so R² and the overall test measure from zero."
     if covariance.untestable:

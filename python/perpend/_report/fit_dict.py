@@ -7,6 +7,7 @@ from perpend._base.arrays import Floats
 from perpend._inference.distributions import Test
 from perpend._report.summary import Summary
 from perpend._table.json import json_ready
+from perpend._table.table import Table
 
 _MEMBERS = (
     *("names", "coef", "se", "t", "p", "vcov"),
@@ -21,6 +22,10 @@ class _Fit(Protocol):
 
     @property
     def f_test(self) -> Test: ...
+    @property
+    def r2_within(self) -> float: ...
+    @property
+    def absorbed(self) -> Table: ...
     def conf_int(self) -> Floats: ...
     def summary(self) -> Summary: ...
 
@@ -31,6 +36,12 @@ def fit_dict(fit: _Fit) -> dict[str, Any]:
     members = {name: getattr(fit, name) for name in _MEMBERS}
     members["conf_int"] = fit.conf_int()
     members["f_test"] = asdict(fit.f_test)
+    if len((sets := fit.absorbed).index):
+        members["r2_within"] = fit.r2_within
+        members["absorbed"] = {
+            name: {column: sets[column][row] for column in sets.columns}
+            for row, name in enumerate(sets.index)
+        }
     members["summary"] = {
         "title": digest.title,
         **{name.lower(): fact for name, fact in digest.setup.items()},

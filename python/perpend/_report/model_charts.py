@@ -21,6 +21,8 @@ _MOST_COEFFICIENTS = 30
 def coefficients(data: PlotData) -> Intervals:
     """The estimates and their intervals. The intercept is left out, as it would dwarf the rest."""
     estimate, covariance = data.estimate, data.covariance
+    if not estimate.names:
+        raise InputError("the model has only absorbed effects, so there is no coefficient to plot")
     errors = covariance.coefficient_errors(estimate)
     shown = np.arange(len(estimate.names))[estimate.rows.encoding.intercept :]
     shown = shown if len(shown) else np.arange(1)
@@ -78,7 +80,8 @@ def _estimable_column(estimate: Estimate, column: str | None) -> int:
         choices = np.flatnonzero(~estimate.undetermined)
         choices = choices[choices >= estimate.rows.encoding.intercept]
         if not len(choices):
-            raise InputError("the model has no estimable column besides an intercept to plot")
+            constant = "an intercept" if estimate.absorbed is None else "absorbed effects"
+            raise InputError(f"the model has no estimable column besides {constant} to plot")
         return int(choices[0])
     if column not in estimate.names:
         raise InputError(
@@ -107,16 +110,21 @@ def projection(data: PlotData) -> Triangle:
             "these constraints move the fitted space away from the origin, so the fit and the "
             "residual are not at a right angle: plot the fit without constraints"
         )
+    origin, scope = " − ȳ" if centred else "", ""
+    r_squared = f"{'R²' if centred else 'uncentred R²'} = {quality.r_squared(estimate):.4g}"
+    if estimate.absorbed is not None:
+        total = math.hypot(linalg.norm(effects), estimate.residual_norm)
+        origin, scope = " within", " within the levels"
+        r_squared = f"within R² = {quality.within_r_squared(estimate):.4g}"
     if estimate.system.is_rounding(total):
-        raise InputError("the response does not vary, so there is no projection to draw")
+        raise InputError(f"the response does not vary{scope}, so there is no projection to draw")
     fit, residual = linalg.norm(effects), 0.0 if estimate.perfect else estimate.residual_norm
     angle = math.degrees(math.atan2(residual, fit))
-    r_squared = f"{'R²' if centred else 'uncentred R²'} = {quality.r_squared(estimate):.4g}"
     lengths = "Weighted lengths" if estimate.rows.weighted else "Lengths"
     return Triangle(
         "Projection",
-        "y − ȳ" if centred else "y",
-        "ŷ − ȳ" if centred else "ŷ",
+        f"y{origin}",
+        f"ŷ{origin}",
         total,
         fit,
         residual,

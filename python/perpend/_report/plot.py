@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from perpend._base.checks import choice
 from perpend._base.errors import InputError, require
+from perpend._base.wording import counted
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._report import model_charts, residual_charts
-from perpend._report.chart import Chart
+from perpend._report.chart import Chart, Scatter
 from perpend._report.curve_chart import fitted_curve
 from perpend._report.plot_data import PlotData
 
@@ -37,10 +38,18 @@ def prepare(data: PlotData, kind: str, column: str | None = None) -> Chart:
     if not isinstance(column, str | None):
         raise TypeError(f"column must be a name, not {type(column).__name__}")
     if kind in _OF_A_COLUMN:
-        return _OF_A_COLUMN[kind](data, column)
+        return _with_singleton_note(_OF_A_COLUMN[kind](data, column), data.estimate)
     if column is not None:
         raise InputError(f"column is for the kinds 'added_variable' and 'fit', not for {kind!r}")
-    return _OF_THE_FIT[kind](data)
+    return _with_singleton_note(_OF_THE_FIT[kind](data), data.estimate)
+
+
+def _with_singleton_note(chart: Chart, estimate: Estimate) -> Chart:
+    count = estimate.nobs - estimate.informative_nobs
+    if not isinstance(chart, Scatter) or count in (0, estimate.nobs):
+        return chart
+    note = f"{counted(count, 'singleton row is', 'singleton rows are')} not drawn."
+    return chart._replace(notes=(*chart.notes, note))
 
 
 def plot(

@@ -5,6 +5,7 @@ import numpy as np
 from perpend._base.arrays import Floats, Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
+from perpend._diagnostics.absorption import informative
 from perpend._diagnostics.influence import influence
 from perpend._diagnostics.refit import frequencies, precisions
 from perpend._engine.rows import MemoryRows
@@ -16,7 +17,10 @@ _PURPOSE = "this plot"
 
 
 class PlotData:
-    """Vectors with an entry for each complete row of positive weight, each computed once."""
+    """Vectors with an entry for each complete row of positive weight, each computed once.
+
+    Singletons are left out, since their residuals of 0 would only draw a line through each plot.
+    """
 
     def __init__(self, estimate: Estimate, covariance: Covariance) -> None:
         self.estimate = estimate
@@ -29,18 +33,22 @@ class PlotData:
         return self.estimate.rows.in_memory(_PURPOSE)
 
     @lazy
-    def _nonzero(self) -> Positions | slice:
-        weights = self.rows.weights()
-        return slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+    def _drawn(self) -> Positions | slice:
+        self.estimate.rows.in_memory(_PURPOSE)
+        if self.estimate.absorbed is not None:
+            # The labels are read as positions in a table, so they must be the fitted ones.
+            self.estimate.check_unchanged(_PURPOSE)
+        flags = informative(self.estimate)
+        return slice(None) if flags.all() else np.flatnonzero(flags)
 
     def observed(self, values: Floats) -> Floats:
-        """Drop the rows of weight 0 from a vector over the used rows."""
-        return values[self._nonzero]
+        """Drop the singletons and the rows of weight 0 from a vector over the used rows."""
+        return values[self._drawn]
 
     @lazy
     def positions(self) -> Positions:
         """Where the observations lie in the input."""
-        return self.rows.positions()[self._nonzero]
+        return self.rows.positions()[self._drawn]
 
     def _observed_weights(self, weights: Floats | None) -> Floats | None:
         return None if weights is None else self.observed(weights)

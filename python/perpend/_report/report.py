@@ -92,6 +92,8 @@ class _ReportBuilder:
         needless = {"added_variable" if has_one_variable(encoding) else "fit"}
         if not encoding.terms:
             needless = {"added_variable", "fit", "projection"}
+        if not encoding.names:
+            needless.add("coefficients")
         return self._attempt(
             (f"Plot '{kind}'", partial(self._picture, kind))
             for kind in kinds
@@ -102,7 +104,10 @@ class _ReportBuilder:
         data, column = self.data, None
         if kind == "added_variable":
             column = data.estimate.names[strongest(data, 1)[0]]
-        return Picture(prepare(data, kind, column), _CAPTIONS[kind])
+        caption = _CAPTIONS[kind]
+        if kind == "fit" and data.estimate.absorbed is not None and not data.covariance.classical:
+            caption = "The band is for the shape of the curve, and not for its height."
+        return Picture(prepare(data, kind, column), caption)
 
     def _attempt(self, makers: Iterable[tuple[str, Callable[[], _Part]]]) -> list[_Part]:
         parts = []

@@ -1,10 +1,13 @@
 """The report's tables: residual tests, checks, influential rows and conventions."""
 
 import math
+from collections.abc import Callable
 
+from perpend._base.errors import LeverageLimitError
 from perpend._diagnostics import serial, shape, variance
 from perpend._diagnostics.refit import for_tests
 from perpend._inference.covariance.classical import Covariance
+from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import Estimate
 from perpend._inference.verify import verify
 from perpend._report.plot_data import PlotData, largest
@@ -14,6 +17,11 @@ _INFLUENTIAL_ROWS = 5
 _FREQUENCY = (
     "A row counts as many times as its weight. Leverage and the deletion measures are those of "
     "one repeat."
+)
+_ABSORBED = (
+    "The fit is the model with a dummy for each level, and its rank, R² and leverage count them. "
+    "The within R², the variance inflation, the condition number and the projection are of what "
+    "the effects leave. Residual tests and plots leave singletons out."
 )
 _PRECISION = (
     "A row's variance is σ² over its weight, and every diagnostic respects that. The likelihood "
@@ -26,9 +34,9 @@ def residual_tests(data: PlotData) -> Table:
     estimate = for_tests(data.estimate, "the report")
     tests = {
         "RESET": ("linearity", shape.reset(estimate)),
-        "Breusch-Pagan": ("equal variance", variance.breusch_pagan(estimate, koenker=True)),
+        "Breusch-Pagan": ("equal variance", _tried(lambda: variance.breusch_pagan(estimate, True))),
         "Durbin-Watson": ("independence", serial.durbin_watson(estimate, "two-sided")),
-        "Jarque-Bera": ("normality", shape.jarque_bera(estimate)),
+        "Jarque-Bera": ("normality", _tried(lambda: shape.jarque_bera(estimate))),
     }
     reasons = [f"{name} is NaN: {test.reason}." for name, (_, test) in tests.items() if test.reason]
     return Table(
@@ -46,6 +54,14 @@ def residual_tests(data: PlotData) -> Table:
         ],
         kinds={"statistic": "rough"},
     )
+
+
+def _tried(run: Callable[[], Test]) -> Test:
+    """The test, or NaN with the reason if it needs a leverage that is out of reach."""
+    try:
+        return run()
+    except LeverageLimitError as error:
+        return chi2_test(math.nan, 0, str(error))
 
 
 def checks(estimate: Estimate) -> Table:
@@ -89,6 +105,9 @@ def conventions(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
     centring = "Centred: they compare the fit with the mean."
     if not estimate.variation.centred:
         centring = "Uncentred: they compare the fit with zero, not with the mean."
+    if estimate.absorbed is not None:
+        rules["Absorbed effects"] = _ABSORBED
+        centring = "R² compares the fit with the mean, and the test with the effects alone."
     counted = "the rank" if known else "the rank, and one more parameter for the variance"
     return rules | {
         "R² and overall test": centring,

@@ -52,7 +52,7 @@ def leverage(data: PlotData) -> Scatter:
         "Leverage",
         _STANDARDIZED,
         cloud(data, x, y, distances, data.frequencies),
-        (_zero_line(x), *_contours(x[~np.isnan(y)], distances, data.estimate.rank)),
+        (_zero_line(x), *_contours(x[~np.isnan(y)], distances, data.estimate.total_rank)),
         notes=_undrawn_note(data),
     )
 

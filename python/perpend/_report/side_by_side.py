@@ -7,6 +7,7 @@ from typing import NamedTuple
 from perpend._base.arrays import Floats
 from perpend._inference import quality
 from perpend._inference.covariance.classical import Covariance
+from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
 from perpend._table.numbers import format_number
 from perpend._table.table import Table
@@ -26,7 +27,8 @@ class FitColumn(NamedTuple):
 def table_of_fits(fits: dict[str, FitColumn]) -> Table:
     """A column for each title, with each standard error under its coefficient."""
     names = list(dict.fromkeys(name for fit in fits.values() for name in fit.estimate.names))
-    footers = {title: _footer(fit) for title, fit in fits.items()}
+    sets = list(dict.fromkeys(name for fit in fits.values() for name in _absorbed_sets(fit)))
+    footers = {title: _footer(fit, sets) for title, fit in fits.items()}
     last_rows = list(next(iter(footers.values())))
     return Table(
         {title: [*_cells(fit, names), *footers[title].values()] for title, fit in fits.items()},
@@ -56,13 +58,21 @@ def _rounded(value: float) -> str:
     return format_number(value, digits=4)
 
 
-def _footer(fit: FitColumn) -> dict[str, str]:
-    estimate = fit.estimate
+def _absorbed_sets(fit: FitColumn) -> list[str]:
+    return [each.name for each in fit.estimate.rows.encoding.absorbed]
+
+
+def _footer(fit: FitColumn, sets: list[str]) -> dict[str, str]:
+    """The last rows of a column. `sets` are those that any fit of the table absorbs."""
+    estimate, own = fit.estimate, _absorbed_sets(fit)
+    within = _rounded(quality.within_r_squared(estimate)) if own else ""
     return {
         "Response": estimate.rows.encoding.response_names[0],
+        **{f"Absorbs {name}": "yes" if name in own else "no" for name in sets},
         "Observations": str(estimate.nobs),
         "R²": _rounded(quality.r_squared(estimate)),
         "Adjusted R²": _rounded(quality.adjusted_r_squared(estimate)),
+        **({"Within R²": within} if sets else {}),
         "Sigma": _rounded(estimate.sigma),
     }
 
@@ -85,6 +95,8 @@ def _remarks(fit: FitColumn) -> Iterator[str]:
         yield f"Weights: {'frequency' if estimate.settings.frequency else 'precision'}"
     if estimate.constraints:
         yield f"Constraints: {', '.join(estimate.constraints.labels)}"
+    if estimate.absorbed is not None and not estimate.absorbed.rank_is_exact:
+        yield RANK_IS_A_BOUND.removesuffix(".")
     if not estimate.variation.centred:
         yield "R² is uncentred"
     if covariance.untestable:

@@ -42,7 +42,9 @@ _HTML = """\
 <div class="measures">
 {% for group in measures %}{{ facts(group) }}{% endfor %}
 </div>
+{% if overall %}
 {{ facts(overall) }}
+{% endif %}
 {% for note in notes %}
 <p class="note">{{ note }}</p>
 {% endfor %}
@@ -61,12 +63,12 @@ class Summary(Frozen):
         digest = self.digest
         sections = [
             wrap(short_title(digest), WIDTH) + _facts(digest.setup),
-            [table_text(digest.coefficients)],
+            [table_text(digest.coefficients)] if len(digest.coefficients.index) else [],
             _beside(_measures(digest)),
             _facts(_overall(digest)),
             *(wrap(note, WIDTH) for note in digest.notes),
         ]
-        return "\n\n".join("\n".join(lines) for lines in sections)
+        return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
     def __contains__(self, text: str) -> bool:
         # A phrase counts even where it is broken over two lines.
@@ -90,10 +92,11 @@ def summary_html(digest: Digest, title: str = "", max_rows: int | None = None) -
 
     from perpend._table.html import table_html, template
 
+    table = digest.coefficients
     html = template(_HTML).render(
         title=title,
         setup={name: printable(fact) for name, fact in digest.setup.items()},
-        table=table_html(digest.coefficients, max_rows=max_rows),
+        table=table_html(table, max_rows=max_rows) if len(table.index) else "",
         measures=_measures(digest),
         overall=_overall(digest),
         notes=map(printable, digest.notes),
@@ -112,11 +115,11 @@ def _measure(name: str, value: float) -> str:
 
 
 def _overall(digest: Digest) -> dict[str, str]:
-    return {"Overall test": printable(digest.overall_test)}
+    return {"Overall test": printable(digest.overall_test)} if digest.overall_test else {}
 
 
 def _facts(facts: Mapping[str, str]) -> list[str]:
-    indent = max(map(display_width, facts)) + 2
+    indent = max(map(display_width, facts), default=0) + 2
     return [
         pad("" if position else name, indent) + line
         for name, fact in facts.items()

@@ -1,0 +1,86 @@
+"""What absorbed effects do to residuals, which the checks must not take for faults.
+
+The effects fit a singleton row exactly. In a small level they shrink the residuals and correlate
+them: the two residuals of a level with two rows are equal and opposite.
+"""
+
+import numpy as np
+
+from perpend._base.arrays import Flags, Floats, Positions
+from perpend._engine.rows import MemoryRows
+from perpend._inference.estimate import Estimate
+from perpend._inference.prediction import predict_used
+
+#: On a weakly linked graph, a leverage of 1 can come out this far from 1.
+LEVERAGE_NOISE = 1e-10
+
+
+def singletons(estimate: Estimate) -> Flags:
+    """Which used rows are singletons."""
+    rows, absorbed = _rows(estimate), estimate.absorbed
+    if absorbed is None or not absorbed.singletons.any():
+        return np.zeros(rows.n_used, bool)
+    return absorbed.in_singleton_levels(rows.cells())
+
+
+def informative(estimate: Estimate) -> Flags:
+    """Which used rows have positive weight and, unless all such rows are, are not singletons."""
+    rows = _rows(estimate)
+    weights = rows.weights()
+    flags = np.ones(rows.n_used, bool) if weights is None else weights > 0
+    return flags & ~singletons(estimate) if estimate.informative_nobs else flags
+
+
+def predictable(estimate: Estimate, positions: Positions) -> Flags:
+    """Whether the fit determines the mean at some rows of its input, which it may have left out."""
+    return ~np.isnan(predict_used(estimate, _rows(estimate).replace(used=positions)))
+
+
+def slope_leverage(estimate: Estimate) -> Floats:
+    """What the slopes add to the effects' leverage of each used row, or of one of its repeats."""
+    rows = _rows(estimate)
+    leverage = np.zeros(rows.n_used)
+    weights = None if estimate.settings.frequency else rows.weights()
+    for part in rows.parts() if estimate.rank else ():
+        basis = estimate.basis_rows(rows.positions(part), "leverage")
+        if weights is not None:
+            basis *= np.sqrt(weights[part, None])
+        leverage[part] = np.einsum("ij,ij->i", basis, basis)
+    return leverage
+
+
+def spills_over(estimate: Estimate, entries: Positions, sizes: Floats) -> Flags:
+    """Which of some large residuals may only echo a larger one of the same level.
+
+    `sizes` are standardized. In a level of m rows, an outlier adds 1 / (m − 1) of its own size to
+    each of the others.
+    """
+    cells, flags = _rows(estimate).cells(), np.zeros(len(entries), bool)
+    for codes, num_levels, slopes in cells.sets:
+        used = cells.take(codes)
+        own, largest = used[entries], np.zeros(num_levels)
+        np.maximum.at(largest, own, sizes)
+        width = 1 + len(slopes)
+        echo = largest[own] * width**2 / np.maximum(np.bincount(used)[own] - width, 1)
+        flags |= (sizes < (1 - 1e-6) * largest[own]) & (echo > sizes / 8)
+    return flags
+
+
+def sorting_variable(estimate: Estimate) -> str | None:
+    """The column of the largest absorbed set that the rows are sorted by, if there is one."""
+    encoding, cells = estimate.rows.encoding, _rows(estimate).cells()
+    if estimate.absorbed is None or encoding.formula is None:
+        return None
+    for position in map(int, np.argsort(-estimate.absorbed.levels)):
+        codes, variables = (
+            cells.take(cells.sets[position].codes),
+            encoding.absorbed[position].variables,
+        )
+        runs = 1 + np.count_nonzero(np.diff(codes))
+        if len(variables) == 1 and 1 < runs == estimate.absorbed.levels[position]:
+            return variables[0]
+    return None
+
+
+def _rows(estimate: Estimate) -> MemoryRows:
+    return estimate.rows.in_memory("this diagnostic")
