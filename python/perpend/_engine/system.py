@@ -179,7 +179,7 @@ class SolvedSystem:
 
     def unit_columns(self) -> Floats:
         """A small matrix with the Gram matrix of the kept columns, weighted and of unit length."""
-        columns: Floats = _core.compress(self.record)[:, self.kept] / self.record.norms[self.kept]
+        columns: Floats = _core.compress(self.record)[:, self.kept] / self._kept_norms
         return columns
 
     def centred_unit_columns(self) -> Floats:
@@ -187,12 +187,12 @@ class SolvedSystem:
         columns, correction = self.record.triangle, self.record.model.basis.correction
         if len(correction):
             columns = np.asarray(np.linalg.solve(correction, columns), np.float64)
-        centred: Floats = self._centred(columns) / self.record.norms[self.kept]
+        centred: Floats = self._centred(columns) / self._kept_norms
         return centred
 
     def unit_loadings(self) -> Floats:
         """The loadings of the kept coefficients, had their columns unit length."""
-        return self._inverse() * self.record.norms[self.kept, None]
+        return self._inverse() * self._kept_norms[:, None]
 
     def near_dependencies(self) -> list[list[int]]:
         """Sets of kept columns that are almost dependent once centred.
@@ -213,6 +213,13 @@ class SolvedSystem:
             if terms.sum() > (1e4 if independence[j] >= _FLOAT32_FLOOR else 1e7):
                 found.append([self.kept[i] for i in np.flatnonzero(terms > 1e-3 * terms.max())])
         return found
+
+    @lazy
+    def _kept_norms(self) -> Floats:
+        """The norms of the kept columns or, with absorbed effects, of their within parts."""
+        if self.absorbed is None:
+            return self.record.norms[self.kept]
+        return linalg.row_norms(_core.compress(self.record)[:, self.kept].T)
 
     def _inverse(self) -> Floats:
         """The map from the basis to the scaled coefficients of the kept columns."""
