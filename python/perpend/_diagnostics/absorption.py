@@ -36,6 +36,27 @@ def predictable(estimate: Estimate, positions: Positions) -> Flags:
     return ~np.isnan(predict_used(estimate, _rows(estimate).replace(used=positions)))
 
 
+def residuals_at(estimate: Estimate, positions: Positions) -> Floats:
+    """The residuals at some rows of the input, which the fit may have left out."""
+    residuals = estimate.at_rows("residuals", positions, "a test")
+    if estimate.informative_nobs < estimate.nobs:
+        # The core gives 0 in a singleton's level, even to a row that was left out of it.
+        rows, zeros = _rows(estimate), residuals == 0
+        fitted = rows.evaluate_as_new(estimate.model, "fitted", positions[zeros])[:, 0]
+        residuals[zeros] = rows.observations.response[positions[zeros]] - fitted
+    return residuals
+
+
+def leverage_at(estimate: Estimate, positions: Positions) -> Floats:
+    """The weight of some rows of the input, times the unit variance of their fitted values."""
+    if estimate.absorbed is None:
+        return estimate.at_rows("leverage", positions, "a test")
+    rows = _rows(estimate)
+    variances = rows.evaluate_as_new(estimate.leverage_model, "leverage", positions)[:, 0]
+    weights = rows.observations.weights
+    return variances if weights is None else variances * weights[positions]
+
+
 def slope_leverage(estimate: Estimate) -> Floats:
     """What the slopes add to the effects' leverage of each used row, or of one of its repeats."""
     rows = _rows(estimate)

@@ -175,7 +175,7 @@ def _left_out(refitted: Estimate, position: Positions, root: float) -> _LeftOut 
     if not absorption.predictable(refitted, position)[0]:
         return None
     return _LeftOut(
-        root * refitted.at_rows("residuals", position, "a refit")[0],
-        root * refitted.basis_rows(position, "a refit")[0],
-        math.sqrt(refitted.at_rows("leverage", position, "a refit")[0]),
+        root * absorption.residuals_at(refitted, position)[0],
+        root * rows.evaluate_as_new(refitted.model, "whitened", position)[0],
+        math.sqrt(absorption.leverage_at(refitted, position)[0]),
     )

@@ -8,7 +8,7 @@ import numpy as np
 from perpend._base.arrays import Floats, Positions
 from perpend._data.column_groups import Coded
 from perpend._data.effect_levels import EffectColumn
-from perpend._diagnostics.absorption import LEVERAGE_NOISE, predictable
+from perpend._diagnostics.absorption import LEVERAGE_NOISE, leverage_at, predictable, residuals_at
 from perpend._diagnostics.refit import frequencies, rows_of
 from perpend._engine.cells import Cells
 from perpend._engine.rows import MemoryRows
@@ -85,7 +85,7 @@ def draw_within_sample(estimate: Estimate) -> WithinSample:
 def standardized_at(estimate: Estimate, positions: Positions) -> Floats:
     """Residuals over their standard errors, for rows in the fit or left out. NaN at leverage 1."""
     observations = rows_of(estimate).observations
-    values = estimate.at_rows("residuals", positions, "a test")
+    values = residuals_at(estimate, positions)
     if observations.weights is not None and not estimate.settings.frequency:
         values *= np.sqrt(np.asarray(observations.weights[positions], np.float64))
     scaled: Floats = values / estimate.sigma / np.sqrt(_unit_variances(estimate, positions))
@@ -103,7 +103,7 @@ def independent_shares(estimate: Estimate, positions: Positions) -> Floats | Non
 def _unit_variances(estimate: Estimate, positions: Positions) -> Floats:
     """The variances of the scaled residuals, for a noise level of 1."""
     observations = rows_of(estimate).observations
-    leverage = estimate.at_rows("leverage", positions, "a test")
+    leverage = leverage_at(estimate, positions)
     if observations.weights is not None and estimate.settings.frequency:
         leverage /= observations.weights[positions]
     variances = 1 - leverage

@@ -57,7 +57,7 @@ class FittedModel:
 
     def loadings(self, functions: Floats, threads: int) -> Floats:
         """The coordinates in Z of rows of the design, or of any estimable functions."""
-        model, basis, first = self, self.record.basis, functions[:, 0]
+        model, basis, first = self, self.record.basis, functions[:, :1]
         # In one float, the shift by a multiple of the first entry is exact only for 0 and 1.
         if not basis.compensated and not ((first == 0) | (first == 1)).all():
             model = self._with(self.record.replace(basis=basis.replace(compensated=True)))

@@ -59,9 +59,10 @@ def test_influence_and_reset_are_those_of_the_dummies(case):
 
 
 @pytest.mark.parametrize(("column", "value"), [("x", 1e9), ("y", 1e9), ("precision", 1e12)])
-def test_a_wild_value_is_really_deleted(column, value):
+@pytest.mark.parametrize("row", [1, 12], ids=["of two", "of five"])
+def test_a_wild_value_is_really_deleted(column, value, row):
     data = panel()
-    data[column][12] = value
+    data[column][row] = value
     assert_same_influence(*fit_pair("precision", data), rtol=1e-6)
 
 

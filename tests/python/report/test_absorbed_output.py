@@ -109,13 +109,13 @@ def test_every_member_is_that_of_the_dummies(case):
 @pytest.mark.parametrize("case", CASES)
 def test_every_output_is_made(case):
     fit, dummies = fit_pair(case)
-    summary = fit.summary()
+    summary, levels = fit.summary(), 39 if case == "missing" else 40
     for text in (" ".join(str(summary).split()), Page(summary._repr_html_()).text):
-        assert "worker (40 levels)" in text
+        assert f"worker ({levels} levels)" in text
         assert f"rank {dummies.rank}, {dummies.df_resid} residual df" in text
         assert "Within R²" in text
         assert ("the slopes, given the absorbed effects" in text) == bool(fit.names)
-    assert json.loads(json.dumps(fit.to_dict()))["absorbed"]["worker"]["levels"] == 40
+    assert json.loads(json.dumps(fit.to_dict()))["absorbed"]["worker"]["levels"] == levels
     assert fit.to_dict()["r2_within"] == fit.r2_within
     assert "absorbed" not in dummies.to_dict()
     assert len(fit.condition_indices().index) == len(fit.names)
