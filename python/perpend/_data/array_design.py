@@ -11,6 +11,7 @@ from perpend._base.arrays import Numbers
 from perpend._base.errors import InputError
 from perpend._base.wording import listed
 from perpend._data.columns import read_numbers
+from perpend._data.effect_levels import EffectLevels
 from perpend._data.frames import Frame, as_frame, as_new_frame, check_distinct
 from perpend._data.labels import library_of
 from perpend._data.observations import Encoding, Observations
@@ -100,8 +101,10 @@ def default_encoding(n_columns: int, intercept: bool) -> ArrayEncoding:
     return array_encoding(_numbered("x", n_columns), intercept, ("y",), named=False)
 
 
-def observe_arrays(specification: Specification) -> Observations:
-    """Read an array or a table of numbers."""
+def observe_arrays(
+    specification: Specification, sets: tuple[EffectLevels, ...] = ()
+) -> Observations:
+    """Read an array or a table of numbers. `sets` are the levels of its effects, if known."""
     X, roles, intercept = specification.data, specification.roles, specification.intercept
     names, offset = specification.names, specification.offset
     if intercept not in (True, False):
@@ -133,7 +136,7 @@ def observe_arrays(specification: Specification) -> Observations:
         encoding = default_encoding(len(shown), bool(intercept))
     else:
         encoding = array_encoding(shown, bool(intercept), response_names, named)
-    observations = rows.observations(column_groups, response, encoding)
+    observations = rows.observations(column_groups, response, encoding.absorbing(sets))
     return observations if table is None or offset is not None else keep_table(observations, table)
 
 

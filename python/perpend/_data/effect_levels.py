@@ -40,9 +40,12 @@ class VariableLevels(NamedTuple):
     day_first: bool | None = None
 
     @classmethod
-    def learn(cls, labels: Labels) -> tuple["VariableLevels", Codes]:
-        """The levels and each row's code. As in C(), text that spells dates stands for them."""
-        if not labels.ordered and (dates := as_dates(labels.levels)):
+    def learn(cls, labels: Labels, whole: bool = True) -> tuple["VariableLevels", Codes]:
+        """The levels and each row's code. As in C(), text that spells dates stands for them.
+
+        Only a `whole` column shows that, and one chunk of it does not.
+        """
+        if whole and not labels.ordered and (dates := as_dates(labels.levels)):
             times, day_first = dates
             return cls(LevelArray.of(times.levels), False, day_first), labels.recode(times.codes)
         return cls(LevelArray.of(labels.levels), labels.ordered), labels.codes
@@ -97,7 +100,7 @@ class EffectLevels:
 
     def code(self, labels: Sequence[Labels], used: Positions | None, offset: int = 0) -> Codes:
         """The code of each new row, from its labels. An unseen level in a used row is an error."""
-        by_variable = self._known()
+        by_variable = self.known()
         codes = by_variable[0].code(labels[0])
         for own, crossing, given in zip(by_variable[1:], self.crossings, labels[1:], strict=True):
             codes = crossing.find_integers(_keys(codes, own.code(given), len(own.levels)))
@@ -109,18 +112,27 @@ class EffectLevels:
 
     def labels(self, codes: NDArray[Any]) -> tuple[NDArray[Any], ...]:
         """The labels of some codes, as an array for each variable."""
-        pairs = zip(self._known(), self.variable_codes(codes), strict=True)
+        pairs = zip(self.known(), self.variable_codes(codes), strict=True)
         return tuple(own.levels.take(own_codes) for own, own_codes in pairs)
 
     def order(self, codes: NDArray[Any]) -> Positions:
         """The positions in `codes` that sort them by their labels, the first variable's first."""
-        pairs = zip(self._known(), self.variable_codes(codes), strict=True)
+        pairs = zip(self.known(), self.variable_codes(codes), strict=True)
         return np.lexsort([own.ranks()[own_codes] for own, own_codes in pairs][::-1])
+
+    def known(self) -> tuple[VariableLevels, ...]:
+        """The levels of each variable, or an error if the model was saved without them."""
+        if self.by_variable is None:
+            raise InputError(
+                f"the model was saved without the levels of {self.name!r}, which this needs: "
+                "save it with effects=True"
+            )
+        return self.by_variable
 
     def variable_codes(self, codes: NDArray[Any]) -> list[NDArray[Any]]:
         """For each variable, its own code in each of these levels."""
         found = []
-        for own, crossing in zip(self._known()[:0:-1], self.crossings[::-1], strict=True):
+        for own, crossing in zip(self.known()[:0:-1], self.crossings[::-1], strict=True):
             codes, own_codes = np.divmod(crossing.take(codes), len(own.levels))
             found.append(own_codes)
         return [codes, *found[::-1]]
@@ -171,14 +183,6 @@ class EffectLevels:
             earlier = len(crossing)
         expect(earlier == count, "a label for each code")
         return replace(unlabelled, by_variable=by_variable, crossings=crossings)
-
-    def _known(self) -> tuple[VariableLevels, ...]:
-        if self.by_variable is None:
-            raise InputError(
-                f"the model was saved without the levels of {self.name!r}, which this needs: "
-                "save it with effects=True"
-            )
-        return self.by_variable
 
     def _unseen(self, labels: Sequence[Any], row: int) -> RowError:
         shown = tuple(str(label) if time_key(label) else label for label in labels)

@@ -119,8 +119,12 @@ class LevelArray(Sequence[Any]):
         if not len(self):
             return np.full(len(values), UNSEEN, np.int32)
         ascending, order = self._sorted
+        # Searching in ascending order keeps millions of levels from missing the cache each time.
+        rows = values.argsort()
+        values, codes = values[rows], np.empty(len(values), np.int32)
         places = np.searchsorted(ascending, values).clip(max=len(self) - 1)
-        return np.where(ascending[places] == values, order[places], UNSEEN).astype(np.int32)
+        codes[rows] = np.where(ascending[places] == values, order[places], UNSEEN)
+        return codes
 
     @lazy
     def _sorted(self) -> tuple[NDArray[np.int64], Positions]:

@@ -43,6 +43,7 @@ class RowMask:
             raise InputError(f"missing must be 'raise' or 'drop', not {missing!r}")
         self.frame = frame
         self.offset = offset or 0
+        self._whole = offset is None
         weights = roles.weights
         self._drop = missing == "drop"
         self._incomplete: Flags | None = None
@@ -100,7 +101,8 @@ class RowMask:
                 rows = np.flatnonzero(~np.isfinite(values))
                 for row in (rows if used is None else np.intersect1d(rows, used))[:1].tolist():
                     raise bad_value(column_title(name), float(values[row]), row + self.offset)
-        learnt = [] if fitted else [VariableLevels.learn(labels) for _, labels in self._effects]
+        unknown = [] if fitted else self._effects
+        learnt = [VariableLevels.learn(labels, self._whole) for _, labels in unknown]
         sets, columns = [], []
         for position, term in enumerate(self._absorbed):
             if fitted:

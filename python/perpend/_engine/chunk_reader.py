@@ -3,10 +3,14 @@
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from perpend._base.arrays import Floats
 from perpend._data.array_design import observe_arrays
+from perpend._data.effect_levels import EffectLevels
 from perpend._data.frames import as_frame
 from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import LABEL_ROLES, Roles, Specification
+from perpend._engine.cell_scan import CellScan
+from perpend._engine.cells import Cells
 from perpend._engine.rows import MemoryRows, rows_to_fit
 from perpend._engine.settings import Settings
 from perpend._sources.chunks import Chunk, Chunks, part
@@ -25,6 +29,8 @@ class ChunkReader(NamedTuple):
     settings: Settings
     #: The formula's encoding, once it is learnt. Arrays need none.
     encoding: "FormulaEncoding | None" = None
+    #: The levels of absorbed effects. Until they are learnt, each chunk has levels of its own.
+    sets: tuple[EffectLevels, ...] = ()
 
     @classmethod
     def of(cls, specification: Specification, settings: Settings) -> "ChunkReader":
@@ -43,15 +49,26 @@ class ChunkReader(NamedTuple):
 
     def rows(self, chunk: Chunk) -> MemoryRows:
         """Read one chunk, which may be empty."""
-        observe = observe_arrays if self.encoding is None else self.encoding.observe
-        observations = observe(self.specify(chunk))
+        if self.encoding is None:
+            observations = observe_arrays(self.specify(chunk), self.sets)
+        else:
+            observations = self.encoding.absorbing(self.sets).observe(self.specify(chunk))
         origin = observations.origin._replace(table=as_frame(chunk.table, "data"))
         return rows_to_fit(observations._replace(origin=origin), self.settings)
 
 
-def learn(
-    specification: Specification, chunks: Chunks, settings: Settings
-) -> tuple[ChunkReader, MemoryRows]:
+class Survey(NamedTuple):
+    """What is known of a source before it is solved."""
+
+    reader: ChunkReader
+    #: The first few rows.
+    head: MemoryRows
+    #: The distinct cells of absorbed effects, and the number of observations in each.
+    cells: Cells | None
+    repeats: Floats | None
+
+
+def learn(specification: Specification, chunks: Chunks, settings: Settings) -> Survey:
     """Find how to read every chunk, and read the first few rows in that way."""
     head = chunks.first(_head, specification.roles)
     if head is None:
@@ -69,7 +86,17 @@ def learn(
                 chunks.fold(step, ScanResult.merge, specification.roles, "surveying")
             )
         reader = reader._replace(encoding=builder.encoding())
-    return reader, reader.rows(head._replace(roles=reader.needed_roles(head.roles)))
+    head, cells, repeats = head._replace(roles=reader.needed_roles(head.roles)), None, None
+    if specification.absorbed:
+        roles, named = reader.needed_roles(specification.roles), reader.rows(head).encoding.absorbed
+        found = chunks.fold(partial(_scan_cells, reader), CellScan.merge, roles, "finding levels")
+        sets, cells, repeats = found.finish(named)
+        reader = reader._replace(sets=sets)
+    return Survey(reader, reader.rows(head), cells, repeats)
+
+
+def _scan_cells(reader: ChunkReader, chunk: Chunk) -> CellScan:
+    return CellScan.of(reader.rows(chunk), reader.settings.frequency)
 
 
 def _scan(builder: "EncodingBuilder", reader: ChunkReader, chunk: Chunk) -> "ScanResult":

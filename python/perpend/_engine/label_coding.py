@@ -35,13 +35,16 @@ def code_integers(values: NDArray[Any]) -> tuple[Codes, LevelArray]:
     return codes, IntegerRange(first, count) if distinct is None else LevelArray(distinct)
 
 
-def unite(parts: Sequence[LevelArray]) -> tuple[LevelArray, list[Codes]]:
-    """The levels of several chunks together, and for each chunk the new code of each level."""
+def unite(parts: Sequence[LevelArray], ordered: bool = False) -> tuple[LevelArray, list[Codes]]:
+    """The levels of several chunks together, and for each chunk the new code of each level.
+
+    If `ordered`, the levels keep the order in which they first appear.
+    """
     filled = [each for each in parts if len(each)] or parts
     values = [each.values for each in filled]
     dtypes = {each.dtype for each in values}
     is_numeric = len(dtypes) == 1 and np.dtype(object) not in dtypes
-    if is_numeric or all(isinstance(each, TextArray) for each in filled):
+    if (is_numeric and not ordered) or all(isinstance(each, TextArray) for each in filled):
         codes, levels, *_ = code_labels(np.concatenate(values), "the labels")
     else:
         code_of: dict[Any, int] = {}

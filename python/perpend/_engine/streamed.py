@@ -9,6 +9,7 @@ from perpend._base.errors import InputError
 from perpend._data.observations import label_name
 from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import Specification
+from perpend._engine.cells import Cells
 from perpend._engine.chunk_reader import ChunkReader, learn
 from perpend._engine.cluster_sums import merge_clusters, sum_clusters
 from perpend._engine.model import FittedModel
@@ -26,6 +27,7 @@ _TITLES: dict[type, str] = {
     _core.TrianglePass: "factoring",
     _core.GradientPass: "refining",
     _core.WhitenedPass: "refining",
+    _core.LevelSumsPass: "absorbing",
     _core.RangePass: "surveying",
 }
 
@@ -63,7 +65,9 @@ class StreamedRows(Rows):
     _counts: RowCounts
 
     def __init__(self, specification: Specification, chunks: Chunks, settings: Settings) -> None:
-        self._reader, self._head = learn(specification, chunks, settings)
+        self._reader, self._head, self._cells, self._repeats = learn(
+            specification, chunks, settings
+        )
         self._chunks = chunks
         self._roles = self._reader.needed_roles(specification.roles)
         self._fingerprint: int | None = None
@@ -87,7 +91,14 @@ class StreamedRows(Rows):
         if (width := len(self.encoding.names)) > FEW_COLUMNS:
             check_size(width, width, self.threads)
         shape, options = self._head.view().shape, core_options(settings)
-        return SolvedSystem(_core.solve_source(shape, self.run, options, self.threads))
+        cells = None if self._cells is None else self._cells.view()
+        return SolvedSystem(
+            _core.solve_source(shape, self.run, options, self.threads, cells, self._repeats)
+        )
+
+    def cells(self, purpose: str) -> Cells:
+        assert self._cells is not None
+        return self._cells
 
     def run(self, request: _core.Pass, model: _core.ScaledModel) -> Any:
         """Run one pass over all the chunks, which must be as they were in the first."""

@@ -40,7 +40,7 @@ class FileChunks(LocalChunks):
 
     def needed(self, roles: Roles) -> list[str]:
         """The columns to read. The source learns here which of them the roles use as labels."""
-        labels = [*(values for _, values in roles.labels()), *roles.later_clusters]
+        labels = [*(values for _, values in roles.labels()), *roles.later_clusters, *roles.effects]
         self._source.use_as_labels(name for name in labels if isinstance(name, str))
         return super().needed(roles)
 
