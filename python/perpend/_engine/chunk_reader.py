@@ -3,6 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from perpend._base.arrays import Floats
 from perpend._data.array_design import observe_arrays
 from perpend._data.effect_levels import EffectLevels
@@ -53,6 +55,9 @@ class ChunkReader(NamedTuple):
             observations = observe_arrays(self.specify(chunk), self.sets)
         else:
             observations = self.encoding.absorbing(self.sets).observe(self.specify(chunk))
+        if self.sets and observations.weights is None:
+            # Cells always have weights, and the core gives rows their scale only if rows have some.
+            observations = observations._replace(weights=np.broadcast_to(1.0, observations.n_rows))
         origin = observations.origin._replace(table=as_frame(chunk.table, "data"))
         return rows_to_fit(observations._replace(origin=origin), self.settings)
 

@@ -72,7 +72,7 @@ class StreamedRows(Rows):
         self._roles = self._reader.needed_roles(specification.roles)
         self._fingerprint: int | None = None
         self.encoding = self._head.encoding
-        self.weighted = self._head.weighted
+        self.weighted = specification.roles.weights is not None
         self.threads = settings.threads
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -25,7 +25,7 @@ DATA = table().assign(
 )
 CASES = {
     "one set": ("y ~ x + z | worker", {}),
-    "three sets": ("y ~ center(x) + g | worker + firm + year", {"cov": "HC1"}),
+    "three sets": ("y ~ center(x) + C(count) | worker + firm + year", {"cov": "HC1"}),
     "no slopes": ("y ~ 1 | identifier + firm", {}),
     "dates": ("y ~ x | day", {}),
     "interaction": ("y ~ x | g:year + identifier", {"cov": "HC3"}),
@@ -69,7 +69,10 @@ def test_a_source_gives_the_fit_in_memory(source, case):
     fit = perpend.ols(formula, data, **chunking, **options)
     expected = perpend.ols(formula, DATA, **options)
     new = DATA.dropna().query("w > 0 and count > 0")[:5]
-    assert_same_fit(fit, expected, new)
+    # Intervals need a classical covariance.
+    assert_same_fit(fit, expected, None if "cov" in options else new)
+    assert str(fit.summary()) == str(expected.summary())
+    np.testing.assert_allclose(fit.predict(new), expected.predict(new), rtol=1e-10)
     assert_same_effects(fit, expected)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(new), fit.predict(new))
 
