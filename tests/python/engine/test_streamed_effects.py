@@ -40,7 +40,7 @@ CASES = {
         {"missing": "drop", "weights": "w", "cov": perpend.Cluster("firm", "patchy")},
     ),
     "missing slopes": ("y ~ x | g[gappy]", {"missing": "drop"}),
-    "keyword": ("y ~ x | year", {"absorb": DATA["firm"].to_numpy()}),
+    "keyword": ("y ~ x | year", {"absorb": DATA["firm"]}),
 }
 
 
