@@ -138,3 +138,12 @@ def test_bad_rows_are_named(changes, options, message):
     data = pl.from_pandas(DATA.assign(**changes)).lazy()
     with pytest.raises(InputError, match=message):
         perpend.ols("y ~ x | firm", data, chunk_rows=64, **options)
+
+
+def test_intervals_do_not_depend_on_the_scale_of_the_weights():
+    data, new = DATA.assign(w=1000 * DATA["w"]), DATA[-9:-4]
+    ours, dummies = (
+        perpend.ols(formula, data, weights="w").predict_interval(new, weights=1)["se_fit"]
+        for formula in ("y ~ x | firm", "y ~ x + firm")
+    )
+    np.testing.assert_allclose(ours, dummies, rtol=1e-10)
