@@ -31,8 +31,9 @@ def test_the_rank_is_that_of_the_dummies(family):
 @pytest.mark.parametrize("family", panels.FAMILIES)
 def test_results_do_not_depend_on_the_threads(family):
     rng = np.random.default_rng(6)
-    labels = panels.FAMILIES[family](120_000, rng)
-    table, formula = panels.ordinary(labels, 2, rng), panels.formula(labels, 2)
+    labels = panels.FAMILIES[family](60_000, rng)
+    table, formula = panels.planted(labels, 2, rng).table, panels.formula(labels, 2)
+    table["y"] += rng.normal(size=len(table["y"]))
     one, several = (perpend.ols(formula, table, cov="HC1", threads=n) for n in (1, 3))
     for member in ("coef", "se", "residuals"):
         assert np.array_equal(getattr(one, member), getattr(several, member))
