@@ -9,8 +9,17 @@
 namespace perpend::internal::PERPEND_VARIANT {
 
 inline constexpr int kPieceLanes = kLanes < 4 ? kLanes : 4;
-// NOLINTNEXTLINE(modernize-use-using): in an alias declaration Clang ignores the alignment.
-typedef double Piece __attribute__((vector_size(8 * kPieceLanes), aligned(8)));
+using Piece = double __attribute__((vector_size(8 * kPieceLanes)));
+
+// The rows of a table are aligned only as doubles are.
+PERPEND_INLINE Piece load_piece(const double* row, int i) {
+  Piece piece;
+  __builtin_memcpy(&piece, row + (i * kPieceLanes), sizeof(Piece));
+  return piece;
+}
+PERPEND_INLINE void store_piece(double* row, int i, Piece piece) {
+  __builtin_memcpy(row + (i * kPieceLanes), &piece, sizeof(Piece));
+}
 
 // Adjacent columns of one row of a table.
 template <int Columns>
@@ -19,7 +28,7 @@ struct NodeRow {
 
   PERPEND_INLINE void add(const double* row, double factor = 1) {
     PERPEND_UNROLL
-    for (int i = 0; i < kPieces; ++i) pieces[i] += factor * reinterpret_cast<const Piece*>(row)[i];
+    for (int i = 0; i < kPieces; ++i) pieces[i] += factor * load_piece(row, i);
   }
   PERPEND_INLINE void add(const NodeRow& row, double factor = 1) {
     PERPEND_UNROLL
@@ -27,7 +36,8 @@ struct NodeRow {
   }
   PERPEND_INLINE void add_to(double* row, double factor = 1) const {
     PERPEND_UNROLL
-    for (int i = 0; i < kPieces; ++i) reinterpret_cast<Piece*>(row)[i] += factor * pieces[i];
+    for (int i = 0; i < kPieces; ++i)
+      store_piece(row, i, load_piece(row, i) + (factor * pieces[i]));
   }
   PERPEND_INLINE void scale(double factor) {
     PERPEND_UNROLL
@@ -35,12 +45,12 @@ struct NodeRow {
   }
   PERPEND_INLINE void write(double* row) const {
     PERPEND_UNROLL
-    for (int i = 0; i < kPieces; ++i) reinterpret_cast<Piece*>(row)[i] = pieces[i];
+    for (int i = 0; i < kPieces; ++i) store_piece(row, i, pieces[i]);
   }
   static PERPEND_INLINE NodeRow at(const double* row) {
     NodeRow result;
     PERPEND_UNROLL
-    for (int i = 0; i < kPieces; ++i) result.pieces[i] = reinterpret_cast<const Piece*>(row)[i];
+    for (int i = 0; i < kPieces; ++i) result.pieces[i] = load_piece(row, i);
     return result;
   }
 
