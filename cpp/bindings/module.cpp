@@ -25,7 +25,7 @@ void translate(std::exception_ptr thrown) {
   } catch (const NotConverged& failure) {
     py::set_error(error("RankError"), failure.what());
   } catch (const std::range_error& range) {
-    py::set_error(error("InputError"), range.what());
+    py::set_error(error("OutOfRangeError"), range.what());
   }
 }
 

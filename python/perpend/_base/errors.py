@@ -23,6 +23,10 @@ class BadCellError(InputError):
     """The core met an unusable value, at the row and column in `args`. Its caller explains it."""
 
 
+class OutOfRangeError(InputError):
+    """A result is beyond the range of float64. Among many groups, such a one gets a status."""
+
+
 class TooFewClustersError(InputError):
     """A clustered covariance needs two clusters. Among many fits, one without gets a status."""
 

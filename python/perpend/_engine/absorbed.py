@@ -4,7 +4,6 @@ A level has a *node* for its constant and one for each slope. A vector by node h
 each slope taken about its level's centre.
 """
 
-import math
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -47,9 +46,15 @@ class AbsorbedEffects:
     @property
     def explained_norm(self) -> float:
         """The part of `total_norm` that the effects alone explain."""
+        return float(self.explained_norms[0])
+
+    @property
+    def explained_norms(self) -> Floats:
+        """The `explained_norm` of every response."""
         assert self._norms is not None
-        total, left = self.total_norm, float(self._norms.effects_norm[0])
-        return math.sqrt(max(total - left, 0.0)) * math.sqrt(total + left)
+        total, within = self._norms.total_norm, self._norms.effects_norm
+        norms: Floats = np.sqrt(np.maximum(total - within, 0)) * np.sqrt(total + within)
+        return norms
 
     @property
     def levels(self) -> Positions:

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perpend._base.arrays import Flags, Floats, Positions
+from perpend._base.errors import InputError
 from perpend._engine.system import rounding_limit
 from perpend._inference import noise, quality, wald
 from perpend._inference.distributions import two_sided_p
+from perpend._inference.estimate import Estimate
 
 
 class Outcome(IntEnum):
@@ -35,6 +37,39 @@ class StackedEstimates(NamedTuple):
     rounding_norm: Floats
     #: The least positive weight over the greatest.
     evenness: Floats
+    #: The rank of the absorbed effects, which `rank` leaves out. `explained_norm` counts them in.
+    absorbed_rank: Positions
+
+    @classmethod
+    def unsolved(cls, count: int, size: int) -> "StackedEstimates":
+        """Room for `count` fits of `size` columns."""
+        rank, nobs, absorbed_rank = np.zeros((3, count), np.int64)
+        coef, unit_errors = np.full((2, count, size), np.nan)
+        residual, explained, rounding, evenness = np.full((4, count), np.nan)
+        outcome, norms = np.full(count, Outcome.NO_ROWS, np.uint8), (residual, explained, rounding)
+        return cls(outcome, rank, nobs, coef, unit_errors, *norms, evenness, absorbed_rank)
+
+    def fill(self, estimate: Estimate, positions: Positions) -> None:
+        """Fill in a fit for each response of an estimate."""
+        system, responses = estimate.system, estimate.system.responses
+        self.outcome[positions] = Outcome.SOLVED if system.accurate else Outcome.INACCURATE
+        self.rank[positions] = estimate.rank
+        self.nobs[positions] = check_nobs(estimate.nobs)
+        self.coef[positions] = np.where(np.isnan(estimate.coef), np.nan, responses.coef.T)
+        self.unit_errors[positions] = estimate.unit_errors
+        self.residual_norm[positions] = responses.residual_norm
+        self.explained_norm[positions] = responses.explained_norm
+        self.rounding_norm[positions] = responses.rounding_norm
+        self.evenness[positions] = system.weights.least / system.weights.greatest
+        if (absorbed := estimate.absorbed) is not None:
+            self.absorbed_rank[positions] = absorbed.rank
+            explained = np.hypot(responses.explained_norm, absorbed.explained_norms)
+            self.explained_norm[positions] = explained
+
+    @property
+    def total_rank(self) -> Positions:
+        """The rank with the absorbed effects counted in."""
+        return self.rank + self.absorbed_rank
 
     @property
     def solved(self) -> Flags:
@@ -50,7 +85,7 @@ class StackedEstimates(NamedTuple):
     @property
     def df_resid(self) -> Positions:
         """The residual degrees of freedom, which are 0 without a solution."""
-        return np.where(self.solved, noise.residual_df(self.nobs, self.rank), 0)
+        return np.where(self.solved, noise.residual_df(self.nobs, self.total_rank), 0)
 
     def is_rounding(self, norms: Floats) -> Flags:
         """Which of these norms, one for each fit, could be rounding noise in its response."""
@@ -80,6 +115,13 @@ class StackedErrors(NamedTuple):
     def intervals(self, coef: Floats, level: float) -> Floats:
         """The lower and upper limits, along a last axis."""
         return wald.intervals(coef, self.se, self.df[:, None], level)
+
+
+def check_nobs(nobs: float) -> float:
+    """Return a number of observations, if a stack can hold it."""
+    if nobs >= 2**63:
+        raise InputError("the frequency weights of a fit add up to 2**63 or more: check them")
+    return nobs
 
 
 def classical_errors(stack: StackedEstimates, known_sigma: float | None) -> StackedErrors:

@@ -1,6 +1,7 @@
 """What `Fits` keeps of many fits. A full `Fit` is made by solving again when it is asked for."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,16 +66,27 @@ class FitSet(ABC):
         """One fit in full."""
         return with_covariance(self.estimate(position), self.covariance_kind)
 
+    def estimates(self) -> Iterator[tuple[int, Estimate]]:
+        """Each fit that has a solution, with its position."""
+        for position in np.flatnonzero(self.stack.solved).tolist():
+            yield position, self.estimate(position)
+
     def errors(self) -> StackedErrors:
         """The standard errors. Robust ones take a pass for each fit."""
         errors = classical_errors(self.stack, self.settings.sigma)
         if self.covariance_kind is CLASSICAL:
             return errors
-        for position in np.flatnonzero(self.stack.solved).tolist():
+        for position, estimate in self.estimates():
             try:
-                fit = self.fit(position)
+                fit = with_covariance(estimate, self.covariance_kind)
             except TooFewClustersError:
                 errors.se[position], errors.df[position] = np.nan, 0
             else:
                 errors.se[position], errors.df[position] = fit.se, fit._covariance.df
         return errors
+
+
+def has_observations(rows: MemoryRows) -> bool:
+    """Whether any complete row has a weight other than 0."""
+    weights = rows.weights()
+    return rows.n_used > 0 and (weights is None or bool(weights.any()))

@@ -116,8 +116,8 @@ class Fits(Frozen):
 
     @lazy
     def rank(self) -> Positions:
-        """The number of independent columns in each fit."""
-        return self._fit_set.stack.rank
+        """The number of independent columns and absorbed effects in each fit."""
+        return self._fit_set.stack.total_rank
 
     @lazy
     def df_resid(self) -> Positions:

@@ -3,17 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from perpend._api.label_arguments import label_variables
-from perpend._api.many.fit_set import FitSet
+from perpend._api.many.fit_set import FitSet, has_observations
 from perpend._api.many.fits import Fits
 from perpend._api.many.partition import Partition, observe_groups, subset
 from perpend._api.pipeline import specify
 from perpend._base.arrays import Flags, Floats, Positions
-from perpend._base.errors import AccuracyWarning, CollinearityWarning, InputError, RankError, warn
+from perpend._base.errors import (
+    AccuracyWarning,
+    CollinearityWarning,
+    InputError,
+    OutOfRangeError,
+    RankError,
+    warn,
+)
 from perpend._base.frozen import lazy
 from perpend._data.specification import Specification
 from perpend._data.spelt_times import TimeIndex
@@ -31,7 +38,8 @@ from perpend._engine.system import NEARLY_DEPENDENT
 from perpend._inference.collinearity import dependencies, near_dependencies, warn_nearly_dependent
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.kinds import Cov, read_cov
-from perpend._inference.stacked import Outcome, StackedEstimates
+from perpend._inference.estimate import OrdinaryEstimate
+from perpend._inference.stacked import Outcome, StackedEstimates, check_nobs
 
 #: The most coefficients of all groups together. Each stacked array then takes 1 GiB.
 MAX_COEFFICIENTS = 2**27
@@ -70,7 +78,8 @@ def ols_by(
     by
         The name of a column or a vector of labels. With a list of several, the keys are tuples.
     absorb, weights, weight_kind, sigma, cov, missing, collinear, method, rank_tol, threads
-        As for `ols`, in each group. A robust `cov` takes the groups one at a time, which is slower.
+        As for `ols`, in each group. Absorbed effects or a robust `cov` take the groups one at a
+        time, which is slower.
     progress
         Whether a long read of files shows a bar.
 
@@ -106,10 +115,11 @@ def _fit_groups(kind: CovarianceKind, settings: Settings, specification: Specifi
             "coefficients: check that no identifier is used as a category, or split the table"
         )
     rows = rows_to_fit(observations, settings)
-    found = rows.solve_groups(partition.codes, count, settings)
-    kind, stack = kind.with_groupings(rows.groupings), _stack(found, settings)
-    groups = Groups(rows, settings, kind, stack, partition, found["fingerprint"])
-    _report(groups, found["least_independence"])
+    solve = _solve_in_turn if rows.encoding.absorbed else _solve_together
+    stack, fingerprints, least_independence = solve(rows, partition, settings)
+    kind = kind.with_groupings(rows.groupings)
+    groups = Groups(rows, settings, kind, stack, partition, fingerprints)
+    _report(groups, least_independence)
     _hide_undetermined(groups)
     return Fits(groups, groups.errors())
 
@@ -173,16 +183,22 @@ class Groups(FitSet):
 
     @lazy
     def _sorted(self) -> tuple[Positions, Positions]:
-        codes = self.partition.codes
-        order = np.argsort(codes, kind="stable")
-        return order, np.searchsorted(codes[order], np.arange(len(self.keys) + 1))
+        return self.partition.sorted_rows()
 
 
-def _stack(found: dict[str, Any], settings: Settings) -> StackedEstimates:
+class _Solutions(NamedTuple):
+    """What solving tells of each group."""
+
+    stack: StackedEstimates
+    fingerprints: Sequence[int]
+    least_independence: Floats
+
+
+def _solve_together(rows: MemoryRows, partition: Partition, settings: Settings) -> _Solutions:
+    found = rows.solve_groups(partition.codes, len(partition.keys), settings)
     counted = np.rint(found["weight_sum"]) if settings.frequency else found["num_rows"]
-    if counted.max() >= 2**63:
-        raise InputError("the frequency weights of a group add up to 2**63 or more: check them")
-    return StackedEstimates(
+    check_nobs(counted.max())
+    stack = StackedEstimates(
         found["outcome"],
         found["rank"],
         counted.astype(np.int64),
@@ -192,7 +208,43 @@ def _stack(found: dict[str, Any], settings: Settings) -> StackedEstimates:
         found["explained_norm"],
         found["rounding_norm"],
         found["least_weight"] / found["greatest_weight"],
+        np.zeros_like(found["rank"]),
     )
+    return _Solutions(stack, found["fingerprint"], found["least_independence"])
+
+
+def _solve_in_turn(rows: MemoryRows, partition: Partition, settings: Settings) -> _Solutions:
+    """Solve groups with absorbed effects, each of which has a graph of its own."""
+    # Found within a group, a bad value would be named by its row there.
+    rows.check_values()
+    count, (order, starts) = len(partition.keys), partition.sorted_rows()
+    stack = StackedEstimates.unsolved(count, len(rows.encoding.names))
+    fingerprints, least_independence = [0] * count, np.full(count, np.nan)
+    for position, key in enumerate(partition.keys):
+        own = rows.of(subset(rows.observations, order[starts[position] : starts[position + 1]]))
+        if not has_observations(own):
+            continue
+        try:
+            system = own.solve(settings)
+        except OutOfRangeError:
+            system = None
+        except RankError as error:
+            raise RankError(f"in the group {key!r}, {error}") from None
+        if system is None or (system.extreme_weights and not system.accurate):
+            outcome = Outcome.OUT_OF_RANGE if system is None else Outcome.EXTREME_WEIGHTS
+            stack.outcome[position], stack.nobs[position] = outcome, _count(own, settings)
+            continue
+        stack.fill(OrdinaryEstimate(own, system, settings), np.array([position]))
+        fingerprints[position] = system.model.fingerprint
+        least_independence[position] = system.least_independence
+    return _Solutions(stack, fingerprints, least_independence)
+
+
+def _count(rows: MemoryRows, settings: Settings) -> float:
+    """The number of observations in rows that have no solution."""
+    if (weights := rows.weights()) is None:
+        return rows.n_used
+    return check_nobs(weights.sum() if settings.frequency else int(np.count_nonzero(weights)))
 
 
 def _hide_undetermined(groups: Groups) -> None:
@@ -244,7 +296,7 @@ def _inflated(groups: Groups, suspects: Flags) -> list[int]:
     codes, weights = rows.take(groups.partition.codes), rows.weights()
     errors = np.nan_to_num(groups.stack.unit_errors)
     origins = np.zeros_like(errors)
-    if rows.encoding.intercept:
+    if rows.encoding.intercept or rows.encoding.absorbed:
         one_row_of = np.full(len(errors), rows.positions(slice(1))[0])
         one_row_of[codes] = rows.positions()
         origins = rows.design(one_row_of)

@@ -7,9 +7,11 @@ import numpy as np
 
 from perpend._base.arrays import Codes, Positions
 from perpend._data.column_groups import Coded, ColumnGroup
+from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Grouping, Labels, group_rows
+from perpend._data.level_array import LevelArray
 from perpend._data.observations import Observations, column_title
 from perpend._data.specification import Specification
 from perpend._data.spelt_times import as_dates
@@ -23,6 +25,11 @@ class Partition(NamedTuple):
     names: tuple[str, ...]
     codes: Codes
     keys: tuple[Any, ...]
+
+    def sorted_rows(self) -> tuple[Positions, Positions]:
+        """The rows in the order of their groups, and where each group starts among them."""
+        order = np.argsort(self.codes, kind="stable")
+        return order, np.searchsorted(self.codes[order], np.arange(len(self.keys) + 1))
 
 
 def observe_groups(specification: Specification) -> tuple[Observations, Partition]:
@@ -53,12 +60,16 @@ def subset(observations: Observations, positions: Positions) -> Observations:
     if table is not None:
         table = Frame(_LabelsAt(table, positions), table.names, len(positions), index)
     raw_columns = origin.raw_columns and origin.raw_columns.take(positions)
+    effects = [
+        _own_levels(levels, column.take(positions), used)
+        for levels, column in zip(observations.encoding.absorbed, observations.effects, strict=True)
+    ]
     return Observations(
         tuple(_take(columns, positions) for columns in observations.column_groups),
         observations.response[positions],
         None if observations.weights is None else observations.weights[positions],
         len(positions),
-        observations.encoding,
+        observations.encoding.absorbing(tuple(levels for levels, _ in effects)),
         used if dropped else None,
         ((" or ".join(name for name, _ in observations.dropped), dropped),) if dropped else (),
         {
@@ -66,7 +77,7 @@ def subset(observations: Observations, positions: Positions) -> Observations:
             for role, own in observations.groupings.items()
         },
         origin._replace(index=index, table=table, products={}, raw_columns=raw_columns),
-        tuple(column.take(positions) for column in observations.effects),
+        tuple(column for _, column in effects),
     )
 
 
@@ -112,6 +123,30 @@ def _take(columns: ColumnGroup, positions: Positions) -> ColumnGroup:
         factor = None if columns.factor is None else columns.factor[positions]
         return Coded(columns.codes[positions], columns.table, factor)
     return columns[positions]
+
+
+def _own_levels(
+    levels: EffectLevels, column: EffectColumn, used: Positions | None
+) -> tuple[EffectLevels, EffectColumn]:
+    """Keep only the levels of the used rows, so that no other group adds cost or shows a label."""
+    if used is not None and not len(used):
+        return levels, column
+    counted, coded = slice(None) if used is None else used, []
+    by_variable = levels.variable_codes(column.codes[counted])
+    for variable, codes in zip(levels.by_variable or (), by_variable, strict=True):
+        found, own = np.unique(codes, return_inverse=True)
+        coded.append(
+            (
+                variable._replace(levels=LevelArray(variable.levels.take(found))),
+                own.astype(np.int32),
+            )
+        )
+    fewer, new_codes = EffectLevels.learn(
+        levels.name, levels.variables, levels.slopes, coded, read_labels
+    )
+    all_codes = np.full(len(column.codes), -1, np.int32)
+    all_codes[counted] = new_codes
+    return fewer, EffectColumn(all_codes, fewer.num_levels, column.slopes)
 
 
 def _regroup(grouping: Grouping, positions: Positions) -> Grouping:

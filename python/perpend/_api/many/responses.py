@@ -1,13 +1,14 @@
 """Many responses on one design."""
 
 import numbers
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from perpend._api.many.fit_set import FitSet
+from perpend._api.many.fit_set import FitSet, has_observations
 from perpend._api.many.fits import Fits
 from perpend._api.many.missing_responses import observe_responses
 from perpend._api.pipeline import specify
@@ -31,7 +32,7 @@ from perpend._inference.collinearity import near_dependencies, report_collineari
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.kinds import Cov, read_cov
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
-from perpend._inference.stacked import Outcome, StackedEstimates
+from perpend._inference.stacked import StackedEstimates
 
 
 def ols_many(
@@ -160,6 +161,18 @@ class Responses(FitSet):
         alone = rows.replace(response=response, encoding=rows.encoding.for_response(position))
         return _without(alone, self.missing_rows.get(position))
 
+    def estimates(self) -> Iterator[tuple[int, Estimate]]:
+        """With absorbed effects, responses that lack the same rows are solved on one graph."""
+        if not self.all_rows.encoding.absorbed:
+            yield from super().estimates()
+            return
+        for columns, _ in self.batches:
+            system = _batch_rows(self.all_rows, columns, self.missing_rows).solve(self.settings)
+            for within_batch, position in enumerate(columns):
+                rows = self.own_rows(position)
+                own = system.for_response(within_batch, rows.fingerprint())
+                yield position, OrdinaryEstimate(rows, own, self.settings)
+
     @lazy
     def _fingerprints(self) -> tuple[int, list[int]]:
         """Check that the data are unchanged, and hash the design and each response separately.
@@ -182,12 +195,7 @@ def _solve(
     rows: MemoryRows, missing_rows: dict[int, Positions], settings: Settings
 ) -> tuple[StackedEstimates, list[_Batch]]:
     count, size = len(rows.encoding.response_names), len(rows.encoding.names)
-    stack = StackedEstimates(
-        np.full(count, Outcome.NO_ROWS, np.uint8),
-        *np.zeros((2, count), np.int64),
-        *np.full((2, count, size), np.nan),
-        *np.full((4, count), np.nan),
-    )
+    stack = StackedEstimates.unsolved(count, size)
     alike = {b"": [column for column in range(count) if column not in missing_rows]}
     for column, lacking in missing_rows.items():
         alike.setdefault(lacking.tobytes(), []).append(column)
@@ -196,11 +204,11 @@ def _solve(
     inaccurate = deficient = nearly_dependent = None
     for columns in filter(None, alike.values()):
         own = _batch_rows(rows, columns, missing_rows)
-        if missing_rows and not _has_observations(own):
+        if missing_rows and not has_observations(own):
             continue
         system = own.solve(settings)
         estimate = OrdinaryEstimate(own, system, settings)
-        _record(estimate, np.array(columns), stack)
+        stack.fill(estimate, np.array(columns))
         batches.append(_Batch(columns, system.model.fingerprint))
         if not system.accurate and (inaccurate is None or system.extreme_weights):
             inaccurate = system
@@ -232,24 +240,6 @@ def _batch_rows(
     return _without(rows, missing_rows.get(columns[0]))
 
 
-def _record(estimate: Estimate, columns: Positions, stack: StackedEstimates) -> None:
-    system, responses = estimate.system, estimate.system.responses
-    stack.outcome[columns] = Outcome.SOLVED if system.accurate else Outcome.INACCURATE
-    stack.rank[columns] = estimate.rank
-    stack.nobs[columns] = estimate.nobs
-    stack.coef[columns] = np.where(np.isnan(estimate.coef), np.nan, responses.coef.T)
-    stack.unit_errors[columns] = estimate.unit_errors
-    stack.residual_norm[columns] = responses.residual_norm
-    stack.explained_norm[columns] = responses.explained_norm
-    stack.rounding_norm[columns] = responses.rounding_norm
-    stack.evenness[columns] = system.weights.least / system.weights.greatest
-
-
-def _has_observations(rows: MemoryRows) -> bool:
-    weights = rows.weights()
-    return rows.n_used > 0 and (weights is None or bool(weights.any()))
-
-
 def _without(rows: MemoryRows, missing_rows: Positions | None) -> MemoryRows:
     """Also leave out the rows that the responses lack."""
     if missing_rows is None:
@@ -262,4 +252,5 @@ def _without(rows: MemoryRows, missing_rows: Positions | None) -> MemoryRows:
 
 
 def _design_fingerprint(rows: MemoryRows) -> int:
-    return rows.replace(response=rows.observations.response[:, :0]).fingerprint()
+    # The core needs a column, and absorbed effects may be all that the design has.
+    return rows.replace(response=np.broadcast_to(0.0, rows.observations.n_rows)).fingerprint()
