@@ -450,11 +450,18 @@ class Fit(Frozen):
 
         return fit_dict(self)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, without its rows, as versioned JSON that `load` reads."""
-        from perpend._storage.writing import save
+    def save(self, path: str | os.PathLike[str], *, effects: bool = True) -> None:
+        """Write the model, without its rows, as versioned JSON that `load` reads.
 
-        save(self._estimate, self._covariance, self._fitted_range, path)
+        With ``effects=False``, the file holds no label or number of any absorbed level. The loaded
+        fit then refuses `predict` and `effects`.
+        """
+        from perpend._storage.writing import has_quick_leverage, save
+
+        if not isinstance(effects, bool | np.bool_):
+            raise TypeError(f"effects must be True or False, not {effects!r}")
+        fitted_range = self._fitted_range if has_quick_leverage(self._estimate) else None
+        save(self._estimate, self._covariance, fitted_range, path, bool(effects))
 
 
 def compare(smaller: Fit, larger: Fit) -> Test:

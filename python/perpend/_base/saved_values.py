@@ -6,6 +6,7 @@ import sys
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perpend._base.arrays import Floats
 
@@ -16,7 +17,6 @@ FINITE = sys.float_info.max
 SCALED = 2.0**240
 
 _NOT_FINITE = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
-_STORED = np.dtype("<f8")
 
 
 class Damage(ValueError):
@@ -47,8 +47,14 @@ def write_matrix(matrix: Floats) -> dict[str, Any]:
         "rows": matrix.shape[0],
         "columns": matrix.shape[1],
         "upper": upper,
-        "float64": base64.b64encode(cells.astype(_STORED, copy=False).tobytes()).decode(),
+        "float64": write_array(cells.astype(np.float64, copy=False)),
     }
+
+
+def write_array(values: NDArray[Any]) -> str:
+    """The entries in base64, row by row, with the least significant byte first."""
+    stored = values.astype(values.dtype.newbyteorder("<"), copy=False)
+    return base64.b64encode(stored.tobytes()).decode()
 
 
 class Section:
@@ -118,17 +124,26 @@ class Section:
         height = stored.count("rows", heights.start, heights.stop - 1)
         stored.count("columns", columns, columns)
         upper = stored.typed("upper", bool)
-        cells = base64.b64decode(stored.typed("float64", str), validate=True)
         side = min(height, columns)
         size = side * columns - side * (side - 1) // 2 if upper else height * columns
-        stored.expect(len(cells) == _STORED.itemsize * size, "float64", f"{size} numbers")
-        values = np.frombuffer(cells, _STORED)
-        self.expect((np.abs(values) <= most).all(), key, "within range")
+        values = stored.array("float64", np.float64, (size,), most)
         if not upper:
-            return values.astype(np.float64).reshape(height, columns)
+            return values.reshape(height, columns)
         matrix = np.zeros((height, columns))
         matrix[_upper_cells(height, columns)] = values
         return matrix
+
+    def array(
+        self, key: str, kind: type[np.number[Any]], shape: tuple[int, ...], most: float
+    ) -> NDArray[Any]:
+        """What `write_array` wrote, with no entry greater in size than `most`."""
+        stored, size = np.dtype(kind).newbyteorder("<"), math.prod(shape)
+        cells = base64.b64decode(self.typed(key, str), validate=True)
+        self.expect(len(cells) == stored.itemsize * size, key, f"{size} numbers")
+        values = np.frombuffer(cells, stored).astype(kind).reshape(shape)
+        in_range = -most <= values.min(initial=0) and values.max(initial=0) <= most
+        self.expect(in_range, key, "within range")
+        return values
 
     def _number(self, value: Any, key: str) -> float:
         if type(value) is str and value in _NOT_FINITE:

@@ -37,7 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=_DATA)
-    parser.add_argument("formula", metavar="FORMULA", help="such as 'log(y) ~ x * C(g)'")
+    parser.add_argument("formula", metavar="FORMULA", help="such as 'log(y) ~ x * C(g) | firm'")
     add = parser.add_argument_group("model").add_argument
     add("--weights", metavar="COLUMN", help="non-negative weights")
     add(
@@ -80,6 +80,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the results as JSON, in place of the summary")
     add("--report", metavar="FILE", help="write a report as one HTML page")
     add("--save", metavar="FILE", help="save the model, for perpend predict")
+    add("--no-effects", action="store_true", help="leave absorbed effects out of the saved model")
     add("--no-progress", action="store_true", help="show no progress bar")
 
 

@@ -19,6 +19,8 @@ def fit(arguments: Namespace) -> None:
     """Fit, write the files that were asked for, and then print."""
     if arguments.json and arguments.level:
         raise InputError("--level is for the summary, which --json replaces: give only one")
+    if arguments.no_effects and arguments.save is None:
+        raise InputError("--no-effects is for the saved model: add --save, or leave it out")
     if "~" in arguments.data and "~" not in arguments.formula:
         raise InputError("the file comes before the formula, as in: perpend fit data.csv 'y ~ x'")
     job = partial(
@@ -38,7 +40,7 @@ def fit(arguments: Namespace) -> None:
     check_outputs({"--save": arguments.save, "--report": arguments.report}, arguments.data)
     result = _without_variables(job)
     if arguments.save is not None:
-        result.save(arguments.save)
+        result.save(arguments.save, effects=not arguments.no_effects)
     if arguments.report is not None:
         result.report(arguments.report)
     if arguments.json:

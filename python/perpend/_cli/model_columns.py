@@ -17,9 +17,11 @@ class ModelColumns:
     """Files, opened so that a column of text stays text even where these rows look like numbers."""
 
     def __init__(self, file: File, encoding: Encoding) -> None:
+        names = _used_columns(encoding)
+        texts = _text_columns(encoding, names, has_dates=file.date_format is not None)
         #: The columns that a prediction reads.
-        self.names = _used_columns(encoding)
-        texts = _text_columns(encoding, self.names, has_dates=file.date_format is not None)
+        self.names = list(dict.fromkeys([*names, *_effect_columns(encoding)]))
+        texts |= _text_effects(encoding)
         self._texts = {name: labels for name, labels in texts.items() if name not in file.text}
         self._more_missing = file.na
         self.source = open_source(replace(file, text=[*file.text, *self._texts]))
@@ -54,6 +56,21 @@ def _used_columns(encoding: Encoding) -> list[str]:
     resolved = encoding.resolved
     names = (name for factor in resolved.parsed.predictors for name in factor.expression.names)
     return [name for name in dict.fromkeys(names) if name in resolved.variables]
+
+
+def _effect_columns(encoding: Encoding) -> list[str]:
+    return [name for each in encoding.absorbed for name in (*each.variables, *each.slopes)]
+
+
+def _text_effects(encoding: Encoding) -> dict[str, set[str]]:
+    """The label variables of absorbed effects that held text in the fit, with their labels."""
+    found = {}
+    for each in encoding.absorbed:
+        for name, variable in zip(each.variables, each.by_variable or (), strict=True):
+            levels = () if variable.levels.are_integers else variable.levels
+            if labels := {level for level in levels if isinstance(level, str)}:
+                found[name] = labels
+    return found
 
 
 def _text_columns(encoding: Encoding, names: Sequence[str], has_dates: bool) -> dict[str, set[str]]:

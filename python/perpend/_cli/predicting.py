@@ -15,9 +15,8 @@ from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._cli.model_columns import ModelColumns
 from perpend._cli.paths import check_outputs, data_file, standard_output
 from perpend._data.places import CellError, RowError
-from perpend._inference.collinearity import dependencies
 from perpend._inference.estimate import Estimate
-from perpend._inference.prediction import INTERVAL_COLUMNS, read_new
+from perpend._inference.prediction import INTERVAL_COLUMNS, read_new, why_inestimable
 from perpend._sources.files.engine import library
 from perpend._sources.files.source import Source
 
@@ -71,27 +70,39 @@ class _Inestimable:
         self._estimate = estimate
         self._total = 0
         self._first = 0
+        self._reason = ""
 
     def count(self, batch: Any, weights: _Weights, predictions: Floats, start: int) -> None:
-        if self._estimate.aliased and np.isnan(predictions).any():
-            complete = read_new(self._estimate, batch, weights).positions()
-            lost = complete[np.isnan(predictions[complete])]
+        estimate = self._estimate
+        if (estimate.aliased or estimate.absorbed is not None) and np.isnan(predictions).any():
+            rows = read_new(estimate, batch, weights)
+            lost = np.flatnonzero(np.isnan(rows.take(predictions)))
             if len(lost) and not self._total:
-                self._first = start + int(lost[0])
+                self._first = start + int(rows.positions()[lost[0]])
+                self._reason = why_inestimable(estimate, rows, int(lost[0]))
             self._total += len(lost)
 
     def warn(self, source: Source) -> None:
         if self._total:
             warn(
                 f"{self._total:,} of the predictions, the first in {source.locate(self._first)}, "
-                "are not estimable and are left empty: the fitted rows had "
-                + "; ".join(dependencies(self._estimate)),
+                f"are not estimable and are left empty: {self._reason}",
                 EstimabilityWarning,
             )
 
 
 def _check_options(arguments: Namespace, model: Fit) -> None:
     estimate = model._estimate
+    if not estimate.rows.encoding.has_effect_labels:
+        raise InputError(
+            f"{arguments.model} was saved without its absorbed effects, which a prediction needs: "
+            "fit and save again, without --no-effects"
+        )
+    if arguments.intervals and estimate.absorbed is not None:
+        raise InputError(
+            "with absorbed effects, an interval needs the fitted rows, which a saved model does "
+            "not hold: leave --intervals out"
+        )
     if not arguments.intervals:
         if arguments.level is not None or arguments.weights is not None:
             raise InputError("--level and --weights are for intervals: add --intervals")

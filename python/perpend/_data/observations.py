@@ -59,6 +59,11 @@ class Encoding(ABC):
             self, names=names, intercept=False, formula=formula, terms=terms, absorbed=sets
         )
 
+    @property
+    def has_effect_labels(self) -> bool:
+        """Whether every set of absorbed effects knows its levels."""
+        return all(each.by_variable is not None for each in self.absorbed)
+
     def without_effect_labels(self) -> Self:
         """The same rules without the levels of absorbed effects, and so unable to read new rows."""
         return self.absorbing(tuple(each.without_labels() for each in self.absorbed))

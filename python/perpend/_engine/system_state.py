@@ -3,12 +3,13 @@
 The names are those of docs/saved-models.md. They stay fixed when the core's records change.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from perpend import _core
+from perpend._base.arrays import Floats
 from perpend._engine.system import SolvedSystem, WeightTotals
 
 ROUTES = {name: getattr(_core.SolveMethod, name) for name in ("cholesky", "qr", "svd")}
@@ -19,6 +20,9 @@ BY_RESPONSE = frozenset(
         *("scaled_high", "scaled_low", "effects", "mean_effect"),
     ]
 )
+#: The core pads the rows of its tables by node to a multiple of this.
+_NODE_TABLE_MULTIPLE = 4
+_STRUCTURE_TOTALS = ("widths", "levels", "redundant", "singletons", "rank", "rank_is_exact")
 
 
 def state_of(system: SolvedSystem) -> dict[str, Any]:
@@ -55,7 +59,30 @@ def state_of(system: SolvedSystem) -> dict[str, Any]:
     } | ({"dependency_remainders": record.remainders} if record.remainders.any() else {})
 
 
-def system_from(state: Mapping[str, Any], weights: WeightTotals) -> SolvedSystem:
+def absorbed_state_of(system: SolvedSystem) -> dict[str, Any]:
+    """Describe the absorbed effects of a system with one response."""
+    values, norms = system.record.model.effects, system.record.absorbed
+    assert values is not None and norms is not None
+    structure, columns = values.structure, slice(len(system.coef) + 1)
+    return {
+        **{name: getattr(structure, name) for name in _STRUCTURE_TOTALS},
+        "total_norm": norms.total_norm[0],
+        "within_norm": norms.effects_norm[0],
+        "nodes": {
+            "offsets": structure.offsets,
+            "components": structure.component,
+            "centres": structure.centres,
+            "null_vectors": structure.null_vectors,
+            "shifts": values.shift,
+            "high": values.high[:, columns],
+            "low": values.low[:, columns] if values.low.size else None,
+        },
+    }
+
+
+def system_from(
+    state: Mapping[str, Any], weights: WeightTotals, absorbed: Mapping[str, Any] | None = None
+) -> SolvedSystem:
     """Rebuild a system. Parts that do not fit together are an `InputError`."""
     size, count = state["coefficients"].shape
     kept, no_vector, no_matrix = state["kept"], np.empty(0), np.empty((0, 0))
@@ -91,6 +118,12 @@ def system_from(state: Mapping[str, Any], weights: WeightTotals) -> SolvedSystem
         remainders=optional("dependency_remainders", no_matrix),
         slack=state["dependency_slack"],
     )
+    if absorbed is not None:
+        total, within = np.array([[absorbed["total_norm"]], [absorbed["within_norm"]]])
+        record = record.replace(
+            model=model.replace(effects=_effects_from(absorbed, size + count)),
+            absorbed=_core.AbsorbedNorms(total_norm=total, effects_norm=within),
+        )
     _core.validate(record)
     return SolvedSystem(record)
 
@@ -102,3 +135,38 @@ def scaling_from(state: Mapping[str, Any]) -> _core.ColumnScaling:
         shift=state["column_shifts"],
         root_weight_scale=state["root_weight_scale"],
     )
+
+
+def _effects_from(state: Mapping[str, Any], columns: int) -> _core.EffectValues:
+    nodes = state.get("nodes") or _empty_levels(state["widths"], columns)
+    structure = _core.EffectStructure(
+        **{name: state[name] for name in _STRUCTURE_TOTALS},
+        **{name: nodes[name] for name in ("offsets", "centres", "null_vectors")},
+        component=nodes["components"],
+        # Only passes over the fitted rows ask which levels are singletons.
+        is_singleton=np.zeros(len(nodes["components"]), np.uint8),
+    )
+    return _core.EffectValues(
+        structure=structure,
+        shift=nodes["shifts"],
+        high=_padded(nodes["high"]),
+        low=np.empty((0, 0)) if nodes["low"] is None else _padded(nodes["low"]),
+    )
+
+
+def _padded(table: Floats) -> Floats:
+    return np.pad(table, ((0, 0), (0, -table.shape[1] % _NODE_TABLE_MULTIPLE)))
+
+
+def _empty_levels(widths: Sequence[int], columns: int) -> dict[str, Any]:
+    """The nodes of a model without its levels. The core needs a code in each set."""
+    count = sum(widths)
+    return {
+        "offsets": np.cumsum([0, *widths]),
+        "components": np.full(count, -1, np.int32),
+        "centres": np.zeros(count),
+        "null_vectors": np.empty((count, 0)),
+        "shifts": np.zeros(columns),
+        "high": np.zeros((count, columns)),
+        "low": None,
+    }

@@ -9,7 +9,8 @@ from perpend._inference.effects import explaining_sets
 from perpend._inference.equations import spell
 from perpend._inference.estimate import Estimate
 
-_MOST_SHOWN = 8
+#: Messages spell out this many aliased columns. A saved model holds the sets that explain them.
+MOST_SHOWN = 8
 
 
 def dependencies(estimate: Estimate) -> list[str]:
@@ -18,7 +19,7 @@ def dependencies(estimate: Estimate) -> list[str]:
     if estimate.rows.encoding.intercept:
         names[0] = ""
     # Only the first few are spelled out, and a wide design may have thousands.
-    shown = estimate.aliased[:_MOST_SHOWN]
+    shown = estimate.aliased[:MOST_SHOWN]
     lines = []
     for column, weights in zip(shown, estimate.system.null_space.relations(shown).T, strict=True):
         parts = [spell(weights, names)]
@@ -79,7 +80,7 @@ def _spectral_norm(matrix: Floats) -> float:
 
 def _remedy(estimate: Estimate) -> str:
     encoding = estimate.rows.encoding
-    relations = estimate.system.null_space.relations(estimate.aliased[:_MOST_SHOWN])
+    relations = estimate.system.null_space.relations(estimate.aliased[:MOST_SHOWN])
     constant = (relations[0] != 0) & ~relations[1:].any(axis=0)
     if encoding.intercept and encoding.formula is None and constant.any():
         return "If X holds its own constant, pass intercept=False"

@@ -91,6 +91,8 @@ def predict_interval(
 ) -> Table:
     """Intervals for the mean at each new row, and for a new response there."""
     check_level(level)
+    if estimate.absorbed is not None and not estimate.rows.readable:
+        estimate.rows.in_memory("an interval counts the leverage of the absorbed effects, which")
     if weights is None and estimate.rows.weighted and not estimate.settings.frequency:
         raise InputError(
             "the fit is weighted, so the spread of a new response depends on its weight: pass "
@@ -143,15 +145,18 @@ def warn_inestimable(estimate: Estimate, rows: MemoryRows, values: Floats) -> No
     lost = np.flatnonzero(np.isnan(values))
     if not len(lost):
         return
-    if estimate.absorbed is None or estimate.absorbed.linked(rows.cells())[lost[0]]:
-        reason = f"the fitted rows had {'; '.join(dependencies(estimate))}"
-    else:
-        reason = "the fitted rows do not determine the sum of that row's absorbed effects"
     warn(
         f"{len(lost):,} of the predictions, the first in row {rows.positions()[lost[0]]}, are "
-        f"not estimable and are NaN: {reason}",
+        f"not estimable and are NaN: {why_inestimable(estimate, rows, lost[0])}",
         EstimabilityWarning,
     )
+
+
+def why_inestimable(estimate: Estimate, rows: MemoryRows, index: int) -> str:
+    """Why one of the complete rows has no prediction."""
+    if estimate.absorbed is None or estimate.absorbed.linked(rows.cells())[index]:
+        return f"the fitted rows had {'; '.join(dependencies(estimate))}"
+    return "the fitted rows do not determine the sum of that row's absorbed effects"
 
 
 def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats | float:

@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 
 from perpend._base.errors import InputError
 from perpend._base.saved_values import Damage, Section, expect
+from perpend._storage.migrations import VERSION, migrate
 
 FORMAT = "perpend-model"
-VERSION = 1
 MAX_BYTES = 2**30
 #: A parsed value can take 25 times the room of its text, so their number has a limit too.
 MAX_VALUES = 20_000_000
@@ -21,7 +21,7 @@ def seal(model: dict[str, Any]) -> bytes:
 
 
 def unseal(contents: bytes, name: str) -> Section:
-    """The model in the contents of a file, if it is as it was written."""
+    """The model in the contents of a file, if it is as it was written, in the current format."""
     check_limits(contents, name)
     whole = json.loads(contents, parse_constant=_refuse_constant)
     if type(whole) is not dict or whole.get("format") != FORMAT:
@@ -33,7 +33,7 @@ def unseal(contents: bytes, name: str) -> Section:
             f"reads (version {VERSION}): upgrade perpend"
         )
     expect(outer["sha256"] == _checksum(outer["model"]), "the checksum to match the contents")
-    return Section(outer["model"], "model")
+    return Section(migrate(outer.typed("model", dict), version), "model")
 
 
 def check_bytes(size: int, name: str) -> None:

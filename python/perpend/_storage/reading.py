@@ -1,4 +1,4 @@
-"""Rebuilds the parts of a fit from format version 1.
+"""Rebuilds the parts of a fit from the current format.
 
 The checksum finds accidents. The checks here only keep an edited file from causing a crash.
 """
@@ -20,6 +20,7 @@ from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._inference.hypothesis import independent_equations
+from perpend._storage.absorbed import read_absorbed, read_explaining_sets
 from perpend._storage.system import read_system
 
 _NO_ROWS = "was loaded from a file, which holds none: fit again to the data"
@@ -33,11 +34,15 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, FittedRange | None
     expect(len(encoding.response_names) == 1, "one response")
     size = len(encoding.names)
     settings, sample = _settings(model.section("options")), model.section("sample")
-    system = read_system(model.section("solution"), size, _weights(sample, settings))
+    model.expect(model.has("absorbed") == bool(encoding.absorbed), "absorbed", "as in the design")
+    absorbed = read_absorbed(model.section("absorbed"), encoding) if encoding.absorbed else None
+    system = read_system(model.section("solution"), size, _weights(sample, settings), absorbed)
     estimate: Estimate = OrdinaryEstimate(_rows(sample, encoding), system, settings)
     expect(estimate.df_resid >= 0, "no more independent columns than observations")
     if model.has("constraints"):
         estimate = ConstrainedEstimate(estimate, _equations(model.section("constraints"), size))
+    if absorbed is not None:
+        estimate.explaining_sets.update(read_explaining_sets(model.section("absorbed"), estimate))
     total = estimate.variation.total_norm
     in_range = estimate.system.is_rounding(total) or estimate.residual_norm < SCALED * total
     expect(in_range, "residuals that leave R² within range")

@@ -27,8 +27,10 @@ def write_system(system: SolvedSystem) -> dict[str, Any]:
     }
 
 
-def read_system(saved: Section, size: int, weights: WeightTotals) -> SolvedSystem:
-    """Rebuild the system of `size` predictors."""
+def read_system(
+    saved: Section, size: int, weights: WeightTotals, absorbed: dict[str, Any] | None
+) -> SolvedSystem:
+    """Rebuild the system of `size` predictors, given the state of any absorbed effects."""
     kept = saved.items("kept", int)
     saved.expect(kept == sorted(set(kept) & set(range(size))), "kept", "ascending positions")
     saved.expect(saved.typed("route", str) in ROUTES, "route", "a known route")
@@ -47,6 +49,7 @@ def read_system(saved: Section, size: int, weights: WeightTotals) -> SolvedSyste
     if "dependency_remainders" in saved:
         widths["dependency_remainders"] = lost
     if saved.has("constant"):
+        saved.expect(absorbed is None, "constant", "null beside absorbed effects")
         lengths["constant"] = rank
         state["mean_effect"] = saved.number("mean_effect", -SCALED, SCALED)
     state |= {key: saved.typed(key, bool) for key in ("accurate", "compensated")}
@@ -59,7 +62,7 @@ def read_system(saved: Section, size: int, weights: WeightTotals) -> SolvedSyste
     scales = np.append(state["column_scales"], state["root_weight_scale"])
     expect((np.frexp(scales)[0] == 0.5).all(), "each scale to be a power of two")
     state |= {key: np.asarray(state[key])[..., None] for key in BY_RESPONSE & state.keys()}
-    system = system_from(state, weights)
+    system = system_from(state, weights, absorbed)
     factors = [state[key] for key in ("triangle", "inverse", "correction") if key in state]
     expect(not any(np.tril(factor, -1).any() for factor in factors), "upper triangular factors")
     expect(_agree(np.prod([factor.diagonal() for factor in factors], axis=0), 1), "an inverse")

@@ -10,9 +10,22 @@ from perpend._engine.settings import Settings
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.fitted_range import FittedRange
+from perpend._storage.absorbed import write_absorbed
 from perpend._storage.envelope import check_limits, seal
 from perpend._storage.reading import read_model
 from perpend._storage.system import write_system
+
+#: PRESS needs the leverage, whose cost is the cube of the number of nodes outside the largest set.
+_QUICK_LEVERAGE_NODES = 1000
+
+
+def has_quick_leverage(estimate: Estimate) -> bool:
+    """Whether saving should measure the leverage of the rows."""
+    if estimate.absorbed is None:
+        return True
+    widths = [1 + len(each.slopes) for each in estimate.rows.encoding.absorbed]
+    nodes = estimate.absorbed.levels * widths
+    return bool(nodes.sum() - nodes.max() <= _QUICK_LEVERAGE_NODES)
 
 
 def save(
@@ -20,15 +33,20 @@ def save(
     covariance: Covariance,
     fitted_range: FittedRange | None,
     path: str | os.PathLike[str],
+    effects: bool,
 ) -> None:
     """Write a model, or leave whatever is at `path` as it was."""
+    encoding = estimate.rows.encoding
+    if not effects:
+        encoding = encoding.without_effect_labels()
     model = {
         "names": list(estimate.names),
-        "design": estimate.rows.encoding.to_dict(),
+        "design": encoding.to_dict(),
         "options": _options(estimate.settings),
         "sample": _sample(estimate),
         "constraints": _constraints(estimate),
         "solution": write_system(estimate.system),
+        "absorbed": write_absorbed(estimate, encoding.has_effect_labels),
         "covariance": covariance.save(estimate),
         "extent": None if fitted_range is None else _fitted_range(fitted_range),
     }

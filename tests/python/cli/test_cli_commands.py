@@ -300,3 +300,36 @@ def test_the_demo_fits_brownlees_data_without_any_extra(run, monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
     out = run("demo")
     assert "-39.9197" in out and "Fitted 51 coefficients" in out
+
+
+def test_absorbed_effects_are_fitted_saved_and_predicted(run, data):
+    formula = "y ~ x | g:k + firm[z] + day"
+    expected = perpend.ols(formula, data)
+    found = json.loads(run("fit", "data.csv", formula, "--json", "--save", "effects.json"))
+    assert_allclose(found["se"], expected.se, 1e-11)
+    assert found["df_resid"] == expected.df_resid
+    assert_allclose(found["r2_within"], expected.r2_within, 1e-12)
+    assert_allclose(parsed(run("predict", "effects.json", "data.csv"))["fit"], expected.fitted)
+    assert "firm" in run("fit", "data.csv", "y ~ x | firm", "--report", "report.html")
+    assert "firm" in Path("report.html").read_text()
+
+
+def test_absorbed_labels_stay_text_and_unlinked_rows_are_left_empty(run, refusal, capfd):
+    rows = ["1,1,007,a", "2,3,007,a", "4,2,7,a", "3,5,7,a", "9,1,x,b", "5,2,x,b"]
+    Path("panel.csv").write_text("\n".join(["y,x,worker,firm", *rows]))
+    run("fit", "panel.csv", "y ~ x | worker + firm", "--save", "panel.json")
+    Path("new.csv").write_text("x,worker,firm\n2,007,a\n2,7,b\n3.5,7,a\n2,,a\n")
+    assert main(["predict", "panel.json", "new.csv"]) == 0
+    out, err = capfd.readouterr()
+    assert_allclose(parsed(out)["fit"], [1.5, np.nan, 3.5, np.nan])
+    assert "1 of the predictions, the first in data row 1" in err and "absorbed effects" in err
+    assert "leave --intervals out" in refusal("predict", "panel.json", "new.csv", "--intervals")
+    Path("new.csv").write_text("x,worker,firm\n2,7,a\n2,07,a\n")
+    assert "'07' in data row 1" in refusal("predict", "panel.json", "new.csv")
+
+
+def test_a_model_saved_without_its_effects_cannot_predict(run, refusal):
+    assert "add --save" in refusal("fit", "data.csv", "y ~ x | g", "--no-effects")
+    run("fit", "data.csv", "y ~ x | g", "--save", "private.json", "--no-effects")
+    assert "north" not in Path("private.json").read_text()
+    assert "without --no-effects" in refusal("predict", "private.json", "data.csv")

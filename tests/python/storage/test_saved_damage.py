@@ -13,7 +13,7 @@ import pytest
 import perpend
 from perpend._storage import envelope
 from support import saved_cases
-from support.saved_cases import CASES, read_json
+from support.saved_cases import ALL_CASES, read_json
 
 JUNK = [None, True, False, "", "x", "nan", "inf", "-inf", [], {}, [[]], {"array": 1}, 10**400]
 EXTREMES = [0, 1, -1, 2, 7, 0.5, 2**62, 5e-324, 1e-300, 1e-30, 1e30, 1e300, 2.0**200, 2.0**-1000]
@@ -62,7 +62,7 @@ def use(fit, path):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::perpend.PerpendWarning")
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", ALL_CASES)
 def test_edits_under_a_fresh_checksum_raise_only_our_errors(name, path):
     saved_cases.fit(name).save(path)
     original, rng, loaded = read_json(path)["model"], random.Random(name), 0
@@ -112,8 +112,8 @@ def test_indentation_and_line_endings_may_change(path):
 
 
 def test_a_newer_version_asks_for_an_upgrade(path):
-    path.write_text(json.dumps({"format": "perpend-model", "version": 2}))
-    with pytest.raises(perpend.InputError, match=r"version 2.*upgrade"):
+    path.write_text(json.dumps({"format": "perpend-model", "version": 3}))
+    with pytest.raises(perpend.InputError, match=r"version 3.*upgrade"):
         perpend.load(path)
 
 

@@ -4,7 +4,6 @@ import os
 import pickle
 import stat
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,10 @@ import perpend
 from perpend._base import saved_values as values
 from perpend._storage import envelope
 from support import hard_cases, saved_cases
-from support.saved_cases import CASES, answers, read_json
+from support.saved_cases import ALL_CASES, CASES, FIXTURES, answers, read_json
 
-VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version_1"
+VERSION_1 = FIXTURES / "version_1"
+VERSION_2 = FIXTURES / "version_2"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="POSIX files")
 
 
@@ -34,22 +34,23 @@ def assert_same_answers(found, expected, rtol=0):
     assert found.keys() == expected.keys()
     for name, value in expected.items():
         assert (found[name] is None) == (value is None), name
-        if value is not None:
+        if value is not None and (np.size(value) or found[name].size):
             np.testing.assert_allclose(found[name], np.array(value, float), rtol, err_msg=name)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", ALL_CASES)
 def test_a_loaded_fit_answers_as_the_original(name, path):
     fit = saved_cases.fit(name)
     loaded = reloaded(fit, path)
+    expected = answers(fit) | ({"intervals": None} if len(fit.absorbed) else {})
     assert str(loaded.summary()) == str(fit.summary())
     np.testing.assert_array_equal(loaded.coef, fit.coef)
-    assert_same_answers(answers(loaded), answers(fit))
-    assert_same_answers(answers(pickle.loads(pickle.dumps(loaded))), answers(fit))
+    assert_same_answers(answers(loaded), expected)
+    assert_same_answers(answers(pickle.loads(pickle.dumps(loaded))), expected)
     np.testing.assert_allclose(loaded.simulate(3, seed=1), fit.simulate(3, seed=1), rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", ALL_CASES)
 def test_saving_again_gives_the_same_strict_json(name, path, tmp_path):
     reloaded(saved_cases.fit(name), path).save(tmp_path / "again.json")
     assert read_json(tmp_path / "again.json") == read_json(path)
@@ -61,6 +62,25 @@ def test_version_1_files_give_the_numbers_that_they_gave_when_written(name, inst
     expected = read_json(VERSION_1 / "expected.json")[name]
     assert read_json(VERSION_1 / f"{name}.json")["version"] == 1
     assert_same_answers(answers(perpend.load(VERSION_1 / f"{name}.json")), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_version_1_file_is_saved_again_as_version_2_with_nothing_lost(name, path):
+    perpend.load(VERSION_1 / f"{name}.json").save(path)
+    old, new = read_json(VERSION_1 / f"{name}.json"), read_json(path)
+    assert new["version"] == 2
+    assert new["model"]["solution"] == old["model"]["solution"]
+    assert_same_answers(
+        answers(perpend.load(path)), answers(perpend.load(VERSION_1 / f"{name}.json")), 1e-13
+    )
+
+
+@pytest.mark.parametrize("name", [*ALL_CASES, "without_effects"])
+def test_version_2_files_give_the_numbers_that_they_gave_when_written(name, instruction_set):
+    """Never write these files again either."""
+    expected = read_json(VERSION_2 / "expected.json")[name]
+    assert read_json(VERSION_2 / f"{name}.json")["version"] == 2
+    assert_same_answers(answers(perpend.load(VERSION_2 / f"{name}.json")), expected, rtol=1e-9)
 
 
 def test_a_version_1_file_agrees_with_an_independent_fit():

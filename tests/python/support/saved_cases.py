@@ -3,10 +3,13 @@
 import datetime
 import json
 import warnings
+from pathlib import Path
 
 import numpy as np
 
 import perpend
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def table(n=60):
@@ -25,6 +28,8 @@ def table(n=60):
         "total": x + z,
         "w": (i * 7 % 5).astype(float),
         "firm": i % 11,
+        "site": i % 4 * 10**15,
+        "weight": 1 + i % 7 / 4,
         "year": 2000.0 + i % 13,
         "gappy": np.where(i % 9 == 4, np.nan, z),
         "alone": (i == 7).astype(float),
@@ -48,15 +53,28 @@ CASES = {
     "years": ("y ~ year + I(year**2) + I(year**3) + alone", {"cov": "HC3"}),
     "arrays": (None, {"intercept": False}),
 }
+#: Format version 2 added these.
+ABSORBED_CASES = {
+    "absorbed": ("y ~ x + z + C(k) | firm + g", {"cov": "HC3"}),
+    "absorbed_slopes": (
+        "y ~ x + gappy | g:day + k[year]",
+        {"cov": perpend.Cluster("firm"), "weights": "weight", "missing": "drop"},
+    ),
+    "absorbed_aliased": ("y ~ x + k + z + total | site + firm", {"constraints": "x = 0.5"}),
+    "absorbed_alone": ("y ~ 1 | firm", {"weights": "w", "weight_kind": "frequency"}),
+    "absorbed_arrays": (None, {"absorb": ["firm"]}),
+}
+ALL_CASES = CASES | ABSORBED_CASES
 
 
 def fit(name):
-    formula, options = CASES[name]
+    formula, options = ALL_CASES[name]
     data = table()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", perpend.PerpendWarning)
         if formula is None:
-            return perpend.ols({"x": data["x"], "z": data["z"]}, data["y"], **options)
+            columns = ["x", "z", *options.get("absorb", [])]
+            return perpend.ols({column: data[column] for column in columns}, data["y"], **options)
         return perpend.ols(formula, data, **options)
 
 
@@ -72,12 +90,17 @@ def questions(model):
 
     scalars = ["nobs", "rank", "sigma", "rss", "tss", "r2", "adj_r2", "loglik", "aic", "bic"]
     scalars += ["press", "condition_number"]
-    return {
+    absorbed = {
+        "r2_within": lambda: model.r2_within,
+        "absorbed": lambda: cells(model.absorbed),
+        "effects": lambda: np.hstack([np.ravel(cells(each)) for each in model.effects().values()]),
+    }
+    return (absorbed if len(model.absorbed) else {}) | {
         "coefficients": lambda: cells(model.coefficients()),
         "vcov": lambda: model.vcov,
         "scalars": lambda: [getattr(model, name) for name in scalars],
         "f_test": lambda: outcome(model.f_test),
-        "contrast": lambda: cells(model.contrast(last[0] - last[1])),
+        "contrast": lambda: cells(model.contrast(last[:1] - last[1:])),
         "test": lambda: outcome(model.test(last[-1:], [0.5])),
         "anova_1": lambda: cells(model.anova(1)),
         "anova_2": lambda: cells(model.anova(2)),

@@ -1,0 +1,20 @@
+"""Brings the model in an older file up to the current format, one version at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def _from_version_1(model: dict[str, Any]) -> dict[str, Any]:
+    return model | {"absorbed": None}
+
+
+#: The step from each version to the next, starting with version 1.
+_STEPS: tuple[Callable[[dict[str, Any]], dict[str, Any]], ...] = (_from_version_1,)
+VERSION = len(_STEPS) + 1
+
+
+def migrate(model: dict[str, Any], version: int) -> dict[str, Any]:
+    """The model as the current version would hold it."""
+    for step in _STEPS[version - 1 :]:
+        model = step(model)
+    return model
