@@ -71,7 +71,8 @@ Design random_design(std::mt19937& random) {
     const Index levels = 1 + below(14);
     auto& codes = design.codes.emplace_back(rows);
     const bool islands = below(2) == 0;
-    for (Index i = 0; i < rows; ++i) codes[i] = islands ? (3 * below(4)) + (i % 3) : below(levels);
+    for (Index i = 0; i < rows; ++i)
+      codes[i] = islands ? (3 * below(4)) + static_cast<int>(i % 3) : below(levels);
     Matrix& slopes = design.slopes.emplace_back(rows, sloped ? below(3) : 0);
     for (double& value : slopes.reshaped()) value = 2000 + below(4);
   }
@@ -121,8 +122,7 @@ TEST(EffectGraph, EqualsTheFitWithDummies) {
 void expect_reproduced(const Design& design, Index nullity) {
   Vector values = Vector::Zero(design.rows());
   for (const auto& codes : design.codes) {
-    for (Index i = 0; i < design.rows(); ++i)
-      values.data()[i] += (codes[i] % 7) + (codes[i] / 4096);
+    for (Index i = 0; i < design.rows(); ++i) values.data()[i] += (codes[i] % 7) + (codes[i] >> 12);
   }
   EffectGraph graph(design.data(), nullptr, {.threads = 1});
   Vector found = fitted(design, graph, values);
@@ -146,7 +146,7 @@ Design chain(std::int32_t rows) {
 TEST(EffectGraph, SolvesALongChain) { expect_reproduced(chain(1'000'000), 1); }
 
 TEST(EffectGraph, SolvesTwoClumpsJoinedByOneRow) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   Design design{{{0}, {999}}, {}, {}};
   for (std::int32_t i = 0; i < 100'000; ++i) {
     design.codes[0].push_back(i % 10'000);

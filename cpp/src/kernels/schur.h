@@ -12,12 +12,12 @@ inline constexpr int kPieceLanes = kLanes < 4 ? kLanes : 4;
 using Piece = double __attribute__((vector_size(8 * kPieceLanes)));
 
 // The rows of a table are aligned only as doubles are.
-PERPEND_INLINE Piece load_piece(const double* row, int i) {
+PERPEND_INLINE Piece load_piece(const double* row, Index i) {
   Piece piece;
   __builtin_memcpy(&piece, row + (i * kPieceLanes), sizeof(Piece));
   return piece;
 }
-PERPEND_INLINE void store_piece(double* row, int i, Piece piece) {
+PERPEND_INLINE void store_piece(double* row, Index i, Piece piece) {
   __builtin_memcpy(row + (i * kPieceLanes), &piece, sizeof(Piece));
 }
 
@@ -63,12 +63,13 @@ class OtherSets {
  public:
   using Row = NodeRow<Columns>;
 
-  PERPEND_INLINE OtherSets(const SchurJob& job, Index column)
+  PERPEND_INLINE OtherSets(const SchurJob& job, Index column, int first_set = 0)
       : job_(job), column_(column), stride_(job.columns) {
     for (int s = 0; s < Sets; ++s) {
-      codes_[s] = job.others[s].codes;
-      remaining_[s] = job.remaining + (job.others[s].offset * stride_) + column;
-      sums_[s] = job.sums + (job.others[s].offset * stride_) + column;
+      const SchurSet& set = job.others[first_set + s];
+      codes_[s] = set.codes;
+      remaining_[s] = job.remaining + (set.offset * stride_) + column;
+      sums_[s] = job.sums + (set.offset * stride_) + column;
     }
   }
 
@@ -113,47 +114,71 @@ class OtherSets {
   double* sums_[Sets + 1] = {};
 };
 
+// Takes one step at a level of the largest set, which has cells and no slopes.
+template <bool Weighted, int Columns, int Sets>
+PERPEND_INLINE void schur_level(const SchurJob& job, Index column, Index level,
+                                const OtherSets<Columns, Sets>& others) {
+  using Row = NodeRow<Columns>;
+  const double* const weights = job.weights;
+  const auto weight = [&](Index cell) { return Weighted ? weights[cell] : 1.0; };
+  const Index first = job.starts[level];
+  const Index end = job.starts[level + 1];
+  if (job.step == SchurStep::reduce) {
+    const Row effect = Row::at(job.eliminated + (level * job.columns) + column);
+    for (Index cell = first; cell < end; ++cell) {
+      Row value = effect;
+      value.scale(weight(cell));
+      others.scatter(cell, value);
+    }
+    return;
+  }
+  const Row origin = others.gather(first);
+  Row mean{};
+  for (Index cell = first + 1; cell < end; ++cell) {
+    Row value = others.gather(cell);
+    value.add(origin, -1);
+    mean.add(value, weight(cell));
+  }
+  // The square of this factor overflows for a level of subnormal weight.
+  mean.scale(job.whitening[level]);
+  mean.scale(job.whitening[level]);
+  if (job.step == SchurStep::substitute) {
+    mean.add(origin);
+    mean.add_to(job.eliminated + (level * job.columns) + column, -1);
+    return;
+  }
+  for (Index cell = first; cell < end; ++cell) {
+    Row value = others.gather(cell);
+    value.add(origin, -1);
+    value.add(mean, -1);
+    value.scale(weight(cell));
+    others.scatter(cell, value);
+  }
+}
+
+// Whether a set has one code in all the cells of a level, as the firm of a worker who never moves.
+// Such a set adds nothing to the level's part of a product.
+PERPEND_INLINE bool stays(const SchurJob& job, Index set, Index level) {
+  const std::int32_t* const codes = job.others[set].codes;
+  const Index first = job.starts[level];
+  Index cell = job.starts[level + 1] - 1;
+  while (cell > first && codes[cell] == codes[first]) --cell;
+  return cell == first;
+}
+
 // The largest set has no slopes.
 template <int Columns, int Sets, bool Weighted>
 void schur_constants(const SchurJob& job, Index column) {
-  using Row = NodeRow<Columns>;
   const OtherSets<Columns, Sets> others(job, column);
-  const double* const weights = job.weights;
-  const auto weight = [&](Index cell) { return Weighted ? weights[cell] : 1.0; };
+  const bool may_skip = Sets > 0 && job.step == SchurStep::multiply;
   for (Index level = job.first_level; level < job.end_level; ++level) {
-    const Index first = job.starts[level];
-    const Index end = job.starts[level + 1];
-    if (first == end) continue;
-    if (job.step == SchurStep::reduce) {
-      const Row effect = Row::at(job.eliminated + (level * job.columns) + column);
-      for (Index cell = first; cell < end; ++cell) {
-        Row value = effect;
-        value.scale(weight(cell));
-        others.scatter(cell, value);
-      }
-      continue;
-    }
-    const Row origin = others.gather(first);
-    Row mean{};
-    for (Index cell = first + 1; cell < end; ++cell) {
-      Row value = others.gather(cell);
-      value.add(origin, -1);
-      mean.add(value, weight(cell));
-    }
-    // The square of this factor overflows for a level of subnormal weight.
-    mean.scale(job.whitening[level]);
-    mean.scale(job.whitening[level]);
-    if (job.step == SchurStep::substitute) {
-      mean.add(origin);
-      mean.add_to(job.eliminated + (level * job.columns) + column, -1);
-      continue;
-    }
-    for (Index cell = first; cell < end; ++cell) {
-      Row value = others.gather(cell);
-      value.add(origin, -1);
-      value.add(mean, -1);
-      value.scale(weight(cell));
-      others.scatter(cell, value);
+    if (job.starts[level] == job.starts[level + 1]) continue;
+    int staying = may_skip ? 0 : Sets;
+    while (staying < Sets && !stays(job, staying, level)) ++staying;
+    if (staying == Sets) {
+      schur_level<Weighted>(job, column, level, others);
+    } else if constexpr (Sets == 2) {
+      schur_level<Weighted>(job, column, level, OtherSets<Columns, 1>(job, column, 1 - staying));
     }
   }
 }
@@ -212,7 +237,8 @@ class SchurSlopes {
   // Regresses the values of a level's cells, less `origin`, on the level's own columns.
   void fit(Index level, const Row& origin) const {
     for (Index k = 0; k < 2 * width_; ++k) Row{}.write(fitted(k));
-    for (Index cell = job_.starts[level] + 1; cell < job_.starts[level + 1]; ++cell) {
+    const Index end = job_.starts[level + 1];
+    for (Index cell = job_.starts[level] + 1; cell < end; ++cell) {
       Row value = others_.gather(cell);
       value.add(origin, -1);
       for (Index k = 0; k < width_; ++k) value.add_to(total(k), weight(cell) * entry(cell, k));
