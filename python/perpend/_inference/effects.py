@@ -83,7 +83,7 @@ def _effect_table(
     labels = levels.labels(codes)
     index: Any = labels[0]
     if len(labels) > 1:
-        index = tuple(zip(*(each.tolist() for each in labels), strict=True))
+        index = [":".join(map(str, each)) for each in zip(*labels, strict=True)]
     return Table(
         columns | {"component": components},
         index=index,

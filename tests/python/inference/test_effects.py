@@ -1,5 +1,6 @@
 """A fit with absorbed effects is the fit with dummies."""
 
+import json
 import math
 import warnings
 
@@ -121,7 +122,7 @@ def test_effects_add_up_to_the_fit(seed):
     _, table, _, slopes, fit, _ = random_case(seed)
     total = np.column_stack([table[name] for name in slopes]) @ np.nan_to_num(fit.coef)
     for position, (name, effects) in enumerate(fit.effects().items()):
-        labels = list(zip(table["a"], table["c"], strict=True)) if ":" in name else table[name[0]]
+        labels = map("{}:{}".format, table["a"], table["c"]) if ":" in name else table[name[0]]
         rows = [list(effects.index).index(label) for label in labels]
         total += effects["estimate"][rows]
         if "[" in name:
@@ -203,6 +204,18 @@ def test_a_constraint_identifies_a_column_that_the_effects_explain(table):
     close(fit.effects()["a"]["estimate"], shifted.effects()["a"]["estimate"])
     new = table | {"of_a": table["of_a"] + 1}
     close(fit.predict(new), fit.fitted + 2)
+
+
+@pytest.mark.parametrize("bar", ["day", "word", "flag", "day:word"])
+def test_tables_of_effects_export(table, bar):
+    day, word = np.datetime64("2020-01-01") + table["c"], np.array(["p", "q"])[table["a"] % 2]
+    labels = {"day": day, "word": word, "flag": table["c"] > 0}
+    effects = perpend.ols(f"y ~ x | {bar}", table | labels).effects()[bar]
+    count = len(effects.index)
+    assert len(effects.to_pandas()) == len(effects.to_polars()) == count
+    assert len(effects.to_csv().splitlines()) == count + 1
+    assert json.dumps(effects.to_dict()).count("2020-01-01") >= ("day" in bar)
+    assert ("2020-01-01" in str(effects)) == ("day" in bar)
 
 
 def test_levels_without_fitted_rows_are_refused(table):
