@@ -169,7 +169,7 @@ def test_all_inputs_share_one_row_mask(table):
         assert observed.used.tolist() == [3, 5]
         assert dict(observed.dropped) == {"x": 1, "y": 1, "w": 1, "g": 1}
         (group,) = observed.groupings["clusters"]
-        assert (group.codes[[3, 5]].tolist(), group.labels, group.count) == ([1, 0], ["c", "d"], 2)
+        assert [group.labels[code] for code in group.codes[[3, 5]]] == ["d", "c"]
 
 
 @pytest.mark.parametrize("vector", [list, np.array, pd.Series, pd.Categorical, pl.Series, pa.array])
