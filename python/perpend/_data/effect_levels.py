@@ -12,10 +12,13 @@ from perpend._base.errors import InputError
 from perpend._data.json_values import expect, typed
 from perpend._data.labels import LabelReader, Labels
 from perpend._data.level_array import LevelArray
-from perpend._data.level_matching import UNSEEN
+from perpend._data.level_matching import UNSEEN, warn_of_lookalikes
 from perpend._data.places import RowError
 from perpend._data.spelt_times import as_dates
 from perpend._data.time_levels import time_key
+
+#: More levels than this are taken for identifiers, which may well differ only by letter case.
+_MOST_COMPARED = 5_000
 
 
 class EffectColumn(NamedTuple):
@@ -40,7 +43,7 @@ class VariableLevels(NamedTuple):
     day_first: bool | None = None
 
     @classmethod
-    def learn(cls, labels: Labels, whole: bool = True) -> tuple["VariableLevels", Codes]:
+    def learn(cls, name: str, labels: Labels, whole: bool = True) -> tuple["VariableLevels", Codes]:
         """The levels and each row's code. As in C(), text that spells dates stands for them.
 
         Only a `whole` column shows that, and one chunk of it does not.
@@ -48,7 +51,10 @@ class VariableLevels(NamedTuple):
         if whole and not labels.ordered and (dates := as_dates(labels.levels)):
             times, day_first = dates
             return cls(LevelArray.of(times.levels), False, day_first), labels.recode(times.codes)
-        return cls(LevelArray.of(labels.levels), labels.ordered), labels.codes
+        levels = LevelArray.of(labels.levels)
+        if whole and not levels.are_integers and len(levels) <= _MOST_COMPARED:
+            warn_of_lookalikes({name: levels})
+        return cls(levels, labels.ordered), labels.codes
 
     def code(self, labels: Labels) -> Codes:
         """The code of each row's label: -1 if it is missing, and UNSEEN if it is no level."""

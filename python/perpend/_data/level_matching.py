@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from perpend._base.errors import LevelWarning, warn
 from perpend._data.labels import as_text
 from perpend._data.spelt_times import TimeIndex
 
@@ -26,6 +27,26 @@ def match_levels(levels: Sequence[Any], labels: Sequence[Any], day_first: bool |
 def spelling(level: Any) -> str:
     """A level as text, with its accents composed as they are when a text file is read."""
     return unicodedata.normalize("NFC", str(level))
+
+
+def warn_of_lookalikes(categories: Mapping[str, Sequence[Any]]) -> None:
+    """Warn once of levels that differ only by letter case, width, outer spaces or a full stop."""
+    pairs = []
+    for text, levels in categories.items():
+        seen: dict[str, str] = {}
+        for level in levels:
+            if isinstance(level, str):
+                plain = unicodedata.normalize("NFKC", level).strip().removesuffix(".")
+                earlier = seen.setdefault(plain.casefold(), level)
+                if earlier != level:
+                    pairs.append(f"{earlier!r} and {level!r} in {text!r}")
+    if pairs:
+        more = f", and {len(pairs) - 3} more" if len(pairs) > 3 else ""
+        warn(
+            "levels that differ only by letter case, width, spaces or a full stop are kept apart: "
+            f"{', '.join(pairs[:3])}{more}. If they mean the same, spell them alike",
+            LevelWarning,
+        )
 
 
 def _code_by_text(level: Any, code_of: Mapping[Any, int]) -> int:

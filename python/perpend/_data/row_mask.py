@@ -102,7 +102,7 @@ class RowMask:
                 for row in (rows if used is None else np.intersect1d(rows, used))[:1].tolist():
                     raise bad_value(column_title(name), float(values[row]), row + self.offset)
         unknown = [] if fitted else self._effects
-        learnt = [VariableLevels.learn(labels, self._whole) for _, labels in unknown]
+        learnt = [VariableLevels.learn(name, labels, self._whole) for name, labels in unknown]
         sets, columns = [], []
         for position, term in enumerate(self._absorbed):
             if fitted:

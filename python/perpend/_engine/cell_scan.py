@@ -108,7 +108,7 @@ class CellScan(NamedTuple):
         if not self.counts.n_used:
             raise nothing_to_fit(self.counts.n_dropped, self.counts.dropped)
         table = _joined(self.tables) if self.tables[1:] else self.tables[0]
-        variables = {name: VariableLevels.learn(own) for name, own in table.labels.items()}
+        variables = {name: VariableLevels.learn(name, own) for name, own in table.labels.items()}
         learnt, columns = [], []
         for each in sets:
             coded = [variables[name] for name in each.variables]

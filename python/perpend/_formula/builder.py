@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 from perpend._base.errors import InputError
 from perpend._data.census import Census
 from perpend._data.frames import Frame
+from perpend._data.level_matching import warn_of_lookalikes
 from perpend._data.observations import Observations
 from perpend._data.row_mask import RowMask, keep_table
 from perpend._data.specification import Specification
 from perpend._data.times import TimeKind
-from perpend._formula.coding import FactorCoding, Levels, numeric_coding, warn_of_lookalikes
+from perpend._formula.coding import FactorCoding, Levels, numeric_coding
 from perpend._formula.encoding import FormulaEncoding, require_table
 from perpend._formula.evaluate import Evaluation, NeedsScan
 from perpend._formula.layout import lay_out

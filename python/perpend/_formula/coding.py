@@ -1,13 +1,12 @@
 """The columns that each factor can make: its fields, or its levels and their coding."""
 
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from perpend._base.arrays import Codes, Floats, Positions
-from perpend._base.errors import InputError, LevelWarning, warn
+from perpend._base.errors import InputError
 from perpend._base.wording import listed, nearest
 from perpend._data.json_values import to_json
 from perpend._data.labels import Labels, sort_order
@@ -91,26 +90,6 @@ def _unseen(text: str, level: Any, row: int, levels: Sequence[Any]) -> RowError:
         f", which is not among the model's ({listed(levels, 10)}): correct or remove the row, or "
         "fit with that level" + ("" if close is None else f". Did you mean {close!r}?"),
     )
-
-
-def warn_of_lookalikes(categories: Mapping[str, Sequence[Any]]) -> None:
-    """Warn once of levels that differ only by letter case, width, outer spaces or a full stop."""
-    pairs = []
-    for text, levels in categories.items():
-        seen: dict[str, str] = {}
-        for level in levels:
-            if isinstance(level, str):
-                plain = unicodedata.normalize("NFKC", level).strip().removesuffix(".")
-                earlier = seen.setdefault(plain.casefold(), level)
-                if earlier != level:
-                    pairs.append(f"{earlier!r} and {level!r} in {text!r}")
-    if pairs:
-        more = f", and {len(pairs) - 3} more" if len(pairs) > 3 else ""
-        warn(
-            "levels that differ only by letter case, width, spaces or a full stop are kept apart: "
-            f"{', '.join(pairs[:3])}{more}. If they mean the same, spell them alike",
-            LevelWarning,
-        )
 
 
 def numeric_coding(fields: Sequence[str] | None, spans_intercept: bool) -> FactorCoding:

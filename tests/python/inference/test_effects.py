@@ -5,6 +5,7 @@ import math
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -216,6 +217,15 @@ def test_tables_of_effects_export(table, bar):
     assert len(effects.to_csv().splitlines()) == count + 1
     assert json.dumps(effects.to_dict()).count("2020-01-01") >= ("day" in bar)
     assert ("2020-01-01" in str(effects)) == ("day" in bar)
+
+
+@pytest.mark.parametrize("chunk_rows", [None, 40])
+def test_levels_that_look_alike_give_one_warning(table, tmp_path, chunk_rows):
+    place = np.array(["North", "north", "South"])[table["c"]]
+    pd.DataFrame(table | {"place": place}).to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.warns(perpend.LevelWarning, match="orth' and '.orth' in 'place'") as caught:
+        fit = perpend.ols("y ~ x | place", tmp_path / "rows.csv", chunk_rows=chunk_rows)
+    assert (len(caught), fit.absorbed["levels"].tolist()) == (1, [3])
 
 
 def test_levels_without_fitted_rows_are_refused(table):
