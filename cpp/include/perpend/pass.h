@@ -170,7 +170,7 @@ struct ScoreSums : PassTotals {
   Matrix products;            // The upper part of U'U, or with `as_triangle` the R of U.
   Vector squared_errors;      // One entry: the sum of w (e / (1 - h)^power)².
   Matrix unit_leverage_rows;  // The weighted z of each row of leverage 1. The sums omit those rows.
-  double max_row_norm = 0;    // The greatest |z| of any row. It is 0 if `power` is.
+  double max_row_norm = 0;    // The greatest |z|, with any effects' share. 0 if `power` is.
   // The rows that absorbed effects alone give a leverage of 1. The sums omit them, and so does
   // `unit_leverage_rows`. They are counted only if `power` is not 0.
   Index num_saturated_rows = 0;

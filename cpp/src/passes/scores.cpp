@@ -23,14 +23,14 @@ void inflate_by_leverage(const ScoresPass& pass, const ScaledModel& model, const
                          Block& block, Panel whitened, Panel residual, ScoreSums& sums) {
   double* const squares = residual.data + residual.stride;
   row_squares(whitened, block.rows(), squares);
-  sums.max_row_norm =
-      std::max(sums.max_row_norm, std::sqrt(Values(squares, block.count()).maxCoeff()));
   std::array<double, kMaxBlockRows> absorbed;  // NOLINT(*-member-init): set before each use.
   const bool absorbing = block.effects() != nullptr;
   if (absorbing) effect_squares(model, data, block, absorbed.data());
   const double* const informative = absorbing ? block.effects()->informative_rows(block) : nullptr;
   const double* const roots = pass.frequency ? nullptr : block.root_weights();
+  double max_square = 0;
   for (Index i = 0; i < block.count(); ++i) {
+    max_square = std::max(max_square, squares[i] + (absorbing ? absorbed.at(i) : 0));
     const double root = roots != nullptr ? roots[i] : model.scaling.root_weight_scale;
     const double room = absorbing ? 1 - (root * root * absorbed.at(i)) : 1;
     const double gap = room - (root * root * squares[i]);
@@ -48,6 +48,7 @@ void inflate_by_leverage(const ScoresPass& pass, const ScaledModel& model, const
       }
     }
   }
+  sums.max_row_norm = std::max(sums.max_row_norm, std::sqrt(max_square));
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ class ScoreProducts(NamedTuple):
     residual_norm: float
     #: The z of each row of leverage 1, up to a factor. These rows add nothing to the sums.
     unit_leverage_rows: Floats
-    #: The greatest norm of any z. It is measured only with a power.
+    #: The greatest norm of any z, with the share of absorbed effects. It needs a power.
     max_row_norm: float
     #: The number of rows that absorbed effects alone fit exactly. They add nothing to the sums.
     n_saturated_rows: int
