@@ -195,7 +195,8 @@ class EffectLevels:
         return RowError(
             f"{self.name!r} has the level {shown if shown[1:] else shown[0]!r} in",
             row,
-            ", for which the fit has no effect: correct or remove the row, or fit with that level",
+            ", for which the fit has no effect: correct or remove the row, or fit rows of that "
+            "level with a positive weight",
         )
 
 

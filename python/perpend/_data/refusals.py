@@ -15,6 +15,8 @@ class Subject(NamedTuple):
     #: Its name in the table, if it has one.
     column: str | None = None
     is_response: bool = False
+    #: Whether it has a slope in each absorbed level, where no transform can be written.
+    is_effect_slope: bool = False
 
     @property
     def variable(self) -> str:
@@ -33,6 +35,11 @@ class Cell(NamedTuple):
 
 def bare_times(subject: Subject) -> InputError:
     """The error for times where numbers or a category must stand."""
+    if subject.is_effect_slope:
+        return InputError(
+            f"{subject.title} holds dates or times, but a slope after the bar needs numbers: add a "
+            "column with the number of days, and use that"
+        )
     return InputError(
         f"{subject.title} holds dates or times, which could mean a trend or a category: in a "
         f"formula, write days({subject.variable}) for a number of days, or C({subject.variable}) "
@@ -118,6 +125,8 @@ def _conversion(subject: Subject) -> str:
 
 
 def _as_category(subject: Subject, level: Any) -> str:
+    if subject.is_effect_slope:
+        return "for an effect of each pair, join it to the set with a colon, as in firm:year"
     if subject.is_response:
         literal = repr(level if isinstance(level, str | int | float) else str(level))
         return (

@@ -90,7 +90,7 @@ class RowMask:
         for position, values in enumerate(roles.effects):
             name = values if isinstance(values, str) else set_names[position]
             self._effects.append((name, self._read_labels(values, name)))
-        self._slopes = [(name, self.vector(name, name)) for name in roles.effect_slopes]
+        self._slopes = [(t, self.vector(t, t, is_effect_slope=True)) for t in roles.effect_slopes]
 
     def _code_effects(
         self, fitted: tuple[EffectLevels, ...], used: Positions | None
@@ -121,11 +121,19 @@ class RowMask:
             columns.append(EffectColumn(codes, levels.num_levels, slopes))
         return tuple(sets), tuple(columns)
 
-    def vector(self, values: Any, argument: str, is_response: bool = False) -> Numbers:
+    def vector(
+        self,
+        values: Any,
+        argument: str,
+        is_response: bool = False,
+        *,
+        is_effect_slope: bool = False,
+    ) -> Numbers:
         """Read one more column of numbers, which is given by name or as a vector."""
         name = values if isinstance(values, str) else argument
         title = column_title(name) if isinstance(values, str) else argument
-        subject = Subject(title, values if isinstance(values, str) else None, is_response)
+        column = values if isinstance(values, str) else None
+        subject = Subject(title, column, is_response, is_effect_slope)
         numbers = read_numbers(self.frame.pair(values, argument), subject, self.offset)
         numbers = as_vector(numbers, title)
         self.include(name, numbers)

@@ -61,7 +61,7 @@ def _read_set(text: str) -> WrittenSet:
     if (match := _SET.fullmatch(text)) is None:
         raise InputError(
             f"{text[:200]!r} cannot follow the bar, where a set of effects is a column (firm), a "
-            "combination (state:year), or either with slopes (firm[t]): compute any other labels "
+            "combination (state:year), or either with slopes (firm[t]): compute anything else "
             "as a column first, and put an unusual name in backquotes"
         )
     labels, slopes = _names(match[1]), _names(match[2] or "")

@@ -116,6 +116,8 @@ def test_predictions_equal_those_of_the_dummies(seed):
     expected = quietly(dummies.predict_interval, X, weights=2.0)
     for column in ("fit", "se_fit", "pi_lower"):
         close(found[column], expected[column])
+    assert not found["extrapolated"][:n].any()
+    assert fit.predict_interval(table | {"x": table["x"] + 50}, weights=2.0)["extrapolated"].all()
 
 
 @pytest.mark.parametrize("seed", range(36))
@@ -226,6 +228,22 @@ def test_levels_that_look_alike_give_one_warning(table, tmp_path, chunk_rows):
     with pytest.warns(perpend.LevelWarning, match="orth' and '.orth' in 'place'") as caught:
         fit = perpend.ols("y ~ x | place", tmp_path / "rows.csv", chunk_rows=chunk_rows)
     assert (len(caught), fit.absorbed["levels"].tolist()) == (1, [3])
+
+
+@pytest.mark.parametrize(
+    ("values", "remedy"),
+    [(np.datetime64("2020-01-01") + np.arange(150), "number of days"), (["p", "q"] * 75, "colon")],
+)
+def test_a_slope_that_is_no_number_gets_advice_for_the_bar(table, values, remedy):
+    with pytest.raises(perpend.InputError, match=remedy) as caught:
+        perpend.ols("y ~ x | a[t]", table | {"t": values})
+    assert "C(t)" not in str(caught.value)
+
+
+def test_too_few_clusters_may_be_due_to_singletons():
+    table = {"y": [1, 2, 4, 3, 5, 9.0], "x": [0, 1, 3, 1, 2, 7.0], "a": [0, 0, 0, 0, 1, 2]}
+    with pytest.raises(perpend.InputError, match="'a' has 1 besides singleton rows"):
+        perpend.ols("y ~ x | a", table, cov=perpend.Cluster("a"))
 
 
 def test_levels_without_fitted_rows_are_refused(table):

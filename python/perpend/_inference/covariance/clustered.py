@@ -58,10 +58,11 @@ class Cluster(CovarianceKind):
         names, scores, sizes, _ = cluster_scores(estimate.rows, estimate.model, self.labels)
         counts = [int(np.count_nonzero(each)) for each in sizes]
         ways = list(zip(names, counts, strict=False))
+        aside = " besides singleton rows" if estimate.informative_nobs < estimate.nobs else ""
         for name, count in ways:
             if count < 2:
                 raise TooFewClustersError(
-                    f"clustering needs at least 2 clusters, and {name!r} has {count}"
+                    f"clustering needs at least 2 clusters, and {name!r} has {count}{aside}"
                 )
         rows_factor = (estimate.informative_nobs - 1) / max(estimate.df_resid, 1)
         factors = [
