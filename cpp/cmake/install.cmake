@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/perpend)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/perpendConfigVersion.cmake
-  COMPATIBILITY SameMinorVersion)
+  COMPATIBILITY SameMajorVersion)
 install(TARGETS perpend EXPORT perpendTargets)
 install(EXPORT perpendTargets NAMESPACE perpend:: DESTINATION ${config_dir})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/cpp/include/ DESTINATION include)
