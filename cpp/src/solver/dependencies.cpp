@@ -58,17 +58,33 @@ void validate(const Solution& solution) {
           "the parts of the solution do not fit together");
 }
 
-Matrix null_space(const Solution& solution) {
+namespace {
+
+// `entry(i, d)` gives the entry of null vector d at kept column i.
+template <class Entry>
+Matrix null_vectors(const Solution& solution, const Entry& entry) {
   validate(solution);
   require(solution.rows.size() == 0, "the solution was made without its dependencies");
   Matrix basis = Matrix::Zero(solution.coef.rows(), solution.dependencies.cols());
   for (Index d = 0; d < basis.cols(); ++d) {
     basis(internal::aliased_column(solution, d), d) = 1;
     for (Index i = 0; i < solution.rank(); ++i) {
-      basis(solution.model.order[i], d) -= internal::dependency(solution, i, d);
+      basis(solution.model.order[i], d) = entry(i, d);
     }
   }
   return basis;
+}
+
+}  // namespace
+
+Matrix null_space(const Solution& solution) {
+  // Subtracting from 0 gives +0 for an exact zero, where negating would give -0.
+  return null_vectors(solution,
+                      [&](Index i, Index d) { return 0 - internal::dependency(solution, i, d); });
+}
+
+Matrix scaled_null_space(const Solution& solution) {
+  return null_vectors(solution, [&](Index i, Index d) { return -solution.dependencies(i, d); });
 }
 
 Matrix compress(const Solution& solution) {

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "solver/dependencies.h"
 #include "solver/effect_values.h"
 
 namespace perpend {
@@ -103,19 +102,6 @@ Solution join_responses(std::span<const ResponseRange> ranges) {
 #undef PERPEND_MEMBER
 
 }  // namespace internal
-
-Matrix scaled_null_space(const Solution& solution) {
-  validate(solution);
-  require(solution.rows.size() == 0, "the solution was made without its dependencies");
-  Matrix basis = Matrix::Zero(solution.coef.rows(), solution.dependencies.cols());
-  for (Index d = 0; d < basis.cols(); ++d) {
-    basis(internal::aliased_column(solution, d), d) = 1;
-    for (Index i = 0; i < solution.rank(); ++i) {
-      basis(solution.model.order[i], d) = -solution.dependencies(i, d);
-    }
-  }
-  return basis;
-}
 
 Solution select_response(const Solution& solution, Index index) {
   validate(solution);
