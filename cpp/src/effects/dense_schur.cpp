@@ -4,10 +4,10 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
-#include <random>
 #include <span>
 
 #include "block.h"
+#include "effects/random.h"
 #include "parallel.h"
 #include "solver/triangular.h"
 
@@ -91,12 +91,10 @@ Matrix form_schur(const Elimination& elimination, const Indices& nodes,
       }
     }
   });
-  std::mt19937_64 random;  // NOLINT(bugprone-random-generator-seed): results must repeat.
+  Random random;
   for (Index i = 0; i < size; ++i) {
     const double scale = std::sqrt(3 * elimination.rest.diagonal(nodes[i]));
-    for (double& probe : schur.row(i).tail(kNumProbes)) {
-      probe = scale * ((static_cast<double>(random() >> 11) * 0x1p-52) - 1);
-    }
+    for (double& probe : schur.row(i).tail(kNumProbes)) probe = scale * random.next();
   }
   return schur;
 }

@@ -153,12 +153,12 @@ Elimination eliminate_roughly(const Cells& cells, const std::vector<LevelBlocks>
     std::ranges::copy(blocks[s].weights, std::back_inserter(diagonal.values));
   }
   Checkpoint checkpoint(execution);
-  return {cells.largest, cells.remaining_offsets, largest.whitening,
-          coupling_of(cells, largest, sets, checkpoint), std::move(diagonal)};
+  return {cells.largest, cells.remaining_offsets, coupling_of(cells, largest, sets, checkpoint),
+          std::move(diagonal)};
 }
 
 Elimination eliminate(const Cells& cells, const LevelBlocks& largest, const Execution& execution) {
-  Elimination result{cells.largest, cells.remaining_offsets, largest.whitening, {}, {}};
+  Elimination result{cells.largest, cells.remaining_offsets, {}, {}};
   for_each_task(2, 20 * cells.count, execution, [&](Index task, Checkpoint& checkpoint) {
     if (task == 0) {
       result.coupling = coupling_of(cells, largest, remaining_sets(cells), checkpoint);

@@ -31,9 +31,6 @@ struct Elimination {
   // The remaining nodes keep their order, and are numbered from 0. Set s has those from
   // remaining_offsets[s] to remaining_offsets[s + 1], and the largest has none.
   Indices remaining_offsets;
-  // F, as a column-major square for each level of the largest set. A direction that the level's
-  // rows do not determine has a column of zeros.
-  std::vector<double> whitening;
   SparseRows coupling;  // C, with a row for each node of the largest set.
   SparseRows rest;      // B, with both triangles.
 

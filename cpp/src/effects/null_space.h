@@ -4,22 +4,13 @@
 // diverge. That part is removed in the metric of the levels' weights, where rounding is even.
 #pragma once
 
-#include <random>
 #include <vector>
 
 #include "effects/components.h"
 #include "effects/levels.h"
+#include "effects/random.h"
 
 namespace perpend::internal {
-
-// Numbers in [-1, 1) that are the same on every platform.
-class Random {  // NOLINT(bugprone-random-generator-seed): fits are reproducible.
- public:
-  double next() { return (static_cast<double>(engine_() >> 11) * 0x1p-52) - 1; }
-
- private:
-  std::mt19937_64 engine_;
-};
 
 class NullSpace {
  public:
