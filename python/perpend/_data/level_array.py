@@ -216,6 +216,13 @@ class TextArray(LevelArray):
         return np.fromiter(self, object, len(self))
 
 
+def labels_at(labels: Sequence[Any], codes: NDArray[Any]) -> LevelArray:
+    """The labels with these codes, in time that does not grow with the number of the others."""
+    if isinstance(labels, LevelArray):
+        return LevelArray(labels.take(codes))
+    return LevelArray.of([labels[code] for code in codes.tolist()])
+
+
 def _as_integer(level: Any) -> int | None:
     """The integer of 64 bits that a label equals or spells, if there is one."""
     try:

@@ -8,7 +8,7 @@ from perpend._data.label_columns import read_labels
 from perpend._data.labels import LabelReader
 
 #: The roles whose vectors hold labels. A row that lacks one of these labels is incomplete.
-LABEL_ROLES = ("by", "clusters")
+LABEL_ROLES = ("by", "clusters", "time", "unit")
 
 
 class Roles(NamedTuple):
@@ -24,6 +24,9 @@ class Roles(NamedTuple):
     #: The label variables of absorbed effects, and the numeric ones that have a slope by level.
     effects: tuple[Any, ...] = ()
     effect_slopes: tuple[Any, ...] = ()
+    #: The periods that lags follow, and the units of a panel. Each has one variable at most.
+    time: tuple[Any, ...] = ()
+    unit: tuple[Any, ...] = ()
 
     def labels(self) -> list[tuple[str, Any]]:
         """Each variable that groups the rows, with its role."""

@@ -21,7 +21,7 @@ def observe(specification: Specification) -> Observations:
         return observe_formula(specification)
     roles, intercept, observations = specification.roles, specification.intercept, None
     has_defaults = specification.names is None and specification.missing == "raise"
-    has_labels = roles.by or roles.clusters or roles.effects
+    has_labels = roles.by or roles.clusters or roles.effects or roles.time
     if has_defaults and type(intercept) is bool and not has_labels:
         observations = observe_float_arrays(
             specification.data, roles.response, roles.weights, intercept

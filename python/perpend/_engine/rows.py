@@ -51,6 +51,8 @@ class ClusterScores(NamedTuple):
     #: The number of rows of positive weight in each cluster.
     sizes: list[Floats]
     fingerprint: int
+    #: The label of each cluster, for each label variable.
+    labels: Sequence[Sequence[Any]]
 
 
 class Rows(ABC):
@@ -243,7 +245,8 @@ class MemoryRows(Rows):
             for each in groups
         ]
         scores, sizes = [each.scores.T for each in sums], [each.sizes for each in sums]
-        return ClusterScores(names, scores, sizes, sums[0].fingerprint)
+        labels = [each.labels for each in groups[:2]]
+        return ClusterScores(names, scores, sizes, sums[0].fingerprint, labels)
 
     def fingerprint(self) -> int:
         """The hash of the used rows as they are now."""

@@ -11,7 +11,7 @@ from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Grouping, Labels, group_rows
-from perpend._data.level_array import LevelArray
+from perpend._data.level_array import LevelArray, labels_at
 from perpend._data.observations import Observations, column_title
 from perpend._data.specification import Specification
 from perpend._data.spelt_times import as_dates
@@ -151,4 +151,6 @@ def _own_levels(
 
 def _regroup(grouping: Grouping, positions: Positions) -> Grouping:
     found, codes = np.unique(grouping.codes[positions], return_inverse=True)
-    return Grouping(grouping.name, codes.astype(np.int32), range(len(found)))
+    # Only an incomplete row has the code -1, so any label will do for it.
+    labels = labels_at(grouping.labels, found)
+    return Grouping(grouping.name, codes.astype(np.int32), labels)

@@ -36,6 +36,10 @@ class Covariance:
     classical = True
     #: Whether the errors of different rows may be correlated.
     allows_dependence = False
+    #: The name of the variable that lags follow, and of the units that they stay within. With a
+    #: time and no unit, errors may be correlated across all the rows of nearby periods.
+    time: str | None = None
+    unit: str | None = None
 
     def __init__(self, estimate: Estimate) -> None:
         df_resid, known_sigma = estimate.df_resid, estimate.settings.sigma

@@ -55,7 +55,7 @@ class Cluster(CovarianceKind):
 
     def estimate(self, estimate: Estimate) -> Sandwich:
         """Sum the scores of each cluster. Two ways also sum those of each pair of clusters."""
-        names, scores, sizes, _ = cluster_scores(estimate.rows, estimate.model, self.labels)
+        names, scores, sizes, *_ = cluster_scores(estimate.rows, estimate.model, self.labels)
         counts = [int(np.count_nonzero(each)) for each in sizes]
         ways = list(zip(names, counts, strict=False))
         aside = " besides singleton rows" if estimate.informative_nobs < estimate.nobs else ""
