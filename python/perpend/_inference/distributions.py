@@ -11,6 +11,7 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.checks import real_number
 from perpend._base.errors import InputError
+from perpend._base.wording import counted
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ class Test:
         The name of the reference distribution, such as ``"F"`` or ``"chi2"``.
     reason
         Why the test is not available, or else empty.
+    interval, level
+        The limits and the coverage of the interval that a bootstrap of one restriction gives.
+        Otherwise None.
+    draws
+        The number of bootstrap samples behind `p`, or else None.
     """
 
     statistic: float
@@ -36,6 +42,9 @@ class Test:
     p: float
     distribution: str
     reason: str = ""
+    interval: tuple[float, float] | None = None
+    level: float | None = None
+    draws: int | None = None
 
     __test__ = False  # pytest would otherwise collect it from users' test modules.
 
@@ -43,8 +52,15 @@ class Test:
         name = self.distribution + (f"({', '.join(map(str, self.df))})" if self.df else "")
         if self.reason:
             return f"{name} is not available: {self.reason}"
-        p = "p < 1e-300" if self.p < 1e-300 else f"p = {self.p:.4g}"
-        return f"{name} = {self.statistic:.6g}, {p}"
+        least = 1 / self.draws if self.draws else 1e-300
+        p = f"p < {least:.4g}" if self.p < least else f"p = {self.p:.4g}"
+        text = f"{name} = {self.statistic:.6g}, {p}"
+        if self.draws:
+            text += f" ({counted(self.draws, 'draw')})"
+        if self.interval and self.level:
+            lower, upper = self.interval
+            text += f", {100 * self.level:.10g}% interval [{lower:.6g}, {upper:.6g}]"
+        return text
 
 
 @cache

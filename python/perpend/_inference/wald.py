@@ -103,7 +103,12 @@ def contrast(estimate: Estimate, covariance: Covariance, functions: Any, level: 
 
 @within_range("the hypothesis")
 def joint_test(estimate: Estimate, covariance: Covariance, given: Any, targets: Any) -> Test:
-    """Test linear equations together. Any that the others or the constraints imply are left out."""
+    """Test linear equations together."""
+    return covariance.test(orthonormal(estimate, *read_hypothesis(estimate, given, targets)))
+
+
+def read_hypothesis(estimate: Estimate, given: Any, targets: Any) -> tuple[Floats, Floats]:
+    """The matrix and targets of equations, less any that the others or the constraints imply."""
     equations = read_equations(given, targets, estimate.names, "the hypothesis")
     _estimable(estimate, equations)
     n_constraints, combined = 0, equations
@@ -119,7 +124,7 @@ def joint_test(estimate: Estimate, covariance: Covariance, given: Any, targets: 
     ]
     if not kept:
         raise InputError("the hypothesis holds whatever the data, so there is nothing to test")
-    return covariance.test(orthonormal(estimate, combined.matrix[kept], combined.targets[kept]))
+    return combined.matrix[kept], combined.targets[kept]
 
 
 def overall_test(estimate: Estimate, covariance: Covariance) -> Test:

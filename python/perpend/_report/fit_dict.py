@@ -35,7 +35,9 @@ def fit_dict(fit: _Fit) -> dict[str, Any]:
     digest = fit.summary().digest
     members = {name: getattr(fit, name) for name in _MEMBERS}
     members["conf_int"] = fit.conf_int()
-    members["f_test"] = asdict(fit.f_test)
+    members["f_test"] = {
+        name: each for name, each in asdict(fit.f_test).items() if each is not None
+    }
     if len((sets := fit.absorbed).index):
         members["r2_within"] = fit.r2_within
         members["absorbed"] = {
