@@ -18,3 +18,9 @@ class Coded(NamedTuple):
 
 
 ColumnGroup: TypeAlias = Numbers | Coded
+
+
+def group_width(group: ColumnGroup) -> int:
+    """The number of columns in a group."""
+    matrix = group.table if isinstance(group, Coded) else group
+    return matrix.shape[1] if matrix.ndim == 2 else 1

@@ -71,6 +71,11 @@ class Encoding(ABC):
     def _saved_effects(self) -> dict[str, Any]:
         return {"absorbed": [each.to_dict() for each in self.absorbed]} if self.absorbed else {}
 
+    @property
+    def effect_terms(self) -> tuple[Term, ...]:
+        """The terms made of categories alone that give each combination of levels an effect."""
+        return ()
+
     def sum_coding(self) -> Floats | None:
         """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""
         return None

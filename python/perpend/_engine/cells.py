@@ -28,6 +28,13 @@ class Cells(NamedTuple):
         """The entries of the used cells, from an array with an entry for each position."""
         return values if self.used is None else values[self.used]
 
+    def rank(self, threads: int) -> int:
+        """The rank of the effects. With over two sets it may be an upper bound."""
+        options = core_options(Settings(inference=False))
+        effects = _core.solve(self.view(np.zeros(self.length)), options, threads).model.effects
+        assert effects is not None
+        return effects.structure.rank
+
     def project(self, columns: Floats, threads: int) -> Floats:
         """The weighted fit of the effects alone to each column of a matrix over the used cells."""
         if self.used is not None:

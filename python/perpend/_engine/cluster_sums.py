@@ -12,6 +12,7 @@ from perpend._data.level_array import LevelArray
 from perpend._engine.chunk_reader import ChunkReader
 from perpend._engine.label_coding import unite
 from perpend._engine.model import FittedModel
+from perpend._engine.nesting import Nesting
 from perpend._sources.chunks import Chunk
 
 
@@ -23,6 +24,7 @@ class LabelledSums(NamedTuple):
     #: A row for each cluster, with its score and then its size.
     sums: list[Floats]
     fingerprint: int
+    nesting: Nesting
 
 
 def sum_clusters(reader: ChunkReader, model: FittedModel, chunk: Chunk) -> LabelledSums | None:
@@ -33,7 +35,9 @@ def sum_clusters(reader: ChunkReader, model: FittedModel, chunk: Chunk) -> Label
     groups = rows.cluster_groups(chunk.roles.later_clusters)
     found = rows.sum_clusters(model, groups)
     sums = [np.column_stack(way) for way in zip(found.scores, found.sizes, strict=True)]
-    return LabelledSums([LevelArray.of(each.labels) for each in groups], sums, found.fingerprint)
+    labels = [LevelArray.of(each.labels) for each in groups]
+    nesting = Nesting.of(rows.observations, model, groups[:2]).distinct()
+    return LabelledSums(labels, sums, found.fingerprint, nesting)
 
 
 def merge_clusters(earlier: LabelledSums | None, later: LabelledSums | None) -> LabelledSums | None:
@@ -59,7 +63,8 @@ def merge_clusters(earlier: LabelledSums | None, later: LabelledSums | None) -> 
         pairs, codes = unite([LevelArray(each) for each in keys])
         labels.append(pairs)
         sums.append(_added(len(pairs), codes, pair_sums))
-    return LabelledSums(labels, sums, (earlier.fingerprint + later.fingerprint) % 2**64)
+    nesting = earlier.nesting.merge(later.nesting, [codes for _, codes in united])
+    return LabelledSums(labels, sums, (earlier.fingerprint + later.fingerprint) % 2**64, nesting)
 
 
 def _added(count: int, codes: list[Codes], sums: list[Floats]) -> Floats:

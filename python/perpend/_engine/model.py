@@ -19,6 +19,9 @@ class FittedModel:
     Z spans the *within* columns, which are what the effects leave of the predictors.
     """
 
+    #: The estimable functions of the coefficients that constraints hold fixed, one to a row.
+    restrictions: Floats | None = None
+
     def __init__(self, record: _core.ScaledModel, num_predictors: int, fingerprint: int) -> None:
         self.record = record
         self._num_predictors = num_predictors
@@ -67,6 +70,12 @@ class FittedModel:
         """The model whose basis is ``Z @ directions``."""
         return self._with(_core.rotated(self.record, directions))
 
+    def restricted(self, restrictions: Floats, directions: Floats) -> "FittedModel":
+        """The model under some restrictions, which leave it these directions of the basis."""
+        model = self.rotated(directions)
+        model.restrictions = restrictions
+        return model
+
     def moved(self, step: Floats) -> "FittedModel":
         """The model whose fitted values are these plus ``Z @ step``."""
         return self._with(_core.moved(self.record, step / self.response_unit))
@@ -83,4 +92,6 @@ class FittedModel:
             raise LeverageLimitError(*error.args) from None
 
     def _with(self, record: _core.ScaledModel) -> "FittedModel":
-        return FittedModel(record, self._num_predictors, self.fingerprint)
+        model = FittedModel(record, self._num_predictors, self.fingerprint)
+        model.restrictions = self.restrictions
+        return model

@@ -11,12 +11,13 @@ from perpend import _core
 from perpend._base.arrays import Codes, Floats, Numbers, Positions
 from perpend._base.errors import AccuracyWarning, BadCellError, InputError, RankError, warn
 from perpend._data.array_design import default_encoding
-from perpend._data.column_groups import Coded, ColumnGroup
+from perpend._data.column_groups import ColumnGroup, group_width
 from perpend._data.labels import Grouping
 from perpend._data.observations import Encoding, Observations
 from perpend._engine.cells import Cells
 from perpend._engine.label_coding import code_labels
 from perpend._engine.model import FittedModel, PerRow
+from perpend._engine.nesting import Nesting
 from perpend._engine.qr_factor import QrFactor
 from perpend._engine.settings import FEW_COLUMNS, Settings, check_size, core_options
 from perpend._engine.system import SolvedSystem
@@ -53,6 +54,15 @@ class ClusterScores(NamedTuple):
     fingerprint: int
     #: The label of each cluster, for each label variable.
     labels: Sequence[Sequence[Any]]
+    #: The joint rank of the constants of the sets of effects that are nested in either way.
+    nested_rank: int = 0
+    #: Whether some absorbed set is not nested in the first way.
+    crossing: bool = False
+
+    def with_nesting(self, nesting: Nesting, rows: "Rows", model: FittedModel) -> "ClusterScores":
+        """The same sums, with what is known of the effects that are nested in the clusters."""
+        rank = nesting.rank(rows.encoding, model, rows.threads)
+        return self._replace(nested_rank=rank, crossing=nesting.crosses(rows.encoding))
 
 
 class Rows(ABC):
@@ -142,7 +152,7 @@ class MemoryRows(Rows):
         threads: int = 1,
     ) -> "MemoryRows":
         """The rows of a helper regression, on a constant and some columns."""
-        encoding = default_encoding(sum(map(_width, columns)), True)
+        encoding = default_encoding(sum(map(group_width, columns)), True)
         return cls(Observations(columns, response, weights, len(response), encoding, used), threads)
 
     @property
@@ -226,7 +236,11 @@ class MemoryRows(Rows):
         return self._call(_core.run_pass, request, model, self.view(None, clusters), self.threads)
 
     def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
-        return self.sum_clusters(model, self.cluster_groups(labels))
+        groups = self.cluster_groups(labels)
+        sums = self.sum_clusters(model, groups)
+        # Edited labels could lie outside the levels.
+        check_unchanged(sums.fingerprint, model.fingerprint)
+        return sums.with_nesting(Nesting.of(self.observations, model, groups[:2]), self, model)
 
     def cluster_groups(self, labels: Sequence[Any]) -> list[Grouping]:
         """The clusters of each label variable and, if there are two, of their pairs."""
@@ -411,8 +425,3 @@ def check_unchanged(found: int, expected: int) -> None:
             "the data changed after the fit, and this result needs the original rows: fit again, "
             "or fit a copy of data that you mean to edit"
         )
-
-
-def _width(group: ColumnGroup) -> int:
-    matrix = group.table if isinstance(group, Coded) else group
-    return matrix.shape[1] if matrix.ndim == 2 else 1

@@ -126,7 +126,8 @@ class StreamedRows(Rows):
         self._check_unchanged(found.fingerprint)
         names = tuple(map(label_name, labels, range(2)))
         scores, sizes = [s[:, :-1] for s in found.sums], [s[:, -1] for s in found.sums]
-        return ClusterScores(names, scores, sizes, found.fingerprint, found.labels[:2])
+        sums = ClusterScores(names, scores, sizes, found.fingerprint, found.labels[:2])
+        return sums.with_nesting(found.nesting, self, model)
 
     def in_memory(self, purpose: str) -> NoReturn:
         raise InputError(

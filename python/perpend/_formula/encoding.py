@@ -16,9 +16,10 @@ from perpend._data.observations import Encoding, Observations
 from perpend._data.raw_columns import RawColumns
 from perpend._data.row_mask import RowMask, new_rows
 from perpend._data.specification import Specification
+from perpend._data.terms import Term
 from perpend._formula.coding import numeric_coding
 from perpend._formula.evaluate import Evaluation
-from perpend._formula.layout import Codings, Layout, build_column_groups
+from perpend._formula.layout import Codings, Layout, build_column_groups, complete_categories
 from perpend._formula.parse import Factor, term_name
 from perpend._formula.resolved import ResolvedFormula
 from perpend._formula.sum_coding import sum_coding
@@ -65,6 +66,12 @@ class FormulaEncoding(Encoding):
             self.resolved, formula=formula, parsed=parsed._replace(responses=(response,))
         )
         return FormulaEncoding.of(resolved, self.codings, self.layout).absorbing(self.absorbed)
+
+    @property
+    def effect_terms(self) -> tuple[Term, ...]:
+        """The terms made of categories alone that give each combination of levels an effect."""
+        complete = complete_categories(self.layout, self.codings)
+        return tuple(term for term in self.terms if term.factors <= complete) if complete else ()
 
     def sum_coding(self) -> Floats | None:
         """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""

@@ -92,6 +92,19 @@ def baselines(layout: Layout, codings: Codings) -> dict[str, str]:
     return found
 
 
+def complete_categories(layout: Layout, codings: Codings) -> set[str]:
+    """The categories whose columns tell all of their levels apart, as a custom coding need not."""
+    complete = {factor.text for factor, coding in codings.items() if coding.levels is not None}
+    for subterm in itertools.chain(*layout.subterms) if complete else ():
+        for factor, reduced in subterm:
+            if codings[factor].custom and all(codings[f].levels for f, _ in subterm):
+                table = codings[factor].table(reduced)
+                table = np.column_stack([table, np.full(len(table), float(reduced))])
+                if np.linalg.matrix_rank(table) < len(table):
+                    complete.discard(factor.text)
+    return complete
+
+
 def build_column_groups(
     layout: Layout, codings: Codings, values: Mapping[Factor, Numbers], n_rows: int
 ) -> list[ColumnGroup]:

@@ -111,7 +111,9 @@ class ConstrainedEstimate(Estimate):
             self._unrotated = self._unrotated.moved(-(discrepancies @ directions))
             remaining = project_parts(self._project_unrotated, restricting.high, restricting.low)
             discrepancies = restricting.mixing @ remaining.values
-        self._model = self._unrotated.rotated(self.directions) if self.restricted else free.model
+        self._model = free.model
+        if self.restricted:
+            self._model = self._unrotated.restricted(high[:, :-1], self.directions)
 
     def _project_unrotated(self, functions: Floats, targets: Floats | None) -> Projection:
         return project_on(self._unrotated, self._free, functions, targets)

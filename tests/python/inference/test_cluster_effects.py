@@ -43,7 +43,7 @@ def test_the_numbers_are_still_those_of_the_sandwich():
     truth = RationalFit(X, data["y"])
     exact = truth.sandwich(truth.residuals, np.equal.outer(data["g"], data["g"]))
     fit = perpend.ols("y ~ C(g) + x", data, cov=perpend.Cluster("g"))
-    assert digits(fit.se, truth.errors(np.eye(6), exact) * (5 / 4 * 59 / 54) ** 0.5) >= 10
+    assert digits(fit.se, truth.errors(np.eye(6), exact) * (5 / 4 * 59 / 58) ** 0.5) >= 10
 
 
 @pytest.mark.parametrize("ways", [["g"], ["g", "t"], ["t", "g"]])

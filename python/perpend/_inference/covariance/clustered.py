@@ -27,9 +27,10 @@ _EXPLAINED_FRACTION = 1 - 1e-6
 class Cluster(CovarianceKind):
     """Errors that may be correlated within clusters, in one way or two.
 
-    The covariance has the factor G/(G − 1) · (n − 1)/(n − rank), and tests have G − 1 degrees of
+    The covariance has the factor G/(G − 1) · (n − 1)/(n − K), and tests have G − 1 degrees of
     freedom, for G clusters. With two ways it is V₁ + V₂ − V₁₂, and tests use the smaller G. With
-    absorbed effects, n, G and the rank leave the singleton rows out.
+    absorbed effects, n, G and K leave the singleton rows out. K is the rank, in which all the
+    effects that are nested in the clusters count as one constant.
 
     Parameters
     ----------
@@ -55,7 +56,8 @@ class Cluster(CovarianceKind):
 
     def estimate(self, estimate: Estimate) -> Sandwich:
         """Sum the scores of each cluster. Two ways also sum those of each pair of clusters."""
-        names, scores, sizes, *_ = cluster_scores(estimate.rows, estimate.model, self.labels)
+        sums = cluster_scores(estimate.rows, estimate.model, self.labels)
+        names, scores, sizes = sums.names, sums.scores, sums.sizes
         counts = [int(np.count_nonzero(each)) for each in sizes]
         ways = list(zip(names, counts, strict=False))
         aside = " besides singleton rows" if estimate.informative_nobs < estimate.nobs else ""
@@ -64,7 +66,8 @@ class Cluster(CovarianceKind):
                 raise TooFewClustersError(
                     f"clustering needs at least 2 clusters, and {name!r} has {count}{aside}"
                 )
-        rows_factor = (estimate.informative_nobs - 1) / max(estimate.df_resid, 1)
+        rows_less_k = estimate.df_resid + max(sums.nested_rank - 1, 0)
+        rows_factor = (estimate.informative_nobs - 1) / max(rows_less_k, 1)
         factors = [
             linalg.triangle(each, estimate.rows.threads)
             * math.sqrt(rows_factor * count / (count - 1))
