@@ -144,7 +144,7 @@ def _informative_rows(observations: Observations, model: FittedModel) -> Positio
     if (effects := model.record.effects) is not None and any(effects.structure.singletons):
         structure = effects.structure
         for k, (codes, _, _) in enumerate(observations.effects):
-            nodes = slice(*structure.offsets[k : k + 2], structure.widths[k])
+            nodes = slice(structure.offsets[k], structure.offsets[k + 1], structure.widths[k])
             if (by_level := np.asarray(structure.is_singleton)[nodes] > 0).any():
                 rows = without(rows, by_level.take(codes if rows is None else codes[rows]))
     return rows
