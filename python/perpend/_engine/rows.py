@@ -58,6 +58,8 @@ class ClusterScores(NamedTuple):
     nested_rank: int = 0
     #: Whether some absorbed set is not nested in the first way.
     crossing: bool = False
+    #: The cluster of each row, for each label variable, if the rows are in memory.
+    groupings: tuple[Grouping, ...] = ()
 
     def with_nesting(self, nesting: Nesting, rows: "Rows", model: FittedModel) -> "ClusterScores":
         """The same sums, with what is known of the effects that are nested in the clusters."""
@@ -260,7 +262,9 @@ class MemoryRows(Rows):
         ]
         scores, sizes = [each.scores.T for each in sums], [each.sizes for each in sums]
         labels = [each.labels for each in groups[:2]]
-        return ClusterScores(names, scores, sizes, sums[0].fingerprint, labels)
+        return ClusterScores(
+            names, scores, sizes, sums[0].fingerprint, labels, groupings=tuple(groups[:2])
+        )
 
     def fingerprint(self) -> int:
         """The hash of the used rows as they are now."""

@@ -36,6 +36,8 @@ class Covariance:
     classical = True
     #: Whether the errors of different rows may be correlated.
     allows_dependence = False
+    #: The cluster of each row, for each way of clustering, if the rows are in memory.
+    clusters: tuple[Grouping, ...] = ()
     #: The name of the variable that lags follow, and of the units that they stay within. With a
     #: time and no unit, errors may be correlated across all the rows of nearby periods.
     time: str | None = None

@@ -86,6 +86,7 @@ class Cluster(CovarianceKind):
             df=min(counts) - 1,
             noise=min(estimate.basis_noise * cancellation, 2.0),
             allows_dependence=True,
+            clusters=sums.groupings,
             own_effects=self._own_effects(estimate, scores, factors[:2]),
         )
 

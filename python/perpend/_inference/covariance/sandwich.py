@@ -7,6 +7,7 @@ import numpy as np
 
 from perpend._base.arrays import Flags, Floats
 from perpend._base.saved_values import Section, expect, write_matrix, write_number
+from perpend._data.labels import Grouping
 from perpend._engine import linalg
 from perpend._inference.covariance.classical import OWN_EFFECTS, PERFECT_FIT, Covariance
 from perpend._inference.distributions import Test
@@ -50,6 +51,7 @@ class Sandwich(Covariance):
         df: int | None = None,
         noise: float = 0.0,
         allows_dependence: bool = False,
+        clusters: tuple[Grouping, ...] = (),
         own_effects: Floats | None = None,
     ) -> None:
         super().__init__(estimate)
@@ -62,6 +64,7 @@ class Sandwich(Covariance):
         self.removed = no_rows if removed is None else removed
         self.unmeasured = no_rows if unmeasured is None else unmeasured
         self.allows_dependence = allows_dependence
+        self.clusters = clusters
         self.own_effects = own_effects
 
     def save(self, estimate: Estimate) -> dict[str, Any]:
