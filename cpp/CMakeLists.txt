@@ -14,6 +14,8 @@ find_package(Threads REQUIRED)
 add_library(perpend STATIC
   src/block.cpp
   src/block_effects.cpp
+  src/clusters/effect_block.cpp
+  src/clusters/leverage.cpp
   src/dense.cpp
   src/effects/approximate_cholesky.cpp
   src/effects/cells.cpp
@@ -33,6 +35,7 @@ add_library(perpend STATIC
   src/kernels/dispatch.cpp
   src/label_coding.cpp
   src/parallel.cpp
+  src/passes/cluster_stacks.cpp
   src/passes/evaluate.cpp
   src/passes/factoring.cpp
   src/passes/gradient.cpp

@@ -56,6 +56,7 @@ auto unlocked_unless_tiny(const Data& data, int threads, const Work& work) {
   return unlocked(threads, work);
 }
 
+void register_clusters(pybind11::module_& module);
 void register_data(pybind11::module_& module);
 void register_dense(pybind11::module_& module);
 void register_effect_records(pybind11::module_& module);

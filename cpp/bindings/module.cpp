@@ -46,6 +46,7 @@ PYBIND11_MODULE(_core, module) {
   register_dense(module);
   register_results(module);
   register_effects(module);
+  register_clusters(module);
   module.def("default_threads", &perpend::default_threads);
   module.def("instruction_sets", &perpend::instruction_sets);
   module.def("instruction_set", &perpend::instruction_set);

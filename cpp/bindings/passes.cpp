@@ -63,9 +63,12 @@ void register_pass_records(py::module_& module) {
       PERPEND_FIELD(ScoreSums, squared_errors), PERPEND_FIELD(ScoreSums, unit_leverage_rows),
       PERPEND_FIELD(ScoreSums, max_row_norm), PERPEND_FIELD(ScoreSums, num_saturated_rows));
 
-  bind_request<ClusterPass>(module, "ClusterPass", PERPEND_FIELD(ClusterPass, num_clusters));
+  bind_request<ClusterPass>(module, "ClusterPass", PERPEND_FIELD(ClusterPass, num_clusters), PERPEND_FIELD(ClusterPass, functions));
   bind_result<ClusterSums>(module, "ClusterSums", PERPEND_FIELD(ClusterSums, scores),
-                           PERPEND_FIELD(ClusterSums, sizes));
+                           PERPEND_FIELD(ClusterSums, sizes), PERPEND_FIELD(ClusterSums, shares));
+
+  bind_request<ClusterStackPass>(module, "ClusterStackPass", PERPEND_FIELD(ClusterStackPass, num_clusters));
+  bind_result<ClusterStacks>(module, "ClusterStacks", PERPEND_FIELD(ClusterStacks, rows), PERPEND_ARRAY(ClusterStacks, clusters));
 
   bind_request<HacPass>(module, "HacPass", PERPEND_FIELD(HacPass, lags));
   bind_result<HacSums>(module, "HacSums", PERPEND_FIELD(HacSums, lagged_products),

@@ -104,10 +104,19 @@ class ScoreSums(_Result):
 
 class ClusterPass(_Request):
     num_clusters: int
+    functions: Floats
 
 class ClusterSums(_Result):
     scores: Floats
     sizes: Floats
+    shares: Floats
+
+class ClusterStackPass(_Request):
+    num_clusters: int
+
+class ClusterStacks(_Result):
+    rows: Floats
+    clusters: Codes
 
 class HacPass(_Request):
     lags: int
@@ -137,6 +146,7 @@ Pass: TypeAlias = (
     | WhitenedPass
     | ScoresPass
     | ClusterPass
+    | ClusterStackPass
     | HacPass
     | LevelSumsPass
 )
@@ -150,6 +160,7 @@ PassResult: TypeAlias = (
     | WhitenedGram
     | ScoreSums
     | ClusterSums
+    | ClusterStacks
     | HacSums
     | LevelSums
 )
@@ -318,6 +329,10 @@ def run_pass(
     request: ClusterPass, model: ScaledModel, data: Data, threads: int, /
 ) -> ClusterSums: ...
 @overload
+def run_pass(
+    request: ClusterStackPass, model: ScaledModel, data: Data, threads: int, /
+) -> ClusterStacks: ...
+@overload
 def run_pass(request: HacPass, model: ScaledModel, data: Data, threads: int, /) -> HacSums: ...
 @overload
 def run_pass(
@@ -363,3 +378,21 @@ def default_threads() -> int: ...
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...
 def use_instruction_set(name: str, /) -> None: ...
+
+class EffectRows(_Record):
+    nodes: Codes
+    values: Floats
+
+def effect_rows(leverage: EffectLeverage, cells: Data, threads: int, /) -> EffectRows: ...
+def adjust_for_leverage(
+    basis: Floats,
+    clusters: Codes,
+    num_clusters: int,
+    noise: float,
+    leverage: EffectLeverage | None,
+    effects: EffectRows | None,
+    columns: Floats,
+    power: float,
+    threads: int,
+    /,
+) -> Floats: ...

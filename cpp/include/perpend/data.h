@@ -40,7 +40,7 @@ struct Data {
   std::vector<Column> columns;  // The predictors, the responses, and the column of ones.
   std::optional<Column> weights;
   const Index* selection = nullptr;  // If set, row i lies at position selection[i] of the columns.
-  // A code from 0 for each position. Only ClusterPass and solve_groups() read them.
+  // A code from 0 for each position. Only the cluster passes and solve_groups() read them.
   const std::int32_t* clusters = nullptr;
   // For a view of some of a problem's responses, the numbers left out on either side. They make
   // each column add to a fingerprint what it adds to that of the whole problem.

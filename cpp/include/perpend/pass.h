@@ -194,6 +194,7 @@ struct ScoresPass {
 struct ClusterSums : PassTotals {
   Matrix scores;  // A column for each cluster: the sum of z w e over its rows.
   Vector sizes;   // The number of rows of positive weight in each cluster, without singletons.
+  Matrix shares;  // A column for each cluster: the sum of w (z'a)² for each of the functions a.
 };
 
 // Sums the scores within each of Data::clusters.
@@ -202,10 +203,30 @@ struct ClusterPass {
   static constexpr bool kTakesFingerprint = true;
 
   Index num_clusters = 0;
+  Matrix functions;  // A column for each, in the basis. There may be none.
 
   [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
                                const Execution& execution) const;
   static void combine(Result& earlier, const Result& later, const Execution& execution);
+};
+
+struct ClusterStacks : PassTotals {
+  // Each cluster has at most as many rows as there are columns. They have the same Gram matrix as
+  // its rows [z e], times their root weights.
+  Matrix rows;
+  std::vector<std::int32_t> clusters;  // That of each row, in ascending order.
+};
+
+// Reduces each of Data::clusters to a few rows, for CR2, CR3 and the bootstrap.
+struct ClusterStackPass {
+  using Result = ClusterStacks;
+  static constexpr bool kTakesFingerprint = true;
+
+  Index num_clusters = 0;
+
+  [[nodiscard]] Result compute(const ScaledModel& model, const Data& data,
+                               const Execution& execution) const;
+  void combine(Result& earlier, const Result& later, const Execution& execution) const;
 };
 
 struct HacSums : PassTotals {
@@ -266,7 +287,7 @@ struct PassList {
 };
 
 using AllPasses = PassList<SamplePass, RangePass, GramPass, TrianglePass, RowsPass, GradientPass,
-                           WhitenedPass, ScoresPass, ClusterPass, HacPass, LevelSumsPass>;
+                           WhitenedPass, ScoresPass, ClusterPass, ClusterStackPass, HacPass, LevelSumsPass>;
 using Pass = AllPasses::Request;
 using PassResult = AllPasses::Result;
 

@@ -327,13 +327,8 @@ EffectLeverage effect_leverage(const Data& cells, const Execution& execution) {
 
 void effect_variances(const EffectLeverage& leverage, const Data& rows, Index first, Index count,
                       double* out) {
-  require(!leverage.widths.empty() &&
-              std::ranges::equal(rows.effect_sets, leverage.widths, {}, &EffectSet::width),
-          "the rows do not have the sets of effects that were fitted");
+  internal::require_fitted_sets(leverage, rows);
   require(first >= 0 && count >= 0 && count <= rows.num_rows - first, "the rows are out of range");
-  for (const EffectSet& set : rows.effect_sets) {
-    require(set.codes != nullptr || count == 0, "a set of effects lacks its codes");
-  }
   internal::LeverageReader reader(leverage, rows);
   const double scale = leverage.root_weight_scale;
   for (Index i = 0; i < count; ++i) {

@@ -11,6 +11,15 @@
 
 namespace perpend::internal {
 
+inline void require_fitted_sets(const EffectLeverage& leverage, const Data& rows) {
+  require(!leverage.widths.empty() &&
+              std::ranges::equal(rows.effect_sets, leverage.widths, {}, &EffectSet::width),
+          "the rows do not have the sets of effects that were fitted");
+  for (const EffectSet& set : rows.effect_sets) {
+    require(set.codes != nullptr || rows.num_rows == 0, "a set of effects lacks its codes");
+  }
+}
+
 inline double inverse_entry(const EffectLeverage& leverage, Index i, Index j) {
   return i == j ? leverage.inverse_diagonal[i] : leverage.inverse(std::min(i, j), std::max(i, j));
 }

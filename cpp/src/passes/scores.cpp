@@ -118,39 +118,55 @@ ClusterSums ClusterPass::compute(const ScaledModel& model, const Data& data,
                                  const Execution& execution) const {
   require(num_clusters >= 0 && (data.clusters != nullptr || data.num_rows == 0),
           "the data have no clusters");
+  const Index dimension = model.basis.dimension();
+  const Index num_functions = functions.cols();
+  require(num_functions == 0 || functions.rows() == dimension,
+          "the functions are not in the model's basis");
+  const Index first_extra = Whitener(model).scratch_columns();
   const auto start = [&] {
-    return ClusterSums{
-        {}, zeros(model.basis.dimension(), num_clusters), Vector::Zero(num_clusters)};
+    return ClusterSums{{},
+                       zeros(dimension, num_clusters),
+                       Vector::Zero(num_clusters),
+                       zeros(num_functions, num_clusters)};
   };
   const auto add = [&](Block& block, Panel whitened, Panel residual, ClusterSums& sums) {
     // Finding the clusters first lets their sums, which lie far apart, load while the rows are
     // scaled.
-    std::array<double*, kMaxBlockRows> targets;  // NOLINT(*-member-init): set before each use.
+    std::array<Index, kMaxBlockRows> clusters;  // NOLINT(*-member-init): set before each use.
     const double* const informative =
         block.effects() != nullptr ? block.effects()->informative_rows(block) : nullptr;
     for (Index i = 0; i < block.count(); ++i) {
       const Index cluster = data.clusters[data.position(block.first() + i)];
       require(cluster >= 0 && cluster < num_clusters, "a cluster is out of range");
-      targets.at(i) = sums.scores.col(cluster).data();
-      __builtin_prefetch(targets.at(i));
-      __builtin_prefetch(targets.at(i) + whitened.columns);
+      clusters.at(i) = cluster;
+      __builtin_prefetch(sums.scores.col(cluster).data());
+      __builtin_prefetch(sums.scores.col(cluster).data() + dimension);
       const double size = informative != nullptr ? informative[i] : 1;
       sums.sizes[cluster] += block.has_weight(i) ? size : 0;
     }
+    const Panel values = block.scratch(first_extra, num_functions);
+    if (num_functions > 0) {
+      kernels().multiply(block.rows(), as_input(whitened), input_of(functions), false, values,
+                         block.ahead());
+      if (data.weights) scale_rows(values, block.rows(), block.root_weights());
+    }
     weigh_scores(block, whitened, residual);
     const BlockMap scores = map(whitened, block.count());
+    const BlockMap roots = map(values, block.count());
     for (Index i = 0; i < block.count(); ++i) {
-      Eigen::Map<Vector>(targets.at(i), scores.cols()) += scores.row(i).transpose();
+      sums.scores.col(clusters.at(i)) += scores.row(i).transpose();
+      sums.shares.col(clusters.at(i)) += roots.row(i).transpose().cwiseAbs2();
     }
   };
   const Index merge_rows = std::max(kWhitenedMergeRows, num_clusters);
-  return reduce_scores(*this, model, data, execution, merge_rows, start, add);
+  return reduce_scores(*this, model, data, execution, merge_rows, start, add, num_functions);
 }
 
 void ClusterPass::combine(ClusterSums& earlier, const ClusterSums& later,
                           const Execution& /*execution*/) {
   add_to(earlier.scores, later.scores);
   add_to(earlier.sizes, later.sizes);
+  add_to(earlier.shares, later.shares);
 }
 
 }  // namespace perpend

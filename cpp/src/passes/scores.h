@@ -12,8 +12,8 @@ using Values = Eigen::Map<Eigen::ArrayXd>;
 // Workload::merge_rows for a result that is a square matrix of sums.
 inline constexpr Index kWhitenedMergeRows = 48;
 
-inline Workload whitening_work(const Whitener& whitener, const Data& data, Index dimension) {
-  const Index scratch = whitener.scratch_columns();
+inline Workload whitening_work(const Whitener& whitener, const Data& data, Index dimension, Index extra_columns = 0) {
+  const Index scratch = whitener.scratch_columns() + extra_columns;
   return {.plan = {.weighting = Weighting::indicator,
                    .fingerprint = true,
                    .scratch_columns = scratch,
@@ -38,16 +38,16 @@ inline void weigh_scores(const Block& block, Panel whitened, Panel residual) {
 }
 
 // Like reduce(), but calls add(block, z, residual, result) with the first target's residuals.
-// `residual` has a spare second column.
+// `residual` has a spare second column, and `extra_columns` more of scratch follow the Whitener's.
 template <class Request, class Start, class Add>
 ResultOf<Request> reduce_scores(const Request& pass, const ScaledModel& model, const Data& data,
                                 const Execution& execution, Index merge_rows, const Start& start,
-                                const Add& add) {
+                                const Add& add, Index extra_columns = 0) {
   require(model.num_targets() > 0, "the model has no response");
   require_effects(model, data);
   const Residuals residuals(model);
   const Whitener whitener(model);
-  Workload work = whitening_work(whitener, data, model.basis.dimension());
+  Workload work = whitening_work(whitener, data, model.basis.dimension(), extra_columns);
   work.merge_rows = merge_rows;
   return reduce(pass, model, data, execution, work, start,
                 [&](Block& block, ResultOf<Request>& result) {
