@@ -9,6 +9,7 @@
 
 #include "bindings.h"
 #include "perpend/dense.h"
+#include "perpend/lagged_products.h"
 
 namespace perpend::bindings {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 namespace py = pybind11;
 
 using RowValues = py::array_t<double, py::array::f_style>;
+using Integers = py::array_t<std::int64_t, py::array::c_style>;
 
 std::pair<RowValues, std::uint64_t> evaluate_rows(const ScaledModel& model, const HeldData& held,
                                                   std::string_view what, bool fingerprint,
@@ -68,6 +70,14 @@ void register_dense(py::module_& module) {
   module.def("triangle", [](py::handle matrix, int threads) {
     const HeldData held = view_matrix(matrix);
     return unlocked(threads, [&](const Execution& run) { return triangle(held.data, run); });
+  });
+  module.def("lagged_products", [](const Eigen::Ref<const Matrix>& scores, const Integers& order,
+                                   const Integers& times, Index lags, int threads) {
+    const Timeline timeline{{order.data(), static_cast<std::size_t>(order.size())},
+                            {times.data(), static_cast<std::size_t>(times.size())}};
+    return unlocked(threads, [&](const Execution& run) {
+      return lagged_products(scores, timeline, lags, run);
+    });
   });
   module.def("long_product", [](py::handle left, const Matrix& right) {
     const HeldData held = view_matrix(left);

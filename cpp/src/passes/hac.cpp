@@ -1,5 +1,11 @@
 // The lagged products of the scores, for Newey and West's covariance (Econometrica, 1987).
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "parallel.h"
 #include "passes/scores.h"
+#include "perpend/lagged_products.h"
 
 namespace perpend {
 
@@ -7,20 +13,44 @@ using namespace internal;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-// Row t is the sum of rows t - l of `scores` times 1 - l / (lags + 1), for l from 1 to `lags`.
-Matrix lagged_sums(const Matrix& scores, Index lags) {
+constexpr Index kTimelineBlockRows = 256;
+constexpr Index kBlocksPerTask = 32;
+
+// Row t is the sum of the earlier rows of `scores`, each times 1 - l / (lags + 1) if it lies
+// l <= lags before row t in time. The times must rise strictly.
+template <class TimeOf = std::identity>
+Matrix lagged_sums(const Matrix& scores, Index lags, const TimeOf& time_of = {}) {
   Matrix sums(scores.rows(), scores.cols());
   const auto width = static_cast<double>(lags + 1);
-  for (Index j = 0; j < scores.cols(); ++j) {
-    // With each step every weight falls by 1 / width, so two running sums serve any number of lags.
-    double window = 0;
-    double weighted = 0;
-    for (Index t = 0; t < scores.rows(); ++t) {
-      sums(t, j) = weighted / width;
-      weighted += (static_cast<double>(lags) * scores(t, j)) - window;
-      window += scores(t, j) - (t >= lags ? scores(t - lags, j) : 0);
+  // With each unit of time every weight falls by 1 / width, so two running sums serve any number
+  // of lags. They cover the rows from `oldest` on.
+  Eigen::RowVectorXd window(scores.cols());
+  Eigen::RowVectorXd weighted(scores.cols());
+  Index oldest = 0;
+  for (Index t = 0; t < scores.rows(); ++t) {
+    if (t == 0 || time_of(t) - time_of(t - 1) > lags) {
+      sums.row(t).setZero();
+      window = scores.row(t);
+      weighted = width * window;
+      oldest = t;
+      continue;
+    }
+    for (; time_of(t) - time_of(oldest) > lags; ++oldest) {
+      const double weight = width - static_cast<double>(time_of(t - 1) - time_of(oldest));
+      for (Index j = 0; j < scores.cols(); ++j) {
+        weighted[j] -= weight * scores(oldest, j);
+        window[j] -= scores(oldest, j);
+      }
+    }
+    const auto gap = static_cast<double>(time_of(t) - time_of(t - 1));
+    for (Index j = 0; j < scores.cols(); ++j) {
+      const double earlier = weighted[j] - (gap * window[j]);
+      sums(t, j) = earlier;
+      weighted[j] = earlier + (width * scores(t, j));
+      window[j] += scores(t, j);
     }
   }
+  sums /= width;
   return sums;
 }
 
@@ -42,7 +72,64 @@ Matrix edges(const Matrix& first, const Matrix& last, Index lags) {
   return stacked(first.topRows(count), last.bottomRows(count));
 }
 
+// Adds the products of the scores from `first` up to `end` with themselves and with earlier ones.
+void add_block(const Eigen::Ref<const Matrix>& scores, Timeline timeline, Index lags, Index first,
+               Index end, Matrix& result) {
+  constexpr Index kAhead = 16;
+  const std::int64_t* const order = timeline.order.data();
+  const std::int64_t* const times = timeline.times.data();
+  Index start = first;
+  while (start > 0 && times[first] - times[start - 1] <= lags) --start;
+  Matrix block(end - start, scores.rows());
+  for (Index i = start; i < end; ++i) {
+    const double* const ahead = scores.col(order[std::min(i + kAhead, end - 1)]).data();
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(ahead + scores.rows());
+    block.row(i - start) = scores.col(order[i]).transpose();
+  }
+  const Matrix sums = lagged_sums(block, lags, [&](Index t) { return times[start + t]; });
+  const auto own = block.bottomRows(end - first);
+  add_products(own, sums.bottomRows(end - first) + (0.5 * own), result);
+}
+
 }  // namespace
+
+Matrix lagged_products(const Eigen::Ref<const Matrix>& scores, Timeline timeline, Index lags,
+                       const Execution& execution) {
+  const Index count = size_of(timeline.order);
+  const Index dimension = scores.rows();
+  require(lags >= 0 && lags <= std::numeric_limits<int>::max(),
+          "the number of lags is out of range");
+  require(size_of(timeline.times) == count, "each score needs one time");
+  require(std::ranges::all_of(timeline.order, [&](Index i) { return i >= 0 && i < scores.cols(); }),
+          "a score is out of range");
+  if (count == 0 || dimension == 0) return Matrix::Zero(dimension, dimension);
+  require(
+      timeline.times.front() >= 0 &&
+          std::ranges::adjacent_find(timeline.times, std::greater_equal{}) == timeline.times.end(),
+      "the times must rise from 0 or more");
+
+  // Each block starts its running sums afresh, which keeps their rounding errors from growing.
+  const Index block_rows = std::max(kTimelineBlockRows, lags);
+  const Index task_rows = kBlocksPerTask * block_rows;
+  const Index num_tasks = ((count - 1) / task_rows) + 1;
+  const double cycles = static_cast<double>(count) * static_cast<double>(dimension) *
+                        (8 + (static_cast<double>(dimension) / 8));
+  MergeTree<Matrix> tree(num_tasks);
+  share_tasks(num_tasks, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
+    for (Index task = 0; tasks.take(task);) {
+      Matrix sum = Matrix::Zero(dimension, dimension);
+      const Index end = std::min(count, (task + 1) * task_rows);
+      for (Index first = task * task_rows; first < end; first += block_rows) {
+        checkpoint.check();
+        add_block(scores, timeline, lags, first, std::min(end, first + block_rows), sum);
+      }
+      tree.add(task, std::move(sum),
+               [](Matrix& earlier, const Matrix& later) { earlier += later; });
+    }
+  });
+  return tree.take_root();
+}
 
 HacSums HacPass::compute(const ScaledModel& model, const Data& data,
                          const Execution& execution) const {
