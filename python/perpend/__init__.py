@@ -18,6 +18,7 @@ from perpend._base.errors import (
 )
 from perpend._base.version import __version__ as __version__
 from perpend._inference.covariance.clustered import Cluster
+from perpend._inference.covariance.driscoll_kraay import DriscollKraay
 from perpend._inference.covariance.hac import HAC
 from perpend._inference.distributions import Test
 from perpend._inference.hat import Hat
@@ -46,6 +47,7 @@ __all__ = [
     "Cluster",
     "Coefficient",
     "CollinearityWarning",
+    "DriscollKraay",
     "EstimabilityWarning",
     "File",
     "Finding",

@@ -59,8 +59,8 @@ def ols(
     sigma
         A known noise level. Tests then use the normal and χ² distributions.
     cov
-        ``"classical"``, ``"HC0"`` to ``"HC3"``, a `Cluster` or a `HAC`. Every table, test and
-        interval of the fit uses it.
+        ``"classical"``, ``"HC0"`` to ``"HC3"``, a `Cluster`, a `HAC` or a `DriscollKraay`.
+        Every table, test and interval of the fit uses it.
     missing
         Whether NaN, null and masked entries are an error or drop their rows. Infinity is always
         an error.

@@ -13,6 +13,7 @@ from perpend._base.frozen import lazy
 from perpend._data.json_values import expect, from_json, to_json, typed
 from perpend._data.labels import is_blank, sort_order
 from perpend._data.level_matching import UNSEEN, match_levels
+from perpend._data.times import Times
 
 MAX_LEVELS = 2**31 - 1
 #: The bytes with which blank text can start in UTF-8: a null after no text, a space or a dot.
@@ -214,6 +215,36 @@ class TextArray(LevelArray):
     @lazy
     def _strings(self) -> NDArray[Any]:
         return np.fromiter(self, object, len(self))
+
+
+class TimeArray(LevelArray):
+    """Distinct times in ascending order. Python objects are made only when asked for."""
+
+    def __init__(self, times: Times) -> None:
+        self.times = times
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def are_integers(self) -> bool:
+        return False
+
+    @property
+    def values(self) -> NDArray[Any]:
+        return self._objects
+
+    def take(self, codes: NDArray[Any]) -> NDArray[Any]:
+        if len(codes) > len(self) // 8:
+            return self._objects.take(codes)
+        return np.fromiter(self.times.take(codes).levels(), object, len(codes))
+
+    def order(self) -> Positions:
+        return np.arange(len(self))
+
+    @lazy
+    def _objects(self) -> NDArray[Any]:
+        return np.fromiter(self.times.levels(), object, len(self))
 
 
 def labels_at(labels: Sequence[Any], codes: NDArray[Any]) -> LevelArray:

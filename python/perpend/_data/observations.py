@@ -186,10 +186,12 @@ def column_title(name: str) -> str:
     return f"column {name!r}"
 
 
-def label_name(labels: Any, position: int) -> str:
+def label_name(labels: Any, position: int, role: str = "") -> str:
     """The name of a label variable, which is given by name or as a vector."""
     name = labels if isinstance(labels, str) else getattr(labels, "name", None)
-    return str(name) if name else numbered_label(position)
+    if name:
+        return str(name)
+    return role if role in ("time", "unit") else numbered_label(position)
 
 
 def numbered_label(position: int) -> str:

@@ -54,7 +54,7 @@ class RowMask:
         self._label_columns: dict[str, Labels] = {}
         self._labels = []
         for position, (role, values) in enumerate(roles.labels()):
-            name = label_name(values, position)
+            name = label_name(values, position, role)
             if role == "by":
                 # The labels of groups become keys, which are named once the whole column is known.
                 labels = read_labels(frame.pair(values, name), column_title(name))

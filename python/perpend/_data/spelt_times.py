@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,26 @@ from perpend._data.census import Census, as_texts
 from perpend._data.date_text import may_hold_dates, spell_dates
 from perpend._data.labels import Labels
 from perpend._data.refusals import Subject
-from perpend._data.time_levels import BILLION, TimeLevel, time_key
+from perpend._data.time_levels import BILLION, TimeLevel, instant_level, time_key
 from perpend._data.times import Times
+
+
+class SpeltInstant(NamedTuple):
+    """The label that all the spellings of one time share."""
+
+    zoned: int
+    seconds: int
+    nanoseconds: int
+
+    def key(self, offset: int = 0) -> TimeLevel:
+        """What `time_key` gives for the time."""
+        total = self.seconds * BILLION + self.nanoseconds
+        return TimeLevel("instant" if self.zoned else "clock", total, "", offset)
+
+    def __str__(self) -> str:
+        offset = 0 if self.zoned else None
+        time = instant_level(self.seconds, self.nanoseconds, offset, "instant")
+        return str(time).removesuffix(" 00:00:00")
 
 
 def spelt_times(
@@ -46,7 +64,10 @@ def one_label_per_instant(labels: Labels) -> Labels:
     levels = list(labels.levels)
     if not (times := _clear_times(as_texts(levels), None)):
         return labels
-    merged = [times[code][:3] if code in times else level for code, level in enumerate(levels)]
+    merged = [
+        SpeltInstant(*times[code][:3]) if code in times else level
+        for code, level in enumerate(levels)
+    ]
     code_of = {level: code for code, level in enumerate(dict.fromkeys(merged))}
     return labels._replace(
         codes=labels.recode([*map(code_of.__getitem__, merged)]), levels=[*code_of]
@@ -88,10 +109,7 @@ def _keys(values: Sequence[Any], day_first: bool | None) -> dict[int, TimeLevel]
     if day_first is None and (dates := as_dates(values)):
         day_first = dates[1]
     times = _clear_times([value if isinstance(value, str) else "" for value in values], day_first)
-    keys = {
-        i: TimeLevel("instant" if zoned else "clock", seconds * BILLION + rest, "", offset)
-        for i, (zoned, seconds, rest, offset) in times.items()
-    }
+    keys = {i: SpeltInstant(*time[:3]).key(time[3]) for i, time in times.items()}
     return keys | {i: key for i, key in enumerate(map(time_key, values)) if key}
 
 

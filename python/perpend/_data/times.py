@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perpend._base.arrays import Flags, Floats, Positions
+from perpend._base.arrays import Codes, Flags, Floats, Positions
 from perpend._base.errors import InputError
 from perpend._data.date_text import SPANS, Span, SpeltDates, spell_dates
 from perpend._data.labels import Labels
@@ -158,6 +158,11 @@ class Times:
 
     def labels(self) -> Labels:
         """One label for each instant or duration, in time order."""
+        codes, distinct = self.distinct()
+        return Labels(codes, distinct.levels())
+
+    def distinct(self) -> tuple[Codes, "Times"]:
+        """The rank of each row, or -1 if it is missing, and the distinct times in order."""
         known = np.flatnonzero(~self.missing)
         key = self.seconds[known]
         if self.nanoseconds.any():
@@ -165,7 +170,7 @@ class Times:
         distinct, inverse = np.unique(key, return_inverse=True)
         codes, row_of_level = np.full(len(self), -1, np.int32), np.empty(len(distinct), np.intp)
         codes[known], row_of_level[inverse] = inverse, known
-        return Labels(codes, self.take(row_of_level).levels())
+        return codes, self.take(row_of_level)
 
     def levels(self) -> list[Any]:
         """Each row as the level of a category. No row may be missing."""

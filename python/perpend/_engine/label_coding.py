@@ -15,7 +15,7 @@ from perpend import _core
 from perpend._base.arrays import Codes, Flags
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Labels, library_of
-from perpend._data.level_array import IntegerRange, LevelArray, TextArray
+from perpend._data.level_array import IntegerRange, LevelArray, TextArray, TimeArray
 from perpend._data.native import arrow_values, dictionary_codes, plain_column
 from perpend._data.time_columns import read_times
 
@@ -109,17 +109,20 @@ def _from_text(codes: Codes, joined: bytes, starts: NDArray[np.int64]) -> Labels
 
 def _from_times(values: Any) -> Labels | None:
     """Label one row of each distinct second, and give the other rows the same label."""
-    if (times := read_times(values)) is None or times.nanoseconds.any():
+    if (times := read_times(values)) is None:
         return None
+    if times.nanoseconds.any():
+        codes, distinct = times.distinct()
+        return Labels(codes, TimeArray(distinct))
     seconds = _from_masked(times.seconds, times.missing)
     assert seconds is not None
     row_of_level = np.full(len(seconds.levels) + 1, -1)
     row_of_level[seconds.codes] = np.arange(len(times))
     occurs = row_of_level[:-1] >= 0
-    labels = times.take(row_of_level[:-1][occurs]).labels()
+    codes, distinct = times.take(row_of_level[:-1][occurs]).distinct()
     new_codes = np.full(len(occurs), -1)
-    new_codes[occurs] = labels.codes
-    return Labels(seconds.recode(new_codes), labels.levels)
+    new_codes[occurs] = codes
+    return Labels(seconds.recode(new_codes), TimeArray(distinct))
 
 
 def _from_dictionary(codes: Codes, dictionary: Any) -> Labels | None:

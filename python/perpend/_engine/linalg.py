@@ -12,6 +12,8 @@ from perpend._engine.settings import Settings, core_options
 triangle = _core.triangle
 #: Two matrices whose sum is the product of the arguments, to about 32 digits.
 long_product = _core.long_product
+#: M, where M + M' sums the products of columns that are near in time, under Bartlett's kernel.
+lagged_products = _core.lagged_products
 
 _BY_QR = Settings("qr", inference=False)
 #: A sum within this share of its terms is zero.

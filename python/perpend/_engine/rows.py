@@ -1,9 +1,9 @@
 """The rows of a fit, as something on which passes can run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,10 @@ from perpend._engine.settings import FEW_COLUMNS, Settings, check_size, core_opt
 from perpend._engine.system import SolvedSystem
 
 _CHUNK_CELLS = 1 << 17
+
+Result = TypeVar("Result")
+#: Work on some rows in memory, which is given their groups under each label variable.
+LabelledStep: TypeAlias = Callable[["MemoryRows", list[Grouping]], Result]
 
 
 class RowCounts(NamedTuple):
@@ -120,6 +124,13 @@ class Rows(ABC):
     @abstractmethod
     def in_memory(self, purpose: str) -> "MemoryRows":
         """These rows, for a result with an entry for each. If they are not in memory, an error."""
+
+    def gather(
+        self, step: LabelledStep[Result], labels: Sequence[Any], purpose: str
+    ) -> list[Result]:
+        """The result of a step on each chunk that has a complete row. Memory is one chunk."""
+        rows = self.in_memory(purpose)
+        return [step(rows, rows.groups(labels))]
 
     def cells(self, purpose: str) -> Cells:
         """The labels of the absorbed effects, with the weight that each combination has."""
@@ -244,13 +255,17 @@ class MemoryRows(Rows):
         check_unchanged(sums.fingerprint, model.fingerprint)
         return sums.with_nesting(Nesting.of(self.observations, model, groups[:2]), self, model)
 
+    def groups(self, labels: Sequence[Any]) -> list[Grouping]:
+        """The groups of each label variable."""
+        group = partial(self.observations.grouping, label_reader=code_labels)
+        return [each if isinstance(each, Grouping) else group(each) for each in labels]
+
     def cluster_groups(self, labels: Sequence[Any]) -> list[Grouping]:
         """The clusters of each label variable and, if there are two, of their pairs."""
-        group = partial(self.observations.grouping, label_reader=code_labels)
-        groups = [each if isinstance(each, Grouping) else group(each) for each in labels]
+        groups = self.groups(labels)
         if len(groups) == 2:
             first, second = groups
-            groups.append(group(first.codes.astype(np.int64) * second.count + second.codes))
+            groups += self.groups([first.codes.astype(np.int64) * second.count + second.codes])
         return groups
 
     def sum_clusters(self, model: FittedModel, groups: Sequence[Grouping]) -> ClusterScores:

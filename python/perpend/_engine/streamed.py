@@ -1,5 +1,6 @@
 """The rows of a source: read again in chunks for each pass, or loaded once and kept."""
 
+import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
@@ -14,7 +15,16 @@ from perpend._engine.chunk_reader import ChunkReader, learn
 from perpend._engine.cluster_sums import merge_clusters, sum_clusters
 from perpend._engine.model import FittedModel
 from perpend._engine.observe import observe
-from perpend._engine.rows import AbsentRows, ClusterScores, MemoryRows, RowCounts, Rows, rows_to_fit
+from perpend._engine.rows import (
+    AbsentRows,
+    ClusterScores,
+    LabelledStep,
+    MemoryRows,
+    Result,
+    RowCounts,
+    Rows,
+    rows_to_fit,
+)
 from perpend._engine.settings import FEW_COLUMNS, Settings, check_size, core_options
 from perpend._engine.system import SolvedSystem
 from perpend._sources.chunks import Chunk, Chunks
@@ -57,6 +67,11 @@ class _ChunkPass(NamedTuple):
         self, earlier: tuple[Any, RowCounts], later: tuple[Any, RowCounts]
     ) -> tuple[Any, RowCounts]:
         return _core.merge(self.request, earlier[0], later[0]), earlier[1].merge(later[1])
+
+
+def _on_chunk(reader: ChunkReader, step: LabelledStep[Result], chunk: Chunk) -> list[Result]:
+    rows = reader.rows(chunk)
+    return [step(rows, rows.groups(chunk.roles.later_clusters))] if rows.n_used else []
 
 
 class StreamedRows(Rows):
@@ -129,6 +144,17 @@ class StreamedRows(Rows):
         sums = ClusterScores(names, scores, sizes, found.fingerprint, found.labels[:2])
         return sums.with_nesting(found.nesting, self, model)
 
+    def gather(
+        self, step: LabelledStep[Result], labels: Sequence[Any], purpose: str
+    ) -> list[Result]:
+        on_chunk = partial(_on_chunk, self._reader, step)
+        roles = self._roles._replace(later_clusters=tuple(labels))
+        with self._chunks.placing_errors():
+            found: list[Result] = self._chunks.fold(on_chunk, operator.add, roles, "reading labels")
+        if not found:
+            raise self._changed()
+        return found
+
     def in_memory(self, purpose: str) -> NoReturn:
         raise InputError(
             f"{purpose} needs all the rows in memory, but {self._chunks.name} was read in chunks: "
@@ -161,12 +187,22 @@ class LoadedRows(MemoryRows):
         return MemoryRows, (self.observations, self.threads, self.ones_column)
 
     def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
-        table = self.observations.origin.table or ()
         with self._chunks.placing_errors():
-            is_loaded = all(name in table for name in labels if isinstance(name, str))
-            if is_loaded or self.encoding.formula is None:
-                return super().cluster_scores(model, labels)
-            # The fitted columns are read again too, so that their fingerprint proves the order.
-            wider = self._chunks.load(self._roles._replace(later_clusters=tuple(labels)))
-            reader = self._reader._replace(encoding=cast("FormulaEncoding", self.encoding))
-            return reader.rows(Chunk(wider, self._roles, 0)).cluster_scores(model, labels)
+            return MemoryRows.cluster_scores(self._with_columns(labels), model, labels)
+
+    def gather(
+        self, step: LabelledStep[Result], labels: Sequence[Any], purpose: str
+    ) -> list[Result]:
+        with self._chunks.placing_errors():
+            return MemoryRows.gather(self._with_columns(labels), step, labels, purpose)
+
+    def _with_columns(self, labels: Sequence[Any]) -> MemoryRows:
+        """These rows, with the columns that the label variables name."""
+        table = self.observations.origin.table or ()
+        is_loaded = all(name in table for name in labels if isinstance(name, str))
+        if is_loaded or self.encoding.formula is None:
+            return self
+        # The fitted columns are read again too, so that their fingerprint proves the order.
+        wider = self._chunks.load(self._roles._replace(later_clusters=tuple(labels)))
+        reader = self._reader._replace(encoding=cast("FormulaEncoding", self.encoding))
+        return reader.rows(Chunk(wider, self._roles, 0))

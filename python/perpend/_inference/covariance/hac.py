@@ -1,54 +1,142 @@
 """Newey and West's covariance, for errors that are correlated over time."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from perpend._base.checks import whole_number
 from perpend._base.errors import InputError
 from perpend._base.wording import counted
+from perpend._data.labels import Grouping
+from perpend._data.observations import column_title, label_name
+from perpend._data.periods import order_periods, shown
+from perpend._data.specification import Roles
 from perpend._engine.passes import lagged_score_products
+from perpend._engine.row_scores import RowScores, row_scores
+from perpend._inference.covariance.bartlett import (
+    Timeline,
+    accurate_factor,
+    check_lags,
+    chosen_lags,
+)
 from perpend._inference.covariance.classical import CovarianceKind
-from perpend._inference.covariance.sandwich import GRAM_RANGE, Sandwich, gram_factor
+from perpend._inference.covariance.sandwich import Sandwich
 from perpend._inference.estimate import Estimate
-
-MAX_LAGS = 10_000
 
 
 @dataclass(frozen=True)
 class HAC(CovarianceKind):
-    """Newey-West errors, for rows in time order, with no prewhitening or small-sample factor.
+    """Newey-West errors, with no prewhitening or small-sample factor.
 
     Parameters
     ----------
     lags
-        The last lag that Bartlett's kernel counts. The default is ⌊4 (n/100)^(2/9)⌋.
+        The last lag that Bartlett's kernel counts. The default is ⌊4 (T/100)^(2/9)⌋, for T distinct
+        times.
+    time
+        The time of each row: a vector of numbers or dates, or the name of a column. Gaps between
+        whole numbers count, and other times are ranked. Without it, rows must be in time order.
+    unit
+        The unit of each row of a panel. The errors of different units count as independent.
     """
 
     lags: int | None = None
+    _: KW_ONLY
+    time: Any = None
+    unit: Any = None
 
     def __post_init__(self) -> None:
-        if self.lags is not None:
-            whole_number("lags", self.lags, 0, MAX_LAGS)
+        check_lags(self.lags)
+        if self.time is None and self.unit is not None:
+            raise InputError("HAC needs the order of each unit's rows: add time=")
+
+    def add_roles(self, roles: Roles) -> Roles:
+        """Have the times and the units read with the rows."""
+        return roles._replace(**{role: (values,) for role, values in self._variables().items()})
+
+    def with_groupings(self, groupings: Mapping[str, tuple[Grouping, ...]]) -> "HAC":
+        """Use the times and the units as they were read with the rows, if they were kept."""
+        kept: dict[str, Any] = {r: groupings[r][0] for r in self._variables() if r in groupings}
+        return replace(self, **kept)
 
     def estimate(self, estimate: Estimate) -> Sandwich:
-        """Sum the lagged products of the scores, in one pass or two."""
+        """Sum the lagged products of the scores."""
         if estimate.settings.frequency:
             raise InputError(
                 "HAC needs the rows in time order, which frequency weights do not give: repeat "
                 "the rows"
+                if self.time is None
+                else "HAC needs a time of its own for each observation, which frequency weights do "
+                "not give: use precision weights, or perpend.DriscollKraay(time)"
             )
-        default = math.floor(4 * (estimate.nobs / 100) ** (2 / 9))
-        lags = default if self.lags is None else int(self.lags)
-        gram = lagged_score_products(estimate.rows, estimate.model, lags)
-        factor, spread = gram_factor(gram)
-        if spread > GRAM_RANGE:
-            # Along the matrix's own axes, no small variance shares an entry with a large one.
-            axes = np.linalg.eigh(gram).eigenvectors
-            gram = lagged_score_products(estimate.rows, estimate.model.rotated(axes), lags)
-            sizes = np.sqrt(np.abs(gram.diagonal()))
-            units = np.where(sizes > 0, sizes, 1.0)
-            factor = gram_factor(gram / units / units[:, None])[0] * sizes @ axes.T
+        return self._in_row_order(estimate) if self.time is None else self._by_time(estimate)
+
+    def _variables(self) -> dict[str, Any]:
+        given = {"time": self.time, "unit": self.unit}
+        return {role: values for role, values in given.items() if values is not None}
+
+    def _in_row_order(self, estimate: Estimate) -> Sandwich:
+        if estimate.absorbed is not None:
+            raise InputError(
+                "with absorbed effects, HAC cannot take the order of the rows for time: add time=, "
+                "and for a panel unit="
+            )
+        rows, model, lags = estimate.rows, estimate.model, chosen_lags(self.lags, estimate.nobs)
+        factor = accurate_factor(
+            lagged_score_products(rows, model, lags),
+            lambda axes: lagged_score_products(rows, model.rotated(axes), lags),
+        )
         name = f"HAC (Newey-West, {counted(lags, 'lag')})"
         return Sandwich(estimate, name, factor, allows_dependence=True)
+
+    def _by_time(self, estimate: Estimate) -> Sandwich:
+        variables = self._variables()
+        names = [label_name(values, 0, role) for role, values in variables.items()]
+        found = row_scores(estimate.rows, estimate.model, [*variables.values()], "a HAC covariance")
+        timeline = _timeline(found, names, self.lags)
+        time, unit = names[0], names[1] if names[1:] else None
+        within = "" if unit is None else f" within {unit}"
+        covariance = Sandwich(
+            estimate,
+            f"HAC (Newey-West, {timeline.describe(time + within)})",
+            timeline.factor(found.scores, estimate.rows.threads),
+            allows_dependence=True,
+        )
+        covariance.time, covariance.unit = time, unit
+        return covariance
+
+
+def _timeline(found: RowScores, names: list[str], lags: int | None) -> Timeline:
+    """Lay the units end to end, each in time order, and too far apart for a lag to join them."""
+    time, *unit = found.groups
+    present = np.flatnonzero(np.bincount(time.codes))
+    lags = chosen_lags(lags, len(present))
+    periods, steps = order_periods(time.labels, present, column_title(names[0]), lags + 1)
+    time_of_code = np.zeros(time.count, np.int64)
+    time_of_code[periods[1:]] = np.cumsum(steps)
+    times, rows = time_of_code.take(time.codes), found.observed
+    if unit:
+        span = int(time_of_code[periods[-1]]) + lags + 1
+        if span * unit[0].count >= 2**63:
+            raise InputError("HAC cannot number so many units, times and lags: use fewer lags")
+        times += unit[0].codes * np.int64(span)
+    order = np.arange(len(rows))
+    if (steps := np.diff(times)).min(initial=1) < 0:
+        order = np.argsort(times)
+        rows, steps = rows.take(order), np.diff(times.take(order))
+    if not steps.all():
+        raise _repeated(found.groups, names, int(order[steps.argmin()]))
+    return Timeline(rows, np.minimum(steps, lags + 1, out=steps), lags)
+
+
+def _repeated(groups: list[Grouping], names: list[str], row: int) -> InputError:
+    where = " and ".join(
+        f"{name} = {shown(each.labels[each.codes[row]])}"
+        for name, each in zip(names, groups, strict=True)
+    )
+    remedy = "correct the rows" if groups[1:] else "for a panel add unit="
+    return InputError(
+        f"HAC needs one row for each time{' of a unit' if groups[1:] else ''}, but several have "
+        f"{where}: {remedy}, or use perpend.DriscollKraay(time), which sums the rows of each time"
+    )

@@ -12,7 +12,10 @@ from perpend._inference.estimate import Estimate
 Cov: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3"] | CovarianceKind
 
 _BY_NAME = {"classical": CLASSICAL} | {name: Heteroskedastic(name) for name in LEVERAGE_POWERS}
-_CHOICES = "'classical', 'HC0' to 'HC3', perpend.Cluster(labels) or perpend.HAC()"
+_CHOICES = (
+    "'classical', 'HC0' to 'HC3', perpend.Cluster(labels), perpend.HAC() or "
+    "perpend.DriscollKraay(time)"
+)
 
 
 def read_cov(cov: Any, sigma: float | None) -> CovarianceKind:
