@@ -7,6 +7,7 @@ import perpend
 from perpend._engine.settings import machine
 
 _DATA = "a CSV, TSV, Parquet, Excel, Stata or SPSS file, a folder, or a quoted glob"
+_COVARIANCES = ["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DriscollKraay"]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,11 +49,13 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--cov",
-        choices=["classical", "HC0", "HC1", "HC2", "HC3", "HAC"],
-        type=lambda name: name.upper() if name.lower().startswith("h") else name,
+        choices=_COVARIANCES,
+        type=_covariance_name,
         help="the covariance (default: classical)",
     )
-    add("--lags", type=int, metavar="N", help="the last lag of --cov HAC")
+    add("--lags", type=int, metavar="N", help="the last lag of --cov HAC or DriscollKraay")
+    add("--time", metavar="COLUMN", help="the times that those lags follow")
+    add("--unit", metavar="COLUMN", help="the units of a panel, for --cov HAC")
     add(
         "--cluster",
         action="append",
@@ -123,6 +126,11 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--rows", type=int, metavar="N", help="read only the first N data rows")
     add("--sheet", metavar="NAME", help="of a workbook in which several sheets hold data")
+
+
+def _covariance_name(text: str) -> str:
+    names = {name.lower(): name for name in _COVARIANCES} | {"dk": "DriscollKraay"}
+    return names.get(text.lower().replace("-", ""), text)
 
 
 def _level(text: str) -> float:

@@ -9,10 +9,8 @@ from functools import partial
 from perpend._api.fit import Fit
 from perpend._api.ols import ols
 from perpend._base.errors import InputError
+from perpend._cli.covariances import chosen_covariance
 from perpend._cli.paths import check_outputs, data_file, standard_output
-from perpend._inference.covariance.clustered import Cluster
-from perpend._inference.covariance.hac import HAC
-from perpend._inference.covariance.kinds import Cov
 
 
 def fit(arguments: Namespace) -> None:
@@ -30,7 +28,7 @@ def fit(arguments: Namespace) -> None:
         weights=arguments.weights,
         weight_kind=arguments.weight_kind,
         sigma=arguments.sigma,
-        cov=_covariance(arguments),
+        cov=chosen_covariance(arguments),
         missing=arguments.missing,
         collinear=arguments.collinear,
         constraints=arguments.constraints,
@@ -49,18 +47,6 @@ def fit(arguments: Namespace) -> None:
         text = str(result.summary(arguments.level or 0.95))
     with standard_output() as output:
         output.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
-
-
-def _covariance(arguments: Namespace) -> Cov:
-    if arguments.lags is not None and arguments.cov != "HAC":
-        raise InputError("--lags is for --cov HAC: add that, or leave --lags out")
-    if not arguments.cluster:
-        return HAC(arguments.lags) if arguments.cov == "HAC" else arguments.cov or "classical"
-    if arguments.cov is not None:
-        raise InputError("--cluster and --cov each choose the covariance: give only one")
-    if len(arguments.cluster) > 2:
-        raise InputError("errors are clustered in one way or two: give --cluster at most twice")
-    return Cluster(*arguments.cluster)
 
 
 def _without_variables(job: Callable[[], Fit]) -> Fit:

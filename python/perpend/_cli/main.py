@@ -17,6 +17,7 @@ from perpend._cli.arguments import build_parser
 _FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
 
 _PYTHON_OPTION = re.compile(r"\b(missing|collinear|weight_kind|cov)=['\"](\w+)['\"]")
+_PANEL_OPTION = re.compile(r"(?<=add )(time|unit)=")
 _FILE_OPTION = re.compile(r"File\(path, \w+=.*?\) or (?=--)")
 
 
@@ -101,6 +102,8 @@ def _say(kind: str, message: str) -> None:
     """Write one line to standard error, with Python options respelled as flags."""
     message = _FILE_OPTION.sub("", message).replace("as ols does with", "with")
     message = _PYTHON_OPTION.sub(lambda m: f"--{m[1].replace('_', '-')} {m[2]}", message)
+    message = _PANEL_OPTION.sub(r"--\1", message)
+    message = message.replace("perpend.DriscollKraay(time)", "--cov DriscollKraay")
     # A value from a file may hold line breaks, or terminal control codes.
     line = "".join(c if c.isprintable() else " " for c in message)
     with suppress(OSError):

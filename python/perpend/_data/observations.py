@@ -13,7 +13,7 @@ from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Grouping, LabelReader
+from perpend._data.labels import Grouping, LabelReader, is_dask
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
 from perpend._data.spelt_times import one_label_per_instant
@@ -189,7 +189,8 @@ def column_title(name: str) -> str:
 def label_name(labels: Any, position: int, role: str = "") -> str:
     """The name of a label variable, which is given by name or as a vector."""
     name = labels if isinstance(labels, str) else getattr(labels, "name", None)
-    if name:
+    # The name of a Dask array is a hash.
+    if name and not (is_dask(labels) and hasattr(labels, "chunks")):
         return str(name)
     return role if role in ("time", "unit") else numbered_label(position)
 

@@ -59,7 +59,8 @@ def _in_order(levels: LevelArray, values: NDArray[Any], title: str) -> Positions
 
 def _numbers(levels: NDArray[Any]) -> NDArray[Any] | None:
     """The levels as exact numbers, if each is one or spells one."""
-    numbers, plain = [], re.compile(PLAIN, re.ASCII)
+    numbers: list[Any] = []
+    plain = re.compile(PLAIN, re.ASCII)
     for level in levels:
         if isinstance(level, str) and len(level) <= LONGEST and plain.fullmatch(level.strip()):
             numbers.append(int(level) if level.strip().lstrip("+-").isdigit() else float(level))

@@ -93,7 +93,8 @@ def test_statistics_equal_those_of_the_dummies(seed):
         close(getattr(fit, member), getattr(dummies, member))
     close(fit.coef, dummies.coef[own])
     close(fit.vcov, dummies.vcov[own, own])
-    for cov in ("HC0", "HC2", "HC3", perpend.HAC(2))[: 4 - (seed // 6 % 3 == 2)]:
+    serial = perpend.HAC(2, time=np.arange(len(table["y"])))
+    for cov in ("HC0", "HC2", "HC3", serial)[: 4 - (seed // 6 % 3 == 2)]:
         close(fit.with_cov(cov).se, dummies.with_cov(cov).se[own])
     close(fit.hat.toarray(), dummies.hat.toarray())
     vector = rng.normal(size=len(table["y"]))

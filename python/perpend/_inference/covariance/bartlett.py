@@ -36,7 +36,8 @@ def accurate_factor(gram: Floats, rotated_gram: Callable[[Floats], Floats]) -> F
     gram = rotated_gram(axes)
     sizes = np.sqrt(np.abs(gram.diagonal()))
     units = np.where(sizes > 0, sizes, 1.0)
-    return gram_factor(gram / units / units[:, None])[0] * sizes @ axes.T
+    factor = gram_factor(gram / units / units[:, None])[0] * sizes @ axes.T
+    return factor
 
 
 class Timeline(NamedTuple):

@@ -80,7 +80,7 @@ class HAC(CovarianceKind):
         if estimate.absorbed is not None:
             raise InputError(
                 "with absorbed effects, HAC cannot take the order of the rows for time: add time=, "
-                "and for a panel unit="
+                "and for a panel add unit="
             )
         rows, model, lags = estimate.rows, estimate.model, chosen_lags(self.lags, estimate.nobs)
         factor = accurate_factor(
