@@ -207,7 +207,10 @@ class Fit(Frozen):
 
     @property
     def press(self) -> float:
-        """The weighted sum of the squared leave-one-out errors. NaN if a row has leverage 1."""
+        """The weighted sum of the squared leave-one-out errors. NaN if a row has leverage 1.
+
+        It leaves out single rows, whatever the covariance. For new clusters, use `cross_validate`.
+        """
         fitted_range = self._fitted_range or measure_range(self._estimate)
         return fitted_range.press_norm * fitted_range.press_norm
 
@@ -368,12 +371,23 @@ class Fit(Frozen):
         """Score the complete rows of held-out data, whose response is in `new` or in `y`."""
         return validation.score(self._estimate, new, y, weights)
 
-    def cross_validate(self, folds: int = 10, seed: Any = 0) -> validation.Score:
+    def cross_validate(self, folds: int = 10, seed: Any = 0, *, by: Any = None) -> validation.Score:
         """Score the predictions of each of `folds` random parts of the rows from the others.
 
         Transforms learn from those others alone, so spline knots are chosen again for each part.
+        A clustered fit's clusters stay whole. With two ways, both are split, and a row is predicted
+        from the rows that share neither of its parts.
+
+        Parameters
+        ----------
+        folds
+            The number of parts. With fewer groups than that, each group is a part.
+        seed
+            For the random split.
+        by
+            Groups to keep whole in place of the clusters: a vector, or the name of a column.
         """
-        return validation.cross_validate(self._estimate, folds, seed)
+        return validation.cross_validate(self._estimate, self._covariance, folds, seed, by)
 
     # Diagnostics
 

@@ -1,25 +1,28 @@
 """How well the model predicts rows that it has not seen."""
 
 import math
-from collections.abc import Iterable, Iterator
-from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from perpend._base.arrays import Floats, Positions
-from perpend._base.checks import generator, whole_number
+from perpend._base.arrays import Floats
+from perpend._base.checks import whole_number
 from perpend._base.errors import EstimabilityWarning, InputError, warn
+from perpend._base.wording import listed
 from perpend._engine import linalg
-from perpend._engine.qr_factor import QrFactor
+from perpend._engine.passes import cluster_scores
 from perpend._engine.rows import MemoryRows, check_unchanged
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
+from perpend._inference.folds import MAX_FOLDS, Fold, split
 from perpend._inference.prediction import predict_used, read_new
 
 if TYPE_CHECKING:
     from perpend._formula.parse import Factor
 
-MAX_FOLDS = 1_000
+#: A fold is refitted if the other rows hold less than this share of some direction of the basis.
+_LEAST_REMAINING = 1e-3
+_BLOCK_CELLS = 1 << 17
 
 
 class Score(NamedTuple):
@@ -47,46 +50,93 @@ def score(estimate: Estimate, new: Any, y: Any, weights: Any) -> Score:
     return _score(rows, rows.response() - predict_used(estimate, rows))
 
 
-def cross_validate(estimate: Estimate, folds: Any, seed: Any) -> Score:
-    """Predict each of `folds` random parts of the observations from the others."""
+def cross_validate(
+    estimate: Estimate, covariance: Covariance, folds: Any, seed: Any, by: Any
+) -> Score:
+    """Predict each of `folds` random parts of the rows, or of their groups, from the others."""
     rows = estimate.rows.in_memory("cross-validation")
-    if estimate.settings.frequency:
+    groupings = covariance.clusters
+    if by is not None:
+        groupings = cluster_scores(rows, estimate.model, [by]).groupings
+    if estimate.settings.frequency and not groupings:
         raise InputError(
             "cross-validation would hold out all repeats of a row together, unlike a fit to the "
-            "repeated rows: repeat the rows, or use press"
+            "repeated rows: repeat the rows, name groups with by, or use press"
         )
-    folds = whole_number("folds", folds, 2, estimate.nobs)
+    folds = whole_number("folds", folds, 2, math.inf if groupings else estimate.nobs)
     # Leave-one-out on many rows keeps the fitted transforms: one row hardly moves a knot.
-    relearnt = _factors_to_relearn(estimate, rows) if folds <= MAX_FOLDS else []
-    if folds == estimate.nobs and not relearnt:
+    relearnt = _factors_to_relearn(estimate, rows) if groupings or folds <= MAX_FOLDS else []
+    if folds == estimate.nobs and not relearnt and not groupings:
         unexplained = 1 - estimate.per_row("leverage", "cross-validation")
         residuals = estimate.per_row("residuals", "cross-validation")
         return _score(
             rows, residuals / np.where(unexplained > estimate.basis_noise, unexplained, np.nan)
         )
-    if folds > MAX_FOLDS:
-        raise InputError(f"folds must be at most {MAX_FOLDS:,}, or nobs to leave out one at a time")
 
-    estimate.check_unchanged("cross-validation")
-    weights = rows.weights()
-    observed = np.arange(rows.n_used) if weights is None else np.flatnonzero(weights)
-    fold_of = generator(seed).permutation(len(observed)) % folds
-    held_out = [observed[fold_of == fold] for fold in range(folds)]
-    positions = rows.positions()
+    residuals = estimate.per_row("residuals", "cross-validation")
     if relearnt:
         _check_raw_columns(rows)
-        errors = np.zeros(rows.n_used)
-        for fold_rows in held_out:
-            errors[fold_rows] = _relearnt_errors(estimate, rows, relearnt, fold_rows)
-        return _score(rows, errors)
-    factors: Iterable[QrFactor | None] = [None] * folds
-    # Absorbed effects differ by fold, so the within columns have no factors that merge.
-    if estimate.absorbed is None:
-        factors = _factors_without_each([rows.factorize(positions[own]) for own in held_out], None)
-    errors = rows.response().copy()
-    for fold_rows, factor in zip(held_out, factors, strict=True):
-        errors[fold_rows] -= _predict_held_out(estimate, rows, positions[fold_rows], factor)
-    return _score(rows, errors)
+    errors = np.full(rows.n_used, np.nan)
+    for fold in split(rows, groupings, folds, seed):
+        if relearnt:
+            errors[fold.scored] = _relearnt_errors(estimate, rows, relearnt, fold)
+        else:
+            found = _updated_errors(estimate, rows, fold, residuals[fold.left_out])
+            errors[fold.scored] = _refitted_errors(estimate, rows, fold) if found is None else found
+    if groupings and np.isnan(errors).all():
+        warn(
+            f"the score is NaN, because no group of {listed([each.name for each in groupings])} "
+            "can be predicted from the others, as when each has an effect of its own: leave those "
+            "effects out, name other groups with by, or hold out rows after with_cov('classical')",
+            EstimabilityWarning,
+        )
+        return Score(math.nan, math.nan, 0)
+    return _score(rows, errors, estimate.settings.frequency)
+
+
+def _updated_errors(
+    estimate: Estimate, rows: MemoryRows, fold: Fold, residuals: Floats
+) -> Floats | None:
+    """The prediction errors in one fold without a refit, or None if that would lose digits.
+
+    Leaving out rows whose basis and residuals, times the root of the weight, are A and e moves the
+    fit by −(I − A'A)⁻¹ A'e in the basis.
+    """
+    # Absorbed effects move too, and they are not in the basis.
+    if estimate.absorbed is not None or not estimate.rank:
+        return None
+    model, rank = estimate.model, estimate.rank
+    used, weights = rows.observations.used, rows.observations.weights
+    left_out, scored = fold if used is None else (used[fold.left_out], used[fold.scored])
+    roots = np.ones(len(left_out)) if weights is None else np.sqrt(weights[left_out], dtype=float)
+    if len(left_out) < rank:
+        # A'(I − AA')⁻¹ is the same matrix, from a smaller system.
+        basis = rows.evaluate(model, "whitened", left_out)
+        block = basis * roots[:, None]
+        if (inflated := _solve_remaining(block @ block.T, roots * residuals)) is None:
+            return None
+        errors: Floats = residuals + basis @ (inflated @ block)
+        return errors[np.searchsorted(left_out, scored)]
+    gram, score = np.zeros((rank, rank)), np.zeros(rank)
+    size = max(_BLOCK_CELLS // rank, rank)
+    for part in (slice(start, start + size) for start in range(0, len(left_out), size)):
+        block = rows.evaluate(model, "whitened", left_out[part])
+        block *= roots[part, None]
+        gram += block.T @ block
+        score += (roots[part] * residuals[part]) @ block
+    if (step := _solve_remaining(gram, score)) is None:
+        return None
+    return rows.evaluate(model.moved(-step), "residuals", scored)[:, 0]
+
+
+def _solve_remaining(removed: Floats, right: Floats) -> Floats | None:
+    """Solve with I − `removed`, unless that subtraction cancels too many digits."""
+    identity = np.eye(len(removed))
+    try:
+        np.linalg.cholesky((1 - _LEAST_REMAINING) * identity - removed)
+    except np.linalg.LinAlgError:
+        return None
+    return np.asarray(np.linalg.solve(identity - removed, right), np.float64)
 
 
 def _factors_to_relearn(estimate: Estimate, rows: MemoryRows) -> "list[Factor]":
@@ -115,54 +165,39 @@ def _check_close(found: Floats, expected: Floats) -> None:
 
 
 def _relearnt_errors(
-    estimate: Estimate, rows: MemoryRows, factors: "list[Factor]", fold_rows: Positions
+    estimate: Estimate, rows: MemoryRows, factors: "list[Factor]", fold: Fold
 ) -> Floats:
     """The prediction errors in one fold, with `factors` learnt from the other folds alone."""
     from perpend._formula.relearn import relearn
 
     positions = rows.positions()
     try:
-        observations = relearn(rows.observations, factors, np.delete(positions, fold_rows))
+        observations = relearn(rows.observations, factors, np.delete(positions, fold.left_out))
     except InputError as error:
         raise InputError(
             f"cross-validation cannot refit the formula without the fold of row "
-            f"{positions[fold_rows[0]]}, because {error}"
+            f"{positions[fold.scored[0]]}, because {error}"
         ) from error
     own = MemoryRows(observations, rows.threads, rows.ones_column)
-    response = own.response()
-    errors = response[fold_rows] - _predict_held_out(estimate, own, positions[fold_rows], None)
+    errors = _refitted_errors(estimate, own, fold)
     # Each fold gives a response such as scale(y) its own unit, and the score needs a common one.
-    span = np.ptp(response)
+    span = np.ptp(own.response())
     return errors * float(np.ptp(rows.response()) / span) if span else errors
 
 
-def _factors_without_each(factors: list[QrFactor], outside: QrFactor | None) -> Iterator[QrFactor]:
-    """For each factor, the merge of all the others, in O(k log k) merges."""
-    if len(factors) == 1 and outside is not None:
-        yield outside
-        return
-    middle = len(factors) // 2
-    for own, other in ((factors[:middle], factors[middle:]), (factors[middle:], factors[:middle])):
-        others = other if outside is None else [outside, *other]
-        yield from _factors_without_each(own, reduce(QrFactor.merge, others))
-
-
-def _predict_held_out(
-    estimate: Estimate, rows: MemoryRows, held_out: Positions, factor: QrFactor | None
-) -> Floats:
-    """Predict `held_out` from a fit to the other rows. `factor` is their QR factor, or None."""
+def _refitted_errors(estimate: Estimate, rows: MemoryRows, fold: Fold) -> Floats:
+    """The prediction errors in one fold, from a fit to the rows that it leaves in."""
+    positions = rows.positions()
     # Estimable predictions are the same without the minimum norm, which costs more.
     settings = estimate.settings._replace(collinear="drop")
-    system = None if factor is None else factor.solve(settings)
-    if system is None or not system.accurate:
-        others = np.setdiff1d(rows.positions(), held_out, assume_unique=True)
-        system = rows.replace(used=others).solve(settings)
+    system = rows.replace(used=np.delete(positions, fold.left_out)).solve(settings)
     if not system.accurate:
         rows.report_inaccuracy(system)
-    return predict_used(estimate.refit(rows, system), rows.replace(used=held_out))
+    scored = rows.replace(used=positions[fold.scored])
+    return scored.response() - predict_used(estimate.refit(rows, system), scored)
 
 
-def _score(rows: MemoryRows, errors: Floats) -> Score:
+def _score(rows: MemoryRows, errors: Floats, frequency: bool = False) -> Score:
     weights = rows.weights()
     weights = np.ones(len(errors)) if weights is None else weights
     lost = np.isnan(errors) & (weights > 0)
@@ -182,4 +217,5 @@ def _score(rows: MemoryRows, errors: Floats) -> Score:
     roots = np.sqrt(shares)
     rmse, spread = linalg.norm(roots * errors[scored]), linalg.norm(roots * deviations)
     varies = spread > 2.0**-52 * linalg.norm(roots * response)
-    return Score(1 - (rmse / spread) * (rmse / spread) if varies else math.nan, rmse, len(response))
+    nobs = round(weights[scored].sum()) if frequency else len(response)
+    return Score(1 - (rmse / spread) * (rmse / spread) if varies else math.nan, rmse, nobs)

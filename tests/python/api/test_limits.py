@@ -44,9 +44,22 @@ CALLS = {
 }
 
 
-def test_input_past_each_limit_is_refused_under_a_cap(tmp_path):
-    command = [sys.executable, "-c", SCRIPT, *CALLS]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+def run_capped(calls, folder) -> list[str]:
+    command = [sys.executable, "-c", SCRIPT, *calls]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=folder)
     assert done.returncode == 0, done.stderr
-    for (call, expected), message in zip(CALLS.items(), done.stdout.splitlines(), strict=True):
+    return done.stdout.splitlines()
+
+
+def test_input_past_each_limit_is_refused_under_a_cap(tmp_path):
+    for (call, expected), message in zip(CALLS.items(), run_capped(CALLS, tmp_path), strict=True):
         assert expected in message, call
+
+
+def test_work_below_the_limits_stays_under_the_cap(tmp_path):
+    def fit(n_rows, n_columns):
+        design = f"np.random.default_rng(0).normal(size=({n_rows}, {n_columns}))"
+        return f"perpend.ols({design}, x[:{n_rows}], collinear='min_norm')"
+
+    calls = [f"{fit(1500, 400)}.cross_validate(1000)"]
+    assert run_capped(calls, tmp_path) == ["accepted"] * len(calls)
