@@ -2,6 +2,7 @@
 
 #include "fixtures.h"
 #include "perpend/evaluate.h"
+#include "perpend/lagged_products.h"
 #include "perpend/solve.h"
 
 namespace perpend::testing {
@@ -115,6 +116,20 @@ TEST_P(Passes, LaggedProductsReachAcrossChunksShorterThanTheLag) {
     first += count;
   }
   EXPECT_LE(largest(merged.lagged_products - half), 1e-13 * largest(half));
+}
+
+TEST_P(Passes, LaggedProductsFollowTheTimes) {
+  const Matrix scores{{100, 1, 10}};
+  const auto half = [&](std::vector<std::int64_t> order, std::vector<std::int64_t> times) {
+    return lagged_products(scores, {order, times}, 3)(0, 0);
+  };
+  constexpr double kSquares = 10101;
+  EXPECT_EQ(half({1, 2, 0}, {0, 1, 4}), (kSquares / 2) + (0.75 * 10) + (0.25 * 1000));
+  EXPECT_EQ(half({1, 2, 0}, {0, 4, std::numeric_limits<std::int64_t>::max()}), kSquares / 2);
+  EXPECT_EQ(half({}, {}), 0);
+  EXPECT_THROW(half({0, 3}, {0, 1}), std::invalid_argument);
+  EXPECT_THROW(half({0, 1}, {1, 1}), std::invalid_argument);
+  EXPECT_THROW(half({0, 1}, {0}), std::invalid_argument);
 }
 
 }  // namespace
