@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from perpend._base.arrays import Floats, Numbers, Positions
+from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.effect_levels import EffectColumn, EffectLevels
@@ -17,7 +17,7 @@ from perpend._data.labels import Grouping, LabelReader, is_dask
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
 from perpend._data.spelt_times import one_label_per_instant
-from perpend._data.terms import Term
+from perpend._data.terms import Recoding, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +76,9 @@ class Encoding(ABC):
         """The terms made of categories alone that give each combination of levels an effect."""
         return ()
 
-    def sum_coding(self) -> Floats | None:
-        """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""
-        return None
+    def sum_coding(self) -> list[Recoding]:
+        """The changes that put every category in sum-to-zero coding."""
+        return []
 
     def for_response(self, position: int) -> "Encoding":
         """The encoding that a fit of just one of the responses would have."""

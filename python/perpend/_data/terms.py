@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from perpend._base.arrays import Floats
+
 INTERCEPT = "Intercept"
 
 
@@ -11,3 +13,10 @@ class Term(NamedTuple):
     name: str
     columns: range
     factors: frozenset[str]
+
+
+class Recoding(NamedTuple):
+    """Another coding of some whole terms: ``X[:, columns] @ matrix`` takes their place."""
+
+    columns: list[int]
+    matrix: Floats

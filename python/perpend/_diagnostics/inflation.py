@@ -14,6 +14,7 @@ from perpend._table.table import Table
 
 #: A coefficient is listed under a dimension that gives more than this share of its variance.
 _INVOLVED = 0.5
+_BATCH = 64
 
 
 def vif(estimate: Estimate) -> Table:
@@ -91,12 +92,12 @@ def condition_indices(estimate: Estimate) -> Table:
         ", ".join(f"{names[kept[j]]} ({share[j]:.0%})" for j in np.flatnonzero(share > _INVOLVED))
         for share in shares.T
     ]
-    for column, weights in zip(
-        unconstrained.aliased,
-        unconstrained.system.null_space.relations(unconstrained.aliased).T,
-        strict=True,
-    ):
-        involved.append(", ".join(names[j] for j in [*np.flatnonzero(weights), column]))
+    aliased, kept_names = unconstrained.aliased, np.array(names, object)[kept]
+    # A few at a time, since all the relations of a wide design are a p × p matrix.
+    for some in (aliased[start : start + _BATCH] for start in range(0, len(aliased), _BATCH)):
+        involves = unconstrained.system.null_space.relations(some)[kept] != 0
+        for column, flags in zip(some, involves.T, strict=True):
+            involved.append(", ".join([*kept_names[flags], names[column]]))
     centring = " and are not centred" if estimate.absorbed is None else ""
     return Table(
         {

@@ -3,7 +3,7 @@
 import numpy as np
 
 from perpend import _core
-from perpend._base.arrays import Flags, Floats
+from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.frozen import lazy
 from perpend._engine import linalg
 
@@ -40,6 +40,19 @@ class NullSpace:
             sizes = linalg.row_norms(loadings)
         components = scaled[:, self.aliased] - on_kept @ self._record.dependencies
         return self._without_noise(components, sizes, self._record.slack)
+
+    def removal_components(self, columns: list[int]) -> tuple[list[int], Floats]:
+        """The kept ones of some columns, and the null components of their coefficients.
+
+        The directions of the aliased ones among the columns are left out, as zeros.
+        """
+        places = self._places[columns]
+        rows = places[places < len(self._kept)]
+        kept = [self._kept[row] for row in rows]
+        components = -self._scale[kept, None] * self._record.dependencies[rows]
+        components[:, places[places >= len(self._kept)] - len(self._kept)] = 0
+        sizes = self._record.inference.unit_errors[kept]
+        return kept, self._without_noise(components, sizes, self._record.slack)
 
     def snapped(self, functions: Floats, least_size: float) -> Floats:
         """The functions, moved onto each dependency that they miss only by rounding.
@@ -94,11 +107,16 @@ class NullSpace:
 
     def relations(self, columns: list[int]) -> Floats:
         """For each of some aliased columns, the weights of the others in it, without noise."""
-        weights = self._significant_weights([self.aliased.index(column) for column in columns])
+        weights = self._significant_weights((self._places[columns] - len(self._kept)).tolist())
         relations = np.zeros((len(self._scale), len(columns)))
         with np.errstate(over="ignore"):
             relations[self._kept] = weights * self._scale[self._kept, None] / self._scale[columns]
         return relations
+
+    @lazy
+    def _places(self) -> Positions:
+        """Where each column stands in the list of the kept ones and then the aliased ones."""
+        return np.argsort(self._kept + self.aliased)
 
     @lazy
     def _directions(self) -> Floats:

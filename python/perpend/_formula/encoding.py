@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from perpend._base.arrays import Floats, Numbers
+from perpend._base.arrays import Numbers
 from perpend._base.errors import InputError
 from perpend._data.frames import Frame, as_frame, as_new_frame
 from perpend._data.json_values import to_json
@@ -16,7 +16,7 @@ from perpend._data.observations import Encoding, Observations
 from perpend._data.raw_columns import RawColumns
 from perpend._data.row_mask import RowMask, new_rows
 from perpend._data.specification import Specification
-from perpend._data.terms import Term
+from perpend._data.terms import Recoding, Term
 from perpend._formula.coding import numeric_coding
 from perpend._formula.evaluate import Evaluation
 from perpend._formula.layout import Codings, Layout, build_column_groups, complete_categories
@@ -73,11 +73,14 @@ class FormulaEncoding(Encoding):
         complete = complete_categories(self.layout, self.codings)
         return tuple(term for term in self.terms if term.factors <= complete) if complete else ()
 
-    def sum_coding(self) -> Floats | None:
-        """The matrix A for which X @ A is in sum-to-zero coding, or None without categories."""
-        matrix = sum_coding(self.layout, self.codings, self.resolved.parsed.intercept)
+    def sum_coding(self) -> list[Recoding]:
+        """The changes that put every category in sum-to-zero coding."""
+        blocks = sum_coding(self.layout, self.codings, self.resolved.parsed.intercept)
         # The layout keeps the intercept, whose place the effects take.
-        return matrix[1:, 1:] if self.absorbed and matrix is not None else matrix
+        for k, (columns, matrix) in enumerate(blocks if self.absorbed else ()):
+            first = int(columns[0] == 0)
+            blocks[k] = Recoding([j - 1 for j in columns[first:]], matrix[first:, first:])
+        return blocks
 
     def to_dict(self) -> dict[str, Any]:
         """The encoding as strict JSON. Code outside the allowlist is refused."""

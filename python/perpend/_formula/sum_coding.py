@@ -1,6 +1,7 @@
 """The change of columns that puts every category in sum-to-zero coding."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
@@ -8,20 +9,37 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
+from perpend._data.terms import Recoding
 from perpend._formula.coding import FactorCoding
 from perpend._formula.layout import Codings, Layout, Subterm, width
 from perpend._formula.parse import Factor
 
 
-def sum_coding(layout: Layout, codings: Codings, intercept: bool) -> Floats | None:
-    """Solve X_sum = X A, by writing both designs in one basis that needs no rows.
+def sum_coding(layout: Layout, codings: Codings, intercept: bool) -> list[Recoding]:
+    """The blocks of A in X_sum = X A that differ from the identity.
+
+    Columns mix only with those that have the same numeric factors.
+    """
+    blocks = defaultdict[frozenset[Factor], list[tuple[Subterm, range]]](list)
+    first = 0
+    for subterm in [(), *itertools.chain(*layout.subterms)][not intercept :]:
+        key = frozenset(factor for factor, _ in subterm if not codings[factor].spans_intercept)
+        blocks[key].append((subterm, range(first, first := first + width(subterm, codings))))
+    found = []
+    for members in blocks.values():
+        subterms, columns = [own for own, _ in members], [j for _, own in members for j in own]
+        own_codings = {factor: codings[factor] for factor, _ in itertools.chain(*subterms)}
+        if columns and any(coding.levels is not None for coding in own_codings.values()):
+            found.append(Recoding(columns, _block(subterms, own_codings, len(columns))))
+    return found
+
+
+def _block(subterms: list[Subterm], codings: Codings, n_columns: int) -> Floats:
+    """Solve for one block, by writing both designs in one basis that needs no rows.
 
     For each category the basis has a constant and the sum-to-zero columns, and for an
     interaction their products.
     """
-    subterms: list[Subterm] = [()] * intercept + list(itertools.chain(*layout.subterms))
-    if all(codings[factor].levels is None for factor, _ in itertools.chain(*subterms)):
-        return None
     recoded = dict(codings)
     for factor, reduced in itertools.chain(*subterms):
         levels = codings[factor].levels
@@ -33,11 +51,11 @@ def sum_coding(layout: Layout, codings: Codings, intercept: bool) -> Floats | No
     basis_rows: dict[Hashable, slice] = {}
     pieces = [_coordinates(subterms, version, basis_rows) for version in (codings, recoded)]
     size = max(rows.stop for rows in basis_rows.values())
-    fitted, wanted = np.zeros((2, size, len(layout.names)))
+    fitted, wanted = np.zeros((2, size, n_columns))
     for matrix, entries in zip((fitted, wanted), pieces, strict=True):
         for rows, columns, submatrix in entries:
             matrix[rows, columns] = submatrix
-    if size == len(layout.names) and not any(coding.custom for coding in codings.values()):
+    if size == n_columns and not any(coding.custom for coding in codings.values()):
         return np.linalg.solve(fitted, wanted).astype(np.float64, copy=False)
     norms = np.maximum(np.linalg.norm(fitted, axis=0), np.finfo(float).tiny)
     change: Floats = np.linalg.lstsq(fitted / norms, wanted)[0] / norms[:, None]

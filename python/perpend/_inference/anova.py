@@ -1,20 +1,25 @@
 """Analysis of variance, from the triangular factor."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.checks import choice
 from perpend._base.errors import InputError
-from perpend._data.terms import INTERCEPT
+from perpend._base.wording import listed
+from perpend._data.terms import INTERCEPT, Term
 from perpend._engine import linalg
 from perpend._inference.covariance.classical import OWN_EFFECTS, Covariance
 from perpend._inference.estimate import Estimate
-from perpend._inference.hypothesis import Hypothesis, estimable_part
+from perpend._inference.hypothesis import LOOSE_TOLERANCE, Hypothesis, estimable_part, orthonormal
 from perpend._table.table import Table
+
+#: Each term's name and hypothesis. Removing aliased columns alone changes nothing, and gives None.
+_TermTests: TypeAlias = Iterator[tuple[str, Hypothesis | None]]
 
 
 def anova(estimate: Estimate, covariance: Covariance, kind: Any) -> Table:
@@ -27,19 +32,26 @@ def anova(estimate: Estimate, covariance: Covariance, kind: Any) -> Table:
             "use test, or compare with the unconstrained fit"
         )
     estimate = estimate.unconstrained
-    labels, rows, notes = [], [], []
+    labels, rows, aliased, notes = [], [], [], []
     for name, hypothesis in (_sequential, _marginal, _partial)[kind - 1](estimate):
-        test, size = covariance.test(hypothesis), linalg.norm(hypothesis.discrepancies)
-        count = len(hypothesis.discrepancies)
-        f = test.statistic / count if count and test.distribution == "chi2" else test.statistic
         labels.append(name)
-        rows.append((count, size * size if count else math.nan, f, test.p))
-        if not count:
-            notes.append(f"{name} is aliased with the other terms, so it has no test.")
-        elif test.reason and not covariance.untestable:
+        if hypothesis is None or not (count := len(hypothesis.discrepancies)):
+            rows.append((0, math.nan, math.nan, math.nan))
+            aliased.append(name)
+            continue
+        test, size = covariance.test(hypothesis), linalg.norm(hypothesis.discrepancies)
+        f = test.statistic / count if test.distribution == "chi2" else test.statistic
+        rows.append((count, size * size, f, test.p))
+        if test.reason and not covariance.untestable:
             notes.append(f"{name} has no test: {test.reason}.")
         elif covariance.understates(hypothesis.directions).any():
             notes.append(f"Do not use the test of {name}: {OWN_EFFECTS}.")
+    if len(aliased) == 1:
+        notes.insert(0, f"{aliased[0]} is aliased with the other terms, so it has no test.")
+    elif aliased:
+        notes.insert(
+            0, f"{listed(aliased)} are aliased with the other terms, so they have no test."
+        )
     if covariance.untestable:
         notes.append(f"There are no tests, because {covariance.untestable}.")
     if not covariance.classical or covariance.df == math.inf:
@@ -57,15 +69,32 @@ def anova(estimate: Estimate, covariance: Covariance, kind: Any) -> Table:
 def without_columns(estimate: Estimate, columns: Iterable[int]) -> Hypothesis:
     """The hypothesis that the other columns fit as well without these."""
     columns = list(columns)
-    if len(columns) == 1 and not estimate.aliased:
+    if estimate.constraints is not None:
+        return estimable_part(estimate, _on_columns(estimate, columns, np.eye(len(columns))))
+    mixing = None
+    if not estimate.full_rank:
+        # The aliased columns that go can make up any combination of the kept ones that go. It is
+        # estimable if the aliased columns that stay do not depend on it.
+        columns, components = estimate.system.null_space.removal_components(columns)
+        if components.any():
+            if len(columns) == 1:
+                return Hypothesis(np.empty((0, estimate.rank)), np.empty(0))
+            mixing = linalg.independent_columns(components.T, LOOSE_TOLERANCE).null_space.T
+    elif len(columns) == 1:
         size = estimate.unit_errors[columns]
         return Hypothesis(estimate.loadings[columns] / size, estimate.coef[columns] / size)
-    rows = np.zeros((len(columns), len(estimate.names)))
-    rows[range(len(columns)), columns] = 1
-    return estimable_part(estimate, rows)
+    mixing = np.eye(len(columns)) if mixing is None else mixing
+    return orthonormal(estimate, _on_columns(estimate, columns, mixing))
 
 
-def _sequential(estimate: Estimate) -> Iterator[tuple[str, Hypothesis]]:
+def _on_columns(estimate: Estimate, columns: list[int], weights: Floats) -> Floats:
+    """Functions of the coefficients that have these weights on some columns, and 0 on the rest."""
+    functions = np.zeros((len(weights), len(estimate.names)))
+    functions[:, columns] = weights
+    return functions
+
+
+def _sequential(estimate: Estimate) -> _TermTests:
     """Each term after those before it. The basis is triangular, so these are its own axes."""
     kept = np.array(estimate.system.kept)
     coordinates = estimate.system.coordinates(centred=False)
@@ -76,28 +105,44 @@ def _sequential(estimate: Estimate) -> Iterator[tuple[str, Hypothesis]]:
             yield term.name, Hypothesis(axes[start:stop], coordinates[start:stop])
 
 
-def _marginal(estimate: Estimate) -> Iterator[tuple[str, Hypothesis]]:
+def _marginal(estimate: Estimate) -> _TermTests:
     """Each term after all those that do not contain it."""
-    terms = estimate.rows.encoding.terms
-    interactions = [term for term in terms if len(term.factors) > 1]
+    terms, kept = estimate.rows.encoding.terms, set(estimate.system.kept)
+    interactions = defaultdict[str, list[Term]](list)
     for term in terms:
-        above = [j for other in interactions if term.factors < other.factors for j in other.columns]
+        for factor in term.factors if len(term.factors) > 1 else ():
+            interactions[factor].append(term)
+    for term in terms:
+        others = min((interactions[factor] for factor in term.factors), key=len, default=[])
+        above = [j for other in others if term.factors < other.factors for j in other.columns]
+        if kept.isdisjoint(above) and kept.isdisjoint(term.columns):
+            yield term.name, None
+            continue
         both = without_columns(estimate, [*above, *term.columns])
-        yield term.name, both.beyond(without_columns(estimate, above))
+        if above and len(both.discrepancies):
+            both = both.beyond(without_columns(estimate, above))
+        yield term.name, both
 
 
-def _partial(estimate: Estimate) -> Iterator[tuple[str, Hypothesis]]:
+def _partial(estimate: Estimate) -> _TermTests:
     """Each term after all the others, with categories coded to sum to zero."""
-    encoding = estimate.rows.encoding
-    recoding = encoding.sum_coding()
+    encoding, kept = estimate.rows.encoding, set(estimate.system.kept)
+    # For each recoded column, the columns of its block and the function that is its coefficient.
+    recoded = {
+        column: (columns, function)
+        for columns, recoding in encoding.sum_coding()
+        for column, function in zip(columns, _clean_inverse(recoding), strict=True)
+    }
     groups = [(INTERCEPT, range(1))] if encoding.intercept else []
-    groups += [(term.name, term.columns) for term in encoding.terms]
-    functions = None if recoding is None else _clean_inverse(recoding)
-    for name, columns in groups:
-        if functions is None:
-            yield name, without_columns(estimate, columns)
+    for name, own in groups + [(term.name, term.columns) for term in encoding.terms]:
+        if own and own[0] in recoded:
+            block, weights = recoded[own[0]][0], np.array([recoded[j][1] for j in own])
+            if kept.isdisjoint(block):
+                yield name, None
+            else:
+                yield name, estimable_part(estimate, _on_columns(estimate, block, weights))
         else:
-            yield name, estimable_part(estimate, functions[columns])
+            yield name, None if kept.isdisjoint(own) else without_columns(estimate, own)
 
 
 def _clean_inverse(recoding: Floats) -> Floats:

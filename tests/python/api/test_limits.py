@@ -62,4 +62,6 @@ def test_work_below_the_limits_stays_under_the_cap(tmp_path):
         return f"perpend.ols({design}, x[:{n_rows}], collinear='min_norm')"
 
     calls = [f"{fit(1500, 400)}.cross_validate(1000)"]
+    calls += [f"[*map({fit(100, 19_999)}.anova, (1, 2, 3))]"]
+    calls += [f"{fit(20, 10_000)}.condition_indices()"]
     assert run_capped(calls, tmp_path) == ["accepted"] * len(calls)

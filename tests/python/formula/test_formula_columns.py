@@ -94,11 +94,14 @@ def test_sum_coding_gives_the_design_under_sum_contrasts(seed):
     formula = random_formula(seed, atoms).replace("A)", "{0})").replace("B)", "{1})")
     own = observe(formula.format("Treatment", "Helmert") + " + C(flag, Diff)", DATA)
     wanted = observe(formula.format("Sum", "Sum") + " + C(flag, Sum)", DATA)
-    np.testing.assert_allclose(dense(own) @ own.encoding.sum_coding(), dense(wanted), atol=1e-12)
+    recoded = dense(own)
+    for columns, matrix in own.encoding.sum_coding():
+        recoded[:, columns] = recoded[:, columns] @ matrix
+    np.testing.assert_allclose(recoded, dense(wanted), atol=1e-12)
 
 
 def test_sum_coding_is_absent_or_refused_where_it_has_no_meaning():
-    assert observe("y ~ x * z", DATA).encoding.sum_coding() is None
+    assert observe("y ~ x * z", DATA).encoding.sum_coding() == []
     for coding in ("[[1], [2], [4]]", "[[1, 2], [2, 4], [4, 8]]"):
         with pytest.raises(InputError, match="type III"):
             observe(f"y ~ C(g, {coding})", DATA).encoding.sum_coding()
