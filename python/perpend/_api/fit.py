@@ -350,8 +350,8 @@ class Fit(Frozen):
     def predict_interval(self, new: Any, level: float = 0.95, weights: Any = None) -> Table:
         """Predict new rows, with intervals for the mean (``ci``) and for a new response (``pi``).
 
-        ``extrapolated`` marks a row that leaves the fitted range of a column, or whose prediction
-        is less certain than that of any fitted row.
+        ``extrapolated`` marks a row that leaves the fitted range of a numeric variable, before any
+        transform, or whose prediction is less certain than that of any fitted row.
 
         Parameters
         ----------

@@ -1,7 +1,7 @@
 """The rows of a fit or a prediction as the core reads them, and the encoding that made them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -72,6 +72,15 @@ class Encoding(ABC):
         return {"absorbed": [each.to_dict() for each in self.absorbed]} if self.absorbed else {}
 
     @property
+    def hidden_variables(self) -> Collection[str]:
+        """The numeric variables that enter the design, but not as columns of their own."""
+        return ()
+
+    def telling_columns(self, measured: Collection[str]) -> Sequence[int]:
+        """The columns whose ranges show extrapolation, beside those of `measured` variables."""
+        return range(len(self.names))
+
+    @property
     def effect_terms(self) -> tuple[Term, ...]:
         """The terms made of categories alone that give each combination of levels an effect."""
         return ()
@@ -97,6 +106,8 @@ class Origin(NamedTuple):
     weights_name: str = "weights"
     #: The columns from which a formula's transforms have learnt, if any have.
     raw_columns: RawColumns | None = None
+    #: The values of the encoding's `hidden_variables`, with times in seconds.
+    hidden: Mapping[str, Numbers] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Columns that the model does not use must not travel in a pickle.

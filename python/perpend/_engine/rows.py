@@ -14,6 +14,7 @@ from perpend._data.array_design import default_encoding
 from perpend._data.column_groups import ColumnGroup, group_width
 from perpend._data.labels import Grouping
 from perpend._data.observations import Encoding, Observations
+from perpend._data.ranges import Ranges, ranges_of
 from perpend._engine.cells import Cells
 from perpend._engine.label_coding import code_labels
 from perpend._engine.model import FittedModel, PerRow
@@ -131,6 +132,10 @@ class Rows(ABC):
         """The result of a step on each chunk that has a complete row. Memory is one chunk."""
         rows = self.in_memory(purpose)
         return [step(rows, rows.groups(labels))]
+
+    def hidden_ranges(self) -> Ranges:
+        """The range of each of the encoding's hidden variables, in the rows of positive weight."""
+        return ranges_of(self.in_memory("the range of the variables").observations)
 
     def cells(self, purpose: str) -> Cells:
         """The labels of the absorbed effects, with the weight that each combination has."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 from perpend import _core
 from perpend._base.errors import InputError
 from perpend._data.observations import label_name
+from perpend._data.ranges import Ranges, merge_ranges
 from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import Specification
 from perpend._engine.cells import Cells
@@ -72,6 +73,10 @@ class _ChunkPass(NamedTuple):
 def _on_chunk(reader: ChunkReader, step: LabelledStep[Result], chunk: Chunk) -> list[Result]:
     rows = reader.rows(chunk)
     return [step(rows, rows.groups(chunk.roles.later_clusters))] if rows.n_used else []
+
+
+def _hidden_ranges(reader: ChunkReader, chunk: Chunk) -> Ranges:
+    return reader.rows(chunk).hidden_ranges()
 
 
 class StreamedRows(Rows):
@@ -154,6 +159,11 @@ class StreamedRows(Rows):
         if not found:
             raise self._changed()
         return found
+
+    def hidden_ranges(self) -> Ranges:
+        step = partial(_hidden_ranges, self._reader)
+        with self._chunks.placing_errors():
+            return self._chunks.fold(step, merge_ranges, self._roles, "surveying")
 
     def in_memory(self, purpose: str) -> NoReturn:
         raise InputError(

@@ -1,6 +1,6 @@
 """The encoding of a formula, which reads any rows as the fit read its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -66,6 +66,36 @@ class FormulaEncoding(Encoding):
             self.resolved, formula=formula, parsed=parsed._replace(responses=(response,))
         )
         return FormulaEncoding.of(resolved, self.codings, self.layout).absorbing(self.absorbed)
+
+    @cached_property
+    def hidden_variables(self) -> Collection[str]:
+        """The numeric variables that enter the design, but not as columns of their own."""
+        terms = self.resolved.parsed.terms
+        others = [f for term in terms for f in term if f.is_code or len(term) > 1]
+        if not others:
+            return ()
+        own = {term[0].text for term in terms if len(term) == 1 and not term[0].is_code}
+        return dict.fromkeys(name for f in others for name in self._inputs(f) if name not in own)
+
+    def telling_columns(self, measured: Collection[str]) -> Sequence[int]:
+        """The columns whose ranges show extrapolation, beside those of `measured` variables."""
+        # Older saved models lack the ranges of hidden variables, so their terms stand in for them.
+        unknown, columns = set(self.hidden_variables).difference(measured), list[int]()
+        for term, factors in zip(self.terms, self.resolved.parsed.terms, strict=True):
+            first, is_alone = factors[0], len(factors) == 1
+            if is_alone and not first.is_code and self.codings[first].levels is None:
+                columns += term.columns
+            elif unknown.intersection(name for f in factors for name in self._inputs(f)):
+                is_polynomial = is_alone and first.expression.outermost[0] == "poly"
+                # A polynomial's first column is linear in its variable.
+                columns += term.columns[:1] if is_polynomial else term.columns
+        return columns
+
+    def _inputs(self, factor: Factor) -> list[str]:
+        """The numbers and times from which a factor is computed, unless it is a category."""
+        numeric, times = self.resolved.numeric, self.resolved.times
+        names = factor.expression.values.values() if self.codings[factor].levels is None else ()
+        return [name for name in names if numeric.get(name) or name in times]
 
     @property
     def effect_terms(self) -> tuple[Term, ...]:
@@ -141,6 +171,9 @@ class FormulaEncoding(Encoding):
             if len(factors) > 1
         }
         observations = rows.observations(column_groups, response, self, products)
+        if self.hidden_variables:
+            hidden = variables.as_numbers(self.hidden_variables)
+            observations = observations._replace(origin=observations.origin._replace(hidden=hidden))
         if not (learnt := self.resolved.learnt):
             return observations
         names = {name for factor in learnt for name in factor.expression.names}

@@ -138,6 +138,18 @@ class Variables:
             census = Census.of(column, self.rows.offset)
             decide(self._resolved, name, census, self.numeric, self.times)
 
+    def as_numbers(self, names: Iterable[str]) -> dict[str, Numbers]:
+        """Some columns that were read, with times in seconds."""
+        found, bare = {}, {f.text for f in self._resolved.parsed.factors if not f.is_code}
+        for name in names:
+            if isinstance(column := self.values.get(name), Times):
+                seconds = column.seconds + 1e-9 * column.nanoseconds
+                found[name] = np.where(column.missing, np.nan, seconds)
+            elif isinstance(column, np.ndarray):
+                # A transform's input is copied, because no later pass would notice an edit to it.
+                found[name] = np.asarray(column) if name in bare else np.array(column)
+        return found
+
     def not_finite(self, factor: Factor, used_row: int) -> InputError:
         """The error for a computed value that is undefined or infinite."""
         row = used_row if self.used is None else int(self.used[used_row])

@@ -3,8 +3,12 @@
 import math
 from typing import NamedTuple
 
-from perpend._base.arrays import Floats
+import numpy as np
+
+from perpend._base.arrays import Flags, Floats, Positions
+from perpend._data.ranges import Ranges
 from perpend._engine.passes import column_ranges
+from perpend._engine.rows import MemoryRows
 from perpend._inference.covariance.heteroskedastic import score_products
 from perpend._inference.estimate import Estimate
 
@@ -19,6 +23,24 @@ class FittedRange(NamedTuple):
     max_row_norm: float
     #: The root of PRESS. NaN if a row has leverage 1.
     press_norm: float
+    #: The range of each variable that has no column of its own. Older saved models lack them.
+    hidden: Ranges
+
+    def outside(self, rows: MemoryRows, part: slice, design: Floats, columns: Positions) -> Flags:
+        """Which of some used rows leave the range of a hidden variable, or of one of `columns`."""
+        positions, hidden = rows.positions(part), rows.observations.origin.hidden
+        least, greatest = self.least[columns], self.greatest[columns]
+        crossed = (design.min(axis=0)[columns] < least) | (design.max(axis=0)[columns] > greatest)
+        flags = _beyond(design[:, columns[crossed]], least[crossed], greatest[crossed]).any(axis=1)
+        for name in hidden.keys() & self.hidden.keys():
+            flags |= _beyond(hidden[name][positions].astype(np.float64), *self.hidden[name])
+        return np.asarray(flags)
+
+
+def _beyond(values: Floats, least: Floats | float, greatest: Floats | float) -> Flags:
+    # A transform may round a fitted row differently when it meets it again.
+    margin = np.nan_to_num(1e-12 * greatest - 1e-12 * least, posinf=0, neginf=0)
+    return (values < least - margin) | (values > greatest + margin)
 
 
 def measure_range(estimate: Estimate) -> FittedRange:
@@ -26,4 +48,6 @@ def measure_range(estimate: Estimate) -> FittedRange:
     sums = score_products(estimate, 1.0)
     fitted_exactly = len(sums.unit_leverage_rows) + sums.n_saturated_rows
     press_norm = math.nan if fitted_exactly else sums.residual_norm
-    return FittedRange(*column_ranges(estimate.rows, estimate.model), sums.max_row_norm, press_norm)
+    rows = estimate.rows
+    hidden = rows.hidden_ranges() if rows.encoding.hidden_variables else {}
+    return FittedRange(*column_ranges(rows, estimate.model), sums.max_row_norm, press_norm, hidden)

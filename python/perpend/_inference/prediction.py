@@ -108,6 +108,8 @@ def predict_interval(
     noise = np.broadcast_to(estimate.sigma / np.sqrt(_new_weights(estimate, rows)), rows.n_used)
     columns = np.empty((len(INTERVAL_COLUMNS), rows.n_used))
     outside = np.zeros(rows.observations.n_rows, bool)
+    measured = () if fitted_range is None else fitted_range.hidden
+    telling = np.array(estimate.rows.encoding.telling_columns(measured), np.int64)
     # A chunk at a time, so that no temporary is as long as the rows.
     for part, design in rows.chunks():
         functions, base = _as_functions(estimate, rows, part, design)
@@ -125,7 +127,8 @@ def predict_interval(
         columns[:, part] = values, errors, *limits
         if fitted_range is not None:
             far = sizes > fitted_range.max_row_norm * (1 + 1e-9)
-            outside[rows.positions(part)] = far | lost | _out_of_range(design, fitted_range)
+            beyond = fitted_range.outside(rows, part, design, telling)
+            outside[rows.positions(part)] = far | lost | beyond
     warn_inestimable(estimate, rows, columns[0])
     table: dict[str, Any] = dict(zip(INTERVAL_COLUMNS, map(rows.spread, columns), strict=True))
     table["extrapolated"] = outside
@@ -171,12 +174,3 @@ def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats | float:
         )
     # A count says how often a row occurs, and nothing of one response's spread.
     return 1.0 if estimate.settings.frequency else weights
-
-
-def _out_of_range(design: Floats, fitted_range: FittedRange) -> Any:
-    # A transform may round a fitted row differently when it meets it again.
-    margin = 1e-12 * fitted_range.greatest - 1e-12 * fitted_range.least
-    least, greatest = fitted_range.least - margin, fitted_range.greatest + margin
-    crossed = (design.min(axis=0) < least) | (design.max(axis=0) > greatest)
-    design = design[:, crossed]
-    return ((design < least[crossed]) | (design > greatest[crossed])).any(axis=1)

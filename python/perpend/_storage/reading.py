@@ -100,9 +100,12 @@ def _equations(saved: Section, size: int) -> Equations:
 
 
 def _fitted_range(saved: Section, size: int) -> FittedRange:
+    listed = saved.typed("variables", list) if "variables" in saved else []
+    variables = [Section(each, "a variable of model.extent") for each in listed]
     return FittedRange(
         least=saved.vector("least", size),
         greatest=saved.vector("greatest", size),
         max_row_norm=saved.number("reach", 0),
         press_norm=saved.number("press_norm"),
+        hidden={v.typed("name", str): (v.number("least"), v.number("greatest")) for v in variables},
     )

@@ -100,9 +100,13 @@ def _constraints(estimate: Estimate) -> dict[str, Any] | None:
 
 
 def _fitted_range(fitted_range: FittedRange) -> dict[str, Any]:
+    variables = [
+        {"name": name, "least": write_number(least), "greatest": write_number(greatest)}
+        for name, (least, greatest) in fitted_range.hidden.items()
+    ]
     return {
         "least": write_vector(fitted_range.least),
         "greatest": write_vector(fitted_range.greatest),
         "reach": write_number(fitted_range.max_row_norm),
         "press_norm": write_number(fitted_range.press_norm),
-    }
+    } | ({"variables": variables} if variables else {})

@@ -60,6 +60,7 @@ def subset(observations: Observations, positions: Positions) -> Observations:
     if table is not None:
         table = Frame(_LabelsAt(table, positions), table.names, len(positions), index)
     raw_columns = origin.raw_columns and origin.raw_columns.take(positions)
+    hidden = {name: values[positions] for name, values in origin.hidden.items()}
     effects = [
         _own_levels(levels, column.take(positions), used)
         for levels, column in zip(observations.encoding.absorbed, observations.effects, strict=True)
@@ -76,7 +77,9 @@ def subset(observations: Observations, positions: Positions) -> Observations:
             role: tuple(_regroup(each, positions) for each in own)
             for role, own in observations.groupings.items()
         },
-        origin._replace(index=index, table=table, products={}, raw_columns=raw_columns),
+        origin._replace(
+            index=index, table=table, products={}, raw_columns=raw_columns, hidden=hidden
+        ),
         tuple(column for _, column in effects),
     )
 
