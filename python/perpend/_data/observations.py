@@ -85,6 +85,15 @@ class Encoding(ABC):
         """The terms made of categories alone that give each combination of levels an effect."""
         return ()
 
+    def variables_of(self, term: Term) -> frozenset[str]:
+        """The columns of the data that a term is computed from."""
+        return term.factors
+
+    @property
+    def response_variables(self) -> frozenset[str]:
+        """The columns of the data that the responses are computed from."""
+        return frozenset(self.response_names)
+
     def sum_coding(self) -> list[Recoding]:
         """The changes that put every category in sum-to-zero coding."""
         return []

@@ -87,21 +87,5 @@ def spills_over(estimate: Estimate, entries: Positions, sizes: Floats) -> Flags:
     return flags
 
 
-def sorting_variable(estimate: Estimate) -> str | None:
-    """The column of the largest absorbed set that the rows are sorted by, if there is one."""
-    encoding, cells = estimate.rows.encoding, _rows(estimate).cells()
-    if estimate.absorbed is None or encoding.formula is None:
-        return None
-    for position in map(int, np.argsort(-estimate.absorbed.levels)):
-        codes, variables = (
-            cells.take(cells.sets[position].codes),
-            encoding.absorbed[position].variables,
-        )
-        runs = 1 + np.count_nonzero(np.diff(codes))
-        if len(variables) == 1 and 1 < runs == estimate.absorbed.levels[position]:
-            return variables[0]
-    return None
-
-
 def _rows(estimate: Estimate) -> MemoryRows:
     return estimate.rows.in_memory("this diagnostic")

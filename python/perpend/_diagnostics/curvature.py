@@ -1,12 +1,13 @@
 """Finds terms that the mean lacks: a constant, powers of a variable, or an interaction."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from perpend._base.arrays import Floats
+from perpend._data.labels import Grouping
 from perpend._diagnostics.finding import ALPHA, Finding, Severity, p_text
 from perpend._diagnostics.refit import extend, rows_of, unit_residuals
 from perpend._diagnostics.screening import (
@@ -70,17 +71,21 @@ class Curvature(NamedTuple):
         return self.share > (0.5 if all(bend.columns for bend in self.bends) else 0.1)
 
 
-def find_curvature(original: Estimate) -> Curvature:
-    """Add the best term at each step, so that no column is blamed for a correlated one's bend."""
+def find_curvature(original: Estimate, clusters: Sequence[Grouping]) -> Curvature:
+    """Add the best term at each step, so that no column is blamed for a correlated one's bend.
+
+    The tests allow for dependence within `clusters`.
+    """
     corrected, constant, subsample = original, None, draw_within_sample(original)
     if not original.variation.centred and not original.rows.encoding.intercept:
         ones = np.broadcast_to(1.0, rows_of(original).observations.n_rows)
-        constant = _test_addition(original, (), [ones], ALPHA / 2)
+        constant = _test_addition(original, clusters, (), [ones], ALPHA / 2)
         corrected = original if constant is None else constant.estimate
     bends: list[Addition] = []
     while len(bends) < _MOST_BENDS and not Covariance(corrected).untestable:
         found = [
-            _test_addition(corrected, *each) for each in _candidates(original, corrected, subsample)
+            _test_addition(corrected, clusters, *each)
+            for each in _candidates(original, corrected, subsample)
         ]
         # A lone predictor ties with the fitted values. Rounding lets the predictor win.
         best = max(filter(None, found), key=lambda bend: round(bend.share, 6), default=None)
@@ -114,10 +119,9 @@ def _candidates(
         yield (column,), _powers(original, values), ALPHA / 2 / len(shares)
     share, pair = _best_pair(paired, residuals, subsample)
     if share > least:
-        rows = rows_of(original)
         columns = (column_at(original, j, slice(None)) for j in pair)
         with np.errstate(over="ignore", invalid="ignore"):
-            first, second = (standardize(values, rows) for values in columns)
+            first, second = (standardize(values, original) for values in columns)
             first *= second
         yield pair, [first], ALPHA / 4 / math.comb(len(paired), 2)
     if _cubic_share(fitted_index(original, subsample.positions), residuals, subsample) > least:
@@ -170,24 +174,34 @@ def _cubic_share(values: Floats, residuals: Floats, subsample: WithinSample) -> 
 
 def _powers(estimate: Estimate, values: Floats) -> list[Floats]:
     with np.errstate(over="ignore"):
-        unit = standardize(values, rows_of(estimate))
+        unit = standardize(values, estimate)
         square = unit * unit
         return [square, np.multiply(square, unit, out=unit)]
 
 
 def _test_addition(
-    estimate: Estimate, columns: tuple[int, ...], values: list[Floats], alpha: float
+    estimate: Estimate,
+    clusters: Sequence[Grouping],
+    columns: tuple[int, ...],
+    values: list[Floats],
+    alpha: float,
 ) -> Addition | None:
     """Test added columns on all rows, allowing for noise that is uneven or correlated."""
     larger, hypothesis = extend(estimate, values)
     share = (linalg.norm(hypothesis.discrepancies) / estimate.residual_norm) ** 2
     if share < _LEAST_SHARE or larger.df_resid <= 0:
         return None
-    p = 0.0 if larger.perfect else _conservative_p(larger, hypothesis, values[0], alpha)
+    p = 0.0 if larger.perfect else _conservative_p(larger, clusters, hypothesis, values[0], alpha)
     return Addition(columns, values, larger, share, p) if p < alpha else None
 
 
-def _conservative_p(larger: Estimate, hypothesis: Hypothesis, added: Floats, alpha: float) -> float:
+def _conservative_p(
+    larger: Estimate,
+    clusters: Sequence[Grouping],
+    hypothesis: Hypothesis,
+    added: Floats,
+    alpha: float,
+) -> float:
     """The robust p-value if it is too large, or else the classical one under AR(1) noise."""
     classical = Covariance(larger).test(hypothesis)
     if not classical.p < alpha:
@@ -197,9 +211,9 @@ def _conservative_p(larger: Estimate, hypothesis: Hypothesis, added: Floats, alp
     if not larger.settings.frequency:
         # Autocorrelated noise looks like a bend in any column that is autocorrelated too.
         rho = max(autocorrelation(unit_residuals(larger)) * autocorrelation(rows.take(added)), 0)
-    groups, n_rows = rows.groupings.get("clusters"), rows.observations.n_rows
-    cov: CovarianceKind = Cluster(*groups) if groups else Heteroskedastic(robust_kind(larger))
-    if not groups and rho > 0.1 and rows.n_used > max(20 * _SERIAL_CLUSTERS, n_rows / 2):
+    n_rows = rows.observations.n_rows
+    cov: CovarianceKind = Cluster(*clusters) if clusters else Heteroskedastic(robust_kind(larger))
+    if not clusters and rho > 0.1 and rows.n_used > max(20 * _SERIAL_CLUSTERS, n_rows / 2):
         cov = Cluster(np.arange(n_rows) * _SERIAL_CLUSTERS // n_rows)
     robust = cov.estimate(larger).test(hypothesis)
     # With few rows the robust test has too little power to be held to the full level.

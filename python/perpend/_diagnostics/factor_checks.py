@@ -1,11 +1,13 @@
 """Findings that need only the triangular factor, and so no rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from perpend._base.arrays import Floats, Positions
+from perpend._data.terms import Term
+from perpend._diagnostics.derived_terms import main_terms, product_terms
 from perpend._diagnostics.finding import ALPHA, Finding, p_text
 from perpend._diagnostics.inflation import log_inflation
 from perpend._inference.collinearity import dependencies
@@ -61,14 +63,14 @@ def aliasing(estimate: Estimate) -> Iterator[Finding]:
 def collinearity(estimate: Estimate) -> Iterator[Finding]:
     """Report main effects that nearly depend on each other.
 
-    Interactions are left out: they are collinear with their parts by construction, harmlessly.
+    Interactions, powers and other functions of a variable are left out: they are collinear with it
+    by construction, harmlessly.
     """
-    terms = estimate.rows.encoding.terms
-    mains = {term.factors for term in terms if len(term.factors) == 1}
-    terms = tuple(term for term in terms if not any(main < term.factors for main in mains))
-    logs, df = log_inflation(estimate.unconstrained, terms)
-    log_inflations = logs / df
-    notable = np.flatnonzero(np.exp(log_inflations) > _NOTABLE_INFLATION)
+    terms = main_terms(estimate.rows.encoding)
+    log_inflations, notable = _inflated(estimate, terms)
+    if products := product_terms(estimate, terms, notable):
+        terms = [term for term in terms if term not in products]
+        log_inflations, notable = _inflated(estimate, terms)
     if not len(notable):
         return
     worst = notable[_descending(log_inflations[notable], _TIE + estimate.basis_noise)]
@@ -80,10 +82,16 @@ def collinearity(estimate: Estimate) -> Iterator[Finding]:
         f"The variance inflation of {terms[worst[0]].name} is {most:.3g}, so its standard error is "
         f"{math.sqrt(most):.3g} times what unrelated columns would give. Predictions within the "
         "range of the data do not suffer.",
-        "Test these terms together with fit.test(), or drop or combine some of them. Centre a "
-        "variable before taking its powers.",
+        "Test these terms together with fit.test(), or drop or combine some of them.",
         columns=tuple(terms[j].name for j in worst),
     )
+
+
+def _inflated(estimate: Estimate, terms: Sequence[Term]) -> tuple[Floats, Positions]:
+    """The logarithm of each term's inflation for one degree of freedom, and the notable ones."""
+    logs, df = log_inflation(estimate.unconstrained, terms)
+    logs /= df
+    return logs, np.flatnonzero(logs > math.log(_NOTABLE_INFLATION))
 
 
 def _descending(values: Floats, tolerance: float) -> Positions:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, overload
 
 from perpend._base.frozen import Frozen
-from perpend._base.wording import abridged
+from perpend._base.wording import abridged, listed
 from perpend._table.display import WIDTH, printable, wrap
 
 if TYPE_CHECKING:
@@ -57,8 +57,9 @@ class Finding:
     ----------
     kind
         ``"perfect_fit"``, ``"missing_intercept"``, ``"nonlinearity"``, ``"influence"``,
-        ``"outlier"``, ``"leverage"``, ``"serial_correlation"``, ``"heteroskedasticity"``,
-        ``"noise_level"``, ``"aliasing"``, ``"collinearity"`` or ``"non_normality"``.
+        ``"outlier"``, ``"leverage"``, ``"panel"``, ``"dependence"``, ``"few_clusters"``,
+        ``"serial_correlation"``, ``"heteroskedasticity"``, ``"noise_level"``, ``"aliasing"``,
+        ``"collinearity"`` or ``"non_normality"``.
     severity
         ``"serious"`` if the results are likely to mislead, ``"warning"`` if they may, and
         ``"note"`` if the fault does little harm or the fit allows for it.
@@ -97,7 +98,7 @@ class Skipped(NamedTuple):
 
 
 class Findings(Frozen, Sequence[Finding]):
-    """What `Fit.diagnose` found, most important first. It is empty if nothing is wrong.
+    """What `Fit.diagnose` found, most important first. It is empty if no check found a fault.
 
     Printing it gives text, and a notebook shows it as HTML.
 
@@ -105,13 +106,27 @@ class Findings(Frozen, Sequence[Finding]):
     ----------
     skipped
         The checks that could not be made, each with ``kinds`` and a ``reason``.
+    checked
+        The kinds of finding that were looked for.
+    categories
+        The names of the categories within which dependence was sought.
     """
 
     _found: tuple[Finding, ...]
     skipped: tuple[Skipped, ...]
+    # The defaults serve pickles that were made without these.
+    checked: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
 
-    def __init__(self, found: Iterable[Finding], skipped: Iterable[Skipped] = ()) -> None:
+    def __init__(
+        self,
+        found: Iterable[Finding],
+        skipped: Iterable[Skipped] = (),
+        checked: Iterable[str] = (),
+        categories: Iterable[str] = (),
+    ) -> None:
         self.__dict__.update(_found=tuple(found), skipped=tuple(skipped))
+        self.__dict__.update(checked=tuple(checked), categories=tuple(categories))
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -136,7 +151,7 @@ class Findings(Frozen, Sequence[Finding]):
 
     def __repr__(self) -> str:
         skipped = ["\n".join(wrap(line, WIDTH)) for line in _skipped(self)]
-        return "\n\n".join([_headline(self), *map(str, self), *skipped])
+        return "\n\n".join(["\n".join(wrap(_headline(self), WIDTH)), *map(str, self), *skipped])
 
     def _repr_html_(self) -> str:
         return f"<style>{FINDINGS_STYLE}</style>\n{findings_html(self)}"
@@ -166,11 +181,13 @@ def _headline(findings: Findings) -> str:
         return f"{len(findings)} findings, most important first."
     if findings:
         return "1 finding."
-    return (
-        "No problems found by the checks that could be made."
-        if findings.skipped
-        else "No problems found."
-    )
+    within = f"dependence within {listed(findings.categories)}"
+    kinds = [within if kind == "dependence" else _spelt(kind) for kind in findings.checked]
+    return printable(f"No findings. Checked: {', '.join(kinds)}." if kinds else "No findings.")
+
+
+def _spelt(kind: str) -> str:
+    return kind.replace("non_", "non-").replace("_", " ")
 
 
 def _details(finding: Finding) -> list[tuple[str, str]]:
@@ -185,6 +202,6 @@ def _details(finding: Finding) -> list[tuple[str, str]]:
 
 def _skipped(findings: Findings) -> list[str]:
     return [
-        printable(f"Not checked ({', '.join(kinds).replace('_', ' ')}): {reason}.")
+        printable(f"Not checked ({', '.join(map(_spelt, kinds))}): {reason}.")
         for kinds, reason in findings.skipped
     ]

@@ -7,9 +7,9 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.wording import counted
-from perpend._diagnostics.absorption import sorting_variable
 from perpend._diagnostics.curvature import autocorrelation, robust_kind
 from perpend._diagnostics.deletion import Deletion
+from perpend._diagnostics.dependence import Shared, Structure
 from perpend._diagnostics.finding import ALPHA, Finding, Severity, p_text
 from perpend._diagnostics.screening import (
     Subsample,
@@ -31,64 +31,78 @@ _SPREAD_RATIO = 1.25
 _SKEWNESS = 0.5
 _EXCESS_KURTOSIS = 1.0
 
+#: Neighbours and categories are two searches for dependence, and they share one level.
+_SERIAL_LEVEL = ALPHA / 2
+
 _FITTED, _WEIGHTS = "the fitted values", "the weights"
 
 
 def serial_correlation(
-    original: Estimate, deletion: Deletion, covariance: Covariance
+    deletion: Deletion, structure: Structure, shared: Shared | None
 ) -> Iterator[Finding]:
-    """Report lag-1 autocorrelation. `deletion` is of the corrected form of `original`."""
+    """Report likeness of neighbouring rows. `deletion` is of the corrected form of the fit."""
     corrected = deletion.estimate
     values = deletion.standardized
     correlation = autocorrelation(values[~np.isnan(values)])
     if abs(correlation) < max(_CORRELATION, 1.5 / math.sqrt(corrected.nobs)):
         return
     test = durbin_watson(corrected, "two-sided")
-    if not test.p < ALPHA:
-        return
-    remedy = (
-        "If the rows are in time order, pass cov=perpend.HAC(), or add the missing trend or lag. "
-        "If they are sorted by group, pass cov=perpend.Cluster(groups)."
-    )
-    opening = _corrections_text(original, corrected)
-    yield _serial_finding(opening, correlation, "", test, remedy, covariance)
+    if test.p < _SERIAL_LEVEL:
+        yield _serial_finding(corrected, correlation, test, structure, shared)
 
 
 def excess_serial_correlation(
-    original: Estimate, corrected: Estimate, covariance: Covariance
+    corrected: Estimate, structure: Structure, shared: Shared | None
 ) -> Iterator[Finding]:
-    """Report lag-1 autocorrelation beyond what absorbed effects give to independent errors."""
+    """Report likeness of neighbours beyond what absorbed effects give to independent errors."""
     test, mean = durbin_watson_with_mean(corrected, "two-sided")
     correlation = (mean - test.statistic) / 2
-    if not (test.p < ALPHA and abs(correlation) >= _CORRELATION):
-        return
-    remedy = "Pass cov=perpend.Cluster(groups), for the groups that the rows are sorted by"
-    if (name := sorting_variable(original)) is not None:
-        remedy = f"Pass cov=perpend.Cluster({name!r})"
-    remedy += ", or add the missing trend."
-    opening, beyond = _corrections_text(original, corrected), " beyond what the effects cause"
-    yield _serial_finding(opening, correlation, beyond, test, remedy, covariance)
+    if test.p < _SERIAL_LEVEL and abs(correlation) >= _CORRELATION:
+        yield _serial_finding(corrected, correlation, test, structure, shared)
 
 
 def _serial_finding(
-    opening: str, correlation: float, beyond: str, test: Test, remedy: str, covariance: Covariance
+    corrected: Estimate, correlation: float, test: Test, structure: Structure, shared: Shared | None
 ) -> Finding:
     severity: Severity = "serious" if correlation > 0.3 else "warning"
-    if covariance.allows_dependence:
+    if structure.allows_for_neighbours:
         severity = "note"
         remedy = (
             "The fit's covariance allows for correlation as far as its lags or clusters reach. "
             "Modelling the dependence could still make the estimates more precise."
         )
+    else:
+        remedy = _serial_remedy(structure, shared)
+    beyond = "" if corrected.absorbed is None else " beyond what the effects cause"
     return Finding(
         "serial_correlation",
         severity,
-        "In the order given, the residuals are serially correlated",
-        f"{opening} residuals of neighbouring rows have correlation {correlation:.2f}{beyond} "
-        f"(Durbin-Watson {test.statistic:.3g}, {p_text(test.p)}). This depends "
-        "on the row order, and means nothing if the rows were sorted by the response.",
+        f"Neighbouring rows have {'similar' if correlation > 0 else 'opposite'} residuals",
+        f"{_corrections_text(structure.estimate, corrected)} residuals of neighbouring rows have "
+        f"correlation {correlation:.2f}{beyond} (Durbin-Watson {test.statistic:.3g}, "
+        f"{p_text(test.p)}). This depends on the row order, and means nothing if the rows were "
+        "sorted by the response.",
         remedy,
     )
+
+
+def _serial_remedy(structure: Structure, shared: Shared | None) -> str:
+    """Advice for each thing that the order of the rows may stand for."""
+    runs = [each for each in structure.tested if structure.holds_neighbours(each.grouping)]
+    advice = "cov=perpend.Cluster(groups)"
+    if shared is not None and any(each is way for each in runs for way in shared.ways):
+        advice = structure.advice(shared.ways)
+    elif runs:
+        advice = structure.advice([max(runs, key=lambda each: each.num_levels)])
+    if runs and (structure.panel or structure.estimate.absorbed is not None):
+        return f"Pass {advice}, or add the missing trend."
+    remedy = (
+        "Ask what the rows are sorted by: neighbours may share something that the model lacks. "
+        f"If it is a group, pass {advice}."
+    )
+    if structure.estimate.absorbed is None and not structure.panel:
+        remedy += " If it is time, pass cov=perpend.HAC(), or add the missing trend or lag."
+    return remedy
 
 
 def _corrections_text(original: Estimate, corrected: Estimate) -> str:
@@ -100,9 +114,10 @@ def _corrections_text(original: Estimate, corrected: Estimate) -> str:
 
 
 def heteroskedasticity(
-    original: Estimate, corrected: Estimate, subsample: Subsample, covariance: Covariance
+    corrected: Estimate, subsample: Subsample, structure: Structure, shared: Shared | None
 ) -> Iterator[Finding]:
     """Report residuals of `corrected` whose size changes with a column, the mean or the weights."""
+    original = structure.estimate
     sizes = np.abs(standardized_at(corrected, subsample.positions))
     subsample, sizes = (
         subsample.leaving_out(subsample.positions[np.isnan(sizes)]),
@@ -124,7 +139,7 @@ def heteroskedasticity(
         return
     size = f"{ratio:.2g} times" if ratio < 100 else "over 100 times"
     evidence = f"The residuals are {size} as large where they are wide as where they are narrow"
-    severity, harm, remedy = _consequences(original, covariance)
+    severity, harm, remedy = _consequences(structure, shared)
     yield Finding(
         "heteroskedasticity",
         severity,
@@ -181,8 +196,9 @@ def _spread_ratio(sizes: Floats, expected: Floats) -> float:
     return float(sizes[wide].mean() / max(sizes[narrow].mean(), 1e-12))
 
 
-def _consequences(estimate: Estimate, covariance: Covariance) -> tuple[Severity, str, str]:
+def _consequences(structure: Structure, shared: Shared | None) -> tuple[Severity, str, str]:
     """The severity, the harm to the standard errors, and the remedy."""
+    estimate, covariance = structure.estimate, structure.covariance
     weighted = estimate.rows.weighted and not estimate.settings.frequency
     cure = "Other weights" if weighted else "Weights of one over the variance"
     cure += (
@@ -193,6 +209,12 @@ def _consequences(estimate: Estimate, covariance: Covariance) -> tuple[Severity,
             "note",
             "",
             "The standard errors already allow for this. " + cure.replace(" also", ""),
+        )
+    if shared is not None:
+        return (
+            "warning",
+            "",
+            f"Pass {structure.advice(shared.ways)}, which allows for this too. {cure}",
         )
     kind = robust_kind(estimate)
     with np.errstate(invalid="ignore"):

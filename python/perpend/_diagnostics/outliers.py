@@ -10,6 +10,7 @@ from perpend._base.wording import counted
 from perpend._diagnostics.absorption import LEVERAGE_NOISE, spills_over
 from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.finding import ALPHA, Finding, Severity
+from perpend._diagnostics.masking import masked_group
 from perpend._diagnostics.refit import frequencies, refit, rows_of
 from perpend._diagnostics.screening import standardized_at
 from perpend._inference.distributions import two_sided_p
@@ -37,31 +38,36 @@ class Suspects(NamedTuple):
     influential: Flags
     #: Whether a wide gap separates the row from the rest, so that it is not just a heavy tail.
     isolated: Flags
+    #: Whether the row stood out only once others were deleted with it.
+    masked: Flags
 
     def only(self, chosen: Flags) -> "Suspects":
         """The suspects at which `chosen` is true."""
-        positions, distances, influential, isolated = self
-        return Suspects(positions[chosen], distances[chosen], influential[chosen], isolated[chosen])
+        return Suspects._make(values[chosen] for values in self)
 
 
 def set_aside(deletion: Deletion) -> tuple[Suspects, Deletion]:
     """Find the outlying rows, and fit the others. A gross outlier can hide lesser ones."""
     trimmed = deletion
     positions, influential = np.empty(0, np.int64), np.empty(0, bool)
-    sizes = np.empty(0)
+    sizes, masked = np.empty(0), np.empty(0, bool)
     for _ in range(_ROUNDS):
         if trimmed.undefined or trimmed.estimate.df_resid < 3:
             break
         entries, new_influential = _outlying(trimmed)
+        if in_group := not len(entries) and not masked.any():
+            entries = masked_group(trimmed)
+            new_influential = np.ones(len(entries), bool)
         if not len(entries):
             break
+        masked = np.append(masked, np.full(len(entries), in_group))
         positions = np.append(positions, rows_of(trimmed.estimate).positions()[entries])
         influential = np.append(influential, new_influential)
         sizes = np.append(sizes, np.abs(trimmed.standardized[entries]) * trimmed.estimate.sigma)
         trimmed = trimmed.without(entries)
     if not len(positions) or trimmed.undefined:
         far = np.full(len(positions), np.inf)
-        return Suspects(positions, far, influential, np.ones(len(far), bool)), trimmed
+        return Suspects(positions, far, influential, np.ones(len(far), bool), masked), trimmed
     distances = np.abs(standardized_at(trimmed.estimate, positions))
     if trimmed.estimate.absorbed is not None:
         # The two rows of a level are equally far out, and without both nothing predicts either.
@@ -70,7 +76,8 @@ def set_aside(deletion: Deletion) -> tuple[Suspects, Deletion]:
     descending = np.append(distances[order], np.nanmax(np.abs(trimmed.standardized)))
     gaps = np.flatnonzero(descending[:-1] > _GAP * descending[1:])
     isolated = np.arange(len(order)) <= gaps.max(initial=-1)
-    return Suspects(positions[order], descending[:-1], influential[order], isolated), trimmed
+    found = positions[order], descending[:-1], influential[order], isolated, masked[order]
+    return Suspects(*found), trimmed
 
 
 def _outlying(deletion: Deletion) -> tuple[Positions, Flags]:
@@ -131,6 +138,10 @@ def outliers(suspects: Suspects, estimate: Estimate) -> Iterator[Finding]:
     growth = np.inf if trimmed.perfect else estimate.sigma / trimmed.sigma
     influential, plain = suspects.only(suspects.influential), suspects.only(~suspects.influential)
     if len(influential.positions):
+        hidden, details = "", "; influence() and dfbetas() give the details"
+        if influential.masked.any():
+            hidden = "Rows hide each other here, so that deleting one at a time shows less. "
+            details = ""
         yield _row_finding(
             estimate,
             influential.positions,
@@ -139,9 +150,9 @@ def outliers(suspects: Suspects, estimate: Estimate) -> Iterator[Finding]:
             counted(len(influential.positions), "row has", "rows have")
             + " great influence on the fit",
             f"{_distance_text(influential, estimate)}, and has high leverage. "
-            f"{_shift_text(estimate, trimmed)}",
+            f"{hidden}{_shift_text(estimate, trimmed)}",
             "Check the data for errors. If they are right, report the fit with and without these "
-            "rows; influence() and dfbetas() give the details.",
+            f"rows{details}.",
         )
     if len(plain.positions):
         yield _row_finding(

@@ -5,9 +5,14 @@ import math
 import numpy as np
 
 from perpend._base.arrays import Floats, Positions
-from perpend._diagnostics.refit import even_residuals, extend, independent_count, rows_of
+from perpend._diagnostics.refit import (
+    even_residuals,
+    extend,
+    frequencies,
+    independent_count,
+    rows_of,
+)
 from perpend._diagnostics.screening import column_at
-from perpend._engine.rows import MemoryRows
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import Estimate
@@ -24,7 +29,7 @@ def reset(estimate: Estimate) -> Test:
     origin = response_mean(estimate)
     fitted = fitted_less(estimate, origin)
     with np.errstate(over="ignore", invalid="ignore"):
-        unit = standardize(fitted, rows_of(estimate))
+        unit = standardize(fitted, estimate)
         # With the model's columns, these span the same space as the raw powers, but cancel less.
         multiplier = unit if estimate.variation.fits_constant else fitted + origin
         powers = [multiplier * unit, multiplier * unit * unit]
@@ -70,13 +75,15 @@ def is_flat(estimate: Estimate, fitted: Floats) -> bool:
     return estimate.system.is_rounding(float(np.ptp(rows_of(estimate).take(fitted))) * lightest)
 
 
-def standardize(values: Floats, rows: MemoryRows | None = None) -> Floats:
-    """Shift and scale a vector to mean 0 and range 1, over the used `rows` if they are given.
+def standardize(values: Floats, estimate: Estimate | None = None) -> Floats:
+    """Shift and scale a vector to mean 0 and range 1, over the observations of any `estimate`.
 
-    The other rows can overflow, so a caller that gives `rows` sets `np.errstate`.
+    The other rows can overflow, so a caller that gives `estimate` sets `np.errstate`.
     """
-    used = values if rows is None else rows.take(values)
-    unit: Floats = values - used.mean()
+    used = values if estimate is None else rows_of(estimate).take(values)
+    # Under constraints the powers span a space that depends on the centre, so repeats must count.
+    repeats = None if estimate is None else frequencies(estimate)
+    unit: Floats = values - (used.mean() if repeats is None else used @ (repeats / repeats.sum()))
     unit /= np.ptp(used) or 1.0
     return unit
 

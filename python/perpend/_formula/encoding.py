@@ -103,6 +103,20 @@ class FormulaEncoding(Encoding):
         complete = complete_categories(self.layout, self.codings)
         return tuple(term for term in self.terms if term.factors <= complete) if complete else ()
 
+    def variables_of(self, term: Term) -> frozenset[str]:
+        """The columns of the data that a term is computed from."""
+        return frozenset().union(*(self._variables[text] for text in term.factors))
+
+    @property
+    def response_variables(self) -> frozenset[str]:
+        """The columns of the data that the responses are computed from."""
+        return frozenset().union(*(self._variables[f.text] for f in self.resolved.parsed.responses))
+
+    @cached_property
+    def _variables(self) -> dict[str, frozenset[str]]:
+        factors, columns = self.resolved.parsed.factors, self.resolved.variables
+        return {factor.text: columns.intersection(factor.expression.names) for factor in factors}
+
     def sum_coding(self) -> list[Recoding]:
         """The changes that put every category in sum-to-zero coding."""
         blocks = sum_coding(self.layout, self.codings, self.resolved.parsed.intercept)

@@ -24,7 +24,7 @@ def clean_panel(design, workers, seed):
     firm, (x, z) = rng.integers(0, workers // 20, n), rng.normal(size=(2, n)) + 2 * ability
     weights = rng.lognormal(size=n) if design == "weights" else np.ones(n)
     noise = rng.normal(size=n) / np.sqrt(weights)
-    y = x - z + 3 * ability[0] + np.sin(firm) + noise
+    y = x - z + 3 * ability[0] + np.sin(firm) * (design != "pairs") + noise
     data = {"y": y, "x": x, "z": z, "worker": worker, "firm": firm, "t": rng.normal(size=n)}
     sets = {"pairs": "worker", "trends": "worker[t] + firm"}.get(design, "worker + firm")
     return (

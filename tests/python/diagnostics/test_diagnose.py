@@ -179,7 +179,10 @@ def test_what_the_fit_does_is_not_recommended(fault, cov, advice):
 
 def test_serial_correlation_is_worded_as_depending_on_order():
     X, y = faulty("drift", 500)
-    assert "row order" in perpend.ols(X, y).diagnose()[0].evidence
+    (finding,) = perpend.ols(X, y).diagnose()
+    assert finding.title == "Neighbouring rows have similar residuals"
+    assert "row order" in finding.evidence
+    assert finding.remedy.startswith("Ask what the rows are sorted by")
     order = np.random.default_rng(0).permutation(500)
     assert not perpend.ols(X[order], y[order]).diagnose()
 
@@ -211,6 +214,76 @@ def test_an_interaction_is_not_collinear_with_its_parts():
     assert not fit.diagnose()
 
 
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "a + I(a**2) + I(a**3) + b",
+        "I(a**2) + a + log(a)",
+        "poly(a, 2, raw=True) + sqrt(a)",
+        "a + b + I(a * b)",
+        "(a + I(a**2)) * b",
+        "a + square + cube + b",
+        "a + b + product",
+    ],
+)
+def test_terms_built_from_a_variable_are_not_collinear_with_it(terms):
+    X, y = faulty("none", 300)
+    a, b = X[:, 0] + 20, X[:, 1] + 20
+    data = {"y": y, "a": a, "b": b, "square": a * a / 100, "cube": a**3, "product": a * b}
+    fit = perpend.ols(f"y ~ {terms}", data | {"twin": a + X[:, 2] / 20})
+    assert fit.vif()["gvif"].max() > 100
+    assert "collinearity" not in fit.diagnose().kinds
+    findings = perpend.ols(f"y ~ {terms} + twin", data | {"twin": a + X[:, 2] / 20}).diagnose()
+    assert "twin" in findings[findings.kinds.index("collinearity")].columns
+
+
+@pytest.mark.parametrize("size", [2, 3, 8])
+@pytest.mark.parametrize("route", ["plain", "weights", "absorbed", "constraints"])
+def test_rows_that_hide_each_other_are_found(size, route):
+    rng = np.random.default_rng(1)
+    x, z, noise = rng.normal(size=(3, 60))
+    x[:size], z[:size], noise[:size] = 12 + noise[:size] / 20, 0, -10
+    options = {
+        "weights": {"weights": rng.uniform(0.8, 1.2, 60)},
+        "absorbed": {"absorb": [np.arange(60) % 3]},
+        "constraints": {"constraints": "x1 = 1"},
+    }.get(route, {})
+    fit = perpend.ols(np.c_[x, z], x + z + noise, **options)
+    assert np.abs(fit.influence()["studentized"][:size]).max() < 2.5
+    finding = fit.diagnose()[0]
+    assert (finding.kind, sorted(finding.positions)) == ("influence", list(range(size)))
+    assert "hide each other" in finding.evidence
+
+
+def test_rows_on_opposite_sides_hide_each_other():
+    x, noise = np.random.default_rng(1).normal(size=(2, 60))
+    x[:2], noise[:2] = (12, -12), (-10, 10)
+    fit = perpend.ols(x, x + noise)
+    assert np.abs(fit.influence()["studentized"][:2]).max() < 2.5
+    (finding,) = fit.diagnose()
+    assert (finding.kind, sorted(finding.positions)) == ("influence", [0, 1])
+
+
+def test_the_repeats_of_a_row_hide_each_other():
+    x, noise = np.random.default_rng(1).normal(size=(2, 60))
+    x[0], noise[0] = 12, -10
+    fit = perpend.ols(x, x + noise, weights=np.r_[4, np.ones(59)], weight_kind="frequency")
+    assert (fit.diagnose()[0].kind, fit.diagnose()[0].positions) == ("influence", (0,))
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ 0 + x + z", "y ~ x + z | g"])
+def test_reset_under_constraints_counts_repeats(formula):
+    X, y = faulty("square", 60)
+    data = pd.DataFrame({"x": X[:, 0], "z": X[:, 1], "y": y, "g": np.arange(60) % 4})
+    counts, constraints = np.arange(60) % 5, "x = 2*z + 0.25"
+    short = perpend.ols(
+        formula, data, weights=counts, weight_kind="frequency", constraints=constraints
+    )
+    long = perpend.ols(formula, data.loc[data.index.repeat(counts)], constraints=constraints)
+    ours, truth = map(perpend.diagnostics.reset, (short, long))
+    assert ours.statistic == pytest.approx(truth.statistic, rel=1e-11)
+
+
 def test_a_perfect_fit_skips_the_checks_of_residuals():
     X, _ = faulty("none", 30)
     findings = perpend.ols(X, X @ SLOPES).diagnose()
@@ -227,7 +300,7 @@ def test_a_fit_without_rows_gets_the_checks_of_its_factor():
     findings = fit.diagnose()
     assert findings.kinds == ("aliasing", "collinearity")
     assert "x3 = 2" in findings[0].evidence
-    assert "has lost them" in str(findings)
+    assert "has lost them" in " ".join(str(findings).split())
     with pytest.raises(perpend.InputError, match="white needs the fitted rows"):
         perpend.diagnostics.white(fit)
 
