@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import statsmodels.api as sm
 from statsmodels.stats import diagnostic, stattools
 from statsmodels.stats.outliers_influence import variance_inflation_factor
@@ -24,6 +25,21 @@ def measure(seed: int) -> Iterator[Result]:
         yield from _with_fits(n, p, seed)
     for n, p in ((100, 5), (200_000, 10)):
         yield from _after_fits(n, p, seed)
+    yield _panel(1_000_000, 10, seed)
+
+
+def _panel(n: int, p: int, seed: int) -> Result:
+    X, y = problem(n, p, seed)
+    columns = {f"x{j}": X[:, j] for j in range(p)}
+    formula, design = f"y ~ {' + '.join(columns)}", sm.add_constant(X)
+    firm, year = np.divmod(np.arange(n), 10)
+    table = columns | {"y": y, "firm": firm, "year": year, "state": firm % 50}
+    return versus(
+        f"Fit and diagnose with 3 categories, {shape(n, p)}",
+        lambda: perpend.ols(formula, table).diagnose(),
+        "statsmodels, summary",
+        lambda: sm.OLS(y, design).fit().summary(),
+    )
 
 
 def _with_fits(n: int, p: int, seed: int) -> Iterator[Result]:

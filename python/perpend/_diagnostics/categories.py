@@ -46,8 +46,13 @@ class Category(NamedTuple):
     is_predictor: bool = False
     #: Whether the column could be a measurement that the model lacks, rather than labels.
     may_be_measure: bool = False
-    #: The number of levels that have a row in the fit.
-    num_levels: int = 0
+    #: The number of the fit's rows in each level.
+    sizes: Positions = np.empty(0, np.int64)
+
+    @property
+    def num_levels(self) -> int:
+        """The number of levels that have a row in the fit."""
+        return int(np.count_nonzero(self.sizes))
 
     @property
     def name(self) -> str:
@@ -96,11 +101,10 @@ def categories_of(
             grouping = observations.grouping(name, code_labels)
             is_number = type(grouping.labels[0]) in (int, float)
             found[name] = Category(grouping, True, is_number and name in numeric, is_number)
-    kept = []
-    for each in found.values():
-        num_levels = int(np.count_nonzero(np.bincount(rows.take(each.grouping.codes))))
-        if 1 < num_levels < rows.n_used:
-            kept.append(each._replace(num_levels=num_levels))
+    sized = (
+        each._replace(sizes=np.bincount(rows.take(each.grouping.codes))) for each in found.values()
+    )
+    kept = [each for each in sized if 1 < each.num_levels < rows.n_used]
     return kept, [name for name in names[most:] if name not in numeric]
 
 

@@ -17,7 +17,8 @@ from perpend._diagnostics.categories import (
 )
 from perpend._diagnostics.finding import ALPHA, Finding, Skipped, p_text
 from perpend._diagnostics.refit import rows_of
-from perpend._diagnostics.score_sums import Excess, Scores, tested_coefficients
+from perpend._diagnostics.score_sums import Excess, Scores, scores_of, tested_coefficients
+from perpend._diagnostics.screening import SUBSAMPLE_SIZE
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.clustered import Cluster
 from perpend._inference.estimate import Estimate
@@ -65,7 +66,7 @@ class Structure:
         """The category with the clearest dependence beyond the fit's clusters."""
         if not self.tested:
             return None
-        scores = [Scores(corrected, each) for each in self.tested]
+        scores = scores_of(corrected, self.tested)
         if (first := self._clearest(scores, self.clusters)) is None:
             return None
         ways: tuple[Category, ...] = (first[0],)
@@ -103,11 +104,14 @@ class Structure:
     def _is_nested(self, inner: Grouping, outer: Grouping) -> bool:
         if inner.codes is outer.codes:
             return True
-        rows = rows_of(self.estimate)
-        inner_codes, outer_codes = rows.take(inner.codes), rows.take(outer.codes)
-        owners = np.zeros(inner.count, outer_codes.dtype)
-        owners[inner_codes] = outer_codes
-        return np.array_equal(owners[inner_codes], outer_codes)
+        rows, owners = rows_of(self.estimate), np.zeros(inner.count, outer.codes.dtype)
+        # The first rows usually show that two categories cross.
+        for part in slice(SUBSAMPLE_SIZE), slice(None):
+            inner_codes, outer_codes = rows.take(inner.codes)[part], rows.take(outer.codes)[part]
+            owners[inner_codes] = outer_codes
+            if not np.array_equal(owners.take(inner_codes), outer_codes):
+                return False
+        return True
 
     def holds_neighbours(self, grouping: Grouping) -> bool:
         """Whether most rows are in the level of the row before them."""

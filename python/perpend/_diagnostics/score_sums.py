@@ -6,7 +6,8 @@ show dependence even where the level's own effect makes its residuals sum to zer
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -55,11 +56,13 @@ def tested_coefficients(estimate: Estimate) -> list[int]:
 class Scores:
     """The scaled residuals and the scores of a fit, on a subsample of whole levels."""
 
-    def __init__(self, estimate: Estimate, category: Category) -> None:
-        self.estimate, self.category = estimate, category
-        self.positions, self.thinned = _draw(estimate, category.grouping)
+    def __init__(
+        self, estimate: Estimate, category: Category, all_residuals: Callable[[], Floats]
+    ) -> None:
+        self.estimate, self.category, self._all_residuals = estimate, category, all_residuals
+        self.positions, self.thinned = _draw(estimate, category)
         self.columns = tested_coefficients(estimate)
-        residuals, roots = self._residuals(self.positions)
+        residuals, roots = _residuals(estimate, self.positions)
         directions = estimate.loadings[self.columns] / estimate.unit_errors[self.columns, None]
         scores = np.empty((len(self.columns), len(residuals)))
         step = max(_BASIS_CELLS // (estimate.rank or 1), 256)
@@ -72,21 +75,18 @@ class Scores:
         #: What leverage takes from each square, as a share of what it leaves.
         self.shrinkage = leverage / (1 - leverage)
 
-    def _residuals(self, positions: Positions) -> tuple[Floats, Floats | float]:
-        """The scaled residuals, and the roots of the weights."""
-        weights = rows_of(self.estimate).observations.weights
-        roots = 1.0 if weights is None else np.sqrt(np.asarray(weights[positions], np.float64))
-        return residuals_at(self.estimate, positions) * roots / self.estimate.sigma, roots
-
     def excess(self, clusters: Sequence[Grouping]) -> Excess:
         """Test the pairs of rows that share a level, and that share none of the clusters."""
         found = self._test(self.positions, self.values, self.shrinkage, clusters)
+        count = len(found) + self.thinned
         if self.thinned:
             # In a large level, a correlation too slight for the subsample can multiply a variance.
-            positions = rows_of(self.estimate).positions()
-            found += self._test(positions, self._residuals(positions)[0][None], 0.0, clusters)
+            rows, residuals = rows_of(self.estimate), self._all_residuals()
+            sums = np.bincount(rows.take(self.category.grouping.codes), residuals)
+            if sums @ sums > _VARIANCE_RATIO * (residuals @ residuals):
+                found += self._test(rows.positions(), residuals[None], 0.0, clusters)
         best = min(found, key=lambda each: (each.p, -each.z))
-        return best._replace(p=best.p * len(found))
+        return best._replace(p=best.p * count)
 
     def _test(
         self,
@@ -143,17 +143,34 @@ class Scores:
         return Excess(p, z, f"{text}{correlation:.2f}")
 
 
-def _draw(estimate: Estimate, grouping: Grouping) -> tuple[Positions, bool]:
+def scores_of(estimate: Estimate, categories: Sequence[Category]) -> list[Scores]:
+    """The scores for each category. The residuals of all rows are computed once, if at all."""
+    residuals = cache(lambda: _residuals(estimate, rows_of(estimate).positions())[0])
+    return [Scores(estimate, each, residuals) for each in categories]
+
+
+def _residuals(estimate: Estimate, positions: Positions) -> tuple[Floats, Floats | float]:
+    """The scaled residuals, and the roots of the weights."""
+    weights = rows_of(estimate).observations.weights
+    roots = 1.0 if weights is None else np.sqrt(np.asarray(weights[positions], np.float64))
+    return residuals_at(estimate, positions) / estimate.sigma * roots, roots
+
+
+def _draw(estimate: Estimate, category: Category) -> tuple[Positions, bool]:
     """The positions of a subsample of levels, and whether it lacks some rows of those levels."""
-    rows = rows_of(estimate)
+    rows, sizes = rows_of(estimate), category.sizes
     if rows.n_used <= SUBSAMPLE_SIZE:
         return rows.positions(), False
-    rng, codes = np.random.default_rng(0), rows.take(grouping.codes)
-    sizes = np.bincount(codes)
-    share = max(SUBSAMPLE_SIZE / len(codes), _LEAST_LEVELS / np.count_nonzero(sizes > 1))
-    entries = np.flatnonzero(((rng.random(len(sizes)) < share) & (sizes > 1))[codes])
-    if thinned := len(entries) > 2 * SUBSAMPLE_SIZE:
-        entries = entries[rng.random(len(entries)) * len(entries) < SUBSAMPLE_SIZE]
+    rng, codes = np.random.default_rng(0), rows.take(category.grouping.codes)
+    share = max(
+        SUBSAMPLE_SIZE / sizes[sizes > 1].sum(), _LEAST_LEVELS / np.count_nonzero(sizes > 1)
+    )
+    chosen = (rng.random(len(sizes)) < share) & (sizes > 1)
+    if thinned := bool((count := sizes[chosen].sum()) > 2 * SUBSAMPLE_SIZE):
+        entries = np.unique(rng.integers(0, len(codes), SUBSAMPLE_SIZE * len(codes) // count))
+        entries = entries[chosen[codes[entries]]]
+    else:
+        entries = np.flatnonzero(chosen.take(codes))
     used = rows.observations.used
     return entries if used is None else used[entries], thinned
 
