@@ -80,7 +80,7 @@ def without_columns(estimate: Estimate, columns: Iterable[int]) -> Hypothesis:
             if len(columns) == 1:
                 return Hypothesis(np.empty((0, estimate.rank)), np.empty(0))
             mixing = linalg.independent_columns(components.T, LOOSE_TOLERANCE).null_space.T
-    elif len(columns) == 1:
+    if len(columns) == 1 and not estimate.undetermined[columns[0]]:
         size = estimate.unit_errors[columns]
         return Hypothesis(estimate.loadings[columns] / size, estimate.coef[columns] / size)
     mixing = np.eye(len(columns)) if mixing is None else mixing
