@@ -183,7 +183,7 @@ class Structure:
         if not self.has_lags or self.covariance.time is not None or self.panel is None:
             return
         unit, time, _ = self.panel
-        shown = [repr(each.name) if each.is_column else each.name for each in (time, unit)]
+        shown = [repr(each.name) if each.is_column else "labels" for each in (time, unit)]
         yield Finding(
             "panel",
             "serious",
