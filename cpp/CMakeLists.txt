@@ -65,7 +65,9 @@ add_library(perpend STATIC
   src/solver/solve.cpp
   src/solver/svd.cpp
   src/solver/triangular.cpp
-  src/solver/wide.cpp)
+  src/solver/wide.cpp
+  src/sums/long_sums.cpp
+  src/sums/source.cpp)
 add_library(perpend::perpend ALIAS perpend)
 target_compile_features(perpend PUBLIC cxx_std_20)
 target_include_directories(perpend

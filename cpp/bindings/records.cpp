@@ -5,6 +5,7 @@
 #include "perpend/effect_leverage.h"
 #include "perpend/effects.h"
 #include "perpend/factor.h"
+#include "perpend/long_sums.h"
 
 namespace perpend::bindings {
 namespace {
@@ -66,6 +67,14 @@ void register_solutions(py::module_& module) {
                         PERPEND_FIELD(QrFactor, scaling), PERPEND_FIELD(QrFactor, triangle),
                         PERPEND_FIELD(QrFactor, leftover_squares),
                         PERPEND_FIELD(QrFactor, weight_totals));
+  bind_record<ThreeFloatMatrix>(module, "ThreeFloats", PERPEND_FIELD(ThreeFloatMatrix, high),
+                                PERPEND_FIELD(ThreeFloatMatrix, middle),
+                                PERPEND_FIELD(ThreeFloatMatrix, low));
+  bind_record<LongGram>(module, "LongGram", PERPEND_FIELD(LongGram, products),
+                        PERPEND_FIELD(LongGram, exponents));
+  bind_record<LongSums>(module, "LongSums", PERPEND_FIELD(LongSums, shape),
+                        PERPEND_FIELD(LongSums, weighted), PERPEND_FIELD(LongSums, unweighted),
+                        PERPEND_FIELD(LongSums, weight_totals));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "bindings.h"
 #include "perpend/effects.h"
 #include "perpend/factor.h"
+#include "perpend/long_sums.h"
 #include "records.h"
 
 namespace perpend::bindings {
@@ -76,8 +77,19 @@ void register_solvers(py::module_& module) {
   module.def("merge_factors", [](const QrFactor& earlier, const QrFactor& later) {
     return unlocked(1, [&](const Execution& run) { return merge(earlier, later, run); });
   });
-  module.def("reordered", [](const QrFactor& factor, const Indices& order) {
-    return unlocked(1, [&](const Execution& run) { return reordered(factor, order, run); });
+  module.def("long_sums", [](const HeldData& held, int threads) {
+    return unlocked_unless_tiny(held.data, threads,
+                                [&](const Execution& run) { return long_sums(held.data, run); });
+  });
+  module.def("sums_of_factor", [](const QrFactor& factor) {
+    return unlocked(1, [&](const Execution& run) { return long_sums(factor, run); });
+  });
+  module.def("merge_sums",
+             [](const LongSums& earlier, const LongSums& later) { return merge(earlier, later); });
+  module.def("reordered", &reordered);
+  module.def("solve_sums", [](const LongSums& sums, const Options& options, int threads) {
+    return unlocked(
+        threads, [&](const Execution& run) { return solve(source_of(sums, run), options, run); });
   });
 }
 

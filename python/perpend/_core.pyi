@@ -265,6 +265,21 @@ class QrFactor(_Record):
     leftover_squares: Floats
     weight_totals: WeightTotals
 
+class ThreeFloats(_Record):
+    high: Floats
+    middle: Floats
+    low: Floats
+
+class LongGram(_Record):
+    products: ThreeFloats
+    exponents: Positions
+
+class LongSums(_Record):
+    shape: DataShape
+    weighted: LongGram
+    unweighted: LongGram
+    weight_totals: WeightTotals
+
 class Data:
     shape: DataShape
     num_rows: int
@@ -297,7 +312,11 @@ def solve_groups(data: Data, count: int, options: SolveOptions, threads: int, /)
 
 def factorize(data: Data, threads: int, /) -> QrFactor: ...
 def merge_factors(earlier: QrFactor, later: QrFactor, /) -> QrFactor: ...
-def reordered(factor: QrFactor, order: Sequence[int], /) -> QrFactor: ...
+def long_sums(data: Data, threads: int, /) -> LongSums: ...
+def sums_of_factor(factor: QrFactor, /) -> LongSums: ...
+def merge_sums(earlier: LongSums, later: LongSums, /) -> LongSums: ...
+def reordered(sums: LongSums, order: Sequence[int], /) -> LongSums: ...
+def solve_sums(sums: LongSums, options: SolveOptions, threads: int, /) -> SolveResult: ...
 @overload
 def run_pass(
     request: SamplePass, model: ScaledModel, data: Data, threads: int, /

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "fixtures.h"
-#include "perpend/factor.h"
 
 namespace perpend::testing {
 namespace {
@@ -29,18 +28,6 @@ TEST(Dense, LongProductKeepsWhatRoundingTakes) {
   EXPECT_EQ(product.high, (Matrix{{1 + 0x1p-39}, {1 + 0x1p-40}}));
   EXPECT_EQ(product.low, (Matrix{{0x1p-80}, {0x1p-70}}));
   EXPECT_THROW(long_product(columns_of(left), Matrix::Ones(3, 1)), std::invalid_argument);
-}
-
-TEST(Factor, ReorderedGivesTheCoefficientsInTheNewOrder) {
-  const Planted problem(integers(30, 3), 1, true);
-  const QrFactor factor = factorize(view(problem.design, problem.responses, true));
-  const Indices order = {0, 3, 1, 2};
-  const Solution solution = solve(reordered(factor, order));
-  EXPECT_LE(largest(solution.coef - problem.coef(order, Indices{0})), 1e-12);
-  EXPECT_NEAR(solution.residual_norm[0], problem.residuals.norm(), 1e-10);
-  for (const Indices& wrong : {Indices{0, 1, 1, 3}, Indices{1, 0, 2, 3}, Indices{0, 1}}) {
-    EXPECT_THROW(reordered(factor, wrong), std::invalid_argument);
-  }
 }
 
 TEST(Model, RotatedMultipliesTheCorrection) {

@@ -1,7 +1,8 @@
-// Least squares on rows that can be read only once. Each chunk is reduced to a QR factor, and the
-// factors merge.
+// QR factors of sets of rows, which merge. They are quicker to form than long sums, and give fewer
+// digits.
 #pragma once
 
+#include "perpend/long_sums.h"
 #include "perpend/solve.h"
 
 namespace perpend {
@@ -19,9 +20,9 @@ QrFactor factorize(const Data& data, const Execution& execution = {});
 // The factor of the rows of both.
 QrFactor merge(const QrFactor& earlier, const QrFactor& later, const Execution& execution = {});
 
-// The factor of the same rows, whose predictor j is this one's predictor order[j]. An intercept
-// must stay first.
-QrFactor reordered(const QrFactor& factor, const Indices& order, const Execution& execution = {});
+// The sums of rows that have exactly this factor, so they carry its rounding. The factor has no
+// products of one response with another or with the column of ones, so those sums are incomplete.
+LongSums long_sums(const QrFactor& factor, const Execution& execution = {});
 
 // With no rows to refine against, the error is that of Householder QR on the shifted columns, and
 // Solution::accurate says whether that is expected to leave ten digits.

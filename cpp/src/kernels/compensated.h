@@ -51,14 +51,24 @@ PERPEND_INLINE Vec subtract_exactly(Vec& total, Vec term) {
   return lost;
 }
 
+// add_exactly(), with half of its operations on the multipliers.
+PERPEND_INLINE Vec add_on_all_units(Vec& total, Vec term) {
+  const Vec rounded = total + term;
+  const Vec absorbed = subtract_on_multiplier(rounded, total);
+  const Vec lost =
+      subtract_on_multiplier(total, rounded - absorbed) + subtract_on_multiplier(term, absorbed);
+  total = rounded;
+  return lost;
+}
+
 template <int Parts>
 struct LongSum {
   Vec parts[Parts];
 
   // Adds x * (high + low). `chain` numbers the sums that run side by side, and changes no result.
   PERPEND_INLINE void add_product(Vec x, Vec high, Vec low, int chain) {
-    const Vec product = x * high;
     if constexpr (Parts == 2) {
+      const Vec product = x * high;
       // The errors of the product and of the sum come out of one fused operation.
       const Vec rounded = parts[0] + product;
       const Vec absorbed = rounded - parts[0];
@@ -68,18 +78,23 @@ struct LongSum {
       parts[1] += lost + product_excess(x, high, product, absorbed);
       parts[0] = rounded;
     } else {
-      const Vec small = x * low;
-      add<0>(product);
-      add<1>(product_excess(x, high, product, product));
-      add<1>(small);
-      add<2>(product_excess(x, low, small, small));
+      add_exact_product<0>(x, high);
+      add_exact_product<1>(x, low);
     }
+  }
+
+  // Adds a * b, which is of the size of part `Part`.
+  template <int Part>
+  PERPEND_INLINE void add_exact_product(Vec a, Vec b) {
+    const Vec product = a * b;
+    add<Part>(product);
+    add<Part + 1>(product_excess(a, b, product, product));
   }
 
   template <int Part>
   PERPEND_INLINE void add(Vec term) {
     if constexpr (Part + 1 < Parts) {
-      add<Part + 1>(add_exactly(parts[Part], term));
+      add<Part + 1>(add_on_all_units(parts[Part], term));
     } else {
       parts[Part] += term;
     }
@@ -157,7 +172,7 @@ inline double weigh_residuals(Index rows, const double* weights, double* high, d
   return sum(squares);
 }
 
-template <int Parts>
+template <int Parts, bool HasLow = true>
 void correlate_in(Index rows, ConstPanel block, TwoFloats vector, ThreeFloatSums sums,
                   Lookahead& ahead) {
   Prefetcher prefetcher(ahead, kCompensatedCost * kChains * kLanes);
@@ -172,10 +187,15 @@ void correlate_in(Index rows, ConstPanel block, TwoFloats vector, ThreeFloatSums
       for (Index row = 0; row < rows; row += kLanes) {
         prefetcher.fetch();
         const Vec high = load(vector.high + row);
-        const Vec low = load(vector.low + row);
+        const Vec low = HasLow ? load(vector.low + row) : Vec{};
         PERPEND_UNROLL
         for (int j = 0; j < Wide; ++j) {
-          running[j].add_product(load(columns + (j * block.stride) + row), high, low, j);
+          const Vec x = load(columns + (j * block.stride) + row);
+          if constexpr (HasLow) {
+            running[j].add_product(x, high, low, j);
+          } else {
+            running[j].template add_exact_product<0>(x, high);
+          }
         }
       }
       PERPEND_UNROLL
@@ -192,7 +212,8 @@ void correlate_in(Index rows, ConstPanel block, TwoFloats vector, ThreeFloatSums
 
 inline void correlate(Index rows, ConstPanel block, TwoFloats vector, bool three_floats,
                       ThreeFloatSums sums, Lookahead& ahead) {
-  (three_floats ? correlate_in<3> : correlate_in<2>)(rows, block, vector, sums, ahead);
+  const auto in_three = vector.low != nullptr ? correlate_in<3> : correlate_in<3, false>;
+  (three_floats ? in_three : correlate_in<2>)(rows, block, vector, sums, ahead);
 }
 
 }  // namespace perpend::internal::PERPEND_VARIANT

@@ -124,7 +124,7 @@ struct Kernels {
   // Multiplies high + low by `weights`, if set, and returns the weighted sum of squares.
   double (*weigh_residuals)(Index rows, const double* weights, double* high, double* low);
 
-  // sums += block' * vector, in two floats or in three.
+  // sums += block' * vector, in two floats or in three. With three, `vector.low` may be null.
   void (*correlate)(Index rows, ConstPanel block, TwoFloats vector, bool three_floats,
                     ThreeFloatSums sums, Lookahead& ahead);
 

@@ -1,8 +1,10 @@
 #include "perpend/factor.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "solver/solve_from_factor.h"
+#include "sums/three_float.h"
 
 namespace perpend {
 namespace {
@@ -83,29 +85,40 @@ QrFactor merge(const QrFactor& earlier, const QrFactor& later, const Execution& 
           merged.weight_totals};
 }
 
-QrFactor reordered(const QrFactor& factor, const Indices& order, const Execution& execution) {
+LongSums long_sums(const QrFactor& factor, const Execution& execution) {
   validate(factor);
+  const ColumnScaling& scaling = factor.scaling;
+  const WeightTotals& weights = factor.weight_totals;
   const Index p = factor.shape.num_predictors;
-  Indices sorted = order;
-  std::ranges::sort(sorted);
-  require(size_of(sorted) == p && sorted.front() == 0 && sorted.back() == p - 1 &&
-              std::ranges::adjacent_find(sorted) == sorted.end() &&
-              (!factor.shape.intercept || order[0] == 0),
-          "the order must name each predictor once, and an intercept first");
-  if (sorted == order) return factor;
+  const Index columns = factor.shape.num_columns();
+  Matrix rows = Matrix::Zero(columns, columns);
+  rows.topRows(p) = factor.triangle;
+  rows.diagonal().tail(columns - p) = factor.leftover_squares.cwiseMax(0).cwiseSqrt();
+  LongGram gram = long_sums(view(rows, rows.leftCols(0)), execution).weighted;
 
-  QrFactor result = factor;
-  for (Index j = 0; j < p; ++j) {
-    result.triangle.col(j) = factor.triangle.col(order[j]);
-    result.scaling.scale[j] = factor.scaling.scale[order[j]];
-    result.scaling.shift[j] = factor.scaling.shift[order[j]];
+  for (Index j = 0; j < columns; ++j) {
+    // A column that is next to nothing beside its shift takes the exponent of the shift.
+    const Index exponent = scaling.shift[j] != 0 ? gram.exponents[0] : gram.exponents[j];
+    const double ratio = std::ldexp(1.0, static_cast<int>(gram.exponents[j] - exponent));
+    for (Matrix* part : {&gram.products.high, &gram.products.middle, &gram.products.low}) {
+      part->col(j) *= ratio;
+      part->row(j) *= ratio;
+    }
+    gram.exponents[j] = exponent;
   }
-  const Index count = factor.shape.num_columns();
-  const Data rows = view(result.triangle.leftCols(p), result.triangle.rightCols(count - p));
-  TriangularFactor refactored = run_pass(TrianglePass{}, unscaled_model(count), rows, execution);
-  result.triangle = std::move(refactored.triangle);
-  result.leftover_squares += refactored.leftover_squares;
-  return result;
+  if (factor.shape.intercept) internal::add_first_column(scaling.shift, gram.products);
+  for (Index j = 0; j < columns; ++j) {
+    gram.exponents[j] -=
+        Index{std::ilogb(scaling.scale[j])} + std::ilogb(scaling.root_weight_scale);
+  }
+  LongSums sums{factor.shape, std::move(gram), {}, weights};
+  if (weights.num_rows > 0 && (weights.least != 1 || weights.greatest != 1)) {
+    // The factor cannot tell the weights apart. The nearest that it has to even weights are its own
+    // as shares of the greatest.
+    sums.unweighted = sums.weighted;
+    sums.unweighted.exponents.array() -= std::ilogb(std::sqrt(weights.greatest));
+  }
+  return sums;
 }
 
 Solution solve(const QrFactor& factor, const Options& options, const Execution& execution) {

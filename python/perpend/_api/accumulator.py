@@ -1,10 +1,10 @@
 """A fit from chunks of rows that are seen only once."""
 
 import numbers
+import os
 import threading
 from collections.abc import Sequence
-from functools import reduce
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -12,50 +12,26 @@ from perpend._api.fit import Fit
 from perpend._api.pipeline import fit_rows
 from perpend._base.checks import choice
 from perpend._base.errors import InputError
+from perpend._base.saved_values import Section
 from perpend._base.wording import listed
 from perpend._data.array_design import ArrayEncoding, array_encoding
 from perpend._data.frames import as_frame, as_new_frame
 from perpend._data.observations import Observations
 from perpend._data.specification import Roles, Specification
 from perpend._engine.observe import observe
-from perpend._engine.qr_factor import QrFactor
-from perpend._engine.rows import FactoredRows, MemoryRows, RowCounts
+from perpend._engine.rows import MemoryRows, SummedRows
 from perpend._engine.settings import Collinear, Missing, WeightKind, read_settings
 from perpend._inference.covariance.classical import CLASSICAL
 from perpend._storage import pickles, pickles_0_2
-
-#: Each merge rounds, and a long chain of merges would hide a dependent column from the rank rule.
-#: So factors merge in a tree, with this many to a node and at most this many levels.
-_FAN_IN = 32
-_LEVELS = 5
-
-_NO_ROWS = "came from an Accumulator, which keeps none: use ols on the data or on their file"
-
-
-class _Node(NamedTuple):
-    factor: QrFactor
-    merges: int
-
-
-class _State(NamedTuple):
-    """All that is known of some rows. It is replaced whole, so a failure changes nothing."""
-
-    encoding: ArrayEncoding
-    #: The unfinished node at each level of the tree, from the root down.
-    nodes: tuple[_Node | None, ...]
-    weighted: bool
-    counts: RowCounts
-
-    def factor(self) -> QrFactor:
-        """The factor of all the rows."""
-        return reduce(QrFactor.merge, [node.factor for node in self.nodes if node])
+from perpend._storage.accumulated import read_summed_rows, write_summed_rows
+from perpend._storage.envelope import ACCUMULATOR, write_sealed
 
 
 class Accumulator:
     """Gathers chunks of rows in O(p²) memory, for a fit to them all.
 
-    The rows are seen once, so the fit cannot be refined as that of `ols` is. It has ten correct
-    digits, or gives an `AccuracyWarning`. It has no per-row results and no robust covariance.
+    The fit has the digits and the rank that `ols` gives on the same rows. The rows are not kept,
+    so it has no per-row results and no robust covariance.
 
     Parameters
     ----------
@@ -90,38 +66,24 @@ class Accumulator:
         self._intercept = bool(intercept)
         self._names: Any = names if names is None or isinstance(names, str | set) else list(names)
         self._missing = missing
-        self._state: _State | None = None
+        # This is replaced whole, so a failure changes nothing.
+        self._rows: SummedRows | None = None
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        options = {
-            "intercept": self._intercept,
-            "names": self._names,
-            "weight_kind": self._settings.weight_kind,
-            "missing": self._missing,
-            "threads": self._settings.threads or None,
-        }
-        state = self._state
-        rows = state and pickles.rows_state(state.encoding, state.weighted, state.counts)
-        factor = state and state.factor().state()
-        return pickles.versioned({"options": options, "rows": rows, "factor": factor})
+        options = self._options(self._names) | {"threads": self._settings.threads or None}
+        return pickles.versioned({"options": options, "rows": write_summed_rows(self._rows)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = state if "version" in state else pickles_0_2.accumulator_state(state)
         pickles.check_version(state, "Accumulator")
         Accumulator.__init__(self, **state["options"])
-        if state["rows"] is not None:
-            rows = pickles.rows_from(state["rows"], _NO_ROWS)
-            nodes = _tree_of(QrFactor.from_state(state["factor"]), 0)
-            encoding = cast(ArrayEncoding, rows.encoding)
-            self._state = _State(encoding, nodes, rows.weighted, rows.counts)
+        self._restore_rows(Section(state, "state"))
 
     def __repr__(self) -> str:
-        if (state := self._state) is None:
+        if (rows := self._rows) is None:
             return "<Accumulator: no rows>"
-        return (
-            f"<Accumulator: {state.counts.n_used:,} rows of {len(state.encoding.names):,} columns>"
-        )
+        return f"<Accumulator: {rows.counts.n_used:,} rows of {len(rows.encoding.names):,} columns>"
 
     def update(self, X: Any, y: Any, weights: Any = None) -> Self:
         """Add a chunk, which may be empty, and return this accumulator.
@@ -162,8 +124,8 @@ class Accumulator:
         }.items():
             if differs:
                 raise InputError(f"the accumulators differ in {option}: make them with the same")
-        if (state := other._state) is not None:
-            self._absorb(state)
+        if (rows := other._rows) is not None:
+            self._absorb(rows)
         return self
 
     def fit(
@@ -179,19 +141,40 @@ class Accumulator:
         settings = read_settings(
             "auto", rank_tol, own.threads or None, collinear, own.weight_kind, sigma
         )
-        state = self._state
-        if state is None or not state.counts.n_used:
+        rows = self._rows
+        if rows is None or not rows.counts.n_used:
             raise InputError("the accumulator has no complete rows: call update before fit")
-        rows = FactoredRows(state.encoding, state.weighted, state.counts, _NO_ROWS, state.factor())
         return fit_rows(CLASSICAL, constraints, rows, settings)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the sums so far as JSON, which `perpend.load` opens to take more rows.
+
+        The file is replaced whole or not at all. It holds every option but `threads`.
+        """
+        names = self._names
+        if isinstance(names, str | set):
+            raise TypeError(f"names must be a list of column names, not {type(names).__name__}")
+        options = self._options(None if names is None else [str(name) for name in names])
+        write_sealed({"options": options, "rows": write_summed_rows(self._rows)}, ACCUMULATOR, path)
+
+    def _options(self, names: Any) -> dict[str, Any]:
+        return {
+            "intercept": self._intercept,
+            "names": names,
+            "weight_kind": self._settings.weight_kind,
+            "missing": self._missing,
+        }
+
+    def _restore_rows(self, saved: Section) -> None:
+        self._rows = read_summed_rows(saved, self._intercept, self._settings.frequency)
 
     def _aligned(self, observations: Observations) -> Observations:
         """Put the columns of a table in the order that `names` or earlier chunks set."""
         own = observations.encoding.names[self._intercept :]
-        if self._state is None and self._names is None:
+        if self._rows is None and self._names is None:
             return observations
         expected = (
-            self._names if self._state is None else self._state.encoding.names[self._intercept :]
+            self._names if self._rows is None else self._rows.encoding.names[self._intercept :]
         )
         order = _order(own, [str(name) for name in expected])
         if order == sorted(order):
@@ -203,18 +186,28 @@ class Accumulator:
             column_groups=tuple(observations.column_groups[j] for j in order), encoding=encoding
         )
 
-    def _reduce(self, observations: Observations) -> _State:
+    def _reduce(self, observations: Observations) -> SummedRows:
         rows = MemoryRows(observations, self._settings.threads, ones_column=True)
         if self._settings.frequency and rows.weighted:
             observations.check_counts()
-        encoding = rows.encoding
-        assert isinstance(encoding, ArrayEncoding)
-        nodes = _tree_of(rows.factorize(), _LEVELS - 1)
-        return _State(encoding, nodes, rows.weighted, rows.counts)
+        return rows.summed()
 
-    def _absorb(self, later: _State) -> None:
+    def _absorb(self, later: SummedRows) -> None:
         with self._lock:
-            self._state = later if self._state is None else _combined(self._state, later)
+            self._rows = later if self._rows is None else _combined(self._rows, later)
+
+
+def read_accumulator(saved: Section) -> Accumulator:
+    """The accumulator that `Accumulator.save` described."""
+    options = saved.section("options")
+    accumulator = Accumulator(
+        options.typed("intercept", bool),
+        names=options.items("names", str) if options.has("names") else None,
+        weight_kind=cast(WeightKind, options.typed("weight_kind", str)),
+        missing=cast(Missing, options.typed("missing", str)),
+    )
+    accumulator._restore_rows(saved)
+    return accumulator
 
 
 def _one_row(X: Any) -> Any:
@@ -234,29 +227,14 @@ def _order(found: Sequence[str], expected: Sequence[str]) -> list[int]:
     return [position[name] for name in expected]
 
 
-def _combined(earlier: _State, later: _State) -> _State:
-    factor, expected, found = later.factor(), earlier.encoding, later.encoding
-    if found.named:
-        factor = factor.reordered(_order(found.names, expected.names))
+def _combined(earlier: SummedRows, later: SummedRows) -> SummedRows:
+    sums, expected, found = later.sums, earlier.encoding, later.encoding
+    if isinstance(found, ArrayEncoding) and found.named:
+        sums = sums.reordered(_order(found.names, expected.names))
     elif len(found.names) != len(expected.names):
         raise InputError(
             f"the new rows have {len(found.names) - found.intercept} columns, but the earlier "
             f"ones had {len(expected.names) - expected.intercept}: give all rows the same columns"
         )
-    nodes, weighted = _added(earlier.nodes, factor), earlier.weighted or later.weighted
-    return _State(expected, nodes, weighted, earlier.counts.merge(later.counts))
-
-
-def _tree_of(factor: QrFactor, level: int) -> tuple[_Node | None, ...]:
-    return (None,) * level + (_Node(factor, 1),) + (None,) * (_LEVELS - level - 1)
-
-
-def _added(nodes: tuple[_Node | None, ...], factor: QrFactor) -> tuple[_Node | None, ...]:
-    """Add a factor to the lowest node, and pass that up to its parent once it is full."""
-    higher, lowest = nodes[:-1], nodes[-1]
-    if lowest is None:
-        return (*higher, _Node(factor, 1))
-    merged = _Node(lowest.factor.merge(factor), lowest.merges + 1)
-    if merged.merges < _FAN_IN or not higher:
-        return (*higher, merged)
-    return (*_added(higher, merged.factor), None)
+    weighted, counts = earlier.weighted or later.weighted, earlier.counts.merge(later.counts)
+    return SummedRows(expected, weighted, counts, earlier.sums.merge(sums))

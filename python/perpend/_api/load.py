@@ -1,24 +1,32 @@
-"""Opens a saved model."""
+"""Opens a saved model or accumulator."""
 
 import os
 import stat
+from typing import Any
 
+from perpend._api.accumulator import read_accumulator
 from perpend._api.fit import Fit
 from perpend._base.errors import InputError
-from perpend._storage.envelope import check_bytes, unseal
+from perpend._storage.envelope import MODEL, check_bytes, unseal
 from perpend._storage.reading import read_model
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Open a model that `Fit.save` wrote, in this release or an earlier one.
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open what `Fit.save` or `Accumulator.save` wrote, in this release or an earlier one.
 
-    No code from the file is run. The fit gives the summary, contrasts, tests and predictions that
-    it gave before, and refuses whatever needs the fitted rows, such as `Fit.residuals`.
+    No code from the file is run. A fit gives the summary, contrasts, tests and predictions that
+    it gave before, and refuses whatever needs the fitted rows, such as `Fit.residuals`. An
+    accumulator goes on taking rows.
 
     Parameters
     ----------
     path
         The file.
+
+    Returns
+    -------
+    Fit or Accumulator
+        Whichever was saved.
 
     Raises
     ------
@@ -28,7 +36,8 @@ def load(path: str | os.PathLike[str]) -> Fit:
     name = os.fspath(path)
     contents = _contents(name)
     try:
-        return Fit(*read_model(unseal(contents, name)))
+        kind, saved = unseal(contents, name)
+        return Fit(*read_model(saved)) if kind is MODEL else read_accumulator(saved)
     except InputError:
         raise
     except (ValueError, ArithmeticError, RecursionError) as error:

@@ -8,8 +8,8 @@ from typing import Any
 from perpend._api.fit import Fit
 from perpend._api.label_arguments import with_effects
 from perpend._data.specification import Roles, Specification
+from perpend._engine.inherited_error import TOLERATED_BOUND
 from perpend._engine.label_coding import code_labels
-from perpend._engine.qr_factor import UNREFINED_PROMISE
 from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
 from perpend._engine.system import NEARLY_DEPENDENT, SolvedSystem
@@ -77,7 +77,7 @@ def fit_rows(kind: CovarianceKind, constraints: Any, rows: Rows, settings: Setti
     estimate: Estimate = OrdinaryEstimate(rows, system, settings)
     if equations is not None:
         estimate = ConstrainedEstimate(estimate, equations)
-        if system.accurate and estimate.dependency_error() > UNREFINED_PROMISE:
+        if system.accurate and estimate.dependency_error() > TOLERATED_BOUND:
             estimate.system = system.with_accuracy(False)
             rows.report_inaccuracy(system)
     if system.least_independence <= NEARLY_DEPENDENT or estimate.rank < len(estimate.names):

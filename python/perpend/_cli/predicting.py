@@ -28,6 +28,11 @@ def predict(arguments: Namespace) -> None:
     """Write a line of CSV for each row of the data, a batch at a time."""
     check_outputs({"--output": arguments.output}, arguments.data, arguments.model)
     model = load(arguments.model)
+    if not isinstance(model, Fit):
+        raise InputError(
+            f"{arguments.model} holds an Accumulator, which has no coefficients yet: save its fit, "
+            "with perpend.load(path).fit().save(other_path)"
+        )
     _check_options(arguments, model)
     data = ModelColumns(data_file(arguments), model._estimate.rows.encoding)
     source, weights = data.source, arguments.weights

@@ -17,6 +17,7 @@ from perpend._data.observations import Encoding, Observations
 from perpend._data.ranges import Ranges, ranges_of
 from perpend._engine.cells import Cells
 from perpend._engine.label_coding import code_labels
+from perpend._engine.long_sums import LongSums
 from perpend._engine.model import FittedModel, PerRow
 from perpend._engine.nesting import Nesting
 from perpend._engine.qr_factor import QrFactor
@@ -248,6 +249,14 @@ class MemoryRows(Rows):
             check_size(max(size, self.n_used), size, self.threads)
         return QrFactor(self._call(_core.factorize, self.view(positions), self.threads))
 
+    def summed(self) -> "SummedRows":
+        """Reduce the used rows to sums that merge, and that can be solved as the rows can."""
+        if (size := len(self.encoding.names)) > FEW_COLUMNS:
+            # Each sum has three floats, and with weights there are two sets of them.
+            check_size(max(size, self.n_used), size, self.threads, 6 if self.weighted else 3)
+        sums = LongSums(self._call(_core.long_sums, self.view(), self.threads))
+        return SummedRows(self.encoding, self.weighted, self.counts, sums)
+
     def run(
         self, request: _core.Pass, model: _core.ScaledModel, clusters: Codes | None = None
     ) -> Any:
@@ -415,24 +424,24 @@ class AbsentRows(Rows):
         raise InputError(f"{purpose} needs the fitted rows, but the fit {self._reason}")
 
 
-class FactoredRows(AbsentRows):
-    """Rows that were seen once, and of which a factor remains. They can be solved, not refined."""
-
-    inaccuracy_warning = (
-        "the fit may have fewer than 10 correct digits, because an Accumulator cannot read its "
-        "rows again: centre variables before taking their powers, drop nearly dependent columns, "
-        "or use ols on the data or on their file"
-    )
+class SummedRows(AbsentRows):
+    """Rows that were seen once. Their long sums remain, from which they can be solved."""
 
     def __init__(
-        self, encoding: Encoding, weighted: bool, counts: RowCounts, reason: str, factor: QrFactor
+        self, encoding: Encoding, weighted: bool, counts: RowCounts, sums: LongSums
     ) -> None:
+        reason = "came from an Accumulator, which keeps none: use ols on the data or on their file"
         super().__init__(encoding, weighted, counts, reason)
-        self._factor = factor
+        self.sums = sums
+        if sums.inherited is not None:
+            self.inaccuracy_warning = (
+                "the fit may have fewer correct digits than promised, because some of its rows "
+                "come from an Accumulator that perpend 0.2 pickled with 16 digits: accumulate "
+                "those rows again, or use ols on the data or on their file"
+            )
 
     def solve(self, settings: Settings) -> SolvedSystem:
-        """Fit the rows from their factor."""
-        return self._factor.solve_with_error_bound(settings)
+        return self.sums.solve(settings)
 
 
 def rows_to_fit(observations: Observations, settings: Settings) -> MemoryRows:

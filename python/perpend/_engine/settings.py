@@ -98,7 +98,7 @@ def machine() -> tuple[str, int]:
     return _core.instruction_set(), _core.default_threads()
 
 
-def check_size(n_rows: int, n_columns: int, threads: int) -> None:
+def check_size(n_rows: int, n_columns: int, threads: int, floats_per_entry: int = 1) -> None:
     """Refuse a factor that would not fit, since the system may kill rather than say no."""
     side = min(n_rows, n_columns)
     if side > MAX_COLUMNS:
@@ -107,7 +107,7 @@ def check_size(n_rows: int, n_columns: int, threads: int) -> None:
         )
     # Each busy thread has a factor of its own, and some more wait to be merged.
     busy = min(threads or _core.default_threads(), 2 * (n_rows // n_columns))
-    needed = 8 * side * n_columns * max(4, 3 + 1.5 * busy)
+    needed = 8 * floats_per_entry * side * n_columns * max(4, 3 + 1.5 * busy)
     if needed > physical_memory():
         raise MemoryError(
             f"factoring {n_columns:,} columns needs about {needed / 2**30:.0f} GiB, which is more "

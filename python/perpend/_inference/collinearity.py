@@ -47,10 +47,8 @@ def report_collinearity(estimate: Estimate) -> None:
         if estimate.settings.collinear == "raise":
             raise RankError(found + remedy)
         warn(f"{found}The fit leaves out {listed(names)}, as NaN. {remedy}", CollinearityWarning)
-    # Without rows to refine against, the warning of lost accuracy already names this cause.
-    if estimate.system.accurate or estimate.rows.readable:
-        for names in near_dependencies(estimate)[:1]:
-            warn_nearly_dependent(names)
+    for names in near_dependencies(estimate)[:1]:
+        warn_nearly_dependent(names)
 
 
 def warn_nearly_dependent(names: list[str], where: str = "") -> None:

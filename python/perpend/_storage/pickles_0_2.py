@@ -3,7 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from perpend._engine.long_sums import LongSums
+from perpend._engine.rows import SummedRows
+from perpend._engine.system import WeightTotals
+from perpend._engine.system_state import scaling_from
+from perpend._storage.accumulated import write_summed_rows
 from perpend._storage.old_names import StandIn
+from perpend._storage.pickles import rows_from
 
 #: In the order of the release's enumeration.
 _ROUTES = ("cholesky", "qr", "svd")
@@ -19,24 +25,24 @@ def accumulator_state(old: Mapping[str, Any]) -> dict[str, Any]:
         "missing": old["_missing"],
         "threads": threads or None,
     }
-    if old["_state"] is None:
-        return {"version": 1, "options": options, "rows": None, "factor": None}
-    encoding, places, weighted, n_used, n_dropped, dropped = old["_state"].arguments
+    rows = None if old["_state"] is None else _summed_rows(old["_state"])
+    return {"version": 1, "options": options, "rows": write_summed_rows(rows)}
+
+
+def _summed_rows(state: StandIn) -> SummedRows:
+    encoding, places, weighted, n_used, n_dropped, dropped = state.arguments
+    rows = rows_from(_rows(encoding, weighted, (n_used, n_dropped, tuple(dropped.items()))), "")
     # The release merged its factors into the first place before it pickled them.
     factor = places[0].arguments[0]
     triangle = factor["triangle"]
-    return {
-        "version": 1,
-        "options": options,
-        "rows": _rows(encoding, weighted, (n_used, n_dropped, tuple(dropped.items()))),
-        "factor": {
-            "intercept": factor["shape"]["intercept"],
-            **_scaling(factor["frame"], slice(None)),
-            "triangle": triangle["values"],
-            "leftover_squares": triangle["squares"],
-            "weights": triangle["tally"].state,
-        },
-    }
+    sums = LongSums.from_factor(
+        factor["shape"]["intercept"],
+        scaling_from(_scaling(factor["frame"], slice(None))),
+        triangle["values"],
+        triangle["squares"],
+        WeightTotals(**triangle["tally"].state),
+    )
+    return SummedRows(rows.encoding, weighted, rows.counts, sums)
 
 
 def estimator_state(trained: StandIn) -> dict[str, Any]:

@@ -3,15 +3,10 @@
 The checksum finds accidents. The checks here only keep an edited file from causing a crash.
 """
 
-import math
-
 import numpy as np
 
 from perpend._base.saved_values import FINITE, SCALED, Section, expect
-from perpend._data.observations import Encoding
-from perpend._engine.rows import AbsentRows, RowCounts
 from perpend._engine.settings import Settings, read_settings
-from perpend._engine.system import WeightTotals
 from perpend._formula.saved import load as load_encoding
 from perpend._inference.constraints import ConstrainedEstimate
 from perpend._inference.covariance.classical import Covariance
@@ -21,6 +16,7 @@ from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._inference.hypothesis import independent_equations
 from perpend._storage.absorbed import read_absorbed, read_explaining_sets
+from perpend._storage.sample import read_rows, read_weights
 from perpend._storage.system import read_system
 
 _NO_ROWS = "was loaded from a file, which holds none: fit again to the data"
@@ -36,8 +32,9 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, FittedRange | None
     settings, sample = _settings(model.section("options")), model.section("sample")
     model.expect(model.has("absorbed") == bool(encoding.absorbed), "absorbed", "as in the design")
     absorbed = read_absorbed(model.section("absorbed"), encoding) if encoding.absorbed else None
-    system = read_system(model.section("solution"), size, _weights(sample, settings), absorbed)
-    estimate: Estimate = OrdinaryEstimate(_rows(sample, encoding), system, settings)
+    weights = read_weights(sample, settings.frequency)
+    system = read_system(model.section("solution"), size, weights, absorbed)
+    estimate: Estimate = OrdinaryEstimate(read_rows(sample, encoding, _NO_ROWS), system, settings)
     expect(estimate.df_resid >= 0, "no more independent columns than observations")
     if model.has("constraints"):
         estimate = ConstrainedEstimate(estimate, _equations(model.section("constraints"), size))
@@ -61,29 +58,6 @@ def _settings(saved: Section) -> Settings:
         saved.typed("weight_kind", str),
         saved.number("sigma") if saved.has("sigma") else None,
     )
-
-
-def _weights(sample: Section, settings: Settings) -> WeightTotals:
-    count = sample.count("positive_weights", 1, sample.count("complete_rows"))
-    least = sample.number("least_weight", math.ulp(0), FINITE)
-    # Frequencies add up to the number of observations.
-    bounds = (count, 2.0**63) if settings.frequency else (least, math.inf)
-    return WeightTotals(
-        num_rows=count,
-        sum=sample.number("weight_sum", *bounds),
-        sum_of_logs=sample.number("log_weight_sum"),
-        least=least,
-        greatest=sample.number("greatest_weight", least),
-    )
-
-
-def _rows(sample: Section, encoding: Encoding) -> AbsentRows:
-    variables, counts = sample.items("missing_variables", str), sample.items("missing_counts", int)
-    sample.expect(len(counts) == len(variables), "missing_counts", "one for each variable")
-    n_used, n_dropped = sample.count("complete_rows"), sample.count("dropped_rows")
-    dropped = tuple(zip(variables, counts, strict=True))
-    weighted = sample.typed("weighted", bool)
-    return AbsentRows(encoding, weighted, RowCounts(n_used, n_dropped, dropped), _NO_ROWS)
 
 
 def _equations(saved: Section, size: int) -> Equations:

@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-from perpend._base.atomic_write import atomic_write
 from perpend._base.errors import InputError
 from perpend._base.saved_values import Damage, Section, write_matrix, write_number, write_vector
 from perpend._engine.settings import Settings
@@ -11,8 +10,9 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._storage.absorbed import write_absorbed
-from perpend._storage.envelope import check_limits, seal
+from perpend._storage.envelope import MODEL, write_sealed
 from perpend._storage.reading import read_model
+from perpend._storage.sample import write_sample
 from perpend._storage.system import write_system
 
 #: PRESS needs the leverage, whose cost is the cube of the number of nodes outside the largest set.
@@ -43,7 +43,7 @@ def save(
         "names": list(estimate.names),
         "design": encoding.to_dict(),
         "options": _options(estimate.settings),
-        "sample": _sample(estimate),
+        "sample": write_sample(estimate.rows, estimate.system.weights),
         "constraints": _constraints(estimate),
         "solution": write_system(estimate.system),
         "absorbed": write_absorbed(estimate, encoding.has_effect_labels),
@@ -57,10 +57,7 @@ def save(
         raise InputError(
             f"the fit has numbers too extreme to be saved ({error}): rescale the data"
         ) from error
-    contents = seal(model)
-    check_limits(contents, "the model")
-    with atomic_write(path) as stream:
-        stream.write(contents)
+    write_sealed(model, MODEL, path)
 
 
 def _options(settings: Settings) -> dict[str, Any]:
@@ -70,22 +67,6 @@ def _options(settings: Settings) -> dict[str, Any]:
         "collinear": settings.collinear,
         "weight_kind": settings.weight_kind,
         "sigma": settings.sigma,
-    }
-
-
-def _sample(estimate: Estimate) -> dict[str, Any]:
-    counts, weights = estimate.rows.counts, estimate.system.weights
-    return {
-        "complete_rows": int(counts.n_used),
-        "dropped_rows": int(counts.n_dropped),
-        "missing_variables": [name for name, _ in counts.dropped],
-        "missing_counts": [int(count) for _, count in counts.dropped],
-        "weighted": estimate.rows.weighted,
-        "positive_weights": weights.num_rows,
-        "weight_sum": write_number(weights.sum),
-        "log_weight_sum": write_number(weights.sum_of_logs),
-        "least_weight": write_number(weights.least),
-        "greatest_weight": write_number(weights.greatest),
     }
 
 

@@ -1,4 +1,4 @@
-"""Chunks that are seen once give the fit of all their rows, or a warning."""
+"""Chunks that are seen once give the fit of all their rows."""
 
 import copy
 import pickle
@@ -11,13 +11,11 @@ import polars as pl
 import pytest
 
 import perpend
-from perpend import Accumulator
+from perpend import Accumulator, _core
 from support import constrained_cases, hard_cases
 from support.exact import digits, exact_fit
 
 MEMBERS = ("coef", "se", "p", "r2", "adj_r2", "sigma", "loglik", "nobs", "rank")
-EASY = ["time_s_hour", "time_s_minute", "time_ns_day", "time_ns_second", "mixed_scales"]
-EASY += ["all_1e160", "all_1e-160", "huge_mean_y"]
 
 
 def problem(n=200, seed=0):
@@ -60,52 +58,128 @@ def test_any_chunking_gives_the_fit_in_memory(cuts, intercept, kind):
     np.testing.assert_allclose(found.anova()["ss"], expected.anova()["ss"], rtol=1e-10)
 
 
+def with_warnings(call):
+    with warnings.catch_warnings(record=True, action="always") as given:
+        return call(), [(each.category, str(each.message)) for each in given]
+
+
+def ols_of(case, **options):
+    design = case.X[:, int(case.intercept) :]
+    return perpend.ols(design, case.y, weights=case.weights, intercept=case.intercept, **options)
+
+
+def assert_keeps_the_promise(fit, truth):
+    assert digits(fit.coef, truth.coef) >= 14
+    assert digits(fit.se, truth.stderr) >= 13
+
+
 @pytest.mark.parametrize("family", hard_cases.FULL_RANK)
-@pytest.mark.parametrize(("seed", "n", "step"), [(0, 45, 7), (1, 300, 1), (2, 2000, 137)])
-def test_a_fit_has_ten_digits_or_warns(family, seed, n, step):
+@pytest.mark.parametrize(
+    ("seed", "n", "steps"), [(0, 45, [7]), (1, 300, [1]), (2, 900, [137, 900])]
+)
+def test_hard_families_keep_the_promise_and_warn_as_ols_does(family, seed, n, steps):
     case = hard_cases.make(family, seed, n)
     truth = exact_fit(case.X, case.y, case.weights)
-    with warnings.catch_warnings(record=True) as given:
-        warnings.simplefilter("always")
-        fit = gather_case(case, step).fit()
-    found = min(digits(fit.coef, truth.coef), digits(fit.se, truth.stderr))
-    if family in EASY:
-        assert found >= 13
-        assert not given
-    else:
-        assert found >= 10 or any(each.category is perpend.AccuracyWarning for each in given)
+    _, expected = with_warnings(lambda: ols_of(case))
+    for step in steps:
+        fit, given = with_warnings(gather_case(case, step).fit)
+        assert_keeps_the_promise(fit, truth)
+        assert given == expected
 
 
-def fit_unless_it_warns(accumulator, **options):
-    with warnings.catch_warnings(record=True, action="always") as given:
-        fit = accumulator.fit(**options)
-    return None if any(each.category is perpend.AccuracyWarning for each in given) else fit
+@pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+@pytest.mark.parametrize("instruction_set", _core.instruction_sets())
+@pytest.mark.parametrize("family", ["cond_1e12_large", "stiff_weights", "near_perfect"])
+def test_every_instruction_set_keeps_the_promise(family, instruction_set):
+    case, usual = hard_cases.make(family, 3, 300), _core.instruction_set()
+    _core.use_instruction_set(instruction_set)
+    try:
+        fit = gather_case(case, 270).fit()
+    finally:
+        _core.use_instruction_set(usual)
+    assert_keeps_the_promise(fit, exact_fit(case.X, case.y, case.weights))
 
 
-def test_large_residuals_near_the_limit_are_never_silent_below_ten_digits():
-    silent = 0
-    for seed in range(300):
-        rng = np.random.default_rng(seed)
-        n, p = rng.choice([12, 45, 200]), rng.integers(2, 9)
-        basis, turn = (np.linalg.qr(rng.normal(size=size)).Q for size in [(n, p + 1), (p, p)])
-        X = basis[:, :p] * np.geomspace(1, 10 ** -rng.uniform(2, 4.5), p) @ turn
-        y = X @ rng.uniform(1, 2, p) + basis[:, p] * 10 ** rng.uniform(-2, 1)
-        if fit := fit_unless_it_warns(gather(X, y, range(7, n, 7), intercept=False)):
-            truth, silent = exact_fit(X, y), silent + 1
-            assert min(digits(fit.coef, truth.coef), digits(fit.se, truth.stderr)) >= 10, seed
-    assert silent > 60
+def test_threads_change_no_bit():
+    X, y = problem(100_000)
+    states = [Accumulator(threads=count).update(X, y).__getstate__() for count in (1, 3)]
+    assert states[0]["rows"] == states[1]["rows"]
 
 
-def test_constraints_that_identify_have_ten_digits_or_warn():
-    silent = 0
-    for case in map(constrained_cases.draw, range(120)):
-        accumulator = Accumulator().update(case.X[:, 1:], case.y, case.weights)
-        fit = fit_unless_it_warns(accumulator, constraints=(case.matrix, case.targets))
-        if fit and not fit.aliased:
-            (coef, se), silent = case.exact(), silent + 1
-            assert (np.abs(fit.coef - coef) <= 1e-10 * np.maximum(np.abs(coef), se)).all()
+@pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+def test_frequencies_keep_the_promise_of_repeated_rows():
+    case, counts = hard_cases.make("year_quintic", 0, 120), np.arange(120) % 4
+    fit = gather(case.X[:, 1:], case.y, [1, 50], counts, weight_kind="frequency").fit()
+    assert_keeps_the_promise(fit, exact_fit(case.X.repeat(counts, 0), case.y.repeat(counts)))
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-40, 1e300])
+def test_weights_may_have_any_size_and_chunks_may_lack_them(scale):
+    X, y = problem(60)
+    weights = np.r_[np.ones(20), scale * np.linspace(1, 2, 40)]
+    accumulator = Accumulator().update(X[:20], y[:20]).update(X[20:], y[20:], weights[20:])
+    assert_keeps_the_promise(accumulator.fit(), exact_fit(np.c_[np.ones(60), X], y, weights))
+
+
+def stiff_problem(ratio, noise):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(60, 5)), np.r_[np.full(3, ratio), np.ones(57)]
+    return X, 1 + X @ [1, 2, 3, 4, 5] + noise * rng.normal(size=60), weights
+
+
+@pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+def test_weights_cannot_change_the_rank():
+    X, y, weights = stiff_problem(1e29, 10)
+    assert_keeps_the_promise(
+        gather(X, y, [2, 30], weights).fit(), exact_fit(np.c_[np.ones(60), X], y, weights)
+    )
+    X[:, 4] = X[:, 0] + X[:, 1]
+    assert gather(X, y, [2, 30], weights).fit().rank == perpend.ols(X, y, weights=weights).rank == 5
+
+
+def test_weights_that_hide_the_light_rows_are_refused_as_by_ols():
+    X, y, weights = stiff_problem(1e60, 1)
+    for call in (gather(X, y, [30], weights).fit, lambda: perpend.ols(X, y, weights=weights)):
+        with pytest.raises(perpend.RankError, match="light rows are lost"):
+            call()
+
+
+@pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+def test_residuals_too_small_for_the_sums_are_not_passed_off_as_exact():
+    X, y, weights = stiff_problem(1e26, 1e-10)
+    with pytest.warns(perpend.AccuracyWarning):
+        gather(X, y, [30], weights).fit()
+
+
+def test_residuals_of_rounding_alone_have_their_digits_beside_a_large_offset():
+    rng = np.random.default_rng(0)
+    seconds = 1.8e9 + rng.uniform(0, 60, 200)
+    y = 0.1 * (seconds - 1.8e9) + 0.3
+    fit, truth = gather(seconds, y, [1, 77]).fit(), exact_fit(np.c_[np.ones(200), seconds], y)
+    assert digits(fit.coef, truth.coef) >= 14
+    assert digits(fit.se, truth.stderr) >= 11
+
+
+@pytest.mark.parametrize("offset", [0, 1.8e9])
+@pytest.mark.parametrize("step", [1, 50])
+def test_an_exact_fit_has_exact_zeros(offset, step):
+    whole = np.random.default_rng(0).integers(-50, 50, (50, 3)).astype(float)
+    fit = gather(3 * whole + offset, whole[:, 0] + 7, range(step, 50, step)).fit()
+    assert fit.coef.tolist() == [7 - offset / 3, 1 / 3, 0, 0]
+    assert not fit.se.any()
+
+
+@pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+def test_constraints_that_identify_have_the_digits_of_ols():
+    identified = 0
+    for case in map(constrained_cases.draw, range(60)):
+        accumulator = gather(case.X[:, 1:], case.y, [5], case.weights)
+        fit = accumulator.fit(constraints=(case.matrix, case.targets))
+        if not fit.aliased:
+            (coef, se), identified = case.exact(), identified + 1
+            assert (np.abs(fit.coef - coef) <= 1e-11 * np.maximum(np.abs(coef), se)).all()
             assert digits(fit.se, se) >= 10
-    assert silent > 40
+    assert identified > 40
 
 
 @pytest.mark.parametrize("n", [30, 100_000])
@@ -123,13 +197,27 @@ def test_a_coefficient_of_zero_raises_no_alarm():
     np.testing.assert_allclose(found.coef, perpend.ols(X, y).coef, rtol=1e-13, atol=1e-13)
 
 
-@pytest.mark.filterwarnings("ignore::perpend.AccuracyWarning")
 @pytest.mark.parametrize("family", hard_cases.DEFICIENT)
 @pytest.mark.parametrize("step", [1, 250])
-def test_deficient_families_get_their_rank(family, step):
-    case = hard_cases.make(family, 0, 1000)
-    with pytest.warns(perpend.CollinearityWarning):
-        assert gather_case(case, step).fit().rank == case.rank
+def test_deficient_families_get_the_rank_and_the_least_norm_of_ols(family, step):
+    case = hard_cases.make(family, 0, 400)
+    accumulator = gather_case(case, step)
+    (fit, given), (expected, wanted) = map(with_warnings, (accumulator.fit, lambda: ols_of(case)))
+    assert (fit.rank, fit.aliased, given) == (case.rank, expected.aliased, wanted)
+    kept = ~np.isnan(fit.coef)
+    assert digits(fit.coef[kept], exact_fit(case.X[:, kept], case.y).coef) >= 14
+    shortest = accumulator.fit(collinear="min_norm").coef
+    np.testing.assert_allclose(shortest, ols_of(case, collinear="min_norm").coef, rtol=1e-13)
+
+
+@pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+@pytest.mark.parametrize("n", [4, 5, 6, 7])
+def test_rounded_dependencies_among_few_rows_spoil_no_later_column(n):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(n, 8)), rng.normal(size=n)
+        X[:, 2], X[:, 3] = 0.1 * X[:, 0] + X[:, 1], 0.3 * X[:, 0] - 0.7
+        np.testing.assert_allclose(gather(X, y, [2]).fit().coef, perpend.ols(X, y).coef, rtol=2e-14)
 
 
 @pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
@@ -262,25 +350,6 @@ def test_ordinary_columns_without_effect_raise_no_alarm(n, first_year):
         rng = np.random.default_rng(seed)
         year, start = rng.integers(first_year, 2025, n), 1.7e9 + rng.uniform(0, 1e5, n)
         X, y = np.c_[year, year**2, start, start + rng.exponential(60, n)], rng.normal(size=n)
-        found, expected = fit_unless_it_warns(gather(X, y, [n // 3])), perpend.ols(X, y)
-        if found is None:
-            # With few rows, even a coefficient of 1% of its error has to have ten digits.
-            assert n == 30 and np.abs(expected.t).min() < 0.01
-            continue
+        found, expected = gather(X, y, [n // 3]).fit(), perpend.ols(X, y)
         np.testing.assert_allclose(found.t, expected.t, rtol=1e-10, atol=1e-10)
         assert "digits" not in str(found.summary())
-
-
-@pytest.mark.parametrize("fault", ["near dependence", "tiny residuals"])
-def test_a_poor_fit_warns_once_and_its_summary_says_so(fault, tmp_path):
-    X, y = problem()
-    if fault == "near dependence":
-        X[:, 1] = X[:, 0].astype(np.float32)
-    else:
-        y = X[:, 0] + 1e-10 * y
-    with pytest.warns(perpend.PerpendWarning) as given:
-        fit = gather(X, y, [50]).fit()
-    assert [each.category for each in given] == [perpend.AccuracyWarning]
-    fit.save(tmp_path / "fit.json")
-    for each in (fit, perpend.load(tmp_path / "fit.json")):
-        assert "fewer correct digits" in str(each.summary())

@@ -130,7 +130,7 @@ def test_degenerate_fits_survive(x, y, options, cov, path):
 def test_floats_round_trip_exactly():
     numbers = np.array([np.nan, np.inf, -np.inf, -0.0, 5e-324, 0.1, np.finfo(float).max])
     sealed = envelope.seal({"numbers": values.write_vector(numbers)})
-    found = envelope.unseal(sealed, "test").vector("numbers", len(numbers))
+    found = envelope.unseal(sealed, "test")[1].vector("numbers", len(numbers))
     assert found.tobytes() == numbers.tobytes()
 
 

@@ -1,0 +1,55 @@
+"""The counts of the rows and the totals of their weights, as saved files hold them."""
+
+import math
+from typing import Any
+
+from perpend._base.saved_values import FINITE, Section, write_number
+from perpend._data.observations import Encoding
+from perpend._engine.rows import AbsentRows, RowCounts, Rows
+from perpend._engine.system import WeightTotals
+
+_NO_WEIGHTS = WeightTotals(0, 0.0, 0.0, math.inf, 0.0)
+
+
+def write_sample(rows: Rows, weights: WeightTotals) -> dict[str, Any]:
+    """Describe some rows, without their values."""
+    counts = rows.counts
+    return {
+        "complete_rows": int(counts.n_used),
+        "dropped_rows": int(counts.n_dropped),
+        "missing_variables": [name for name, _ in counts.dropped],
+        "missing_counts": [int(count) for _, count in counts.dropped],
+        "weighted": rows.weighted,
+        "positive_weights": weights.num_rows,
+        "weight_sum": write_number(weights.sum),
+        "log_weight_sum": write_number(weights.sum_of_logs),
+        "least_weight": write_number(weights.least),
+        "greatest_weight": write_number(weights.greatest),
+    }
+
+
+def read_weights(sample: Section, frequency: bool, least_rows: int = 1) -> WeightTotals:
+    """The totals of the weights, of which at least `least_rows` must be positive."""
+    count = sample.count("positive_weights", least_rows, sample.count("complete_rows"))
+    if not count:
+        return _NO_WEIGHTS
+    least = sample.number("least_weight", math.ulp(0), FINITE)
+    # Frequencies add up to the number of observations.
+    bounds = (count, 2.0**63) if frequency else (least, math.inf)
+    return WeightTotals(
+        num_rows=count,
+        sum=sample.number("weight_sum", *bounds),
+        sum_of_logs=sample.number("log_weight_sum"),
+        least=least,
+        greatest=sample.number("greatest_weight", least),
+    )
+
+
+def read_rows(sample: Section, encoding: Encoding, reason: str) -> AbsentRows:
+    """The rows that `write_sample` described."""
+    variables, counts = sample.items("missing_variables", str), sample.items("missing_counts", int)
+    sample.expect(len(counts) == len(variables), "missing_counts", "one for each variable")
+    n_used, n_dropped = sample.count("complete_rows"), sample.count("dropped_rows")
+    dropped = tuple(zip(variables, counts, strict=True))
+    weighted = sample.typed("weighted", bool)
+    return AbsentRows(encoding, weighted, RowCounts(n_used, n_dropped, dropped), reason)
