@@ -87,7 +87,16 @@ def check_level(level: Any) -> None:
 def critical_value(level: Any, df: float | Floats) -> Any:
     """The half-width, in standard errors, of a two-sided interval."""
     check_level(level)
-    return -special().stdtrit(df, (1 - level) / 2)
+    functions, tail = special(), (1 - level) / 2
+    t = -functions.stdtrit(df, tail)
+    # Before SciPy 1.17 that keeps 11 digits, and a Newton step on the tail gives the rest. The step
+    # needs few digits of the density, so a large df can stand for an infinite one.
+    finite = np.minimum(df, 1e9)
+    with np.errstate(all="ignore"):
+        decay = (finite + 1) / 2 * np.log1p(t * t / finite)
+        density = np.exp(-decay - functions.betaln(finite / 2, 0.5)) / np.sqrt(finite)
+        step = (functions.stdtr(df, -t) - tail) / density
+    return t + np.where(np.isfinite(step), step, 0.0)
 
 
 def chi2_test(statistic: float, df: int, reason: str = "") -> Test:
