@@ -11,9 +11,6 @@ from perpend._engine.rows import MemoryRows
 from perpend._inference.estimate import Estimate
 from perpend._inference.prediction import predict_used
 
-#: On a weakly linked graph, a leverage of 1 can come out this far from 1.
-LEVERAGE_NOISE = 1e-10
-
 
 def singletons(estimate: Estimate) -> Flags:
     """Which used rows are singletons."""

@@ -12,9 +12,10 @@ from perpend._diagnostics.refit import rows_of, scaled_residuals, without
 from perpend._engine import linalg
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
+from perpend._inference.leverage import LEVERAGE_NOISE, cancelled_gaps
 
-#: The fit is redone without a row if 1 − leverage, or the share of the residual sum of squares left
-#: without the row, is below this. The closed forms would lose over five digits to cancellation.
+#: The fit is redone without a row if the share of the residual sum of squares left without it is
+#: below this. The closed form would lose over five digits to cancellation.
 _CANCELLED = 1e-5
 
 
@@ -62,7 +63,7 @@ class Deletion:
         weights = rows_of(estimate).weights()
         if weights is not None:
             self.one_minus_leverage[weights == 0] = np.nan
-        near_one = np.flatnonzero(self.one_minus_leverage < _CANCELLED)
+        near_one = cancelled_gaps(estimate, self.one_minus_leverage)
         #: The entries of leverage 1, without which the rank would fall.
         self.essential = self._essential(near_one)
         self.one_minus_leverage[near_one] = np.nan
@@ -118,7 +119,7 @@ class Deletion:
         estimate = self.estimate
         noise = estimate.basis_noise
         if estimate.absorbed is not None:
-            noise = max(noise, absorption.LEVERAGE_NOISE)
+            noise = max(noise, LEVERAGE_NOISE)
         ones = near_one[self.one_minus_leverage[near_one] <= noise]
         if not len(ones) or len(ones) == estimate.system.n_positive_weights:
             return ones

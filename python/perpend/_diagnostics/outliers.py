@@ -7,7 +7,7 @@ import numpy as np
 
 from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.wording import counted
-from perpend._diagnostics.absorption import LEVERAGE_NOISE, spills_over
+from perpend._diagnostics.absorption import spills_over
 from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.finding import ALPHA, Finding, Severity
 from perpend._diagnostics.masking import masked_group
@@ -15,6 +15,7 @@ from perpend._diagnostics.refit import frequencies, refit, rows_of
 from perpend._diagnostics.screening import standardized_at
 from perpend._inference.distributions import two_sided_p
 from perpend._inference.estimate import Estimate
+from perpend._inference.leverage import LEVERAGE_NOISE
 
 _ROUNDS = 4
 #: A row has high leverage at this many times the mean, or above a half.

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from perpend._base.arrays import Floats, Positions
-from perpend._diagnostics.absorption import LEVERAGE_NOISE, informative
+from perpend._diagnostics.absorption import informative
 from perpend._engine.rows import MemoryRows
 from perpend._inference.anova import without_columns
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis
+from perpend._inference.leverage import LEVERAGE_NOISE
 
 
 def rows_of(estimate: Estimate) -> MemoryRows:

@@ -8,13 +8,14 @@ import numpy as np
 from perpend._base.arrays import Floats, Positions
 from perpend._data.column_groups import Coded
 from perpend._data.effect_levels import EffectColumn
-from perpend._diagnostics.absorption import LEVERAGE_NOISE, leverage_at, predictable, residuals_at
+from perpend._diagnostics.absorption import leverage_at, predictable, residuals_at
 from perpend._diagnostics.refit import frequencies, rows_of
 from perpend._engine.cells import Cells
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
 from perpend._inference.estimate import Estimate
+from perpend._inference.leverage import LEVERAGE_NOISE
 
 #: This many observations are enough to see any pattern that is large enough to report.
 SUBSAMPLE_SIZE = 20_000

@@ -13,7 +13,7 @@ from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import LABEL_ROLES, Roles, Specification
 from perpend._engine.cell_scan import CellScan
 from perpend._engine.cells import Cells
-from perpend._engine.rows import MemoryRows, rows_to_fit
+from perpend._engine.rows import MemoryRows, ResponseMaker, rows_to_fit
 from perpend._engine.settings import Settings
 from perpend._sources.chunks import Chunk, Chunks, part
 
@@ -33,6 +33,8 @@ class ChunkReader(NamedTuple):
     encoding: "FormulaEncoding | None" = None
     #: The levels of absorbed effects. Until they are learnt, each chunk has levels of its own.
     sets: tuple[EffectLevels, ...] = ()
+    #: Makes responses that take the place of the source's own.
+    responses: ResponseMaker | None = None
 
     @classmethod
     def of(cls, specification: Specification, settings: Settings) -> "ChunkReader":
@@ -59,7 +61,8 @@ class ChunkReader(NamedTuple):
             # Cells always have weights, and the core gives rows their scale only if rows have some.
             observations = observations._replace(weights=np.broadcast_to(1.0, observations.n_rows))
         origin = observations.origin._replace(table=as_frame(chunk.table, "data"))
-        return rows_to_fit(observations._replace(origin=origin), self.settings)
+        rows = rows_to_fit(observations._replace(origin=origin), self.settings)
+        return rows if self.responses is None else rows.with_responses(self.responses)
 
 
 class Survey(NamedTuple):

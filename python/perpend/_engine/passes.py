@@ -21,7 +21,7 @@ class ScoreProducts(NamedTuple):
     products: Floats
     #: The weighted norm of the residuals, divided likewise, in the user's units.
     residual_norm: float
-    #: The z of each row of leverage 1, up to a factor. These rows add nothing to the sums.
+    #: The z of each row whose leverage counts as 1, up to a factor. The sums omit these rows.
     unit_leverage_rows: Floats
     #: The greatest norm of any z, with the share of absorbed effects. It needs a power.
     max_row_norm: float

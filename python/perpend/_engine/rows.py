@@ -29,6 +29,8 @@ _CHUNK_CELLS = 1 << 17
 Result = TypeVar("Result")
 #: Work on some rows in memory, which is given their groups under each label variable.
 LabelledStep: TypeAlias = Callable[["MemoryRows", list[Grouping]], Result]
+#: Gives some rows in memory other responses, with a row for each row of their input.
+ResponseMaker: TypeAlias = Callable[["MemoryRows"], Floats]
 
 
 class RowCounts(NamedTuple):
@@ -138,6 +140,10 @@ class Rows(ABC):
         """The range of each of the encoding's hidden variables, in the rows of positive weight."""
         return ranges_of(self.in_memory("the range of the variables").observations)
 
+    def with_responses(self, make: ResponseMaker) -> "Rows":
+        """The same rows, with the responses that `make` gives for each chunk."""
+        return self.in_memory("a refit").with_responses(make)
+
     def cells(self, purpose: str) -> Cells:
         """The labels of the absorbed effects, with the weight that each combination has."""
         return self.in_memory(purpose).cells(purpose)
@@ -201,6 +207,9 @@ class MemoryRows(Rows):
         # The result is kept, so it must not come from edited labels.
         check_unchanged(self.fingerprint(), model.fingerprint)
         return super().with_effect_leverage(model, purpose)
+
+    def with_responses(self, make: ResponseMaker) -> "MemoryRows":
+        return self.replace(response=make(self))
 
     def of(self, observations: Observations) -> "MemoryRows":
         """Other observations, to be fitted as these are."""

@@ -21,6 +21,7 @@ from perpend._engine.rows import (
     ClusterScores,
     LabelledStep,
     MemoryRows,
+    ResponseMaker,
     Result,
     RowCounts,
     Rows,
@@ -115,6 +116,14 @@ class StreamedRows(Rows):
         return SolvedSystem(
             _core.solve_source(shape, self.run, options, self.threads, cells, self._repeats)
         )
+
+    def with_responses(self, make: ResponseMaker) -> "StreamedRows":
+        # copy.copy would leave the source behind, as a pickle does.
+        other = object.__new__(StreamedRows)
+        vars(other).update(vars(self))
+        other._reader, other._fingerprint = self._reader._replace(responses=make), None
+        other._head = self._head.with_responses(make)
+        return other
 
     def cells(self, purpose: str) -> Cells:
         assert self._cells is not None

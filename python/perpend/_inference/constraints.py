@@ -240,6 +240,10 @@ class ConstrainedEstimate(Estimate):
         """The directions of the design's null space that the constraints leave free."""
         return self.system.null_space.mixed_vectors(self._free_directions, self._still_free)
 
+    def homogeneous(self) -> Estimate:
+        zeros = np.zeros_like(self.constraints.targets)
+        return ConstrainedEstimate(self._free, self.constraints._replace(targets=zeros))
+
     def refit(self, rows: Rows, system: SolvedSystem | None = None) -> Estimate:
         """Fit the same model to other rows. The constraints leave any added columns free."""
         added = len(rows.encoding.names) - len(self.names)

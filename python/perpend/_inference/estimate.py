@@ -123,6 +123,10 @@ class Estimate(ABC):
         `system` is their solution, if that is at hand.
         """
 
+    def homogeneous(self) -> "Estimate":
+        """A fit whose refits have 0 on the right of every constraint, and so are projections."""
+        return self
+
     @lazy
     def undetermined(self) -> Flags:
         """Which coefficients have no standard error."""

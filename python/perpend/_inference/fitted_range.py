@@ -7,10 +7,11 @@ import numpy as np
 
 from perpend._base.arrays import Flags, Floats, Positions
 from perpend._data.ranges import Ranges
+from perpend._engine import linalg
 from perpend._engine.passes import column_ranges
 from perpend._engine.rows import MemoryRows
-from perpend._inference.covariance.heteroskedastic import score_products
 from perpend._inference.estimate import Estimate
+from perpend._inference.leverage import high_leverage, score_products
 
 
 class FittedRange(NamedTuple):
@@ -46,8 +47,12 @@ def _beyond(values: Floats, least: Floats | float, greatest: Floats | float) -> 
 def measure_range(estimate: Estimate) -> FittedRange:
     """Read the rows, which must be unchanged."""
     sums = score_products(estimate, 1.0)
-    fitted_exactly = len(sums.unit_leverage_rows) + sums.n_saturated_rows
-    press_norm = math.nan if fitted_exactly else sums.residual_norm
+    press_norm = sums.residual_norm
+    if estimate.informative_nobs < estimate.nobs:
+        press_norm = math.nan
+    elif high := high_leverage(estimate, sums):
+        errors = high.inflated_residuals(1.0)
+        press_norm = math.hypot(press_norm, linalg.norm(errors) * estimate.model.response_unit)
     rows = estimate.rows
     hidden = rows.hidden_ranges() if rows.encoding.hidden_variables else {}
     return FittedRange(*column_ranges(rows, estimate.model), sums.max_row_norm, press_norm, hidden)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perpend._engine import passes
+from perpend._base.arrays import Floats
+from perpend._engine import linalg
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.sandwich import GRAM_RANGE, Sandwich, gram_factor
 from perpend._inference.estimate import Estimate
+from perpend._inference.leverage import HighLeverage, high_leverage, score_products
 
 #: Each residual is divided by this power of one less its leverage.
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
@@ -22,25 +24,51 @@ class Heteroskedastic(CovarianceKind):
 
     def estimate(self, estimate: Estimate) -> Sandwich:
         """Sum the products of the scores, in one pass or two."""
-        sums = score_products(estimate, LEVERAGE_POWERS[self.name])
+        power = LEVERAGE_POWERS[self.name]
+        sums = score_products(estimate, power)
         factor, spread = gram_factor(sums.products)
         if spread > GRAM_RANGE:
-            factor = score_products(estimate, LEVERAGE_POWERS[self.name], as_triangle=True).products
+            factor = score_products(estimate, power, as_triangle=True).products
         if self.name == "HC1":
             factor = factor * math.sqrt(estimate.informative_nobs / max(estimate.df_resid, 1))
-        unmeasured = np.array(sums.unit_leverage_rows) if len(sums.unit_leverage_rows) else None
-        return Sandwich(estimate, self.name, np.array(factor), unmeasured=unmeasured)
+        if (high := high_leverage(estimate, sums)) is None:
+            return Sandwich(estimate, self.name, np.array(factor))
+        return _with_high_leverage(estimate, self.name, factor, high)
 
 
-def score_products(
-    estimate: Estimate, power: float, as_triangle: bool = False
-) -> passes.ScoreProducts:
-    """Run the pass over the residuals, each divided by a power of one less its leverage."""
-    return passes.score_products(
-        estimate.rows,
-        estimate.leverage_model if power else estimate.model,
-        power=power,
-        frequency=estimate.settings.frequency,
-        unit_gap=estimate.basis_noise,
-        as_triangle=as_triangle,
-    )
+class _KnownErrors(Sandwich):
+    """A covariance whose coefficients' errors were found more accurately than its factor can."""
+
+    known_errors: Floats
+
+    def coefficient_errors(self, estimate: Estimate) -> Floats:
+        return self.known_errors
+
+
+def _with_high_leverage(
+    estimate: Estimate, name: str, factor: Floats, high: HighLeverage
+) -> Sandwich:
+    """Add the scores of the rows that `factor` omits."""
+    unmeasured = high.basis[high.unit & ~high.saturated]
+    if high.unit.all():
+        return Sandwich(estimate, name, np.array(factor), unmeasured=unmeasured)
+    residuals = high.inflated_residuals(LEVERAGE_POWERS[name])[~high.unit, None]
+    scores = residuals * high.basis[~high.unit]
+    stacked = np.vstack([scores, factor])
+    # Householder QR keeps the digits of small rows if the large ones come first.
+    added = np.linalg.qr(stacked[np.argsort(-linalg.row_norms(stacked), kind="stable")]).R
+    covariance = _KnownErrors(estimate, name, np.asfortranarray(added), unmeasured=unmeasured)
+    # A huge score can barely move a coefficient, which its product with the loadings would lose.
+    moves = np.vstack([residuals * high.coefficients[~high.unit], factor @ estimate.loadings.T])
+    # The test for a variance of zero must not take its scale from the huge scores.
+    capped = np.vstack([_capped(scores, factor), factor])
+    rough = Sandwich(estimate, name, capped, unmeasured=unmeasured).coefficient_errors(estimate)
+    errors = covariance.scale * linalg.row_norms(moves.T)
+    covariance.known_errors = np.where(np.isnan(rough), np.nan, errors)
+    return covariance
+
+
+def _capped(scores: Floats, factor: Floats) -> Floats:
+    """The scores, each shortened if need be to the norm of the factor, unless that is 0."""
+    norms, most = linalg.row_norms(scores), float(np.linalg.norm(factor)) or math.inf
+    return scores / np.maximum(norms / most, 1)[:, None]
