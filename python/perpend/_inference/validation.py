@@ -15,6 +15,7 @@ from perpend._engine.rows import MemoryRows, check_unchanged
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.folds import MAX_FOLDS, Fold, split
+from perpend._inference.leverage import left_out_residuals
 from perpend._inference.prediction import predict_used, read_new
 
 if TYPE_CHECKING:
@@ -67,11 +68,7 @@ def cross_validate(
     # Leave-one-out on many rows keeps the fitted transforms: one row hardly moves a knot.
     relearnt = _factors_to_relearn(estimate, rows) if groupings or folds <= MAX_FOLDS else []
     if folds == estimate.nobs and not relearnt and not groupings:
-        unexplained = 1 - estimate.per_row("leverage", "cross-validation")
-        residuals = estimate.per_row("residuals", "cross-validation")
-        return _score(
-            rows, residuals / np.where(unexplained > estimate.basis_noise, unexplained, np.nan)
-        )
+        return _score(rows, left_out_residuals(estimate, "cross-validation"))
 
     residuals = estimate.per_row("residuals", "cross-validation")
     if relearnt:

@@ -67,6 +67,8 @@ def assert_exact_by_row(fit, exact, columns=slice(None)):
     expected = exact.dfbetas[:, columns]
     allowed = TEN_DIGITS * np.maximum(np.abs(expected), 1e-3)
     assert (np.abs(fit.dfbetas() - expected) <= allowed).all()
+    mean_square = exact.press / exact.weights.sum()
+    assert fit.cross_validate(fit.nobs).rmse ** 2 == pytest.approx(mean_square, rel=TEN_DIGITS)
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
