@@ -6,6 +6,7 @@ residual as ((I − H)u)'e, and its pull on each coefficient. Rows are taken tim
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -184,7 +185,8 @@ class HighLeverage:
         return (self._projector.refit(rows, system.for_response(j)) for j in range(len(groups)))
 
 
-class _Search(NamedTuple):
+@dataclass(frozen=True)
+class _Search:
     """Finds the rows of a chunk that the pass over the scores omits."""
 
     model: FittedModel
@@ -211,7 +213,8 @@ class _Search(NamedTuple):
         )
 
 
-class _Indicators(NamedTuple):
+@dataclass(frozen=True)
+class _Indicators:
     """Responses that are each 0 outside a group of rows."""
 
     groups: Sequence[Positions]
