@@ -51,6 +51,7 @@ add_library(perpend STATIC
   src/solver/batches.cpp
   src/solver/dependencies.cpp
   src/solver/effect_values.cpp
+  src/solver/exchange.cpp
   src/solver/factor.cpp
   src/solver/solve_from_factor.cpp
   src/solver/scaling.cpp

@@ -45,6 +45,18 @@ double largest_counted(const Solution& solution, Index skipped) {
   return solution.coef.bottomRows(solution.coef.rows() - skipped).lpNorm<Eigen::Infinity>();
 }
 
+// Whether some aliased column is a huge or a tiny multiple of the kept ones.
+bool has_extreme_weights(const Solution& solution) {
+  for (Index d = 0; d < solution.dependencies.cols(); ++d) {
+    double largest = 0;
+    for (Index i = 0; i < solution.rank(); ++i) {
+      largest = std::max(largest, std::abs(dependency(solution, i, d)));
+    }
+    if (largest > 0x1p20 || (largest > 0 && largest < 0x1p-20)) return true;
+  }
+  return false;
+}
+
 // Projects onto the row space, or off the null space, with a basis built from the dependencies.
 class DependencySpace {
  public:
@@ -192,13 +204,12 @@ bool minimise_norm_by_dependencies(const Vector& offsets, bool free_intercept, S
     if (free_intercept) set_intercept(offsets, solution);
     return keeps_fit(solution);
   };
-  // The smaller basis is the cheaper. But a column that is a huge multiple of another leaves that
-  // one a tiny coefficient, which projecting off the null space would get by cancellation. Units
-  // far apart can make either basis ill conditioned, so the other is tried next.
+  // The smaller basis is the cheaper. But of two columns that are a huge multiple apart, the
+  // smaller has a tiny coefficient, which projecting off the null space would get by cancellation.
+  // Units far apart can make either basis ill conditioned, so the other is tried next.
   const Index lost = solution.dependencies.cols();
   const bool affordable = std::max(rank, lost) <= 2000;
-  const bool onto =
-      rank < lost || (affordable && null_space(solution).cwiseAbs().maxCoeff() > 0x1p20);
+  const bool onto = rank < lost || (affordable && has_extreme_weights(solution));
   // The start has 32 digits, so it must not be more than 17 digits longer than the result.
   return (attempt(onto) || (affordable && attempt(!onto))) &&
          start / 0x1p56 <= largest_counted(solution, skipped);

@@ -6,6 +6,7 @@
 
 #include "solver/basis.h"
 #include "solver/dependencies.h"
+#include "solver/exchange.h"
 #include "solver/least_norm.h"
 #include "solver/refine.h"
 #include "solver/svd.h"
@@ -294,6 +295,8 @@ bool solve_from_factor(Reduction reduction, const Moments& moments, const DataSh
   const bool free_intercept = options.free_intercept;
   if (has_rows) return minimise_norm_by_rows(reduction.rows, free_intercept, solution, execution);
   solution.accurate &=
+      (source != nullptr &&
+       minimise_norm_by_exchange(*source, moments, free_intercept, solution, execution)) ||
       minimise_norm_by_dependencies(moments.offsets, free_intercept, solution, execution);
   return true;
 }

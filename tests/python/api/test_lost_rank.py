@@ -116,8 +116,14 @@ def test_the_least_norm_reaches_the_ends_of_the_range(x_unit, y_unit, n):
     assert digits(found * x_unit / y_unit, minimum_norm(X, y, [0, 2])) >= 14
 
 
-def test_a_least_norm_that_the_units_put_out_of_reach_says_so():
+def test_the_least_norm_keeps_its_smallest_entries_in_extreme_units():
     X = np.array([[1e-48, 7e33, 9e-40, -3e35], [7e-48, -2e34, -1e-38, -2e36]])
+    y = np.array([0.4, 0.007])
+    assert digits(perpend.solve(X, y).coef, minimum_norm(X, y, [0, 1])) >= 14
+
+
+def test_a_least_norm_that_the_units_put_out_of_reach_says_so():
+    X = np.array([[6e-200, -7e-181, -1e-141, -7e199], [4e-200, -5e-181, -6e-141, -3e199]])
     with pytest.warns(perpend.AccuracyWarning, match="different units"):
         perpend.solve(X, [0.4, 0.007])
 
