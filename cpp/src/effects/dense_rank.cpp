@@ -3,6 +3,9 @@
 namespace perpend::internal {
 namespace {
 
+// A kept pivot with a larger error than this is within a hundredfold of counting as zero.
+constexpr double kClearPivotError = 1e-5;
+
 struct Unweighted {
   DenseSchur schur;
   Index largest_rank;
@@ -45,6 +48,14 @@ DenseSchur factor_densely(const Cells& cells, const Elimination& elimination, Le
   const Indices redundant =
       factor_unweighted(cells, size_of(cells.sets), order, execution).schur.redundant();
   return {elimination, widths, execution, &redundant, order};
+}
+
+bool rank_is_clear(const Cells& cells, const DenseSchur& schur, const Execution& execution) {
+  if (schur.pivot_error() <= kClearPivotError) return true;
+  // Uneven weights can shrink a pivot that is clear without them.
+  return cells.weight_ratio != 1 &&
+         factor_unweighted(cells, size_of(cells.sets), LevelOrder::ascending, execution)
+                 .schur.pivot_error() <= kClearPivotError;
 }
 
 Index dense_rank(const Cells& cells, Index num_sets, const Execution& execution) {

@@ -17,4 +17,8 @@ DenseSchur factor_densely(const Cells& cells, const Elimination& elimination, Le
 // The rank of the first `num_sets` sets, which are two or more.
 Index dense_rank(const Cells& cells, Index num_sets, const Execution& execution);
 
+// Whether rounding could explain none of the pivots that `schur` kept. If it could, the rank of
+// `schur` is only an upper bound.
+bool rank_is_clear(const Cells& cells, const DenseSchur& schur, const Execution& execution);
+
 }  // namespace perpend::internal

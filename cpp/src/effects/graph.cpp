@@ -319,7 +319,7 @@ class GraphSolver {
       add_null_vectors(dense_->null_vectors(values), execution);
       structure.rank = rank;
     }
-    structure.rank_is_exact = true;
+    structure.rank_is_exact = rank_is_clear(cells_, *dense_, execution);
   }
 
   Cells cells_;

@@ -30,6 +30,11 @@ constexpr double kCorrectionAccuracy = 1e-8;
 constexpr int kMostRounds = 10;
 // An error can gather in a row this much lighter than the mean, and hardly show in a weighted norm.
 constexpr double kLightRow = 0x1p-23;
+// The last correction shows the error in a light row to within a factor of about 50. This limit on
+// it, beside the range of its column, leaves the residuals 10 digits.
+constexpr double kLightRowTolerance = 2e-12;
+// Weights within this ratio cannot hide an error of that size.
+constexpr double kHarmlessRatio = 0x1p50;
 // Projections in two floats can hardly come closer than this share of the columns.
 constexpr double kLeastError = 0x1p-96;
 
@@ -147,6 +152,14 @@ class ErrorLimits {
   throw NotConverged(message.str());
 }
 
+[[noreturn]] void throw_light_rows_lost(const WeightTotals& weights) {
+  std::ostringstream message;
+  message << "the weights run from " << weights.least << " to " << weights.greatest
+          << ", so the absorbed effects that light rows link are lost beside the heavy ones: "
+             "narrow the weights, or give the lightest rows weight 0";
+  throw NotConverged(message.str());
+}
+
 class Absorber {
  public:
   Absorber(const RowSource& source, EffectGraph& graph, const Options& options,
@@ -191,6 +204,7 @@ class Absorber {
       const bool nearer =
           2 * shortfall < std::exchange(last_shortfall, shortfall) && round < kMostRounds;
       if (harm <= kTolerance && (shortfall <= kTolerance || !nearer)) {
+        check_light_rows(correction.effects, solution.weight_totals);
         solution.absorbed = {response_norms(first_.centred_norms), response_norms(within)};
         return solution;
       }
@@ -218,6 +232,33 @@ class Absorber {
     const double share = weights.least / weights.sum;
     if (share * static_cast<double>(weights.num_rows) >= kLightRow) return {};
     return first_.centred_norms * std::sqrt(share);
+  }
+
+  // Throws if the last `correction` shows an error that the weighted norms hide.
+  void check_light_rows(const NodeTable& correction, const WeightTotals& weights) const {
+    if (weights.greatest / kHarmlessRatio <= weights.least) return;
+    const Vector errors = largest_constants(correction);
+    // A weighted deviation would ignore the light rows.
+    const ColumnRanges ranges = source_.run(RangePass{}, {});
+    require_declared_shape(ranges.least.size() == errors.size() &&
+                           ranges.greatest.size() == errors.size());
+    const Eigen::ArrayXd least = ranges.least.cwiseProduct(first_.model.scaling.scale);
+    const Eigen::ArrayXd greatest = ranges.greatest.cwiseProduct(first_.model.scaling.scale);
+    const Eigen::ArrayXd spreads = (greatest - least).max(kRoundoff * greatest.abs());
+    if (!(errors.array() <= kLightRowTolerance * spreads).all()) throw_light_rows_lost(weights);
+  }
+
+  // The size of the largest of the levels' constants, for each column.
+  [[nodiscard]] Vector largest_constants(const NodeTable& effects) const {
+    const EffectStructure& structure = *graph_.structure();
+    Vector largest = Vector::Zero(source_.shape.num_columns());
+    for (Index s = 0; s < size_of(structure.widths); ++s) {
+      const Index end = structure.offsets[s + 1];
+      for (Index node = structure.offsets[s]; node < end; node += structure.widths[s]) {
+        largest = largest.cwiseMax(effects.row(node).head(largest.size()).cwiseAbs().transpose());
+      }
+    }
+    return largest;
   }
 
   // `gram` is that of the within columns, which spares the solver a pass.
