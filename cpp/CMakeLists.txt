@@ -52,6 +52,7 @@ add_library(perpend STATIC
   src/solver/dependencies.cpp
   src/solver/effect_values.cpp
   src/solver/exchange.cpp
+  src/solver/explained_terms.cpp
   src/solver/factor.cpp
   src/solver/solve_from_factor.cpp
   src/solver/scaling.cpp

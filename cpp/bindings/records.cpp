@@ -44,10 +44,14 @@ void register_solutions(py::module_& module) {
       .value("plain", DependencyPrecision::plain)
       .value("exact", DependencyPrecision::exact)
       .value("optional", DependencyPrecision::optional);
+  bind_record<TermStructure>(module, "TermStructure", PERPEND_FIELD(TermStructure, starts),
+                             PERPEND_FIELD(TermStructure, categories),
+                             PERPEND_FIELD(TermStructure, constant));
   bind_record<Options>(module, "SolveOptions", PERPEND_FIELD(Options, method),
                        PERPEND_FIELD(Options, rank_tolerance), PERPEND_FIELD(Options, minimum_norm),
                        PERPEND_FIELD(Options, free_intercept), PERPEND_FIELD(Options, inference),
-                       PERPEND_FIELD(Options, dependencies), PERPEND_FIELD(Options, frequency));
+                       PERPEND_FIELD(Options, dependencies), PERPEND_FIELD(Options, frequency),
+                       PERPEND_FIELD(Options, terms));
   bind_record<FitStatistics>(
       module, "FitStatistics", PERPEND_FIELD(FitStatistics, unit_errors),
       PERPEND_FIELD(FitStatistics, explained_norm), PERPEND_FIELD(FitStatistics, rounding_norm),

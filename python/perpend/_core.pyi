@@ -217,6 +217,11 @@ class ScaledModel(_Record):
     effects: EffectValues | None
     effect_leverage: EffectLeverage | None
 
+class TermStructure(_Record):
+    starts: list[int]
+    categories: list[list[int]]
+    constant: int
+
 class SolveOptions(_Record):
     method: SolveMethod
     rank_tolerance: float
@@ -225,6 +230,7 @@ class SolveOptions(_Record):
     inference: bool
     dependencies: DependencyPrecision
     frequency: bool
+    terms: TermStructure
 
 class FitStatistics(_Record):
     unit_errors: Floats

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "perpend/data.h"
 #include "perpend/execution.h"
@@ -24,6 +25,14 @@ enum class DependencyPrecision : std::uint8_t {
   optional,  // They may be left out. A wide design is then faster, and may fill Solution::rows.
 };
 
+// The terms of a formula. One that a category explains in full is aliased wherever it stands.
+struct TermStructure {
+  Indices starts;  // Term t has the columns from starts[t] up to starts[t + 1].
+  // For each category, the terms that span its levels: an interaction's margins, and last its own.
+  std::vector<Indices> categories;
+  Index constant = -1;  // The term whose columns add up to 1, such as the intercept, if any.
+};
+
 struct Options {
   Method method = Method::cholesky;
   double rank_tolerance = kDefaultRankTolerance;
@@ -37,6 +46,7 @@ struct Options {
   // Throw if Solution::coef overflows or underflows. ScaledModel::coef never does.
   bool check_range = true;
   bool frequency = false;  // The weights count repeats, so a row of weight 2 is no singleton.
+  TermStructure terms = {};
 };
 
 // Sums of squares are given as their roots, which stay within range.

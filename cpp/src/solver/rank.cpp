@@ -114,6 +114,7 @@ std::optional<Reduction> keep_pivots(Matrix& factor, const Vector& leftovers, co
   kept.reserve(factor.cols());
   for (Index j = 0; j < p; ++j) (factor(j, j) > 0 ? kept : reduction.aliased).push_back(j);
   reduction.presumed = !reduction.aliased.empty();
+  reduction.set_aside = rule.set_aside;
   if (reduction.presumed) reduction.triangle = factor(kept, kept);
   if (!score_kept(reduction.presumed ? reduction.triangle : factor, rule, reduction, execution)) {
     return {};
@@ -132,12 +133,20 @@ std::optional<Reduction> keep_pivots(Matrix& factor, const Vector& leftovers, co
 }
 
 Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, const RankRule& rule,
-                      const Execution& execution) {
-  if (trapezoid && rule.decided == nullptr && factor.diagonal().minCoeff() > 0) {
+                      const Execution& execution, Index subdiagonals) {
+  const bool by_scores = rule.decided == nullptr && rule.set_aside.empty();
+  if (trapezoid && subdiagonals == 0 && by_scores && factor.diagonal().minCoeff() > 0) {
     if (auto usual = keep_pivots(factor, leftovers, rule, execution)) return *std::move(usual);
   }
   const Index height = factor.rows();
   const Index p = factor.cols() - leftovers.size();
+  // A column that is set aside waits after Y, where every reflection reaches it.
+  const Index waiting = factor.cols();
+  factor.conservativeResize(height, waiting + std::ssize(rule.set_aside));
+  for (Index copy = waiting; const Index j : rule.set_aside) {
+    factor.col(copy++) = factor.col(j);
+    factor.col(j).setZero();
+  }
   Reduction reduction;
   const Indices& kept = reduction.kept;
   Matrix& triangle = reduction.triangle;
@@ -148,8 +157,10 @@ Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, co
   for (Index first = 0, end = 0; first < p && size_of(kept) < height; first = end) {
     checkpoint.check();
     end = std::min(first + std::min(kBatchColumns, height), p);
-    judge_batch(factor, first, end, trapezoid ? end : height, rule, reduction, execution);
+    const Index bottom = trapezoid ? std::min(end + subdiagonals, height) : height;
+    judge_batch(factor, first, end, bottom, rule, reduction, execution);
   }
+  for (Index copy = waiting; const Index j : rule.set_aside) factor.col(j) = factor.col(copy++);
   const Index rank = size_of(kept);
   for (Index j = 0; j < p; ++j) {
     if (!std::ranges::binary_search(kept, j)) reduction.aliased.push_back(j);
@@ -158,7 +169,7 @@ Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, co
   triangle.conservativeResize(rank, rank);
   triangle = signs.asDiagonal() * triangle;
   reduction.inverse = invert_upper(triangle, execution);
-  const auto responses = factor.rightCols(leftovers.size());
+  const auto responses = factor.middleCols(p, leftovers.size());
   reduction.projections = signs.asDiagonal() * responses.topRows(rank);
   reduction.leftovers =
       leftovers + responses.bottomRows(height - rank).colwise().squaredNorm().transpose();

@@ -9,6 +9,7 @@
 
 #include <cmath>
 #include <optional>
+#include <span>
 
 #include "perpend/execution.h"
 #include "perpend/pass.h"
@@ -19,12 +20,13 @@ namespace perpend::internal {
 struct Reduction {
   Indices kept;
   Indices aliased;
-  Matrix triangle;      // The R of the kept columns, shifted.
-  Matrix inverse;       // Its inverse.
-  Matrix projections;   // Q'Y, shifted.
-  Vector leftovers;     // The squared norms of what Q leaves of Y.
-  Matrix dependencies;  // The unshifted aliased columns on the unshifted kept ones.
-  Vector scores;        // Each predictor's score under the rank rule.
+  Matrix triangle;                   // The R of the kept columns, shifted.
+  Matrix inverse;                    // Its inverse.
+  Matrix projections;                // Q'Y, shifted.
+  Vector leftovers;                  // The squared norms of what Q leaves of Y.
+  Matrix dependencies;               // The unshifted aliased columns on the unshifted kept ones.
+  Vector scores;                     // Each predictor's score under the rank rule.
+  std::span<const Index> set_aside;  // As in RankRule.
 
   // Two shortcuts set these fields. A later step has to confirm either.
   bool presumed = false;  // A Gram matrix chose the aliased columns, and the rows must confirm it.
@@ -36,6 +38,8 @@ struct RankRule {
   const Vector& shift;
   double tolerance;
   const Indices* decided = nullptr;  // If set, the columns to keep whatever their scores.
+  // Ascending columns to alias whatever their scores. They may depend on later columns too.
+  std::span<const Index> set_aside = {};
 };
 
 // Weights can lower a score by at most this factor.
@@ -51,7 +55,8 @@ std::optional<Reduction> keep_pivots(Matrix& factor, const Vector& leftovers, co
 
 // Applies the rule to every column, by Householder QR that skips the aliased ones. `factor` is an
 // upper trapezoid, with `leftovers` the squared norms of Y outside it, or the rows of a wide [X Y].
+// The trapezoid's columns may reach `subdiagonals` rows below the diagonal.
 Reduction reveal_rank(Matrix factor, const Vector& leftovers, bool trapezoid, const RankRule& rule,
-                      const Execution& execution);
+                      const Execution& execution, Index subdiagonals = 0);
 
 }  // namespace perpend::internal

@@ -7,6 +7,7 @@
 #include "solver/absorb.h"
 #include "solver/basis.h"
 #include "solver/batches.h"
+#include "solver/explained_terms.h"
 #include "solver/least_norm.h"
 #include "solver/solve_from_factor.h"
 #include "solver/triangular.h"
@@ -31,6 +32,7 @@ struct RankedFactor {
 struct Problem {
   const RowSource& source;
   const WithinColumns* within = nullptr;  // Set if effects are absorbed.
+  std::span<const Index> set_aside = {};  // As in RankRule.
 };
 
 Factored factor_within(const RowSource& source, const WithinColumns& within, Factoring kind,
@@ -52,7 +54,7 @@ Factored factor_within(const RowSource& source, const WithinColumns& within, Fac
 
 Factored factor_observations(Problem problem, Factoring kind, bool ignore_weights,
                              Solution& solution) {
-  const auto& [source, within] = problem;
+  const auto& [source, within, set_aside] = problem;
   Factored factored = within != nullptr
                           ? factor_within(source, *within, kind, ignore_weights, solution.model)
                           : factor_rows(source, kind, ignore_weights, solution.model);
@@ -66,13 +68,19 @@ std::optional<RankedFactor> try_cholesky(Problem problem, double tolerance, bool
                                          Solution& solution, const Execution& execution) {
   Factored gram = factor_observations(problem, Factoring::gram, false, solution);
   Moments& moments = gram.moments;
+  // Refinement finds the dependencies of the columns that are set aside, starting from zero.
+  for (const Index j : problem.set_aside) {
+    gram.matrix.row(j).setZero();
+    gram.matrix.col(j).setZero();
+  }
   cholesky(gram.matrix, kNegligiblePivot, execution);
   // Confirming a dependency costs as much as Householder QR of several columns, so QR is faster if
   // there are many. The minimum norm needs them refined by either route.
   const Index lost = (gram.matrix.diagonal().array() == 0).count();
   if (!minimum_norm && lost > 2 + (problem.source.shape.num_predictors / 12)) return {};
   gram.squares -= gram.matrix.rightCols(gram.squares.size()).colwise().squaredNorm().transpose();
-  const RankRule rule{moments.norms, solution.model.scaling.shift, tolerance};
+  const RankRule rule{moments.norms, solution.model.scaling.shift, tolerance, nullptr,
+                      problem.set_aside};
   std::optional<Reduction> reduction = keep_pivots(gram.matrix, gram.squares, rule, execution);
   if (!reduction) return {};
   Vector norms(size_of(reduction->kept));
@@ -91,7 +99,8 @@ RankedFactor householder(Problem problem, bool ignore_weights, double tolerance,
   const bool wide = problem.source.wide;
   const Factoring kind = wide ? Factoring::rows : Factoring::triangle;
   Factored factor = factor_observations(problem, kind, ignore_weights, solution);
-  const RankRule rule{factor.moments.norms, solution.model.scaling.shift, tolerance, decided};
+  const RankRule rule{factor.moments.norms, solution.model.scaling.shift, tolerance, decided,
+                      problem.set_aside};
   return {reveal_rank(std::move(factor.matrix), factor.squares, !wide, rule, execution),
           std::move(factor.moments)};
 }
@@ -126,15 +135,15 @@ RankedFactor factor_by_qr(Problem problem, double tolerance, Solution& solution,
 // For fewer rows than predictors. The minimum norm can then come from a projection on the rows,
 // which is faster than refining every dependency. Inference still needs the dependencies refined,
 // unless the rows are independent.
-RankedFactor factor_wide(const RowSource& source, std::optional<WideRows> rows, double tolerance,
+RankedFactor factor_wide(Problem problem, std::optional<WideRows> rows, double tolerance,
                          const Options& options, Solution& solution, const Execution& execution) {
-  RankedFactor ranked = factor_by_qr({source}, tolerance, solution, execution);
+  RankedFactor ranked = factor_by_qr(problem, tolerance, solution, execution);
   const bool independent = size_of(ranked.reduction.kept) == solution.weight_totals.num_rows;
   if (!options.minimum_norm || options.dependencies == DependencyPrecision::exact ||
       (options.inference && !independent)) {
     return ranked;
   }
-  if (!rows) rows = read_wide_rows(source, options.free_intercept);
+  if (!rows) rows = read_wide_rows(problem.source, options.free_intercept);
   // Uneven weights make the dependencies less accurate, so the rows are then preferred over a wider
   // spread of units.
   const double limit = std::max(kAlikeUnits, root_weight_ratio(solution.weight_totals));
@@ -143,8 +152,8 @@ RankedFactor factor_wide(const RowSource& source, std::optional<WideRows> rows, 
 }
 
 // `rows` are those of a wide source, if they have been read already.
-Solution factor_and_solve(Problem problem, std::optional<WideRows> rows, const Options& options,
-                          const Execution& execution) {
+Solution solve_by_best_route(Problem problem, std::optional<WideRows> rows, const Options& options,
+                             const Execution& execution) {
   const RowSource& source = problem.source;
   // A score below the roundoff is noise, whatever the caller asks.
   const double tolerance = std::max(options.rank_tolerance, kRoundoff);
@@ -156,7 +165,7 @@ Solution factor_and_solve(Problem problem, std::optional<WideRows> rows, const O
   };
   std::optional<RankedFactor> shortcut;
   if (source.wide) {
-    shortcut = factor_wide(source, std::move(rows), tolerance, options, solution, execution);
+    shortcut = factor_wide(problem, std::move(rows), tolerance, options, solution, execution);
   } else if (options.method == Method::cholesky || source.shape.num_predictors == 0) {
     shortcut = try_cholesky(problem, tolerance, options.minimum_norm, solution, execution);
   }
@@ -164,6 +173,33 @@ Solution factor_and_solve(Problem problem, std::optional<WideRows> rows, const O
   solution = {.method = options.method, .model = {.scaling = std::move(solution.model.scaling)}};
   complete(factor_by_qr(problem, tolerance, solution, execution));
   return solution;
+}
+
+// If the rank rule kept a term that a category explains, this solves again without that term.
+Solution factor_and_solve(Problem problem, std::optional<WideRows> rows, const Options& options,
+                          const Execution& execution) {
+  Solution first = solve_by_best_route(problem, std::move(rows), options, execution);
+  if (options.minimum_norm || first.rank() == problem.source.shape.num_predictors) return first;
+  const Indices explained =
+      explained_columns(first, options.terms, options.rank_tolerance, execution);
+  if (explained.empty()) return first;
+  problem.set_aside = explained;
+  Solution second = solve_by_best_route(problem, {}, options, execution);
+  // A lower rank shows that the term was only nearly explained.
+  return std::move(second.rank() >= first.rank() ? second : first);
+}
+
+void validate_terms(const TermStructure& terms, Index num_predictors) {
+  if (terms.categories.empty()) return;
+  const Indices& starts = terms.starts;
+  const auto is_term = [&](Index term) { return term >= 0 && term + 1 < size_of(starts); };
+  const auto has_terms = [&](const Indices& category) {
+    return !category.empty() && std::ranges::all_of(category, is_term);
+  };
+  require(std::ranges::all_of(terms.categories, has_terms) && std::ranges::is_sorted(starts) &&
+              starts.front() >= 0 && starts.back() <= num_predictors &&
+              (terms.constant < 0 || is_term(terms.constant)),
+          "the terms do not suit the predictors");
 }
 
 }  // namespace
@@ -186,6 +222,7 @@ void validate(const Options& options, const DataShape& shape, bool absorbing) {
   require(!absorbing || (!shape.intercept && !shape.ones_column),
           "absorbed effects leave no room for a constant");
   require(shape.num_responses > 0, "there is no response");
+  validate_terms(options.terms, shape.num_predictors);
 }
 
 }  // namespace internal

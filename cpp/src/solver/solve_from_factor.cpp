@@ -190,18 +190,21 @@ void keep_targets(Index count, ScaledModel& model) {
 }
 
 // Scores the aliased columns, which were the last targets, and returns whether each fails the rank
-// rule. The rule uses only earlier columns, so the terms of later ones count as residual.
-bool confirm_aliased(const Indices& aliased, const Refinement& refinement, double tolerance,
+// rule. The rule uses only earlier columns, so the terms of later ones count as residual, unless
+// the column was set aside.
+bool confirm_aliased(const Reduction& reduction, const Refinement& refinement, double tolerance,
                      Solution& solution) {
+  const Indices& aliased = reduction.aliased;
   const ScaledModel& model = solution.model;
   const double ratio = root_weight_ratio(solution.weight_totals);
   for (Index d = 0; d < size_of(aliased); ++d) {
     const Index k = model.num_targets() - size_of(aliased) + d;
     double residual = std::sqrt(refinement.squares[k]);
     double size = solution.norms[aliased[d]];
+    const bool set_aside = std::ranges::binary_search(reduction.set_aside, aliased[d]);
     for (Index i = 0; i < model.rank(); ++i) {
       const double term = std::abs(model.coef.high(i, k)) * solution.norms[model.order[i]];
-      (model.order[i] < aliased[d] ? size : residual) += term;
+      (set_aside || model.order[i] < aliased[d] ? size : residual) += term;
     }
     const double score = solution.independence[aliased[d]] = residual == 0 ? 0 : residual / size;
     // Refinement leaves the residual in doubt by about two roundoffs.
@@ -273,7 +276,7 @@ bool solve_from_factor(Reduction reduction, const Moments& moments, const DataSh
           : leave_unrefined(std::move(reduction.leftovers), moments, sensitivity.condition,
                             solution);
   if (reduction.presumed &&
-      !confirm_aliased(reduction.aliased, refinement, options.rank_tolerance, solution)) {
+      !confirm_aliased(reduction, refinement, options.rank_tolerance, solution)) {
     return false;
   }
 

@@ -132,7 +132,7 @@ class Fit(Frozen):
 
     @property
     def aliased(self) -> tuple[str, ...]:
-        """The names of the columns that depend on earlier ones."""
+        """The names of the columns that depend on earlier ones, or that a category explains."""
         return tuple(self.names[column] for column in self._estimate.aliased)
 
     @lazy

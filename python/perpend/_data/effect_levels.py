@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from perpend._base.arrays import Codes, Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.json_values import expect, typed
+from perpend._data.label_columns import read_labels
 from perpend._data.labels import LabelReader, Labels
 from perpend._data.level_array import LevelArray
 from perpend._data.level_matching import UNSEEN, warn_of_lookalikes
@@ -142,6 +143,15 @@ class EffectLevels:
             codes, own_codes = np.divmod(crossing.take(codes), len(own.levels))
             found.append(own_codes)
         return [codes, *found[::-1]]
+
+    def only(self, codes: NDArray[Any]) -> tuple["EffectLevels", Codes]:
+        """The set with no levels but those of `codes`, and the code that each has in it."""
+        coded = []
+        for own, own_codes in zip(self.known(), self.variable_codes(codes), strict=True):
+            found, new_codes = np.unique(own_codes, return_inverse=True)
+            levels = LevelArray(own.levels.take(found))
+            coded.append((own._replace(levels=levels), new_codes.astype(np.int32)))
+        return self.learn(self.name, self.variables, self.slopes, coded, read_labels)
 
     def unseen(self, code: int, row: int) -> RowError:
         """The error for a new row whose code no fitted row had."""

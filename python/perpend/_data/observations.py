@@ -17,7 +17,7 @@ from perpend._data.labels import Grouping, LabelReader, is_dask
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
 from perpend._data.spelt_times import one_label_per_instant
-from perpend._data.terms import Recoding, Term
+from perpend._data.terms import Recoding, Term, TermStructure
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +94,11 @@ class Encoding(ABC):
         """The columns of the data that the responses are computed from."""
         return frozenset(self.response_names)
 
+    @property
+    def term_structure(self) -> TermStructure | None:
+        """What shows the solver the categories, or None if there are none."""
+        return None
+
     def sum_coding(self) -> list[Recoding]:
         """The changes that put every category in sum-to-zero coding."""
         return []
@@ -140,6 +145,8 @@ class Observations(NamedTuple):
     origin: Origin = Origin()
     #: A column for each of the encoding's sets of absorbed effects.
     effects: tuple[EffectColumn, ...] = ()
+    #: The rows of weight 0 that have a level which the model lacks. They are complete, but unused.
+    unencoded: Positions | None = None
 
     def bad_cell(self, row: int, column: int) -> InputError:
         """Explain a cell that the core refused: of the design, a response or the weights."""

@@ -1,4 +1,4 @@
-"""The columns from which cross-validation builds a formula's design again."""
+"""The columns from which a fold or a group builds a formula's design again."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,18 +9,24 @@ from perpend._data.times import Times
 
 
 class RawColumns(NamedTuple):
-    """The inputs of a formula's stateful transforms, and the values of its other predictors."""
+    """The inputs of a formula's stateful transforms, and the values of its predictors."""
 
     #: The columns that the transforms read as values, and those that they read as labels.
     values: Mapping[str, Numbers | Labels | Times]
     labels: Mapping[str, Labels]
-    #: The numbers or codes of each other factor.
+    #: The numbers or codes of each predictor.
     factors: Mapping[Any, Numbers]
+    #: Whether the weights count repeats.
+    frequency: bool = False
+    #: For `ols_by` only: the factors whose values depend on which rows they see, and the levels
+    #: and options of each category.
+    learners: frozenset[Any] = frozenset()
+    levels: Mapping[Any, Any] = {}
 
     def take(self, rows: Positions) -> "RawColumns":
         """The same columns, on some of the rows."""
-        parts: list[Any] = [{key: subset(v, rows) for key, v in part.items()} for part in self]
-        return RawColumns(*parts)
+        parts: list[Any] = [{key: subset(v, rows) for key, v in part.items()} for part in self[:3]]
+        return self._replace(values=parts[0], labels=parts[1], factors=parts[2])
 
 
 def subset(values: Any, rows: Positions | None) -> Any:

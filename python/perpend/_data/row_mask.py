@@ -9,6 +9,7 @@ from perpend._base.arrays import Flags, Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.column_groups import ColumnGroup
 from perpend._data.columns import read_numbers
+from perpend._data.counted_rows import CountedRows
 from perpend._data.effect_levels import EffectColumn, EffectLevels, VariableLevels
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
@@ -29,6 +30,11 @@ from perpend._data.times import Times
 
 class RowMask:
     """Collects the missing values of every variable, starting with the weights and labels."""
+
+    #: Whether the rows are to be fitted, and whether their weights then count repeats.
+    fitting = False
+    frequency = False
+    _unencoded: Flags | None = None
 
     def __init__(
         self,
@@ -71,7 +77,9 @@ class RowMask:
         """The mask of a specification's rows, which `frame` views."""
         roles, missing = specification.roles, specification.missing
         absorbed, label_reader = specification.absorbed, specification.label_reader
-        return cls(frame, roles, missing, specification.offset, absorbed, label_reader)
+        mask = cls(frame, roles, missing, specification.offset, absorbed, label_reader)
+        mask.fitting, mask.frequency = True, specification.frequency
+        return mask
 
     def _read_labels(self, values: Any, name: str) -> Labels:
         """Read the labels of effects or clusters. A column that serves as both is read once."""
@@ -167,11 +175,29 @@ class RowMask:
         if not self._drop:
             raise bad_value(column_title(name), np.nan, int(lacking.argmax()) + self.offset)
         self._dropped[name] = self._dropped.get(name, False) | lacking
-        self._incomplete = lacking if self._incomplete is None else self._incomplete | lacking
+        self._exclude(lacking)
+
+    def _exclude(self, rows: Flags) -> None:
+        self._incomplete = rows if self._incomplete is None else self._incomplete | rows
 
     def used(self) -> Positions | None:
         """The complete rows, or None if all are."""
         return None if self._incomplete is None else np.flatnonzero(~self._incomplete)
+
+    def counted(self, used: Positions | None) -> CountedRows:
+        """Those of the `used` rows from which a formula learns."""
+        counted = CountedRows.of(used, self._weights if self.fitting else None, self.frequency)
+        if self._whole and counted.among_used is not None and not len(counted.among_used):
+            return CountedRows(used)  # The fit will say that no weight is positive.
+        return counted
+
+    def leave_out(self, unencoded: Flags) -> None:
+        """Leave out rows of weight 0 that the model cannot encode. They do not count as dropped."""
+        if self._incomplete is not None:
+            unencoded = unencoded & ~self._incomplete
+        if unencoded.any():
+            self._unencoded = unencoded if self._unencoded is None else self._unencoded | unencoded
+            self._exclude(unencoded)
 
     def dropped(self) -> tuple[tuple[str, int], ...]:
         """How many rows lack each variable."""
@@ -213,6 +239,7 @@ class RowMask:
             groupings,
             Origin(self.frame.index, None, self.offset, products or {}, self._weights_title),
             effects,
+            unencoded=None if self._unencoded is None else np.flatnonzero(self._unencoded),
         )
 
 

@@ -91,6 +91,8 @@ class Specification(NamedTuple):
     #: The position of the first row, if `data` is one chunk of a source. A chunk may be empty.
     offset: int | None = None
     absorbed: tuple[AbsorbedTerm, ...] = ()
+    #: Whether the weights count repeats, which a formula's transforms then do too.
+    frequency: bool = False
 
     def reserved_columns(self) -> list[str]:
         """The columns that a dot in the formula leaves out."""

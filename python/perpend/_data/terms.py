@@ -20,3 +20,14 @@ class Recoding(NamedTuple):
 
     columns: list[int]
     matrix: Floats
+
+
+class TermStructure(NamedTuple):
+    """What the solver needs to find a term that one category explains. An intercept is a term."""
+
+    #: The first column of each term, and then the number of columns.
+    starts: tuple[int, ...]
+    #: For each term of categories alone, the terms that it contains and then itself.
+    categories: tuple[tuple[int, ...], ...]
+    #: The term whose columns add up to 1, or -1.
+    constant: int

@@ -19,6 +19,8 @@ def with_rows(
     specification: Specification, settings: Settings, work: Callable[[Rows, Settings], Result]
 ) -> Result:
     """Do some work on the rows. A large source is read in chunks, and the work may start again."""
+    if settings.frequency:
+        specification = specification._replace(frequency=True)
     chunks = None if type(specification.data) is ndarray else open_chunks(specification)
     if chunks is None:
         if specification.chunk_rows is not None:
@@ -44,6 +46,7 @@ def with_table(
     specification: Specification, settings: Settings, work: Callable[[Specification], Result]
 ) -> Result:
     """Do some work that needs every row in memory. A source is loaded first."""
+    specification = specification._replace(frequency=settings.frequency)
     chunks = open_chunks(specification)
     if chunks is None:
         return work(specification)

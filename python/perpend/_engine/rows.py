@@ -188,8 +188,9 @@ class MemoryRows(Rows):
 
     @property
     def counts(self) -> RowCounts:
-        observations = self.observations
-        n_used = self.n_used
+        observations, n_used = self.observations, self.n_used
+        if observations.unencoded is not None:
+            n_used += len(observations.unencoded)
         return RowCounts(n_used, observations.n_rows - n_used, observations.dropped)
 
     @property
@@ -239,8 +240,9 @@ class MemoryRows(Rows):
     def solve(self, settings: Settings) -> SolvedSystem:
         if len(self.encoding.names) > FEW_COLUMNS:
             check_size(self.n_used, len(self.encoding.names), self.threads)
+        options = core_options(settings, self.encoding.term_structure)
         try:
-            return SolvedSystem(_core.solve(self.view(), core_options(settings), self.threads))
+            return SolvedSystem(_core.solve(self.view(), options, self.threads))
         except BadCellError as error:
             raise self.observations.bad_cell(*error.args) from None
 
@@ -248,7 +250,7 @@ class MemoryRows(Rows):
         """Fit the rows of each code. The result has an array for each field of GroupSolutions."""
         if (size := len(self.encoding.names)) > FEW_COLUMNS:
             check_size(int(np.bincount(self.take(codes)).max()), size, self.threads)
-        data, options = self.view(None, codes), core_options(settings)
+        data, options = self.view(None, codes), core_options(settings, self.encoding.term_structure)
         found: dict[str, Any] = self._call(_core.solve_groups, data, count, options, self.threads)
         return found
 
@@ -376,11 +378,13 @@ class MemoryRows(Rows):
         return np.arange(*part.indices(self.n_used)) if used is None else used[part]
 
     def dropped_rows(self) -> Positions:
-        """The positions of the rows left out."""
+        """The positions of the rows left out for missing values."""
         if self.observations.used is None:
             return np.empty(0, np.int64)
         lacking = np.ones(self.observations.n_rows, bool)
         lacking[self.observations.used] = False
+        if self.observations.unencoded is not None:
+            lacking[self.observations.unencoded] = False
         return np.flatnonzero(lacking)
 
     def take(self, values: Any) -> Any:

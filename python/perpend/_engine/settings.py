@@ -8,6 +8,7 @@ from perpend import _core
 from perpend._base.checks import choice, real_number, remembered, whole_number
 from perpend._base.errors import InputError
 from perpend._base.limits import MAX_COLUMNS, physical_memory
+from perpend._data.terms import TermStructure
 
 MethodName: TypeAlias = Literal["auto", "qr", "svd"]
 Collinear: TypeAlias = Literal["drop", "min_norm", "raise"]
@@ -74,7 +75,7 @@ def read_settings(
 
 
 @lru_cache(maxsize=64)
-def core_options(settings: Settings) -> _core.SolveOptions:
+def core_options(settings: Settings, terms: TermStructure | None = None) -> _core.SolveOptions:
     """The settings as the core takes them."""
     minimum_norm = settings.collinear == "min_norm"
     dependencies = _core.DependencyPrecision.plain
@@ -82,7 +83,7 @@ def core_options(settings: Settings) -> _core.SolveOptions:
         dependencies = _core.DependencyPrecision.exact
     elif minimum_norm and not settings.inference:
         dependencies = _core.DependencyPrecision.optional
-    return _core.SolveOptions(
+    options = _core.SolveOptions(
         method=_METHODS[settings.method],
         rank_tolerance=settings.rank_tol,
         minimum_norm=minimum_norm,
@@ -91,6 +92,9 @@ def core_options(settings: Settings) -> _core.SolveOptions:
         dependencies=dependencies,
         frequency=settings.frequency,
     )
+    if terms is None:
+        return options
+    return options.replace(terms=_core.TermStructure(**terms._asdict()))
 
 
 def machine() -> tuple[str, int]:

@@ -111,7 +111,8 @@ class StreamedRows(Rows):
     def solve(self, settings: Settings) -> SolvedSystem:
         if (width := len(self.encoding.names)) > FEW_COLUMNS:
             check_size(width, width, self.threads)
-        shape, options = self._head.view().shape, core_options(settings)
+        shape = self._head.view().shape
+        options = core_options(settings, self.encoding.term_structure)
         cells = None if self._cells is None else self._cells.view()
         return SolvedSystem(
             _core.solve_source(shape, self.run, options, self.threads, cells, self._repeats)

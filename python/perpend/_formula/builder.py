@@ -29,7 +29,7 @@ _Value = TypeVar("_Value")
 class ScanResult(NamedTuple):
     """What a scan learnt about a formula from some chunks. Results merge in row order."""
 
-    n_used: int
+    n_counted: int
     numeric: dict[str, bool]
     times: dict[str, TimeKind]
     states: dict[tuple[str, int], dict[Any, Any]]
@@ -42,7 +42,7 @@ class ScanResult(NamedTuple):
     def merge(self, other: "ScanResult") -> "ScanResult":
         """The result for these chunks followed by the other's."""
         return ScanResult(
-            self.n_used + other.n_used,
+            self.n_counted + other.n_counted,
             self.numeric | other.numeric,
             other.times | self.times,
             self.states | other.states,
@@ -77,8 +77,10 @@ class EncodingBuilder:
 
     def learn(self, scan: ScanResult) -> "EncodingBuilder":
         """A builder that has also learnt from the merged scan of all chunks."""
-        if not scan.n_used:
-            raise InputError("the data have no complete rows: a fit needs at least one")
+        if not scan.n_counted:
+            raise InputError(
+                "the data have no complete rows with a positive weight: a fit needs one"
+            )
         numeric, times = dict(scan.numeric), dict(scan.times)
         for name, census in scan.censuses.items():
             decide(self.resolved, name, census, numeric, times)
@@ -90,8 +92,8 @@ class EncodingBuilder:
             {**self.levels, **scan.levels},
         )
 
-    def encoding(self, several: bool = False) -> FormulaEncoding:
-        """The finished encoding."""
+    def encoding(self, several: bool = False, quiet: bool = False) -> FormulaEncoding:
+        """The finished encoding. Unless `quiet`, it warns of levels that look alike."""
         parsed = self.resolved.parsed
         for factor in parsed.responses:
             if factor in self.levels:
@@ -107,7 +109,8 @@ class EncodingBuilder:
                 "the left side of the formula gives several responses: use ols_many for them, "
                 "or write I(a + b) for their sum"
             )
-        warn_of_lookalikes({f.text: codings[f].levels or () for f in self.levels})
+        if not quiet:
+            warn_of_lookalikes({f.text: codings[f].levels or () for f in self.levels})
         return FormulaEncoding.of(self.resolved, codings, layout)
 
     def _scan(self, chunk: Specification, skip_empty: bool) -> ScanResult:
@@ -118,13 +121,13 @@ class EncodingBuilder:
         values = {}
         for factor in factors:
             # Only allowlisted code is sure to work on zero rows.
-            runs = variables.n_used or (not skip_empty and self.resolved.is_allowlisted(factor))
+            runs = variables.n_counted or (not skip_empty and self.resolved.is_allowlisted(factor))
             if runs and factor not in self.codings and factor not in self.levels:
                 try:
                     values[factor] = evaluation.value(factor)
                 except NeedsScan:
                     continue
-        return _summarise(values, variables, evaluation)
+        return summarise(values, variables, evaluation, values)
 
 
 def formula_columns(specification: Specification, columns: Collection[str]) -> list[str]:
@@ -161,9 +164,14 @@ def observe_formula(specification: Specification) -> Observations:
     values = {factor: evaluation.value(factor) for factor in factors}
     if evaluation.row_dependent:
         resolved = replace(resolved, row_dependent=frozenset(evaluation.row_dependent))
-    builder = EncodingBuilder(resolved, {}, {}).learn(_summarise(values, variables, evaluation))
+    builder = EncodingBuilder(resolved, {}, {}).learn(
+        summarise(values, variables, evaluation, values)
+    )
     encoding = builder.encoding(specification.several_responses)
-    return keep_table(encoding.assemble(values, variables), frame)
+    by_group = None
+    if specification.roles.by and (evaluation.learners or builder.levels):
+        by_group = (evaluation.learners, builder.levels)
+    return keep_table(encoding.assemble(values, variables, by_group=by_group), frame)
 
 
 def _resolve(
@@ -186,21 +194,25 @@ def _add_callers_vectors(specification: Specification, frame: Frame) -> None:
             frame.extra[name] = frame.pair(context[name], f"the variable {name!r}")
 
 
-def _summarise(
-    values: Mapping[Factor, FactorValue], variables: Variables, evaluation: Evaluation
+def summarise(
+    values: Mapping[Factor, FactorValue],
+    variables: Variables,
+    evaluation: Evaluation,
+    evaluated: Collection[Factor],
 ) -> ScanResult:
+    """What the values of some factors teach. `evaluation` computed those that are `evaluated`."""
     codings, levels = {}, {}
     checks: dict[Factor, tuple[SpotCheck, ...]] = {}
     for factor, value in values.items():
-        if factor.is_code and evaluation.needs_spot_check(factor):
+        if factor.is_code and factor in evaluated and evaluation.needs_spot_check(factor):
             checks[factor] = (evaluation.spot_check(factor),)
         if isinstance(value, Numeric):
             codings[factor] = numeric_coding(value.fields, value.spans_intercept)
         else:
-            levels[factor] = Levels.of(factor.text, value, variables.used)
+            levels[factor] = Levels.of(factor.text, value, variables.counted.positions)
     learnt = (variables.numeric, variables.times, evaluation.states, codings)
     return ScanResult(
-        variables.n_used, *learnt, variables.undecided, evaluation.scalings, levels, checks
+        variables.n_counted, *learnt, variables.undecided, evaluation.scalings, levels, checks
     )
 
 

@@ -47,6 +47,16 @@ class FactorCoding(NamedTuple):
             return self.matrix
         return np.eye(len(self.full), len(self.full) - reduced, -reduced)
 
+    @property
+    def baseline(self) -> int | None:
+        """The position of the level that has no column, if this is a treatment coding."""
+        if self.custom or not (self.levels and self.reduced):
+            return None
+        if self.matrix is None:
+            return 0
+        # Of the named codings, only treatment coding has just zeros and ones.
+        return int(self.matrix.any(axis=1).argmin()) if self.matrix.min() == 0 else None
+
     def to_dict(self) -> dict[str, Any]:
         """The coding as strict JSON."""
         return {

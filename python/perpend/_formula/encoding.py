@@ -12,14 +12,21 @@ from perpend._base.errors import InputError
 from perpend._data.frames import Frame, as_frame, as_new_frame
 from perpend._data.json_values import to_json
 from perpend._data.labels import is_blank
+from perpend._data.level_matching import UNSEEN
 from perpend._data.observations import Encoding, Observations
 from perpend._data.raw_columns import RawColumns
 from perpend._data.row_mask import RowMask, new_rows
 from perpend._data.specification import Specification
-from perpend._data.terms import Recoding, Term
-from perpend._formula.coding import numeric_coding
+from perpend._data.terms import Recoding, Term, TermStructure
+from perpend._formula.coding import Levels, numeric_coding
 from perpend._formula.evaluate import Evaluation
-from perpend._formula.layout import Codings, Layout, build_column_groups, complete_categories
+from perpend._formula.layout import (
+    Codings,
+    Layout,
+    build_column_groups,
+    complete_categories,
+    term_structure,
+)
 from perpend._formula.parse import Factor, term_name
 from perpend._formula.resolved import ResolvedFormula
 from perpend._formula.sum_coding import sum_coding
@@ -117,6 +124,13 @@ class FormulaEncoding(Encoding):
         factors, columns = self.resolved.parsed.factors, self.resolved.variables
         return {factor.text: columns.intersection(factor.expression.names) for factor in factors}
 
+    @property
+    def term_structure(self) -> TermStructure | None:
+        """What shows the solver the categories, or None if there are none."""
+        return term_structure(
+            self.layout, self.codings, self.terms, self.intercept, bool(self.absorbed)
+        )
+
     def sum_coding(self) -> list[Recoding]:
         """The changes that put every category in sum-to-zero coding."""
         blocks = sum_coding(self.layout, self.codings, self.resolved.parsed.intercept)
@@ -171,8 +185,12 @@ class FormulaEncoding(Encoding):
         values: Mapping[Factor, FactorValue | None],
         variables: Variables,
         response: Numbers | None = None,
+        by_group: tuple[Collection[Factor], Mapping[Factor, Levels]] | None = None,
     ) -> Observations:
-        """Build the design from the factors' values (None if no row is used)."""
+        """Build the design from the factors' values (None if no row is used).
+
+        `by_group` has the fields `learners` and `levels` of `RawColumns`, if groups will need them.
+        """
         rows, parsed = variables.rows, self.resolved.parsed
         arrays = {f: self.array(f, value, variables) for f, value in values.items()}
         column_groups = build_column_groups(self.layout, self.codings, arrays, rows.frame.n_rows)
@@ -188,13 +206,17 @@ class FormulaEncoding(Encoding):
         if self.hidden_variables:
             hidden = variables.as_numbers(self.hidden_variables)
             observations = observations._replace(origin=observations.origin._replace(hidden=hidden))
-        if not (learnt := self.resolved.learnt):
+        if not ((learnt := self.resolved.learnt) or by_group):
             return observations
-        names = {name for factor in learnt for name in factor.expression.names}
+        learners, levels = by_group or ((), {})
+        names = {name for factor in (*learnt, *learners) for name in factor.expression.names}
         raw_columns = RawColumns(
             {name: column for name, column in variables.values.items() if name in names},
             {name: column for name, column in variables.labels.items() if name in names},
-            {factor: arrays[factor] for factor in set(parsed.predictors).difference(learnt)},
+            {factor: arrays[factor] for factor in parsed.predictors},
+            rows.frequency,
+            frozenset(learners),
+            levels,
         )
         return observations._replace(origin=observations.origin._replace(raw_columns=raw_columns))
 
@@ -208,7 +230,11 @@ class FormulaEncoding(Encoding):
             return np.zeros((rows.frame.n_rows, *width))
         if isinstance(value, Category):
             if coding.levels is not None:
-                return coding.codes(value.labels, variables.used, factor.text, rows.offset)
+                counted = variables.counted
+                codes = coding.codes(value.labels, counted.positions, factor.text, rows.offset)
+                if counted.among_used is not None:
+                    rows.leave_out(codes == UNSEEN)
+                return codes
         elif coding.levels is None and numeric_coding(*value[1:]).full == coding.full:
             return value.values
         raise InputError(

@@ -9,6 +9,7 @@ import numpy as np
 from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.columns import as_numbers, read_column, read_numbers
+from perpend._data.counted_rows import CountedRows
 from perpend._data.frames import as_frame
 from perpend._data.labels import Labels, library_of
 from perpend._data.raw_columns import subset
@@ -17,6 +18,7 @@ from perpend._formula import integers, operators, transforms
 from perpend._formula.comparisons import Compared, learn_column
 from perpend._formula.limits import check_cells, check_columns
 from perpend._formula.parse import Factor
+from perpend._formula.repeated_rows import learn_state
 from perpend._formula.resolved import ResolvedFormula
 from perpend._formula.time_functions import TIME_ADVICE, Misuse
 from perpend._formula.transforms import Scaling
@@ -62,11 +64,15 @@ class Evaluation:
         self.states = {key: dict(state) for key, state in resolved.states.items()}
         self.scalings: dict[tuple[str, int], Scaling] = {}
         self.row_dependent: set[Factor] = set()
+        #: The factors whose values would differ on other rows of the same columns.
+        self.learners: set[Factor] = set()
         self._resolved = resolved
         self._variables = variables
         self._chunk = chunk
         self._extend = extend
         self._fitted = fitted
+        #: The splines whose bounds only rows of weight 0 exceed. They are continued for those.
+        self._continued: set[tuple[str, int]] = set()
 
     def value(self, factor: Factor) -> FactorValue:
         """Evaluate a factor. The result has the input's length, whichever rows are used."""
@@ -91,6 +97,8 @@ class Evaluation:
             if self._chunk:
                 raise _not_streamable(factor, "its value for a row depends on other rows")
             self.row_dependent.add(factor)
+            if inputs:
+                self.learners.add(factor)
         return self._spread(factor, value)
 
     def needs_spot_check(self, factor: Factor) -> bool:
@@ -98,14 +106,16 @@ class Evaluation:
         return bool(self._resolved.shared_names(factor)) and factor not in self.row_dependent
 
     def spot_check(self, factor: Factor) -> SpotCheck:
-        """Record the value of an evaluated factor on a few of the used rows."""
-        variables, inputs = self._variables, self._inputs(factor)
-        rows = _sample_rows(inputs, variables.n_used, _ROWS_KEPT)
+        """Record the value of an evaluated factor on a few of the counted rows."""
+        variables, counted = self._variables, self._variables.counted
+        inputs = {key: subset(v, counted.among_used) for key, v in self._inputs(factor).items()}
+        rows = _sample_rows(inputs, variables.n_counted, _ROWS_KEPT)
         for name in factor.expression.names:
             labels = variables.labels.get(name, variables.values.get(name))
             if isinstance(labels, Labels):
                 row_of_level = np.zeros(len(labels.levels) + 1, dtype=np.intp)
-                row_of_level[subset(labels, variables.used).codes] = np.arange(variables.n_used)
+                codes = subset(labels, counted.positions).codes
+                row_of_level[codes] = np.arange(len(codes))
                 rows = np.union1d(rows, row_of_level[:_LEVELS_KEPT])
         inputs = {key: subset(column, rows) for key, column in inputs.items()}
         value = self._compute(factor, inputs, len(rows))
@@ -192,6 +202,7 @@ class Evaluation:
     ) -> FactorValue:
         """Evaluate a factor's code, all of whose calls go through `call`."""
         calls = 0
+        spanning_bases = []
 
         def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
             nonlocal calls
@@ -201,16 +212,15 @@ class Evaluation:
             keywords = {key: operators.argument(function, v) for key, v in keywords.items()}
             if coding := transforms.patsy_coding(function, args, keywords):
                 return coding
-            if getattr(function, "__is_stateful_transform__", False):
-                calls += 1
-                args = (operators.number(args[0]), *args[1:])
-                if function is transforms.KNOWN["bs"] and keywords.get("knots") is not None:
-                    # formulaic takes the knots in the order given, which makes no spline.
-                    keywords["knots"] = sorted(map(float, keywords["knots"]))
-                if self._extend and transforms.refuses_outside(function, keywords):
-                    keywords["extrapolation"] = "extend"
-                keywords["_state"] = self._state(factor, calls, function, args, keywords)
-            return function(*args, **keywords)
+            if not getattr(function, "__is_stateful_transform__", False):
+                return function(*args, **keywords)
+            calls += 1
+            result = self._transform(factor, calls, function, args, keywords)
+            if transforms.is_cubic_spline(function):
+                options = transforms.bind(function, args, keywords)
+                if transforms.adds_up_to_one(function, options, len(result)):
+                    spanning_bases.append(result)
+            return result
 
         def compared(key: str, value: Any) -> Any:
             if not isinstance(labels := inputs.get(key), Labels):
@@ -235,10 +245,36 @@ class Evaluation:
         if not inputs and library_of(result) == "pandas":
             self._variables.rows.frame.pair(result, title)
         value = _interpret(result, title, n_rows)
+        if isinstance(value, Numeric) and any(result is basis for basis in spanning_bases):
+            value = value._replace(spans_intercept=True)
         length = len(value.values if isinstance(value, Numeric) else value.labels.codes)
         if length != n_rows:
             raise InputError(f"{title} gives {length} values for {n_rows} rows: give one for each")
         return value
+
+    def _transform(
+        self, factor: Factor, position: int, function: Any, args: Any, keywords: dict[str, Any]
+    ) -> Any:
+        """Apply a stateful transform, which is call number `position` in the factor."""
+        key, data = (factor.text, position), operators.number(args[0])
+        if function is transforms.KNOWN["bs"] and keywords.get("knots") is not None:
+            # formulaic takes the knots in the order given, which makes no spline.
+            keywords["knots"] = sorted(map(float, keywords["knots"]))
+        state = self._state(factor, position, function, (data, *args[1:]), keywords)
+        has_removed_rows = self._variables.counted.among_used is not None
+        if (self._extend or has_removed_rows) and transforms.refuses_outside(function, keywords):
+            if has_removed_rows and self._is_column(data):
+                bounds = transforms.bind(function, args, keywords) | state
+                counted = subset(data, self._variables.counted.among_used)
+                if ((counted >= bounds["lower_bound"]) & (counted <= bounds["upper_bound"])).all():
+                    self._continued.add(key)
+            if self._extend or key in self._continued:
+                keywords["extrapolation"] = "extend"
+        return function(data, *args[1:], **keywords, _state=state)
+
+    def _is_column(self, data: Any) -> bool:
+        """Whether the argument of a transform has an entry for each used row."""
+        return isinstance(data, np.ndarray) and data.shape[:1] == (self._variables.n_used,)
 
     def _state(
         self, factor: Factor, position: int, function: Any, args: Any, keywords: Mapping[str, Any]
@@ -256,9 +292,12 @@ class Evaluation:
             return self.states[key]
         state: dict[Any, Any] = {}
         if not (known and transforms.learns_nothing(function, options)):
+            counted = self._variables.counted if self._is_column(data) else CountedRows(None)
+            data = subset(data, counted.among_used)
+            self.learners.add(factor)
             if transforms.is_scaler(function) and isinstance(data, np.ndarray):
                 if len(data):
-                    self.scalings[key] = transforms.scaling_of(options, np.asarray(data))
+                    self.scalings[key] = transforms.scaling_of(options, data, counted.repeats)
                 if self._chunk:
                     raise NeedsScan
                 state = self.scalings[key].state()
@@ -268,8 +307,18 @@ class Evaluation:
                     "it learns from all rows at once (a spline needs knots, lower_bound and "
                     "upper_bound, and poly needs raw=True)",
                 )
-            elif function is transforms.KNOWN["poly"]:
-                transforms.check_degree(data, options["degree"])
+            else:
+                if function is transforms.KNOWN["poly"]:
+                    transforms.check_degree(data, options["degree"])
+                if not counted.is_plain:
+                    state = learn_state(
+                        factor.text,
+                        function,
+                        options,
+                        lambda values, own: function(values, *args[1:], **keywords, _state=own),
+                        data,
+                        counted.repeats,
+                    )
         self.states[key] = state
         return state
 

@@ -12,7 +12,7 @@ from perpend._base.arrays import Codes, Numbers
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.frames import check_distinct
-from perpend._data.terms import INTERCEPT, Term
+from perpend._data.terms import INTERCEPT, Term, TermStructure
 from perpend._formula.coding import NUMBER, FactorCoding
 from perpend._formula.limits import MAX_CATEGORIES_IN_TERM, check_cells, check_columns
 from perpend._formula.parse import Factor, ParsedFormula, term_name
@@ -82,12 +82,7 @@ def baselines(layout: Layout, codings: Codings) -> dict[str, str]:
     found = {}
     for factor, reduced in dict.fromkeys(itertools.chain(*itertools.chain(*layout.subterms))):
         coding = codings[factor]
-        if not (reduced and coding.levels and coding.reduced) or coding.custom:
-            continue
-        # Of the named codings, only treatment coding has just zeros and ones.
-        matrix = coding.matrix
-        if matrix is None or matrix.min() == 0:
-            position = 0 if matrix is None else int(matrix.any(axis=1).argmin())
+        if reduced and (position := coding.baseline) is not None:
             found[factor.text] = coding.full[position][1:-1]
     return found
 
@@ -105,10 +100,42 @@ def complete_categories(layout: Layout, codings: Codings) -> set[str]:
     return complete
 
 
+def term_structure(
+    layout: Layout, codings: Codings, terms: tuple[Term, ...], intercept: bool, absorbed: bool
+) -> TermStructure | None:
+    """The structure of the `terms` of a layout, or None if no category can explain another term."""
+    labelled = {factor.text for factor, coding in codings.items() if coding.levels is not None}
+    if not labelled or len(terms) < 2:
+        return None
+    own = {t: term.factors for t, term in enumerate(terms, intercept) if term.factors <= labelled}
+    categories = tuple(
+        (*(other for other in own if own[other] < factors), t) for t, factors in own.items()
+    )
+    constant = 0 if intercept else -1
+    if not (intercept or absorbed):
+        for t, subterms in enumerate(layout.subterms):
+            if len(subterms) == 1 and all(_adds_up_to_one(codings[f], r) for f, r in subterms[0]):
+                constant = t
+                break
+    starts = (*[0] * intercept, *(term.columns.start for term in terms), terms[-1].columns.stop)
+    return TermStructure(starts, categories, constant)
+
+
+def _adds_up_to_one(coding: FactorCoding, reduced: bool) -> bool:
+    return coding.spans_intercept and not (reduced or coding.custom)
+
+
 def build_column_groups(
-    layout: Layout, codings: Codings, values: Mapping[Factor, Numbers], n_rows: int
+    layout: Layout,
+    codings: Codings,
+    values: Mapping[Factor, Numbers],
+    n_rows: int,
+    rebased: Mapping[Factor, Numbers] | None = None,
 ) -> list[ColumnGroup]:
-    """Build the design from each factor's numbers, or from its codes if it is a category."""
+    """Build the design from each factor's numbers, or from its codes if it is a category.
+
+    Where a category is in reduced rank, it takes its codes from `rebased` if they are there.
+    """
     # The generators run only at the end, so nothing is allocated before its size is checked.
     cells, pending = 0, list[Iterable[ColumnGroup]]()
     for term, subterms in zip(layout.terms, layout.subterms, strict=True):
@@ -118,7 +145,12 @@ def build_column_groups(
                 cells += _computed_cells(subterm, codings, n_rows)
                 check_cells(term.name, cells)
                 if width(subterm, codings):
-                    pending.append(_computed_groups(subterm, codings, values))
+                    own = values
+                    if rebased:
+                        own = {
+                            f: (rebased if r and f in rebased else values)[f] for f, r in subterm
+                        }
+                    pending.append(_computed_groups(subterm, codings, own))
             elif codings[factor].suffixes(reduced):
                 pending.append([_numeric_columns(values[factor], reduced)])
     return list(itertools.chain(*pending))

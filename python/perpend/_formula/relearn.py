@@ -31,19 +31,14 @@ def relearn(
     encoding = cast(FormulaEncoding, observations.encoding)
     resolved, raw_columns = encoding.resolved, cast(RawColumns, observations.origin.raw_columns)
     if rows is not None:
-        forgotten = {factor.text for factor in factors}
-        kept = {key: state for key, state in resolved.states.items() if key[0] not in forgotten}
-        resolved = replace(resolved, states=kept, spot_checks={})
+        resolved = resolved.forgetting(factors)
         learning = Evaluation(
-            resolved,
-            Variables.of(resolved, raw_columns, observations.n_rows, rows),
-            False,
-            fitted=True,
+            resolved, Variables.of(resolved, observations, rows), False, fitted=True
         )
         for factor in factors:
             learning.value(factor)
         resolved = replace(resolved, states=learning.states)
-    variables = Variables.of(resolved, raw_columns, observations.n_rows, observations.used)
+    variables = Variables.of(resolved, observations, observations.used)
     evaluation = Evaluation(resolved, variables, chunk=False, extend=True, fitted=True)
     arrays = {f: encoding.array(f, evaluation.value(f), variables) for f in resolved.learnt}
     column_groups = build_column_groups(

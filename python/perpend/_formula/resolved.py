@@ -62,6 +62,16 @@ class ResolvedFormula:
         factors = self.parsed.factors if texts else ()
         return [f for f in factors if f.is_code and f.text in texts and f not in self.row_dependent]
 
+    def forgetting(self, factors: Collection[Factor]) -> "ResolvedFormula":
+        """The formula as it was before some factors learnt from the rows."""
+        texts = {factor.text for factor in factors}
+        return replace(
+            self,
+            states={key: state for key, state in self.states.items() if key[0] not in texts},
+            row_dependent=self.row_dependent.difference(factors),
+            spot_checks={f: checks for f, checks in self.spot_checks.items() if f not in factors},
+        )
+
     def with_categories(self, names: Collection[str]) -> "ResolvedFormula":
         """Declare that these columns hold labels, even if they look like numbers."""
         return replace(self, numeric={name: False for name in names if name in self.variables})

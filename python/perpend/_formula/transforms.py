@@ -89,22 +89,37 @@ def is_stateful(function: Any) -> bool:
     return any(function is KNOWN[name] for name in STATEFUL)
 
 
+def is_cubic_spline(function: Any) -> bool:
+    """Whether a function is the known natural or cyclic spline."""
+    return any(function is KNOWN[name] for name in ("cr", "cs", "cc"))
+
+
+def adds_up_to_one(function: Any, options: Mapping[str, Any], width: int) -> bool:
+    """Whether the columns of a cubic spline sum to 1 in every row, and so span a constant."""
+    # formulaic's cyclic basis does so only from three columns on.
+    is_free = options["constraints"] is None and options["extrapolation"] != "zero"
+    return is_free and (width > 2 or function is not KNOWN["cc"])
+
+
 class Moments(NamedTuple):
     """The size, mean and root sum of squared deviations of some rows."""
 
-    size: int
+    size: float
     mean: Floats
     spread: Floats
 
     @classmethod
-    def of(cls, values: Floats) -> "Moments":
-        """Summarise at least one row."""
-        mean = values.mean(axis=0)
+    def of(cls, values: Floats, repeats: Floats | None) -> "Moments":
+        """Summarise at least one row, each as often as `repeats` says."""
+        size = len(values) if repeats is None else float(repeats.sum())
+        shares = None if repeats is None else repeats / size
+        mean = values.mean(axis=0) if shares is None else np.average(values, 0, shares)
         deviations = values - mean
         # Squares of 1e160 overflow, and those of 1e-170 vanish.
         unit = np.ldexp(1.0, np.frexp(np.abs(deviations).max(axis=0))[1] - 1)
         deviations /= unit
-        return cls(len(values), mean, unit * np.sqrt(np.square(deviations).sum(axis=0)))
+        squares = np.square(deviations) if repeats is None else (deviations.T**2 * repeats).T
+        return cls(size, mean, unit * np.sqrt(squares.sum(axis=0)))
 
     def merge(self, other: "Moments") -> "Moments":
         """Summarise both sets of rows."""
@@ -136,9 +151,10 @@ class Scaling(NamedTuple):
         return {"ddof": self.ddof, "center": center, "scale": scale}
 
 
-def scaling_of(options: Mapping[str, Any], values: Floats) -> Scaling:
+def scaling_of(options: Mapping[str, Any], values: Floats, repeats: Floats | None) -> Scaling:
     """Summarise the argument of a scaler."""
-    return Scaling(*_scaling_options(options), options.get("ddof", 1), Moments.of(values))
+    moments = Moments.of(np.asarray(values), repeats)
+    return Scaling(*_scaling_options(options), options.get("ddof", 1), moments)
 
 
 def bind(function: Callable[..., Any], args: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,12 +11,12 @@ from perpend._base.errors import InputError
 from perpend._data import refusals
 from perpend._data.census import Census, Form
 from perpend._data.columns import as_numbers, plain_floats, read_typed
+from perpend._data.counted_rows import CountedRows
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Labels, as_vector
-from perpend._data.observations import column_title
+from perpend._data.observations import Observations, column_title
 from perpend._data.places import RowError
-from perpend._data.raw_columns import RawColumns
 from perpend._data.refusals import Subject
 from perpend._data.row_mask import RowMask
 from perpend._data.specification import Roles
@@ -56,20 +56,28 @@ class Variables:
         for factor in factors:
             self._read(factor, resolved.variables)
         self._note_label_types(resolved.parsed.factors)
-        self.used = rows.used()
-        self.n_used = rows.frame.n_rows if self.used is None else len(self.used)
+        used = rows.used()
+        self._use(used, rows.counted(used))
 
     @classmethod
     def of(
-        cls, resolved: ResolvedFormula, raw_columns: RawColumns, n_rows: int, used: Positions | None
+        cls, resolved: ResolvedFormula, observations: Observations, used: Positions | None
     ) -> "Variables":
-        """Variables from columns that were read before, of which the `used` rows count."""
-        rows = RowMask(Frame({}, (), n_rows), Roles(), "raise")
+        """Variables from the raw columns of some observations, on the `used` rows."""
+        raw_columns = observations.origin.raw_columns
+        assert raw_columns is not None
+        rows = RowMask(Frame({}, (), observations.n_rows), Roles(), "raise")
+        rows.frequency = raw_columns.frequency
         variables = cls(resolved, (), rows, chunk=False)
         variables.values.update(raw_columns.values)
         variables.labels.update(raw_columns.labels)
-        variables.used, variables.n_used = used, n_rows if used is None else len(used)
+        variables._use(used, CountedRows.of(used, observations.weights, rows.frequency))
         return variables
+
+    def _use(self, used: Positions | None, counted: CountedRows) -> None:
+        self.used, self.counted = used, counted
+        self.n_used = self.rows.frame.n_rows if used is None else len(used)
+        self.n_counted = self.n_used if counted.among_used is None else len(counted.among_used)
 
     def _read(self, factor: Factor, variables: frozenset[str]) -> None:
         expression, rows = factor.expression, self.rows

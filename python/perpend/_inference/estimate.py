@@ -97,7 +97,7 @@ class Estimate(ABC):
     @property
     @abstractmethod
     def aliased(self) -> list[int]:
-        """The positions of the columns that depend on earlier ones, and that stay unidentified."""
+        """The positions of the columns that depend on others, and that stay unidentified."""
 
     @property
     @abstractmethod

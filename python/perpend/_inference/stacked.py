@@ -22,6 +22,8 @@ class Outcome(IntEnum):
     NO_ROWS = 2
     OUT_OF_RANGE = 3
     EXTREME_WEIGHTS = 4
+    #: The formula cannot be computed on one group's rows. The core never says this.
+    UNDEFINED_TERM = 5
 
 
 class StackedEstimates(NamedTuple):
@@ -49,14 +51,15 @@ class StackedEstimates(NamedTuple):
         outcome, norms = np.full(count, Outcome.NO_ROWS, np.uint8), (residual, explained, rounding)
         return cls(outcome, rank, nobs, coef, unit_errors, *norms, evenness, absorbed_rank)
 
-    def fill(self, estimate: Estimate, positions: Positions) -> None:
-        """Fill in a fit for each response of an estimate."""
+    def fill(self, estimate: Estimate, positions: Positions, names: tuple[str, ...]) -> None:
+        """Fill in a fit for each response of an estimate. `names` are the stack's columns."""
         system, responses = estimate.system, estimate.system.responses
         self.outcome[positions] = Outcome.SOLVED if system.accurate else Outcome.INACCURATE
         self.rank[positions] = estimate.rank
         self.nobs[positions] = check_nobs(estimate.nobs)
-        self.coef[positions] = np.where(np.isnan(estimate.coef), np.nan, responses.coef.T)
-        self.unit_errors[positions] = estimate.unit_errors
+        coef = np.where(np.isnan(estimate.coef), np.nan, responses.coef.T)
+        self.coef[positions] = by_name(coef, estimate.names, names)
+        self.unit_errors[positions] = by_name(estimate.unit_errors, estimate.names, names)
         self.residual_norm[positions] = responses.residual_norm
         self.explained_norm[positions] = responses.explained_norm
         self.rounding_norm[positions] = responses.rounding_norm
@@ -78,8 +81,9 @@ class StackedEstimates(NamedTuple):
 
     @property
     def deficient(self) -> Flags:
-        """Which solutions have aliased columns."""
-        flags: Flags = self.solved & (self.rank < self.coef.shape[1])
+        """Which solutions have aliased columns, or lack some of the stack's."""
+        lacking = (self.rank < self.coef.shape[1]) | np.isnan(self.unit_errors).any(axis=1)
+        flags: Flags = self.solved & lacking
         return flags
 
     @property
@@ -115,6 +119,15 @@ class StackedErrors(NamedTuple):
     def intervals(self, coef: Floats, level: float) -> Floats:
         """The lower and upper limits, along a last axis."""
         return wald.intervals(coef, self.se, self.df[:, None], level)
+
+
+def by_name(values: Floats, own: tuple[str, ...], names: tuple[str, ...]) -> Floats:
+    """Values whose last axis has one fit's `own` names, under the `names` of a stack, or NaN."""
+    if own == names:
+        return values
+    positions = {name: position for position, name in enumerate(own)}
+    padded = np.concatenate([values, np.full((*values.shape[:-1], 1), np.nan)], axis=-1)
+    return padded[..., [positions.get(name, -1) for name in names]]
 
 
 def check_nobs(nobs: float) -> float:

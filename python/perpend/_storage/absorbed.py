@@ -21,22 +21,28 @@ from perpend._inference.estimate import Estimate
 from perpend._storage.envelope import check_bytes
 
 _COUNTS = ("levels", "redundant", "singletons")
+_NODE_TABLES = ("components", "high", "low", "centres", "null_vectors")
 _NORMS = ("total_norm", "within_norm")
 
 
-def write_absorbed(estimate: Estimate, by_level: bool) -> dict[str, Any] | None:
-    """Describe the absorbed effects, with or without the numbers that belong to single levels."""
+def write_absorbed(estimate: Estimate, by_level: bool) -> tuple[Encoding, dict[str, Any] | None]:
+    """The encoding to save, and the absorbed effects, with or without what single levels have."""
+    encoding, nodes = estimate.rows.encoding, None
     if estimate.absorbed is None:
-        return None
+        return encoding, None
     state = absorbed_state_of(estimate.system)
-    return {
+    if by_level and encoding.has_effect_labels:
+        encoding, nodes = _fitted_levels(encoding, state["nodes"])
+    else:
+        encoding = encoding.without_effect_labels()
+    return encoding, {
         "rank_is_exact": state["rank_is_exact"],
         **{key: [int(count) for count in state[key]] for key in _COUNTS},
         **{key: write_number(state[key]) for key in _NORMS},
         "explaining_sets": [
             list(explaining_sets(estimate, column)) for column in estimate.aliased[:MOST_SHOWN]
         ],
-        "nodes": _write_nodes(state["nodes"]) if by_level else None,
+        "nodes": None if nodes is None else _write_nodes(nodes),
     }
 
 
@@ -72,6 +78,22 @@ def read_explaining_sets(saved: Section, estimate: Estimate) -> dict[int, tuple[
     known = len(found) == len(columns) and all(name in names for own in found for name in own)
     saved.expect(known, "explaining_sets", "names of sets for each aliased column")
     return dict(zip(columns, map(tuple, found), strict=True))
+
+
+def _fitted_levels(encoding: Encoding, nodes: dict[str, Any]) -> tuple[Encoding, dict[str, Any]]:
+    """Leave out the levels that only dropped rows and rows of weight 0 have."""
+    sets, kept, offsets = [], [], nodes["offsets"]
+    for position, levels in enumerate(encoding.absorbed):
+        own = np.arange(offsets[position], offsets[position + 1]).reshape(levels.num_levels, -1)
+        fitted = np.flatnonzero(nodes["components"][own[:, 0]] >= 0)
+        fewer, codes = levels.only(fitted) if len(fitted) < len(own) else (levels, fitted)
+        sets.append(fewer)
+        kept.append(own[fitted[np.argsort(codes)]].ravel())
+    rows = np.concatenate(kept)
+    tables = {
+        key: nodes[key][rows] for key in _NODE_TABLES if nodes[key] is not None and nodes[key].size
+    }
+    return encoding.absorbing(tuple(sets)), nodes | tables
 
 
 def _write_nodes(nodes: dict[str, Any]) -> dict[str, Any]:

@@ -36,9 +36,7 @@ def save(
     effects: bool,
 ) -> None:
     """Write a model, or leave whatever is at `path` as it was."""
-    encoding = estimate.rows.encoding
-    if not effects:
-        encoding = encoding.without_effect_labels()
+    encoding, absorbed = write_absorbed(estimate, effects)
     model = {
         "names": list(estimate.names),
         "design": encoding.to_dict(),
@@ -46,7 +44,7 @@ def save(
         "sample": write_sample(estimate.rows, estimate.system.weights),
         "constraints": _constraints(estimate),
         "solution": write_system(estimate.system),
-        "absorbed": write_absorbed(estimate, encoding.has_effect_labels),
+        "absorbed": absorbed,
         "covariance": covariance.save(estimate),
         "extent": None if fitted_range is None else _fitted_range(fitted_range),
     }

@@ -185,10 +185,10 @@ def test_labels_may_be_vectors():
         perpend.ols_by("y ~ x", data, by=None)
 
 
-def test_transforms_are_learnt_from_the_whole_table():
+def test_transforms_are_learnt_from_the_group():
     data = table()
     fit = perpend.ols_by("y ~ center(x)", data, by="g")[2]
-    alone = perpend.ols("y ~ x", data.assign(x=data.x - data.x.mean())[data.g == 2])
+    alone = perpend.ols("y ~ x", data.assign(x=data.x - data.x[data.g == 2].mean())[data.g == 2])
     np.testing.assert_allclose(fit.coef, alone.coef, rtol=1e-12)
     np.testing.assert_allclose(fit.predict(data[data.g == 2]), alone.fitted, rtol=1e-12)
 

@@ -15,7 +15,7 @@ from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._inference.covariance.classical import CLASSICAL, CovarianceKind
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
-from perpend._inference.stacked import StackedErrors, StackedEstimates, classical_errors
+from perpend._inference.stacked import StackedErrors, StackedEstimates, by_name, classical_errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,8 @@ class FitSet(ABC):
             except TooFewClustersError:
                 errors.se[position], errors.df[position] = np.nan, 0
             else:
-                errors.se[position], errors.df[position] = fit.se, fit._covariance.df
+                errors.se[position] = by_name(fit.se, fit.names, self.all_rows.encoding.names)
+                errors.df[position] = fit._covariance.df
         return errors
 
 

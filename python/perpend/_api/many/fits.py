@@ -73,9 +73,9 @@ class Fits(Frozen):
     def status(self) -> NDArray[np.object_]:
         """For each fit, ``"ok"`` or the first of these that holds.
 
-        With no coefficients: ``"no rows"``, ``"out of range"``, ``"extreme weights"``. With them:
-        ``"inaccurate"``, ``"too few rows"``, ``"too few clusters"``, ``"rank deficient"``,
-        ``"perfect fit"``.
+        With no coefficients: ``"no rows"``, ``"out of range"``, ``"extreme weights"``,
+        ``"undefined term"``. With them: ``"inaccurate"``, ``"too few rows"``,
+        ``"too few clusters"``, ``"rank deficient"``, ``"perfect fit"``.
         """
         return statuses(self._fit_set.stack, self._errors)
 

@@ -1,15 +1,16 @@
 """One model for each group of rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perpend._api.label_arguments import label_variables
-from perpend._api.many.fit_set import FitSet, has_observations
+from perpend._api.many.fit_set import FitSet
 from perpend._api.many.fits import Fits
+from perpend._api.many.group_solutions import solve_groups
 from perpend._api.many.partition import Partition, observe_groups, subset
 from perpend._api.pipeline import specify
 from perpend._base.arrays import Flags, Floats, Positions
@@ -17,11 +18,11 @@ from perpend._base.errors import (
     AccuracyWarning,
     CollinearityWarning,
     InputError,
-    OutOfRangeError,
     RankError,
     warn,
 )
 from perpend._base.frozen import lazy
+from perpend._base.wording import listed
 from perpend._data.specification import Specification
 from perpend._data.spelt_times import TimeIndex
 from perpend._engine.reading import with_table
@@ -35,11 +36,11 @@ from perpend._engine.settings import (
     read_settings,
 )
 from perpend._engine.system import NEARLY_DEPENDENT
+from perpend._formula.by_group import learn_alone, share_design
 from perpend._inference.collinearity import dependencies, near_dependencies, warn_nearly_dependent
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.kinds import Cov, read_cov
-from perpend._inference.estimate import OrdinaryEstimate
-from perpend._inference.stacked import Outcome, StackedEstimates, check_nobs
+from perpend._inference.stacked import Outcome
 
 #: The most coefficients of all groups together. Each stacked array then takes 1 GiB.
 MAX_COEFFICIENTS = 2**27
@@ -66,9 +67,10 @@ def ols_by(
 ) -> Fits:
     """Fit one model to each group of a table's rows.
 
-    The columns are made once, so category levels and the state of transforms such as ``center``
-    come from the whole table. A group that is too small or rank deficient gets a `Fits.status`,
-    and stops no other.
+    ``fits[key]`` is `ols` on that group's rows alone, with its own levels and its own state of
+    transforms such as ``center``. The stacked arrays have the columns of the whole table, and NaN
+    where a group lacks one. A group that is too small or rank deficient gets a `Fits.status`, and
+    stops no other.
 
     Parameters
     ----------
@@ -78,8 +80,8 @@ def ols_by(
     by
         The name of a column or a vector of labels. With a list of several, the keys are tuples.
     absorb, weights, weight_kind, sigma, cov, missing, collinear, method, rank_tol, threads
-        As for `ols`, in each group. Absorbed effects or a robust `cov` take the groups one at a
-        time, which is slower.
+        As for `ols`, in each group. Absorbed effects, a robust `cov` and transforms that learn from
+        the rows take the groups one at a time, which is slower.
     progress
         Whether a long read of files shows a bar.
 
@@ -114,11 +116,15 @@ def _fit_groups(kind: CovarianceKind, settings: Settings, specification: Specifi
             f"{count:,} groups of {size:,} columns give more than {MAX_COEFFICIENTS:,} "
             "coefficients: check that no identifier is used as a category, or split the table"
         )
+    observations, differs, alone = share_design(observations, partition.codes, count)
     rows = rows_to_fit(observations, settings)
-    solve = _solve_in_turn if rows.encoding.absorbed else _solve_together
-    stack, fingerprints, least_independence = solve(rows, partition, settings)
+    # Each group's absorbed effects have a graph of their own.
+    alone |= bool(rows.encoding.absorbed)
+    stack, fingerprints, least_independence = solve_groups(
+        rows, partition, differs, alone, settings
+    )
     kind = kind.with_groupings(rows.groupings)
-    groups = Groups(rows, settings, kind, stack, partition, fingerprints)
+    groups = Groups(rows, settings, kind, stack, partition, fingerprints, differs, alone)
     _report(groups, least_independence)
     _hide_undetermined(groups)
     return Fits(groups, groups.errors())
@@ -129,7 +135,10 @@ class Groups(FitSet):
     """The groups of one table."""
 
     partition: Partition
-    fingerprints: Sequence[int]
+    fingerprints: NDArray[np.uint64]
+    #: The groups with an encoding of their own, and those that were solved on their own design.
+    differs: Flags
+    alone: Flags
 
     @property
     def keys(self) -> tuple[Any, ...]:
@@ -166,10 +175,20 @@ class Groups(FitSet):
         return order[starts[position] : starts[position + 1]].copy()
 
     def own_rows(self, position: int) -> MemoryRows:
-        """A copy of one group's rows, which must be unchanged."""
-        rows = self.all_rows.of(subset(self.all_rows.observations, self.rows(position)))
-        check_unchanged(rows.fingerprint(), int(self.fingerprints[position]))
-        return rows
+        """A copy of one group's rows, which must be unchanged, in the group's own encoding."""
+        own = solved = subset(self.all_rows.observations, self.rows(position))
+        if self.differs[position]:
+            try:
+                own = learn_alone(own)
+            except InputError as error:
+                raise InputError(
+                    f"there is no fit for {self.keys[position]!r}, because among its rows {error}"
+                ) from error
+            # The shared design is built again, since its products do not show a later edit.
+            one_group = np.zeros(own.n_rows, np.int32)
+            solved = own if self.alone[position] else share_design(solved, one_group, 1)[0]
+        check_unchanged(self.all_rows.of(solved).fingerprint(), int(self.fingerprints[position]))
+        return self.all_rows.of(own)
 
     @lazy
     def _positions(self) -> dict[Any, int]:
@@ -186,74 +205,13 @@ class Groups(FitSet):
         return self.partition.sorted_rows()
 
 
-class _Solutions(NamedTuple):
-    """What solving tells of each group."""
-
-    stack: StackedEstimates
-    fingerprints: Sequence[int]
-    least_independence: Floats
-
-
-def _solve_together(rows: MemoryRows, partition: Partition, settings: Settings) -> _Solutions:
-    found = rows.solve_groups(partition.codes, len(partition.keys), settings)
-    counted = np.rint(found["weight_sum"]) if settings.frequency else found["num_rows"]
-    check_nobs(counted.max())
-    stack = StackedEstimates(
-        found["outcome"],
-        found["rank"],
-        counted.astype(np.int64),
-        found["coef"].T,
-        found["unit_errors"].T,
-        found["residual_norm"],
-        found["explained_norm"],
-        found["rounding_norm"],
-        found["least_weight"] / found["greatest_weight"],
-        np.zeros_like(found["rank"]),
-    )
-    return _Solutions(stack, found["fingerprint"], found["least_independence"])
-
-
-def _solve_in_turn(rows: MemoryRows, partition: Partition, settings: Settings) -> _Solutions:
-    """Solve groups with absorbed effects, each of which has a graph of its own."""
-    # Found within a group, a bad value would be named by its row there.
-    rows.check_values()
-    count, (order, starts) = len(partition.keys), partition.sorted_rows()
-    stack = StackedEstimates.unsolved(count, len(rows.encoding.names))
-    fingerprints, least_independence = [0] * count, np.full(count, np.nan)
-    for position, key in enumerate(partition.keys):
-        own = rows.of(subset(rows.observations, order[starts[position] : starts[position + 1]]))
-        if not has_observations(own):
-            continue
-        try:
-            system = own.solve(settings)
-        except OutOfRangeError:
-            system = None
-        except RankError as error:
-            raise RankError(f"in the group {key!r}, {error}") from None
-        if system is None or (system.extreme_weights and not system.accurate):
-            outcome = Outcome.OUT_OF_RANGE if system is None else Outcome.EXTREME_WEIGHTS
-            stack.outcome[position], stack.nobs[position] = outcome, _count(own, settings)
-            continue
-        stack.fill(OrdinaryEstimate(own, system, settings), np.array([position]))
-        fingerprints[position] = system.model.fingerprint
-        least_independence[position] = system.least_independence
-    return _Solutions(stack, fingerprints, least_independence)
-
-
-def _count(rows: MemoryRows, settings: Settings) -> float:
-    """The number of observations in rows that have no solution."""
-    if (weights := rows.weights()) is None:
-        return rows.n_used
-    return check_nobs(weights.sum() if settings.frequency else int(np.count_nonzero(weights)))
-
-
 def _hide_undetermined(groups: Groups) -> None:
     stack = groups.stack
     if groups.settings.collinear != "min_norm":
         stack.coef[np.isnan(stack.unit_errors)] = np.nan
         return
     for position in np.flatnonzero(stack.deficient).tolist():
-        stack.unit_errors[position] = groups.estimate(position).unit_errors
+        stack.fill(groups.estimate(position), np.array([position]), groups.all_rows.encoding.names)
 
 
 def _report(groups: Groups, least_independence: Floats) -> None:
@@ -265,7 +223,11 @@ def _report(groups: Groups, least_independence: Floats) -> None:
         return f"in {np.count_nonzero(flags):,} of {len(flags):,} groups, the first being {first!r}"
 
     if collinear != "min_norm" and (deficient := stack.deficient).any():
-        relations = "; ".join(dependencies(groups.estimate(int(deficient.argmax()))))
+        first = groups.estimate(int(deficient.argmax()))
+        faults, own = dependencies(first), set(first.names)
+        if lacking := [name for name in groups.all_rows.encoding.names if name not in own]:
+            faults.append(f"the group's own levels give no {listed(lacking)}")
+        relations = "; ".join(faults)
         found = f"the columns are dependent {where(deficient)}, where {relations}. "
         if collinear == "raise":
             raise RankError(f"{found}With collinear='drop', such groups only get a status")
@@ -308,4 +270,7 @@ def _inflated(groups: Groups, suspects: Flags) -> list[int]:
                 roots *= np.sqrt(weights[part, None])
             np.add.at(inflation, codes[part], np.einsum("ij,ij->i", roots, roots))
         harmless = inflation * errors.shape[1] < _HARMLESS_INFLATION
-    return [int(position) for position in np.flatnonzero(suspects & ~harmless)]
+    return [
+        int(position)
+        for position in np.flatnonzero(suspects & (~harmless | groups.differs & groups.alone))
+    ]

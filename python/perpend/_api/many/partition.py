@@ -11,7 +11,7 @@ from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Grouping, Labels, group_rows
-from perpend._data.level_array import LevelArray, labels_at
+from perpend._data.level_array import labels_at
 from perpend._data.observations import Observations, column_title
 from perpend._data.specification import Specification
 from perpend._data.spelt_times import as_dates
@@ -49,11 +49,12 @@ def observe_groups(specification: Specification) -> tuple[Observations, Partitio
 
 def subset(observations: Observations, positions: Positions) -> Observations:
     """A copy of some rows, as if they were the whole table."""
-    used, dropped = None, 0
-    if observations.used is not None:
-        nearest = observations.used.take(np.searchsorted(observations.used, positions), mode="clip")
-        used = np.flatnonzero(nearest == positions)
-        dropped = len(positions) - len(used)
+    used, unencoded = (
+        _among(observations.used, positions),
+        _among(observations.unencoded, positions),
+    )
+    unused = 0 if used is None else len(positions) - len(used)
+    dropped = unused - (0 if unencoded is None else len(unencoded))
     origin = observations.origin
     index, table = origin.index, origin.table
     index = None if index is None else index.take(positions)
@@ -71,7 +72,7 @@ def subset(observations: Observations, positions: Positions) -> Observations:
         None if observations.weights is None else observations.weights[positions],
         len(positions),
         observations.encoding.absorbing(tuple(levels for levels, _ in effects)),
-        used if dropped else None,
+        used if unused else None,
         ((" or ".join(name for name, _ in observations.dropped), dropped),) if dropped else (),
         {
             role: tuple(_regroup(each, positions) for each in own)
@@ -81,7 +82,15 @@ def subset(observations: Observations, positions: Positions) -> Observations:
             index=index, table=table, products={}, raw_columns=raw_columns, hidden=hidden
         ),
         tuple(column for _, column in effects),
+        unencoded,
     )
+
+
+def _among(rows: Positions | None, positions: Positions) -> Positions | None:
+    """Where some ascending rows of the table stand among those at `positions`."""
+    if rows is None:
+        return None
+    return np.flatnonzero(rows.take(np.searchsorted(rows, positions), mode="clip") == positions)
 
 
 class _LabelsAt:
@@ -134,19 +143,8 @@ def _own_levels(
     """Keep only the levels of the used rows, so that no other group adds cost or shows a label."""
     if used is not None and not len(used):
         return levels, column
-    counted, coded = slice(None) if used is None else used, []
-    by_variable = levels.variable_codes(column.codes[counted])
-    for variable, codes in zip(levels.by_variable or (), by_variable, strict=True):
-        found, own = np.unique(codes, return_inverse=True)
-        coded.append(
-            (
-                variable._replace(levels=LevelArray(variable.levels.take(found))),
-                own.astype(np.int32),
-            )
-        )
-    fewer, new_codes = EffectLevels.learn(
-        levels.name, levels.variables, levels.slopes, coded, read_labels
-    )
+    counted = slice(None) if used is None else used
+    fewer, new_codes = levels.only(column.codes[counted])
     all_codes = np.full(len(column.codes), -1, np.int32)
     all_codes[counted] = new_codes
     return fewer, EffectColumn(all_codes, fewer.num_levels, column.slopes)

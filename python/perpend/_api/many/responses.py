@@ -208,7 +208,7 @@ def _solve(
             continue
         system = own.solve(settings)
         estimate = OrdinaryEstimate(own, system, settings)
-        stack.fill(estimate, np.array(columns))
+        stack.fill(estimate, np.array(columns), estimate.names)
         batches.append(_Batch(columns, system.model.fingerprint))
         if not system.accurate and (inaccurate is None or system.extreme_weights):
             inaccurate = system
