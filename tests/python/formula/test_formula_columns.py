@@ -10,6 +10,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from formulaic import FactorValues
+from formulaic.transforms import TRANSFORMS
 
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded
@@ -67,9 +69,21 @@ FORMULAS = [random_formula(seed, NUMBERS + 3 * CATEGORIES + CODED) for seed in r
 ]
 
 
+def spanning_a_constant(name):
+    """formulaic's cubic spline, marked as its `bs` is when the columns add up to 1."""
+
+    def spline(x, **options):
+        basis = dict(TRANSFORMS[name](x, _state={}, **options))
+        spans = "constraints" not in options
+        return FactorValues(basis, kind="numerical", spans_intercept=spans, drop_field=1)
+
+    return spline
+
+
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_columns_equal_those_of_formulaic(formula):
-    expected = formulaic.model_matrix(formula, DATA)
+    splines = {name: spanning_a_constant(name) for name in ("cr", "cc")}
+    expected = formulaic.model_matrix(formula, DATA, context=splines)
     observed = observe(formula, DATA)
     encoding = observed.encoding
     assert encoding.names == tuple(expected.rhs.columns)
