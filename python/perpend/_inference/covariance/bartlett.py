@@ -36,8 +36,8 @@ def accurate_factor(gram: Floats, rotated_gram: Callable[[Floats], Floats]) -> F
     gram = rotated_gram(axes)
     sizes = np.sqrt(np.abs(gram.diagonal()))
     units = np.where(sizes > 0, sizes, 1.0)
-    factor = gram_factor(gram / units / units[:, None])[0] * sizes @ axes.T
-    return factor
+    refined: Floats = gram_factor(gram / units / units[:, None])[0] * sizes @ axes.T
+    return refined
 
 
 class Timeline(NamedTuple):
