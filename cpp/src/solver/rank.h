@@ -39,7 +39,7 @@ struct RankRule {
   double tolerance;
   const Indices* decided = nullptr;  // If set, the columns to keep whatever their scores.
   // Ascending columns to alias whatever their scores. They may depend on later columns too.
-  std::span<const Index> set_aside = {};
+  std::span<const Index> set_aside = {};  // NOLINT(*-member-init): callers may omit it.
 };
 
 // Weights can lower a score by at most this factor.

@@ -32,7 +32,7 @@ struct RankedFactor {
 struct Problem {
   const RowSource& source;
   const WithinColumns* within = nullptr;  // Set if effects are absorbed.
-  std::span<const Index> set_aside = {};  // As in RankRule.
+  std::span<const Index> set_aside = {};  // NOLINT(*-member-init): as in RankRule.
 };
 
 Factored factor_within(const RowSource& source, const WithinColumns& within, Factoring kind,
