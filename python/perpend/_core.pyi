@@ -207,7 +207,12 @@ class EffectValues(_Record):
     high: Floats
     low: Floats
 
-class EffectLeverage(_Record): ...
+class EffectLeverage(_Record):
+    largest: int
+    starts: Positions
+    columns: Codes
+    coupling: Floats
+    inverse: Floats
 
 class ScaledModel(_Record):
     scaling: ColumnScaling

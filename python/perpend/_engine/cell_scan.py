@@ -4,8 +4,8 @@ A *cell* is a combination of labels and slope values. Each chunk numbers its own
 matches them up.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,14 @@ from perpend._data.labels import Labels
 from perpend._data.level_array import LevelArray
 from perpend._data.row_mask import nothing_to_fit
 from perpend._engine.cells import Cells
-from perpend._engine.label_coding import code_integers, code_labels, unite
+from perpend._engine.label_coding import code_labels, joint_keys, unite
 from perpend._engine.rows import MemoryRows, RowCounts
 
 #: Tables wait until together they are so many times as long as the longest, and are then joined.
 #: That bounds the memory by the distinct cells, and sorts each cell only a few times.
 _GROWTH = 4
+
+_Table = TypeVar("_Table")
 
 
 class _CellTable(NamedTuple):
@@ -48,15 +50,7 @@ class _CellTable(NamedTuple):
 
     def _keys(self) -> NDArray[np.int64]:
         """One integer for each cell."""
-        keys, bound = np.zeros(len(self.totals[0]), np.int64), 1
-        for codes, levels, *_ in self._columns():
-            if bound * len(levels) >= 2**63:
-                renumbered, found = code_integers(keys)
-                keys, bound = renumbered.astype(np.int64), len(found)
-            keys *= len(levels)
-            keys += codes
-            bound *= len(levels)
-        return keys
+        return joint_keys((codes, len(levels)) for codes, levels, *_ in self._columns())
 
     def _columns(self) -> Iterator[Labels]:
         yield from self.labels.values()
@@ -92,10 +86,7 @@ class CellScan(NamedTuple):
 
     def merge(self, other: "CellScan") -> "CellScan":
         """The cells of both."""
-        tables = self.tables + other.tables
-        lengths = [len(table.totals[0]) for table in tables]
-        if sum(lengths) >= _GROWTH * max(lengths):
-            tables = (_joined(tables),)
+        tables = join_lazily(self.tables + other.tables, lambda own: len(own.totals[0]), _joined)
         return CellScan(tables, self.counts.merge(other.counts))
 
     def finish(
@@ -120,6 +111,16 @@ class CellScan(NamedTuple):
             columns.append(EffectColumn(codes, levels.num_levels, slopes))
         repeats, weights = table.totals[0], table.totals[-1]
         return tuple(learnt), Cells(len(weights), tuple(columns), weights, None), repeats
+
+
+def join_lazily(
+    tables: tuple[_Table, ...],
+    length: Callable[[_Table], int],
+    join: Callable[[Sequence[_Table]], _Table],
+) -> tuple[_Table, ...]:
+    """The tables as they are or, once they have grown enough, joined into one."""
+    lengths = list(map(length, tables))
+    return (join(tables),) if sum(lengths) >= _GROWTH * max(lengths) else tables
 
 
 def _joined(tables: Sequence[_CellTable]) -> _CellTable:

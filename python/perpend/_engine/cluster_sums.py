@@ -3,17 +3,21 @@
 Each chunk numbers its own labels, and a merge matches them up, so no pass is spent on finding them.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from perpend._base.arrays import Codes, Floats
 from perpend._data.level_array import LevelArray
 from perpend._engine.chunk_reader import ChunkReader
+from perpend._engine.clustering import ClusterStep
 from perpend._engine.label_coding import unite
 from perpend._engine.model import FittedModel
 from perpend._engine.nesting import Nesting
 from perpend._sources.chunks import Chunk
+
+_Result = TypeVar("_Result")
 
 
 class LabelledSums(NamedTuple):
@@ -21,20 +25,25 @@ class LabelledSums(NamedTuple):
 
     #: A pair's label is the first code, times the second variable's levels, plus the second code.
     labels: list[LevelArray]
-    #: A row for each cluster, with its score and then its size.
+    #: A row for each cluster, with its score, then its shares if it has any, and then its size.
     sums: list[Floats]
     fingerprint: int
     nesting: Nesting
 
 
-def sum_clusters(reader: ChunkReader, model: FittedModel, chunk: Chunk) -> LabelledSums | None:
+def sum_clusters(
+    reader: ChunkReader, model: FittedModel, functions: Floats | None, chunk: Chunk
+) -> LabelledSums | None:
     """Sum one chunk. A chunk without a complete row gives None."""
     rows = reader.rows(chunk)
     if not rows.n_used:
         return None
     groups = rows.cluster_groups(chunk.roles.later_clusters)
-    found = rows.sum_clusters(model, groups)
-    sums = [np.column_stack(way) for way in zip(found.scores, found.sizes, strict=True)]
+    found = rows.sum_clusters(model, groups, functions)
+    sums = [
+        np.column_stack([scores, *found.shares[way : way + 1], sizes])
+        for way, (scores, sizes) in enumerate(zip(found.scores, found.sizes, strict=True))
+    ]
     labels = [LevelArray.of(each.labels) for each in groups]
     nesting = Nesting.of(rows.observations, model, groups[:2]).distinct()
     return LabelledSums(labels, sums, found.fingerprint, nesting)
@@ -65,6 +74,33 @@ def merge_clusters(earlier: LabelledSums | None, later: LabelledSums | None) -> 
         sums.append(_added(len(pairs), codes, pair_sums))
     nesting = earlier.nesting.merge(later.nesting, [codes for _, codes in united])
     return LabelledSums(labels, sums, (earlier.fingerprint + later.fingerprint) % 2**64, nesting)
+
+
+def on_clusters(
+    reader: ChunkReader, levels: LevelArray, step: ClusterStep[_Result], chunk: Chunk
+) -> tuple[list[_Result], int]:
+    """Apply a step to a chunk, with clusters coded as in `levels`. Give its fingerprint too."""
+    rows = reader.rows(chunk)
+    if not rows.n_used:
+        return [], 0
+    (own,) = rows.cluster_groups(chunk.roles.later_clusters)
+    united, (known, found) = unite([levels, LevelArray.of(own.labels)])
+    code_of = np.full(len(united), -1, np.int32)
+    code_of[known] = np.arange(len(levels))
+    codes = code_of[found].take(own.codes, mode="clip")
+    if (rows.take(codes) < 0).any():
+        return [], 0  # The labels have changed, as the fingerprint then shows.
+    return [step(rows, codes)], rows.fingerprint()
+
+
+def merge_steps(
+    merge: Callable[[_Result, _Result], _Result],
+    earlier: tuple[list[_Result], int],
+    later: tuple[list[_Result], int],
+) -> tuple[list[_Result], int]:
+    """Merge what `on_clusters` gave for two stretches of rows."""
+    results = earlier[0] + later[0]
+    return [merge(*results)] if results[1:] else results, (earlier[1] + later[1]) % 2**64
 
 
 def _added(count: int, codes: list[Codes], sums: list[Floats]) -> Floats:

@@ -5,7 +5,7 @@ levels come in no particular order, unless the column's type declares one.
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,17 @@ def code_integers(values: NDArray[Any]) -> tuple[Codes, LevelArray]:
     held = values.astype(np.int32 if is_narrow else np.int64, order="C", copy=False)
     codes, distinct, first, count = _core.code_integers(held if held.flags.aligned else held.copy())
     return codes, IntegerRange(first, count) if distinct is None else LevelArray(distinct)
+
+
+def joint_keys(columns: Iterable[tuple[Codes, int]]) -> NDArray[np.int64]:
+    """One integer for each combination of codes. Each column comes with its number of levels."""
+    keys, bound = np.zeros(1, np.int64), 1
+    for codes, count in columns:
+        if bound * count >= 2**63:
+            renumbered, found = code_integers(keys)
+            keys, bound = renumbered.astype(np.int64), len(found)
+        keys, bound = keys * count + codes, bound * count
+    return keys
 
 
 def unite(parts: Sequence[LevelArray], ordered: bool = False) -> tuple[LevelArray, list[Codes]]:

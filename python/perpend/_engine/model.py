@@ -37,6 +37,12 @@ class FittedModel:
         scaling = self.record.scaling
         return 1 / scaling.root_weight_scale / float(scaling.scale[self._num_predictors])
 
+    @property
+    def dimension(self) -> int:
+        """The number of columns of Z."""
+        basis = self.record.basis
+        return int((basis.correction if len(basis.correction) else basis.inverse).shape[1])
+
     def evaluate(self, data: _core.Data, what: PerRow, threads: int) -> Floats:
         """A matrix with a row for each row of the data. ``"whitened"`` gives the rows of Z."""
         return self.unscaled(_core.evaluate(self.record, data, what, threads), what)

@@ -58,9 +58,11 @@ def lagged_score_products(rows: Rows, model: FittedModel, lags: int) -> Floats:
     return half + half.T
 
 
-def cluster_scores(rows: Rows, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
+def cluster_scores(
+    rows: Rows, model: FittedModel, labels: Sequence[Any], functions: Floats | None = None
+) -> ClusterScores:
     """Sum the scores within the clusters of one or two label variables."""
-    sums = rows.cluster_scores(model, labels)
+    sums = rows.cluster_scores(model, labels, functions)
     check_unchanged(sums.fingerprint, model.fingerprint)
     return sums
 

@@ -16,6 +16,7 @@ from perpend._data.labels import Grouping
 from perpend._data.observations import Encoding, Observations
 from perpend._data.ranges import Ranges, ranges_of
 from perpend._engine.cells import Cells
+from perpend._engine.clustering import Clustering, ClusterStep
 from perpend._engine.label_coding import code_labels
 from perpend._engine.long_sums import LongSums
 from perpend._engine.model import FittedModel, PerRow
@@ -59,6 +60,8 @@ class ClusterScores(NamedTuple):
     scores: list[Floats]
     #: The number of rows of positive weight in each cluster.
     sizes: list[Floats]
+    #: For each label variable, a row for each cluster, which sums w (z'a)² for each function a.
+    shares: list[Floats]
     fingerprint: int
     #: The label of each cluster, for each label variable.
     labels: Sequence[Sequence[Any]]
@@ -68,6 +71,12 @@ class ClusterScores(NamedTuple):
     crossing: bool = False
     #: The cluster of each row, for each label variable, if the rows are in memory.
     groupings: tuple[Grouping, ...] = ()
+
+    def clustering(self, way: int, variable: Any, absorbing: bool = False) -> Clustering:
+        """The clusters of one label variable. Absorbed effects are taken to cross the second."""
+        codes = self.groupings[way].codes if self.groupings else None
+        crossing = absorbing if way else self.crossing
+        return Clustering(variable, self.labels[way], codes, self.sizes[way], crossing)
 
     def with_nesting(self, nesting: Nesting, rows: "Rows", model: FittedModel) -> "ClusterScores":
         """The same sums, with what is known of the effects that are nested in the clusters."""
@@ -122,8 +131,24 @@ class Rows(ABC):
         """Run one pass over all the rows, and give the core's result."""
 
     @abstractmethod
-    def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
-        """Run the pass that sums clusters, for one or two label variables."""
+    def cluster_scores(
+        self, model: FittedModel, labels: Sequence[Any], functions: Floats | None
+    ) -> ClusterScores:
+        """Run the pass that sums clusters, for one or two label variables.
+
+        `functions` are the loadings, one to a row, of which each cluster's share is wanted.
+        """
+
+    def fold_clusters(
+        self,
+        clustering: Clustering,
+        step: ClusterStep[Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        """Apply `step` to the rows, or to each chunk of them, with the cluster of every row."""
+        rows = self.in_memory("a clustered covariance")
+        assert clustering.codes is not None
+        return step(rows, clustering.codes)
 
     @abstractmethod
     def in_memory(self, purpose: str) -> "MemoryRows":
@@ -273,9 +298,11 @@ class MemoryRows(Rows):
     ) -> Any:
         return self._call(_core.run_pass, request, model, self.view(None, clusters), self.threads)
 
-    def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
+    def cluster_scores(
+        self, model: FittedModel, labels: Sequence[Any], functions: Floats | None
+    ) -> ClusterScores:
         groups = self.cluster_groups(labels)
-        sums = self.sum_clusters(model, groups)
+        sums = self.sum_clusters(model, groups, functions)
         # Edited labels could lie outside the levels.
         check_unchanged(sums.fingerprint, model.fingerprint)
         return sums.with_nesting(Nesting.of(self.observations, model, groups[:2]), self, model)
@@ -293,17 +320,21 @@ class MemoryRows(Rows):
             groups += self.groups([first.codes.astype(np.int64) * second.count + second.codes])
         return groups
 
-    def sum_clusters(self, model: FittedModel, groups: Sequence[Grouping]) -> ClusterScores:
+    def sum_clusters(
+        self, model: FittedModel, groups: Sequence[Grouping], functions: Floats | None
+    ) -> ClusterScores:
         """Sum the scores of what `cluster_groups` gave."""
         names = tuple(each.name for each in groups[:2])
-        sums = [
-            self.run(_core.ClusterPass(num_clusters=each.count), model.record, each.codes)
-            for each in groups
-        ]
+        sums = []
+        for way, (_, codes, levels) in enumerate(groups):
+            wanted = {} if functions is None or way == 2 else {"functions": functions.T}
+            request = _core.ClusterPass(num_clusters=len(levels), **wanted)
+            sums.append(self.run(request, model.record, codes))
         scores, sizes = [each.scores.T for each in sums], [each.sizes for each in sums]
+        shares = [each.shares.T for each in sums[:2]]
         labels = [each.labels for each in groups[:2]]
         return ClusterScores(
-            names, scores, sizes, sums[0].fingerprint, labels, groupings=tuple(groups[:2])
+            names, scores, sizes, shares, sums[0].fingerprint, labels, groupings=tuple(groups[:2])
         )
 
     def fingerprint(self) -> int:
@@ -430,7 +461,9 @@ class AbsentRows(Rows):
     def run(self, request: _core.Pass, model: _core.ScaledModel) -> NoReturn:
         self.in_memory("this result")
 
-    def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> NoReturn:
+    def cluster_scores(
+        self, model: FittedModel, labels: Sequence[Any], functions: Floats | None
+    ) -> NoReturn:
         self.in_memory("a clustered covariance")
 
     def in_memory(self, purpose: str) -> NoReturn:

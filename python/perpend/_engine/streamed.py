@@ -1,19 +1,22 @@
 """The rows of a source: read again in chunks for each pass, or loaded once and kept."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from perpend import _core
+from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
+from perpend._data.level_array import LevelArray
 from perpend._data.observations import label_name
 from perpend._data.ranges import Ranges, merge_ranges
 from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import Specification
 from perpend._engine.cells import Cells
 from perpend._engine.chunk_reader import ChunkReader, learn
-from perpend._engine.cluster_sums import merge_clusters, sum_clusters
+from perpend._engine.cluster_sums import merge_clusters, merge_steps, on_clusters, sum_clusters
+from perpend._engine.clustering import Clustering, ClusterStep
 from perpend._engine.model import FittedModel
 from perpend._engine.observe import observe
 from perpend._engine.rows import (
@@ -146,8 +149,10 @@ class StreamedRows(Rows):
             raise nothing_to_fit(self._counts.n_dropped, self._counts.dropped)
         return result
 
-    def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
-        step = partial(sum_clusters, self._reader, model)
+    def cluster_scores(
+        self, model: FittedModel, labels: Sequence[Any], functions: Floats | None
+    ) -> ClusterScores:
+        step = partial(sum_clusters, self._reader, model, functions)
         roles = self._roles._replace(later_clusters=tuple(labels))
         with self._chunks.placing_errors():
             found = self._chunks.fold(step, merge_clusters, roles, "summing clusters")
@@ -155,9 +160,26 @@ class StreamedRows(Rows):
             raise self._changed()
         self._check_unchanged(found.fingerprint)
         names = tuple(map(label_name, labels, range(2)))
-        scores, sizes = [s[:, :-1] for s in found.sums], [s[:, -1] for s in found.sums]
-        sums = ClusterScores(names, scores, sizes, found.fingerprint, found.labels[:2])
+        width = model.dimension
+        scores, sizes = [s[:, :width] for s in found.sums], [s[:, -1] for s in found.sums]
+        shares = [s[:, width:-1] for s in found.sums[:2]]
+        sums = ClusterScores(names, scores, sizes, shares, found.fingerprint, found.labels[:2])
         return sums.with_nesting(found.nesting, self, model)
+
+    def fold_clusters(
+        self,
+        clustering: Clustering,
+        step: ClusterStep[Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        on_chunk = partial(on_clusters, self._reader, LevelArray.of(clustering.levels), step)
+        roles = self._roles._replace(later_clusters=(clustering.variable,))
+        with self._chunks.placing_errors():
+            found: tuple[list[Result], int] = self._chunks.fold(
+                on_chunk, partial(merge_steps, merge), roles, "summing clusters"
+            )
+        self._check_unchanged(found[1])
+        return found[0][0]
 
     def gather(
         self, step: LabelledStep[Result], labels: Sequence[Any], purpose: str
@@ -206,9 +228,11 @@ class LoadedRows(MemoryRows):
     def __reduce__(self) -> tuple[Any, ...]:
         return MemoryRows, (self.observations, self.threads, self.ones_column)
 
-    def cluster_scores(self, model: FittedModel, labels: Sequence[Any]) -> ClusterScores:
+    def cluster_scores(
+        self, model: FittedModel, labels: Sequence[Any], functions: Floats | None
+    ) -> ClusterScores:
         with self._chunks.placing_errors():
-            return MemoryRows.cluster_scores(self._with_columns(labels), model, labels)
+            return MemoryRows.cluster_scores(self._with_columns(labels), model, labels, functions)
 
     def gather(
         self, step: LabelledStep[Result], labels: Sequence[Any], purpose: str

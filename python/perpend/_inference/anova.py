@@ -13,7 +13,7 @@ from perpend._base.errors import InputError
 from perpend._base.wording import listed
 from perpend._data.terms import INTERCEPT, Term
 from perpend._engine import linalg
-from perpend._inference.covariance.classical import OWN_EFFECTS, Covariance
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import LOOSE_TOLERANCE, Hypothesis, estimable_part, orthonormal
 from perpend._table.table import Table
@@ -44,8 +44,6 @@ def anova(estimate: Estimate, covariance: Covariance, kind: Any) -> Table:
         rows.append((count, size * size, f, test.p))
         if test.reason and not covariance.untestable:
             notes.append(f"{name} has no test: {test.reason}.")
-        elif covariance.understates(hypothesis.directions).any():
-            notes.append(f"Do not use the test of {name}: {OWN_EFFECTS}.")
     if len(aliased) == 1:
         notes.insert(0, f"{aliased[0]} is aliased with the other terms, so it has no test.")
     elif aliased:

@@ -23,7 +23,7 @@ class Test:
     statistic
         NaN if the test is not available.
     df
-        The degrees of freedom: two for F, one for χ².
+        The degrees of freedom: two for F, one for χ². Only CR2 gives fractions.
     p
         The probability, under the hypothesis, of a statistic at least as extreme.
     distribution
@@ -38,7 +38,7 @@ class Test:
     """
 
     statistic: float
-    df: tuple[int, ...]
+    df: tuple[float, ...]
     p: float
     distribution: str
     reason: str = ""
@@ -49,7 +49,9 @@ class Test:
     __test__ = False  # pytest would otherwise collect it from users' test modules.
 
     def __str__(self) -> str:
-        name = self.distribution + (f"({', '.join(map(str, self.df))})" if self.df else "")
+        name = self.distribution + (
+            f"({', '.join(str(round(df, 2)) for df in self.df)})" if self.df else ""
+        )
         if self.reason:
             return f"{name} is not available: {self.reason}"
         least = 1 / self.draws if self.draws else 1e-300
@@ -106,7 +108,7 @@ def chi2_test(statistic: float, df: int, reason: str = "") -> Test:
     return Test(statistic, (df,), float(special().chdtrc(df, statistic)), "chi2")
 
 
-def f_test(statistic: float, df_num: int, df_den: int, reason: str = "") -> Test:
+def f_test(statistic: float, df_num: int, df_den: float, reason: str = "") -> Test:
     """Refer a statistic to F, unless there is a `reason` why it is undefined."""
     if reason:
         return Test(math.nan, (df_num, df_den), math.nan, "F", reason)

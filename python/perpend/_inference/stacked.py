@@ -108,17 +108,18 @@ class StackedErrors(NamedTuple):
 
     sigma: Floats
     se: Floats
+    #: One column, or one for each coefficient.
     df: Floats
     testable: Flags
 
     def tests(self, coef: Floats) -> tuple[Floats, Floats]:
         """The t statistics and their p-values."""
         t = wald.ratios(coef, np.where(self.testable[:, None], self.se, np.nan))
-        return t, two_sided_p(t, self.df[:, None])
+        return t, two_sided_p(t, self.df)
 
     def intervals(self, coef: Floats, level: float) -> Floats:
         """The lower and upper limits, along a last axis."""
-        return wald.intervals(coef, self.se, self.df[:, None], level)
+        return wald.intervals(coef, self.se, self.df, level)
 
 
 def by_name(values: Floats, own: tuple[str, ...], names: tuple[str, ...]) -> Floats:
@@ -141,7 +142,7 @@ def classical_errors(stack: StackedEstimates, known_sigma: float | None) -> Stac
     """The classical standard errors of each fit."""
     df_resid, perfect = stack.df_resid, stack.is_rounding(stack.residual_norm)
     sigma = np.full(len(df_resid), noise.noise_level(stack.residual_norm, df_resid, known_sigma))
-    df = np.full(len(df_resid), noise.reference_df(df_resid, known_sigma), np.float64)
+    df = np.full(len(df_resid), noise.reference_df(df_resid, known_sigma), np.float64)[:, None]
     testable = stack.solved & noise.is_testable(df_resid, perfect, known_sigma)
     return StackedErrors(sigma, stack.unit_errors * sigma[:, None], df, testable)
 
@@ -151,7 +152,7 @@ def statuses(stack: StackedEstimates, errors: StackedErrors) -> NDArray[np.objec
     faults = {
         **{each.name.lower().replace("_", " "): stack.outcome == each for each in [*Outcome][1:]},
         "too few rows": (stack.df_resid == 0) & (stack.deficient | ~errors.testable),
-        "too few clusters": errors.df == 0,
+        "too few clusters": (errors.df == 0).any(axis=1),
         "rank deficient": stack.deficient,
         "perfect fit": ~errors.testable,
     }

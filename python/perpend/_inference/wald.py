@@ -94,10 +94,12 @@ def contrast(estimate: Estimate, covariance: Covariance, functions: Any, level: 
     equations = read_equations(functions, None, estimate.names, "the contrast")
     values, loadings, _ = _estimable(estimate, equations)
     errors = covariance.errors(loadings)
-    reason = covariance.untestable or (np.isnan(errors).any() and covariance.why_no_error())
-    notes = [f"A result is NaN because {reason}."] if reason else []
-    notes += covariance.caveats(equations.labels, loadings, errors)
     df = covariance.df_of(loadings)
+    reasons = [covariance.untestable]
+    if not covariance.untestable:
+        reasons = [covariance.why_no_error()] * bool(np.isnan(errors).any())
+        reasons += [covariance.why_no_df()] * bool((np.isnan(df) & ~np.isnan(errors)).any())
+    notes = [f"A result is NaN because {reason}." for reason in reasons]
     return estimate_table(equations.labels, values, errors, df, covariance, level, notes)
 
 

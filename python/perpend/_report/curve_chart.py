@@ -53,7 +53,7 @@ def fitted_curve(data: PlotData, column: str | None) -> Scatter:
         data.response_name + (", adjusted" if held else ""),
         cloud(data, x, heights + residuals, np.abs(data.weighted_residuals), data.weights),
         (Line(grid, curve, "fit"),),
-        _bands(data, grid, curve, data.covariance.errors(projection.loadings)),
+        _bands(data, grid, curve, projection.loadings),
         (f"The {' and '.join(held)} are held at their means.",) if held else (),
     )
 
@@ -83,10 +83,11 @@ def _adjusted_fitted(data: PlotData, predictor: Predictor, means: Floats, origin
     return data.observed(heights)
 
 
-def _bands(data: PlotData, grid: Floats, curve: Floats, errors: Floats) -> tuple[Band, ...]:
+def _bands(data: PlotData, grid: Floats, curve: Floats, loadings: Floats) -> tuple[Band, ...]:
     if data.covariance.untestable:
         return ()
-    estimate, width = data.estimate, critical_value(CONFIDENCE, data.covariance.df)
+    estimate, errors = data.estimate, data.covariance.errors(loadings)
+    width = critical_value(CONFIDENCE, data.covariance.df_of(loadings))
     if estimate.absorbed is not None:
         if not data.covariance.classical:
             # A robust covariance covers only the slopes, and not the height of the curve.

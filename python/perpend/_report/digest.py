@@ -81,12 +81,11 @@ def _headed(table: Table, level: float, statistic: str) -> Table:
 
 def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
     rows, counts = estimate.rows, estimate.rows.counts
-    reference = "normal tests" if covariance.df == math.inf else f"t tests on {covariance.df:,} df"
     sizes = f"rank {estimate.total_rank:,}, {estimate.df_resid:,} residual df"
     setup = {
         "Observations": f"{estimate.nobs:,} ({sizes})",
         **_absorbed(estimate),
-        "Covariance": f"{covariance.description}; {reference}",
+        "Covariance": f"{covariance.description}; {covariance.reference}",
     }
     if rows.weighted:
         weights = estimate.system.weights
@@ -163,7 +162,5 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
     labels = np.array(estimate.names)
     if len(lacking := labels[np.isnan(table["se"]) & ~estimate.undetermined]):
         yield f"No standard error for {listed(lacking.tolist())}: {covariance.why_no_error()}."
-    if not covariance.classical:
-        yield from covariance.caveats(estimate.names, estimate.loadings, table["se"])
     if len(fixed := labels[table["se"] == 0]):
         yield f"The constraints fix {listed(fixed.tolist())}, which leaves nothing to test."

@@ -30,7 +30,8 @@ def coefficients(data: PlotData) -> Intervals:
     if len(shown) > _MOST_COEFFICIENTS:
         notes.append(f"The {_MOST_COEFFICIENTS} of {len(shown):,} with the largest |t|.")
         shown = np.sort(strongest(data, _MOST_COEFFICIENTS))
-    lower, upper = wald.intervals(estimate.coef, errors, covariance.df, CONFIDENCE)[shown].T
+    df = covariance.coefficient_df(estimate)
+    lower, upper = wald.intervals(estimate.coef, errors, df, CONFIDENCE)[shown].T
     return Intervals(
         "Coefficients",
         f"Estimate and {CONFIDENCE:.0%} interval",

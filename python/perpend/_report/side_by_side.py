@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from perpend._base.arrays import Floats
+from perpend._base.wording import listed
 from perpend._inference import quality
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.effects import RANK_IS_A_BOUND
@@ -101,6 +104,5 @@ def _remarks(fit: FitColumn) -> Iterator[str]:
         yield "R² is uncentred"
     if covariance.untestable:
         yield f"There are no tests, because {covariance.untestable}"
-    if not covariance.classical:
-        for caveat in covariance.caveats(estimate.names, estimate.loadings, fit.se):
-            yield caveat.removesuffix(".")
+    elif len(lacking := np.array(estimate.names)[np.isnan(fit.se) & ~estimate.undetermined]):
+        yield f"No standard error for {listed(lacking.tolist())}: {covariance.why_no_error()}"

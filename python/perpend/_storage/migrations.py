@@ -5,6 +5,11 @@ from typing import Any
 
 
 def _from_version_1(model: dict[str, Any]) -> dict[str, Any]:
+    covariance = model.get("covariance")
+    if isinstance(covariance, dict) and "own_effects" in covariance:
+        # These were the directions whose clustered errors were printed with a caveat.
+        covariance = covariance | {"unmeasured": covariance["own_effects"], "clusters": {}}
+        model = model | {"covariance": covariance}
     return model | {"absorbed": None}
 
 

@@ -76,14 +76,16 @@ class FitSet(ABC):
         errors = classical_errors(self.stack, self.settings.sigma)
         if self.covariance_kind is CLASSICAL:
             return errors
+        errors = errors._replace(df=np.repeat(errors.df, errors.se.shape[1], axis=1))
         for position, estimate in self.estimates():
             try:
                 fit = with_covariance(estimate, self.covariance_kind)
             except TooFewClustersError:
                 errors.se[position], errors.df[position] = np.nan, 0
             else:
-                errors.se[position] = by_name(fit.se, fit.names, self.all_rows.encoding.names)
-                errors.df[position] = fit._covariance.df
+                df = np.full(len(fit.names), fit._covariance.coefficient_df(estimate))
+                for stacked, own in (errors.se, fit.se), (errors.df, df):
+                    stacked[position] = by_name(own, fit.names, self.all_rows.encoding.names)
         return errors
 
 

@@ -5,17 +5,15 @@ A covariance is a matrix in the basis, so that of any function follows from its 
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from itertools import compress
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from perpend._base.arrays import Flags, Floats
-from perpend._base.wording import listed
+from perpend._base.arrays import Floats
+from perpend._base.errors import InputError
 from perpend._data.labels import Grouping
 from perpend._data.specification import Roles
 from perpend._engine import linalg
+from perpend._engine.cluster_rows import ClusterRows
 from perpend._inference.distributions import Test, chi2_test, f_test
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis
@@ -23,10 +21,6 @@ from perpend._inference.noise import is_testable, reference_df
 
 NO_RESIDUAL_DF = "there are no residual degrees of freedom"
 PERFECT_FIT = "the fit is perfect, so the residuals are only rounding noise"
-OWN_EFFECTS = (
-    "the model fits effects of single clusters, whose residuals then cancel, so clustering cannot "
-    "measure the variance of those effects"
-)
 _NOTHING_TO_TEST = "there is nothing to test"
 
 
@@ -42,6 +36,8 @@ class Covariance:
     #: time and no unit, errors may be correlated across all the rows of nearby periods.
     time: str | None = None
     unit: str | None = None
+    #: Under CR1, the number of equal clusters that would measure each coefficient as well.
+    effective_clusters: Floats | None = None
 
     def __init__(self, estimate: Estimate) -> None:
         df_resid, known_sigma = estimate.df_resid, estimate.settings.sigma
@@ -57,6 +53,11 @@ class Covariance:
     def description(self) -> str:
         """The choice, as the summary states it."""
         return "classical, with known sigma" if self.df == math.inf else "classical"
+
+    @property
+    def reference(self) -> str:
+        """The distribution of the coefficients' tests, as the summary states it."""
+        return "normal tests" if self.df == math.inf else f"t tests on {self.df:,} df"
 
     def save(self, estimate: Estimate) -> dict[str, Any] | None:
         """The section ``covariance`` of a saved model. The classical one needs none."""
@@ -91,16 +92,16 @@ class Covariance:
         """Why `errors` can give NaN where a test is otherwise possible."""
         return ""
 
-    def understates(self, loadings: Floats) -> Flags:
-        """Which functions have a part whose variance this covariance takes for zero."""
-        return np.zeros(len(loadings), bool)
+    def why_no_df(self) -> str:
+        """Why `df_of` can give NaN for a function that has an error."""
+        return ""
 
-    def caveats(self, labels: Sequence[str], loadings: Floats, errors: Floats) -> list[str]:
-        """Notes on the standard errors that are numbers, but not to be trusted."""
-        flags = self.understates(loadings) & ~np.isnan(errors)
-        names = listed(list(compress(labels, flags)))
-        note = f"Do not use the standard errors or tests of {names}: {OWN_EFFECTS}."
-        return [note] if names else []
+    def cluster_rows(self, estimate: Estimate) -> tuple[ClusterRows, float]:
+        """The rows of the clusters, and the power of I − H_gg that divides their residuals."""
+        raise InputError(
+            f"the bootstrap needs a clustered or an HC covariance, and this one is "
+            f"{self.description}: call with_cov(perpend.Cluster(...)) or with_cov('HC1') first"
+        )
 
     def test(self, hypothesis: Hypothesis) -> Test:
         """The Wald test."""

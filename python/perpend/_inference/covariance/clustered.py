@@ -1,45 +1,63 @@
-"""The covariance for errors that are correlated within clusters."""
+"""The covariances for errors that are correlated within clusters."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
 from perpend._base.arrays import Floats
-from perpend._base.errors import TooFewClustersError
+from perpend._base.checks import choice
+from perpend._base.errors import InputError, TooFewClustersError
 from perpend._data.labels import Grouping
 from perpend._data.specification import Roles
 from perpend._engine import linalg
 from perpend._engine.passes import cluster_scores
+from perpend._engine.rows import ClusterScores
 from perpend._inference.covariance.classical import CovarianceKind
-from perpend._inference.covariance.sandwich import Sandwich
+from perpend._inference.covariance.cluster_sandwich import ClusterSandwich, rows_of_clusters
+from perpend._inference.covariance.satterthwaite import Satterthwaite
+from perpend._inference.covariance.unmeasured import LOST, measured_axes, unmeasured_directions
 from perpend._inference.estimate import Estimate
 
-#: A triangle has full rank if its diagonal exceeds its rounding error by this factor.
-_FULL_RANK_MARGIN = 1e4
-#: A cluster's dummy is in the model if the columns explain this fraction of it.
-_EXPLAINED_FRACTION = 1 - 1e-6
+#: The residuals of a cluster are multiplied by I − H_gg to minus this power.
+_LEVERAGE_POWERS = {"CR1": 0.0, "CR2": 0.5, "CR3": 1.0}
+#: With effects that cross the clusters, 1 − h keeps too few digits below the square of this.
+_LOST_WHEN_ADJUSTED = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Cluster(CovarianceKind):
     """Errors that may be correlated within clusters, in one way or two.
 
-    The covariance has the factor G/(G − 1) · (n − 1)/(n − K), and tests have G − 1 degrees of
-    freedom, for G clusters. With two ways it is V₁ + V₂ − V₁₂, and tests use the smaller G. With
-    absorbed effects, n, G and K leave the singleton rows out. K is the rank, in which all the
-    effects that are nested in the clusters count as one constant.
+    A function of the coefficients that could not be estimated without some one cluster has no
+    error, and is NaN. With absorbed effects, n, G and K leave the singleton rows out.
 
     Parameters
     ----------
     a, b
         The cluster of each row: a vector of labels, or the name of a column.
+    kind
+        ``"CR1"`` has the factor G/(G − 1) · (n − 1)/(n − K), and tests on G − 1 degrees of freedom,
+        for G clusters. K is the rank, in which all the effects that are nested in the clusters
+        count as one constant. With two ways it is V₁ + V₂ − V₁₂, and tests use the smaller G.
+
+        ``"CR2"`` is Bell and McCaffrey's, with Satterthwaite's degrees of freedom for each
+        function. ``"CR3"`` is the jackknife about the full estimate, times (G − 1)/G, with tests
+        on G − 1. Both suit few or uneven clusters, and take one way.
     """
 
     a: Any
     b: Any = None
+    kind: Literal["CR1", "CR2", "CR3"] = field(default="CR1", kw_only=True)
+
+    def __post_init__(self) -> None:
+        choice("kind", self.kind, tuple(_LEVERAGE_POWERS))
+        if isinstance(self.b, str) and self.b in _LEVERAGE_POWERS:
+            raise TypeError(f"the kind is a keyword: write Cluster(..., kind={self.b!r})")
+        if self.b is not None and self.kind != "CR1":
+            raise InputError(f"{self.kind} takes one way of clustering: give one, or use CR1")
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -52,66 +70,73 @@ class Cluster(CovarianceKind):
 
     def with_groupings(self, groupings: Mapping[str, tuple[Grouping, ...]]) -> "Cluster":
         """Use the labels as they were read with the rows, if they were kept."""
-        return Cluster(*groupings["clusters"]) if "clusters" in groupings else self
+        if "clusters" not in groupings:
+            return self
+        return Cluster(*groupings["clusters"], kind=self.kind)
 
-    def estimate(self, estimate: Estimate) -> Sandwich:
+    def estimate(self, estimate: Estimate) -> ClusterSandwich:
         """Sum the scores of each cluster. Two ways also sum those of each pair of clusters."""
-        sums = cluster_scores(estimate.rows, estimate.model, self.labels)
-        names, scores, sizes = sums.names, sums.scores, sums.sizes
-        counts = [int(np.count_nonzero(each)) for each in sizes]
-        ways = list(zip(names, counts, strict=False))
-        aside = " besides singleton rows" if estimate.informative_nobs < estimate.nobs else ""
-        for name, count in ways:
-            if count < 2:
-                raise TooFewClustersError(
-                    f"clustering needs at least 2 clusters, and {name!r} has {count}{aside}"
-                )
-        rows_less_k = estimate.df_resid + max(sums.nested_rank - 1, 0)
-        rows_factor = (estimate.informative_nobs - 1) / max(rows_less_k, 1)
-        factors = [
-            linalg.triangle(each, estimate.rows.threads)
-            * math.sqrt(rows_factor * count / (count - 1))
-            for each, count in zip(scores, counts, strict=True)
+        power = _LEVERAGE_POWERS[self.kind]
+        coefficients = None if power else _unit_rows(estimate.loadings)
+        sums = cluster_scores(estimate.rows, estimate.model, self.labels, coefficients)
+        counts = _count_clusters(estimate, sums)
+        lost = _LOST_WHEN_ADJUSTED if power else LOST
+        unmeasured = unmeasured_directions(estimate, self.labels, sums, lost)
+        clustering, satterthwaite = sums.clustering(0, self.a), None
+        if power:
+            rows = rows_of_clusters(estimate, clustering, unmeasured)
+            scores = [rows.scores(rows.adjusted(rows.residuals[:, None], power)[:, 0])]
+            factors = [1 - 1 / counts[0] if self.kind == "CR3" else 1.0]
+            if self.kind == "CR2":
+                satterthwaite = Satterthwaite(measured_axes(unmeasured), rows)
+        else:
+            rows_less_k = estimate.df_resid + max(sums.nested_rank - 1, 0)
+            rows_factor = (estimate.informative_nobs - 1) / max(rows_less_k, 1)
+            scores, factors = sums.scores, [rows_factor * count / (count - 1) for count in counts]
+        triangles = [
+            linalg.triangle(each, estimate.rows.threads) * math.sqrt(factor)
+            for each, factor in zip(scores, factors, strict=True)
         ]
-        added = np.vstack(factors[:2])
+        added = np.vstack(triangles[:2])
         # Sums within clusters round in proportion to the residuals. If the model fits each cluster
         # by itself, the sums are nothing but that rounding.
         size = float(np.linalg.norm(added))
         cancellation = estimate.residual_norm / estimate.model.response_unit / size if size else 0.0
-        return Sandwich(
+        ways = (f"{name} ({n:,} clusters)" for name, n in zip(sums.names, counts, strict=False))
+        covariance = ClusterSandwich(
             estimate,
-            "clustered by " + " and ".join(f"{name} ({count:,} clusters)" for name, count in ways),
+            f"{self.kind}, " * bool(power) + "clustered by " + " and ".join(ways),
             added,
-            removed=factors[2] if len(names) == 2 else None,
+            removed=triangles[2] if len(triangles) > 1 else None,
+            unmeasured=unmeasured,
             df=min(counts) - 1,
             noise=min(estimate.basis_noise * cancellation, 2.0),
             allows_dependence=True,
             clusters=sums.groupings,
-            own_effects=self._own_effects(estimate, scores, factors[:2]),
         )
+        covariance.satterthwaite, covariance.power = satterthwaite, power
+        covariance.clustering = clustering if self.b is None else None
+        covariance.effective_clusters = None if power else _effective_clusters(sums.shares)
+        return covariance
 
-    def _own_effects(
-        self, estimate: Estimate, scores: list[Floats], factors: list[Floats]
-    ) -> Floats | None:
-        """The directions of the basis that are zero outside one cluster, such as its dummy."""
-        if estimate.df_resid <= 0 or estimate.perfect:
-            return None
-        size = estimate.residual_norm / estimate.model.response_unit
-        least, found = estimate.basis_noise * size, []
-        for labels, own, factor in zip(self.labels, scores, factors, strict=False):
-            if (np.abs(factor.diagonal()) > _FULL_RANK_MARGIN * least).sum() == estimate.rank:
-                continue
-            rank = int((np.linalg.svdvals(min(own, factor, key=len)) > least).sum())
-            # Scores add up to zero. If they span less than that allows, the model is the cause.
-            if not rank or rank < (linalg.row_norms(own) > least).sum() - 1:
-                found.append(np.linalg.svd(factor).Vh[rank:])
-            elif (constant := estimate.variation.constant) is not None:
-                # Lowering the fit by a constant adds each cluster's projected dummy to its score.
-                lowered = estimate.model.moved(-estimate.residual_norm * constant)
-                dummies = cluster_scores(estimate.rows, lowered, [labels]).scores[0] - own
-                norms = linalg.row_norms(dummies)
-                in_model = (norms > least) & (
-                    norms * norms > _EXPLAINED_FRACTION * size * (dummies @ constant)
-                )
-                found.append(dummies[in_model] / norms[in_model, None])
-        return np.vstack(found) if any(map(len, found)) else None
+
+def _count_clusters(estimate: Estimate, sums: ClusterScores) -> list[int]:
+    counts = [int(np.count_nonzero(each)) for each in sums.sizes]
+    aside = " besides singleton rows" if estimate.informative_nobs < estimate.nobs else ""
+    for name, count in zip(sums.names, counts, strict=False):
+        if count < 2:
+            raise TooFewClustersError(
+                f"clustering needs at least 2 clusters, and {name!r} has {count}{aside}"
+            )
+    return counts
+
+
+def _unit_rows(loadings: Floats) -> Floats:
+    sizes = linalg.row_norms(loadings)
+    return loadings / np.where(sizes > 0, sizes, 1.0)[:, None]
+
+
+def _effective_clusters(shares: list[Floats]) -> Floats:
+    """Carter, Schnepel and Steigerwald's effective number, for the worse of the ways."""
+    squares = np.max([np.einsum("gj,gj->j", each, each) for each in shares], axis=0)
+    return 1 / np.where(squares > 0, squares, np.nan)

@@ -7,6 +7,7 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._engine import linalg
+from perpend._engine.cluster_rows import ClusterRows, single_rows
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.sandwich import GRAM_RANGE, Sandwich, gram_factor
 from perpend._inference.estimate import Estimate
@@ -32,11 +33,19 @@ class Heteroskedastic(CovarianceKind):
         if self.name == "HC1":
             factor = factor * math.sqrt(estimate.informative_nobs / max(estimate.df_resid, 1))
         if (high := high_leverage(estimate, sums)) is None:
-            return Sandwich(estimate, self.name, np.array(factor))
+            return _RowSandwich(estimate, self.name, np.array(factor))
         return _with_high_leverage(estimate, self.name, factor, high)
 
 
-class _KnownErrors(Sandwich):
+class _RowSandwich(Sandwich):
+    def cluster_rows(self, estimate: Estimate) -> tuple[ClusterRows, float]:
+        """Each observation as a cluster of its own."""
+        rows, noise = estimate.rows.in_memory("the bootstrap of rows"), estimate.basis_noise
+        found = single_rows(rows, estimate.leverage_model, noise, estimate.settings.frequency)
+        return found, LEVERAGE_POWERS[self.name]
+
+
+class _KnownErrors(_RowSandwich):
     """A covariance whose coefficients' errors were found more accurately than its factor can."""
 
     known_errors: Floats
@@ -51,7 +60,7 @@ def _with_high_leverage(
     """Add the scores of the rows that `factor` omits."""
     unmeasured = high.basis[high.unit & ~high.saturated]
     if high.unit.all():
-        return Sandwich(estimate, name, np.array(factor), unmeasured=unmeasured)
+        return _RowSandwich(estimate, name, np.array(factor), unmeasured=unmeasured)
     residuals = high.inflated_residuals(LEVERAGE_POWERS[name])[~high.unit, None]
     scores = residuals * high.basis[~high.unit]
     stacked = np.vstack([scores, factor])

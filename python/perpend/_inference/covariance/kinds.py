@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 from perpend._base.errors import InputError
 from perpend._base.saved_values import Section
 from perpend._inference.covariance.classical import CLASSICAL, Covariance, CovarianceKind
+from perpend._inference.covariance.cluster_sandwich import ClusterSandwich
 from perpend._inference.covariance.heteroskedastic import LEVERAGE_POWERS, Heteroskedastic
 from perpend._inference.covariance.sandwich import Sandwich
 from perpend._inference.estimate import Estimate
@@ -34,4 +35,6 @@ def read_cov(cov: Any, sigma: float | None) -> CovarianceKind:
 
 def load_covariance(saved: Section | None, estimate: Estimate) -> Covariance:
     """Rebuild what `Covariance.save` described."""
-    return Covariance(estimate) if saved is None else Sandwich.load(saved, estimate)
+    if saved is None:
+        return Covariance(estimate)
+    return (ClusterSandwich if "clusters" in saved else Sandwich).load(saved, estimate)

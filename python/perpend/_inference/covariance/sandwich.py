@@ -1,7 +1,7 @@
 """The form that every robust covariance takes, once its kind has summed the scores."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,15 +9,16 @@ from perpend._base.arrays import Flags, Floats
 from perpend._base.saved_values import Section, expect, write_matrix, write_number
 from perpend._data.labels import Grouping
 from perpend._engine import linalg
-from perpend._inference.covariance.classical import OWN_EFFECTS, PERFECT_FIT, Covariance
+from perpend._inference.covariance.classical import PERFECT_FIT, Covariance
 from perpend._inference.distributions import Test
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis
 
 #: A Gram matrix keeps 11 digits of variances that are within this factor of the largest.
 GRAM_RANGE = 1e4
-#: A variance is understated if the clusters' own effects hold more of the classical one than this.
-_OWN_SHARE = 0.01
+#: A function has no error if this share of its loadings is unmeasured. Less than that holds under
+#: 1e-12 of its classical variance, and may be rounding.
+_UNMEASURED_SHARE = 1e-6
 
 
 class Sandwich(Covariance):
@@ -28,14 +29,13 @@ class Sandwich(Covariance):
     Parameters
     ----------
     unmeasured
-        The basis at rows of leverage 1, whose residuals say nothing of their variance.
+        Directions of the basis of whose variance the residuals say nothing, such as rows of
+        leverage 1.
     df
         That of t statistics, if not the residual degrees of freedom.
     noise
         The relative size of a variance that is indistinguishable from zero, if that is greater
         than the noise of the basis.
-    own_effects
-        Unit directions that the model fits within single clusters, so that they have no scores.
     """
 
     classical = False
@@ -52,7 +52,6 @@ class Sandwich(Covariance):
         noise: float = 0.0,
         allows_dependence: bool = False,
         clusters: tuple[Grouping, ...] = (),
-        own_effects: Floats | None = None,
     ) -> None:
         super().__init__(estimate)
         no_rows = np.empty((0, estimate.rank))
@@ -65,7 +64,6 @@ class Sandwich(Covariance):
         self.unmeasured = no_rows if unmeasured is None else unmeasured
         self.allows_dependence = allows_dependence
         self.clusters = clusters
-        self.own_effects = own_effects
 
     def save(self, estimate: Estimate) -> dict[str, Any]:
         """The section ``covariance`` of a saved model."""
@@ -79,22 +77,16 @@ class Sandwich(Covariance):
             # These are fitted rows, which a file must not hold. Only their span matters.
             "unmeasured": write_matrix(np.linalg.qr(self.unmeasured).R),
             "directions": None if directions is None else write_matrix(directions),
-        } | ({} if self.own_effects is None else {"own_effects": write_matrix(self.own_effects)})
+        }
 
     @classmethod
-    def load(cls, saved: Section, estimate: Estimate) -> "Sandwich":
+    def load(cls, saved: Section, estimate: Estimate) -> Self:
         """Rebuild what `save` described, in the basis that the estimate has now."""
         expect(estimate.settings.sigma is None, "no known sigma beside a robust covariance")
-        rank = estimate.rank
-        keys = ["added", "removed", "unmeasured", *["own_effects"] * ("own_effects" in saved)]
-        factors = [saved.matrix(key, range(2 * rank + 1), rank) for key in keys]
-        if (now := estimate.directions) is not None:
-            # Another machine or release may choose another basis of the constrained space.
-            then = saved.matrix("directions", len(now), rank)
-            if not np.array_equal(then, now):
-                factors = [factor @ (then.T @ now) for factor in factors]
-        # In the layout that a fit gives them, their products round as they did before.
-        added, removed, unmeasured, *own = map(np.asfortranarray, factors)
+        added, removed, unmeasured = (
+            read_loadings(saved, saved, key, estimate, 2 * estimate.rank)
+            for key in ("added", "removed", "unmeasured")
+        )
         return cls(
             estimate,
             saved.typed("description", str),
@@ -103,7 +95,6 @@ class Sandwich(Covariance):
             unmeasured=unmeasured,
             df=saved.count("df", min(estimate.df_resid, 1)),
             noise=saved.number("noise", 0),
-            own_effects=own[0] if own else None,
         )
 
     def coefficient_errors(self, estimate: Estimate) -> Floats:
@@ -121,11 +112,17 @@ class Sandwich(Covariance):
         added = linalg.row_norms(loadings @ self.added.T)
         removed = linalg.row_norms(loadings @ self.removed.T)
         excess = added - removed
-        defined = excess > self._least_error() * sizes
-        defined &= linalg.row_norms(loadings @ self.unmeasured.T) <= self.noise * sizes
+        defined = (excess > self._least_error() * sizes) & self.measures(loadings)
         errors = np.sqrt(np.abs(excess)) * np.sqrt(added + removed)
         no_residuals = self.untestable == PERFECT_FIT and not self.added.any()
         return self.scale * np.where(defined | (sizes == 0) | no_residuals, errors, np.nan)
+
+    def measures(self, loadings: Floats) -> Flags:
+        """Which functions have no part in the unmeasured directions."""
+        if not len(self.unmeasured):
+            return np.ones(len(loadings), bool)
+        least = max(self.noise, _UNMEASURED_SHARE) * linalg.row_norms(loadings)
+        return linalg.row_norms(loadings @ self.unmeasured.T) <= least
 
     def matrix(self, loadings: Floats) -> Floats:
         added, removed = (self.scale * loadings @ part.T for part in (self.added, self.removed))
@@ -139,20 +136,17 @@ class Sandwich(Covariance):
         draws: Floats = self.scale * (normals * np.sqrt(np.maximum(variances, 0))) @ axes.T
         return draws
 
-    def why_no_error(self) -> str:
-        if len(self.unmeasured):
-            return f"it depends on a row of leverage 1, whose variance {self.name} cannot estimate"
-        if len(self.removed):
-            return "its two-way variance is not positive"
-        if self.own_effects is not None:
-            return OWN_EFFECTS
-        return "its robust variance is zero, as happens with too few clusters or rows behind it"
+    @property
+    def why_unmeasured(self) -> str:
+        """Why a function with a part in `unmeasured` has no error."""
+        return f"it depends on a row of leverage 1, whose variance {self.name} cannot estimate"
 
-    def understates(self, loadings: Floats) -> Flags:
-        if self.own_effects is None:
-            return super().understates(loadings)
-        own = linalg.row_norms(loadings @ self.own_effects.T)
-        return own > math.sqrt(_OWN_SHARE) * linalg.row_norms(loadings)
+    def why_no_error(self) -> str:
+        reasons = [self.why_unmeasured] if len(self.unmeasured) else []
+        reasons += ["its two-way variance is not positive"] if len(self.removed) else []
+        if reasons:
+            return ", or ".join(reasons)
+        return "its robust variance is zero, as happens with too few clusters or rows behind it"
 
     def test(self, hypothesis: Hypothesis) -> Test:
         count = len(hypothesis.discrepancies)
@@ -165,8 +159,8 @@ class Sandwich(Covariance):
         return self.noise * float(np.linalg.norm(self.added))
 
     def _wald(self, directions: Floats, discrepancies: Floats) -> tuple[float, str]:
-        if np.linalg.norm(directions @ self.unmeasured.T) > self.noise * len(discrepancies):
-            return math.nan, self.why_no_error()
+        if not self.measures(directions).all():
+            return math.nan, self.why_unmeasured
         _, spreads, axes = np.linalg.svd(self.added @ directions.T, full_matrices=False)
         rank = int((spreads > self._least_error()).sum())
         if rank < len(discrepancies):
@@ -180,6 +174,20 @@ class Sandwich(Covariance):
         if shares.min() <= self.noise:
             return math.nan, "the two-way covariance of the restrictions is not positive definite"
         return float(((standardise @ discrepancies @ axes) ** 2 / shares).sum()), ""
+
+
+def read_loadings(
+    covariance: Section, saved: Section, key: str, estimate: Estimate, most_rows: int
+) -> Floats:
+    """Read a matrix whose rows are in the saved basis, and give it in the estimate's."""
+    loadings = saved.matrix(key, range(most_rows + 1), estimate.rank)
+    if (now := estimate.directions) is not None:
+        # Another machine or release may choose another basis of the constrained space.
+        then = covariance.matrix("directions", len(now), estimate.rank)
+        if not np.array_equal(then, now):
+            loadings = loadings @ (then.T @ now)
+    # In the layout that a fit gives them, their products round as they did before.
+    return np.asfortranarray(loadings)
 
 
 def gram_factor(gram: Floats) -> tuple[Floats, float]:

@@ -1,0 +1,140 @@
+"""Rows of the basis together with their absorbed effects, for effects that cross the clusters."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from perpend import _core
+from perpend._base.arrays import Codes, Flags, Floats, Positions
+from perpend._data.effect_levels import EffectColumn
+from perpend._engine.cell_scan import join_lazily
+from perpend._engine.cells import Cells
+from perpend._engine.clustering import Clustering
+from perpend._engine.label_coding import code_labels, joint_keys
+from perpend._engine.model import FittedModel
+from perpend._engine.rows import MemoryRows, Rows
+
+
+class CellRows(NamedTuple):
+    """Rows that have the same products within each cluster as the fitted ones.
+
+    `basis` and `residuals` are multiplied by the root weights. A row whose cell has weight 0 holds
+    variation within cells, and has no effects.
+    """
+
+    basis: Floats
+    #: In multiples of `FittedModel.response_unit`.
+    residuals: Floats
+    clusters: Codes
+    cells: Cells
+
+    @classmethod
+    def of(
+        cls, rows: MemoryRows, model: FittedModel, positions: Positions | None, clusters: Codes
+    ) -> "CellRows":
+        """The rows at some positions, or all the used ones, which lie in these clusters."""
+        basis = rows.evaluate(model, "whitened", positions)
+        residuals = rows.evaluate(model, "residuals", positions)[:, 0] / model.response_unit
+        _, sets, weights, used = rows.cells()
+        if (used := used if positions is None else positions) is not None:
+            sets = tuple(each.take(used) for each in sets)
+            weights = None if weights is None else weights[used]
+        if weights is not None:
+            weights = np.asarray(weights, np.float64)
+            roots = np.sqrt(weights)
+            # A row of weight 0 may have levels that no fitted row has, and so be NaN.
+            basis[roots == 0], residuals[roots == 0] = 0, 0
+            basis *= roots[:, None]
+            residuals *= roots
+        return cls(basis, residuals, clusters, Cells(len(clusters), sets, weights, None))
+
+    def within(self, chosen: Flags, directions: Floats, threads: int) -> Floats:
+        """What the effects leave of ``basis @ directions`` in a fit of the chosen clusters."""
+        rows = np.flatnonzero(chosen[self.clusters])
+        values = np.asfortranarray((self.basis @ directions)[rows])
+        _, sets, weights, _ = self.cells
+        sets, weights = (
+            tuple(s.take(rows) for s in sets),
+            None if weights is None else weights[rows],
+        )
+        cells = Cells(len(rows), sets, weights, None)
+        if weights is None:
+            return values - cells.project(values, threads)
+        if (used := np.flatnonzero(weights)).size:
+            roots = np.sqrt(weights[used])[:, None]
+            values[used] -= roots * cells._replace(used=used).project(values[used] / roots, threads)
+        return values
+
+    def reduced(self, num_clusters: int) -> "CellRows":
+        """One row for each cell of each cluster, and a few for the variation within those cells."""
+        length, sets, weights, _ = self.cells
+        if not length:
+            return self
+        weights = np.ones(length) if weights is None else np.asarray(weights, np.float64)
+        columns = [(self.clusters, num_clusters), *((s.codes, s.num_levels) for s in sets)]
+        slopes = (code_labels(values, "a slope") for each in sets for values in each.slopes)
+        columns += [(codes, len(levels)) for codes, levels, *_ in slopes]
+        _, first, cell = np.unique(joint_keys(columns), return_index=True, return_inverse=True)
+        totals, roots = np.bincount(cell, weights), np.sqrt(weights)
+        shares = np.divide(roots, np.sqrt(totals)[cell], out=np.zeros(length), where=roots > 0)
+        values = np.column_stack([self.basis, self.residuals])
+        means = np.column_stack([np.bincount(cell, shares * column) for column in values.T])
+        varied = np.flatnonzero(shares < 1)
+        deviations = values[varied] - shares[varied, None] * means[cell[varied]]
+        stacks = _core.merge(
+            _core.ClusterStackPass(num_clusters=num_clusters),
+            _core.ClusterStacks(rows=deviations, clusters=self.clusters[varied]),
+            _core.ClusterStacks(rows=deviations[:0]),
+        )
+        kept = np.flatnonzero(totals)
+        values = np.vstack([means[kept], stacks.rows])
+        # The rows of variation borrow the first row's labels, which weight 0 makes idle.
+        sources = np.pad(first[kept], (0, len(stacks.rows)))
+        weights = np.pad(totals[kept], (0, len(stacks.rows)))
+        cells = Cells(len(sources), tuple(each.take(sources) for each in sets), weights, None)
+        clusters = np.concatenate([self.clusters[first[kept]], stacks.clusters])
+        return CellRows(np.asfortranarray(values[:, :-1]), values[:, -1], clusters, cells)
+
+
+def gather_cells(rows: Rows, model: FittedModel, clustering: Clustering, chosen: Flags) -> CellRows:
+    """The rows of the chosen clusters. Chunks are reduced, so that memory follows the cells."""
+    in_chunks, count = clustering.codes is None, len(chosen)
+    step, merge = partial(_gather, model, chosen, in_chunks), partial(_merge, count)
+    parts = rows.fold_clusters(clustering, step, merge)
+    return _joined(count, parts) if parts[1:] else parts[0]
+
+
+def _gather(
+    model: FittedModel, chosen: Flags, reduce: bool, rows: MemoryRows, codes: Codes
+) -> tuple[CellRows, ...]:
+    clusters, positions = rows.take(codes), None
+    if not chosen.all():
+        kept = np.flatnonzero(chosen[clusters])
+        used = rows.observations.used
+        clusters, positions = clusters[kept], kept if used is None else used[kept]
+    found = CellRows.of(rows, model, positions, clusters)
+    return (found.reduced(len(chosen)) if reduce else found,)
+
+
+def _merge(
+    count: int, earlier: tuple[CellRows, ...], later: tuple[CellRows, ...]
+) -> tuple[CellRows, ...]:
+    return join_lazily(earlier + later, lambda part: part.cells.length, partial(_joined, count))
+
+
+def _joined(num_clusters: int, parts: Sequence[CellRows]) -> CellRows:
+    basis, residuals, clusters, cells = zip(*parts, strict=True)
+    sets = tuple(
+        EffectColumn(
+            np.concatenate([each.codes for each in pieces]),
+            pieces[0].num_levels,
+            tuple(map(np.concatenate, zip(*(each.slopes for each in pieces), strict=True))),
+        )
+        for pieces in zip(*(each.sets for each in cells), strict=True)
+    )
+    weights = np.concatenate([each.weights for each in cells])
+    joined = Cells(len(weights), sets, weights, None)
+    whole = CellRows(np.vstack(basis), np.concatenate(residuals), np.concatenate(clusters), joined)
+    return whole.reduced(num_clusters)

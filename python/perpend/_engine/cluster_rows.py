@@ -1,0 +1,208 @@
+"""The rows behind CR2, CR3 and the bootstrap, and the parts of the hat matrix that those need.
+
+Below, H is the hat matrix of the weighted rows, absorbed effects included, and H_gg is its block
+for cluster g. A *piece* of a column is its part in one cluster.
+"""
+
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from perpend import _core
+from perpend._base.arrays import Codes, Floats
+from perpend._base.errors import InputError
+from perpend._base.frozen import lazy
+from perpend._engine.cell_rows import CellRows, gather_cells
+from perpend._engine.clustering import Clustering
+from perpend._engine.crossing_effects import CrossingEffects
+from perpend._engine.model import FittedModel
+from perpend._engine.rows import MemoryRows, Rows, check_unchanged
+
+#: The most numbers that the rows may take once frequency weights have repeated them.
+_MAX_REPEATED_CELLS = 1 << 28
+
+
+class ClusterRows:
+    """Rows that have the same products within each cluster as the fitted ones.
+
+    Parameters
+    ----------
+    basis, residuals
+        Z and e, times the root weights. The residuals are multiples of the response's unit.
+    clusters
+        The code of each row. Every cluster has rows.
+    noise
+        The relative error of the basis.
+    axes
+        Set if `basis` is ``Z @ axes``, which leaves out directions that lie within single clusters.
+    """
+
+    def __init__(
+        self,
+        basis: Floats,
+        residuals: Floats,
+        clusters: Codes,
+        noise: float,
+        threads: int,
+        axes: Floats | None = None,
+        effects: CrossingEffects | None = None,
+    ) -> None:
+        self.residuals = residuals
+        self.count = int(clusters.max(initial=-1)) + 1
+        #: The length of `coordinates`.
+        self.dimension = basis.shape[1] + (0 if effects is None else effects.dimension)
+        self._basis = np.asfortranarray(basis)
+        self._clusters = clusters
+        self._noise = noise
+        self._threads = threads
+        self._axes = axes
+        self._effects = effects
+
+    @lazy
+    def basis(self) -> Floats:
+        """Z, as far as the clusters can measure it."""
+        return self._in_full_basis(self._basis)
+
+    def sums(self, values: Floats) -> Floats:
+        """Sum a vector, or the rows of a matrix, within each cluster."""
+        if values.ndim == 1:
+            return np.bincount(self._indices, values, self.count).astype(np.float64, copy=False)
+        sums = np.empty((self.count, values.shape[1]), order="F")
+        for column, target in zip(values.T, sums.T, strict=True):
+            target[:] = self.sums(column)
+        return sums
+
+    def scores(self, column: Floats) -> Floats:
+        """The product of each piece of a column with Z."""
+        return self._in_full_basis(self.sums(self._basis * column[:, None]))
+
+    def adjusted(self, columns: Floats, power: float) -> Floats:
+        """Multiply each piece of the columns by the pseudoinverse of ``(I - H_gg) ** power``."""
+        if not power:
+            return columns
+        effects = self._effects
+        return _core.adjust_for_leverage(
+            self._basis,
+            self._clusters,
+            self.count,
+            self._noise,
+            None if effects is None else effects.leverage,
+            None if effects is None else effects.rows,
+            np.asfortranarray(columns),
+            power,
+            self._threads,
+        )
+
+    def coordinates(self, column: Floats) -> Any:
+        """A row for each piece of a column. It is a SciPy sparse array if effects cross clusters.
+
+        Pieces x and y have ``x @ H @ y == coordinates(x) @ metric(coordinates(y))``, if they are
+        orthogonal to the effects that are nested in the clusters.
+        """
+        slopes = self.sums(self._basis * column[:, None])
+        return slopes if self._effects is None else self._effects.beside(slopes, column)
+
+    def metric(self, coordinates: Floats) -> Floats:
+        """Apply H to dense coordinates, which stand in columns."""
+        if self._effects is None:
+            return coordinates
+        slopes, sums = np.split(coordinates, [self._basis.shape[1]])
+        return np.concatenate([slopes, self._effects.solve(sums)])
+
+    @lazy
+    def _indices(self) -> Any:
+        return self._clusters.astype(np.intp)
+
+    def _in_full_basis(self, rows: Floats) -> Floats:
+        return rows if self._axes is None else rows @ self._axes.T
+
+
+def stack_clusters(
+    rows: Rows, model: FittedModel, clustering: Clustering, noise: float, axes: Floats | None
+) -> ClusterRows:
+    """Reduce each cluster to a triangle. Absorbed effects must be nested in the clusters."""
+    request = _core.ClusterStackPass(num_clusters=len(clustering.sizes))
+    record = (model if axes is None else model.rotated(axes)).record
+    step = partial(_run, request, record)
+    stacks = rows.fold_clusters(clustering, step, partial(_merge, request))
+    check_unchanged(stacks.fingerprint, model.fingerprint)
+    kept = (clustering.sizes > 0)[stacks.clusters]
+    values, clusters = stacks.rows[kept], _renumbered(clustering, stacks.clusters[kept])
+    return ClusterRows(values[:, :-1], values[:, -1], clusters, noise, rows.threads, axes)
+
+
+def cross_clusters(
+    rows: Rows, model: FittedModel, clustering: Clustering, noise: float
+) -> ClusterRows:
+    """Keep the cells of each cluster, with their effects. The model must know their leverage."""
+    if isinstance(rows, MemoryRows):
+        check_unchanged(rows.fingerprint(), model.fingerprint)
+    found = gather_cells(rows, model, clustering, clustering.sizes > 0)
+    found = found._replace(clusters=_renumbered(clustering, found.clusters))
+    return _with_effects(found, model, noise, rows.threads)
+
+
+def single_rows(rows: MemoryRows, model: FittedModel, noise: float, frequency: bool) -> ClusterRows:
+    """Make each observation a cluster. The model must know the leverage of any effects."""
+    check_unchanged(rows.fingerprint(), model.fingerprint)
+    positions = rows.positions()
+    if (weights := rows.weights()) is not None and frequency:
+        if weights.sum() * len(rows.encoding.names) > _MAX_REPEATED_CELLS:
+            raise InputError(
+                f"the frequency weights stand for {weights.sum():,.0f} observations, which are too "
+                "many to draw one by one: use the fit's own tests"
+            )
+        positions = np.repeat(positions, weights.astype(np.int64))
+        rows = rows.replace(weights=np.broadcast_to(1.0, rows.observations.n_rows))
+    elif weights is not None:
+        positions = positions[weights > 0]
+    found = CellRows.of(rows, model, positions, np.arange(len(positions), dtype=np.int32))
+    return _with_effects(found, model, noise, rows.threads)
+
+
+def weighted_gram(
+    rows: Rows, model: FittedModel, clustering: Clustering, factors: Floats
+) -> Floats:
+    """The upper triangle of Z'WZ, once each cluster's weights are multiplied by its factor."""
+    return rows.fold_clusters(clustering, partial(_reweigh, model.record, factors), operator.add)
+
+
+def cluster_shares(rows: Rows, model: FittedModel, clustering: Clustering) -> Floats:
+    """The weighted sum of squares of each column of Z, with a row for each cluster."""
+    identity = np.eye(model.dimension)
+    request = _core.ClusterPass(num_clusters=len(clustering.sizes), functions=identity)
+    step = partial(_run, request, model.record)
+    shares: Floats = rows.fold_clusters(clustering, step, partial(_merge, request)).shares.T
+    return shares
+
+
+def _with_effects(found: CellRows, model: FittedModel, noise: float, threads: int) -> ClusterRows:
+    effects = None
+    if (leverage := model.record.effect_leverage) is not None:
+        effects = CrossingEffects(leverage, found.cells, found.clusters, threads)
+    return ClusterRows(found.basis, found.residuals, found.clusters, noise, threads, None, effects)
+
+
+def _renumbered(clustering: Clustering, codes: Codes) -> Codes:
+    """The codes among the clusters that carry information."""
+    informative = clustering.sizes > 0
+    return codes if informative.all() else (np.cumsum(informative, dtype=np.int32) - 1)[codes]
+
+
+def _run(request: _core.Pass, model: _core.ScaledModel, rows: MemoryRows, codes: Codes) -> Any:
+    return rows.run(request, model, codes)
+
+
+def _merge(request: _core.Pass, earlier: Any, later: Any) -> Any:
+    """The core's own function cannot be pickled for Dask."""
+    return _core.merge(request, earlier, later)
+
+
+def _reweigh(model: _core.ScaledModel, factors: Floats, rows: MemoryRows, codes: Codes) -> Floats:
+    weights = factors.take(codes, mode="clip")
+    if rows.observations.weights is not None:
+        weights *= rows.observations.weights
+    gram: Floats = rows.replace(weights=weights).run(_core.WhitenedPass(), model).products
+    return np.triu(gram)

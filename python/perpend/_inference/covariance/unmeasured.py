@@ -1,0 +1,148 @@
+"""Finds what clustering cannot measure: whatever could not be estimated without some one cluster.
+
+Such a function is fitted by one cluster alone, whose residuals then say nothing of its variance.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from perpend._base.arrays import Flags, Floats, Positions
+from perpend._engine import linalg
+from perpend._engine.cell_rows import CellRows, gather_cells
+from perpend._engine.cluster_rows import cluster_shares, weighted_gram
+from perpend._engine.clustering import Clustering
+from perpend._engine.rows import ClusterScores
+from perpend._inference.estimate import Estimate
+
+NEEDS_ONE_CLUSTER = (
+    "it could not be estimated without one of the clusters, so clustering cannot measure its "
+    "variance"
+)
+
+#: A unit direction is lost if the other clusters leave it a norm below this.
+LOST = 1e-7
+#: A triangle has full rank if its diagonal exceeds its rounding error by this factor.
+_FULL_RANK_MARGIN = 1e4
+#: A part of the rows *determines* a direction if it has this share of the norm that an even spread
+#: would give it. Anything less is looked into, since rounding blurs small norms.
+_DETERMINED = 1e-2
+#: The first sample has this many rows for each column, and some more.
+_SAMPLE_ROWS = 64
+
+
+def unmeasured_directions(
+    estimate: Estimate, labels: Sequence[Any], sums: ClusterScores, lost: float = LOST
+) -> Floats:
+    """Orthonormal rows that span the directions of the basis that some one cluster determines."""
+    found = [np.empty((0, estimate.rank))]
+    if estimate.rank and estimate.df_resid > 0 and not estimate.perfect:
+        for way in range(len(labels)):
+            clustering = sums.clustering(way, labels[way], estimate.absorbed is not None)
+            if clustering.crossing:
+                found += _lost_by_refits(estimate, clustering, lost)
+            else:
+                found.append(_confined_to_one(estimate, clustering, sums.scores[way]))
+    if len(directions := np.vstack(found)) and len(found) > 2:
+        _, sizes, axes = np.linalg.svd(directions, full_matrices=False)
+        return axes[sizes > math.sqrt(LOST)]
+    return directions
+
+
+def measured_axes(unmeasured: Floats) -> Floats:
+    """Orthonormal columns that span the rest of the basis."""
+    if not len(unmeasured):
+        return np.eye(unmeasured.shape[1])
+    return np.linalg.qr(unmeasured.T, mode="complete").Q[:, len(unmeasured) :]
+
+
+def _confined_to_one(estimate: Estimate, clustering: Clustering, scores: Floats) -> Floats:
+    """The directions in which Z is zero outside one cluster. No effects may cross the clusters."""
+    rows, model, noise = estimate.rows, estimate.model, estimate.basis_noise
+    # Such a direction has no score in any cluster, which usually rules all of them out.
+    least = noise * estimate.residual_norm / model.response_unit
+    factor = linalg.triangle(scores, rows.threads)
+    if (np.abs(factor.diagonal()) > _FULL_RANK_MARGIN * least).all():
+        return np.empty((0, estimate.rank))
+    candidates = _null_space(factor, least)
+    count = len(clustering.sizes)
+    if candidates.shape[1] > 1:
+        # If each cluster's weights get a factor of their own, the direction is an eigenvector of
+        # the Gram matrix, with that factor as its eigenvalue. Others fall between the two bands.
+        factors = 1 + np.arange(count) / (4 * count) + 2 * (np.arange(count) % 2)
+        gram = weighted_gram(rows, model.rotated(candidates), clustering, factors)
+        values, axes = np.linalg.eigh(gram, UPLO="U")
+        distances = np.abs(values[:, None] - factors).min(axis=1)
+        candidates = candidates @ axes[:, distances <= max(LOST, 4 * noise)]
+    if not candidates.shape[1]:
+        return candidates.T
+    shares = np.sort(cluster_shares(rows, model.rotated(candidates), clustering), axis=0)
+    # Eigenvectors blur by the noise over the distance between two factors.
+    confined: Flags = shares[:-1].sum(axis=0) <= max(LOST, 10 * count * noise) ** 2
+    return candidates.T[confined]
+
+
+def _lost_by_refits(estimate: Estimate, clustering: Clustering, lost: float) -> Iterator[Floats]:
+    """The directions that the effects explain outside one cluster, for each cluster that has some.
+
+    If two groups of clusters each determine a direction, no one cluster is needed for it. Small
+    groups usually settle that. Otherwise the search halves the clusters, so it fits the effects
+    again only for those that something depends on.
+    """
+    rows, model, sizes = estimate.rows, estimate.model, clustering.sizes
+    clusters = np.flatnonzero(sizes)
+    directions = np.eye(estimate.rank)
+    # Neighbouring codes often share a treatment, so the groups are drawn from all over.
+    clusters = clusters[np.argsort(np.arange(len(clusters)) * (math.sqrt(5) - 1) / 2 % 1)]
+    totals = np.cumsum(sizes[clusters])
+    count = max(int(np.searchsorted(totals, _SAMPLE_ROWS * (estimate.rank + 16))) + 1, 2)
+    if 8 * count <= len(clusters):
+        sample = gather_cells(rows, model, clustering, _flags(sizes, clusters[: 2 * count]))
+        doubtful = [
+            _undetermined(estimate, sample, sizes, group, directions)
+            for group in np.split(clusters[: 2 * count], 2)
+        ]
+        if not (spans := np.hstack(doubtful)).shape[1]:
+            return
+        axes, spreads, _ = np.linalg.svd(spans, full_matrices=False)
+        directions = axes[:, spreads > estimate.basis_noise]
+    whole = gather_cells(rows, model.rotated(directions), clustering, sizes > 0)
+    pending = [(half, np.eye(directions.shape[1])) for half in np.array_split(clusters, 2)]
+    while pending:
+        dropped, doubtful_now = pending.pop()
+        others = np.flatnonzero(~_flags(sizes, dropped) & (sizes > 0))
+        tolerance = max(lost, estimate.basis_noise) if len(dropped) == 1 else None
+        left = _undetermined(estimate, whole, sizes, others, doubtful_now, tolerance)
+        if left.shape[1] and len(dropped) == 1:
+            yield (directions @ left).T
+        elif left.shape[1]:
+            pending += [(half, left) for half in np.array_split(dropped, 2)]
+
+
+def _undetermined(
+    estimate: Estimate,
+    rows: CellRows,
+    sizes: Floats,
+    clusters: Positions,
+    directions: Floats,
+    tolerance: float | None = None,
+) -> Floats:
+    """The combinations of some directions that the effects explain in these clusters."""
+    if tolerance is None:
+        tolerance = _DETERMINED * math.sqrt(sizes[clusters].sum() / sizes.sum())
+    threads = estimate.rows.threads
+    within = rows.within(_flags(sizes, clusters), directions, threads)
+    return directions @ _null_space(linalg.triangle(within, threads), tolerance)
+
+
+def _null_space(square: Floats, tolerance: float) -> Floats:
+    _, spreads, axes = np.linalg.svd(square)
+    return axes[spreads <= tolerance].T
+
+
+def _flags(sizes: Floats, clusters: Positions) -> Flags:
+    flags = np.zeros(len(sizes), bool)
+    flags[clusters] = True
+    return flags
