@@ -74,4 +74,5 @@ def chunks(k: int, n: int, p: int, seed: int) -> Result:
         return np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])
 
     work = f"`Accumulator`, {count(k)} chunks of {shape(n, p)}"
-    return versus(work, accumulate, "`numpy.linalg.qr` of each chunk", stack_triangles)
+    target = 1.5 if n >= 10_000 else 1
+    return versus(work, accumulate, "`numpy.linalg.qr` of each chunk", stack_triangles, target)

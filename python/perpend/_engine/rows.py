@@ -279,11 +279,11 @@ class MemoryRows(Rows):
         found: dict[str, Any] = self._call(_core.solve_groups, data, count, options, self.threads)
         return found
 
-    def factorize(self, positions: Positions | None = None) -> QrFactor:
-        """Reduce the used rows, or those at `positions`, to a factor that merges."""
+    def factorize(self) -> QrFactor:
+        """Reduce the used rows to a factor that merges."""
         if (size := len(self.encoding.names)) > FEW_COLUMNS:
             check_size(max(size, self.n_used), size, self.threads)
-        return QrFactor(self._call(_core.factorize, self.view(positions), self.threads))
+        return QrFactor(self._call(_core.factorize, self.view(), self.threads))
 
     def summed(self) -> "SummedRows":
         """Reduce the used rows to sums that merge, and that can be solved as the rows can."""

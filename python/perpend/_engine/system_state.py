@@ -129,7 +129,7 @@ def system_from(
 
 
 def scaling_from(state: Mapping[str, Any]) -> _core.ColumnScaling:
-    """The scales and shifts in the state of a system or of a factor."""
+    """The scales and shifts in the state of a system, or of a factor from release 0.2."""
     return _core.ColumnScaling(
         scale=state["column_scales"],
         shift=state["column_shifts"],
