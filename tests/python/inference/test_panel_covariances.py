@@ -209,6 +209,22 @@ def test_absorbed_effects_agree_with_dummies_though_a_period_is_a_singleton(cov,
     assert_allclose(absorbed.se, [dummies[name].se for name in "xz"], rtol=1e-10)
 
 
+@pytest.mark.parametrize("route", ["pandas", "parquet"])
+@pytest.mark.parametrize("effects", ["+ C(firm) + C(t)", "| firm + t", "+ C(t) | firm", "| t"])
+def test_what_one_period_determines_has_no_driscoll_kraay_error(effects, route, tmp_path):
+    data = panel(n=72)
+    treated = data["firm"] < "f3"
+    data = data.assign(
+        once=1.0 * treated * (data["t"] == 1995), since=1.0 * treated * (data["t"] > 1995)
+    )
+    table, options = source(route, data, tmp_path)
+    fit = perpend.ols(f"y ~ x + once + since {effects}", table, cov=BY_YEAR, **options)
+    lacking = {name for name in fit.names if np.isnan(fit[name].se)}
+    assert lacking == {n for n in fit.names if n.startswith(("once", "Intercept", "C(t)"))}
+    assert "without one of the periods" in fit.test("once").reason
+    assert np.isfinite(fit.with_cov(BY_FIRM).se).all()
+
+
 @BOTH
 def test_a_constrained_fit_is_the_fit_of_the_substituted_model(cov):
     fit = perpend.ols("y ~ x + z", panel(), constraints="x + z = 1", cov=cov)

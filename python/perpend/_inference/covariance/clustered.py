@@ -17,6 +17,7 @@ from perpend._engine.passes import cluster_scores
 from perpend._engine.rows import ClusterScores
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.cluster_sandwich import ClusterSandwich, rows_of_clusters
+from perpend._inference.covariance.sandwich import noise_of_sums
 from perpend._inference.covariance.satterthwaite import Satterthwaite
 from perpend._inference.covariance.unmeasured import LOST, measured_axes, unmeasured_directions
 from perpend._inference.estimate import Estimate
@@ -98,10 +99,6 @@ class Cluster(CovarianceKind):
             for each, factor in zip(scores, factors, strict=True)
         ]
         added = np.vstack(triangles[:2])
-        # Sums within clusters round in proportion to the residuals. If the model fits each cluster
-        # by itself, the sums are nothing but that rounding.
-        size = float(np.linalg.norm(added))
-        cancellation = estimate.residual_norm / estimate.model.response_unit / size if size else 0.0
         ways = (f"{name} ({n:,} clusters)" for name, n in zip(sums.names, counts, strict=False))
         covariance = ClusterSandwich(
             estimate,
@@ -110,7 +107,7 @@ class Cluster(CovarianceKind):
             removed=triangles[2] if len(triangles) > 1 else None,
             unmeasured=unmeasured,
             df=min(counts) - 1,
-            noise=min(estimate.basis_noise * cancellation, 2.0),
+            noise=noise_of_sums(estimate, added),
             allows_dependence=True,
             clusters=sums.groupings,
         )

@@ -18,10 +18,27 @@ from perpend._engine.row_scores import observed_labels
 from perpend._engine.rows import ClusterScores
 from perpend._inference.covariance.bartlett import Timeline, check_lags, chosen_lags
 from perpend._inference.covariance.classical import CovarianceKind
-from perpend._inference.covariance.sandwich import Sandwich
+from perpend._inference.covariance.sandwich import Sandwich, noise_of_sums
+from perpend._inference.covariance.unmeasured import unmeasured_directions
 from perpend._inference.estimate import Estimate
 
 _PURPOSE = "a Driscoll-Kraay covariance"
+
+
+class PeriodSandwich(Sandwich):
+    """A covariance whose scores were summed by period."""
+
+    @property
+    def why_unmeasured(self) -> str:
+        """Why a function with a part in `unmeasured` has no error."""
+        return (
+            "it could not be estimated without one of the periods, so Driscoll-Kraay errors cannot "
+            "measure its variance"
+        )
+
+    def save(self, estimate: Estimate) -> dict[str, Any]:
+        """The section ``covariance`` of a saved model."""
+        return super().save(estimate) | {"by_period": True}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +46,8 @@ class DriscollKraay(CovarianceKind):
     """Errors that may be correlated across all the rows of one period, and of nearby periods.
 
     It is `HAC` of each period's summed scores, with no small-sample factor. Tests have T − 1
-    degrees of freedom, for T periods. It needs many periods, however many rows each has.
+    degrees of freedom, for T periods. It needs many periods, however many rows each has. A
+    function of the coefficients that could not be estimated without some one period has no error.
 
     Parameters
     ----------
@@ -71,14 +89,13 @@ class DriscollKraay(CovarianceKind):
             )
         timeline = self._timeline(estimate, sums, name)
         added = timeline.factor(sums.scores[0], estimate.rows.threads)
-        size = float(np.linalg.norm(added))
-        cancellation = estimate.residual_norm / estimate.model.response_unit / size if size else 0.0
-        covariance = Sandwich(
+        covariance = PeriodSandwich(
             estimate,
             f"Driscoll-Kraay ({count:,} periods, {timeline.describe(name)})",
             added,
+            unmeasured=unmeasured_directions(estimate, [self.time], sums),
             df=count - 1,
-            noise=min(estimate.basis_noise * cancellation, 2.0),
+            noise=noise_of_sums(estimate, added),
             allows_dependence=True,
         )
         covariance.time = name

@@ -6,6 +6,7 @@ from perpend._base.errors import InputError
 from perpend._base.saved_values import Section
 from perpend._inference.covariance.classical import CLASSICAL, Covariance, CovarianceKind
 from perpend._inference.covariance.cluster_sandwich import ClusterSandwich
+from perpend._inference.covariance.driscoll_kraay import PeriodSandwich
 from perpend._inference.covariance.heteroskedastic import LEVERAGE_POWERS, Heteroskedastic
 from perpend._inference.covariance.sandwich import Sandwich
 from perpend._inference.estimate import Estimate
@@ -37,4 +38,6 @@ def load_covariance(saved: Section | None, estimate: Estimate) -> Covariance:
     """Rebuild what `Covariance.save` described."""
     if saved is None:
         return Covariance(estimate)
+    if "by_period" in saved:
+        return PeriodSandwich.load(saved, estimate)
     return (ClusterSandwich if "clusters" in saved else Sandwich).load(saved, estimate)

@@ -190,6 +190,15 @@ def read_loadings(
     return np.asfortranarray(loadings)
 
 
+def noise_of_sums(estimate: Estimate, added: Floats) -> float:
+    """The `noise` of a factor whose scores were summed within clusters or periods."""
+    # The sums round in proportion to the residuals. If the model fits each cluster by itself, they
+    # are nothing but that rounding.
+    size = float(np.linalg.norm(added))
+    cancellation = estimate.residual_norm / estimate.model.response_unit / size if size else 0.0
+    return min(estimate.basis_noise * cancellation, 2.0)
+
+
 def gram_factor(gram: Floats) -> tuple[Floats, float]:
     """F for which F'F has this upper triangle, and the ratio of its extreme eigenvalues."""
     variances, axes = np.linalg.eigh(gram, UPLO="U")
