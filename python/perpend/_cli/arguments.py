@@ -7,7 +7,8 @@ import perpend
 from perpend._engine.settings import machine
 
 _DATA = "a CSV, TSV, Parquet, Excel, Stata or SPSS file, a folder, or a quoted glob"
-_COVARIANCES = ["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DriscollKraay"]
+_COVARIANCES = ["classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3"]
+_COVARIANCES += ["HAC", "DriscollKraay"]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -51,7 +52,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         "--cov",
         choices=_COVARIANCES,
         type=_covariance_name,
-        help="the covariance (default: classical)",
+        help="the covariance (default: classical, or CR1 with --cluster)",
     )
     add("--lags", type=int, metavar="N", help="the last lag of --cov HAC or DriscollKraay")
     add("--time", metavar="COLUMN", help="the times that those lags follow")
@@ -79,7 +80,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--constraints", metavar="TEXT", help="such as 'a + b = 1, c = 0'")
     add("--threads", type=int, metavar="N", help="for the solver (default: see perpend --version)")
     add = parser.add_argument_group("output").add_argument
-    add("--level", type=_level, metavar="SHARE", help="of the summary's intervals (default: 0.95)")
+    add("--level", type=_level, metavar="SHARE", help="of the intervals (default: 0.95)")
     add("--json", action="store_true", help="print the results as JSON, in place of the summary")
     add("--report", metavar="FILE", help="write a report as one HTML page")
     add("--save", metavar="FILE", help="save the model, for perpend predict")
