@@ -96,4 +96,5 @@ def jarque_bera(fit: Fit) -> Test:
 def _for_tests(fit: Fit, purpose: str) -> Estimate:
     if not isinstance(fit, Fit):
         raise TypeError(f"fit must be a Fit, as ols returns, not {type(fit).__name__}")
+    fit._estimate.require_ordinary(purpose)
     return for_tests(fit._estimate, purpose)

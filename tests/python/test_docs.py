@@ -53,6 +53,6 @@ def test_public_names_are_documented(name):
 
 def test_every_member_of_a_fit_is_documented():
     reference = text_of(ROOT / "docs" / "reference.md")
-    for name in (name for name in vars(perpend.Fit) if not name.startswith("_")):
+    for name in (name for name in dir(perpend.Fit) if not name.startswith("_")):
         assert getattr(perpend.Fit, name).__doc__, name
         assert f"`{name}" in reference, name

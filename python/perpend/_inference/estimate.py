@@ -127,6 +127,17 @@ class Estimate(ABC):
         """A fit whose refits have 0 on the right of every constraint, and so are projections."""
         return self
 
+    @property
+    def title(self) -> str:
+        """What the summary, the report and `repr` call this kind of fit."""
+        return "Weighted least squares" if self.rows.weighted else "Least squares"
+
+    def require_ordinary(self, purpose: str) -> None:  # noqa: B027
+        """Raise `InputError` if the public member `purpose` would not be that of this kind of fit.
+
+        Members whose formulas assume plain least squares call this first. The default allows all.
+        """
+
     @lazy
     def undetermined(self) -> Flags:
         """Which coefficients have no standard error."""

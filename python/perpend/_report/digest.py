@@ -53,9 +53,8 @@ def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
     }
     within = " (within)" if encoding.absorbed else ""
     conditioning = {f"Condition number{within}": collinearity.condition_number(estimate)}
-    kind = "Weighted least squares" if estimate.rows.weighted else "Least squares"
     return Digest(
-        f"{kind}: {encoding.formula or encoding.response_names[0]}",
+        f"{estimate.title}: {encoding.formula or encoding.response_names[0]}",
         _setup(estimate, covariance),
         _headed(table, level, "z" if covariance.df == math.inf else "t"),
         (closeness, likelihood, conditioning) if estimate.names else (closeness, likelihood),
