@@ -1,10 +1,13 @@
 """What could not be estimated without some one cluster has no clustered error."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import perpend
+from perpend._storage import envelope
 from support.cluster_truth import DenseClusters, dummies
 from support.exact import digits
 from support.rational import RationalFit
@@ -126,3 +129,18 @@ def test_it_agrees_with_leaving_each_cluster_out(seed):
     absorbed = perpend.ols(X, y, absorb=[f, t], weights=w, cov=cov)
     spelt = perpend.ols(design[:, :-1], y, intercept=False, weights=w, cov=cov)
     assert np.isnan(absorbed.se).tolist() == np.isnan(spelt.se[:5]).tolist() == expected.tolist()
+
+
+def test_a_caveat_in_a_model_of_version_1_becomes_the_rule(tmp_path):
+    path = tmp_path / "fit.json"
+    fit = perpend.ols("y ~ x + C(g)", panel(4), cov=perpend.Cluster("g"))
+    fit.save(path)
+    model = json.loads(path.read_text())["model"]
+    covariance = model["covariance"]
+    del covariance["clusters"], model["absorbed"]
+    covariance |= {"own_effects": covariance["unmeasured"], "unmeasured": covariance["removed"]}
+    path.write_bytes(envelope.seal(model, envelope.MODEL._replace(version=1)))
+    loaded = perpend.load(path)
+    assert loaded.coef.tolist() == fit.coef.tolist()
+    np.testing.assert_array_equal(loaded.se, fit.se)
+    assert REASON in loaded.summary()
