@@ -96,6 +96,24 @@ class Fit(FitRows):
         """
         return wald.joint_test(self._estimate, self._covariance, hypothesis, rhs)
 
+    def bootstrap(
+        self,
+        hypothesis: Any,
+        rhs: Any = None,
+        *,
+        draws: int = 9999,
+        seed: Any = 0,
+        level: float = 0.95,
+    ) -> Test:
+        """Test as `test` does, by the restricted wild bootstrap of clusters or, for HC, of rows.
+
+        One equation also gets an ``interval``, which spans the right-hand sides that the test
+        accepts at this `level`. With at most `draws` patterns of weights, each is used once.
+        """
+        from perpend._inference.bootstrap import bootstrap
+
+        return bootstrap(self._estimate, self._covariance, hypothesis, rhs, draws, seed, level)
+
     def anova(self, type: Literal[1, 2, 3] = 2) -> Table:
         """Test each term, with ``df``, ``ss``, ``f`` and ``p``, and a last row for the residuals.
 
