@@ -10,6 +10,7 @@ from perpend._base.wording import counted, listed
 from perpend._data.observations import Encoding
 from perpend._inference import collinearity, quality, wald
 from perpend._inference.covariance.classical import Covariance
+from perpend._inference.covariance.cluster_balance import balance_notes
 from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
 from perpend._table.display import cut_middle, printable
@@ -161,5 +162,6 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
     labels = np.array(estimate.names)
     if len(lacking := labels[np.isnan(table["se"]) & ~estimate.undetermined]):
         yield f"No standard error for {listed(lacking.tolist())}: {covariance.why_no_error()}."
+    yield from balance_notes(estimate, covariance)
     if len(fixed := labels[table["se"] == 0]):
         yield f"The constraints fix {listed(fixed.tolist())}, which leaves nothing to test."

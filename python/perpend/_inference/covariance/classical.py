@@ -38,6 +38,8 @@ class Covariance:
     unit: str | None = None
     #: Under CR1, the number of equal clusters that would measure each coefficient as well.
     effective_clusters: Floats | None = None
+    #: With it, the mean square of the clusters' sizes over their squared mean: 1 if they are even.
+    size_spread = 1.0
 
     def __init__(self, estimate: Estimate) -> None:
         df_resid, known_sigma = estimate.df_resid, estimate.settings.sigma

@@ -41,8 +41,6 @@ class ClusterSandwich(Sandwich):
 
     def cluster_rows(self, estimate: Estimate) -> tuple[ClusterRows, float]:
         """The rows of the clusters, and the power of I − H_gg that divides their residuals."""
-        if not estimate.rows.readable:
-            estimate.rows.in_memory("the bootstrap")
         if self.clustering is None:
             raise InputError(
                 "the bootstrap takes one way of clustering: call with_cov(perpend.Cluster(...)) "
@@ -88,6 +86,7 @@ class ClusterSandwich(Sandwich):
         clusters: dict[str, Any] = {}
         if self.effective_clusters is not None:
             clusters["effective"] = write_vector(self.effective_clusters)
+            clusters["size_spread"] = self.size_spread
         if (own := self.satterthwaite) is not None:
             clusters["df"] = write_vector(np.asarray(self.coefficient_df(estimate)))
             if own.kept is not None:
@@ -103,6 +102,7 @@ class ClusterSandwich(Sandwich):
         clusters = saved.section("clusters")
         if "effective" in clusters:
             covariance.effective_clusters = clusters.vector("effective", size)
+            covariance.size_spread = clusters.number("size_spread", 0)
         if "df" in clusters:
             covariance._coefficient_df = clusters.vector("df", size)
             axes, moments = measured_axes(covariance.unmeasured), None

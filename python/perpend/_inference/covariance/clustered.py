@@ -16,6 +16,7 @@ from perpend._engine import linalg
 from perpend._engine.passes import cluster_scores
 from perpend._engine.rows import ClusterScores
 from perpend._inference.covariance.classical import CovarianceKind
+from perpend._inference.covariance.cluster_balance import size_spread
 from perpend._inference.covariance.cluster_sandwich import ClusterSandwich, rows_of_clusters
 from perpend._inference.covariance.sandwich import noise_of_sums
 from perpend._inference.covariance.satterthwaite import Satterthwaite
@@ -114,6 +115,7 @@ class Cluster(CovarianceKind):
         covariance.satterthwaite, covariance.power = satterthwaite, power
         covariance.clustering = clustering if self.b is None else None
         covariance.effective_clusters = None if power else _effective_clusters(sums.shares)
+        covariance.size_spread = max(map(size_spread, sums.sizes[:2]))
         return covariance
 
 
