@@ -20,6 +20,7 @@ from perpend._diagnostics.refit import rows_of
 from perpend._diagnostics.score_sums import Excess, Scores, scores_of, tested_coefficients
 from perpend._diagnostics.screening import SUBSAMPLE_SIZE
 from perpend._inference.covariance.classical import Covariance
+from perpend._inference.covariance.cluster_balance import too_few_clusters
 from perpend._inference.covariance.clustered import Cluster
 from perpend._inference.estimate import Estimate
 
@@ -131,10 +132,20 @@ class Structure:
         shown = [repr(each.name) if each.is_column else "labels" for each in ways]
         if shown == ["labels", "labels"]:
             shown[1] = "other_labels"
+        if len(ways) == 1 and self._needs_cr2(ways[0]):
+            shown.append('kind="CR2"')
         text = f"cov=perpend.Cluster({', '.join(shown)})"
         if vectors := [each.name for each in ways if not each.is_column]:
             text += f", with a label for each row's {' and '.join(vectors)}"
         return text
+
+    def _needs_cr2(self, category: Category) -> bool:
+        """Whether the default errors would rest on too few of these clusters."""
+        covariance = Cluster(category.grouping).estimate(self.estimate)
+        is_few = too_few_clusters(self.estimate, covariance)[
+            tested_coefficients(self.estimate)
+        ].any()
+        return bool(is_few) and not self.estimate.why_no_leverage
 
     def describe(self, shared: Shared | None) -> Iterator[Finding | Skipped]:
         """Report the dependence, unless the covariance's lags already allow for it."""

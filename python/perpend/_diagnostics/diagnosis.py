@@ -31,6 +31,7 @@ _KINDS = (
     "outlier",
     "panel",
     "dependence",
+    "few_clusters",
     "serial_correlation",
     "heteroskedasticity",
     "noise_level",
@@ -48,7 +49,7 @@ _BEYOND_MISFIT = 100
 
 def diagnose(estimate: Estimate, covariance: Covariance) -> Findings:
     """Run every check that the fit allows."""
-    results, structure = list(_from_factor(estimate)), None
+    results, structure = list(_from_factor(estimate, covariance)), None
     try:
         estimate.rows.in_memory("each of these checks")
     except InputError as absence:
@@ -61,6 +62,8 @@ def diagnose(estimate: Estimate, covariance: Covariance) -> Findings:
     skipped = [result for result in results if isinstance(result, Skipped)]
     omitted = {kind for each in skipped for kind in each.kinds}
     omitted.update(_inapplicable(estimate, structure, "nonlinearity" in omitted))
+    if covariance.effective_clusters is None:
+        omitted.add("few_clusters")
     checked = [kind for kind in _KINDS if kind not in omitted]
     categories = [each.name for each in structure.tested] if structure else []
     return Findings(found, skipped, checked, categories if "dependence" in checked else ())
@@ -78,9 +81,10 @@ def _inapplicable(estimate: Estimate, structure: Structure | None, no_mean: bool
     return [kind for kind, holds in applies.items() if not holds]
 
 
-def _from_factor(estimate: Estimate) -> Iterator[Finding | Skipped]:
+def _from_factor(estimate: Estimate, covariance: Covariance) -> Iterator[Finding | Skipped]:
     yield from factor_checks.perfect_fit(estimate)
     yield from factor_checks.noise_level(estimate)
+    yield from factor_checks.few_clusters(estimate, covariance)
     yield from factor_checks.aliasing(estimate)
     if estimate.rank < estimate.unconstrained.rank:
         yield Skipped(("collinearity",), "variance inflation does not allow for the constraints")

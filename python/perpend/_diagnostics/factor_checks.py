@@ -11,6 +11,8 @@ from perpend._diagnostics.derived_terms import main_terms, product_terms
 from perpend._diagnostics.finding import ALPHA, Finding, p_text
 from perpend._diagnostics.inflation import log_inflation
 from perpend._inference.collinearity import dependencies
+from perpend._inference.covariance.classical import Covariance
+from perpend._inference.covariance.cluster_balance import too_few_clusters
 from perpend._inference.distributions import chi2_test
 from perpend._inference.estimate import Estimate
 
@@ -100,6 +102,35 @@ def _descending(values: Floats, tolerance: float) -> Positions:
     ordered, ranks = values[order], np.zeros(len(values))
     ranks[order[1:]] = (ordered[:-1] - ordered[1:] > tolerance).cumsum()
     return ranks.argsort(kind="stable")
+
+
+def few_clusters(estimate: Estimate, covariance: Covariance) -> Iterator[Finding]:
+    """Report coefficients whose default clustered errors rest on too few or too uneven clusters."""
+    effective = covariance.effective_clusters
+    columns = np.flatnonzero(too_few_clusters(estimate, covariance))
+    if effective is None or not len(columns):
+        return
+    columns = columns[np.argsort(effective[columns], kind="stable")]
+    names = tuple(estimate.names[j] for j in columns)
+    bootstrap = f"fit.bootstrap({names[0] + ' = 0'!r})"
+    remedy = (
+        f'Add kind="CR2" to Cluster(...). Unless only a few clusters are treated, {bootstrap} '
+        "also gives a better test."
+    )
+    if len(covariance.clusters) == 2:
+        remedy = (
+            'Cluster in one way alone, by the one with fewer clusters, and add kind="CR2" to '
+            "Cluster(...). Report the larger of the two standard errors."
+        )
+    yield Finding(
+        "few_clusters",
+        "warning",
+        "The clusters are too few or too uneven for the default errors",
+        f"The fit is {covariance.description}. For {names[0]} they count as only "
+        f"{effective[columns[0]]:.1f} equal clusters, so its test may reject too often.",
+        remedy,
+        columns=names,
+    )
 
 
 def noise_level(estimate: Estimate) -> Iterator[Finding]:

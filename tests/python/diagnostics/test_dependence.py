@@ -165,3 +165,19 @@ def test_an_empty_result_says_what_was_checked():
     assert str(arrays).startswith("No findings. Checked: ")
     assert {"outlier", "collinearity"} <= set(arrays.checked)
     assert not {"dependence", "noise_level", "panel"} & set(arrays.checked)
+
+
+def test_few_clusters_are_reported_with_remedies_that_work():
+    assert found(perpend.ols("y ~ x", panel(), cov=Cluster("state")), "few_clusters") is None
+    fit = perpend.ols("y ~ x", panel(states=6), cov=Cluster("state"))
+    finding = found(fit, "few_clusters")
+    assert "x" in finding.columns
+    assert 'kind="CR2"' in finding.remedy
+    assert found(fit.with_cov(Cluster("state", kind="CR2")), "few_clusters") is None
+    assert 0 <= eval(re.search(r"fit\.bootstrap\(.*?\)", finding.remedy)[0]).p <= 1
+
+
+def test_dependence_within_few_levels_is_sent_to_cr2():
+    fit = perpend.ols("y ~ x", panel(states=7, years=60, state=1))
+    (remedy,) = advised(found(fit))
+    assert not {"dependence", "few_clusters"} & set(fit.with_cov(remedy).diagnose().kinds)
