@@ -27,7 +27,7 @@ OTHERS = (
 )
 TESTED_APART = (
     *("influence", "dfbetas", "vif", "condition_indices", "diagnose"),
-    *("summary", "plot", "report", "to_dict", "save"),
+    *("summary", "plot", "report", "to_dict", "save", "bootstrap"),
 )
 
 
