@@ -79,6 +79,16 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--constraints", metavar="TEXT", help="such as 'a + b = 1, c = 0'")
     add("--threads", type=int, metavar="N", help="for the solver (default: see perpend --version)")
+    add = parser.add_argument_group("wild bootstrap").add_argument
+    add(
+        "--bootstrap",
+        action="append",
+        default=[],
+        metavar="HYPOTHESIS",
+        help="such as 'x = 0'; needs --cluster or an HC covariance; repeatable",
+    )
+    add("--draws", type=int, metavar="N", help="the number of samples (default: 9999)")
+    add("--seed", type=int, metavar="N", help="of the random weights (default: 0)")
     add = parser.add_argument_group("output").add_argument
     add("--level", type=_level, metavar="SHARE", help="of the intervals (default: 0.95)")
     add("--json", action="store_true", help="print the results as JSON, in place of the summary")

@@ -5,22 +5,25 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from perpend._api.fit import Fit
 from perpend._api.ols import ols
 from perpend._base.errors import InputError
 from perpend._cli.covariances import chosen_covariance
 from perpend._cli.paths import check_outputs, data_file, standard_output
+from perpend._report.fit_dict import describe_test
 
 
 def fit(arguments: Namespace) -> None:
     """Fit, write the files that were asked for, and then print."""
-    if arguments.json and arguments.level:
+    if arguments.json and arguments.level and not arguments.bootstrap:
         raise InputError("--level is for the summary, which --json replaces: give only one")
     if arguments.no_effects and arguments.save is None:
         raise InputError("--no-effects is for the saved model: add --save, or leave it out")
     if "~" in arguments.data and "~" not in arguments.formula:
         raise InputError("the file comes before the formula, as in: perpend fit data.csv 'y ~ x'")
+    resampling = _bootstrap_options(arguments)
     job = partial(
         ols,
         arguments.formula,
@@ -37,16 +40,35 @@ def fit(arguments: Namespace) -> None:
     )
     check_outputs({"--save": arguments.save, "--report": arguments.report}, arguments.data)
     result = _without_variables(job)
+    tests = {text: result.bootstrap(text, **resampling) for text in arguments.bootstrap}
     if arguments.save is not None:
         result.save(arguments.save, effects=not arguments.no_effects)
     if arguments.report is not None:
         result.report(arguments.report)
     if arguments.json:
-        text = json.dumps(result.to_dict(), indent=2, allow_nan=False)
+        members = result.to_dict()
+        if tests:
+            members["bootstrap"] = {text: describe_test(test) for text, test in tests.items()}
+        text = json.dumps(members, indent=2, allow_nan=False)
     else:
         text = str(result.summary(arguments.level or 0.95))
+        text += "".join(f"\n\nTest of {each}\n  {test}" for each, test in tests.items())
     with standard_output() as output:
         output.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
+
+
+def _bootstrap_options(arguments: Namespace) -> dict[str, Any]:
+    """The keywords for `Fit.bootstrap`. Flags that cannot work are refused before the fit."""
+    for flag in ("draws", "seed"):
+        if getattr(arguments, flag) is not None and not arguments.bootstrap:
+            raise InputError(f"--{flag} is for --bootstrap: add that, or leave --{flag} out")
+    if arguments.bootstrap and not (arguments.cluster or str(arguments.cov).startswith("HC")):
+        raise InputError(
+            "--bootstrap resamples clusters, or the rows of an HC fit: give --cluster COLUMN, or "
+            "--cov HC1"
+        )
+    given = {flag: getattr(arguments, flag) for flag in ("draws", "seed", "level")}
+    return {flag: value for flag, value in given.items() if value is not None}
 
 
 def _without_variables(job: Callable[[], Fit]) -> Fit:

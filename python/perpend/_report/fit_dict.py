@@ -30,14 +30,17 @@ class _Fit(Protocol):
     def summary(self) -> Summary: ...
 
 
+def describe_test(test: Test) -> dict[str, Any]:
+    """The fields that a test has, as strict JSON."""
+    return {name: json_ready(each) for name, each in asdict(test).items() if each is not None}
+
+
 def fit_dict(fit: _Fit) -> dict[str, Any]:
     """The attributes that need no rows, with the summary's title and notes under ``summary``."""
     digest = fit.summary().digest
     members = {name: getattr(fit, name) for name in _MEMBERS}
     members["conf_int"] = fit.conf_int()
-    members["f_test"] = {
-        name: each for name, each in asdict(fit.f_test).items() if each is not None
-    }
+    members["f_test"] = describe_test(fit.f_test)
     if len((sets := fit.absorbed).index):
         members["r2_within"] = fit.r2_within
         members["absorbed"] = {

@@ -85,6 +85,20 @@ def test_fit_prints_what_the_library_gives(words, options, data, run):
     assert json.loads(run(*command, "--json")) == expected.to_dict()
 
 
+@pytest.mark.parametrize(
+    ("words", "cov"), [("--cluster firm", perpend.Cluster("firm")), ("--cov HC1", "HC1")]
+)
+def test_bootstrap_tests_follow_the_fit(words, cov, data, run):
+    fit = perpend.ols("y ~ x + w", data, cov=cov)
+    one, both = (fit.bootstrap(text, draws=199, seed=3, level=0.9) for text in ("x=1", "x,w"))
+    words += " --bootstrap x=1 --bootstrap x,w --draws 199 --seed 3 --level 0.9"
+    command = ["fit", "data.csv", "y ~ x + w", *words.split()]
+    assert run(*command) == f"{fit.summary(0.9)}\n\nTest of x=1\n  {one}\n\nTest of x,w\n  {both}\n"
+    found = json.loads(run(*command, "--json"))["bootstrap"]
+    assert [found["x=1"]["p"], found["x,w"]["p"]] == [one.p, both.p]
+    assert found["x=1"]["interval"] == pytest.approx(one.interval)
+
+
 def test_file_options_reach_the_reader(run):
     text = "title\ny:x:zip\n1.000,5:1:01\n3:2:02\n?:3:01\n2:3:01\n7:4:é\n5:5:02\n"
     Path("odd.txt").write_bytes(text.encode("cp1252"))
@@ -135,6 +149,10 @@ def test_a_formula_sees_no_variable_of_the_command(name, refusal):
         ("fit data.csv y~x --cov HAC --time k", "add --unit, or use --cov DriscollKraay"),
         ("fit data.csv y~x --cov CR2", "add --cluster"),
         ("fit data.csv y~x --cov CR2 --cluster g --cluster k", "one way"),
+        ("fit data.csv y~x --draws 99", "--draws is for --bootstrap"),
+        ("fit data.csv y~x --bootstrap x=0", "give --cluster"),
+        ("fit data.csv y~x --cluster firm --bootstrap xx=0 --save new.json", "'xx'"),
+        ("fit data.csv y~x --cluster firm --bootstrap x=0 --draws 0", "draws"),
         ("fit data.csv y~x --level 95", "between 0 and 1"),
         ("fit data.csv y~x --save ./data.csv", "overwrite the input"),
         ("fit d*.csv y~x --report data.csv", "overwrite the input"),
