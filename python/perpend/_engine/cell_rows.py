@@ -11,10 +11,11 @@ from perpend._base.arrays import Codes, Flags, Floats, Positions
 from perpend._data.effect_levels import EffectColumn
 from perpend._engine.cell_scan import join_lazily
 from perpend._engine.cells import Cells
+from perpend._engine.cluster_passes import fold_clusters
 from perpend._engine.clustering import Clustering
 from perpend._engine.label_coding import code_labels, joint_keys
 from perpend._engine.model import FittedModel
-from perpend._engine.rows import MemoryRows, Rows
+from perpend._engine.rows import MemoryRows, Rows, check_unchanged
 
 
 class CellRows(NamedTuple):
@@ -70,9 +71,9 @@ class CellRows(NamedTuple):
     def reduced(self, num_clusters: int) -> "CellRows":
         """One row for each cell of each cluster, and a few for the variation within those cells."""
         length, sets, weights, _ = self.cells
-        if not length:
-            return self
         weights = np.ones(length) if weights is None else np.asarray(weights, np.float64)
+        if not length:
+            return self._replace(cells=self.cells._replace(weights=weights))
         columns = [(self.clusters, num_clusters), *((s.codes, s.num_levels) for s in sets)]
         slopes = (code_labels(values, "a slope") for each in sets for values in each.slopes)
         columns += [(codes, len(levels)) for codes, levels, *_ in slopes]
@@ -102,8 +103,29 @@ def gather_cells(rows: Rows, model: FittedModel, clustering: Clustering, chosen:
     """The rows of the chosen clusters. Chunks are reduced, so that memory follows the cells."""
     in_chunks, count = clustering.codes is None, len(chosen)
     step, merge = partial(_gather, model, chosen, in_chunks), partial(_merge, count)
-    parts = rows.fold_clusters(clustering, step, merge)
+    parts = fold_clusters(rows, model, clustering, step, merge)
     return _joined(count, parts) if parts[1:] else parts[0]
+
+
+def gather_observations(rows: Rows, model: FittedModel, frequency: bool) -> CellRows:
+    """Every observation, as a cluster of its own. They take as much memory as the design."""
+    found = rows.gather(partial(_observations, model, frequency), (), "the bootstrap")
+    parts, fingerprints = zip(*found, strict=True)
+    check_unchanged(sum(fingerprints) % 2**64, model.fingerprint)
+    whole = _stacked(parts) if parts[1:] else parts[0]
+    return whole._replace(clusters=np.arange(len(whole.basis), dtype=np.int32))
+
+
+def _observations(
+    model: FittedModel, frequency: bool, rows: MemoryRows, _groups: object
+) -> tuple[CellRows, int]:
+    positions, fingerprint = rows.positions(), rows.fingerprint()
+    if (weights := rows.weights()) is not None and frequency:
+        positions = np.repeat(positions, weights.astype(np.int64))
+        rows = rows.replace(weights=np.broadcast_to(1.0, rows.observations.n_rows))
+    elif weights is not None:
+        positions = positions[weights > 0]
+    return CellRows.of(rows, model, positions, np.zeros(len(positions), np.int32)), fingerprint
 
 
 def _gather(
@@ -125,6 +147,10 @@ def _merge(
 
 
 def _joined(num_clusters: int, parts: Sequence[CellRows]) -> CellRows:
+    return _stacked(parts).reduced(num_clusters)
+
+
+def _stacked(parts: Sequence[CellRows]) -> CellRows:
     basis, residuals, clusters, cells = zip(*parts, strict=True)
     sets = tuple(
         EffectColumn(
@@ -134,7 +160,6 @@ def _joined(num_clusters: int, parts: Sequence[CellRows]) -> CellRows:
         )
         for pieces in zip(*(each.sets for each in cells), strict=True)
     )
-    weights = np.concatenate([each.weights for each in cells])
-    joined = Cells(len(weights), sets, weights, None)
-    whole = CellRows(np.vstack(basis), np.concatenate(residuals), np.concatenate(clusters), joined)
-    return whole.reduced(num_clusters)
+    weights = None if cells[0].weights is None else np.concatenate([c.weights for c in cells])
+    joined = Cells(sum(each.length for each in cells), sets, weights, None)
+    return CellRows(np.vstack(basis), np.concatenate(residuals), np.concatenate(clusters), joined)

@@ -4,24 +4,19 @@ Below, H is the hat matrix of the weighted rows, absorbed effects included, and 
 for cluster g. A *piece* of a column is its part in one cluster.
 """
 
-import operator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from perpend import _core
 from perpend._base.arrays import Codes, Floats
-from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
-from perpend._engine.cell_rows import CellRows, gather_cells
+from perpend._engine.cell_rows import CellRows, gather_cells, gather_observations
+from perpend._engine.cluster_passes import run_by_cluster
 from perpend._engine.clustering import Clustering
 from perpend._engine.crossing_effects import CrossingEffects
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Rows, check_unchanged
-
-#: The most numbers that the rows may take once frequency weights have repeated them.
-_MAX_REPEATED_CELLS = 1 << 28
 
 
 class ClusterRows:
@@ -124,10 +119,9 @@ def stack_clusters(
 ) -> ClusterRows:
     """Reduce each cluster to a triangle. Absorbed effects must be nested in the clusters."""
     request = _core.ClusterStackPass(num_clusters=len(clustering.sizes))
-    record = (model if axes is None else model.rotated(axes)).record
-    step = partial(_run, request, record)
-    stacks = rows.fold_clusters(clustering, step, partial(_merge, request))
-    check_unchanged(stacks.fingerprint, model.fingerprint)
+    stacks = run_by_cluster(
+        rows, model if axes is None else model.rotated(axes), clustering, request
+    )
     kept = (clustering.sizes > 0)[stacks.clusters]
     values, clusters = stacks.rows[kept], _renumbered(clustering, stacks.clusters[kept])
     return ClusterRows(values[:, :-1], values[:, -1], clusters, noise, rows.threads, axes)
@@ -144,38 +138,9 @@ def cross_clusters(
     return _with_effects(found, model, noise, rows.threads)
 
 
-def single_rows(rows: MemoryRows, model: FittedModel, noise: float, frequency: bool) -> ClusterRows:
+def single_rows(rows: Rows, model: FittedModel, noise: float, frequency: bool) -> ClusterRows:
     """Make each observation a cluster. The model must know the leverage of any effects."""
-    check_unchanged(rows.fingerprint(), model.fingerprint)
-    positions = rows.positions()
-    if (weights := rows.weights()) is not None and frequency:
-        if weights.sum() * len(rows.encoding.names) > _MAX_REPEATED_CELLS:
-            raise InputError(
-                f"the frequency weights stand for {weights.sum():,.0f} observations, which are too "
-                "many to draw one by one: use the fit's own tests"
-            )
-        positions = np.repeat(positions, weights.astype(np.int64))
-        rows = rows.replace(weights=np.broadcast_to(1.0, rows.observations.n_rows))
-    elif weights is not None:
-        positions = positions[weights > 0]
-    found = CellRows.of(rows, model, positions, np.arange(len(positions), dtype=np.int32))
-    return _with_effects(found, model, noise, rows.threads)
-
-
-def weighted_gram(
-    rows: Rows, model: FittedModel, clustering: Clustering, factors: Floats
-) -> Floats:
-    """The upper triangle of Z'WZ, once each cluster's weights are multiplied by its factor."""
-    return rows.fold_clusters(clustering, partial(_reweigh, model.record, factors), operator.add)
-
-
-def cluster_shares(rows: Rows, model: FittedModel, clustering: Clustering) -> Floats:
-    """The weighted sum of squares of each column of Z, with a row for each cluster."""
-    identity = np.eye(model.dimension)
-    request = _core.ClusterPass(num_clusters=len(clustering.sizes), functions=identity)
-    step = partial(_run, request, model.record)
-    shares: Floats = rows.fold_clusters(clustering, step, partial(_merge, request)).shares.T
-    return shares
+    return _with_effects(gather_observations(rows, model, frequency), model, noise, rows.threads)
 
 
 def _with_effects(found: CellRows, model: FittedModel, noise: float, threads: int) -> ClusterRows:
@@ -189,20 +154,3 @@ def _renumbered(clustering: Clustering, codes: Codes) -> Codes:
     """The codes among the clusters that carry information."""
     informative = clustering.sizes > 0
     return codes if informative.all() else (np.cumsum(informative, dtype=np.int32) - 1)[codes]
-
-
-def _run(request: _core.Pass, model: _core.ScaledModel, rows: MemoryRows, codes: Codes) -> Any:
-    return rows.run(request, model, codes)
-
-
-def _merge(request: _core.Pass, earlier: Any, later: Any) -> Any:
-    """The core's own function cannot be pickled for Dask."""
-    return _core.merge(request, earlier, later)
-
-
-def _reweigh(model: _core.ScaledModel, factors: Floats, rows: MemoryRows, codes: Codes) -> Floats:
-    weights = factors.take(codes, mode="clip")
-    if rows.observations.weights is not None:
-        weights *= rows.observations.weights
-    gram: Floats = rows.replace(weights=weights).run(_core.WhitenedPass(), model).products
-    return np.triu(gram)

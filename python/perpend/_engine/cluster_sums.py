@@ -3,21 +3,17 @@
 Each chunk numbers its own labels, and a merge matches them up, so no pass is spent on finding them.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from perpend._base.arrays import Codes, Floats
 from perpend._data.level_array import LevelArray
 from perpend._engine.chunk_reader import ChunkReader
-from perpend._engine.clustering import ClusterStep
 from perpend._engine.label_coding import unite
 from perpend._engine.model import FittedModel
 from perpend._engine.nesting import Nesting
 from perpend._sources.chunks import Chunk
-
-_Result = TypeVar("_Result")
 
 
 class LabelledSums(NamedTuple):
@@ -74,33 +70,6 @@ def merge_clusters(earlier: LabelledSums | None, later: LabelledSums | None) -> 
         sums.append(_added(len(pairs), codes, pair_sums))
     nesting = earlier.nesting.merge(later.nesting, [codes for _, codes in united])
     return LabelledSums(labels, sums, (earlier.fingerprint + later.fingerprint) % 2**64, nesting)
-
-
-def on_clusters(
-    reader: ChunkReader, levels: LevelArray, step: ClusterStep[_Result], chunk: Chunk
-) -> tuple[list[_Result], int]:
-    """Apply a step to a chunk, with clusters coded as in `levels`. Give its fingerprint too."""
-    rows = reader.rows(chunk)
-    if not rows.n_used:
-        return [], 0
-    (own,) = rows.cluster_groups(chunk.roles.later_clusters)
-    united, (known, found) = unite([levels, LevelArray.of(own.labels)])
-    code_of = np.full(len(united), -1, np.int32)
-    code_of[known] = np.arange(len(levels))
-    codes = code_of[found].take(own.codes, mode="clip")
-    if (rows.take(codes) < 0).any():
-        return [], 0  # The labels have changed, as the fingerprint then shows.
-    return [step(rows, codes)], rows.fingerprint()
-
-
-def merge_steps(
-    merge: Callable[[_Result, _Result], _Result],
-    earlier: tuple[list[_Result], int],
-    later: tuple[list[_Result], int],
-) -> tuple[list[_Result], int]:
-    """Merge what `on_clusters` gave for two stretches of rows."""
-    results = earlier[0] + later[0]
-    return [merge(*results)] if results[1:] else results, (earlier[1] + later[1]) % 2**64
 
 
 def _added(count: int, codes: list[Codes], sums: list[Floats]) -> Floats:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from perpend import _core
 from perpend._base.arrays import Floats
+from perpend._engine.clustering import ClusterScores
 from perpend._engine.model import FittedModel
-from perpend._engine.rows import ClusterScores, Rows, check_unchanged
+from perpend._engine.rows import Rows, check_unchanged
 
 
 class ScoreProducts(NamedTuple):

@@ -1,5 +1,6 @@
 """The rows of a fit, as something on which passes can run."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -16,7 +17,7 @@ from perpend._data.labels import Grouping
 from perpend._data.observations import Encoding, Observations
 from perpend._data.ranges import Ranges, ranges_of
 from perpend._engine.cells import Cells
-from perpend._engine.clustering import Clustering, ClusterStep
+from perpend._engine.clustering import ClusterScores
 from perpend._engine.label_coding import code_labels
 from perpend._engine.long_sums import LongSums
 from perpend._engine.model import FittedModel, PerRow
@@ -30,6 +31,7 @@ _CHUNK_CELLS = 1 << 17
 Result = TypeVar("Result")
 #: Work on some rows in memory, which is given their groups under each label variable.
 LabelledStep: TypeAlias = Callable[["MemoryRows", list[Grouping]], Result]
+Merge: TypeAlias = Callable[[Result, Result], Result]
 #: Gives some rows in memory other responses, with a row for each row of their input.
 ResponseMaker: TypeAlias = Callable[["MemoryRows"], Floats]
 
@@ -50,38 +52,6 @@ class RowCounts(NamedTuple):
             dropped[name] = dropped.get(name, 0) + count
         n_used, n_dropped = self.n_used + other.n_used, self.n_dropped + other.n_dropped
         return RowCounts(n_used, n_dropped, tuple(dropped.items()))
-
-
-class ClusterScores(NamedTuple):
-    """The sums of the clusters for each label variable and, if there are two, for their pairs."""
-
-    names: tuple[str, ...]
-    #: A row for each cluster, which sums z w e as multiples of `FittedModel.response_unit`.
-    scores: list[Floats]
-    #: The number of rows of positive weight in each cluster.
-    sizes: list[Floats]
-    #: For each label variable, a row for each cluster, which sums w (z'a)² for each function a.
-    shares: list[Floats]
-    fingerprint: int
-    #: The label of each cluster, for each label variable.
-    labels: Sequence[Sequence[Any]]
-    #: The joint rank of the constants of the sets of effects that are nested in either way.
-    nested_rank: int = 0
-    #: Whether some absorbed set is not nested in the first way.
-    crossing: bool = False
-    #: The cluster of each row, for each label variable, if the rows are in memory.
-    groupings: tuple[Grouping, ...] = ()
-
-    def clustering(self, way: int, variable: Any, absorbing: bool = False) -> Clustering:
-        """The clusters of one label variable. Absorbed effects are taken to cross the second."""
-        codes = self.groupings[way].codes if self.groupings else None
-        crossing = absorbing if way else self.crossing
-        return Clustering(variable, self.labels[way], codes, self.sizes[way], crossing)
-
-    def with_nesting(self, nesting: Nesting, rows: "Rows", model: FittedModel) -> "ClusterScores":
-        """The same sums, with what is known of the effects that are nested in the clusters."""
-        rank = nesting.rank(rows.encoding, model, rows.threads)
-        return self._replace(nested_rank=rank, crossing=nesting.crosses(rows.encoding))
 
 
 class Rows(ABC):
@@ -139,27 +109,22 @@ class Rows(ABC):
         `functions` are the loadings, one to a row, of which each cluster's share is wanted.
         """
 
-    def fold_clusters(
-        self,
-        clustering: Clustering,
-        step: ClusterStep[Result],
-        merge: Callable[[Result, Result], Result],
-    ) -> Result:
-        """Apply `step` to the rows, or to each chunk of them, with the cluster of every row."""
-        rows = self.in_memory("a clustered covariance")
-        assert clustering.codes is not None
-        return step(rows, clustering.codes)
-
     @abstractmethod
     def in_memory(self, purpose: str) -> "MemoryRows":
         """These rows, for a result with an entry for each. If they are not in memory, an error."""
 
+    def fold(
+        self, step: LabelledStep[Result], merge: Merge[Result], labels: Sequence[Any], purpose: str
+    ) -> Result:
+        """Merge the results of a step on each chunk with a complete row. Memory is one chunk."""
+        rows = self.in_memory(purpose)
+        return step(rows, rows.groups(labels))
+
     def gather(
         self, step: LabelledStep[Result], labels: Sequence[Any], purpose: str
     ) -> list[Result]:
-        """The result of a step on each chunk that has a complete row. Memory is one chunk."""
-        rows = self.in_memory(purpose)
-        return [step(rows, rows.groups(labels))]
+        """The same results, one for each chunk."""
+        return self.fold(partial(_listed, step), operator.add, labels, purpose)
 
     def hidden_ranges(self) -> Ranges:
         """The range of each of the encoding's hidden variables, in the rows of positive weight."""
@@ -305,7 +270,8 @@ class MemoryRows(Rows):
         sums = self.sum_clusters(model, groups, functions)
         # Edited labels could lie outside the levels.
         check_unchanged(sums.fingerprint, model.fingerprint)
-        return sums.with_nesting(Nesting.of(self.observations, model, groups[:2]), self, model)
+        nesting = Nesting.of(self.observations, model, groups[:2])
+        return sums.with_nesting(nesting, self.encoding, model, self.threads)
 
     def groups(self, labels: Sequence[Any]) -> list[Grouping]:
         """The groups of each label variable."""
@@ -504,3 +470,7 @@ def check_unchanged(found: int, expected: int) -> None:
             "the data changed after the fit, and this result needs the original rows: fit again, "
             "or fit a copy of data that you mean to edit"
         )
+
+
+def _listed(step: LabelledStep[Result], rows: MemoryRows, groups: list[Grouping]) -> list[Result]:
+    return [step(rows, groups)]

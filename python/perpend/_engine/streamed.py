@@ -1,29 +1,27 @@
 """The rows of a source: read again in chunks for each pass, or loaded once and kept."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
-from perpend._data.level_array import LevelArray
 from perpend._data.observations import label_name
 from perpend._data.ranges import Ranges, merge_ranges
 from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import Specification
 from perpend._engine.cells import Cells
 from perpend._engine.chunk_reader import ChunkReader, learn
-from perpend._engine.cluster_sums import merge_clusters, merge_steps, on_clusters, sum_clusters
-from perpend._engine.clustering import Clustering, ClusterStep
+from perpend._engine.cluster_sums import merge_clusters, sum_clusters
+from perpend._engine.clustering import ClusterScores
 from perpend._engine.model import FittedModel
 from perpend._engine.observe import observe
 from perpend._engine.rows import (
     AbsentRows,
-    ClusterScores,
     LabelledStep,
     MemoryRows,
+    Merge,
     ResponseMaker,
     Result,
     RowCounts,
@@ -77,6 +75,10 @@ class _ChunkPass(NamedTuple):
 def _on_chunk(reader: ChunkReader, step: LabelledStep[Result], chunk: Chunk) -> list[Result]:
     rows = reader.rows(chunk)
     return [step(rows, rows.groups(chunk.roles.later_clusters))] if rows.n_used else []
+
+
+def _merge_lists(merge: Merge[Result], earlier: list[Result], later: list[Result]) -> list[Result]:
+    return [merge(earlier[0], later[0])] if earlier and later else earlier or later
 
 
 def _hidden_ranges(reader: ChunkReader, chunk: Chunk) -> Ranges:
@@ -164,33 +166,18 @@ class StreamedRows(Rows):
         scores, sizes = [s[:, :width] for s in found.sums], [s[:, -1] for s in found.sums]
         shares = [s[:, width:-1] for s in found.sums[:2]]
         sums = ClusterScores(names, scores, sizes, shares, found.fingerprint, found.labels[:2])
-        return sums.with_nesting(found.nesting, self, model)
+        return sums.with_nesting(found.nesting, self.encoding, model, self.threads)
 
-    def fold_clusters(
-        self,
-        clustering: Clustering,
-        step: ClusterStep[Result],
-        merge: Callable[[Result, Result], Result],
+    def fold(
+        self, step: LabelledStep[Result], merge: Merge[Result], labels: Sequence[Any], purpose: str
     ) -> Result:
-        on_chunk = partial(on_clusters, self._reader, LevelArray.of(clustering.levels), step)
-        roles = self._roles._replace(later_clusters=(clustering.variable,))
-        with self._chunks.placing_errors():
-            found: tuple[list[Result], int] = self._chunks.fold(
-                on_chunk, partial(merge_steps, merge), roles, "summing clusters"
-            )
-        self._check_unchanged(found[1])
-        return found[0][0]
-
-    def gather(
-        self, step: LabelledStep[Result], labels: Sequence[Any], purpose: str
-    ) -> list[Result]:
-        on_chunk = partial(_on_chunk, self._reader, step)
+        on_chunk, merge_lists = partial(_on_chunk, self._reader, step), partial(_merge_lists, merge)
         roles = self._roles._replace(later_clusters=tuple(labels))
         with self._chunks.placing_errors():
-            found: list[Result] = self._chunks.fold(on_chunk, operator.add, roles, "reading labels")
+            found: list[Result] = self._chunks.fold(on_chunk, merge_lists, roles, "reading labels")
         if not found:
             raise self._changed()
-        return found
+        return found[0]
 
     def hidden_ranges(self) -> Ranges:
         step = partial(_hidden_ranges, self._reader)
@@ -234,11 +221,11 @@ class LoadedRows(MemoryRows):
         with self._chunks.placing_errors():
             return MemoryRows.cluster_scores(self._with_columns(labels), model, labels, functions)
 
-    def gather(
-        self, step: LabelledStep[Result], labels: Sequence[Any], purpose: str
-    ) -> list[Result]:
+    def fold(
+        self, step: LabelledStep[Result], merge: Merge[Result], labels: Sequence[Any], purpose: str
+    ) -> Result:
         with self._chunks.placing_errors():
-            return MemoryRows.gather(self._with_columns(labels), step, labels, purpose)
+            return MemoryRows.fold(self._with_columns(labels), step, merge, labels, purpose)
 
     def _with_columns(self, labels: Sequence[Any]) -> MemoryRows:
         """These rows, with the columns that the label variables name."""

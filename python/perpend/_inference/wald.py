@@ -85,7 +85,10 @@ def estimate_table(
     t = t_statistics(values, errors, covariance)
     lower, upper = intervals(values, errors, df, level).T
     columns = {"estimate": values, "se": errors, "t": t, "p": two_sided_p(t, df)}
-    return Table(columns | {"ci_lower": lower, "ci_upper": upper}, index=labels, notes=notes)
+    columns |= {"ci_lower": lower, "ci_upper": upper}
+    if isinstance(df, np.ndarray):
+        columns["df"] = df
+    return Table(columns, index=labels, notes=notes)
 
 
 @within_range("the contrast")

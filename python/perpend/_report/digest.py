@@ -76,7 +76,11 @@ def _headed(table: Table, level: float, statistic: str) -> Table:
     percent = f"{100 * level:.10g}%"
     headings = {"t": statistic, "ci_lower": f"{percent} lower", "ci_upper": f"{percent} upper"}
     columns = {headings.get(name, name): table[name] for name in table.columns}
-    return Table(columns, index=table.index, kinds={statistic: "rough"})
+    return Table(
+        columns,
+        index=table.index,
+        kinds={name: "rough" for name in (statistic, "df") if name in columns},
+    )
 
 
 def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:

@@ -139,8 +139,6 @@ def test_a_seed_gives_the_same_draws_on_every_route(cov):
     expected = test("y ~ x + z | g + t", data)
     assert_same(test("y ~ x + z + C(g) + C(t)", data), expected)
     assert_same(test("y ~ x + z | g + t", data[::-1].assign(g=-data.g)), expected)
-    if cov == "HC2":  # The bootstrap of rows needs them in memory.
-        return
     chunks = pl.from_pandas(data).lazy()
     assert_same(test("y ~ x + z | g + t", chunks, chunk_rows=40), expected)
     assert_same(test("y ~ x + z", chunks, chunk_rows=40), test("y ~ x + z", data))

@@ -13,8 +13,8 @@ from perpend._base.errors import InputError, TooFewClustersError
 from perpend._data.labels import Grouping
 from perpend._data.specification import Roles
 from perpend._engine import linalg
+from perpend._engine.clustering import ClusterScores
 from perpend._engine.passes import cluster_scores
-from perpend._engine.rows import ClusterScores
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.cluster_balance import size_spread
 from perpend._inference.covariance.cluster_sandwich import ClusterSandwich, rows_of_clusters

@@ -12,10 +12,10 @@ from perpend._data.level_array import LevelArray
 from perpend._data.observations import column_title, label_name
 from perpend._data.periods import order_periods
 from perpend._data.specification import Roles
+from perpend._engine.clustering import ClusterScores
 from perpend._engine.label_coding import unite
 from perpend._engine.passes import cluster_scores
 from perpend._engine.row_scores import observed_labels
-from perpend._engine.rows import ClusterScores
 from perpend._inference.covariance.bartlett import Timeline, check_lags, chosen_lags
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.sandwich import Sandwich, noise_of_sums

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from perpend._base.arrays import Floats
+from perpend._base.errors import InputError
 from perpend._engine import linalg
 from perpend._engine.cluster_rows import ClusterRows, single_rows
 from perpend._inference.covariance.classical import CovarianceKind
@@ -15,6 +16,8 @@ from perpend._inference.leverage import HighLeverage, high_leverage, score_produ
 
 #: Each residual is divided by this power of one less its leverage.
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+#: The most numbers that the bootstrap may hold once frequency weights have repeated the rows.
+_MAX_REPEATED_CELLS = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,13 @@ class Heteroskedastic(CovarianceKind):
 class _RowSandwich(Sandwich):
     def cluster_rows(self, estimate: Estimate) -> tuple[ClusterRows, float]:
         """Each observation as a cluster of its own."""
-        rows, noise = estimate.rows.in_memory("the bootstrap of rows"), estimate.basis_noise
-        found = single_rows(rows, estimate.leverage_model, noise, estimate.settings.frequency)
+        frequency = estimate.settings.frequency
+        if frequency and estimate.nobs * (estimate.rank + 1) > _MAX_REPEATED_CELLS:
+            raise InputError(
+                f"the frequency weights stand for {estimate.nobs:,} observations, which are too "
+                "many to draw one by one: use the fit's own tests"
+            )
+        found = single_rows(estimate.rows, estimate.leverage_model, estimate.basis_noise, frequency)
         return found, LEVERAGE_POWERS[self.name]
 
 

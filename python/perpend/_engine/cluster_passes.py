@@ -1,0 +1,103 @@
+"""Passes over the rows whose clusters are already known, wherever those rows are."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from perpend import _core
+from perpend._base.arrays import Codes, Floats
+from perpend._base.errors import InputError
+from perpend._data.labels import Grouping
+from perpend._data.level_array import LevelArray
+from perpend._engine.clustering import Clustering
+from perpend._engine.label_coding import unite
+from perpend._engine.model import FittedModel
+from perpend._engine.rows import MemoryRows, Merge, Result, Rows, check_unchanged
+
+#: Work on some rows in memory, which is given the cluster of each input row.
+ClusterStep: TypeAlias = Callable[[MemoryRows, Codes], Result]
+
+_PURPOSE = "a clustered covariance"
+
+
+def fold_clusters(
+    rows: Rows,
+    model: FittedModel,
+    clustering: Clustering,
+    step: ClusterStep[Result],
+    merge: Merge[Result],
+) -> Result:
+    """Apply `step` to the rows in memory, or to each chunk. Only chunks are checked for edits."""
+    if clustering.codes is not None:
+        return step(rows.in_memory(_PURPOSE), clustering.codes)
+    on_chunk = partial(_on_chunk, LevelArray.of(clustering.levels), step)
+    found: tuple[Result, int] = rows.fold(
+        on_chunk, partial(_merge_chunks, merge), [clustering.variable], _PURPOSE
+    )
+    check_unchanged(found[1], model.fingerprint)
+    return found[0]
+
+
+def run_by_cluster(
+    rows: Rows, model: FittedModel, clustering: Clustering, request: _core.Pass
+) -> Any:
+    """Run one of the core's passes that read the clusters."""
+    step, merge = partial(_run, request, model.record), partial(_merge, request)
+    result = fold_clusters(rows, model, clustering, step, merge)
+    check_unchanged(result.fingerprint, model.fingerprint)
+    return result
+
+
+def weighted_gram(
+    rows: Rows, model: FittedModel, clustering: Clustering, factors: Floats
+) -> Floats:
+    """The upper triangle of Z'WZ, once each cluster's weights are multiplied by its factor."""
+    step = partial(_reweigh, model.record, factors)
+    return fold_clusters(rows, model, clustering, step, operator.add)
+
+
+def cluster_shares(rows: Rows, model: FittedModel, clustering: Clustering) -> Floats:
+    """The weighted sum of squares of each column of Z, with a row for each cluster."""
+    identity = np.eye(model.dimension)
+    request = _core.ClusterPass(num_clusters=len(clustering.sizes), functions=identity)
+    shares: Floats = run_by_cluster(rows, model, clustering, request).shares.T
+    return shares
+
+
+def _on_chunk(
+    levels: LevelArray, step: ClusterStep[Result], rows: MemoryRows, groups: list[Grouping]
+) -> tuple[Result, int]:
+    """Each chunk numbers its own labels, so they are coded again as in `levels`."""
+    united, (known, found) = unite([levels, LevelArray.of(groups[0].labels)])
+    code_of = np.full(len(united), -1, np.int32)
+    code_of[known] = np.arange(len(levels))
+    codes = code_of[found].take(groups[0].codes, mode="clip")
+    if (rows.take(codes) < 0).any():
+        raise InputError("the labels of the clusters changed after the fit: fit again")
+    return step(rows, codes), rows.fingerprint()
+
+
+def _merge_chunks(
+    merge: Merge[Result], earlier: tuple[Result, int], later: tuple[Result, int]
+) -> tuple[Result, int]:
+    return merge(earlier[0], later[0]), (earlier[1] + later[1]) % 2**64
+
+
+def _run(request: _core.Pass, model: _core.ScaledModel, rows: MemoryRows, codes: Codes) -> Any:
+    return rows.run(request, model, codes)
+
+
+def _merge(request: _core.Pass, earlier: Any, later: Any) -> Any:
+    """The core's own function cannot be pickled for Dask."""
+    return _core.merge(request, earlier, later)
+
+
+def _reweigh(model: _core.ScaledModel, factors: Floats, rows: MemoryRows, codes: Codes) -> Floats:
+    weights = factors.take(codes, mode="clip")
+    if rows.observations.weights is not None:
+        weights *= rows.observations.weights
+    gram: Floats = rows.replace(weights=weights).run(_core.WhitenedPass(), model).products
+    return np.triu(gram)
