@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <memory>
 
 #include "bindings.h"
 
@@ -65,6 +66,10 @@ class Viewer {
       append_coded(py::reinterpret_borrow<py::tuple>(group));
       return;
     }
+    if (!py::isinstance<py::array>(group) && py::hasattr(group, "starts")) {
+      append_sparse(group);
+      return;
+    }
     const py::array array = numbers(group);
     Column column = first_column(array);
     const Index count = array.ndim() == 2 ? array.shape(1) : 1;
@@ -100,6 +105,28 @@ class Viewer {
     column.table_stride = table.shape(1);
     for (Index j = 0; j < table.shape(1); ++j) {
       column.table = table.data() + (table.shape(0) > 0 ? j : 0);
+      held_.data.columns.push_back(column);
+    }
+  }
+
+  // The passes check each entry's column as they read it, since the caller may still edit those.
+  void append_sparse(py::handle group) {
+    const auto starts = contiguous<Index>(group.attr("starts"), 1);
+    const auto columns = contiguous<std::int32_t>(group.attr("columns"), 1);
+    const auto values = contiguous<double>(group.attr("values"), 1);
+    const Index* const first = starts.data();
+    require(starts.size() == length_ + 1 && first[0] >= 0 &&
+                std::is_sorted(first, first + length_ + 1) &&
+                first[length_] <= std::min(columns.size(), values.size()),
+            "the sparse matrix is malformed");
+    auto matrix =
+        std::make_unique<SparseMatrix>(SparseMatrix{first, columns.data(), values.data()});
+    Column column{.sparse = matrix.get()};
+    held_.owners.push_back(py::capsule(matrix.release(), [](void* owned) {
+      const std::unique_ptr<SparseMatrix> freed(static_cast<SparseMatrix*>(owned));
+    }));
+    for (const auto width = py::cast<Index>(group.attr("width")); column.sparse_column < width;
+         ++column.sparse_column) {
       held_.data.columns.push_back(column);
     }
   }

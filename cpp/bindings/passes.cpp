@@ -38,7 +38,8 @@ void register_pass_records(py::module_& module) {
 
   bind_request<GramPass>(module, "GramPass", PERPEND_FIELD(GramPass, ignore_weights));
   bind_result<GramMatrix>(module, "GramMatrix", PERPEND_FIELD(GramMatrix, products),
-                          PERPEND_FIELD(GramMatrix, response_squares));
+                          PERPEND_FIELD(GramMatrix, response_squares),
+                          PERPEND_FIELD(GramMatrix, from_nonzeros));
 
   bind_request<TrianglePass>(module, "TrianglePass", PERPEND_FIELD(TrianglePass, ignore_weights));
   bind_result<TriangularFactor>(module, "TriangularFactor",
@@ -63,12 +64,15 @@ void register_pass_records(py::module_& module) {
       PERPEND_FIELD(ScoreSums, squared_errors), PERPEND_FIELD(ScoreSums, unit_leverage_rows),
       PERPEND_FIELD(ScoreSums, max_row_norm), PERPEND_FIELD(ScoreSums, num_saturated_rows));
 
-  bind_request<ClusterPass>(module, "ClusterPass", PERPEND_FIELD(ClusterPass, num_clusters), PERPEND_FIELD(ClusterPass, functions));
+  bind_request<ClusterPass>(module, "ClusterPass", PERPEND_FIELD(ClusterPass, num_clusters),
+                            PERPEND_FIELD(ClusterPass, functions));
   bind_result<ClusterSums>(module, "ClusterSums", PERPEND_FIELD(ClusterSums, scores),
                            PERPEND_FIELD(ClusterSums, sizes), PERPEND_FIELD(ClusterSums, shares));
 
-  bind_request<ClusterStackPass>(module, "ClusterStackPass", PERPEND_FIELD(ClusterStackPass, num_clusters));
-  bind_result<ClusterStacks>(module, "ClusterStacks", PERPEND_FIELD(ClusterStacks, rows), PERPEND_ARRAY(ClusterStacks, clusters));
+  bind_request<ClusterStackPass>(module, "ClusterStackPass",
+                                 PERPEND_FIELD(ClusterStackPass, num_clusters));
+  bind_result<ClusterStacks>(module, "ClusterStacks", PERPEND_FIELD(ClusterStacks, rows),
+                             PERPEND_ARRAY(ClusterStacks, clusters));
 
   bind_request<HacPass>(module, "HacPass", PERPEND_FIELD(HacPass, lags));
   bind_result<HacSums>(module, "HacSums", PERPEND_FIELD(HacSums, lagged_products),

@@ -21,13 +21,17 @@ Index size_in_bytes(Type type) {
 const char* bytes(const Column& column) { return static_cast<const char*>(column.values); }
 
 bool side_by_side(const Column& left, const Column& right) {
+  if (left.sparse != nullptr || right.sparse != nullptr) {
+    return left.sparse == right.sparse && left.sparse_column + 1 == right.sparse_column;
+  }
   const bool floating = left.type == Type::float64 || left.type == Type::float32;
   return floating && left.type == right.type && left.stride == right.stride &&
          left.codes == nullptr && right.codes == nullptr &&
          bytes(left) + size_in_bytes(left.type) == bytes(right);
 }
 
-// The weights count as the column after the last. The slopes and codes of effect sets follow them.
+}  // namespace
+
 std::uint64_t key_of(const Data& data, Index column) {
   const DataShape& shape = data.shape;
   if (column >= shape.num_predictors + shape.num_responses) column += data.responses_after;
@@ -35,8 +39,6 @@ std::uint64_t key_of(const Data& data, Index column) {
   const std::uint64_t key = static_cast<std::uint64_t>(column + 1) * 0xbf58476d1ce4e5b9U;
   return (key ^ (key >> 29)) * 0x94d049bb133111ebU;
 }
-
-}  // namespace
 
 void prefer_large_pages([[maybe_unused]] void* values, [[maybe_unused]] Index count) {
 #if defined(MADV_HUGEPAGE)
@@ -90,7 +92,9 @@ Block::Block(const Data& data, const ScaledModel& model, const ReadPlan& plan)
     : data_(data),
       plan_(plan),
       root_weight_scale_(model.scaling.root_weight_scale),
-      num_slots_(std::max(size_of(data.columns), size_of(model.order))),
+      num_slots_(plan.leading_columns >= 0 ? plan.leading_columns
+                                           : std::max(size_of(data.columns), size_of(model.order))),
+      num_read_(plan.leading_columns >= 0 ? plan.leading_columns : size_of(data.columns)),
       num_slopes_(num_effect_slopes(data)),
       storage_(std::min(plan.block_rows, data.num_rows),
                num_slots_ + kWeightColumns + plan.scratch_columns +
@@ -98,18 +102,19 @@ Block::Block(const Data& data, const ScaledModel& model, const ReadPlan& plan)
   const Index count = size_of(data.columns);
   const ColumnScaling& scaling = model.scaling;
   const auto start_of = [&](Index slot) { return slot * columns(0, 0).stride; };
-  packing_.reserve(count + 1);
-  for (Index j = 0; j < count; ++j) {
+  packing_.reserve(num_read_ + 1);
+  for (Index k = 0; k < num_read_; ++k) {
+    const Index j = plan.leading_columns >= 0 ? model.order[k] : k;
     const double scale = scaling.scale.size() > 0 ? scaling.scale[j] : 1;
-    packing_.push_back({data.columns[j], scale, plan.shifted ? -scaling.shift[j] : 0, start_of(j),
+    packing_.push_back({data.columns[j], scale, plan.shifted ? -scaling.shift[j] : 0, start_of(k),
                         1, key_of(data, j)});
   }
-  for (Index slot = 0; slot < size_of(model.order); ++slot) {
+  for (Index slot = 0; slot < size_of(model.order) && plan.leading_columns < 0; ++slot) {
     // Rows to predict lack the responses that the order names.
     if (model.order[slot] < count) packing_[model.order[slot]].start = start_of(slot);
   }
-  for (Index j = count - 2; j >= 0; --j) {
-    if (side_by_side(data.columns[j], data.columns[j + 1])) {
+  for (Index j = num_read_ - 2; j >= 0; --j) {
+    if (side_by_side(packing_[j].source, packing_[j + 1].source)) {
       packing_[j].neighbours += packing_[j + 1].neighbours;
     }
   }
@@ -148,7 +153,7 @@ void Block::read(Index first, Index end) {
   fingerprint_ = 0;
   weight_totals_ = {count_, static_cast<double>(count_), 0, 1, 1};
   PackJob job{.columns = packing_.data(),
-              .num_columns = size_of(data_.columns),
+              .num_columns = num_read_,
               .selection = data_.selection,
               .first = first,
               .count = count_,

@@ -56,7 +56,13 @@ struct ReadPlan {
   // These two apply to absorbed effects. The targets can be read as zeros, less their effects.
   bool zero_targets = false;
   bool unknown_levels_give_nan = false;  // Otherwise they throw std::invalid_argument.
+  // If not negative, only this many columns are read: the first in the model's order.
+  Index leading_columns = -1;
 };
+
+// What distinguishes a column in the fingerprint. The weights count as the column after the last.
+// The slopes and codes of effect sets follow them.
+std::uint64_t key_of(const Data& data, Index column);
 
 Index num_effect_slopes(const Data& data);
 
@@ -135,9 +141,10 @@ class Block {
   ReadPlan plan_;
   double root_weight_scale_;
   Index num_slots_;
+  Index num_read_;  // How many of Data::columns are read.
   Index num_slopes_;
   Scratch storage_;
-  std::vector<PackColumn> packing_;  // Data::columns, the weights, the sets' slopes, their codes.
+  std::vector<PackColumn> packing_;  // The columns, the weights, the sets' slopes, their codes.
   std::unique_ptr<BlockEffects> effects_;
   std::vector<Span> spans_;
   Lookahead ahead_;

@@ -86,6 +86,8 @@ struct RangePass {
 struct GramMatrix : PassTotals {
   Matrix products;          // The upper part of X'A.
   Vector response_squares;  // The diagonal of Y'Y.
+  // The sums were formed from the nonzeros, in two floats, and so were rounded only once.
+  bool from_nonzeros = false;
 };
 
 // Forms the normal equations.
@@ -286,8 +288,9 @@ struct PassList {
   using Result = std::variant<ResultOf<Requests>...>;
 };
 
-using AllPasses = PassList<SamplePass, RangePass, GramPass, TrianglePass, RowsPass, GradientPass,
-                           WhitenedPass, ScoresPass, ClusterPass, ClusterStackPass, HacPass, LevelSumsPass>;
+using AllPasses =
+    PassList<SamplePass, RangePass, GramPass, TrianglePass, RowsPass, GradientPass, WhitenedPass,
+             ScoresPass, ClusterPass, ClusterStackPass, HacPass, LevelSumsPass>;
 using Pass = AllPasses::Request;
 using PassResult = AllPasses::Result;
 

@@ -73,6 +73,21 @@ inline void stage(const Column& column, const Index* selection, Index first, Ind
   }
 }
 
+// Writes `width` neighbouring columns of a sparse matrix as plain doubles, padded to `rows` rows.
+inline void expand(const PackJob& job, const PackColumn* columns, Index width, Index rows) {
+  for (Index j = 0; j < width; ++j) {
+    for (Index row = 0; row < rows; row += kLanes) store(job.block + columns[j].start + row, Vec{});
+  }
+  const SparseMatrix matrix = *columns->source.sparse;
+  for (Index i = 0; i < job.count; ++i) {
+    const Index row = job.selection != nullptr ? job.selection[job.first + i] : job.first + i;
+    for (Index k = matrix.starts[row]; k < matrix.starts[row + 1]; ++k) {
+      const Index j = matrix.columns[k] - columns->source.sparse_column;
+      if (j >= 0 && j < width) job.block[columns[j].start + i] = matrix.values[k];
+    }
+  }
+}
+
 // Transforms and stores the vectors of a column. The fingerprint is a sum of NH products (Black et
 // al., UMAC, 1999), keyed by row and column, so that neither the layout, the block size nor the
 // vector width changes it.
@@ -91,9 +106,11 @@ class Writer {
     }
   }
 
+  template <bool HashesZeros = true>
   PERPEND_INLINE void put(const PackColumn& column, double* out, Index row, Vec raw) {
     if constexpr (Hashed) {
-      hash_ += multiply_halves(bits_of(raw) ^ read<Bits>(row_keys_ + row) ^ column.key);
+      const Bits hash = multiply_halves(bits_of(raw) ^ read<Bits>(row_keys_ + row) ^ column.key);
+      hash_ += HashesZeros ? hash : (raw != 0 ? hash : Bits{});
     }
     const Vec offset = broadcast(column.offset);
     if constexpr (Multiplied) {
@@ -118,7 +135,7 @@ struct Packer {
   const std::uint64_t* row_keys;
   Lookahead& ahead;
 
-  template <class Read>
+  template <bool HashesZeros = true, class Read>
   PERPEND_INLINE void down_column(const PackColumn column, Index rows, Read read_at) const {
     constexpr int kTall = 4;
     Writer<Multiplied, Hashed> writer(job, row_keys);
@@ -128,7 +145,7 @@ struct Packer {
       prefetcher.fetch();
       PERPEND_UNROLL
       for (Index i = 0; i < Index{Tall} * kLanes; i += kLanes) {
-        writer.put(column, out, row + i, read_at(row + i));
+        writer.template put<HashesZeros>(column, out, row + i, read_at(row + i));
       }
     });
   }
@@ -203,27 +220,45 @@ struct Packer {
     });
   }
 
-  void staged(const PackColumn& column, Index rows) const {
+  void mostly_zero(const PackColumn& column, Index rows) const {
+    const double* const values = job.block + column.start;
+    down_column<false>(column, rows, [=](Index row) { return load(values + row); });
+  }
+
+  // Returns how many columns it packed.
+  Index staged(const PackColumn* columns, Index rows) const {
+    const PackColumn& column = *columns;
+    if (column.source.sparse != nullptr) {
+      expand(job, columns, column.neighbours, rows);
+      for (Index j = 0; j < column.neighbours; ++j) mostly_zero(columns[j], rows);
+      return column.neighbours;
+    }
     double* const out = job.block + column.start;
     if (rows > job.count) {
       for (Index row = rows - kRowMultiple; row < rows; row += kLanes) store(out + row, Vec{});
     }
     stage(column.source, job.selection, job.first, job.count, out);
-    down_column(column, rows, [=](Index row) { return load(out + row); });
+    if (column.source.num_levels >= kManyLevels) {
+      mostly_zero(column, rows);
+    } else {
+      down_column(column, rows, [=](Index row) { return load(out + row); });
+    }
+    return 1;
   }
 
   void whole_vectors() const {
     for (Index j = 0; j < job.num_columns && job.count > 0;) {
       const Column& source = job.columns[j].source;
-      if (source.codes == nullptr && source.type == Type::float64) {
+      const bool plain = source.codes == nullptr && source.sparse == nullptr;
+      if (plain && source.type == Type::float64) {
         j += floating<double>(job.columns + j);
-      } else if (source.codes == nullptr && source.type == Type::float32) {
+      } else if (plain && source.type == Type::float32) {
         j += floating<float>(job.columns + j);
-      } else if (source.codes == nullptr && source.type == Type::int32 &&
-                 source.stride == sizeof(std::int32_t) && job.selection == nullptr) {
+      } else if (plain && source.type == Type::int32 && source.stride == sizeof(std::int32_t) &&
+                 job.selection == nullptr) {
         integers(job.columns[j++]);
       } else {
-        staged(job.columns[j++], job.count);
+        j += staged(job.columns + j, job.count);
       }
     }
   }
@@ -250,7 +285,7 @@ void pack_with_keys(const PackJob& job, const std::uint64_t* row_keys, Lookahead
   part.multipliers = multipliers;
   part.block += done;
   const Packer<true, Hashed> packer{part, Hashed ? row_keys + done : nullptr, ahead};
-  for (Index j = 0; j < job.num_columns; ++j) packer.staged(job.columns[j], kRowMultiple);
+  for (Index j = 0; j < job.num_columns;) j += packer.staged(job.columns + j, kRowMultiple);
 }
 
 inline void pack(const PackJob& job, Lookahead& ahead) {
