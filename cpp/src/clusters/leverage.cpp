@@ -98,7 +98,8 @@ class ClusterAdjuster {
         if (complete || length * last_weight() <= kLanczosTolerance) {
           const Matrix& axes = solver_.eigenvectors();
           const Vector weights = powers(solver_.eigenvalues(), power_);
-          column.noalias() = found * (axes * (norm * weights.cwiseProduct(axes.row(0).transpose())));
+          column.noalias() =
+              found * (axes * (norm * weights.cwiseProduct(axes.row(0).transpose())));
           return;
         }
       }

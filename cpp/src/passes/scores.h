@@ -12,7 +12,8 @@ using Values = Eigen::Map<Eigen::ArrayXd>;
 // Workload::merge_rows for a result that is a square matrix of sums.
 inline constexpr Index kWhitenedMergeRows = 48;
 
-inline Workload whitening_work(const Whitener& whitener, const Data& data, Index dimension, Index extra_columns = 0) {
+inline Workload whitening_work(const Whitener& whitener, const Data& data, Index dimension,
+                               Index extra_columns = 0) {
   const Index scratch = whitener.scratch_columns() + extra_columns;
   return {.plan = {.weighting = Weighting::indicator,
                    .fingerprint = true,
