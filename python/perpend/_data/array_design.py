@@ -17,6 +17,7 @@ from perpend._data.labels import library_of
 from perpend._data.observations import Encoding, Observations
 from perpend._data.refusals import Subject
 from perpend._data.row_mask import RowMask, keep_table, new_rows
+from perpend._data.sparse import SparseRows, is_sparse, read_sparse
 from perpend._data.specification import Specification
 from perpend._data.terms import INTERCEPT, Term
 
@@ -38,10 +39,8 @@ class ArrayEncoding(Encoding):
                 f"dict with the columns {listed(needed, 12)}"
             )
         if frame is None:
-            matrix = read_numbers([new] if isinstance(new, int | float) else new, "new")
-            if matrix.ndim == 1:
-                matrix = matrix[:, None] if len(columns) == 1 else matrix[None, :]
-            if matrix.ndim != 2 or matrix.shape[1] != len(columns):
+            matrix = _read_new_rows(new, len(columns))
+            if matrix.shape[1:] != (len(columns),):
                 raise InputError(
                     f"new has shape {matrix.shape}, but the fit has {len(columns)} columns: "
                     "pass one value for each, and none for the intercept"
@@ -141,6 +140,7 @@ def observe_arrays(
 
 
 def _read_response(y: Any, rows: RowMask, several: bool) -> tuple[Numbers, list[str]]:
+    y = y.toarray() if is_sparse(y) else y
     if several and _is_names(y, rows.frame):
         return np.stack([rows.vector(name, name, is_response=True) for name in y]).T, list(y)
     if several and (table := as_frame(y, "y")) is not None and table.names:
@@ -161,14 +161,26 @@ def _is_names(y: Any, frame: Frame) -> bool:
     return isinstance(y, list | tuple) and bool(y) and isinstance(y[0], str) and y[0] in frame
 
 
-def _read_matrix(values: Any, name: str, offset: int) -> Numbers:
+def _read_new_rows(new: Any, n_columns: int) -> Numbers | SparseRows:
+    """A vector is one row, unless the fit has one column."""
+    if is_sparse(new):
+        return read_sparse(new.reshape(1, -1) if new.ndim == 1 < n_columns else new, "new")
+    matrix = read_numbers([new] if isinstance(new, int | float) else new, "new")
+    if matrix.ndim == 1:
+        return matrix[:, None] if n_columns == 1 else matrix[None, :]
+    return matrix
+
+
+def _read_matrix(values: Any, name: str, offset: int) -> Numbers | SparseRows:
+    if is_sparse(values):
+        return read_sparse(values, name)
     matrix = read_numbers(values, name, offset)
     if matrix.ndim not in (1, 2):
         raise InputError(f"{name} must have rows and columns, but has shape {matrix.shape}")
     return matrix[:, None] if matrix.ndim == 1 else matrix
 
 
-def _frame_of(values: Any, matrix: Numbers) -> Frame:
+def _frame_of(values: Any, matrix: Numbers | SparseRows) -> Frame:
     """A frame with the matrix's length and index, against which other vectors are checked."""
     frame = Frame({}, (), len(matrix))
     if library_of(values) and len(values) == len(matrix):

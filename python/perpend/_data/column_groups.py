@@ -1,8 +1,12 @@
 """The forms of design columns that the core reads without a copy."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
-from perpend._base.arrays import Codes, Floats, Numbers
+import numpy as np
+
+from perpend._base.arrays import Codes, Floats, Numbers, Positions
+from perpend._data.sparse import SparseRows
 
 
 class Coded(NamedTuple):
@@ -17,10 +21,36 @@ class Coded(NamedTuple):
     factor: Numbers | None = None
 
 
-ColumnGroup: TypeAlias = Numbers | Coded
+ColumnGroup: TypeAlias = Numbers | Coded | SparseRows
 
 
 def group_width(group: ColumnGroup) -> int:
     """The number of columns in a group."""
     matrix = group.table if isinstance(group, Coded) else group
-    return matrix.shape[1] if matrix.ndim == 2 else 1
+    return matrix.shape[1] if len(matrix.shape) == 2 else 1
+
+
+def group_rows_at(group: ColumnGroup, positions: Positions) -> ColumnGroup:
+    """A copy of some rows of a group."""
+    if isinstance(group, Coded):
+        factor = None if group.factor is None else group.factor[positions]
+        return Coded(group.codes[positions], group.table, factor)
+    return group.take(positions) if isinstance(group, SparseRows) else group[positions]
+
+
+def column_entries(groups: Iterable[ColumnGroup], column: int, rows: Positions | slice) -> Floats:
+    """Some entries of one column, which is counted through all the groups."""
+    for group in groups:
+        if column < group_width(group):
+            return _entries(group, column, rows)
+        column -= group_width(group)
+    raise IndexError("the column lies beyond the data")
+
+
+def _entries(group: ColumnGroup, column: int, rows: Positions | slice) -> Floats:
+    if isinstance(group, Coded):
+        values: Floats = group.table[group.codes[rows], column]
+        return values if group.factor is None else values * group.factor[rows]
+    if isinstance(group, SparseRows):
+        return group.column(column)[rows]
+    return np.asarray(group.reshape(len(group), -1)[rows, column], np.float64)

@@ -12,6 +12,7 @@ from perpend._base.errors import InputError
 from perpend._data.labels import is_dask, library_of
 from perpend._data.native import table_column
 from perpend._data.places import ColumnError
+from perpend._data.sparse import is_sparse
 
 # A table that can be edited in place is copied for later look-ups of labels, within these sizes.
 _CELLS_COPIED_WHOLE = 2**17
@@ -106,7 +107,8 @@ def as_frame(data: Any, name: str) -> Frame | None:
     if isinstance(data, np.ndarray):
         return Frame(data, data.dtype.names, len(data)) if data.dtype.names and data.ndim else None
     if isinstance(data, Mapping):
-        return _from_mapping(data, name)
+        # A sparse array in the DOK format is a dict.
+        return None if is_sparse(data) else _from_mapping(data, name)
     library = library_of(data)
     if library == "pyarrow":
         return Frame(data, data.column_names, len(data)) if hasattr(data, "column_names") else None
@@ -134,7 +136,7 @@ def as_new_frame(new: Any) -> Frame | None:
     if isinstance(new, list) and new and all(isinstance(row, Mapping) for row in new):
         keys = dict.fromkeys(key for row in new for key in row)
         new = {key: [row.get(key) for row in new] for key in keys}
-    if isinstance(new, Mapping):
+    if isinstance(new, Mapping) and not is_sparse(new):
         single = {k for k, v in new.items() if not np.iterable(v) or isinstance(v, str | bytes)}
         n_rows = next((len(value) for key, value in new.items() if key not in single), 1)
         new = {key: [value] * n_rows if key in single else value for key, value in new.items()}

@@ -9,7 +9,7 @@ import numpy as np
 
 from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
-from perpend._data.column_groups import Coded, ColumnGroup
+from perpend._data.column_groups import ColumnGroup, column_entries
 from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
@@ -156,7 +156,8 @@ class Observations(NamedTuple):
             return bad_value(self.origin.weights_name, float(self.weights[row]), shown_row)
         term = next((term.name for term in encoding.terms if column in term.columns), "")
         if term not in self.origin.products:
-            value = _cell((*self.column_groups, self.response), row, column - encoding.intercept)
+            groups = (*self.column_groups, self.response)
+            value = column_entries(groups, column - encoding.intercept, slice(row, row + 1)).item()
             return bad_value(column_title(names[column]), value, shown_row)
         for name, values in self.origin.products[term].items():
             if not np.isfinite(values[row]).all():
@@ -238,15 +239,3 @@ def bad_value(title: str, value: float, row: int) -> InputError:
     if np.isinf(value):
         return RowError(f"{title} is infinite in", row, ": correct or remove the row")
     return RowError(f"{title} is negative ({value:g}) in", row, ": weights must be 0 or more")
-
-
-def _cell(column_groups: Iterable[ColumnGroup], row: int, column: int) -> float:
-    for group in column_groups:
-        if isinstance(group, Coded):
-            cells = group.table[group.codes[row]]
-        else:
-            cells = np.atleast_1d(group[row])
-        if column < len(cells):
-            return float(cells[column])
-        column -= len(cells)
-    raise IndexError("the column lies beyond the data")

@@ -23,6 +23,7 @@ from perpend._data.observations import (
     label_name,
 )
 from perpend._data.refusals import Subject
+from perpend._data.sparse import SparseRows
 from perpend._data.specification import AbsorbedTerm, Roles, Specification
 from perpend._data.spelt_times import one_label_per_instant
 from perpend._data.times import Times
@@ -152,9 +153,15 @@ class RowMask:
         if self._drop:
             self.require(name, values)
 
-    def include_matrix(self, names: Sequence[str], matrix: Numbers) -> None:
-        """`include` each column of a matrix."""
-        if self._drop and _has_nan(matrix):
+    def include_matrix(self, names: Sequence[str], matrix: Numbers | SparseRows) -> None:
+        """`include` each column of a matrix. A vector is one column."""
+        if not self._drop:
+            return
+        if isinstance(matrix, SparseRows):
+            for column, lacking in matrix.missing_by_column():
+                self._drop_lacking(names[column], lacking)
+        elif _has_nan(matrix):
+            matrix = matrix.reshape(len(matrix), -1)
             for column in np.flatnonzero(np.isnan(matrix.min(axis=0))).tolist():
                 self.require(names[column], matrix[:, column])
 
@@ -174,6 +181,9 @@ class RowMask:
             return
         if not self._drop:
             raise bad_value(column_title(name), np.nan, int(lacking.argmax()) + self.offset)
+        self._drop_lacking(name, lacking)
+
+    def _drop_lacking(self, name: str, lacking: Flags) -> None:
         self._dropped[name] = self._dropped.get(name, False) | lacking
         self._exclude(lacking)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from perpend._base.arrays import Codes, Floats, Positions
 from perpend._base.errors import InputError
-from perpend._data.column_groups import Coded
+from perpend._data.column_groups import Coded, group_width
 from perpend._data.labels import Grouping
 from perpend._data.level_array import LevelArray
 from perpend._data.observations import Observations
@@ -130,8 +130,7 @@ def _of_model(observations: Observations) -> Iterator[Grouping]:
                 name = first if is_bare else term.name
                 if table is None or name not in table:
                     yield Grouping(name, group.codes, [""] * len(group.table))
-        matrix = group.table if isinstance(group, Coded) else group
-        start += matrix.shape[1] if matrix.ndim == 2 else 1
+        start += group_width(group)
 
 
 def _predictors(observations: Observations) -> set[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perpend._base.arrays import Floats, Positions
-from perpend._data.column_groups import Coded
+from perpend._data.column_groups import column_entries
 from perpend._data.effect_levels import EffectColumn
 from perpend._diagnostics.absorption import leverage_at, predictable, residuals_at
 from perpend._diagnostics.refit import frequencies, rows_of
@@ -119,17 +119,8 @@ def _unit_variances(estimate: Estimate, positions: Positions) -> Floats:
 
 def column_at(estimate: Estimate, column: int, rows: Positions | slice) -> Floats:
     """Some entries of a column other than the intercept."""
-    column -= estimate.rows.encoding.intercept
-    for group in rows_of(estimate).observations.column_groups:
-        source = group.table if isinstance(group, Coded) else group.reshape(len(group), -1)
-        if column >= source.shape[1]:
-            column -= source.shape[1]
-        elif not isinstance(group, Coded):
-            return np.asarray(source[rows, column], np.float64)
-        else:
-            values: Floats = source[group.codes[rows], column]
-            return values if group.factor is None else values * group.factor[rows]
-    raise IndexError("the column lies beyond the data")
+    groups = rows_of(estimate).observations.column_groups
+    return column_entries(groups, column - estimate.rows.encoding.intercept, rows)
 
 
 def columns_at(estimate: Estimate, positions: Positions) -> Iterator[tuple[int, Floats]]:

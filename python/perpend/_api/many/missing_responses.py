@@ -4,6 +4,7 @@ import numpy as np
 
 from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
+from perpend._data.column_groups import Coded, group_width
 from perpend._data.columns import read_numbers
 from perpend._data.frames import Frame, as_frame, check_distinct
 from perpend._data.label_columns import read_labels
@@ -52,9 +53,9 @@ def _observe_arrays(specification: Specification) -> Observations:
     rows = RowMask.of(frame, specification)
     names = observations.encoding.names[observations.encoding.intercept :]
     for group in observations.column_groups:
-        matrix = np.asarray(group).reshape(observations.n_rows, -1)
-        rows.include_matrix(names, matrix)
-        names = names[matrix.shape[1] :]
+        assert not isinstance(group, Coded)
+        rows.include_matrix(names, group)
+        names = names[group_width(group) :]
     rows.check_some()
     complete = rows.observations(
         observations.column_groups, observations.response, observations.encoding

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perpend._base.arrays import Codes, Positions
-from perpend._data.column_groups import Coded, ColumnGroup
+from perpend._data.column_groups import group_rows_at
 from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
@@ -67,7 +67,7 @@ def subset(observations: Observations, positions: Positions) -> Observations:
         for levels, column in zip(observations.encoding.absorbed, observations.effects, strict=True)
     ]
     return Observations(
-        tuple(_take(columns, positions) for columns in observations.column_groups),
+        tuple(group_rows_at(columns, positions) for columns in observations.column_groups),
         observations.response[positions],
         None if observations.weights is None else observations.weights[positions],
         len(positions),
@@ -128,13 +128,6 @@ def _crossed(parts: Sequence[Grouping]) -> Partition:
             codes, found = codes - np.int32(1), found[1:]
         keys = [(*keys[pair // part.count], part.labels[pair % part.count]) for pair in found]
     return Partition(names, codes, tuple(keys))
-
-
-def _take(columns: ColumnGroup, positions: Positions) -> ColumnGroup:
-    if isinstance(columns, Coded):
-        factor = None if columns.factor is None else columns.factor[positions]
-        return Coded(columns.codes[positions], columns.table, factor)
-    return columns[positions]
 
 
 def _own_levels(
