@@ -13,6 +13,7 @@ from perpend._inference import collinearity, quality, wald
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, two_sided_p
 from perpend._inference.estimate import Estimate
+from perpend._inference.names import names_of
 from perpend._table.table import Table
 
 if TYPE_CHECKING:
@@ -67,11 +68,14 @@ class FitStatistics(Frozen):
         return wald.coefficient_table(self._estimate, self._covariance, level)
 
     def __getitem__(self, name: str) -> wald.Coefficient:
-        row = wald.position_of(name, self.names)
+        row = wald.position_of(name, self._estimate)
+        if row is None:
+            return wald.BASELINE
         return wald.Coefficient(*(float(v[row]) for v in (self.coef, self.se, self.t, self.p)))
 
     def __contains__(self, name: object) -> bool:
-        return name in self.names
+        match = names_of(self._estimate.rows.encoding).find(name) if isinstance(name, str) else None
+        return match is not None and match.kind == "coefficient"
 
     # Without this, a loop would ask for the coefficients named 0, 1, ...
     __iter__ = None

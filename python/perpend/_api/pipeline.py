@@ -17,6 +17,7 @@ from perpend._inference.collinearity import report_collinearity
 from perpend._inference.constraints import ConstrainedEstimate, read_constraints
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.names import names_of
 
 
 def specify(
@@ -70,7 +71,7 @@ def fit_rows(kind: CovarianceKind, constraints: Any, rows: Rows, settings: Setti
     """Make the full fit of some rows, and say what is wrong with it."""
     equations = None
     if constraints is not None:
-        equations = read_constraints(constraints, rows.encoding.names)
+        equations = read_constraints(constraints, names_of(rows.encoding))
         # A constraint that identifies multiplies a dependency's error by coefficients of any size.
         settings = settings._replace(exact_dependencies=True)
     system = solve_rows(rows, settings)

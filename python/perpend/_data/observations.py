@@ -17,7 +17,7 @@ from perpend._data.labels import Grouping, LabelReader, is_dask
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
 from perpend._data.spelt_times import one_label_per_instant
-from perpend._data.terms import Recoding, Term, TermStructure
+from perpend._data.terms import Crossing, FactorColumns, Recoding, Term, TermStructure
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +84,10 @@ class Encoding(ABC):
     def effect_terms(self) -> tuple[Term, ...]:
         """The terms made of categories alone that give each combination of levels an effect."""
         return ()
+
+    def crossings(self) -> list[Crossing]:
+        """How factors make up the columns, and so their names."""
+        return [Crossing(j, (FactorColumns(name),)) for j, name in enumerate(self.names)]
 
     def variables_of(self, term: Term) -> frozenset[str]:
         """The columns of the data that a term is computed from."""

@@ -31,3 +31,24 @@ class TermStructure(NamedTuple):
     categories: tuple[tuple[int, ...], ...]
     #: The term whose columns add up to 1, or -1.
     constant: int
+
+
+class FactorColumns(NamedTuple):
+    """The columns that one factor brings to a `Crossing`."""
+
+    text: str
+    #: What follows the text in the name of each column.
+    suffixes: tuple[str, ...] = ("",)
+    #: Under treatment coding, the suffix that each level would have in full rank.
+    levels: tuple[str, ...] = ()
+    #: The position among those of the level that has no column.
+    baseline: int | None = None
+    #: The column of the data that a category is made of, as in C(year).
+    variable: str | None = None
+
+
+class Crossing(NamedTuple):
+    """Adjacent columns with every product of some factors' columns. The first varies fastest."""
+
+    start: int
+    factors: tuple[FactorColumns, ...]

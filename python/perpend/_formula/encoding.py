@@ -17,7 +17,7 @@ from perpend._data.observations import Encoding, Observations
 from perpend._data.raw_columns import RawColumns
 from perpend._data.row_mask import RowMask, new_rows
 from perpend._data.specification import Specification
-from perpend._data.terms import Recoding, Term, TermStructure
+from perpend._data.terms import Crossing, Recoding, Term, TermStructure
 from perpend._formula.coding import Levels, numeric_coding
 from perpend._formula.evaluate import Evaluation
 from perpend._formula.layout import (
@@ -25,6 +25,7 @@ from perpend._formula.layout import (
     Layout,
     build_column_groups,
     complete_categories,
+    crossings,
     term_structure,
 )
 from perpend._formula.parse import Factor, term_name
@@ -109,6 +110,10 @@ class FormulaEncoding(Encoding):
         """The terms made of categories alone that give each combination of levels an effect."""
         complete = complete_categories(self.layout, self.codings)
         return tuple(term for term in self.terms if term.factors <= complete) if complete else ()
+
+    def crossings(self) -> list[Crossing]:
+        """How factors make up the columns, and so their names."""
+        return crossings(self.layout, self.codings, self.intercept)
 
     def variables_of(self, term: Term) -> frozenset[str]:
         """The columns of the data that a term is computed from."""

@@ -12,7 +12,7 @@ from perpend._base.arrays import Codes, Numbers
 from perpend._base.errors import InputError
 from perpend._data.column_groups import Coded, ColumnGroup
 from perpend._data.frames import check_distinct
-from perpend._data.terms import INTERCEPT, Term, TermStructure
+from perpend._data.terms import INTERCEPT, Crossing, FactorColumns, Term, TermStructure
 from perpend._formula.coding import NUMBER, FactorCoding
 from perpend._formula.limits import MAX_CATEGORIES_IN_TERM, check_cells, check_columns
 from perpend._formula.parse import Factor, ParsedFormula, term_name
@@ -85,6 +85,30 @@ def baselines(layout: Layout, codings: Codings) -> dict[str, str]:
         if reduced and (position := coding.baseline) is not None:
             found[factor.text] = coding.full[position][1:-1]
     return found
+
+
+def crossings(layout: Layout, codings: Codings, intercept: bool) -> list[Crossing]:
+    """The intercept, if the design has one, and each subterm, with the parts of their names."""
+    found, start = [Crossing(0, (FactorColumns(INTERCEPT),))] * intercept, int(intercept)
+    for subterm in itertools.chain(*layout.subterms):
+        found.append(Crossing(start, tuple(_factor_columns(f, codings[f], r) for f, r in subterm)))
+        start += width(subterm, codings)
+    return found
+
+
+def _factor_columns(factor: Factor, coding: FactorCoding, reduced: bool) -> FactorColumns:
+    baseline = coding.baseline if reduced else None
+    levels = () if baseline is None else coding.full
+    variable = category_variable(factor) if coding.levels is not None else None
+    return FactorColumns(factor.text, coding.suffixes(reduced), levels, baseline, variable)
+
+
+def category_variable(factor: Factor) -> str | None:
+    """The column whose own values are the levels of a category: g for g and for C(g, ...)."""
+    if not factor.is_code:
+        return factor.text
+    names = factor.expression.categories
+    return min(names) if len(names) == 1 and factor.expression.outermost[0] == "C" else None
 
 
 def complete_categories(layout: Layout, codings: Codings) -> set[str]:

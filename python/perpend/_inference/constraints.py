@@ -28,6 +28,7 @@ from perpend._inference.hypothesis import (
     with_targets,
     within_range,
 )
+from perpend._inference.names import Names
 from perpend._inference.noise import residual_df
 
 #: Loadings that the constraints shrink by more than this factor have lost digits to cancellation.
@@ -41,7 +42,7 @@ _NEGLIGIBLE = 2.0**-30
 
 
 @within_range("constraints")
-def read_constraints(given: Any, names: tuple[str, ...]) -> Equations:
+def read_constraints(given: Any, names: Names) -> Equations:
     """Read text or a pair ``(C, d)``, and leave out equations that the others imply."""
     if isinstance(given, list | tuple) and len(given) == 2 and not isinstance(given[0], str):
         equations = read_equations(given[0], given[1], names, "constraints")

@@ -1,27 +1,22 @@
 """Reads linear functions and equations in the coefficients, from text or from numbers."""
 
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
-from perpend._base.wording import suggestion
 from perpend._data.columns import read_numbers
+from perpend._inference.names import Names
+from perpend._inference.tokens import TokenReader
 
-MAX_LENGTH = 1_000_000
 MAX_EQUATIONS = 20_000
-_MAX_DEPTH = 50
-_CONSTANT = -1
-_NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_SYMBOL = re.compile(r"==|[-+*/(),=]")
-_UNKNOWN = re.compile(r"[^\s+*/,=-]{1,200}|.", re.DOTALL)
+_CONSTANT = ()
 
-#: Weights by coefficient position, with the constant under _CONSTANT.
-_Form = dict[int, float]
+#: Weights by the position of a coefficient, or by those of a whole term. The constant has none.
+_Form = dict[tuple[int, ...], float]
 
 
 class Equations(NamedTuple):
@@ -32,16 +27,10 @@ class Equations(NamedTuple):
     labels: tuple[str, ...]
 
 
-class _Token(NamedTuple):
-    text: str
-    start: int
-    form: _Form | None = None
-
-
-def read_equations(given: Any, targets: Any, names: Sequence[str], argument: str) -> Equations:
+def read_equations(given: Any, targets: Any, names: Names, argument: str) -> Equations:
     """Read text such as ``"a + b = 1, c = 0"``, or a vector or matrix and its right-hand side.
 
-    An expression without ``=`` is set to zero.
+    An expression without ``=`` is set to zero. A whole term gives a row for each coefficient.
     """
     if isinstance(given, list | tuple) and given and all(isinstance(row, str) for row in given):
         given = ", ".join(given)
@@ -74,13 +63,11 @@ def _vector(values: Any, argument: str) -> Floats:
     return read_numbers([values] if np.isscalar(values) else values, argument)
 
 
-def _from_numbers(given: Any, targets: Any, names: Sequence[str], argument: str) -> Equations:
+def _from_numbers(given: Any, targets: Any, known: Names, argument: str) -> Equations:
+    names = known.coefficients
     # Labelled weights are matched by name, never by position.
     if isinstance(given, Mapping) or hasattr(given, "keys"):
-        by_name = {name: _vector(weights, argument) for name, weights in dict(given).items()}
-        for name in by_name.keys() - set(names):
-            raise _unknown(str(name), names, argument)
-        given = np.column_stack(np.broadcast_arrays(*(by_name.get(name, 0.0) for name in names)))
+        given = _from_mapping(dict(given), known, argument)
     matrix = np.atleast_2d(np.array(read_numbers(given, argument), np.float64))
     if matrix.ndim != 2 or matrix.shape[1] != len(names) or not len(matrix):
         raise InputError(
@@ -100,23 +87,24 @@ def _from_numbers(given: Any, targets: Any, names: Sequence[str], argument: str)
     return Equations(matrix, values, labels)
 
 
-def _unknown(word: str, names: Sequence[str], argument: str) -> InputError:
-    return InputError(
-        f"{argument} names {word!r}, which is no coefficient: {suggestion(word, names)}"
-    )
+def _from_mapping(given: dict[Any, Any], names: Names, argument: str) -> Floats:
+    try:
+        vectors = np.broadcast_arrays(*(_vector(each, argument) for each in given.values()), [0.0])
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError(f"{argument} gives its names different numbers of weights") from None
+    matrix = np.zeros((vectors[-1].size, len(names.coefficients)))
+    for name, weights in zip(given, vectors, strict=False):
+        match = names.resolve(str(name), argument)
+        if len(match.positions) > 1:
+            raise InputError(f"{argument} names the term {name!r}: weigh each of its coefficients")
+        matrix[:, match.positions] += weights.reshape(-1, 1)
+    return matrix
 
 
-class _Parser:
-    """Recursive descent. A name may hold any character, so the longest known one is matched."""
-
-    def __init__(self, text: str, names: Sequence[str], argument: str) -> None:
-        if len(text) > MAX_LENGTH:
-            raise InputError(f"{argument} is longer than the limit of {MAX_LENGTH:,} characters")
-        self.text, self.names, self.argument = text, names, argument
-        self.positions = {name: position for position, name in enumerate(names)}
-        self.lengths = sorted({len(name) for name in names if name}, reverse=True)
-        self.tokens = self._tokens()
-        self.token = next(self.tokens)
+class _Parser(TokenReader):
+    """Recursive descent over sums, products and brackets."""
 
     def parse(self) -> Equations:
         rows: list[tuple[_Form, str]] = []
@@ -132,14 +120,38 @@ class _Parser:
             ]
             if not self._accept(","):
                 break
-        if self.token.text:
-            raise self._error(f"{self.token.text!r} needs an operator or a comma before it")
-        if len(rows) > MAX_EQUATIONS:
+        self._expect_end()
+        return self._tabulate(rows)
+
+    def _tabulate(self, rows: list[tuple[_Form, str]]) -> Equations:
+        sizes = [max([1, *map(len, form)]) for form, _ in rows]
+        if sum(sizes) > MAX_EQUATIONS:
             raise InputError(f"{self.argument} has more than {MAX_EQUATIONS:,} equations")
-        table = np.zeros((len(rows), len(self.names) + 1))
-        for row, (form, _) in zip(table, rows, strict=True):
-            row[list(form)] = list(form.values())
-        return Equations(table[:, :-1], 0 - table[:, -1], tuple(label for _, label in rows))
+        names = self.names.coefficients
+        table, labels = np.zeros((sum(sizes), len(names) + 1)), list[str]()
+        for (form, label), size in zip(rows, sizes, strict=True):
+            own = table[len(labels) : len(labels) + size]
+            own[:, -1] = form.get(_CONSTANT, 0.0)
+            keys = [key for key in form if key]
+            if size == 1:
+                own[0, [key[0] for key in keys]] = [form[key] for key in keys]
+                labels.append(label)
+                continue
+            if len(keys) > 1:
+                raise InputError(
+                    f"{self.argument} combines a whole term with other names in {label!r}: "
+                    "part them with commas, or name single coefficients"
+                )
+            own[range(size), keys[0]] = form[keys[0]]
+            before, after = self._around_term(label)
+            labels += [before + names[position] + after for position in keys[0]]
+        return Equations(table[:, :-1], 0 - table[:, -1], tuple(labels))
+
+    def _around_term(self, label: str) -> tuple[str, str]:
+        """The text before and after the whole term in an equation."""
+        tokens = TokenReader(label, self.names, self.argument).all_tokens()
+        term = next(token for token in tokens if len(token.positions) > 1)
+        return label[: term.start], label[term.start + len(term.text) :]
 
     def _side(self) -> tuple[_Form, str]:
         start = self.token.start
@@ -167,8 +179,7 @@ class _Parser:
         return form
 
     def _factor(self, depth: int) -> _Form:
-        if depth > _MAX_DEPTH:
-            raise self._error(f"it is nested more than {_MAX_DEPTH} deep")
+        self._check_depth(depth)
         if sign := self._accept("+", "-"):
             return _add({}, self._factor(depth + 1), 1 if sign == "+" else -1)
         if self._accept("("):
@@ -176,63 +187,8 @@ class _Parser:
             if not self._accept(")"):
                 raise self._error("a closing bracket is missing")
             return form
-        value = self.token.form
-        if value is None:
-            raise self._error("a coefficient or a number is missing")
-        self.token = next(self.tokens)
-        return value
-
-    def _accept(self, *symbols: str) -> str | None:
-        token = self.token
-        if token.form is not None or token.text not in symbols:
-            return None
-        self.token = next(self.tokens)
-        return token.text
-
-    def _error(self, problem: str) -> InputError:
-        start = self.token.start
-        place = f"after {self.text[max(0, start - 30) : start]!r}" if start else "at its start"
-        return InputError(f"{self.argument} cannot be read {place}: {problem}")
-
-    def _tokens(self) -> Iterator[_Token]:
-        start = 0
-        while start < len(self.text):
-            if self.text[start].isspace():
-                start += 1
-            else:
-                token = self._token_at(start)
-                yield token
-                start += len(token.text)
-        yield _Token("", start)
-
-    def _token_at(self, start: int) -> _Token:
-        text = self.text
-        if text[start] == "`" and (end := text.find("`", start + 1)) > 0:
-            quoted = text[start + 1 : end]
-            if quoted in self.positions:
-                return _Token(text[start : end + 1], start, {self.positions[quoted]: 1.0})
-        name = self._name_at(start)
-        literal = _NUMBER.match(text, start) or _SYMBOL.match(text, start)
-        if literal and name == literal[0]:
-            raise InputError(
-                f"in {self.argument}, {name!r} is also a coefficient: put it in backquotes to "
-                "mean the coefficient, or write a number with a decimal point"
-            )
-        if name and not (literal and len(literal[0]) > len(name)):
-            return _Token(name, start, {self.positions[name]: 1.0})
-        if literal:
-            is_number = literal.re is _NUMBER
-            return _Token(literal[0], start, {_CONSTANT: float(literal[0])} if is_number else None)
-        word = _UNKNOWN.findall(text[start : start + 200])[0]
-        raise _unknown(word.strip("`"), self.names, self.argument)
-
-    def _name_at(self, start: int) -> str | None:
-        for length in self.lengths:
-            name = self.text[start : start + length]
-            boundary = self.text[start + len(name) - 1 : start + len(name) + 1]
-            if name in self.positions and not re.fullmatch(r"\w\w", boundary):
-                return name
-        return None
+        token = self._operand()
+        return {token.positions: token.number}
 
 
 def _add(form: _Form, other: _Form, sign: float) -> _Form:

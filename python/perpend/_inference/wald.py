@@ -1,5 +1,6 @@
 """Standard errors, intervals, contrasts and tests."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.checks import generator, whole_number
 from perpend._base.errors import InputError, RankError
-from perpend._base.wording import suggestion
+from perpend._base.wording import listed
 from perpend._inference.collinearity import dependencies
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, critical_value, two_sided_p
@@ -20,6 +21,7 @@ from perpend._inference.hypothesis import (
     orthonormal,
     within_range,
 )
+from perpend._inference.names import names_of
 from perpend._table.table import Table
 
 
@@ -32,11 +34,20 @@ class Coefficient(NamedTuple):
     p: float
 
 
-def position_of(name: str, names: tuple[str, ...]) -> int:
-    """Find a coefficient by its name."""
-    if name not in names:
-        raise KeyError(f"there is no coefficient {name!r}: {suggestion(str(name), names)}")
-    return names.index(name)
+#: The row of a baseline level, which is 0 by definition.
+BASELINE = Coefficient(0.0, 0.0, math.nan, math.nan)
+
+
+def position_of(name: str, estimate: Estimate) -> int | None:
+    """Find a coefficient by its name. A baseline level has no position."""
+    names = names_of(estimate.rows.encoding)
+    match = names.find(name) if isinstance(name, str) else None
+    if match is None:
+        raise KeyError(f"there is no coefficient {name!r}: {names.help(str(name))}")
+    if match.kind == "term" and len(match.positions) != 1:
+        own = listed([estimate.names[position] for position in match.positions]) or "none"
+        raise KeyError(f"{name!r} is a term, whose coefficients are {own}")
+    return match.positions[0] if match.positions else None
 
 
 def t_statistics(values: Floats, errors: Floats, covariance: Covariance) -> Floats:
@@ -94,7 +105,7 @@ def estimate_table(
 @within_range("the contrast")
 def contrast(estimate: Estimate, covariance: Covariance, functions: Any, level: float) -> Table:
     """Estimate linear functions of the coefficients."""
-    equations = read_equations(functions, None, estimate.names, "the contrast")
+    equations = read_equations(functions, None, names_of(estimate.rows.encoding), "the contrast")
     values, loadings, _ = _estimable(estimate, equations)
     errors = covariance.errors(loadings)
     df = covariance.df_of(loadings)
@@ -114,7 +125,7 @@ def joint_test(estimate: Estimate, covariance: Covariance, given: Any, targets: 
 
 def read_hypothesis(estimate: Estimate, given: Any, targets: Any) -> tuple[Floats, Floats]:
     """The matrix and targets of equations, less any that the others or the constraints imply."""
-    equations = read_equations(given, targets, estimate.names, "the hypothesis")
+    equations = read_equations(given, targets, names_of(estimate.rows.encoding), "the hypothesis")
     _estimable(estimate, equations)
     n_constraints, combined = 0, equations
     if (constraints := estimate.constraints) is not None:
