@@ -53,15 +53,6 @@ class _RowSandwich(Sandwich):
         return found, LEVERAGE_POWERS[self.name]
 
 
-class _KnownErrors(_RowSandwich):
-    """A covariance whose coefficients' errors were found more accurately than its factor can."""
-
-    known_errors: Floats
-
-    def coefficient_errors(self, estimate: Estimate) -> Floats:
-        return self.known_errors
-
-
 def _with_high_leverage(
     estimate: Estimate, name: str, factor: Floats, high: HighLeverage
 ) -> Sandwich:
@@ -74,7 +65,7 @@ def _with_high_leverage(
     stacked = np.vstack([scores, factor])
     # Householder QR keeps the digits of small rows if the large ones come first.
     added = np.linalg.qr(stacked[np.argsort(-linalg.row_norms(stacked), kind="stable")]).R
-    covariance = _KnownErrors(estimate, name, np.asfortranarray(added), unmeasured=unmeasured)
+    covariance = _RowSandwich(estimate, name, np.asfortranarray(added), unmeasured=unmeasured)
     # A huge score can barely move a coefficient, which its product with the loadings would lose.
     moves = np.vstack([residuals * high.coefficients[~high.unit], factor @ estimate.loadings.T])
     # The test for a variance of zero must not take its scale from the huge scores.

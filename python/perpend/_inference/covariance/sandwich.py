@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from perpend._base.arrays import Flags, Floats
-from perpend._base.saved_values import Section, expect, write_matrix, write_number
+from perpend._base.saved_values import Section, expect, write_matrix, write_number, write_vector
 from perpend._data.labels import Grouping
 from perpend._engine import linalg
 from perpend._inference.covariance.classical import PERFECT_FIT, Covariance
@@ -39,6 +39,8 @@ class Sandwich(Covariance):
     """
 
     classical = False
+    #: The coefficients' errors, where they were found more accurately than the factors give them.
+    known_errors: Floats | None = None
 
     def __init__(
         self,
@@ -68,7 +70,8 @@ class Sandwich(Covariance):
     def save(self, estimate: Estimate) -> dict[str, Any]:
         """The section ``covariance`` of a saved model."""
         directions = estimate.directions
-        return {
+        known = {} if self.known_errors is None else {"errors": write_vector(self.known_errors)}
+        return known | {
             "description": self.name,
             "df": int(self.df),
             "noise": write_number(self.noise),
@@ -87,7 +90,7 @@ class Sandwich(Covariance):
             read_loadings(saved, saved, key, estimate, 2 * estimate.rank)
             for key in ("added", "removed", "unmeasured")
         )
-        return cls(
+        covariance = cls(
             estimate,
             saved.typed("description", str),
             added,
@@ -96,8 +99,13 @@ class Sandwich(Covariance):
             df=saved.count("df", min(estimate.df_resid, 1)),
             noise=saved.number("noise", 0),
         )
+        if "errors" in saved:
+            covariance.known_errors = np.abs(saved.vector("errors", len(estimate.names)))
+        return covariance
 
     def coefficient_errors(self, estimate: Estimate) -> Floats:
+        if self.known_errors is not None:
+            return self.known_errors
         return np.where(estimate.undetermined, np.nan, self.errors(estimate.loadings))
 
     def coefficient_df(self, estimate: Estimate) -> float | Floats:
