@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "fixtures.h"
+#include "perpend/solve.h"
 
 namespace perpend::testing {
 namespace {

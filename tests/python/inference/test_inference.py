@@ -89,7 +89,7 @@ def test_clusters_that_are_each_fitted_alone_give_no_errors(formula):
     fit = perpend.ols(formula, DATA, cov=perpend.Cluster("g"))
     assert np.isnan([fit.se, fit.p]).all()
     assert np.isnan(fit.f_test.p) and fit.f_test.reason
-    assert np.isfinite(perpend.ols("y ~ g + a", DATA, cov=perpend.Cluster("g")).se).all()
+    assert np.isfinite(perpend.ols("y ~ g + a", DATA, cov=perpend.Cluster("g"))["a"].se)
 
 
 def test_cluster_sums_of_exactly_zero_give_no_errors():

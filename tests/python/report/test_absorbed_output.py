@@ -121,7 +121,7 @@ def test_every_output_is_made(case):
     assert len(fit.condition_indices().index) == len(fit.names)
     assert list(fit.vif().index) == [term.name for term in fit._estimate.rows.encoding.terms]
     assert (
-        set(fit.diagnose().kinds) <= {"aliasing"}
+        set(fit.diagnose().kinds) <= {"few_clusters" if case == "clustered" else "aliasing"}
         or case == "frequency"
         or "weights" in CASES[case][3]
     )

@@ -30,6 +30,7 @@ def calls(fit, new, y=None):
     listed |= {
         "contrast": lambda: fit.contrast(last),
         "test": lambda: fit.test(last),
+        "bootstrap": lambda: fit.bootstrap(last, draws=99),
         "with_cov": lambda: fit.with_cov("HC1"),
         "simulate": lambda: fit.simulate(5, seed=0),
         "predict": lambda: fit.predict(new),
