@@ -68,6 +68,15 @@ add_library(perpend STATIC
   src/solver/svd.cpp
   src/solver/triangular.cpp
   src/solver/wide.cpp
+  src/sparse_factor/cholesky.cpp
+  src/sparse_factor/fill.cpp
+  src/sparse_factor/gram.cpp
+  src/sparse_factor/least_norm.cpp
+  src/sparse_factor/probes.cpp
+  src/sparse_factor/rank.cpp
+  src/sparse_factor/refine.cpp
+  src/sparse_factor/scaled_rows.cpp
+  src/sparse_factor/solve.cpp
   src/sums/long_sums.cpp
   src/sums/source.cpp)
 add_library(perpend::perpend ALIAS perpend)

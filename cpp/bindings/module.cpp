@@ -8,6 +8,9 @@
 #include "perpend/solve.h"
 
 namespace perpend::bindings {
+
+void register_sparse_solver(pybind11::module_& module);
+
 namespace {
 
 namespace py = pybind11;
@@ -47,6 +50,7 @@ PYBIND11_MODULE(_core, module) {
   register_results(module);
   register_effects(module);
   register_clusters(module);
+  register_sparse_solver(module);
   module.def("default_threads", &perpend::default_threads);
   module.def("instruction_sets", &perpend::instruction_sets);
   module.def("instruction_set", &perpend::instruction_set);

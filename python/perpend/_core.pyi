@@ -429,3 +429,17 @@ def adjust_for_leverage(
     threads: int,
     /,
 ) -> Floats: ...
+
+MOST_SPARSE_DEPENDENCIES: int
+
+def solve_sparse(
+    matrix: Any,
+    responses: Floats,
+    weights: Floats,
+    rank_tolerance: float,
+    most_bytes: float,
+    most_products: float,
+    threads: int,
+    /,
+) -> tuple[str, int, float, int, Floats, Floats, Floats]:
+    """The outcome, a dependent column, the bytes counted, rank, coef, residuals and their norms."""

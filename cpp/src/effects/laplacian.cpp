@@ -174,8 +174,8 @@ class LaplacianPreconditioner::Builder {
   static constexpr double kBlockEffort = 64;
 
   // The cap keeps Eigen, which cannot be interrupted, to a moment.
-  [[nodiscard]] bool is_affordable(const OrderedGraph& graph, double effort) const {
-    return graph.factor_products() <= std::min(1e5 + (effort * num_entries_), 5e8);
+  [[nodiscard]] bool is_affordable(const OrderedGraph& graph, double effort) {
+    return graph.factor_products(checkpoint_) <= std::min(1e5 + (effort * num_entries_), 5e8);
   }
 
   // The levels of the largest set are split into parts that depend on the graph alone, and are few

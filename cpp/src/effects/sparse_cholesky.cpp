@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "sparse_factor/fill.h"
+
 namespace perpend::internal {
 namespace {
 
@@ -67,24 +69,8 @@ Vector OrderedGraph::weighted_degrees() const {
   return degrees;
 }
 
-// Fill stays inside the envelope: the part of each row from its first entry to the diagonal.
-double OrderedGraph::factor_products() const {
-  Indices changes(steps_.size());
-  for (Index vertex = 0; vertex < size_of(steps_); ++vertex) {
-    std::int32_t earliest = steps_[vertex];
-    for (Index k = neighbours_.starts[vertex]; k < neighbours_.starts[vertex + 1]; ++k) {
-      earliest = std::min(earliest, steps_[neighbours_.columns[k]]);
-    }
-    ++changes[earliest];
-    --changes[steps_[vertex]];
-  }
-  double products = 0;
-  double height = 0;
-  for (const Index change : changes) {
-    height += static_cast<double>(change);
-    products += height * height / 2;
-  }
-  return products;
+double OrderedGraph::factor_products(Checkpoint& checkpoint) const {
+  return count_fill(neighbours_.starts, neighbours_.columns, order_, checkpoint).products;
 }
 
 std::optional<LaplacianFactor> OrderedGraph::factor(const Vector& diagonal, bool grounded) const {

@@ -19,9 +19,8 @@ class OrderedGraph {
   [[nodiscard]] Index num_components() const { return size_of(roots_); }
   [[nodiscard]] Vector weighted_degrees() const;
 
-  // A bound on the multiply-adds of a factorization. Eigen's own analysis takes as long as the fill
-  // is large, and cannot be interrupted.
-  [[nodiscard]] double factor_products() const;
+  // The multiply-adds of a factorization.
+  [[nodiscard]] double factor_products(Checkpoint& checkpoint) const;
 
   // The factor of the Laplacian, unless uneven weights take its digits.
   [[nodiscard]] std::optional<LaplacianFactor> factor_laplacian() const;

@@ -2,18 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
+#include "solver/convergence.h"
 #include "two_float.h"
 
 namespace perpend::internal {
 namespace {
-
-constexpr int kMostSteps = 40;
-constexpr double kBoundLimit = 0x1p-52;  // The limit on a bound of the relative error.
-constexpr double kPromise = 0x1p-48;     // The limit on a measured error: 14.4 digits.
-constexpr double kResidualLimit = 0x1p-44;
-constexpr double kTwoFloatNoise = 4 * kRoundoff * kRoundoff;
 
 // Writes the step for target k, and returns the norm of the change that it makes in the fit.
 double find_step(const Matrix& gradients, Index k, const ScaledModel& model, Vector& step) {
@@ -58,61 +52,12 @@ double smallest_contribution(Index k, const ScaledModel& model, const Vector& un
   return (model.coef.high.col(k).array().abs() / unit_errors.array()).minCoeff();
 }
 
-// How far the fit of one target is from the solution. All sizes are weighted norms of a fit.
-struct Progress {
-  double change = std::numeric_limits<double>::infinity();  // The change that the last step made.
-  double residual_noise = 0;     // The error of holding the coefficients in two floats.
-  double coefficient_noise = 0;  // The error of the arithmetic of a step.
-  bool finished = false;
-  bool accurate = false;
-  bool needs_three_floats = false;
-};
-
-struct StepOutcome {
-  double change;
-  double square;
-  double magnitude;
-  // What errors are relative to: smallest_contribution() if `exact`, and otherwise the magnitude.
-  double reference;
-  bool exact;
-};
-
-void assess(const StepOutcome& step, double contraction, double amplification, bool three_floats,
-            Progress& progress) {
-  const double norm = std::sqrt(step.square);
-  progress.residual_noise = kTwoFloatNoise * step.magnitude;
-  progress.coefficient_noise =
-      three_floats ? (contraction * progress.residual_noise) + (kTwoFloatNoise * norm)
-                   : progress.residual_noise + (kTwoFloatNoise * amplification * norm);
-
-  const double floor = progress.residual_noise * (three_floats ? 4 * std::sqrt(contraction) : 1);
-  const double least_norm = step.exact ? floor : kBoundLimit * step.magnitude;
-  const bool square_done = contraction * step.change * step.change <=
-                           (4 * kBoundLimit * step.square) + (least_norm * least_norm);
-  // Residuals that are tiny but not zero set the standard errors, and need their digits too.
-  const bool tiny_residuals = step.exact && square_done && norm > progress.residual_noise &&
-                              progress.residual_noise > kResidualLimit * norm;
-  progress.needs_three_floats =
-      !three_floats &&
-      (tiny_residuals || progress.coefficient_noise > kBoundLimit * step.reference);
-  const bool bounded =
-      square_done && contraction * step.change <=
-                         std::max(kBoundLimit * step.reference, progress.coefficient_noise);
-  // Steps that have stopped shrinking are rounding noise, so their size measures the error.
-  const bool stalled = !(step.change < 0.9 * progress.change);
-  const double noise = std::max(progress.residual_noise, progress.coefficient_noise);
-  progress.finished = bounded || stalled;
-  progress.accurate =
-      bounded || (stalled && step.change <= std::max(kPromise * step.reference, 64 * noise));
-  progress.change = step.change;
-}
-
 // Sets to zero each coefficient, and the sum of squares, that is no larger than its noise.
 void clear_noise(Index k, const Progress& progress, const Vector& unit_errors, double& square,
                  ScaledModel& model) {
-  if (std::sqrt(square) <= 2 * progress.residual_noise) square = 0;
+  if (progress.is_noise(square)) square = 0;
   for (Index i = 0; i < model.rank(); ++i) {
-    const double limit = 2 * progress.coefficient_noise * unit_errors[i];
+    const double limit = progress.noise_of(unit_errors[i]);
     if (std::abs(model.coef.high(i, k)) <= limit) assign(model.coef, i, k, {});
     if (square == 0 && std::abs(model.coef.low(i, k)) <= limit) model.coef.low(i, k) = 0;
   }
@@ -183,9 +128,8 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
       break;
     }
   }
-  // Convergence to the noise level is not enough if that level is above the promised error.
   result.converged = std::ranges::all_of(progress, &Progress::accurate) &&
-                     2 * kTwoFloatNoise * sensitivity.amplification <= kPromise;
+                     can_keep_promise(sensitivity.amplification);
   for (Index k = 0; k < targets && result.converged; ++k) {
     clear_noise(k, progress[k], sensitivity.unit_errors, result.squares[k], model);
   }

@@ -6,12 +6,16 @@ import numpy as np
 
 from perpend._api.pipeline import solve_rows
 from perpend._base.arrays import Floats
+from perpend._base.errors import InputError
 from perpend._base.frozen import Frozen, lazy
+from perpend._base.limits import MAX_COLUMNS
+from perpend._data.sparse import is_sparse
 from perpend._data.specification import Roles, Specification
 from perpend._engine.observe import observe_float_arrays
 from perpend._engine.reading import with_rows
 from perpend._engine.rows import Rows, rows_to_fit
 from perpend._engine.settings import MethodName, Settings, read_settings
+from perpend._engine.sparse_factor import SparseSystem, solve_by_sparse_factor
 from perpend._engine.system import SolvedSystem
 
 
@@ -44,11 +48,15 @@ class Solution(Frozen):
     def __repr__(self) -> str:
         return f"Solution(coef={self.coef!r}, rank={self.rank}, method={self.method!r})"
 
+    @property
+    def _residual_norms(self) -> Floats:
+        return self._system.responses.residual_norm
+
     @lazy
     def rss(self) -> float | Floats:
         """The weighted sum of the squared residuals."""
         with np.errstate(over="ignore"):
-            squares = self._system.responses.residual_norm**2
+            squares = self._residual_norms**2
         return float(squares[0]) if self.coef.ndim == 1 else squares
 
     @lazy
@@ -66,8 +74,46 @@ class Solution(Frozen):
 
     @property
     def method(self) -> str:
-        """The route taken: ``"cholesky"``, ``"qr"`` or ``"svd"``."""
+        """The route taken: ``"cholesky"``, ``"qr"``, ``"svd"`` or ``"sparse_cholesky"``."""
         return self._system.route
+
+
+class SparseSolution(Solution):
+    """A solution by a sparse factor."""
+
+    _sparse: SparseSystem
+
+    def __init__(self, system: SparseSystem) -> None:
+        coef = system.coef[:, 0] if system.has_vector_response else system.coef
+        coef.setflags(write=False)
+        self.__dict__.update(_sparse=system, coef=coef, rank=system.rank)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseSolution, (self._sparse,)
+
+    @property
+    def _residual_norms(self) -> Floats:
+        return self._sparse.residual_norms
+
+    @lazy
+    def residuals(self) -> Floats:
+        """``y - X @ coef``, unweighted."""
+        return self._sparse.residuals[:, 0] if self.coef.ndim == 1 else self._sparse.residuals
+
+    @lazy
+    def singular_values(self) -> Floats:
+        """Those of X after weighting, largest first. They take a dense factor."""
+        if self._sparse.design is None:
+            raise InputError(
+                f"singular_values needs a dense factor, whose limit is {MAX_COLUMNS:,} columns: "
+                "scipy.sparse.linalg.svds finds a few of them"
+            )
+        return _solve(self._sparse.design.rows(), self._sparse.design.settings).singular_values
+
+    @property
+    def method(self) -> str:
+        """The route taken."""
+        return "sparse_cholesky"
 
 
 def solve(
@@ -109,6 +155,10 @@ def solve(
     ------
     InputError
         If a value is missing or infinite, a weight is negative, or the shapes disagree.
+    RankError
+        If a sparse X of over 20,000 columns has more than 32 dependencies, or an unclear one.
+    MemoryError
+        If the factor would not fit in memory.
 
     Examples
     --------
@@ -122,6 +172,8 @@ def solve(
         return _solve(rows_to_fit(observations, settings), settings)
     if isinstance(X, str):
         raise TypeError("X must be an array or a table, not text: ols takes formulas")
+    if is_sparse(X) and (system := solve_by_sparse_factor(X, y, weights, settings)):
+        return SparseSolution(system)
     specification = Specification(None, X, Roles(y, weights), False, True, progress)
     return with_rows(specification, settings, _solve)
 

@@ -1,0 +1,164 @@
+// Eigen's SimplicialLLT has no hook for interruption, but it takes any type of number, and takes
+// one square root for each row. So the square root of the type here polls.
+#include "sparse_factor/cholesky.h"
+
+#include <Eigen/SparseCholesky>
+#include <algorithm>
+#include <cmath>
+#include <compare>
+#include <type_traits>
+#include <utility>
+
+namespace perpend::internal {
+namespace {
+
+// That of the factorization which this thread is running.
+thread_local Checkpoint* running = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
+
+double root(double a) { return std::sqrt(a); }
+
+TwoFloat root(TwoFloat a) {
+  const double head = std::sqrt(a.high);
+  return exact_sum(head, (a - (TwoFloat{head} * head)).high / (2 * head));
+}
+
+// `Value` is double or TwoFloat.
+template <class Value>
+struct Polled {
+  Value value{};
+
+  Polled() = default;
+  Polled(double number) : value{number} {}  // NOLINT(*-explicit-*): Eigen assigns literals.
+
+  static Polled of(Value value) {
+    Polled result;
+    result.value = value;
+    return result;
+  }
+  static Polled nearest(TwoFloat number) {
+    if constexpr (std::is_same_v<Value, TwoFloat>) return of(number);
+    return rounded(number);
+  }
+  [[nodiscard]] TwoFloat parts() const { return TwoFloat{value}; }
+
+  friend Polled operator+(Polled a, Polled b) { return of(a.value + b.value); }
+  friend Polled operator-(Polled a, Polled b) { return of(a.value - b.value); }
+  friend Polled operator*(Polled a, Polled b) { return of(a.value * b.value); }
+  friend Polled operator/(Polled a, Polled b) { return of(a.value / b.value); }
+  Polled& operator+=(Polled other) { return *this = *this + other; }
+  Polled& operator-=(Polled other) { return *this = *this - other; }
+  Polled& operator*=(Polled other) { return *this = *this * other; }
+  Polled& operator/=(Polled other) { return *this = *this / other; }
+
+  // Eigen compares only with 0.
+  friend bool operator==(Polled a, Polled b) { return a.parts().high == b.parts().high; }
+  friend auto operator<=>(Polled a, Polled b) { return a.parts().high <=> b.parts().high; }
+
+  friend Polled sqrt(Polled a) {
+    running->check();
+    return of(root(a.value));
+  }
+};
+
+}  // namespace
+}  // namespace perpend::internal
+
+template <class Value>
+struct Eigen::NumTraits<perpend::internal::Polled<Value>> : Eigen::NumTraits<double> {
+  using Real = perpend::internal::Polled<Value>;
+  using NonInteger = Real;
+  using Nested = Real;
+  using Literal = Real;
+};
+
+namespace perpend::internal {
+namespace {
+
+template <class Value>
+class EigenFactor final : public SparseFactor {
+ public:
+  EigenFactor(const OrderedGram& gram, Omitted omitted, double shift, Checkpoint& checkpoint)
+      : order_(gram.order), omitted_(std::move(omitted)) {
+    const Index size = size_of(order_);
+    Sparse matrix(size, size);
+    matrix.resizeNonZeros(size_of(gram.rows));
+    std::ranges::copy(gram.starts, matrix.outerIndexPtr());
+    std::ranges::copy(gram.rows, matrix.innerIndexPtr());
+    Number* const values = matrix.valuePtr();
+    for (Index step = 0; step < size; ++step) {
+      const Index diagonal = gram.starts[step + 1] - 1;
+      for (Index k = gram.starts[step]; k < diagonal; ++k) {
+        values[k] =
+            is_omitted(step) || is_omitted(gram.rows[k]) ? 0 : Number::nearest(gram.values[k]);
+      }
+      const TwoFloat value = gram.values[diagonal];
+      values[diagonal] = is_omitted(step) ? 1 : Number::nearest(value + (value * shift));
+    }
+    // A signal handler may run another factorization inside this one.
+    struct Restore {
+      Checkpoint* outer;
+      ~Restore() { running = outer; }
+    } const restore{std::exchange(running, &checkpoint)};
+    llt_.compute(matrix);
+  }
+
+  [[nodiscard]] bool is_definite() const { return llt_.info() == Eigen::Success; }
+
+  [[nodiscard]] Vector whiten(const TwoFloats& gradient) const override {
+    Numbers numbers(size_of(order_));
+    for (Index step = 0; step < numbers.size(); ++step) {
+      numbers[step] = is_omitted(step) ? 0 : Number::nearest(gradient[order_[step]]);
+    }
+    llt_.matrixL().solveInPlace(numbers);
+    Vector result(numbers.size());
+    for (Index step = 0; step < numbers.size(); ++step) {
+      result[order_[step]] = numbers[step].parts().high;
+    }
+    return result;
+  }
+
+  [[nodiscard]] TwoFloats coefficients(const Vector& whitened) const override {
+    Numbers numbers(size_of(order_));
+    for (Index step = 0; step < numbers.size(); ++step) {
+      numbers[step] = is_omitted(step) ? 0 : whitened[order_[step]];
+    }
+    llt_.matrixU().solveInPlace(numbers);
+    TwoFloats result(order_.size());
+    for (Index step = 0; step < numbers.size(); ++step) {
+      result[order_[step]] = numbers[step].parts();
+    }
+    return result;
+  }
+
+ private:
+  using Number = Polled<Value>;
+  using Numbers = Eigen::Matrix<Number, Eigen::Dynamic, 1>;
+  using Sparse = Eigen::SparseMatrix<Number>;
+
+  [[nodiscard]] bool is_omitted(Index step) const { return omitted_[order_[step]]; }
+
+  std::span<const std::int32_t> order_;
+  Omitted omitted_;
+  Eigen::SimplicialLLT<Sparse, Eigen::Upper, Eigen::NaturalOrdering<int>> llt_;
+};
+
+// A larger shift slows refinement, so it is kept for factors whose long sums round more.
+template <class Value>
+std::unique_ptr<SparseFactor> definite_factor(const OrderedGram& gram, const Omitted& omitted,
+                                              double roundoff, Checkpoint& checkpoint) {
+  for (const double shift : {16 * roundoff, 4096 * roundoff}) {
+    auto factor = std::make_unique<EigenFactor<Value>>(gram, omitted, shift, checkpoint);
+    if (factor->is_definite()) return factor;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::unique_ptr<SparseFactor> factor_gram(const OrderedGram& gram, const Omitted& omitted,
+                                          int floats, Checkpoint& checkpoint) {
+  return floats == 1 ? definite_factor<double>(gram, omitted, kRoundoff, checkpoint)
+                     : definite_factor<TwoFloat>(gram, omitted, kRoundoff * kRoundoff, checkpoint);
+}
+
+}  // namespace perpend::internal

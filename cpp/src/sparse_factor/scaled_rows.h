@@ -1,0 +1,70 @@
+// The rows of a sparse problem in the solver's units, and the pass that refinement makes over them.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "parallel.h"
+#include "perpend/sparse_solve.h"
+#include "two_float.h"
+
+namespace perpend::internal {
+
+using TwoFloats = std::vector<TwoFloat>;
+
+inline TwoFloat operator*(TwoFloat a, TwoFloat b) {
+  const TwoFloat head = a * b.high;
+  return {head.high, head.low + (a.high * b.low)};
+}
+
+inline TwoFloat operator/(TwoFloat a, TwoFloat b) {
+  const double head = a.high / b.high;
+  return exact_sum(head, (a - (b * head)).high / b.high);
+}
+
+inline TwoFloat times_power_of_two(TwoFloat value, int exponent) {
+  return {std::ldexp(value.high, exponent), std::ldexp(value.low, exponent)};
+}
+
+// Compressed rows, or columns.
+struct Compressed {
+  Indices starts{0};
+  std::vector<std::int32_t> places;
+  std::vector<double> values;
+
+  [[nodiscard]] Index size() const { return size_of(starts) - 1; }
+  [[nodiscard]] Compressed transposed(Index width) const;
+};
+
+// Powers of two bring each weight, and each weighted column's largest entry, near 1. That is exact.
+// Zeros and rows of weight 0 are left out.
+struct ScaledRows {
+  Compressed rows;
+  std::vector<double> weights;
+  Matrix responses;
+  Vector norms;                         // Of the weighted columns.
+  std::vector<int> column_exponents;    // Each column was divided by 2 to this power.
+  std::vector<int> response_exponents;  // The same for each response.
+
+  ScaledRows(const SparseProblem& problem, const Vector& row_weights, Checkpoint& checkpoint);
+
+  [[nodiscard]] Index num_columns() const { return norms.size(); }
+};
+
+struct Gradient {
+  TwoFloats values;  // X'We.
+  double square;     // e'We.
+  double magnitude;  // The weighted norm of |y| + |X| |coef|.
+};
+
+// The sums are formed in three floats. An empty `response` stands for zeros.
+Gradient gradient_at(const TwoFloats& coef, std::span<const double> response,
+                     const ScaledRows& scaled, Checkpoint& checkpoint);
+
+// Writes y - X coef for response k, in the problem's own units and for all its rows.
+void write_residuals(const SparseProblem& problem, const ScaledRows& scaled, Index k,
+                     const TwoFloats& coef, Matrix& residuals, Checkpoint& checkpoint);
+
+}  // namespace perpend::internal
