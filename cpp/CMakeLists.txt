@@ -16,6 +16,7 @@ add_library(perpend STATIC
   src/block_effects.cpp
   src/clusters/effect_block.cpp
   src/clusters/leverage.cpp
+  src/control_groups.cpp
   src/dense.cpp
   src/effects/approximate_cholesky.cpp
   src/effects/cells.cpp

@@ -6,16 +6,14 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstdlib>
 #include <exception>
-#include <filesystem>
-#include <fstream>
 #include <future>
 #include <limits>
 #include <system_error>
 #include <thread>
 
+#include "control_groups.h"
 #include "perpend/errors.h"
 
 namespace perpend {
@@ -30,32 +28,6 @@ constexpr double kCyclesPerThread = 3e5;
 // Unwinds a thread after another one has failed or been interrupted.
 struct Stopped : std::exception {};
 
-int whole_processors(double quota, double period) {
-  return quota > 0 && period > 0 ? static_cast<int>(std::ceil(quota / period)) : kUnlimited;
-}
-
-int cgroup_quota() {
-  const std::filesystem::path root = "/sys/fs/cgroup";
-  double quota = 0;
-  double period = 0;
-  std::ifstream(root / "cpu/cpu.cfs_quota_us") >> quota;
-  std::ifstream(root / "cpu/cpu.cfs_period_us") >> period;
-  int limit = whole_processors(quota, period);
-
-  // Under version 2, this process's group and every group above it may set a quota.
-  std::filesystem::path group;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::/")) group = line.substr(4);
-  }
-  for (;; group = group.parent_path()) {
-    if (std::ifstream(root / group / "cpu.max") >> quota >> period) {
-      limit = std::min(limit, whole_processors(quota, period));
-    }
-    if (!group.has_relative_path()) return limit;
-  }
-}
-
 int available_processors() {
 #if defined(__linux__)
   cpu_set_t set;
@@ -69,7 +41,7 @@ int available_processors() {
 int default_threads() {
   // An atomic is used because a fork while a static is initialised would leave its guard locked.
   static std::atomic<int> quota = 0;
-  if (quota == 0) quota = cgroup_quota();
+  if (quota == 0) quota = internal::processor_quota().value_or(kUnlimited);
   const int limit = std::min(available_processors(), quota.load());
   const char* const setting = std::getenv("OMP_NUM_THREADS");
   const long asked = setting != nullptr ? std::strtol(setting, nullptr, 10) : 0;

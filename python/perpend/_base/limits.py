@@ -1,23 +1,16 @@
 """The bounds that formulas and the solver both keep to."""
 
-import os
+from perpend._base.memory import usable_memory
 
 #: The most columns, or rows if there are fewer. The factor is a square of this size.
 MAX_COLUMNS = 20_000
 
 
-def physical_memory() -> int:
-    """The machine's memory in bytes, or no bound where the system does not say."""
-    if not hasattr(os, "sysconf"):
-        return 2**62
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-
-
 def check_table_size(cells: int, name: str) -> None:
     """Refuse to load a table that would not fit, since the system may kill rather than say no."""
     # A table is held twice while its batches are joined.
-    if (needed := 16 * cells) > physical_memory():
+    if (needed := 16 * cells) > usable_memory():
         raise MemoryError(
             f"loading {name} needs about {needed / 2**30:.0f} GiB, which is more than this "
-            "machine has: fit a part of the rows at a time"
+            "machine or container has: fit a part of the rows at a time"
         )

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from perpend import _core
 from perpend._base.checks import choice, real_number, remembered, whole_number
 from perpend._base.errors import InputError
-from perpend._base.limits import MAX_COLUMNS, physical_memory
+from perpend._base.limits import MAX_COLUMNS
+from perpend._base.memory import usable_memory
 from perpend._data.terms import TermStructure
 
 MethodName: TypeAlias = Literal["auto", "qr", "svd"]
@@ -112,7 +113,7 @@ def check_size(n_rows: int, n_columns: int, threads: int, floats_per_entry: int 
     # Each busy thread has a factor of its own, and some more wait to be merged.
     busy = min(threads or _core.default_threads(), 2 * (n_rows // n_columns))
     needed = 8 * floats_per_entry * side * n_columns * max(4, 3 + 1.5 * busy)
-    if needed > physical_memory():
+    if needed > usable_memory():
         raise MemoryError(
             f"factoring {n_columns:,} columns needs about {needed / 2**30:.0f} GiB, which is more "
             "than this machine has: use fewer columns or fewer threads"

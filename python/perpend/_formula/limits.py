@@ -3,7 +3,8 @@
 import math
 
 from perpend._base.errors import InputError
-from perpend._base.limits import MAX_COLUMNS, physical_memory
+from perpend._base.limits import MAX_COLUMNS
+from perpend._base.memory import usable_memory
 
 MAX_CHARACTERS = 100_000
 MAX_CATEGORIES_IN_TERM = 8
@@ -13,7 +14,7 @@ _SQUARE_MATRICES = 6
 
 def check_columns(term: str, own: int, total: int) -> None:
     """Refuse a design of `total` columns, of which its widest term makes `own`."""
-    limit = min(MAX_COLUMNS, math.isqrt(physical_memory() // (8 * _SQUARE_MATRICES)))
+    limit = min(MAX_COLUMNS, math.isqrt(usable_memory() // (8 * _SQUARE_MATRICES)))
     if total > limit:
         raise InputError(
             f"the term {term!r} makes {own:,} columns, and the design {total:,} or more, which "
@@ -25,7 +26,7 @@ def check_columns(term: str, own: int, total: int) -> None:
 
 def check_cells(term: str, cells: int) -> None:
     """Refuse to compute more numbers than half of the memory holds."""
-    if 16 * cells > physical_memory():
+    if 16 * cells > usable_memory():
         raise InputError(
             f"with the term {term!r}, the computed columns need {8e-9 * cells:,.1f} GB, over "
             "half of this machine's memory: use fewer terms, or fit from a file in chunks"

@@ -68,7 +68,7 @@ def test_errors_name_the_file(tmp_path):
 
 def test_files_too_large_to_load_are_refused_before_they_are_read(tmp_path, monkeypatch):
     DATA.to_parquet(path := tmp_path / "data.parquet")
-    monkeypatch.setattr(limits, "physical_memory", lambda: 1000)
+    monkeypatch.setattr(limits, "usable_memory", lambda: 1000)
     with pytest.raises(MemoryError, match=r"loading .*data\.parquet"):
         perpend.ols_by("b ~ x", path, by="g")
 
