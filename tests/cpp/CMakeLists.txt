@@ -12,7 +12,8 @@ add_executable(perpend_tests ${sources})
 target_include_directories(perpend_tests PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src)
 target_link_libraries(perpend_tests PRIVATE perpend GTest::gtest_main)
 # The library is what is tested; optimising the tests' own Eigen would double the build.
-target_compile_options(perpend_tests PRIVATE -O0)
+gcc_flags(flags -O0)
+target_compile_options(perpend_tests PRIVATE ${flags})
 
 include(GoogleTest)
 gtest_discover_tests(perpend_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)

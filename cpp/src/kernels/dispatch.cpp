@@ -1,4 +1,8 @@
 // Chooses the kernels at run time.
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include <atomic>
 #include <cstdlib>
 #include <stdexcept>
@@ -28,19 +32,33 @@ extern const Kernels kKernels;
 
 namespace {
 
+#if defined(__x86_64__)
+// Whether the processor has AVX, FMA and these further features, and the system saves these
+// registers. __builtin_cpu_supports would need a library that clang-cl does not link.
+bool can_run(unsigned features, unsigned registers) {
+  constexpr unsigned kBasics = bit_OSXSAVE | bit_AVX | bit_FMA;
+  unsigned a = 0;
+  unsigned b = 0;
+  unsigned c = 0;
+  unsigned d = 0;
+  if (__get_cpuid(1, &a, &b, &c, &d) == 0 || (c & kBasics) != kBasics) return false;
+  if (__get_cpuid_count(7, 0, &a, &b, &c, &d) == 0 || (b & features) != features) return false;
+  __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+  return (a & registers) == registers;
+}
+#endif
+
 std::vector<const Kernels*> supported() {
 #if defined(__aarch64__)
   return {&neon::kKernels};
 #else
   std::vector<const Kernels*> found{&baseline::kKernels};
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    found.push_back(&avx2::kKernels);
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-      found.push_back(&avx512::kKernels);
-    }
-  }
+  constexpr unsigned kAvxRegisters = 0x06;
+  constexpr unsigned kAvx512Registers = 0xe6;
+  constexpr unsigned kAvx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW;
+  if (can_run(bit_AVX2, kAvxRegisters)) found.push_back(&avx2::kKernels);
+  if (can_run(bit_AVX2 | kAvx512, kAvx512Registers)) found.push_back(&avx512::kKernels);
 #endif
   return found;
 #endif
