@@ -4,6 +4,8 @@ import importlib
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType, ModuleType
 
 
@@ -73,4 +75,16 @@ def require(module: str, *, extra: str, purpose: str) -> ModuleType:
         raise ImportError(
             f"{purpose} needs {module.partition('.')[0]}, which the extra '{extra}' installs: "
             f'run pip install ".[{extra}]" in perpend\'s source folder'
+        ) from error
+
+
+@contextmanager
+def unstable_interface(library: str, remedy: str) -> Iterator[None]:
+    """Mark calls that a library may change in any release, and explain it if it has."""
+    try:
+        yield
+    except (AttributeError, TypeError) as error:
+        raise ImportError(
+            f"this version of perpend does not work with {library} "
+            f"{sys.modules[library].__version__} here ({error}): upgrade both, or {remedy}"
         ) from error

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from perpend._base.errors import InputError, require
+from perpend._base.errors import InputError, require, unstable_interface
 from perpend._data.labels import library_of
 from perpend._sources.chunks import part
 
 dask: Any = require("dask", extra="dask", purpose="Fitting Dask collections")
 
 _JOINED_CELLS = 1 << 24
+
+#: Marks the calls that Dask's documentation does not promise.
+internals = partial(unstable_interface, "dask", "write the data to Parquet files and fit those")
 
 
 class Blocks:

@@ -19,7 +19,7 @@ from perpend._sources.chunks import (
     part,
     wrong_length,
 )
-from perpend._sources.dask_blocks import Blocks, dask, measure
+from perpend._sources.dask_blocks import Blocks, dask, internals, measure
 from perpend._sources.dask_graph import Graph
 from perpend._sources.progress import Bar
 
@@ -113,8 +113,9 @@ class DaskChunks(Chunks):
         no_dask_vectors = not any(is_dask(vector) for _, vector in roles.vectors())
         if (columns, no_dask_vectors) not in self._blocks:
             table = self._selected(columns)
-            blocks = Blocks(table.simplify() if self._is_frame and no_dask_vectors else table)
-            self._blocks[columns, no_dask_vectors] = table, blocks
+            with internals():
+                narrowed = table.simplify() if self._is_frame and no_dask_vectors else table
+            self._blocks[columns, no_dask_vectors] = table, Blocks(narrowed)
         self._last_read = self._blocks[columns, no_dask_vectors][1]
         return self._last_read
 

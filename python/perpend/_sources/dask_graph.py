@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from perpend._sources.dask_blocks import Blocks, dask
+from perpend._sources.dask_blocks import Blocks, dask, internals
 from perpend._sources.progress import Bar
 
 _FAN_IN = 8
@@ -33,8 +33,10 @@ class Graph:
             starts = range(0, len(keys), _FAN_IN)
             keys = [self.add((merge, *keys[start : start + _FAN_IN])) for start in starts]
         inputs = [blocks.parts[0] for blocks in self.sources]
-        graph = dask.highlevelgraph.HighLevelGraph.from_collections(self._name, self._tasks, inputs)
-        root = type(inputs[0])(keys[0], graph, layer=self._name)
+        with internals():
+            graphs = dask.highlevelgraph.HighLevelGraph
+            graph = graphs.from_collections(self._name, self._tasks, inputs)
+            root = type(inputs[0])(keys[0], graph, layer=self._name)
         return self._watch(root, bar) if bar.enabled else root.compute()
 
     def _watch(self, root: Any, bar: Bar) -> Any:
@@ -44,10 +46,13 @@ class Graph:
         def after_task(key: Any, *_: Any) -> None:
             bar.advance(key in leaves)
 
-        client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
+        with internals():
+            client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
         if not hasattr(client, "futures"):
-            return root.compute(callbacks=[(None, None, None, after_task, None)])
-        graph = root.dask.cull({root.key})
+            with dask.callbacks.Callback(posttask=after_task):
+                return root.compute()
+        with internals():
+            graph = root.dask.cull({root.key})
         result, *futures = client.get(graph, [root.key, *leaves], sync=False)
         finished = sys.modules["distributed"].as_completed(futures)
         # A future that is held keeps its result on a worker.

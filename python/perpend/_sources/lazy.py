@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from perpend._base.errors import InputError
+from perpend._base.errors import InputError, unstable_interface
 from perpend._data.specification import Roles, Specification
 from perpend._sources.files.parquet import UNNAMED_INDEX
 from perpend._sources.local import LOADED_CELLS, LocalChunks, rechunked
@@ -57,8 +57,10 @@ def _whole_batches(query: Any, size: int) -> Iterator[Any]:
     nulls = [polars.Series(name, [None], dtype) for name, dtype in schema.items()]
     last = polars.LazyFrame([*nulls, polars.Series(mark, [True])])
     marked = polars.concat([query.with_columns(polars.lit(False).alias(mark)), last])
+    with unstable_interface("polars", "write the query out with sink_parquet and fit that file"):
+        batches = marked.collect_batches(chunk_size=size)
     ended = False
-    for batch in marked.collect_batches(chunk_size=size):
+    for batch in batches:
         if len(batch):
             ended = batch.drop_in_place(mark)[-1]
             yield batch[:-1] if ended else batch

@@ -178,6 +178,13 @@ def test_the_local_scheduler_shows_a_bar(monkeypatch, capsys):
     assert_shows_a_bar(monkeypatch, capsys)
 
 
+def test_the_bar_leaves_the_users_callbacks_running(monkeypatch, capsys):
+    tasks = []
+    with dask.callbacks.Callback(posttask=lambda key, *_: tasks.append(key)):
+        assert_shows_a_bar(monkeypatch, capsys)
+    assert any(str(key[0]).startswith("perpend") for key in tasks)
+
+
 class TestOnACluster:
     @pytest.fixture(scope="class")
     @staticmethod
