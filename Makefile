@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+# Commands are called by their paths, since make 3.81 looks them up in the PATH that it started with.
+# This one is for the programs that they start in turn, such as ninja.
 export PATH := $(BIN):$(PATH)
 
 SOURCES := pyproject.toml CMakeLists.txt \
@@ -9,23 +11,33 @@ SOURCES := pyproject.toml CMakeLists.txt \
 CPP_FILES := $(shell find bench cpp tests/cpp -name '*.cpp' -o -name '*.h')
 SITE_PACKAGES = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
 # The environment's packages bring pybind11, and Eigen where the system has none.
-CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DCMAKE_SYSTEM_PREFIX_PATH=$(SITE_PACKAGES)
+CONFIGURE = $(BIN)/cmake -S . -G Ninja --log-level=WARNING -DCMAKE_SYSTEM_PREFIX_PATH=$(SITE_PACKAGES)
 
-.PHONY: demo test test-cpp test-python sanitize lint tidy check-package bench \
-	bench-factorizations googletest clean
+.PHONY: demo test test-cpp test-python test-oldest test-windows wheel-windows sanitize lint tidy \
+	check-package bench bench-factorizations googletest clean
 
 demo: $(VENV)/.perpend
-	perpend demo
+	$(BIN)/perpend demo
 
 test: test-cpp test-python
 
 test-cpp: $(VENV)/.group-test googletest
 	$(CONFIGURE) -B build/cpp -DPERPEND_TESTS=ON
-	cmake --build build/cpp
-	ctest --test-dir build/cpp --output-on-failure --no-tests=error --progress
+	$(BIN)/cmake --build build/cpp
+	$(BIN)/ctest --test-dir build/cpp --output-on-failure --no-tests=error --progress
 
 test-python: $(VENV)/.extras $(VENV)/.group-test
-	pytest -q
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-oldest:
+	$(PYTHON) -m venv --clear build/oldest
+	.ci/test-oldest build/oldest
+
+wheel-windows: $(VENV)/.group-test
+	.ci/wheel-windows
+
+test-windows: wheel-windows
+	.ci/test-windows
 
 sanitize: sanitize-address+undefined sanitize-thread
 
@@ -33,30 +45,30 @@ comma := ,
 sanitize-%: $(VENV)/.group-test googletest
 	$(CONFIGURE) -B build/$* -DPERPEND_TESTS=ON -DPERPEND_SANITIZE=$(subst +,$(comma),$*) \
 		-DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1"
-	cmake --build build/$*
-	ctest --test-dir build/$* --output-on-failure --no-tests=error --progress
+	$(BIN)/cmake --build build/$*
+	$(BIN)/ctest --test-dir build/$* --output-on-failure --no-tests=error --progress
 
 lint: $(VENV)/.extras $(VENV)/.group-test $(VENV)/.group-lint
-	ruff check
-	ruff format --check
-	mypy
-	clang-format --dry-run --Werror $(CPP_FILES)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 
 tidy: $(VENV)/.group-test $(VENV)/.group-lint googletest
 	$(CONFIGURE) -B build/tidy -DPERPEND_PYTHON=ON -DPERPEND_TESTS=ON \
 		-DPython_EXECUTABLE=$(BIN)/python -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 	find cpp/src cpp/bindings tests/cpp -name '*.cpp' \
-		| xargs -n 1 -P "$$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet -p build/tidy
+		| xargs -n 1 -P "$$(getconf _NPROCESSORS_ONLN)" $(BIN)/clang-tidy --quiet -p build/tidy
 
 check-package: $(VENV)/.group-test test-cpp
 	.ci/check-package
 
 bench: $(VENV)/.extras $(VENV)/.group-test $(VENV)/.group-bench
-	python bench/run.py $(ARGS)
+	$(BIN)/python bench/run.py $(ARGS)
 
 bench-factorizations: $(VENV)/.group-test googletest
 	$(CONFIGURE) -B build/cpp -DPERPEND_TESTS=ON
-	cmake --build build/cpp --target factorizations
+	$(BIN)/cmake --build build/cpp --target factorizations
 	build/cpp/factorizations
 
 # CMake downloads GoogleTest unless the system has it. Where it cannot, Debian's package serves.
