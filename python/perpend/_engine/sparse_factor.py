@@ -8,7 +8,8 @@ import numpy as np
 from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._base.errors import AccuracyWarning, InputError, RankError, warn
-from perpend._base.limits import MAX_COLUMNS, physical_memory
+from perpend._base.limits import MAX_COLUMNS
+from perpend._base.memory import usable_memory
 from perpend._data.array_design import default_encoding
 from perpend._data.observations import Observations, bad_value, column_title
 from perpend._data.sparse import SparseRows, read_sparse
@@ -77,7 +78,7 @@ def solve_by_sparse_factor(X: Any, y: Any, weights: Any, settings: Settings) -> 
     if has_dense_route:
         products = min(products, _products_saved(X, responses.shape[1]))
     vectors = (_BYTES_PER_LINE + 32 * responses.shape[1]) * sum(matrix.shape)
-    memory = _MEMORY_SHARE * physical_memory() - vectors
+    memory = _MEMORY_SHARE * usable_memory() - vectors
     if memory <= 0:
         raise _too_large(matrix, vectors)
     outcome, column, size, rank, coef, residuals, norms = _core.solve_sparse(

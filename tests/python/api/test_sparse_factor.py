@@ -177,7 +177,7 @@ def test_many_dependencies_are_an_error_past_the_limit_and_the_least_norm_below(
 
 
 def test_a_factor_too_large_is_refused_before_it_is_made(monkeypatch):
-    monkeypatch.setattr(sparse_factor, "physical_memory", lambda: 2**28)
+    monkeypatch.setattr(sparse_factor, "usable_memory", lambda: 2**28)
     p = 21_000
     scattered = sparse.random_array((2 * p, p), density=3 / p, rng=0)
     for extra in (scattered, np.ones((1, p))):
