@@ -17,6 +17,8 @@ add_library(perpend STATIC
   src/clusters/effect_block.cpp
   src/clusters/leverage.cpp
   src/control_groups.cpp
+  src/correlated/noise_factor.cpp
+  src/correlated/solve_correlated.cpp
   src/dense.cpp
   src/effects/approximate_cholesky.cpp
   src/effects/cells.cpp

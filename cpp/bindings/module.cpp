@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bindings.h"
+#include "correlated.h"
 #include "perpend/solve.h"
 
 namespace perpend::bindings {
@@ -42,6 +43,7 @@ PYBIND11_MODULE(_core, module) {
   register_records(module);
   register_data(module);
   register_solvers(module);
+  register_correlated(module);
   register_groups(module);
   register_labels(module);
   register_passes(module);

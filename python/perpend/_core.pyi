@@ -308,6 +308,9 @@ def view(
     /,
 ) -> Data: ...
 def solve(data: Data, options: SolveOptions, threads: int, /) -> SolveResult: ...
+def solve_correlated(
+    data: Data, covariance: Floats, options: SolveOptions, threads: int, /
+) -> SolveResult: ...
 def solve_source(
     shape: DataShape,
     run: Callable[[Pass, ScaledModel], PassResult],

@@ -15,7 +15,7 @@ from perpend._base.arrays import Floats
 from perpend._inference import nested, prediction, validation, wald
 from perpend._inference.anova import anova
 from perpend._inference.covariance.classical import Covariance
-from perpend._inference.covariance.kinds import Cov, read_cov
+from perpend._inference.covariance.kinds import Cov, check_cov, read_cov
 from perpend._inference.distributions import Test
 from perpend._inference.estimate import Estimate
 from perpend._inference.fitted_range import FittedRange
@@ -58,7 +58,9 @@ class Fit(FitRows):
 
     def with_cov(self, cov: Cov) -> Fit:
         """Return the same fit with another covariance, given as to `ols`."""
-        covariance = read_cov(cov, self._estimate.settings.sigma).estimate(self._estimate)
+        kind = read_cov(cov, self._estimate.settings.sigma)
+        check_cov(kind, self._estimate.settings)
+        covariance = kind.estimate(self._estimate)
         return Fit(self._estimate, covariance, self.__dict__.get("_fitted_range"))
 
     def contrast(self, functions: Any, level: float = 0.95) -> Table:
@@ -139,7 +141,9 @@ class Fit(FitRows):
         """
         return prediction.predict(self._estimate, new)
 
-    def predict_interval(self, new: Any, level: float = 0.95, weights: Any = None) -> Table:
+    def predict_interval(
+        self, new: Any, level: float = 0.95, weights: Any = None, *, sigma: Any = None
+    ) -> Table:
         """Predict new rows, with intervals for the mean (``ci``) and for a new response (``pi``).
 
         ``extrapolated`` marks a row that leaves the fitted range of a numeric variable, before any
@@ -154,10 +158,12 @@ class Fit(FitRows):
         weights
             The precision weights of the new rows, as a number, a vector or the name of a column.
             A fit with precision weights needs them.
+        sigma
+            In their place, for a fit with known errors: the new rows' standard deviations.
         """
         self._estimate.require_ordinary("predict_interval")
         return prediction.predict_interval(
-            self._estimate, self._covariance, self._fitted_range, new, level, weights
+            self._estimate, self._covariance, self._fitted_range, new, level, weights, sigma
         )
 
     def score(self, new: Any, y: Any = None, *, weights: Any = None) -> validation.Score:

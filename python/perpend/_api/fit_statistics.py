@@ -162,9 +162,14 @@ class FitStatistics(Frozen):
         """The test that nothing matters but the constant or the absorbed effects, if any."""
         return wald.overall_test(self._estimate, self._covariance)
 
+    @lazy
+    def goodness_of_fit(self) -> Test:
+        """The χ² test of the residuals against a known `sigma`. Without one it is NaN."""
+        return quality.goodness_of_fit(self._estimate)
+
     @property
     def loglik(self) -> float:
-        """The normal log-likelihood, which includes ½ Σ log w for precision weights."""
+        """The normal log-likelihood, which includes ½ Σ log w for precisions, or −½ log det V."""
         return quality.log_likelihood(self._estimate)
 
     @property

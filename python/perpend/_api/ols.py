@@ -5,9 +5,10 @@ from typing import Any
 
 from perpend._api.fit import Fit
 from perpend._api.pipeline import fit_rows, specify
-from perpend._engine.reading import with_rows
+from perpend._data.known_errors import read_noise_cov, weighting
+from perpend._engine.reading import with_correlated_rows, with_rows
 from perpend._engine.settings import Collinear, MethodName, Missing, WeightKind, read_settings
-from perpend._inference.covariance.kinds import Cov, read_cov
+from perpend._inference.covariance.kinds import Cov, check_cov, read_cov
 
 
 def ols(
@@ -20,7 +21,8 @@ def ols(
     absorb: Any = None,
     weights: Any = None,
     weight_kind: WeightKind = "precision",
-    sigma: float | None = None,
+    sigma: Any = None,
+    noise_cov: Any = None,
     cov: Cov = "classical",
     missing: Missing = "raise",
     collinear: Collinear = "drop",
@@ -57,7 +59,11 @@ def ols(
     weight_kind
         ``"precision"``: row i has variance σ²/wᵢ. ``"frequency"``: it occurred wᵢ times.
     sigma
-        A known noise level. Tests then use the normal and χ² distributions.
+        A known noise level, or each row's standard deviation as a vector or the name of a column.
+        Tests then use the normal and χ² distributions, and `Fit.goodness_of_fit` checks the errors.
+    noise_cov
+        The n × n covariance of the noise, for generalised least squares on up to 10,000 rows. It
+        is known up to a factor, or with ``sigma=1`` exactly.
     cov
         ``"classical"``, ``"HC0"`` to ``"HC3"``, a `Cluster`, a `HAC` or a `DriscollKraay`.
         Every table, test and interval of the fit uses it.
@@ -82,11 +88,18 @@ def ols(
     >>> round(fit["x"].estimate, 4), round(fit["x"].p, 4)
     (0.8857, 0.0188)
     """
-    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma)
+    if noise_cov is not None:
+        noise_cov = read_noise_cov(noise_cov)
+    weights, sigma, source = weighting(weights, sigma, noise_cov)
+    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, True, source)
     if (y is None) == (data is None) or (data is not None and not isinstance(X, str)):
         raise TypeError("ols takes a design and a response, or a formula and a table")
     kind, y = read_cov(cov, settings.sigma), y if data is None else data
     specification = specify(
         X, y, weights, kind, intercept, False, progress, names, missing, chunk_rows, absorb
     )
-    return with_rows(specification, settings, partial(fit_rows, kind, constraints))
+    work = partial(fit_rows, kind, constraints)
+    if noise_cov is not None:
+        check_cov(kind, settings)
+        return with_correlated_rows(specification, settings, noise_cov, work)
+    return with_rows(specification, settings, work)

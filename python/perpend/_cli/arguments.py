@@ -64,7 +64,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="cluster the errors; give it twice for two ways",
     )
-    add("--sigma", type=float, metavar="NUMBER", help="a known noise level")
+    add("--sigma", metavar="COLUMN", help="each row's known error, or one number for all")
     add(
         "--missing",
         choices=["raise", "drop"],
@@ -110,6 +110,7 @@ def _add_predict_options(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="or one number: the new rows' weights, for the intervals of a weighted model",
     )
+    add("--sigma", metavar="COLUMN", help="or one number: the new rows' known errors, likewise")
 
 
 def _add_file_options(parser: argparse.ArgumentParser) -> None:

@@ -30,7 +30,7 @@ def fit(arguments: Namespace) -> None:
         data_file(arguments),
         weights=arguments.weights,
         weight_kind=arguments.weight_kind,
-        sigma=arguments.sigma,
+        sigma=_number_or_name(arguments.sigma),
         cov=chosen_covariance(arguments),
         missing=arguments.missing,
         collinear=arguments.collinear,
@@ -55,6 +55,13 @@ def fit(arguments: Namespace) -> None:
         text += "".join(f"\n\nTest of {each}\n  {test}" for each, test in tests.items())
     with standard_output() as output:
         output.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
+
+
+def _number_or_name(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
 
 
 def _bootstrap_options(arguments: Namespace) -> dict[str, Any]:

@@ -16,7 +16,13 @@ from perpend._cli.model_columns import ModelColumns
 from perpend._cli.paths import check_outputs, data_file, standard_output
 from perpend._data.places import CellError, RowError
 from perpend._inference.estimate import Estimate
-from perpend._inference.prediction import INTERVAL_COLUMNS, read_new, why_inestimable
+from perpend._inference.prediction import (
+    INTERVAL_COLUMNS,
+    read_new,
+    spread_argument,
+    why_inestimable,
+    why_spread_varies,
+)
 from perpend._sources.files.engine import library
 from perpend._sources.files.source import Source
 
@@ -35,7 +41,7 @@ def predict(arguments: Namespace) -> None:
         )
     _check_options(arguments, model)
     data = ModelColumns(data_file(arguments), model._estimate.rows.encoding)
-    source, weights = data.source, arguments.weights
+    source, weights = data.source, arguments.weights or arguments.sigma
     if weights is not None and weights not in source.columns and _is_number(weights):
         weights = float(weights)
     batches = data.tables([weights] if isinstance(weights, str) else [])
@@ -64,7 +70,8 @@ def _predict_batch(model: Fit, batch: Any, weights: _Weights, arguments: Namespa
     with warnings.catch_warnings(action="ignore", category=EstimabilityWarning):
         if not arguments.intervals:
             return [model.predict(batch)]
-        table = model.predict_interval(batch, arguments.level or 0.95, weights)
+        spread = {"sigma" if arguments.sigma else "weights": weights}
+        table = model.predict_interval(batch, arguments.level or 0.95, **spread)
     return [table[name] for name in _INTERVALS]
 
 
@@ -108,13 +115,17 @@ def _check_options(arguments: Namespace, model: Fit) -> None:
             "with absorbed effects, an interval needs the fitted rows, which a saved model does "
             "not hold: leave --intervals out"
         )
+    settings = estimate.settings
+    spreads = (arguments.weights is not None) + (arguments.sigma is not None)
     if not arguments.intervals:
-        if arguments.level is not None or arguments.weights is not None:
-            raise InputError("--level and --weights are for intervals: add --intervals")
-    elif arguments.weights is None and estimate.rows.weighted and not estimate.settings.frequency:
+        if arguments.level is not None or spreads:
+            raise InputError("--level, --sigma and --weights are for intervals: add --intervals")
+    elif spreads == 2:
+        raise InputError("--weights and --sigma both give the spread of a response: give only one")
+    elif not spreads and estimate.rows.weighted and not settings.frequency:
         raise InputError(
-            "the model is weighted, so the spread of a new response depends on its weight: pass "
-            "--weights, with the name of a column or a number"
+            f"{why_spread_varies(settings)}: pass --{spread_argument(settings)}, with the name of "
+            "a column or a number"
         )
 
 

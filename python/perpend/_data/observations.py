@@ -12,6 +12,7 @@ from perpend._base.errors import InputError
 from perpend._data.column_groups import ColumnGroup, column_entries
 from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
+from perpend._data.known_errors import VECTOR_NAMES, WeightSource, as_weights
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Grouping, LabelReader, is_dask
 from perpend._data.places import RowError
@@ -179,6 +180,13 @@ class Observations(NamedTuple):
                 (row if self.used is None else self.used[row]) + self.origin.offset,
                 f" has {counts[row]:.17g}: use whole numbers, or weight_kind='precision'",
             )
+
+    def weighted_by(self, source: WeightSource) -> "Observations":
+        """The same rows, whose `weights` were read as standard deviations or variances."""
+        assert self.weights is not None
+        title, offset = self.origin.weights_name, self.origin.offset
+        title = VECTOR_NAMES[source] if title == "weights" else title
+        return self._replace(weights=as_weights(self.weights, source, self.used, title, offset))
 
     def grouping(self, labels: Any, label_reader: LabelReader = read_labels) -> Grouping:
         """Group the used rows by a vector, or by a column of the table as it was at the fit."""

@@ -12,6 +12,7 @@ from perpend._data.columns import read_numbers
 from perpend._data.counted_rows import CountedRows
 from perpend._data.effect_levels import EffectColumn, EffectLevels, VariableLevels
 from perpend._data.frames import Frame
+from perpend._data.known_errors import NewErrors
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Grouping, LabelReader, Labels, as_vector, group_rows
 from perpend._data.observations import (
@@ -45,6 +46,7 @@ class RowMask:
         offset: int | None = None,
         absorbed: tuple[AbsorbedTerm, ...] = (),
         label_reader: LabelReader = read_labels,
+        weights_name: str = "weights",
     ) -> None:
         if missing not in ("raise", "drop"):
             raise InputError(f"missing must be 'raise' or 'drop', not {missing!r}")
@@ -55,8 +57,8 @@ class RowMask:
         self._drop = missing == "drop"
         self._incomplete: Flags | None = None
         self._dropped: dict[str, Flags] = {}
-        self._weights_title = column_title(weights) if isinstance(weights, str) else "weights"
-        self._weights = None if weights is None else self.vector(weights, "weights")
+        self._weights_title = column_title(weights) if isinstance(weights, str) else weights_name
+        self._weights = None if weights is None else self.vector(weights, weights_name)
         self._label_reader = label_reader
         self._label_columns: dict[str, Labels] = {}
         self._labels = []
@@ -78,7 +80,8 @@ class RowMask:
         """The mask of a specification's rows, which `frame` views."""
         roles, missing = specification.roles, specification.missing
         absorbed, label_reader = specification.absorbed, specification.label_reader
-        mask = cls(frame, roles, missing, specification.offset, absorbed, label_reader)
+        offset, weights_name = specification.offset, specification.weights_name
+        mask = cls(frame, roles, missing, offset, absorbed, label_reader, weights_name)
         mask.fitting, mask.frequency = True, specification.frequency
         return mask
 
@@ -266,10 +269,13 @@ def nothing_to_fit(n_rows: int, dropped: Iterable[tuple[str, int]]) -> InputErro
 
 def new_rows(frame: Frame, weights: Any, absorbed: Sequence[EffectLevels] = ()) -> RowMask:
     """Rows to predict, of which incomplete ones are left out. One weight may serve for all."""
+    weights, name = (
+        (weights.values, "sigma") if type(weights) is NewErrors else (weights, "weights")
+    )
     if isinstance(weights, int | float | np.number):
         weights = np.full(frame.n_rows, weights)
     if not absorbed:
-        return RowMask(frame, Roles(None, weights), "drop")
+        return RowMask(frame, Roles(None, weights), "drop", weights_name=name)
     labels = tuple(dict.fromkeys(name for each in absorbed for name in each.variables))
     slopes = tuple(dict.fromkeys(name for each in absorbed for name in each.slopes))
     terms = tuple(
@@ -281,7 +287,7 @@ def new_rows(frame: Frame, weights: Any, absorbed: Sequence[EffectLevels] = ()) 
         for each in absorbed
     )
     roles = Roles(None, weights, effects=labels, effect_slopes=slopes)
-    return RowMask(frame, roles, "drop", None, terms)
+    return RowMask(frame, roles, "drop", None, terms, weights_name=name)
 
 
 def keep_table(observations: Observations, frame: Frame) -> Observations:

@@ -93,6 +93,8 @@ class Specification(NamedTuple):
     absorbed: tuple[AbsorbedTerm, ...] = ()
     #: Whether the weights count repeats, which a formula's transforms then do too.
     frequency: bool = False
+    #: What messages call the vector in the role of the weights.
+    weights_name: str = "weights"
 
     def reserved_columns(self) -> list[str]:
         """The columns that a dot in the formula leaves out."""

@@ -52,6 +52,7 @@ def diagnose(estimate: Estimate, covariance: Covariance) -> Findings:
     results, structure = list(_from_factor(estimate, covariance)), None
     try:
         estimate.rows.in_memory("each of these checks")
+        estimate.require_ordinary("each of these checks")
     except InputError as absence:
         results.append(Skipped(_MEAN + _NOISE, str(absence)))
     else:

@@ -142,11 +142,14 @@ def noise_level(estimate: Estimate) -> Iterator[Finding]:
     above = chi2_test(df * ratio * ratio, df).p
     p = 2 * min(above, 1 - above)
     if p < ALPHA and not 1 / _SIGMA_MARGIN < ratio < _SIGMA_MARGIN:
+        stated, remedy = f"{sigma:.4g}", "Leave out sigma, so that it is estimated"
+        if estimate.settings.weights_from == "sigma":
+            stated, remedy = "errors", "Pass weights=1 / sigma**2, so that their scale is estimated"
         yield Finding(
             "noise_level",
             "serious" if ratio > 1 else "warning",
             "The residuals contradict the stated sigma",
-            f"They give a noise level {ratio:.3g} times the stated {sigma:.4g} ({p_text(p)}), and "
+            f"They give a noise level {ratio:.3g} times the stated {stated} ({p_text(p)}), and "
             "the standard errors are off by the same factor.",
-            "Leave out sigma, so that it is estimated, or look for a term that the model lacks.",
+            f"{remedy}, or look for a term that the model lacks.",
         )

@@ -53,6 +53,7 @@ def for_tests(estimate: Estimate, purpose: str) -> Estimate:
 
     A refit cannot tell that the data have changed, so that is checked here.
     """
+    estimate.require_ordinary(purpose)
     estimate.check_unchanged(purpose)
     if estimate.settings.sigma is not None:
         estimate = copy.copy(estimate)

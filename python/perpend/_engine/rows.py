@@ -232,9 +232,12 @@ class MemoryRows(Rows):
             check_size(self.n_used, len(self.encoding.names), self.threads)
         options = core_options(settings, self.encoding.term_structure)
         try:
-            return SolvedSystem(_core.solve(self.view(), options, self.threads))
+            return SolvedSystem(self._solve(options))
         except BadCellError as error:
             raise self.observations.bad_cell(*error.args) from None
+
+    def _solve(self, options: _core.SolveOptions) -> _core.SolveResult:
+        return _core.solve(self.view(), options, self.threads)
 
     def solve_groups(self, codes: Codes, count: int, settings: Settings) -> dict[str, Any]:
         """Fit the rows of each code. The result has an array for each field of GroupSolutions."""
@@ -460,6 +463,8 @@ def rows_to_fit(observations: Observations, settings: Settings) -> MemoryRows:
     """The rows of a fit, once their weights are seen to suit the settings."""
     if settings.frequency:
         observations.check_counts()
+    elif settings.weights_from != "weights":
+        observations = observations.weighted_by(settings.weights_from)
     return MemoryRows(observations, settings.threads, settings.inference)
 
 

@@ -9,6 +9,7 @@ from perpend._base.checks import choice, real_number, remembered, whole_number
 from perpend._base.errors import InputError
 from perpend._base.limits import MAX_COLUMNS
 from perpend._base.memory import usable_memory
+from perpend._data.known_errors import WeightSource
 from perpend._data.terms import TermStructure
 
 MethodName: TypeAlias = Literal["auto", "qr", "svd"]
@@ -42,6 +43,12 @@ class Settings(NamedTuple):
     free_intercept: bool = False
     #: Whether the weights of each dependency are refined to two floats.
     exact_dependencies: bool = False
+    weights_from: WeightSource = "weights"
+
+    @property
+    def correlated(self) -> bool:
+        """Whether the noise has a given covariance, which makes the fit a generalised one."""
+        return self.weights_from == "noise_cov"
 
     @property
     def weight_kind(self) -> WeightKind:
@@ -58,6 +65,7 @@ def read_settings(
     weight_kind: Any = "precision",
     sigma: Any = None,
     inference: bool = True,
+    weights_from: WeightSource = "weights",
 ) -> Settings:
     """Check the options that every way of fitting shares."""
     choice("collinear", collinear, ("drop", "min_norm", "raise"))
@@ -72,7 +80,10 @@ def read_settings(
         raise InputError(f"rank_tol must be at least 0 and less than 1, not {rank_tol}")
     count = 0 if threads is None else min(whole_number("threads", threads, 1), 1024)
     frequency = weight_kind == "frequency"
-    return Settings(method, tolerance, count, collinear, frequency, sigma, inference)
+    if frequency and weights_from != "weights":
+        raise InputError(f"{weights_from} sets the weights, so leave weight_kind='frequency' out")
+    settings = Settings(method, tolerance, count, collinear, frequency, sigma, inference)
+    return settings._replace(weights_from=weights_from)
 
 
 @lru_cache(maxsize=64)

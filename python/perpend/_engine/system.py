@@ -184,10 +184,7 @@ class SolvedSystem:
 
     def centred_unit_columns(self) -> Floats:
         """The same columns in the basis, less their means if the columns span a constant."""
-        columns, correction = self.record.triangle, self.record.model.basis.correction
-        if len(correction):
-            columns = np.asarray(np.linalg.solve(correction, columns), np.float64)
-        centred: Floats = self._centred(columns) / self._kept_norms
+        centred: Floats = self._centred(self.record.triangle) / self._kept_norms
         return centred
 
     def unit_loadings(self) -> Floats:
@@ -206,9 +203,10 @@ class SolvedSystem:
         if not len(suspects):
             return []
         spreads = linalg.row_norms(self._centred(self.record.triangle).T)
-        found = []
+        basis, found = self.record.model.basis, []
         for j in suspects:
-            terms = np.abs(self.record.model.basis.inverse[:, j]) * spreads
+            axis = basis.correction[:, j] if len(basis.correction) else None
+            terms = np.abs(basis.inverse[:, j] if axis is None else basis.inverse @ axis) * spreads
             # What float32 left of an exact dependence grows with the columns' offsets.
             if terms.sum() > (1e4 if independence[j] >= _FLOAT32_FLOOR else 1e7):
                 found.append([self.kept[i] for i in np.flatnonzero(terms > 1e-3 * terms.max())])

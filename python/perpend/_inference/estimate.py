@@ -14,9 +14,10 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from perpend._base.arrays import Flags, Floats, Positions
-from perpend._base.errors import LeverageLimitError
+from perpend._base.errors import InputError, LeverageLimitError
 from perpend._base.frozen import lazy
 from perpend._engine.absorbed import AbsorbedEffects
+from perpend._engine.correlated import needs_independent_rows
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows, check_unchanged
 from perpend._engine.settings import Settings
@@ -25,6 +26,11 @@ from perpend._inference.equations import Equations
 from perpend._inference.noise import noise_level, residual_df
 
 RowResult: TypeAlias = Literal["fitted", "residuals", "leverage"]
+
+#: These work from the factor, or allow for correlated noise themselves.
+_UNDER_CORRELATION = frozenset(
+    ["anova", "compare", "condition_indices", "diagnose", "predict_interval", "vif"]
+)
 
 
 class Projection(NamedTuple):
@@ -130,13 +136,18 @@ class Estimate(ABC):
     @property
     def title(self) -> str:
         """What the summary, the report and `repr` call this kind of fit."""
+        if self.settings.correlated:
+            return "Generalised least squares"
         return "Weighted least squares" if self.rows.weighted else "Least squares"
 
-    def require_ordinary(self, purpose: str) -> None:  # noqa: B027
+    def require_ordinary(self, purpose: str) -> None:
         """Raise `InputError` if the public member `purpose` would not be that of this kind of fit.
 
-        Members whose formulas assume plain least squares call this first. The default allows all.
+        Members whose formulas assume plain least squares call this first. By default only
+        correlated noise rules any out.
         """
+        if self.settings.correlated and purpose not in _UNDER_CORRELATION:
+            raise InputError(needs_independent_rows(purpose))
 
     @lazy
     def undetermined(self) -> Flags:

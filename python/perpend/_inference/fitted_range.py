@@ -46,6 +46,19 @@ def _beyond(values: Floats, least: Floats | float, greatest: Floats | float) -> 
 
 def measure_range(estimate: Estimate) -> FittedRange:
     """Read the rows, which must be unchanged."""
+    measure = _correlated_norms if estimate.settings.correlated else _independent_norms
+    rows, norms = estimate.rows, measure(estimate)
+    hidden = rows.hidden_ranges() if rows.encoding.hidden_variables else {}
+    return FittedRange(*column_ranges(rows, estimate.model), *norms, hidden)
+
+
+def _correlated_norms(estimate: Estimate) -> tuple[float, float]:
+    """The greatest norm of a row's loadings. Correlated rows have no PRESS."""
+    return float(linalg.row_norms(estimate.basis_times(None, "the fitted range")).max()), math.nan
+
+
+def _independent_norms(estimate: Estimate) -> tuple[float, float]:
+    """The greatest norm of a row's loadings, and the root of PRESS."""
     sums = score_products(estimate, 1.0)
     press_norm = sums.residual_norm
     if estimate.informative_nobs < estimate.nobs:
@@ -53,6 +66,4 @@ def measure_range(estimate: Estimate) -> FittedRange:
     elif high := high_leverage(estimate, sums):
         errors = high.inflated_residuals(1.0)
         press_norm = math.hypot(press_norm, linalg.norm(errors) * estimate.model.response_unit)
-    rows = estimate.rows
-    hidden = rows.hidden_ranges() if rows.encoding.hidden_variables else {}
-    return FittedRange(*column_ranges(rows, estimate.model), sums.max_row_norm, press_norm, hidden)
+    return sums.max_row_norm, press_norm

@@ -66,7 +66,8 @@ def _restriction(smaller: Estimate, larger: Estimate) -> Hypothesis:
             return hypothesis
     found = _from_rows(smaller, larger)
     if found is None or not _explains_difference(found, smaller, larger):
-        raise InputError(_NOT_NESTED)
+        other_cause = ", or their noise covariances differ" * larger.settings.correlated
+        raise InputError(_NOT_NESTED + other_cause)
     return found
 
 
@@ -87,6 +88,8 @@ def _check_same_rows(smaller: Estimate, larger: Estimate) -> None:
         problem = f"they have {smaller.nobs:,} and {larger.nobs:,} observations"
     elif smaller.settings.frequency != larger.settings.frequency:
         problem = "their kinds of weight differ"
+    elif not _same_noise_cov(smaller, larger):
+        problem = "their noise covariances differ"
     elif isinstance(one, MemoryRows) and isinstance(other, MemoryRows):
         for estimate in (smaller, larger):
             estimate.check_unchanged("compare")
@@ -104,9 +107,45 @@ def _check_same_rows(smaller: Estimate, larger: Estimate) -> None:
         )
 
 
+def _same_noise_cov(smaller: Estimate, larger: Estimate) -> bool:
+    """A first check, by the determinants. Other covariances show in the residual norms."""
+    if not (smaller.settings.correlated and larger.settings.correlated):
+        return smaller.settings.correlated == larger.settings.correlated
+    first, second = (each.system.weights.sum_of_logs for each in (smaller, larger))
+    return math.isclose(first, second, rel_tol=_AGREEMENT, abs_tol=_AGREEMENT)
+
+
 def _from_rows(smaller: Estimate, larger: Estimate) -> Hypothesis | None:
     """Express the smaller fit's basis in the larger's, from the rows. None if it lies outside."""
     purpose = "comparing fits whose columns are not a subset by name"
+    find = _coordinates_by_fitting if larger.settings.correlated else _coordinates_by_products
+    products = find(smaller, larger, purpose)
+    overlap = products[:, :-1]
+    if not (
+        np.abs(overlap.T @ overlap - np.eye(smaller.rank)).max(initial=0)
+        <= smaller.basis_noise + larger.basis_noise
+    ):
+        return None
+    return Hypothesis(np.eye(larger.rank), products[:, -1]).without(overlap)
+
+
+def _coordinates_by_fitting(smaller: Estimate, larger: Estimate, purpose: str) -> Floats:
+    """The coordinates below, found without the covariance. NaN unless the models are nested."""
+    weights = larger.rows.in_memory(purpose).weights()
+    assert weights is not None
+    roots = np.sqrt(weights)[:, None]
+    residuals = smaller.per_row("residuals", purpose)
+    difference = residuals - larger.per_row("residuals", purpose)
+    columns = roots * np.column_stack([smaller.basis_times(None, purpose), difference])
+    basis = roots * larger.basis_times(None, purpose)
+    coordinates = np.linalg.lstsq(basis, columns)[0]
+    sizes = np.append(linalg.row_norms(columns.T)[:-1], linalg.norm(roots[:, 0] * residuals))
+    outside = linalg.row_norms((columns - basis @ coordinates).T) > _AGREEMENT * sizes
+    return np.where(outside.any(), np.nan, coordinates)
+
+
+def _coordinates_by_products(smaller: Estimate, larger: Estimate, purpose: str) -> Floats:
+    """The smaller fit's basis and residuals, projected on the larger's basis."""
     residuals = smaller.per_row("residuals", purpose)
     smaller_rows, larger_rows = smaller.rows.in_memory(purpose), larger.rows.in_memory(purpose)
     weights = larger_rows.weights()
@@ -118,10 +157,4 @@ def _from_rows(smaller: Estimate, larger: Estimate) -> Hypothesis | None:
         if weights is not None:
             smaller_columns *= weights[part, None]
         products += larger.basis_rows(larger_rows.positions(part), purpose).T @ smaller_columns
-    overlap = products[:, :-1]
-    if (
-        np.abs(overlap.T @ overlap - np.eye(smaller.rank)).max(initial=0)
-        > smaller.basis_noise + larger.basis_noise
-    ):
-        return None
-    return Hypothesis(np.eye(larger.rank), products[:, -1]).without(overlap)
+    return products

@@ -6,9 +6,11 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.errors import EstimabilityWarning, InputError, warn
+from perpend._data.known_errors import NewErrors
 from perpend._data.places import RowError
 from perpend._engine import linalg
 from perpend._engine.rows import MemoryRows
+from perpend._engine.settings import Settings
 from perpend._inference import effects
 from perpend._inference.collinearity import dependencies
 from perpend._inference.covariance.classical import Covariance
@@ -88,24 +90,21 @@ def predict_interval(
     new: Any,
     level: float,
     weights: Any,
+    sigma: Any = None,
 ) -> Table:
     """Intervals for the mean at each new row, and for a new response there."""
     check_level(level)
     if estimate.absorbed is not None and not estimate.rows.readable:
         estimate.rows.in_memory("an interval counts the leverage of the absorbed effects, which")
-    if weights is None and estimate.rows.weighted and not estimate.settings.frequency:
-        raise InputError(
-            "the fit is weighted, so the spread of a new response depends on its weight: pass "
-            "weights, as a number, a vector or the name of a column"
-        )
+    _check_new_noise(estimate, weights, sigma)
     if estimate.absorbed is not None and not covariance.classical:
         raise InputError(
             "an interval needs the variance of the absorbed effects, and a robust covariance "
             "covers only the slopes: use with_cov('classical'), or predict"
         )
-    rows = read_new(estimate, new, weights)
+    rows = read_new(estimate, new, weights if sigma is None else NewErrors(sigma))
     linked = None if estimate.absorbed is None else estimate.absorbed.linked(rows.cells())
-    noise = np.broadcast_to(estimate.sigma / np.sqrt(_new_weights(estimate, rows)), rows.n_used)
+    noise = np.broadcast_to(_new_noise(estimate, rows, sigma is not None), rows.n_used)
     columns = np.empty((len(INTERVAL_COLUMNS), rows.n_used))
     outside = np.zeros(rows.observations.n_rows, bool)
     measured = () if fitted_range is None else fitted_range.hidden
@@ -135,6 +134,8 @@ def predict_interval(
     notes = []
     if not covariance.classical:
         notes.append("Prediction intervals add the pooled residual variance to the robust se_fit.")
+    if estimate.settings.correlated:
+        notes.append("Prediction intervals are for noise that is independent of the fitted rows'.")
     if fitted_range is None:
         table["extrapolated"] = np.full(rows.observations.n_rows, np.nan)
         notes.append("Extrapolation cannot be judged, because the fit saw its rows only once.")
@@ -160,6 +161,42 @@ def why_inestimable(estimate: Estimate, rows: MemoryRows, index: int) -> str:
     if estimate.absorbed is None or estimate.absorbed.linked(rows.cells())[index]:
         return f"the fitted rows had {'; '.join(dependencies(estimate))}"
     return "the fitted rows do not determine the sum of that row's absorbed effects"
+
+
+def _check_new_noise(estimate: Estimate, weights: Any, sigma: Any) -> None:
+    """Refuse arguments that leave the spread of a new response unknown, or give it twice."""
+    settings = estimate.settings
+    if sigma is not None and weights is not None:
+        raise InputError("weights and sigma both give the spread of a new response: give only one")
+    if sigma is not None and settings.sigma is None:
+        raise InputError("sigma is for a fit with known errors, and this one estimates the noise")
+    if sigma is None and weights is None and estimate.rows.weighted and not settings.frequency:
+        raise InputError(
+            f"{why_spread_varies(settings)}: pass {spread_argument(settings)}, as a number, a "
+            "vector or the name of a column"
+        )
+
+
+def spread_argument(settings: Settings) -> str:
+    """The argument that best gives the spread of a weighted fit's new responses."""
+    return "weights" if settings.sigma is None or settings.weights_from == "weights" else "sigma"
+
+
+def why_spread_varies(settings: Settings) -> str:
+    """Why the intervals of a weighted fit need that argument."""
+    if spread_argument(settings) == "sigma":
+        return "each fitted row had an error of its own, so a new response needs one too"
+    if settings.correlated:
+        return "a new response needs a weight, which is 1 / its variance in the units of noise_cov"
+    return "the fit is weighted, so the spread of a new response depends on its weight"
+
+
+def _new_noise(estimate: Estimate, rows: MemoryRows, as_sigma: bool) -> Floats | float:
+    """The standard deviation of each new response, from the vector in the role of the weights."""
+    if as_sigma:
+        weights: Floats = rows.take(rows.observations.weighted_by("sigma").weights)
+        return 1 / np.sqrt(weights)
+    return estimate.sigma / np.sqrt(_new_weights(estimate, rows))
 
 
 def _new_weights(estimate: Estimate, rows: MemoryRows) -> Floats | float:

@@ -7,6 +7,8 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._engine import linalg
+from perpend._inference.covariance.classical import NO_RESIDUAL_DF
+from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import Estimate
 
 Norms: TypeAlias = float | Floats
@@ -74,6 +76,15 @@ def log_likelihood(estimate: Estimate) -> float:
     log_weights = 0.0 if estimate.settings.frequency else estimate.system.weights.sum_of_logs
     standardised = (log_weights - nobs * math.log(2 * math.pi) - misfit * misfit) / 2
     return standardised - nobs * math.log(sigma)
+
+
+def goodness_of_fit(estimate: Estimate) -> Test:
+    """The test that the residuals are no larger than a known noise level explains."""
+    sigma, df = estimate.settings.sigma, estimate.df_resid
+    if sigma is None:
+        return chi2_test(math.nan, df, "the noise level is estimated, and not given as sigma")
+    misfit = estimate.residual_norm / sigma
+    return chi2_test(misfit * misfit, df, "" if df > 0 else NO_RESIDUAL_DF)
 
 
 def information_criterion(estimate: Estimate, penalty: float) -> float:

@@ -12,6 +12,8 @@ class Points(NamedTuple):
     y: Floats
     #: Each dot's weight as a share of the heaviest, if the weights are to show.
     shares: Floats | None = None
+    #: The known standard deviation of each dot's height, if it is to have an error bar.
+    errors: Floats | None = None
 
 
 class Density(NamedTuple):

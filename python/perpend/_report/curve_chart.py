@@ -9,11 +9,12 @@ from perpend._base.errors import InputError
 from perpend._diagnostics.shape import response_mean
 from perpend._engine.rows import MemoryRows
 from perpend._inference.distributions import critical_value
+from perpend._inference.prediction import spread_argument
 from perpend._report.chart import Band, Line, Scatter
 from perpend._report.curve_variable import Predictor, find_predictor
 from perpend._report.model_charts import CONFIDENCE
 from perpend._report.plot_data import PlotData
-from perpend._report.point_cloud import cloud
+from perpend._report.point_cloud import cloud_of_data
 
 _STEPS = 200
 
@@ -51,7 +52,7 @@ def fitted_curve(data: PlotData, column: str | None) -> Scatter:
         "Fitted curve",
         predictor.name,
         data.response_name + (", adjusted" if held else ""),
-        cloud(data, x, heights + residuals, np.abs(data.weighted_residuals), data.weights),
+        cloud_of_data(data, x, heights + residuals, np.abs(data.weighted_residuals)),
         (Line(grid, curve, "fit"),),
         _bands(data, grid, curve, projection.loadings),
         (f"The {' and '.join(held)} are held at their means.",) if held else (),
@@ -101,6 +102,8 @@ def _bands(data: PlotData, grid: Floats, curve: Floats, loadings: Floats) -> tup
             noise / typical**0.5,
             f"{CONFIDENCE:.0%} for a new row of weight {typical:.3g}",
         )
+        if spread_argument(estimate.settings) == "sigma":
+            label = f"{CONFIDENCE:.0%} for a new row of error {noise:.3g}"
     spreads = {label: np.hypot(errors, noise), f"{CONFIDENCE:.0%} for the mean": errors}
     return tuple(
         Band(grid, curve - width * s, curve + width * s, name) for name, s in spreads.items()

@@ -13,6 +13,7 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.cluster_balance import balance_notes
 from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
+from perpend._report.known_errors import describe_errors, noise_measures
 from perpend._table.display import cut_middle, printable
 from perpend._table.table import Table
 
@@ -34,6 +35,8 @@ class Digest(NamedTuple):
     #: Empty if the model has only absorbed effects.
     overall_test: str
     notes: tuple[str, ...]
+    #: Empty unless the noise level is known.
+    goodness_of_fit: str = ""
 
 
 def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
@@ -45,7 +48,7 @@ def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
         f"R²{centring}": quality.r_squared(estimate),
         f"Adjusted R²{centring}": quality.adjusted_r_squared(estimate),
         **({"Within R²": quality.within_r_squared(estimate)} if encoding.absorbed else {}),
-        "Sigma" if estimate.settings.sigma is None else "Sigma (known)": estimate.sigma,
+        **noise_measures(estimate),
     }
     likelihood = {
         "Log-likelihood": quality.log_likelihood(estimate),
@@ -61,6 +64,7 @@ def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
         (closeness, likelihood, conditioning) if estimate.names else (closeness, likelihood),
         _overall_test(estimate, covariance),
         tuple(_notes(estimate, covariance, table)),
+        "" if estimate.settings.sigma is None else str(quality.goodness_of_fit(estimate)),
     )
 
 
@@ -91,7 +95,9 @@ def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
         **_absorbed(estimate),
         "Covariance": f"{covariance.description}; {covariance.reference}",
     }
-    if rows.weighted:
+    if estimate.settings.weights_from != "weights":
+        setup["Errors"] = describe_errors(estimate)
+    elif rows.weighted:
         weights = estimate.system.weights
         kind = "frequency" if estimate.settings.frequency else "precision"
         setup["Weights"] = f"{kind}, from {weights.least:.6g} to {weights.greatest:.6g}"

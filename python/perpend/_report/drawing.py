@@ -53,6 +53,8 @@ def draw(chart: Chart, ax: Axes) -> None:
             notes.append("Darker cells hold more rows. Dots are the most extreme.")
         if chart.cloud.points.shares is not None:
             notes.append("Larger dots have more weight.")
+        if chart.cloud.points.errors is not None:
+            notes.append("Bars reach one known standard deviation each way.")
     elif isinstance(chart, Intervals):
         _intervals(chart, ax)
     else:
@@ -118,7 +120,7 @@ def _scatter(chart: Scatter, ax: Axes) -> None:
 
 
 def _cloud(cloud: Cloud, ax: Axes, x_unit: float, y_unit: float) -> None:
-    (x, y, shares), _, density = cloud
+    (x, y, shares, errors), _, density = cloud
     if density is not None:
         (left, right), (bottom, top) = density.x_range, density.y_range
         ax.imshow(
@@ -129,6 +131,17 @@ def _cloud(cloud: Cloud, ax: Axes, x_unit: float, y_unit: float) -> None:
             interpolation="none",
             origin="lower",
             extent=(left / x_unit, right / x_unit, bottom / y_unit, top / y_unit),
+        )
+    if errors is not None:
+        bars: dict[str, Any] = {
+            "fmt": "none",
+            "ecolor": _BLUE,
+            "elinewidth": 0.8,
+            "alpha": 0.55,
+            "zorder": 2.5,
+        }
+        ax.errorbar(
+            x / x_unit, y / y_unit, errors / y_unit, rasterized=len(x) > _MOST_VECTOR_DOTS, **bars
         )
     size = 9 if density is not None or len(x) > 300 else 18
     ax.scatter(

@@ -23,6 +23,8 @@ class _Fit(Protocol):
     @property
     def f_test(self) -> Test: ...
     @property
+    def goodness_of_fit(self) -> Test: ...
+    @property
     def r2_within(self) -> float: ...
     @property
     def absorbed(self) -> Table: ...
@@ -41,6 +43,8 @@ def fit_dict(fit: _Fit) -> dict[str, Any]:
     members = {name: getattr(fit, name) for name in _MEMBERS}
     members["conf_int"] = fit.conf_int()
     members["f_test"] = describe_test(fit.f_test)
+    if digest.goodness_of_fit:
+        members["goodness_of_fit"] = describe_test(fit.goodness_of_fit)
     if len((sets := fit.absorbed).index):
         members["r2_within"] = fit.r2_within
         members["absorbed"] = {

@@ -12,7 +12,7 @@ from perpend._inference import quality, wald
 from perpend._inference.estimate import Estimate
 from perpend._report.chart import Intervals, Line, Scatter, Triangle
 from perpend._report.plot_data import PlotData, largest
-from perpend._report.point_cloud import cloud
+from perpend._report.point_cloud import cloud_of_data
 
 CONFIDENCE = 0.95
 _MOST_COEFFICIENTS = 30
@@ -71,7 +71,7 @@ def added_variable(data: PlotData, column: str | None) -> Scatter:
         "Added variable",
         f"{name}, given the others",
         f"{data.response_name}, given the others",
-        cloud(data, x, slope * x + data.residuals, slope_influence, data.weights),
+        cloud_of_data(data, x, slope * x + data.residuals, slope_influence),
         (Line(ends, slope * ends, "fit", f"Slope {slope:.4g}"),),
     )
 

@@ -88,6 +88,7 @@ class PlotData:
     @lazy
     def _influence(self) -> Table:
         self.estimate.rows.in_memory(_PURPOSE)
+        self.estimate.require_ordinary("influence")
         return influence(self.estimate)
 
     def measure(self, name: str) -> Floats:

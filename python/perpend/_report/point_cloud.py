@@ -4,6 +4,7 @@ import numpy as np
 
 from perpend._base.arrays import Floats, Positions
 from perpend._report.chart import Cloud, Density, Line, Mark, Points
+from perpend._report.known_errors import error_bars
 from perpend._report.plot_data import PlotData, largest
 
 #: More rows than this are drawn as a density.
@@ -15,7 +16,14 @@ _TREND_BINS = 200
 _FEWEST_FOR_TREND = 10
 
 
-def cloud(data: PlotData, x: Floats, y: Floats, scores: Floats, weights: Floats | None) -> Cloud:
+def cloud(
+    data: PlotData,
+    x: Floats,
+    y: Floats,
+    scores: Floats,
+    weights: Floats | None,
+    errors: Floats | None = None,
+) -> Cloud:
     """Show the rows whose `y` is defined, and name those with the largest `scores`.
 
     Dots grow with the `weights`. A density counts frequency weights and ignores precisions.
@@ -29,9 +37,16 @@ def cloud(data: PlotData, x: Floats, y: Floats, scores: Floats, weights: Floats 
         counts = np.ones(len(y)) if data.frequencies is None else data.frequencies.copy()
         counts[extreme] = 0
         density = _density(x[shown], y[shown], counts[shown])
-        return Cloud(Points(x[extreme], y[extreme]), marks, density)
+        return Cloud(Points(x[extreme], y[extreme], None, _take(errors, extreme)), marks, density)
     shares = None if weights is None else weights[shown] / weights.max()
-    return Cloud(Points(x[shown], y[shown], shares), marks)
+    return Cloud(Points(x[shown], y[shown], shares, _take(errors, shown)), marks)
+
+
+def cloud_of_data(data: PlotData, x: Floats, y: Floats, scores: Floats) -> Cloud:
+    """Show heights that are on the response's scale, with error bars if its errors are known."""
+    errors = error_bars(data.estimate, data.precisions, len(y))
+    # Bars already show precisions.
+    return cloud(data, x, y, scores, data.weights if errors is None else data.frequencies, errors)
 
 
 def trend(x: Floats, y: Floats, counts: Floats | None) -> tuple[Line, ...]:
@@ -80,6 +95,10 @@ def _density(x: Floats, y: Floats, counts: Floats) -> Density:
     )
     totals = np.bincount(cells, counts, minlength=height * width).astype(np.float64)
     return Density(totals.reshape(_GRID), x_range, y_range)
+
+
+def _take(values: Floats | None, which: Positions | slice) -> Floats | None:
+    return None if values is None else values[which]
 
 
 def _defined(values: Floats) -> Positions | slice:

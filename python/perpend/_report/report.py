@@ -20,6 +20,7 @@ from perpend._report.model_charts import CONFIDENCE, strongest
 from perpend._report.plot import prepare
 from perpend._report.plot_data import PlotData
 from perpend._report.report_page import Picture, Report, report_html
+from perpend._table.table import Table
 
 _Part = TypeVar("_Part")
 
@@ -75,11 +76,15 @@ class _ReportBuilder:
             diagnose(estimate, covariance),
             self._attempt(tables),
             self._pictures(),
-            report_tables.checks(estimate) if self.has_rows else None,
+            self._checks(),
             report_tables.conventions(estimate, covariance),
             self.omissions,
             __version__,
         )
+
+    def _checks(self) -> Table | None:
+        makers = [("Checks", partial(report_tables.checks, self.data.estimate))]
+        return next(iter(self._attempt(makers)), None) if self.has_rows else None
 
     def _pictures(self) -> list[Picture]:
         try:

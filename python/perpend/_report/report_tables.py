@@ -10,6 +10,7 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import Estimate
 from perpend._inference.verify import verify
+from perpend._report.known_errors import error_conventions
 from perpend._report.plot_data import PlotData, largest
 from perpend._table.table import Table
 
@@ -31,7 +32,7 @@ _PRECISION = (
 
 def residual_tests(data: PlotData) -> Table:
     """One test for each assumption."""
-    estimate = for_tests(data.estimate, "the report")
+    estimate = for_tests(data.estimate, "each residual test")
     tests = {
         "RESET": ("linearity", shape.reset(estimate)),
         "Breusch-Pagan": ("equal variance", _tried(lambda: variance.breusch_pagan(estimate, True))),
@@ -66,6 +67,7 @@ def _tried(run: Callable[[], Test]) -> Test:
 
 def checks(estimate: Estimate) -> Table:
     """The table of `verify`, with only each identity's error and status."""
+    estimate.require_ordinary("verify")
     table = verify(estimate)
     columns = {name: table[name] for name in ("error", "status")}
     return Table(
@@ -99,7 +101,9 @@ def conventions(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
     if not covariance.classical:
         tests += " Standardized residuals and the deletion measures use the classical variance."
     rules = {"Inference": tests}
-    if estimate.rows.weighted:
+    if estimate.settings.weights_from != "weights":
+        rules["Errors"] = error_conventions(estimate)
+    elif estimate.rows.weighted:
         kind = _FREQUENCY if estimate.settings.frequency else _PRECISION
         rules["Weights"] = f"{kind} A row of weight 0 is no observation."
     centring = "Centred: they compare the fit with the mean."

@@ -20,10 +20,11 @@ def residuals(data: PlotData) -> Scatter:
     """Residuals against fitted values."""
     x, y = data.fitted, data.weighted_residuals
     perfect = data.estimate.perfect
+    scaling = " / sigma" if data.estimate.settings.weights_from == "sigma" else " × √weight"
     return Scatter(
         "Residuals against fitted",
         f"Fitted {data.response_name}",
-        "Residual" if data.precisions is None else "Residual × √weight",
+        "Residual" if data.precisions is None else f"Residual{scaling}",
         cloud(data, x, y, np.abs(y), data.frequencies),
         (_zero_line(x), *trend(x, y, data.frequencies)),
         notes=("The fit is perfect, so rounding noise is drawn as 0.",) if perfect else (),

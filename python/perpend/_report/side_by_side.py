@@ -12,6 +12,7 @@ from perpend._inference import quality
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
+from perpend._report.known_errors import describe_errors
 from perpend._table.numbers import format_number
 from perpend._table.table import Table
 
@@ -94,7 +95,9 @@ def _notes(fits: dict[str, FitColumn]) -> Iterator[str]:
 def _remarks(fit: FitColumn) -> Iterator[str]:
     estimate, covariance = fit.estimate, fit.covariance
     yield f"Covariance: {covariance.description}"
-    if estimate.rows.weighted:
+    if estimate.settings.weights_from != "weights":
+        yield f"Errors: {describe_errors(estimate)}"
+    elif estimate.rows.weighted:
         yield f"Weights: {'frequency' if estimate.settings.frequency else 'precision'}"
     if estimate.constraints:
         yield f"Constraints: {', '.join(estimate.constraints.labels)}"

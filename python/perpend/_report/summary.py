@@ -115,7 +115,8 @@ def _measure(name: str, value: float) -> str:
 
 
 def _overall(digest: Digest) -> dict[str, str]:
-    return {"Overall test": printable(digest.overall_test)} if digest.overall_test else {}
+    tests = {"Overall test": digest.overall_test, "Goodness of fit": digest.goodness_of_fit}
+    return {name: printable(test) for name, test in tests.items() if test}
 
 
 def _facts(facts: Mapping[str, str]) -> list[str]:

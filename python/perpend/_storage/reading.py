@@ -6,6 +6,7 @@ The checksum finds accidents. The checks here only keep an edited file from caus
 import numpy as np
 
 from perpend._base.saved_values import FINITE, SCALED, Section, expect
+from perpend._data.known_errors import VECTOR_NAMES
 from perpend._engine.settings import Settings, read_settings
 from perpend._formula.saved import load as load_encoding
 from perpend._inference.constraints import ConstrainedEstimate
@@ -31,6 +32,9 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, FittedRange | None
     size = len(encoding.names)
     settings, sample = _settings(model.section("options")), model.section("sample")
     model.expect(model.has("absorbed") == bool(encoding.absorbed), "absorbed", "as in the design")
+    is_weighted = sample.typed("weighted", bool)
+    expect(is_weighted or settings.weights_from == "weights", "weights beside known errors")
+    expect(not (settings.correlated and encoding.absorbed), "no absorbed effects beside noise_cov")
     absorbed = read_absorbed(model.section("absorbed"), encoding) if encoding.absorbed else None
     weights = read_weights(sample, settings.frequency)
     system = read_system(model.section("solution"), size, weights, absorbed)
@@ -50,6 +54,9 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, FittedRange | None
 
 
 def _settings(saved: Section) -> Settings:
+    source = saved.typed("weights_from", str) if "weights_from" in saved else "weights"
+    saved.expect(source in VECTOR_NAMES, "weights_from", "weights, sigma or noise_cov")
+    saved.expect(source != "sigma" or saved["sigma"] == 1, "sigma", "1 beside errors by row")
     return read_settings(
         saved.typed("method", str),
         saved.number("rank_tol"),
@@ -57,6 +64,8 @@ def _settings(saved: Section) -> Settings:
         saved.typed("collinear", str),
         saved.typed("weight_kind", str),
         saved.number("sigma") if saved.has("sigma") else None,
+        True,
+        source,
     )
 
 

@@ -65,7 +65,7 @@ def _options(settings: Settings) -> dict[str, Any]:
         "collinear": settings.collinear,
         "weight_kind": settings.weight_kind,
         "sigma": settings.sigma,
-    }
+    } | ({} if settings.weights_from == "weights" else {"weights_from": settings.weights_from})
 
 
 def _constraints(estimate: Estimate) -> dict[str, Any] | None:

@@ -68,7 +68,7 @@ def test_cooks_contours_pass_through_rows_at_that_distance():
     shown, distances = chart(fit, "leverage"), fit.influence()["cooks_distance"]
     contour = next(line for line in shown.lines if line.role == "contour")
     level = float(contour.label.split()[2])
-    h, r, _ = shown.cloud.points
+    h, r = shown.cloud.points[:2]
     assert_allclose(level * (r / np.interp(h, contour.x, contour.y)) ** 2, distances, rtol=2e-3)
     assert shown.cloud.marks[0].label == str(distances.argmax())
 

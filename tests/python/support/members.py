@@ -15,6 +15,7 @@ ATTRIBUTES = (
     *("nobs", "rank", "df_model", "df_resid", "dropped_rows", "absorbed", "f_test"),
     *("sigma", "sigma_mle", "rss", "ess", "tss", "r2", "adj_r2", "r2_within"),
     *("loglik", "aic", "bic", "press", "fitted", "residuals", "leverage", "hat"),
+    "goodness_of_fit",
 )
 WITHOUT_ARGUMENTS = (
     *("conf_int", "coefficients", "effects", "verify", "anova", "cross_validate", "influence"),

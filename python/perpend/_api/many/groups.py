@@ -23,6 +23,7 @@ from perpend._base.errors import (
 )
 from perpend._base.frozen import lazy
 from perpend._base.wording import listed
+from perpend._data.known_errors import weighting
 from perpend._data.specification import Specification
 from perpend._data.spelt_times import TimeIndex
 from perpend._engine.reading import with_table
@@ -56,7 +57,7 @@ def ols_by(
     absorb: Any = None,
     weights: Any = None,
     weight_kind: WeightKind = "precision",
-    sigma: float | None = None,
+    sigma: Any = None,
     cov: Cov = "classical",
     missing: Missing = "raise",
     collinear: Collinear = "drop",
@@ -93,7 +94,8 @@ def ols_by(
     >>> fits.keys, fits.coef[:, 1].tolist()
     (('a', 'b'), [0.5, -2.0])
     """
-    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma)
+    weights, sigma, source = weighting(weights, sigma)
+    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, True, source)
     kind = read_cov(cov, settings.sigma)
     if not isinstance(formula, str):
         raise TypeError(f"formula must be text such as 'y ~ x', not {type(formula).__name__}")

@@ -16,6 +16,7 @@ from perpend._base.arrays import Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
 from perpend._base.wording import counted
+from perpend._data.known_errors import weighting
 from perpend._data.specification import Specification
 from perpend._engine import linalg
 from perpend._engine.reading import with_table
@@ -45,7 +46,7 @@ def ols_many(
     absorb: Any = None,
     weights: Any = None,
     weight_kind: WeightKind = "precision",
-    sigma: float | None = None,
+    sigma: Any = None,
     cov: Cov = "classical",
     missing: Missing = "raise",
     collinear: Collinear = "drop",
@@ -87,7 +88,8 @@ def ols_many(
     >>> fits.keys, fits.coef[:, 1].tolist()
     (('a', 'b'), [0.5, -2.0])
     """
-    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma)
+    weights, sigma, source = weighting(weights, sigma)
+    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, True, source)
     if (Y is None) == (data is None) or (data is not None and not isinstance(X, str)):
         raise TypeError("ols_many takes a design and responses, or a formula and a table")
     kind, Y = read_cov(cov, settings.sigma), Y if data is None else data

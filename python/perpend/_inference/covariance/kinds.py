@@ -3,7 +3,8 @@
 from typing import Any, Literal, TypeAlias
 
 from perpend._base.errors import InputError
-from perpend._base.saved_values import Section
+from perpend._base.saved_values import Section, expect
+from perpend._engine.settings import Settings
 from perpend._inference.covariance.classical import CLASSICAL, Covariance, CovarianceKind
 from perpend._inference.covariance.cluster_sandwich import ClusterSandwich
 from perpend._inference.covariance.driscoll_kraay import PeriodSandwich
@@ -34,10 +35,17 @@ def read_cov(cov: Any, sigma: float | None) -> CovarianceKind:
     return kind
 
 
+def check_cov(kind: CovarianceKind, settings: Settings) -> None:
+    """Refuse a robust covariance beside a given covariance of the noise."""
+    if settings.correlated and kind is not CLASSICAL:
+        raise InputError("a robust cov estimates the noise, and noise_cov states it: give only one")
+
+
 def load_covariance(saved: Section | None, estimate: Estimate) -> Covariance:
     """Rebuild what `Covariance.save` described."""
     if saved is None:
         return Covariance(estimate)
+    expect(not estimate.settings.correlated, "no robust covariance beside noise_cov")
     if "by_period" in saved:
         return PeriodSandwich.load(saved, estimate)
     return (ClusterSandwich if "clusters" in saved else Sandwich).load(saved, estimate)

@@ -1,0 +1,55 @@
+"""Rows whose noise has a given covariance."""
+
+from typing import Any
+
+import numpy as np
+
+from perpend import _core
+from perpend._base.arrays import Floats
+from perpend._base.errors import InputError
+from perpend._data.observations import Observations
+from perpend._engine.rows import MemoryRows
+
+
+class CorrelatedRows(MemoryRows):
+    """Rows that are solved by generalised least squares. Their weights are 1 / their variances.
+
+    A pickle leaves the covariance behind, since no member of a finished fit reads it.
+    """
+
+    inaccuracy_warning = (
+        "noise_cov is so nearly singular, or the columns are so nearly dependent, that the result "
+        "may have fewer than 7 correct digits: add each row's independent noise to the diagonal, "
+        "or centre, rescale or drop some columns"
+    )
+
+    def __init__(self, rows: MemoryRows, noise_cov: Floats | None) -> None:
+        super().__init__(rows.observations, rows.threads, rows.ones_column)
+        self._noise_cov = noise_cov
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CorrelatedRows, (MemoryRows.of(self, self.observations), None)
+
+    def of(self, observations: Observations) -> "CorrelatedRows":
+        return CorrelatedRows(super().of(observations), self._noise_cov)
+
+    def _solve(self, options: _core.SolveOptions) -> _core.SolveResult:
+        if (matrix := self._noise_cov) is None:
+            raise InputError("a refit needs noise_cov, which a pickle does not keep: fit again")
+        # The core reads by columns, and a symmetric matrix is its own transpose.
+        matrix = np.asfortranarray(matrix if matrix.flags.f_contiguous else matrix.T)
+        return _core.solve_correlated(self.view(), matrix, options, self.threads)
+
+    def run(self, request: _core.Pass, model: _core.ScaledModel, clusters: Any = None) -> Any:
+        """Only the pass that finds ranges is right here: the others sum independent rows."""
+        if type(request) is not _core.RangePass:
+            raise InputError(needs_independent_rows("this result"))
+        return super().run(request, model)
+
+
+def needs_independent_rows(purpose: str) -> str:
+    """Why a fit with a noise covariance refuses something."""
+    return (
+        f"{purpose} treats the rows as independent, and noise_cov says that they are not: for a "
+        "rough answer, fit with weights=1 / np.diag(noise_cov)"
+    )
