@@ -7,6 +7,7 @@ from pathlib import Path
 
 import statsmodels.api as sm
 from matplotlib.figure import Figure
+from statsmodels.iolib.summary2 import summary_col
 
 import perpend
 from harness import Result, best_time, problem, shape, versus
@@ -17,6 +18,23 @@ _MOST_BYTES = 2_000_000
 def measure(seed: int) -> Iterator[Result]:
     for n, p in ((100, 5), (1_000_000, 20)):
         yield from _at_size(n, p, seed)
+    for count, n, p in ((3, 100, 5), (10, 5_000, 300)):
+        yield from _paper_table(count, n, p, seed)
+
+
+def _paper_table(count: int, n: int, p: int, seed: int) -> Iterator[Result]:
+    """Only the table is timed, from fits that are already made."""
+    X, y = problem(n, p, seed)
+    designs = [X[:, : p - k] for k in range(count)]
+    ours = [perpend.ols(design, y) for design in designs]
+    theirs = [sm.OLS(y, sm.add_constant(design)).fit() for design in designs]
+    yield versus(
+        f"`side_by_side` in LaTeX, {count} fits of {shape(n, p)}",
+        lambda: perpend.side_by_side(ours).to_latex(),
+        "statsmodels `summary_col`",
+        lambda: summary_col(theirs, stars=True).as_latex(),
+        2,
+    )
 
 
 def _at_size(n: int, p: int, seed: int) -> Iterator[Result]:

@@ -6,6 +6,7 @@ Its base classes hold the statistics, and the members that look at rows.
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -198,7 +199,14 @@ class Fit(FitRows):
         return Summary(digest(self._estimate, self._covariance, level))
 
     def plot(
-        self, kind: str = "residuals", *, column: str | None = None, ax: Axes | None = None
+        self,
+        kind: str = "residuals",
+        *,
+        column: str | None = None,
+        by: str | None = None,
+        keep: str | Iterable[str] | None = None,
+        drop: str | Iterable[str] | None = None,
+        ax: Axes | None = None,
     ) -> Axes:
         """Draw on matplotlib axes, or on new ones, and return them. Needs the extra ``plot``.
 
@@ -209,12 +217,20 @@ class Fit(FitRows):
             ``"coefficients"``, ``"fit"`` or ``"projection"``.
         column
             The coefficient that ``"added_variable"`` and ``"fit"`` show, where there is a choice.
+        by
+            The variable for whose levels ``"fit"`` draws a line each. A category that shares a
+            term with `column` needs no naming.
+        keep, drop
+            The coefficients or whole terms that ``"coefficients"`` shows, and leaves out. The
+            levels of one term, if they are numbers or times, are drawn as an event study.
         ax
             The axes to draw on.
         """
         from perpend._report.plot import plot
 
-        return plot(self._estimate, self._covariance, kind, column, ax)
+        return plot(
+            self._estimate, self._covariance, kind, ax, column=column, by=by, keep=keep, drop=drop
+        )
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page: findings, tables, plots, checks and conventions."""

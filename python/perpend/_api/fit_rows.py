@@ -98,16 +98,17 @@ class FitRows(FitStatistics):
 
     # Diagnostics
 
-    def influence(self) -> Table:
+    def influence(self, *, dfbetas: bool = False) -> Table:
         """Measure each row's pull on the fit, with NaN where a row cannot be deleted.
 
         The columns are ``leverage``, the ``standardized`` and ``studentized`` residuals,
-        ``cooks_distance``, ``dffits`` and ``covratio``.
+        ``cooks_distance``, ``dffits`` and ``covratio``. With `dfbetas`, each coefficient adds one,
+        such as ``dfbetas_x``. The rows keep a pandas index.
         """
         from perpend._diagnostics.influence import influence
 
         self._estimate.require_ordinary("influence")
-        return influence(self._estimate)
+        return influence(self._estimate, dfbetas)
 
     def dfbetas(self) -> Floats:
         """Return how far each row moves each coefficient, in standard errors, as n × p."""

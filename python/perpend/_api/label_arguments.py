@@ -85,10 +85,13 @@ def _vector_name(vector: Any, position: int, taken: set[str], data: Any) -> str:
     frame = None if is_source(data) else as_frame(data, "data")
     if frame is not None and name in frame:
         column = frame[name]
-        if not (
-            type(column) is type(vector) and hasattr(vector, "equals") and vector.equals(column)
-        ):
-            taken = {*taken, *frame.names}
+        if name in frame.index_levels:
+            is_same = np.array_equal(vector, column)
+        else:
+            is_like = type(column) is type(vector) and hasattr(vector, "equals")
+            is_same = is_like and vector.equals(column)
+        if not is_same:
+            taken = {*taken, *frame.names, *frame.index_levels}
     while name in taken:
         name, position = numbered_label(position), position + 1
     return name

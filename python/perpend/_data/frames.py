@@ -32,8 +32,14 @@ class Frame:
         #: Vectors from the caller's variables, which a formula uses as columns.
         self.extra: dict[str, Any] = {}
 
+    @property
+    def index_levels(self) -> tuple[str, ...]:
+        """The named levels of the pandas index. They serve as columns that a dot skips."""
+        names = () if self.index is None else self.index.names
+        return tuple(name for name in names if isinstance(name, str) and name not in self._keys)
+
     def __contains__(self, name: str) -> bool:
-        return name in self._keys or name in self.extra
+        return name in self._keys or name in self.extra or name in self.index_levels
 
     def __getitem__(self, name: str) -> Any:
         if name in self._keys:
@@ -42,12 +48,16 @@ class Frame:
             return self.native[self._keys[name]]
         if name in self.extra:
             return self.extra[name]
-        raise ColumnError(name, self.names)
+        if (count := self.index_levels.count(name)) > 1:
+            raise InputError(f"the index has {count} levels named {name!r}: rename all but one")
+        if count:
+            return self.index.get_level_values(name).to_series(index=self.index)
+        raise ColumnError(name, (*self.names, *self.index_levels))
 
     def pair(self, values: Any, name: str) -> Any:
         """Return a vector after checking its length and index, or return the column of a name."""
         if isinstance(values, str):
-            if not self.names and values not in self.extra:
+            if not self.names and values not in self:
                 raise InputError(
                     f"{name} is the name {values!r}, but there is no table to look it up in: "
                     "pass the values themselves"

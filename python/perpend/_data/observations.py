@@ -19,6 +19,7 @@ from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
 from perpend._data.spelt_times import one_label_per_instant
 from perpend._data.terms import Crossing, FactorColumns, Recoding, Term, TermStructure
+from perpend._table.row_labels import label_texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,16 +191,17 @@ class Observations(NamedTuple):
 
     def grouping(self, labels: Any, label_reader: LabelReader = read_labels) -> Grouping:
         """Group the used rows by a vector, or by a column of the table as it was at the fit."""
-        table = self.origin.table
+        index_only = Frame({}, (), self.n_rows, self.origin.index)
+        table = self.origin.table or index_only
         if isinstance(labels, str):
-            if table is None or (labels not in table and isinstance(table.native, dict)):
+            if labels not in table and isinstance(table.native, dict):
                 raise InputError(
                     f"the fit holds no column {labels!r}: it keeps none from arrays or through "
                     "a pickle, and not all from a large dict. Pass the labels as a vector"
                 )
             values = table[labels]
         else:
-            values = Frame({}, (), self.n_rows, self.origin.index).pair(labels, "the labels")
+            values = index_only.pair(labels, "the labels")
         name = label_name(labels, 0)
         found = label_reader(values, column_title(name))
         lacking = np.flatnonzero((found.codes if self.used is None else found.codes[self.used]) < 0)
@@ -218,7 +220,13 @@ class Observations(NamedTuple):
         """Name rows by the pandas index, or else by position."""
         if self.origin.index is None:
             return [str(position + self.origin.offset) for position in positions]
-        return [str(label) for label in self.origin.index.take(list(positions))]
+        return label_texts(self.origin.index.take(list(positions)))
+
+    @property
+    def table_index(self) -> Any:
+        """The index of a table with a row for each input row: pandas' own, or else positions."""
+        index, offset = self.origin.index, self.origin.offset
+        return range(offset, offset + self.n_rows) if index is None else index
 
 
 def column_title(name: str) -> str:

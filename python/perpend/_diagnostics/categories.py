@@ -147,7 +147,7 @@ def _label_columns(observations: Observations) -> Iterator[str]:
     if (table := observations.origin.table) is None:
         return
     taken = observations.encoding.response_variables | {observations.origin.weights_name}
-    for name in table.names:
+    for name in (*table.names, *table.index_levels):
         if name not in taken and not _has_fractions(table[name]):
             yield name
 

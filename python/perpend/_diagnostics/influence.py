@@ -8,10 +8,10 @@ from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.refit import precisions, rows_of
 from perpend._engine import linalg
 from perpend._inference.estimate import Estimate
-from perpend._table.table import Index, Table
+from perpend._table.table import Table
 
 
-def influence(estimate: Estimate) -> Table:
+def influence(estimate: Estimate, with_dfbetas: bool = False) -> Table:
     """The deletion measures, with a row for each row of the input."""
     deletion = Deletion(estimate, "influence")
     # These come first, because `covratio` overwrites the variance ratio that DFFITS needs.
@@ -28,10 +28,13 @@ def influence(estimate: Estimate) -> Table:
         "dffits": dffits,
         "covratio": covratio,
     }
-    spread = rows_of(estimate).spread
+    columns = {name: rows_of(estimate).spread(values) for name, values in columns.items()}
+    if with_dfbetas:
+        names = (f"dfbetas_{name}" for name in estimate.names)
+        columns.update(zip(names, dfbetas(estimate).T, strict=True))
     return Table(
-        {name: spread(values) for name, values in columns.items()},
-        index=_index(estimate),
+        columns,
+        index=rows_of(estimate).observations.table_index,
         title="Influence of each row",
         notes=_notes(deletion),
     )
@@ -58,16 +61,6 @@ def dfbetas(estimate: Estimate) -> Floats:
                 * row_scales[entry]
             )
     return rows.spread(changes)
-
-
-def _index(estimate: Estimate) -> Index:
-    observations = rows_of(estimate).observations
-    origin = observations.origin
-    if origin.index is None:
-        return range(origin.offset, origin.offset + observations.n_rows)
-    labels = np.asarray(origin.index)
-    # NumPy turns times in nanoseconds into bare integers when they are listed.
-    return np.asarray(origin.index, object) if labels.dtype.kind in "mM" else labels
 
 
 def _notes(deletion: Deletion) -> list[str]:

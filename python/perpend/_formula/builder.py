@@ -139,7 +139,8 @@ def formula_columns(specification: Specification, columns: Collection[str]) -> l
 
 def plan(head: Specification) -> EncodingBuilder:
     """Start to learn an encoding from a source's first rows. It may have no rows, only types."""
-    resolved = _resolve(head, require_table(head.data).names).with_categories(head.categories)
+    columns = dict.fromkeys((*require_table(head.data).names, *head.index_columns))
+    resolved = _resolve(head, columns).with_categories(head.categories)
     found = EncodingBuilder(resolved, {}, {})._scan(head, skip_empty=False)
     resolved = replace(resolved, numeric=found.numeric, times=found.times, states=found.states)
     # The first rows of sorted data make a poor spot check, so such factors wait for a scan.

@@ -1,11 +1,12 @@
 """Gives each group of a table's rows the encoding that it would learn alone."""
 
+import itertools
 from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from perpend._base.arrays import Codes, Flags, Numbers
+from perpend._base.arrays import Codes, Flags, Numbers, Positions
 from perpend._data.counted_rows import CountedRows
 from perpend._data.labels import Labels
 from perpend._data.observations import Observations
@@ -42,8 +43,7 @@ def share_design(observations: Observations, groups: Codes, count: int) -> Share
     rebased = {}
     for factor, levels in raw_columns.levels.items():
         coding, codes = encoding.codings[factor], raw_columns.factors[factor]
-        present = np.zeros((count, len(coding.levels or ())), bool)
-        present[subset(groups, rows), subset(codes, rows)] = True
+        present = _present(coding, codes, groups, count, rows)
         lacking = ~present.all(axis=1)
         differs |= lacking
         if coding.matrix is not None:
@@ -58,6 +58,42 @@ def share_design(observations: Observations, groups: Codes, count: int) -> Share
         )
         observations = observations._replace(column_groups=tuple(column_groups))
     return SharedDesign(observations, differs, alone)
+
+
+def lacked_columns(observations: Observations, groups: Codes, count: int) -> Flags:
+    """For each group, the columns of levels that it lacks or takes as its own baseline."""
+    encoding = cast(FormulaEncoding, observations.encoding)
+    raw_columns = cast(RawColumns, observations.origin.raw_columns)
+    rows = CountedRows.of(observations.used, observations.weights, False).positions
+    present = {
+        factor: _present(encoding.codings[factor], raw_columns.factors[factor], groups, count, rows)
+        for factor in raw_columns.levels.keys() - raw_columns.learners
+    }
+    blocks = [np.ones((count, int(encoding.intercept)), bool)]
+    for subterm in itertools.chain(*encoding.layout.subterms):
+        block = np.ones((count, 1), bool)
+        for factor, reduced in subterm:
+            coding = encoding.codings[factor]
+            own = np.ones((count, len(coding.suffixes(reduced))), bool)
+            if factor in present and not (reduced or coding.custom):
+                own = present[factor]
+            elif factor in present and coding.baseline is not None:
+                own = present[factor].copy()
+                if coding.matrix is None:
+                    own[np.arange(count), own.argmax(axis=1)] = False
+                own = np.delete(own, coding.baseline, axis=1)
+            block = (own[:, :, None] & block[:, None, :]).reshape(count, -1)
+        blocks.append(block)
+    return ~np.hstack(blocks)
+
+
+def _present(
+    coding: FactorCoding, codes: Numbers, groups: Codes, count: int, rows: Positions | None
+) -> Flags:
+    """Whether each group has each level of a category."""
+    present = np.zeros((count, len(coding.levels or ())), bool)
+    present[subset(groups, rows), subset(codes, rows)] = True
+    return present
 
 
 def learn_alone(observations: Observations) -> Observations:

@@ -134,14 +134,14 @@ def resolve(
     context: Mapping[str, Any],
     frame: Frame | None = None,
 ) -> ResolvedFormula:
-    """Decide what each name is: a column, then the caller's, then a known transform.
+    """Decide what each name is: a column, the caller's, an index level or a known transform.
 
     A dot leaves out the columns that `reserved` names. Given a `frame`, vectors of its length
     among the caller's variables are added to it as columns.
     """
     taken = {name for name in reserved if isinstance(name, str)}
     parsed = parse(formula, tuple(c for c in columns if c not in taken) if "." in formula else ())
-    known_columns = set(columns)
+    known_columns, levels = set(columns), () if frame is None else frame.index_levels
     variables, captured = set(), {}
     for factor in parsed.factors:
         if not factor.is_code and factor.text in known_columns:
@@ -154,11 +154,14 @@ def resolve(
                 variables.add(name)
                 continue
             value = context.get(name)
+            must_be_column = not factor.is_code or name in expression.labels.values()
             if frame is not None and _is_column(value, frame, factor, name):
                 frame.extra[name] = frame.pair(value, f"the variable {name!r}")
                 variables.add(name)
-            elif not factor.is_code or name in expression.labels.values():
-                raise _unknown(name, factor, columns)
+            elif name in levels and (must_be_column or value is None or callable(value)):
+                variables.add(name)
+            elif must_be_column:
+                raise _unknown(name, factor, (*columns, *levels))
             elif name in context and value is not KNOWN.get(name, KNOWN):
                 from_caller.append(name)
             elif name in TIME_FUNCTIONS or (

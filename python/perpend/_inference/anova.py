@@ -61,6 +61,7 @@ def anova(estimate: Estimate, covariance: Covariance, kind: Any) -> Table:
         index=[*labels, "Residuals"],
         title=f"Analysis of variance, type {'I' * kind}",
         notes=notes,
+        blanks=dict.fromkeys(("f", "p"), [False] * len(labels) + [True]),
     )
 
 

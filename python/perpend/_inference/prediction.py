@@ -139,7 +139,7 @@ def predict_interval(
     if fitted_range is None:
         table["extrapolated"] = np.full(rows.observations.n_rows, np.nan)
         notes.append("Extrapolation cannot be judged, because the fit saw its rows only once.")
-    return Table(table, index=range(rows.observations.n_rows), notes=notes)
+    return Table(table, index=rows.observations.table_index, notes=notes)
 
 
 def warn_inestimable(estimate: Estimate, rows: MemoryRows, values: Floats) -> None:

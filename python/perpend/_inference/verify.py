@@ -61,6 +61,7 @@ def verify(estimate: Estimate) -> Table:
         {"error": measured, "applies": [name not in reasons for name in errors], "status": status},
         index=list(errors),
         title="Projection identities",
+        blanks={"error": [name in reasons for name in errors]},
         notes=[f"Errors are relative and weighted. An identity holds if within {_TOLERANCE:g}."],
     )
 

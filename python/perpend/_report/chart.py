@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from perpend._base.arrays import Floats
+from perpend._base.arrays import Codes, Floats
 
 
 class Points(NamedTuple):
@@ -14,6 +14,8 @@ class Points(NamedTuple):
     shares: Floats | None = None
     #: The known standard deviation of each dot's height, if it is to have an error bar.
     errors: Floats | None = None
+    #: Each dot's position among the groups of its chart, if it has any.
+    groups: Codes | None = None
 
 
 class Density(NamedTuple):
@@ -69,6 +71,11 @@ class Scatter(NamedTuple):
     #: From the outermost inwards.
     bands: tuple[Band, ...] = ()
     notes: tuple[str, ...] = ()
+    #: A variable and its levels. Each has a colour, a line and, if there are any bands, a band.
+    by: str = ""
+    groups: tuple[str, ...] = ()
+    #: Whether x counts days since 1970, and so is labelled with dates.
+    x_is_days: bool = False
 
 
 class Intervals(NamedTuple):
@@ -81,6 +88,10 @@ class Intervals(NamedTuple):
     lower: Floats
     upper: Floats
     notes: tuple[str, ...] = ()
+    #: The positions of the levels that others are measured from.
+    baselines: tuple[int, ...] = ()
+    #: The variable whose levels the names are, if they run along the horizontal axis.
+    along: str = ""
 
 
 class Triangle(NamedTuple):

@@ -1,4 +1,4 @@
-"""The charts of the coefficients, of an added variable and of the projection."""
+"""The charts of an added variable and of the projection."""
 
 import math
 
@@ -6,53 +6,35 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
-from perpend._base.wording import suggestion
 from perpend._engine import linalg
 from perpend._inference import quality, wald
 from perpend._inference.estimate import Estimate
-from perpend._report.chart import Intervals, Line, Scatter, Triangle
-from perpend._report.plot_data import PlotData, largest
+from perpend._inference.names import names_of
+from perpend._report.chart import Line, Scatter, Triangle
+from perpend._report.plot_data import PlotData
 from perpend._report.point_cloud import cloud_of_data
 
 CONFIDENCE = 0.95
-_MOST_COEFFICIENTS = 30
 
 
-def coefficients(data: PlotData) -> Intervals:
-    """The estimates and their intervals. The intercept is left out, as it would dwarf the rest."""
-    estimate, covariance = data.estimate, data.covariance
-    if not estimate.names:
-        raise InputError("the model has only absorbed effects, so there is no coefficient to plot")
-    errors = covariance.coefficient_errors(estimate)
-    shown = np.arange(len(estimate.names))[estimate.rows.encoding.intercept :]
-    shown = shown if len(shown) else np.arange(1)
-    notes = []
-    if len(shown) > _MOST_COEFFICIENTS:
-        notes.append(f"The {_MOST_COEFFICIENTS} of {len(shown):,} with the largest |t|.")
-        shown = np.sort(strongest(data, _MOST_COEFFICIENTS))
-    df = covariance.coefficient_df(estimate)
-    lower, upper = wald.intervals(estimate.coef, errors, df, CONFIDENCE)[shown].T
-    return Intervals(
-        "Coefficients",
-        f"Estimate and {CONFIDENCE:.0%} interval",
-        [estimate.names[column] for column in shown],
-        estimate.coef[shown],
-        lower,
-        upper,
-        (*notes, f"Covariance: {covariance.description}."),
-    )
-
-
-def strongest(data: PlotData, count: int) -> list[int]:
-    """The columns, other than the intercept, with the largest |t|. Those without one come last."""
+def t_sizes(data: PlotData) -> Floats:
+    """Each coefficient's |t|, or −1 if it has none."""
     estimate, covariance = data.estimate, data.covariance
     errors = covariance.coefficient_errors(estimate)
-    sizes = np.nan_to_num(np.abs(wald.t_statistics(estimate.coef, errors, covariance)), nan=-1)
-    sizes[: estimate.rows.encoding.intercept] = np.nan
-    return list(map(int, largest(sizes, count)))
+    return np.nan_to_num(np.abs(wald.t_statistics(estimate.coef, errors, covariance)), nan=-1)
 
 
-def added_variable(data: PlotData, column: str | None) -> Scatter:
+def strongest(data: PlotData) -> str:
+    """The column with the largest |t|. A category's dummy is chosen only if all columns are."""
+    encoding, sizes = data.estimate.rows.encoding, t_sizes(data)
+    sizes[: encoding.intercept] = np.nan
+    dummies = [column for term in encoding.effect_terms for column in term.columns]
+    others = sizes.copy()
+    others[dummies] = np.nan
+    return encoding.names[int(np.nanargmax(others if (others >= 0).any() else sizes))]
+
+
+def added_variable(data: PlotData, column: str | None = None) -> Scatter:
     """The response against one column, after the other columns are regressed out of both."""
     estimate = data.estimate
     if estimate.constraints:
@@ -84,11 +66,10 @@ def _estimable_column(estimate: Estimate, column: str | None) -> int:
             constant = "an intercept" if estimate.absorbed is None else "absorbed effects"
             raise InputError(f"the model has no estimable column besides {constant} to plot")
         return int(choices[0])
-    if column not in estimate.names:
-        raise InputError(
-            f"column {column!r} is no coefficient: {suggestion(column, estimate.names)}"
-        )
-    position = estimate.names.index(column)
+    positions = names_of(estimate.rows.encoding).resolve(column, "column").positions
+    if len(positions) != 1:
+        raise InputError(f"column {column!r} has {len(positions)} coefficients: name one")
+    (position,) = positions
     if estimate.undetermined[position]:
         raise InputError(f"column {column!r} depends on the others, so it adds nothing to plot")
     return position

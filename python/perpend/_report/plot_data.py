@@ -1,8 +1,10 @@
 """The observations of a fit, as the plots and the report read them."""
 
+from typing import TypeVar
+
 import numpy as np
 
-from perpend._base.arrays import Floats, Positions
+from perpend._base.arrays import Codes, Floats, Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
 from perpend._diagnostics.absorption import informative
@@ -14,6 +16,7 @@ from perpend._inference.estimate import Estimate
 from perpend._table.table import Table
 
 _PURPOSE = "this plot"
+_Vector = TypeVar("_Vector", Floats, Codes)
 
 
 class PlotData:
@@ -41,7 +44,7 @@ class PlotData:
         flags = informative(self.estimate)
         return slice(None) if flags.all() else np.flatnonzero(flags)
 
-    def observed(self, values: Floats) -> Floats:
+    def observed(self, values: _Vector) -> _Vector:
         """Drop the singletons and the rows of weight 0 from a vector over the used rows."""
         return values[self._drawn]
 
@@ -93,7 +96,8 @@ class PlotData:
 
     def measure(self, name: str) -> Floats:
         """A column of the influence table."""
-        return self.observed(self.rows.take(self._influence[name]))
+        values: Floats = self.rows.take(self._influence[name])
+        return self.observed(values)
 
     @lazy
     def standardized(self) -> Floats:

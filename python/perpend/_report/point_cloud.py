@@ -1,8 +1,11 @@
 """Reduces any number of rows to what can be drawn: dots or a density, and a trend."""
 
-import numpy as np
+from typing import Any
 
-from perpend._base.arrays import Floats, Positions
+import numpy as np
+from numpy.typing import NDArray
+
+from perpend._base.arrays import Codes, Floats, Positions
 from perpend._report.chart import Cloud, Density, Line, Mark, Points
 from perpend._report.known_errors import error_bars
 from perpend._report.plot_data import PlotData, largest
@@ -23,6 +26,7 @@ def cloud(
     scores: Floats,
     weights: Floats | None,
     errors: Floats | None = None,
+    groups: Codes | None = None,
 ) -> Cloud:
     """Show the rows whose `y` is defined, and name those with the largest `scores`.
 
@@ -37,16 +41,25 @@ def cloud(
         counts = np.ones(len(y)) if data.frequencies is None else data.frequencies.copy()
         counts[extreme] = 0
         density = _density(x[shown], y[shown], counts[shown])
-        return Cloud(Points(x[extreme], y[extreme], None, _take(errors, extreme)), marks, density)
+        return Cloud(
+            Points(x[extreme], y[extreme], None, _take(errors, extreme), _take(groups, extreme)),
+            marks,
+            density,
+        )
     shares = None if weights is None else weights[shown] / weights.max()
-    return Cloud(Points(x[shown], y[shown], shares, _take(errors, shown)), marks)
+    return Cloud(
+        Points(x[shown], y[shown], shares, _take(errors, shown), _take(groups, shown)), marks
+    )
 
 
-def cloud_of_data(data: PlotData, x: Floats, y: Floats, scores: Floats) -> Cloud:
+def cloud_of_data(
+    data: PlotData, x: Floats, y: Floats, scores: Floats, groups: Codes | None = None
+) -> Cloud:
     """Show heights that are on the response's scale, with error bars if its errors are known."""
     errors = error_bars(data.estimate, data.precisions, len(y))
     # Bars already show precisions.
-    return cloud(data, x, y, scores, data.weights if errors is None else data.frequencies, errors)
+    weights = data.weights if errors is None else data.frequencies
+    return cloud(data, x, y, scores, weights, errors, groups)
 
 
 def trend(x: Floats, y: Floats, counts: Floats | None) -> tuple[Line, ...]:
@@ -97,7 +110,7 @@ def _density(x: Floats, y: Floats, counts: Floats) -> Density:
     return Density(totals.reshape(_GRID), x_range, y_range)
 
 
-def _take(values: Floats | None, which: Positions | slice) -> Floats | None:
+def _take(values: NDArray[Any] | None, which: Positions | slice) -> NDArray[Any] | None:
     return None if values is None else values[which]
 
 

@@ -32,8 +32,8 @@ _CAPTIONS = {
     "scale_location": "A trend that rises or falls means that the variance changes with the mean.",
     "leverage": "The further a row lies beyond a contour, the more the fit would move without it.",
     "coefficients": "Each coefficient is in its own units, so sizes need not be comparable.",
-    "added_variable": "The evidence for the column with the largest |t|. The slope is its "
-    "coefficient, and should not rest on a few rows.",
+    "added_variable": "The evidence for the column with the largest |t|, dummies aside. The "
+    "slope is its coefficient, and should not rest on a few rows.",
     "projection": "The fit is the point of the fitted space nearest to the response, so the "
     "residual stands at a right angle to it.",
 }
@@ -108,7 +108,7 @@ class _ReportBuilder:
     def _picture(self, kind: str) -> Picture:
         data, column = self.data, None
         if kind == "added_variable":
-            column = data.estimate.names[strongest(data, 1)[0]]
+            column = strongest(data)
         caption = _CAPTIONS[kind]
         if kind == "fit" and data.estimate.absorbed is not None and not data.covariance.classical:
             caption = "The band is for the shape of the curve, and not for its height."

@@ -71,7 +71,12 @@ def checks(estimate: Estimate) -> Table:
     table = verify(estimate)
     columns = {name: table[name] for name in ("error", "status")}
     return Table(
-        columns, index=table.index, title=table.title, notes=table.notes, kinds={"error": "rough"}
+        columns,
+        index=table.index,
+        title=table.title,
+        notes=table.notes,
+        kinds={"error": "rough"},
+        blanks={"error": ~table["applies"]},
     )
 
 
@@ -119,5 +124,5 @@ def conventions(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
         "Analysis of variance": "Type II tests each term after all that do not contain it.",
         "Condition number": "Of the weighted design, with each column scaled to unit length.",
         "Rows": "Named by the pandas index if there is one, or else by position, from 0.",
-        "NaN": "The value is undefined, or does not apply.",
+        "NaN": "The value is undefined.",
     }

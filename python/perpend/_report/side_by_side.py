@@ -1,22 +1,27 @@
 """Builds the table of several fits that papers print."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from perpend._base.arrays import Floats
-from perpend._base.wording import listed
+from perpend._base.errors import InputError
+from perpend._base.wording import abridged, listed
+from perpend._data.observations import Encoding
 from perpend._inference import quality
 from perpend._inference.covariance.classical import Covariance
+from perpend._inference.covariance.cluster_ways import ways_of, without_ways
 from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
 from perpend._report.known_errors import describe_errors
-from perpend._table.numbers import format_number
+from perpend._report.paper_numbers import USUAL_DECIMALS, rounded, row_format
+from perpend._report.paper_rows import Renaming, effect_sets, hidden_terms, shown_names
+from perpend._report.selection import with_dates
 from perpend._table.table import Table
 
-_STAR_LEVELS = (0.05, 0.01, 0.001)
+_HIDDEN_NAMED = 8
 
 
 class FitColumn(NamedTuple):
@@ -27,74 +32,127 @@ class FitColumn(NamedTuple):
     se: Floats
     p: Floats
 
+    @property
+    def encoding(self) -> Encoding:
+        """The names and terms of the fit."""
+        return self.estimate.rows.encoding
 
-def table_of_fits(fits: dict[str, FitColumn]) -> Table:
+
+class TableOptions(NamedTuple):
+    """The options of `side_by_side`, once they are checked."""
+
+    keep: list[str] | None
+    drop: list[str]
+    rename: Mapping[str, str]
+    digits: int | None
+    #: The level of p for each further star, from the largest down.
+    stars: Sequence[float]
+    caption: str
+    label: str
+
+
+def table_of_fits(fits: dict[str, FitColumn], options: TableOptions) -> Table:
     """A column for each title, with each standard error under its coefficient."""
-    names = list(dict.fromkeys(name for fit in fits.values() for name in fit.estimate.names))
-    sets = list(dict.fromkeys(name for fit in fits.values() for name in _absorbed_sets(fit)))
-    footers = {title: _footer(fit, sets) for title, fit in fits.items()}
-    last_rows = list(next(iter(footers.values())))
+    columns = list(fits.values())
+    encodings = [fit.encoding for fit in columns]
+    names = shown_names(encodings, options.keep, options.drop)
+    clusters = [name for fit in columns for name, _ in ways_of(fit.covariance.description)]
+    renaming = Renaming(encodings, options.rename, clusters)
+    body = _body(columns, names, renaming, options)
+    footer = list(_footer(columns, set(names), renaming, options.digits))
+    labels, cells = zip(*body, *footer, strict=True)
     return Table(
-        {title: [*_cells(fit, names), *footers[title].values()] for title, fit in fits.items()},
-        index=[label for name in names for label in (name, "")] + last_rows,
-        notes=list(_notes(fits)),
+        dict(zip(fits, zip(*cells, strict=True), strict=True)),
+        index=labels,
+        title=options.caption,
+        notes=list(_notes(fits, set(names), renaming, options.stars)),
         kinds=dict.fromkeys(fits, "formatted"),
-        footer=len(last_rows),
+        footer=len(footer),
+        label=options.label,
     )
 
 
-def _cells(fit: FitColumn, names: list[str]) -> Iterator[str]:
-    numbers = zip(fit.estimate.coef, fit.se, fit.p, strict=True)
-    rows = dict(zip(fit.estimate.names, numbers, strict=True))
-    for name in names:
-        if name not in rows:
-            yield from ("", "")
-            continue
-        coef, error, p = rows[name]
-        if math.isnan(coef):
-            yield from ("aliased", "")
-        else:
-            yield _rounded(coef) + "*" * sum(p < level for level in _STAR_LEVELS)
-            yield f"({_rounded(error)})"
+def _body(
+    fits: list[FitColumn], names: list[str], renaming: Renaming, options: TableOptions
+) -> Iterator[tuple[str, Sequence[str]]]:
+    """Two rows for each label. Coefficients of different fits share them if renamed alike."""
+    labels = {name: renaming.coefficient(name, shown) for name, shown in with_dates(names).items()}
+    numbers = [_numbers_by_label(fit, labels) for fit in fits]
+    for label in dict.fromkeys(labels.values()):
+        row = [own.get(label) for own in numbers]
+        spec = row_format(((cell[0], cell[1]) for cell in row if cell), options.digits)
+        estimates, errors = zip(*(_cells(cell, spec, options.stars) for cell in row), strict=True)
+        yield label, estimates
+        yield "", errors
 
 
-def _rounded(value: float) -> str:
-    return format_number(value, digits=4)
+def _numbers_by_label(fit: FitColumn, labels: dict[str, str]) -> dict[str, tuple[float, ...]]:
+    """The estimate, the standard error and the p-value of each coefficient that is shown."""
+    # The errors of a perfect fit are rounding noise, which must not choose the decimals.
+    errors = np.full(len(fit.se), np.nan) if fit.covariance.untestable else fit.se
+    numbers = zip(fit.estimate.coef.tolist(), errors.tolist(), fit.p.tolist(), strict=True)
+    found: dict[str, tuple[float, ...]] = {}
+    for name, own in zip(fit.estimate.names, numbers, strict=True):
+        if (label := labels.get(name)) is not None:
+            if label in found:
+                raise InputError(
+                    f"rename labels two coefficients of one fit {label!r}: give each its own label"
+                )
+            found[label] = own
+    return found
 
 
-def _absorbed_sets(fit: FitColumn) -> list[str]:
-    return [each.name for each in fit.estimate.rows.encoding.absorbed]
+def _cells(numbers: tuple[float, ...] | None, spec: str, stars: Sequence[float]) -> tuple[str, str]:
+    if numbers is None:
+        return "", ""
+    estimate, error, p = numbers
+    if math.isnan(estimate):
+        return "aliased", ""
+    marks = "*" * sum([p < level for level in stars])
+    return format(estimate, spec) + marks, "" if math.isnan(error) else f"({error:{spec}})"
 
 
-def _footer(fit: FitColumn, sets: list[str]) -> dict[str, str]:
-    """The last rows of a column. `sets` are those that any fit of the table absorbs."""
-    estimate, own = fit.estimate, _absorbed_sets(fit)
-    within = _rounded(quality.within_r_squared(estimate)) if own else ""
-    return {
-        "Response": estimate.rows.encoding.response_names[0],
-        **{f"Absorbs {name}": "yes" if name in own else "no" for name in sets},
-        "Observations": str(estimate.nobs),
-        "R²": _rounded(quality.r_squared(estimate)),
-        "Adjusted R²": _rounded(quality.adjusted_r_squared(estimate)),
-        **({"Within R²": within} if sets else {}),
-        "Sigma": _rounded(estimate.sigma),
-    }
+def _footer(
+    fits: list[FitColumn], shown: set[str], renaming: Renaming, digits: int | None
+) -> Iterator[tuple[str, Sequence[str]]]:
+    estimates = [fit.estimate for fit in fits]
+    yield "Response", [renaming.variable(fit.encoding.response_names[0]) for fit in fits]
+    for name, held in effect_sets([fit.encoding for fit in fits], shown).items():
+        yield f"{renaming.variable(name)} effects", ["yes" if has else "no" for has in held]
+    ways = [ways_of(fit.covariance.description) for fit in fits]
+    if any(ways):
+        yield "Clustered by", [", ".join(renaming.variable(n) for n, _ in own) for own in ways]
+        yield "Clusters", [", ".join(str(count) for _, count in own) for own in ways]
+    yield "Observations", [str(estimate.nobs) for estimate in estimates]
+    spec = f"z.{USUAL_DECIMALS if digits is None else digits}f"
+    yield "R²", [rounded(quality.r_squared(each), spec) for each in estimates]
+    yield "Adjusted R²", [rounded(quality.adjusted_r_squared(each), spec) for each in estimates]
+    if any(each.absorbed is not None for each in estimates):
+        within = (None if e.absorbed is None else quality.within_r_squared(e) for e in estimates)
+        yield "Within R²", ["" if value is None else rounded(value, spec) for value in within]
+    spec = row_format(((each.sigma, math.nan) for each in estimates), digits)
+    yield "Sigma", [rounded(each.sigma, spec) for each in estimates]
 
 
-def _notes(fits: dict[str, FitColumn]) -> Iterator[str]:
-    stars = (f"{'*' * count} p < {level}" for count, level in enumerate(_STAR_LEVELS, start=1))
-    yield f"Standard errors are in parentheses. {', '.join(stars)}."
+def _notes(
+    fits: dict[str, FitColumn], shown: set[str], renaming: Renaming, stars: Sequence[float]
+) -> Iterator[str]:
+    levels = map(np.format_float_positional, stars)
+    key = ", ".join(f"{'*' * count} p < {level}" for count, level in enumerate(levels, start=1))
+    yield "Standard errors are in parentheses." + (key and f" {key}.")
     titles_by_remark: dict[str, list[str]] = {}
     for title, fit in fits.items():
-        for remark in _remarks(fit):
+        for remark in _remarks(fit, shown, renaming):
             titles_by_remark.setdefault(remark, []).append(title)
     for remark, titles in sorted(titles_by_remark.items()):
         yield f"{remark}." if len(titles) == len(fits) else f"{remark} ({', '.join(titles)})."
 
 
-def _remarks(fit: FitColumn) -> Iterator[str]:
+def _remarks(fit: FitColumn, shown: set[str], renaming: Renaming) -> Iterator[str]:
     estimate, covariance = fit.estimate, fit.covariance
-    yield f"Covariance: {covariance.description}"
+    yield f"Covariance: {without_ways(covariance.description)}"
+    if hidden := [renaming.coefficient(name) for name in hidden_terms(fit.encoding, shown)]:
+        yield f"Not shown: {abridged(hidden[:_HIDDEN_NAMED], len(hidden))}"
     if estimate.settings.weights_from != "weights":
         yield f"Errors: {describe_errors(estimate)}"
     elif estimate.rows.weighted:
@@ -107,5 +165,7 @@ def _remarks(fit: FitColumn) -> Iterator[str]:
         yield "R² is uncentred"
     if covariance.untestable:
         yield f"There are no tests, because {covariance.untestable}"
-    elif len(lacking := np.array(estimate.names)[np.isnan(fit.se) & ~estimate.undetermined]):
-        yield f"No standard error for {listed(lacking.tolist())}: {covariance.why_no_error()}"
+        return
+    names = (estimate.names[j] for j in np.flatnonzero(np.isnan(fit.se) & ~estimate.undetermined))
+    if lacking := [renaming.coefficient(name) for name in names if name in shown]:
+        yield f"No standard error for {listed(lacking)}: {covariance.why_no_error()}"

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from perpend._base.frozen import Frozen
 from perpend._report.digest import Digest
 from perpend._table.display import WIDTH, cut_middle, display_width, pad, printable, wrap
-from perpend._table.numbers import align_points, format_number
+from perpend._table.grid import Column
+from perpend._table.numbers import format_number
 from perpend._table.text import table_text
 
 if TYPE_CHECKING:
@@ -138,6 +139,6 @@ def _beside(groups: list[dict[str, str]]) -> list[str]:
 
 
 def _numbers(group: Mapping[str, str]) -> list[str]:
-    cells = align_points(list(group.values()))
+    cells = Column("", list(group.values()), is_numeric=True).aligned_cells()
     left, right = max(map(len, group)), max(map(len, cells))
     return [f"{name:<{left}}  {cell:>{right}}" for name, cell in zip(group, cells, strict=True)]

@@ -1,5 +1,6 @@
 """Dask arrays and data frames, reduced in a tree on the user's scheduler."""
 
+from collections.abc import Container
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import accumulate, pairwise
@@ -53,7 +54,9 @@ class DaskChunks(Chunks):
             raise InputError(
                 "chunk_rows is for files and polars LazyFrames: Dask has its own chunks"
             )
-        super().__init__(specification, tuple(self._keys))
+        if self._is_frame and _serves_as_column(table.index.name, self._keys, specification):
+            self.index_columns = (table.index.name,)
+        super().__init__(specification, (*self._keys, *self.index_columns))
         self._has_formula = specification.formula is not None
         self._blocks: dict[Any, tuple[Any, Blocks]] = {}
         self._assume_aligned = True
@@ -123,7 +126,9 @@ class DaskChunks(Chunks):
         return tuple(self.needed(roles)) if self._has_formula else None
 
     def _selected(self, columns: tuple[str, ...] | None) -> Any:
-        return self._table if columns is None else self._table[[self._keys[n] for n in columns]]
+        if columns is None:
+            return self._table
+        return self._table[[self._keys[name] for name in columns if name in self._keys]]
 
     def _vector_blocks(self, vector: Any) -> Blocks:
         # Holding the vector keeps its id from being reused.
@@ -169,6 +174,16 @@ class DaskChunks(Chunks):
         if isinstance(result, Exception):
             raise result
         return result
+
+
+def _serves_as_column(
+    index_name: Any, columns: Container[str], specification: Specification
+) -> bool:
+    """Whether a name stands for the index. In a formula, the caller's variable comes first."""
+    if not isinstance(index_name, str) or index_name in columns:
+        return False
+    has_role = index_name in specification.roles.column_names()
+    return has_role or index_name not in (specification.context or {})
 
 
 def _run(step: Step[Any], roles: Roles, offset: int, table: Any, *vectors: Any) -> Any:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from perpend._table.grid import Values, as_list
+from perpend._table.grid import as_list
 from perpend._table.numbers import is_number
+from perpend._table.row_labels import Values
 
 _ROWS_AT_ONCE = 10_000
 _FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r\n]")

@@ -1,83 +1,127 @@
 """Tables as LaTeX, for the booktabs package."""
 
 import re
-import unicodedata
+from typing import NamedTuple
 
-from perpend._table.display import ELLIPSIS
 from perpend._table.grid import Column, Contents, format_table
-from perpend._table.numbers import split_at_point
+from perpend._table.latex_text import escape
 
-# pdfLaTeX rejects these characters, which are common in variable names, so they become commands.
-_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
-_SYMBOLS = {"−": "-", "≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx", "∞": r"\infty"}
+#: A number's whole part, and the rest from its decimal point on.
+_Parts = tuple[str, str]
 
-
-def _greek_command(letter: str) -> str:
-    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
-    return "\\" + (name.capitalize() if letter.isupper() else name.lower())
-
-
-_ESCAPES = str.maketrans(
-    {char: "\\" + char for char in "&%$#_{}"}
-    # At the start of a row, these would be read as arguments of the line break before it.
-    | {char: "{" + char + "}" for char in "[]*"}
-    | {letter: rf"\ensuremath{{{_greek_command(letter)}}}" for letter in _GREEK}
-    | {char: rf"\ensuremath{{{command}}}" for char, command in _SYMBOLS.items()}
-    | {
-        "\\": r"\textbackslash{}",
-        "^": r"\textasciicircum{}",
-        "~": r"\textasciitilde{}",
-        "`": r"\textasciigrave{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        '"': r"\texttt{\char34}",
-        "²": r"\textsuperscript{2}",
-        ELLIPSIS: r"\ldots{}",
-    }
-)
-_LIGATURE = re.compile(r"([-',])(?=\1)")
 _EXPONENT = re.compile(r"e([-+]\d+)")
 _STARS = re.compile(r"\*+")
+_STAR_KEY = re.compile(r"(\*+) p < (0\.\d+)")
+#: The source is padded so that its columns line up, but a longer cell than this only juts out.
+_MOST_PADDING = 40
 
 
-def _escape(text: str) -> str:
-    """Make printable text literal in LaTeX's text mode."""
-    return _LIGATURE.sub(r"\1{}", text.translate(_ESCAPES))
+class _Typeset(NamedTuple):
+    """A column's part of the tabular's preamble, and the source of its heading and cells."""
+
+    alignment: str
+    lines: list[str]
 
 
-def table_latex(table: Contents) -> str:
+def table_latex(table: Contents, dcolumn: bool = False) -> str:
     """Render every row as a ``tabular``, inside a ``table`` if there is a title or a note."""
     grid = format_table(table)
-    alignment = "".join("r" if column.is_numeric else "l" for column in grid.columns)
-    heading, *rows = (
-        " & ".join(row) + r" \\" for row in zip(*map(_cells, grid.columns), strict=True)
-    )
+    columns = [_typeset(column, dcolumn) for column in grid.columns]
+    padded = (_padded(column.lines) for column in columns)
+    heading, *rows = (" & ".join(row) + r" \\" for row in zip(*padded, strict=True))
     if grid.footer_start is not None:
         rows.insert(grid.footer_start, r"\midrule")
+    alignment = " ".join(column.alignment for column in columns)
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", heading, r"\midrule", *rows]
     lines += [r"\bottomrule", r"\end{tabular}"]
     if grid.title or grid.notes:
-        caption = [rf"\caption{{{_escape(grid.title)}}}\smallskip"] if grid.title else []
-        notes = [rf"\par\smallskip{{\footnotesize {_escape(note)}}}" for note in grid.notes]
-        lines = [r"\begin{table}", r"\centering", *caption, *lines, *notes, r"\end{table}"]
+        caption = [rf"\caption{{{escape(grid.title)}}}"] if grid.title else []
+        caption += [rf"\label{{{table.label}}}"] if table.label else []
+        caption += [r"\smallskip"] if caption else []
+        notes = [r"\par\smallskip\footnotesize"] if grid.notes else []
+        notes += [_note(note) + r"\par" for note in grid.notes]
+        lines = [r"\begin{table}[htbp]", r"\centering", *caption, *lines, *notes, r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 
-def _cells(column: Column) -> list[str]:
-    heading = _escape(column.heading)
+def _note(text: str) -> str:
+    """A note, in which the key to the stars is set as the stars in the cells are."""
+    pieces = _STAR_KEY.split(text)
+    keys = (f"$^{{{n}}}p < {p}$" for n, p in zip(pieces[1::3], pieces[2::3], strict=True))
+    return "".join(escape(words) + next(keys, "") for words in pieces[::3])
+
+
+def _padded(lines: list[str]) -> list[str]:
+    width = max((len(line) for line in lines if len(line) <= _MOST_PADDING), default=0)
+    return [line.ljust(width) for line in lines]
+
+
+def _typeset(column: Column, dcolumn: bool) -> _Typeset:
+    texts = [column.heading, *column.cells]
     if not column.is_numeric:
-        return [heading, *map(_escape, column.cells)]
-    parts = [split_at_point(cell) for cell in column.cells]
-    plain = (part[1] for part in parts if part and "e" not in part[1])
-    longest = max(map(len, plain), default=0)
-    cells = zip(column.cells, parts, strict=True)
-    return [heading, *(_number(*part, longest) if part else _escape(c) for c, part in cells)]
+        return _Typeset("l", list(map(escape, texts)))
+    numbers = [None, *column.split_cells()]
+    if len({len(parts[1]) for parts in numbers if parts}) <= 1:
+        cells = zip(texts, numbers, strict=True)
+        return _Typeset("r", [f"${_math(text)}$" if n else escape(text) for text, n in cells])
+    return (_in_dcolumn if dcolumn else _in_two_columns)(texts, numbers)
 
 
-def _number(whole: str, tail: str, tail_length: int) -> str:
-    """Typeset a number. Invisible zeros line up the points of those without an exponent."""
-    filler = "" if "e" in tail else ".".ljust(tail_length, "0")[len(tail) : tail_length]
-    phantom = rf"\phantom{{{filler}}}" if filler else ""
-    tail = _EXPONENT.sub(lambda power: rf"\times10^{{{int(power[1])}}}", tail)
-    return "$" + whole.replace("inf", r"\infty") + _STARS.sub(r"{}^{\g<0>}", tail) + phantom + "$"
+def _in_dcolumn(texts: list[str], numbers: list[_Parts | None]) -> _Typeset:
+    """Leave it to the package dcolumn to line up the decimal points."""
+    before, after = _widths(numbers)
+    lines = [
+        _at_point(*parts) if parts else text and rf"\multicolumn{{1}}{{c}}{{{escape(text)}}}"
+        for text, parts in zip(texts, numbers, strict=True)
+    ]
+    return _Typeset(f"D{{.}}{{.}}{{{before}.{max(after - 1, 0)}}}", lines)
+
+
+def _at_point(whole: str, tail: str) -> str:
+    """A number for dcolumn. Without a point to split it at, its tail must overhang."""
+    if tail.startswith(".") or not tail:
+        return _math(whole + tail)
+    return rf"{_math(whole)}\rlap{{${_math(tail)}$}}"
+
+
+def _in_two_columns(texts: list[str], numbers: list[_Parts | None]) -> _Typeset:
+    """Let two columns meet at the decimal points, which needs no package."""
+    before, after = _widths(numbers)
+    # TeX gives all the spare width under a long heading to the second column. An indent of half
+    # as much, at half an em for a character, centres the numbers.
+    spare = max(len(text) for text, parts in zip(texts, numbers, strict=True) if not parts)
+    spare -= before + after
+    lines = []
+    for text, parts in zip(texts, numbers, strict=True):
+        if parts is None:
+            lines.append(rf"\multicolumn{{2}}{{c}}{{{escape(text)}}}" if text else "&")
+            continue
+        whole, tail = map(_in_text, parts)
+        if spare > 1 and len(parts[0]) == before:
+            whole, spare = rf"\hspace{{{spare / 4:g}em}}{whole}", 0
+        lines.append(f"{whole}&{tail}")
+    return _Typeset("r@{}l", lines)
+
+
+def _widths(numbers: list[_Parts | None]) -> tuple[int, int]:
+    """The most characters before the decimal point, and from it on."""
+    wholes, tails = zip(*filter(None, numbers), strict=True)
+    return max(map(len, wholes)), max(len(tail) + ("e" in tail) for tail in tails)
+
+
+def _math(number: str) -> str:
+    """A number for math mode."""
+    stars = number.count("*")
+    source = _EXPONENT.sub(_power_of_ten, number.rstrip("*")).replace("inf", r"\infty")
+    return source + "{}" * (stars > 0 and "^" in source) + f"^{{{'*' * stars}}}" * (stars > 0)
+
+
+def _in_text(part: str) -> str:
+    """Part of a number for text mode, with math only where it is needed."""
+    if "e" in part or "inf" in part:
+        return f"${_math(part)}$"
+    return _STARS.sub(r"$^{\g<0>}$", re.sub(r"[-<]+", r"$\g<0>$", part))
+
+
+def _power_of_ten(exponent: re.Match[str]) -> str:
+    return rf"\times10^{{{int(exponent[1])}}}"

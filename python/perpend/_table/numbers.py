@@ -54,13 +54,3 @@ def split_at_point(cell: str) -> tuple[str, str] | None:
     """Split a formatted number before where its decimal point is or would be. Words give None."""
     match = _NUMBER.fullmatch(cell)
     return (match[1], match[2]) if match else None
-
-
-def align_points(cells: Sequence[str]) -> list[str]:
-    """Pad numbers on the right, so that their decimal points line up when right-aligned."""
-    parts = [split_at_point(cell) for cell in cells]
-    longest = max((len(part[1]) for part in parts if part), default=0)
-    return [
-        part[0] + part[1].ljust(longest) if part else cell
-        for cell, part in zip(cells, parts, strict=True)
-    ]

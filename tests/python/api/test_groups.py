@@ -295,4 +295,4 @@ def test_timestamps_do_not_make_groups_be_solved_again(monkeypatch):
 def test_groups_stand_side_by_side():
     data = {"g": list("aaabbb"), "x": [1, 2, 3, 1, 2, 3], "y": [1, 3, 2, 5, 4, 1]}
     table = perpend.side_by_side(perpend.ols_by("y ~ x", data, by="g"))
-    assert (table["a"][2], table["b"][2]) == ("0.5000", "-2.000")
+    assert (table["a"][2], table["b"][2]) == ("0.500", "-2.000")

@@ -163,7 +163,7 @@ def test_the_name_of_a_set_stays_text_and_levels_stay_private(name):
         assert name in page.text
         assert not page.tags & {"script", "img"}
         assert "secret" not in html
-    assert "Absorbs a_$" not in table.to_latex()
+    assert "a_$" not in table.to_latex()
 
 
 def test_side_by_side_has_a_row_for_each_set():
@@ -172,9 +172,9 @@ def test_side_by_side_has_a_row_for_each_set():
     rows = {
         label: [table[title][k] for title in table.columns] for k, label in enumerate(table.index)
     }
-    assert rows["Absorbs firm"] == ["no", "yes", "yes"]
-    assert rows["Absorbs worker"] == ["no", "no", "yes"]
-    assert rows["Within R²"] == ["", *(f"{fit.r2_within:#.4g}" for fit in fits[1:])]
+    assert rows["firm effects"] == ["no", "yes", "yes"]
+    assert rows["worker effects"] == ["no", "no", "yes"]
+    assert rows["Within R²"] == ["", *(f"{fit.r2_within:.3f}" for fit in fits[1:])]
 
 
 @pytest.mark.parametrize("case", ["two sets", "zero weights", "missing"])

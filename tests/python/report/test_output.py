@@ -43,20 +43,20 @@ def test_to_dict_has_null_and_a_reason_for_what_is_undefined():
 
 def test_side_by_side_in_text(table):
     assert str(table).splitlines() == [
-        "                 plain     robust",
-        "---------------------------------",
-        "Intercept      0.4000    0.2474",
-        "              (0.9040)  (0.7925)",
-        "x              0.8857*  -0.9794**",
-        "              (0.2321)  (0.1583)",
-        "z                       -1.165",
-        "                        (0.5386)",
-        "---------------------------------",
-        "Response             y      I(-y)",
-        "Observations   6         6",
-        "R²             0.7845    0.8764",
-        "Adjusted R²    0.7306    0.7939",
-        "Sigma          0.9710    1.292",
+        "                plain    robust",
+        "-------------------------------",
+        "Intercept      0.400    0.247",
+        "              (0.904)  (0.793)",
+        "x              0.886*  -0.979**",
+        "              (0.232)  (0.158)",
+        "z                      -1.165",
+        "                       (0.539)",
+        "-------------------------------",
+        "Response           y    I(-y)",
+        "Observations       6        6",
+        "R²             0.784    0.876",
+        "Adjusted R²    0.731    0.794",
+        "Sigma          0.971    1.292",
         "Standard errors are in parentheses. * p < 0.05, ** p < 0.01, *** p < 0.001.",
         "Covariance: HC1 (robust).",
         "Covariance: classical (plain).",
@@ -65,19 +65,19 @@ def test_side_by_side_in_text(table):
 
 
 def test_side_by_side_in_every_export(table):
-    assert (table["plain"][2], table["plain"][3], table["plain"][4]) == ("0.8857*", "(0.2321)", "")
+    assert (table["plain"][2], table["plain"][3], table["plain"][4]) == ("0.886*", "(0.232)", "")
     latex = table.to_latex()
-    assert "$0.8857{}^{*}" in latex
+    assert "0&.886$^{*}$" in latex
     assert latex.split("\\midrule\n")[2].startswith("Response")
     assert latex.isascii()
-    assert "0.8857\\*" in table.to_markdown()
-    assert "0.8857*" in Page(table._repr_html_()).text
-    assert table.to_pandas().loc["x", "plain"] == table.to_polars()["plain"][2] == "0.8857*"
+    assert "0.886\\*" in table.to_markdown()
+    assert "0.886*" in Page(table._repr_html_()).text
+    assert table.to_pandas().loc["x", "plain"] == table.to_polars()["plain"][2] == "0.886*"
     assert table.to_dict()["columns"]["robust"] == table["robust"].tolist()
     rows = list(csv.reader(io.StringIO(table.to_csv())))
-    assert rows[3] == ["x", "0.8857*", table["robust"][2]]
+    assert rows[3] == ["x", "0.886*", table["robust"][2]]
     # A spreadsheet would read a number in parentheses as negative.
-    assert rows[4][1] == "'(0.2321)"
+    assert rows[4][1] == "'(0.232)"
 
 
 def test_stars_follow_the_p_values():
@@ -105,7 +105,7 @@ def test_names_stay_text_in_side_by_side():
     response = perpend.ols("`1$&<i>` ~ x", {"1$&<i>": y, "x": x})
     table = perpend.side_by_side({"<b>": named, "=A1": response})
     page = Page(table._repr_html_())
-    assert set(page.pieces) >= {*HOSTILE, "<b>", "1$&<i>"}
+    assert set(map(str.rstrip, page.pieces)) >= {*HOSTILE, "<b>", "1$&<i>"}
     assert not page.tags & {"script", "img", "b", "i"}
     assert r"1\$\&\textless{}i" in table.to_latex()
     assert r"a\_\$b\textasciicircum{}\{" in table.to_latex()

@@ -203,7 +203,7 @@ def test_names_are_never_mathematics():
         ("y ~ a", {}, "added_variable", "aa", "did you mean"),
         ("y ~ 1", {}, "fit", None, "only an intercept"),
         ("y ~ 1", {}, "added_variable", None, "no estimable column"),
-        ("y ~ a * C(g)", {}, "fit", "a", "share a term"),
+        ("y ~ a * b", {}, "fit", "a", "share a term"),
         ("y ~ C(g)", {}, "fit", None, "category"),
         ("I(2 * a) ~ a", {}, "qq", None, "perfect"),
         ("I(0 * a) ~ a", {}, "projection", None, "does not vary"),

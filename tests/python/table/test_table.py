@@ -162,14 +162,14 @@ def test_labels_stay_text_in_markdown(hostile):
 def test_labels_stay_text_in_latex(hostile):
     lines = hostile.to_latex().splitlines()
     body = lines[lines.index(r"\midrule") + 1 : lines.index(r"\bottomrule")]
-    assert [line.split(" & ")[0] for line in body[:5]] == [
+    assert [line.split(" & ")[0].strip() for line in body[:5]] == [
         r"\textless{}script\textgreater{}",
         r"a\_\$b\textasciicircum{}\{",
         r"a\textbar{}b",
         "=1+1",
-        "{[}x{]}{*}",
+        "{}[x]*",
     ]
-    assert body[6].startswith(r"\textbackslash{}end &")
+    assert body[6].startswith(r"\textbackslash{}end ")
     assert r"50\%" in lines[-2]
 
 
@@ -180,14 +180,35 @@ def test_latex_spells_out_what_pdflatex_cannot_read():
     assert latex.isascii()
 
 
-def test_latex_typesets_numbers():
-    latex = Table({"v": [-1.5e-30, 0.25, 12.5, np.inf]}, index=range(4)).to_latex()
-    assert re.findall(r"\$(.*)\$", latex) == [
+def test_latex_lines_numbers_up_on_their_points():
+    table = Table({"v": [-1.5e-30, 0.25, 12.5, np.inf], "n": [1, -20, 3, 4]}, index=range(4))
+
+    def cells(latex):
+        rows = latex.split("\\midrule\n")[1].splitlines()[:4]
+        return [row.split()[2:5:2] for row in rows]
+
+    assert "{l r@{}l r}" in table.to_latex()
+    assert cells(table.to_latex()) == [
+        [r"$-$1&$.50000\times10^{-30}$", "$1$"],
+        ["0&.250000", "$-20$"],
+        ["12&.5000", "$3$"],
+        [r"$\infty$&", "$4$"],
+    ]
+    assert [row[0] for row in cells(table.to_latex(dcolumn=True))] == [
         r"-1.50000\times10^{-30}",
         "0.250000",
-        r"12.5000\phantom{00}",
-        r"\infty\phantom{.000000}",
+        "12.5000",
+        r"\infty",
     ]
+
+
+def test_blanks_print_as_nothing_and_export_as_missing():
+    table = Table({"v": [np.nan, np.nan, 1.5]}, index="abc", blanks={"v": [True, False, False]})
+    table = pickle.loads(pickle.dumps(table))
+    assert str(table).splitlines()[2:4] == ["a", "b      NaN"]
+    for form in (table.to_markdown(), table.to_latex(), table._repr_html_()):
+        assert form.count("NaN") == 1
+    assert table.to_dict()["columns"]["v"] == [None, None, 1.5]
 
 
 def test_csv_disarms_formulas_but_not_negative_numbers(hostile):

@@ -9,7 +9,7 @@ import numpy as np
 
 from perpend._api.fit import Fit
 from perpend._api.pipeline import with_covariance
-from perpend._base.arrays import Positions
+from perpend._base.arrays import Flags, Positions
 from perpend._base.errors import TooFewClustersError
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
@@ -56,6 +56,10 @@ class FitSet(ABC):
     def dropped_rows(self) -> Positions:
         """The rows that missing values kept out of every fit."""
         return self.all_rows.dropped_rows()
+
+    def lacked_columns(self) -> Flags | None:
+        """For each fit, the common columns that its own model does not have, if any lacks some."""
+        return None
 
     def estimate(self, position: int) -> Estimate:
         """Solve one fit again."""

@@ -159,7 +159,9 @@ class Fits(Frozen):
             labels[name] = _label_array(part).repeat(len(self.names))
         first = next(iter(labels))
         index = labels.pop(first)
-        return Table(labels | columns, index=index, index_name=first)
+        lacked = self._fit_set.lacked_columns()
+        blanks = {} if lacked is None else dict.fromkeys(columns.keys() - {"term"}, lacked.ravel())
+        return Table(labels | columns, index=index, index_name=first, blanks=blanks)
 
     @lazy
     def _tests(self) -> tuple[Floats, Floats]:

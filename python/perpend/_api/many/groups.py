@@ -37,7 +37,7 @@ from perpend._engine.settings import (
     read_settings,
 )
 from perpend._engine.system import NEARLY_DEPENDENT
-from perpend._formula.by_group import learn_alone, share_design
+from perpend._formula.by_group import lacked_columns, learn_alone, share_design
 from perpend._inference.collinearity import dependencies, near_dependencies, warn_nearly_dependent
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.kinds import Cov, read_cov
@@ -175,6 +175,13 @@ class Groups(FitSet):
         """The rows of one group, incomplete ones included."""
         order, starts = self._sorted
         return order[starts[position] : starts[position + 1]].copy()
+
+    def lacked_columns(self) -> Flags | None:
+        """For each group, the columns of the levels that it lacks or takes as its baseline."""
+        if not self.differs.any():
+            return None
+        lacked = lacked_columns(self.all_rows.observations, self.partition.codes, len(self.differs))
+        return lacked & self.stack.solved[:, None] & np.isnan(self.stack.coef)
 
     def own_rows(self, position: int) -> MemoryRows:
         """A copy of one group's rows, which must be unchanged, in the group's own encoding."""

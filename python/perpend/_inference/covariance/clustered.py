@@ -18,6 +18,7 @@ from perpend._engine.passes import cluster_scores
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.cluster_balance import size_spread
 from perpend._inference.covariance.cluster_sandwich import ClusterSandwich, rows_of_clusters
+from perpend._inference.covariance.cluster_ways import describe_ways
 from perpend._inference.covariance.sandwich import noise_of_sums
 from perpend._inference.covariance.satterthwaite import Satterthwaite
 from perpend._inference.covariance.unmeasured import LOST, measured_axes, unmeasured_directions
@@ -100,10 +101,10 @@ class Cluster(CovarianceKind):
             for each, factor in zip(scores, factors, strict=True)
         ]
         added = np.vstack(triangles[:2])
-        ways = (f"{name} ({n:,} clusters)" for name, n in zip(sums.names, counts, strict=False))
+        ways = describe_ways(zip(sums.names, counts, strict=False))
         covariance = ClusterSandwich(
             estimate,
-            f"{self.kind}, " * bool(power) + "clustered by " + " and ".join(ways),
+            f"{self.kind}, " * bool(power) + ways,
             added,
             removed=triangles[2] if len(triangles) > 1 else None,
             unmeasured=unmeasured,

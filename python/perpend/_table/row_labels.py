@@ -1,0 +1,64 @@
+"""The labels of a table's rows: a sequence, an array, or a pandas index of one or more levels."""
+
+import datetime
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = Sequence[Any] | NDArray[Any]
+
+
+def is_pandas_index(index: Any) -> bool:
+    """Whether the labels are a pandas index. It does not import pandas."""
+    return isinstance(index, getattr(sys.modules.get("pandas"), "Index", ()))
+
+
+def level_names(index: Any, name: str) -> list[str]:
+    """A heading for each level. `name` heads labels that have only one."""
+    if is_pandas_index(index) and index.nlevels > 1:
+        return ["" if each is None else str(each) for each in index.names]
+    return [name]
+
+
+def label_levels(index: Any) -> list[Values]:
+    """The labels of each level. Times that all fall at midnight become dates."""
+    if not is_pandas_index(index):
+        return [_with_dates(index)]
+    return [_of_pandas(index.get_level_values(level)) for level in range(index.nlevels)]
+
+
+def label_texts(index: Any) -> list[str]:
+    """One text for each row, with commas between its levels."""
+    return [", ".join(map(str, row)) for row in zip(*label_levels(index), strict=True)]
+
+
+def as_array(index: Any) -> NDArray[Any]:
+    """A pandas index as an array, which holds tuples if there are several levels."""
+    # NumPy turns times in nanoseconds into bare integers when they are listed.
+    return np.asarray(index, object if index.dtype.kind in "mM" else None)
+
+
+def _of_pandas(level: Any) -> NDArray[Any]:
+    is_clock = level.dtype.kind == "M" and getattr(level, "tz", True) is None
+    is_daily = is_clock and level.dropna().is_normalized
+    labels: NDArray[Any] = level.date if is_daily else as_array(level)
+    if labels.dtype == object and level.hasnans:
+        labels = labels.copy()
+        labels[level.isna()] = None
+    return labels
+
+
+def _with_dates(labels: Values) -> Values:
+    if isinstance(labels, np.ndarray) and labels.dtype.kind == "M":
+        days = labels.astype("M8[D]")
+        return days if ((days == labels) | np.isnat(labels)).all() else labels.astype(str)
+    if len(labels) and all(map(_is_midnight, labels)):
+        return [label.date() for label in labels]
+    return labels
+
+
+def _is_midnight(label: Any) -> bool:
+    return isinstance(label, datetime.datetime) and str(label).endswith(" 00:00:00")
