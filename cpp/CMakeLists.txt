@@ -80,6 +80,14 @@ add_library(perpend STATIC
   src/sparse_factor/refine.cpp
   src/sparse_factor/scaled_rows.cpp
   src/sparse_factor/solve.cpp
+  src/sparse/factoring.cpp
+  src/sparse/gram.cpp
+  src/sparse/layout.cpp
+  src/sparse/long_cholesky.cpp
+  src/sparse/reader.cpp
+  src/sparse/row_model.cpp
+  src/sparse/scores.cpp
+  src/sparse/whitening.cpp
   src/sums/long_sums.cpp
   src/sums/source.cpp)
 add_library(perpend::perpend ALIAS perpend)
@@ -90,7 +98,7 @@ target_include_directories(perpend
 target_link_libraries(perpend PUBLIC Eigen3::Eigen Threads::Threads)
 
 function(add_kernels variant)
-  add_library(kernels_${variant} OBJECT src/kernels/variant.cpp)
+  add_library(kernels_${variant} OBJECT src/kernels/sparse_variant.cpp src/kernels/variant.cpp)
   target_include_directories(kernels_${variant} PRIVATE include src)
   target_compile_definitions(kernels_${variant} PRIVATE PERPEND_VARIANT=${variant})
   gcc_flags(flags ${ARGN})

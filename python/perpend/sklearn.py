@@ -15,6 +15,7 @@ from perpend._data.columns import read_column, read_numbers
 from perpend._data.frames import Frame, as_frame
 from perpend._data.labels import library_of
 from perpend._data.observations import Encoding, Observations, Origin
+from perpend._data.sparse import SparseRows, is_sparse, read_sparse
 from perpend._data.terms import INTERCEPT
 from perpend._engine.rows import rows_to_fit
 
@@ -29,7 +30,7 @@ _PREDICTED_CELLS = 1 << 20
 
 
 class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Least squares for dense data, in place of `sklearn.linear_model.LinearRegression`.
+    """Least squares, in place of `sklearn.linear_model.LinearRegression`.
 
     If the columns are dependent, `coef_` is the solution of least norm, in which the intercept
     does not count.
@@ -93,6 +94,11 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
         self.positive = positive
         self.rank_tol = rank_tol
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def __getstate__(self) -> dict[str, Any]:
         members = dict(super().__getstate__())
         if "_trained" in members:
@@ -110,7 +116,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
         Parameters
         ----------
         X
-            A dense array or table, which is read in place.
+            An array, a SciPy sparse array or a table, which is read in place.
         y
             A vector, or a column for each output.
         sample_weight
@@ -135,6 +141,11 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
     def predict(self, X: Any) -> Floats:
         """Return ``X @ coef_.T + intercept_``."""
         validation.check_is_fitted(self, "coef_")
+        if is_sparse(X):
+            X = validation.validate_data(
+                self, _sparse(X).to_scipy(), reset=False, accept_sparse=True
+            )
+            return np.asarray(X @ np.transpose(self.coef_) + self.intercept_)
         X = validation.validate_data(self, _dense(X, "X"), reset=False, ensure_all_finite=False)
         slopes = np.transpose(self.coef_)
         values = np.empty((len(X), *slopes.shape[1:]))
@@ -167,7 +178,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         """Check all but the values, which the core checks as it reads them."""
         frame = as_frame(X, "X") if library_of(X) else None
-        blocks = _columns_of(frame) or (self._array(X, "X", ensure_2d=True),)
+        blocks = _columns_of(frame) or (self._matrix(X),)
         validation.validate_data(self, X if library_of(X) else blocks[0], y, skip_check_array=True)
         response, n_rows = self._array(y, "y"), len(blocks[0])
         if isinstance(sample_weight, Real):
@@ -181,6 +192,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
         encoding = self._encoding(y, response)
         origin = Origin(index=None if frame is None else frame.index, weights_name="sample_weight")
         return Observations(blocks, response, weights, n_rows, encoding, origin=origin)
+
+    def _matrix(self, X: Any) -> Numbers | SparseRows:
+        return _sparse(X) if is_sparse(X) else self._array(X, "X", ensure_2d=True)
 
     def _array(self, values: Any, name: str, ensure_2d: bool = False) -> Numbers:
         array = validation.check_array(
@@ -207,13 +221,16 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
         return replace(encoding, response_names=tuple(map(str, responses)))
 
 
+def _sparse(X: Any) -> SparseRows:
+    if X.ndim != 2 or 0 in X.shape:
+        raise InputError(f"X must have at least one row and one column, but has shape {X.shape}")
+    return read_sparse(X, "X")
+
+
 def _dense(values: Any, name: str) -> Any:
-    """Refuse a sparse matrix, and turn masked entries into NaN, since scikit-learn unmasks them."""
-    if hasattr(values, "toarray"):
-        raise TypeError(
-            f"{name} is sparse, but dense data is required: call .toarray(), or use "
-            "sklearn.linear_model.LinearRegression"
-        )
+    """Fill in a sparse y, and turn masked entries into NaN, since scikit-learn unmasks them."""
+    if is_sparse(values):
+        return values.toarray()
     return read_numbers(values, name) if isinstance(values, np.ma.MaskedArray) else values
 
 

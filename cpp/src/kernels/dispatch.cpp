@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "kernels/kernels.h"
+#include "kernels/sparse_kernels.h"
 #include "perpend/execution.h"
 
 namespace perpend::internal {
@@ -15,19 +16,23 @@ namespace perpend::internal {
 #if defined(__aarch64__)
 namespace neon {
 extern const Kernels kKernels;
-}
+extern const SparseKernels kSparseKernels;
+}  // namespace neon
 #else
 namespace baseline {
 extern const Kernels kKernels;
-}
+extern const SparseKernels kSparseKernels;
+}  // namespace baseline
 #endif
 #if defined(__x86_64__)
 namespace avx2 {
 extern const Kernels kKernels;
-}
+extern const SparseKernels kSparseKernels;
+}  // namespace avx2
 namespace avx512 {
 extern const Kernels kKernels;
-}
+extern const SparseKernels kSparseKernels;
+}  // namespace avx512
 #endif
 
 namespace {
@@ -85,6 +90,18 @@ std::atomic<const Kernels*>& chosen() {
 }  // namespace
 
 const Kernels& kernels() { return *chosen().load(std::memory_order_relaxed); }
+
+const SparseKernels& sparse_kernels() {
+#if defined(__x86_64__)
+  if (&kernels() == &avx512::kKernels) return avx512::kSparseKernels;
+  if (&kernels() == &avx2::kKernels) return avx2::kSparseKernels;
+#endif
+#if defined(__aarch64__)
+  return neon::kSparseKernels;
+#else
+  return baseline::kSparseKernels;
+#endif
+}
 
 }  // namespace perpend::internal
 

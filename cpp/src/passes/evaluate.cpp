@@ -6,6 +6,7 @@
 #include "block_effects.h"
 #include "passes/reducer.h"
 #include "passes/row_model.h"
+#include "sparse/passes.h"
 
 namespace perpend {
 namespace internal {
@@ -94,6 +95,7 @@ std::uint64_t evaluate(const ScaledModel& model, const Data& data, const RowResu
     rest.fitted = nullptr;
     return evaluate(model, data, rest, execution);
   }
+  if (const auto hash = evaluate_nonzeros(model, data, results, execution)) return *hash;
 
   const Residuals residuals(model);
   std::optional<Whitener> whitener;

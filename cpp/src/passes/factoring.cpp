@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "sparse/passes.h"
+
 namespace perpend {
 namespace internal {
 namespace {
@@ -78,6 +80,7 @@ using namespace internal;  // NOLINT(google-build-using-namespace)
 
 GramMatrix GramPass::compute(const ScaledModel& model, const Data& data,
                              const Execution& execution) const {
+  if (auto sparse = from_nonzeros(*this, model, data, execution)) return *std::move(sparse);
   const Index p = data.shape.num_predictors;
   const Index columns = data.shape.num_columns();
   GramMatrix gram = reduce(
@@ -94,10 +97,12 @@ void GramPass::combine(GramMatrix& earlier, const GramMatrix& later,
                        const Execution& /*execution*/) {
   add_to(earlier.products, later.products);
   add_to(earlier.response_squares, later.response_squares);
+  earlier.from_nonzeros &= later.from_nonzeros;
 }
 
 TriangularFactor TrianglePass::compute(const ScaledModel& model, const Data& data,
                                        const Execution& execution) const {
+  if (auto sparse = from_nonzeros(*this, model, data, execution)) return *std::move(sparse);
   const Index p = data.shape.num_predictors;
   const Index columns = data.shape.num_columns();
   TriangularFactor factor = reduce(

@@ -3,6 +3,7 @@
 #include "block_effects.h"
 #include "passes/reducer.h"
 #include "passes/row_model.h"
+#include "sparse/passes.h"
 #include "two_float.h"
 
 namespace perpend {
@@ -30,6 +31,7 @@ void correlate_low_floats(Block& block, Index rank, TwoFloats residual, bool thr
 GradientSums GradientPass::compute(const ScaledModel& model, const Data& data,
                                    const Execution& execution) const {
   require_effects(model, data);
+  if (auto sparse = from_nonzeros(*this, model, data, execution)) return *std::move(sparse);
   const Index rank = model.rank();
   const Index targets = model.num_targets();
   const Residuals residuals(model, three_floats);

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "passes/reducer.h"
+#include "sparse/layout.h"
+#include "sparse/passes.h"
 
 namespace perpend {
 
@@ -96,6 +98,10 @@ ColumnSample SamplePass::compute(const ScaledModel& /*model*/, const Data& data,
     result.statistics(ColumnSample::kMean, j) =
         column[heaviest] + ((column - column[heaviest]) * shares).sum();
     result.statistics(ColumnSample::kRange, j) = high - low;
+    // A shift would fill in a column that is mostly zero, and hardly improve its conditioning.
+    if (can_skip_zeros(data.columns[j]) && 2 * (column != 0).count() <= count) {
+      result.statistics(ColumnSample::kMean, j) = 0;
+    }
   }
   result.greatest_weight = result.weight_totals.greatest;
   return result;
@@ -112,6 +118,7 @@ void SamplePass::combine(ColumnSample& earlier, const ColumnSample& later,
 
 ColumnRanges RangePass::compute(const ScaledModel& /*model*/, const Data& data,
                                 const Execution& execution) {
+  if (auto sparse = ranges_from_nonzeros(data, execution)) return *std::move(sparse);
   const Index columns = size_of(data.columns);
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   ColumnRanges result{

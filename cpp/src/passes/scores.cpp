@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "passes/scores.h"
+#include "sparse/passes.h"
 
 namespace perpend {
 
@@ -56,6 +57,8 @@ void inflate_by_leverage(const ScoresPass& pass, const ScaledModel& model, const
 WhitenedGram WhitenedPass::compute(const ScaledModel& model, const Data& data,
                                    const Execution& execution) {
   require_effects(model, data);
+  if (auto sparse = from_nonzeros(WhitenedPass{}, model, data, execution))
+    return *std::move(sparse);
   const Whitener whitener(model);
   const Index dimension = model.basis.dimension();
   return reduce(
@@ -76,6 +79,8 @@ void WhitenedPass::combine(WhitenedGram& earlier, const WhitenedGram& later,
 ScoreSums ScoresPass::compute(const ScaledModel& model, const Data& data,
                               const Execution& execution) const {
   if (power > 0) require_leverage(model, data);
+  require_effects(model, data);
+  if (auto sparse = from_nonzeros(*this, model, data, execution)) return *std::move(sparse);
   const Index dimension = model.basis.dimension();
   const auto start = [&] { return ScoreSums{{}, zeros(dimension, dimension), Vector::Zero(1)}; };
   const auto add = [&](Block& block, Panel whitened, Panel residual, ScoreSums& sums) {
@@ -122,6 +127,8 @@ ClusterSums ClusterPass::compute(const ScaledModel& model, const Data& data,
   const Index num_functions = functions.cols();
   require(num_functions == 0 || functions.rows() == dimension,
           "the functions are not in the model's basis");
+  require_effects(model, data);
+  if (auto sparse = from_nonzeros(*this, model, data, execution)) return *std::move(sparse);
   const Index first_extra = Whitener(model).scratch_columns();
   const auto start = [&] {
     return ClusterSums{{},

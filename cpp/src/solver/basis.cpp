@@ -72,7 +72,9 @@ double error_bound(Method route, double condition) {
 double likely_error(const Solution& solution, const Moments& moments, double condition,
                     double tolerance) {
   const ScaledModel& model = solution.model;
-  const double size = kRoundoff * summation_error(solution.weight_totals.num_rows);
+  // Sums that were rounded once are as good as those of very few rows.
+  const Index num_rows = moments.from_nonzeros ? 1 : solution.weight_totals.num_rows;
+  const double size = kRoundoff * summation_error(num_rows);
   const auto error = [&](double squared_norm) {
     return size *
            (solution.method == Method::cholesky ? squared_norm : 2 * std::sqrt(squared_norm));

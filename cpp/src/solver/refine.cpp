@@ -1,6 +1,7 @@
 #include "solver/refine.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "solver/convergence.h"
@@ -9,34 +10,47 @@
 namespace perpend::internal {
 namespace {
 
-// Writes the step for target k, and returns the norm of the change that it makes in the fit.
-double find_step(const Matrix& gradients, Index k, const ScaledModel& model, Vector& step) {
-  const Index rank = model.rank();
+// Steps are found for this many targets at once, so that each reads the basis from the cache.
+constexpr Index kTargetsAtOnce = 16;
+using Changes = std::array<double, kTargetsAtOnce>;
+
+// Writes the steps of the targets from `first` on, and returns the norms of the changes that they
+// make in the fits.
+Changes find_steps(const Matrix& gradients, Index first, const ScaledModel& model,
+                   Eigen::Ref<Matrix> steps) {
   const Index targets = model.num_targets();
-  const auto gradient = [&](Index i) {
-    return exact_sum(gradients(i, k), gradients(i, targets + k)) +
-           TwoFloat{gradients(i, (2 * targets) + k)};
-  };
-  for (Index i = 0; i < rank; ++i) {
-    step[i] = (gradient(i) - (gradient(0) * model.scaling.shift[model.order[i]])).high;
+  for (Index k = first; auto step : steps.colwise()) {
+    const auto gradient = [&](Index i) {
+      return exact_sum(gradients(i, k), gradients(i, targets + k)) +
+             TwoFloat{gradients(i, (2 * targets) + k)};
+    };
+    for (Index i = 0; i < step.size(); ++i) {
+      step[i] = (gradient(i) - (gradient(0) * model.scaling.shift[model.order[i]])).high;
+    }
+    ++k;
   }
+  Changes changes{};
+  // Empty columns and exact dependencies have no gradient.
+  if (steps.isZero(0)) return changes;
   const auto times_transpose = [&](const Matrix& upper) {
     for (Index j = upper.rows() - 1; j >= 0; --j) {
-      step[j] = upper.col(j).head(j + 1).dot(step.head(j + 1));
+      for (auto step : steps.colwise()) step[j] = upper.col(j).head(j + 1).dot(step.head(j + 1));
     }
   };
   const auto times = [&](const Matrix& upper) {
     for (Index j = 0; j < upper.rows(); ++j) {
-      step.head(j) += step[j] * upper.col(j).head(j);
-      step[j] *= upper(j, j);
+      for (auto step : steps.colwise()) {
+        step.head(j) += step[j] * upper.col(j).head(j);
+        step[j] *= upper(j, j);
+      }
     }
   };
   times_transpose(model.basis.inverse);
   times_transpose(model.basis.correction);
-  const double change = step.norm();
+  for (Index k = 0; k < steps.cols(); ++k) changes.at(k) = steps.col(k).norm();
   times(model.basis.correction);
   times(model.basis.inverse);
-  return change;
+  return changes;
 }
 
 double magnitude_of(Index k, const ScaledModel& model, const Vector& norms) {
@@ -65,7 +79,7 @@ void clear_noise(Index k, const Progress& progress, const Vector& unit_errors, d
 
 }  // namespace
 
-void add_step(const Vector& step, Index k, ScaledModel& model) {
+void add_step(const Eigen::Ref<const Vector>& step, Index k, ScaledModel& model) {
   if (step.size() == 0) return;
   TwoFloat first = entry(model.coef, 0, k) + TwoFloat{step[0]};
   for (Index i = 1; i < step.size(); ++i) {
@@ -99,7 +113,8 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
   contraction = std::clamp(contraction, 4 * kRoundoff, 1.0);
 
   Refinement result;
-  Vector step(rank);
+  Matrix steps(rank, std::min(targets, kTargetsAtOnce));
+  Changes changes{};
   std::vector<Progress> progress(targets);
   for (int count = 1; count <= kMostSteps; ++count) {
     GradientSums sums = source.run(pass, model);
@@ -110,8 +125,13 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
     result.fingerprint = sums.fingerprint;
     result.squares = std::move(sums.residual_squares);
     for (Index k = 0; k < targets; ++k) {
-      const double change = find_step(sums.gradients, k, model, step);
-      if (std::isfinite(change)) add_step(step, k, model);
+      const Index place = k % kTargetsAtOnce;
+      if (place == 0) {
+        const Index at_once = std::min(targets - k, kTargetsAtOnce);
+        changes = find_steps(sums.gradients, k, model, steps.leftCols(at_once));
+      }
+      const double change = changes.at(place);
+      if (std::isfinite(change)) add_step(steps.col(place), k, model);
       result.squares[k] = std::max(result.squares[k] - (change * change), 0.0);
       const double magnitude = magnitude_of(k, model, norms);
       const bool exact = k < aim.num_exact && rank > 0;

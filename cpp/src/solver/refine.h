@@ -15,7 +15,7 @@ struct Refinement {
 };
 
 // Adds coefficients on the shifted columns to those of target k.
-void add_step(const Vector& step, Index k, ScaledModel& model);
+void add_step(const Eigen::Ref<const Vector>& step, Index k, ScaledModel& model);
 
 // Turns coefficients of shifted targets on shifted columns into ScaledModel::coef.
 void set_coefficients(const Matrix& shifted, ScaledModel& model);

@@ -72,7 +72,12 @@ bool recentre(const Moments& moments, ColumnScaling& scaling) {
     off_centre |= std::abs(offset) * moments.norms[0] > 0.97 * moments.shifted_norms[j] &&
                   scaling.shift[j] + offset != scaling.shift[j];
   }
-  if (off_centre) scaling.shift += moments.offsets;
+  for (Index j = 1; j < scaling.shift.size() && off_centre; ++j) {
+    // A sparse column that gains little from a shift keeps its zeros.
+    const bool stays = moments.from_nonzeros && scaling.shift[j] == 0 &&
+                       std::abs(moments.offsets[j]) * moments.norms[0] < 0.7 * moments.norms[j];
+    if (!stays) scaling.shift[j] += moments.offsets[j];
+  }
   return off_centre;
 }
 
@@ -87,9 +92,11 @@ Factored factor_once(const RowSource& source, Factoring kind, bool ignore_weight
   const Index p = source.shape.num_predictors;
   const Index columns = source.shape.num_columns();
   Factored result;
+  bool from_nonzeros = false;
   if (kind == Factoring::gram) {
     GramMatrix gram = source.run(GramPass{ignore_weights}, model);
     result = {std::move(gram.products), std::move(gram.response_squares), gram.weight_totals};
+    from_nonzeros = gram.from_nonzeros;
   } else if (kind == Factoring::triangle) {
     TriangularFactor qr = source.run(TrianglePass{ignore_weights}, model);
     result = {std::move(qr.triangle), std::move(qr.leftover_squares), qr.weight_totals};
@@ -101,6 +108,7 @@ Factored factor_once(const RowSource& source, Factoring kind, bool ignore_weight
                          result.matrix.cols() == columns && result.squares.size() == columns - p);
   result.moments =
       moments_of(kind, result.matrix, result.squares, model.scaling, source.shape.intercept);
+  result.moments.from_nonzeros = from_nonzeros;
   return result;
 }
 

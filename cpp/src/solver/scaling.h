@@ -9,7 +9,8 @@ namespace perpend::internal {
 struct Moments {
   Vector shifted_norms;
   Vector norms;
-  Vector offsets;  // The mean of the shifted column; zero without an intercept.
+  Vector offsets;              // The mean of the shifted column; zero without an intercept.
+  bool from_nonzeros = false;  // As in the GramMatrix that they came from, if one did.
 };
 
 // The passes that reduce the rows to a matrix that can be factored.

@@ -22,6 +22,14 @@ constexpr double kUsableError = 1e-4;
 // A pivot below this share of its column's square would make the error larger than that.
 constexpr double kNegligiblePivot = 16 * kRoundoff / kUsableError;
 
+// The share of its column's square below which a pivot is presumed to be rounding. A rare dummy
+// that all the others explain carries the rounding of all the rows.
+double negligible_pivot(const Factored& gram) {
+  if (!gram.moments.from_nonzeros) return kNegligiblePivot;
+  const double of_all_rows = 64 * kRoundoff * static_cast<double>(gram.weight_totals.num_rows);
+  return std::clamp(of_all_rows, kNegligiblePivot, 1e-7);
+}
+
 // A triangular factor whose rank has been decided.
 struct RankedFactor {
   Reduction reduction;
@@ -73,11 +81,13 @@ std::optional<RankedFactor> try_cholesky(Problem problem, double tolerance, bool
     gram.matrix.row(j).setZero();
     gram.matrix.col(j).setZero();
   }
-  cholesky(gram.matrix, kNegligiblePivot, execution);
+  cholesky(gram.matrix, negligible_pivot(gram), execution);
   // Confirming a dependency costs as much as Householder QR of several columns, so QR is faster if
-  // there are many. The minimum norm needs them refined by either route.
+  // there are many, unless the rows are sparse. The minimum norm needs them refined by either
+  // route.
   const Index lost = (gram.matrix.diagonal().array() == 0).count();
-  if (!minimum_norm && lost > 2 + (problem.source.shape.num_predictors / 12)) return {};
+  const bool many_lost = lost > 2 + (problem.source.shape.num_predictors / 12);
+  if (many_lost && !minimum_norm && !moments.from_nonzeros) return {};
   gram.squares -= gram.matrix.rightCols(gram.squares.size()).colwise().squaredNorm().transpose();
   const RankRule rule{moments.norms, solution.model.scaling.shift, tolerance, nullptr,
                       problem.set_aside};

@@ -217,8 +217,8 @@ def test_what_is_not_supported_is_refused():
     X, y, weights = problem()
     with pytest.raises(perpend.InputError, match="positive=True"):
         LinearRegression(positive=True).fit(X, y)
-    with pytest.raises(TypeError, match=r"sparse.*toarray"):
-        LinearRegression().fit(scipy.sparse.csr_array(X), y)
+    with pytest.raises(perpend.InputError, match="at least one row"):
+        LinearRegression().fit(scipy.sparse.csr_array(X[:0]), y[:0])
     with pytest.raises(perpend.InputError, match=r"sample_weight is negative.*row"):
         LinearRegression().fit(X, y, weights - 1)
     with pytest.raises(perpend.InputError, match=r"'x0' is missing.*row 0"):
