@@ -106,10 +106,10 @@ void NoiseFactor::read_upper_triangle(const Execution& execution) {
 }
 
 void NoiseFactor::refuse_entry(Index i, Index j) const {
-  const Index row = positions_[i];
-  const Index column = positions_[j];
-  const std::string rows = "rows " + std::to_string(row) + " and " + std::to_string(column);
-  if (!std::isfinite(covariance_(row, column)) || !std::isfinite(covariance_(column, row))) {
+  const Index first = positions_[i];
+  const Index second = positions_[j];
+  const std::string rows = "rows " + std::to_string(first) + " and " + std::to_string(second);
+  if (!std::isfinite(covariance_(first, second)) || !std::isfinite(covariance_(second, first))) {
     refuse("is missing or infinite between " + rows + ": write 0 where rows are uncorrelated");
   }
   refuse("is not symmetric between " + rows +

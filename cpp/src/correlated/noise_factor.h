@@ -30,10 +30,10 @@ class NoiseFactor {
  private:
   // Entries (i, j) and (j, i) of C.
   [[nodiscard]] std::pair<double, double> entries(Index i, Index j) const {
-    const Index row = positions_[i];
-    const Index column = positions_[j];
+    const Index first = positions_[i];
+    const Index second = positions_[j];
     const double scale = scales_[i] * scales_[j];
-    return {covariance_.coeff(row, column) * scale, covariance_.coeff(column, row) * scale};
+    return {covariance_.coeff(first, second) * scale, covariance_.coeff(second, first) * scale};
   }
 
   void read_diagonal(const Data& data);
