@@ -46,6 +46,7 @@ add_library(perpend STATIC
   src/passes/inspect.cpp
   src/passes/level_layout.cpp
   src/passes/level_sums.cpp
+  src/passes/own_fits.cpp
   src/passes/pass.cpp
   src/passes/row_model.cpp
   src/passes/scores.cpp
@@ -89,7 +90,10 @@ add_library(perpend STATIC
   src/sparse/scores.cpp
   src/sparse/whitening.cpp
   src/sums/long_sums.cpp
-  src/sums/source.cpp)
+  src/sums/source.cpp
+  src/windows/careful_fitter.cpp
+  src/windows/lane_fitter.cpp
+  src/windows/windows.cpp)
 add_library(perpend::perpend ALIAS perpend)
 target_compile_features(perpend PUBLIC cxx_std_20)
 target_include_directories(perpend
@@ -98,7 +102,8 @@ target_include_directories(perpend
 target_link_libraries(perpend PUBLIC Eigen3::Eigen Threads::Threads)
 
 function(add_kernels variant)
-  add_library(kernels_${variant} OBJECT src/kernels/sparse_variant.cpp src/kernels/variant.cpp)
+  add_library(kernels_${variant} OBJECT
+    src/kernels/sparse_variant.cpp src/kernels/variant.cpp src/kernels/window_variant.cpp)
   target_include_directories(kernels_${variant} PRIVATE include src)
   target_compile_definitions(kernels_${variant} PRIVATE PERPEND_VARIANT=${variant})
   gcc_flags(flags ${ARGN})

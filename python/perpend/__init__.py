@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from perpend._api.many.fits import Fits
     from perpend._api.many.groups import ols_by
     from perpend._api.many.responses import ols_many
+    from perpend._api.many.rolling import ols_rolling
     from perpend._api.side_by_side import side_by_side
     from perpend._diagnostics.finding import Finding, Findings
     from perpend._report.summary import Summary
@@ -73,6 +74,7 @@ __all__ = [
     "ols",
     "ols_by",
     "ols_many",
+    "ols_rolling",
     "side_by_side",
     "solve",
 ]
@@ -90,6 +92,7 @@ _HOMES = {
     "load": "_api.load",
     "ols_by": "_api.many.groups",
     "ols_many": "_api.many.responses",
+    "ols_rolling": "_api.many.rolling",
     "side_by_side": "_api.side_by_side",
 }
 

@@ -324,6 +324,22 @@ def solve_factor(factor: QrFactor, options: SolveOptions, threads: int, /) -> So
 def solve_groups(data: Data, count: int, options: SolveOptions, threads: int, /) -> dict[str, Any]:
     """An array for each field of GroupSolutions."""
 
+def solve_windows(
+    data: Data,
+    starts: Positions,
+    ends: Positions,
+    places: Positions,
+    min_rows: int,
+    remainders: bool,
+    options: SolveOptions,
+    threads: int,
+    /,
+) -> dict[str, Any]:
+    """An array for each field of WindowSolutions."""
+
+def evaluate_own_fits(
+    data: Data, fit_of_row: Positions, high: Floats, low: Floats, residuals: bool, threads: int, /
+) -> Floats: ...
 def factorize(data: Data, threads: int, /) -> QrFactor: ...
 def merge_factors(earlier: QrFactor, later: QrFactor, /) -> QrFactor: ...
 def long_sums(data: Data, threads: int, /) -> LongSums: ...

@@ -14,6 +14,7 @@ enum class Outcome : std::uint8_t {
   no_rows,          // No row has a positive weight.
   out_of_range,     // A coefficient is beyond the range of a double.
   extreme_weights,  // The light rows are lost beside the heavy ones.
+  too_few_rows,     // A window is shorter than was asked for.
 };
 
 // What inference needs of each group's Solution, with an entry or a column for each group. A group
@@ -23,6 +24,7 @@ struct GroupSolutions {
   Indices rank;
   std::vector<std::uint64_t> fingerprint;
   Matrix coef;
+  Matrix remainders;  // What rounding took from `coef`, unless that is of least norm.
   Matrix unit_errors;
   Vector residual_norm;
   Vector explained_norm;

@@ -9,6 +9,7 @@
 
 #include "kernels/kernels.h"
 #include "kernels/sparse_kernels.h"
+#include "kernels/window_kernels.h"
 #include "perpend/execution.h"
 
 namespace perpend::internal {
@@ -17,21 +18,25 @@ namespace perpend::internal {
 namespace neon {
 extern const Kernels kKernels;
 extern const SparseKernels kSparseKernels;
+extern const WindowKernels kWindowKernels;
 }  // namespace neon
 #else
 namespace baseline {
 extern const Kernels kKernels;
 extern const SparseKernels kSparseKernels;
+extern const WindowKernels kWindowKernels;
 }  // namespace baseline
 #endif
 #if defined(__x86_64__)
 namespace avx2 {
 extern const Kernels kKernels;
 extern const SparseKernels kSparseKernels;
+extern const WindowKernels kWindowKernels;
 }  // namespace avx2
 namespace avx512 {
 extern const Kernels kKernels;
 extern const SparseKernels kSparseKernels;
+extern const WindowKernels kWindowKernels;
 }  // namespace avx512
 #endif
 
@@ -100,6 +105,18 @@ const SparseKernels& sparse_kernels() {
   return neon::kSparseKernels;
 #else
   return baseline::kSparseKernels;
+#endif
+}
+
+const WindowKernels& window_kernels() {
+#if defined(__x86_64__)
+  if (&kernels() == &avx512::kKernels) return avx512::kWindowKernels;
+  if (&kernels() == &avx2::kKernels) return avx2::kWindowKernels;
+#endif
+#if defined(__aarch64__)
+  return neon::kWindowKernels;
+#else
+  return baseline::kWindowKernels;
 #endif
 }
 

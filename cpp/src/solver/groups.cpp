@@ -12,6 +12,7 @@
 #include "block.h"
 #include "parallel.h"
 #include "solver/solve_from_factor.h"
+#include "solver/stacking.h"
 
 namespace perpend {
 namespace internal {
@@ -80,6 +81,7 @@ GroupSolutions unsolved(Index predictors, Index count) {
           .rank = Indices(count),
           .fingerprint = std::vector<std::uint64_t>(count),
           .coef = Matrix::Constant(predictors, count, kNaN),
+          .remainders = Matrix::Zero(predictors, count),
           .unit_errors = Matrix::Constant(predictors, count, kNaN),
           .residual_norm = unknown,
           .explained_norm = unknown,
@@ -148,15 +150,13 @@ class GroupSolver {
   }
 
   void record(Index group, const Solution& solution) {
-    if (solution.extreme_weights && !solution.accurate) {
-      record(group, Outcome::extreme_weights, solution.weight_totals);
-      return;
-    }
-    record(group, solution.accurate ? Outcome::solved : Outcome::inaccurate,
-           solution.weight_totals);
+    const Outcome outcome = outcome_of(solution);
+    record(group, outcome, solution.weight_totals);
+    if (outcome == Outcome::extreme_weights) return;
     results_.rank[group] = solution.rank();
     results_.fingerprint[group] = solution.fingerprint;
     results_.coef.col(group) = solution.coef;
+    results_.remainders.col(group) = coef_remainders(solution);
     results_.unit_errors.col(group) = solution.inference.unit_errors;
     results_.residual_norm[group] = solution.residual_norm[0];
     results_.explained_norm[group] = solution.inference.explained_norm[0];

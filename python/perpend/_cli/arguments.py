@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import argparse
+from collections.abc import Callable
 from typing import NoReturn
 
 import perpend
@@ -27,6 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, purpose, add_options in (
         ("fit", "fit a formula to a file, and print the summary", _add_fit_options),
+        ("rolling", "fit the window that ends at each row, and write CSV", _add_rolling_options),
         ("predict", "apply a saved model to a file, and write CSV", _add_predict_options),
         ("demo", "fit a real data set, then time a fit of a million rows", None),
     ):
@@ -41,13 +43,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=_DATA)
     parser.add_argument("formula", metavar="FORMULA", help="such as 'log(y) ~ x * C(g) | firm'")
     add = parser.add_argument_group("model").add_argument
-    add("--weights", metavar="COLUMN", help="non-negative weights")
-    add(
-        "--weight-kind",
-        choices=["precision", "frequency"],
-        default="precision",
-        help="inverse variances (the default), or counts of repeats",
-    )
+    _add_shared_options(add)
     add(
         "--cov",
         choices=_COVARIANCES,
@@ -66,19 +62,12 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--sigma", metavar="COLUMN", help="each row's known error, or one number for all")
     add(
-        "--missing",
-        choices=["raise", "drop"],
-        default="raise",
-        help="stop at a missing value (the default), or drop its row",
-    )
-    add(
         "--collinear",
         choices=["drop", "min_norm", "raise"],
         default="drop",
         help="what to do with dependent columns (default: drop)",
     )
     add("--constraints", metavar="TEXT", help="such as 'a + b = 1, c = 0'")
-    add("--threads", type=int, metavar="N", help="for the solver (default: see perpend --version)")
     add = parser.add_argument_group("wild bootstrap").add_argument
     add(
         "--bootstrap",
@@ -96,6 +85,38 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--save", metavar="FILE", help="save the model, for perpend predict")
     add("--no-effects", action="store_true", help="leave absorbed effects out of the saved model")
     add("--no-progress", action="store_true", help="show no progress bar")
+
+
+def _add_rolling_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument("formula", metavar="FORMULA", help="such as 'ret ~ market'")
+    add = parser.add_argument_group("windows").add_argument
+    add("--window", required=True, metavar="LENGTH", help="rows, a duration such as 30d, or 'all'")
+    add("--min-rows", type=int, metavar="N", help="the fewest complete rows that give a fit")
+    add("--on", metavar="COLUMN", help="the times or numbers that order the rows")
+    add("--by", action="append", metavar="COLUMN", help="groups with their own windows; repeatable")
+    _add_shared_options(parser.add_argument_group("model").add_argument)
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE", help="write here, in place of standard output")
+    add("--no-progress", action="store_true", help="show no progress bar")
+
+
+def _add_shared_options(add: Callable[..., object]) -> None:
+    """The options of every command that fits."""
+    add("--weights", metavar="COLUMN", help="non-negative weights")
+    add(
+        "--weight-kind",
+        choices=["precision", "frequency"],
+        default="precision",
+        help="inverse variances (the default), or counts of repeats",
+    )
+    add(
+        "--missing",
+        choices=["raise", "drop"],
+        default="raise",
+        help="stop at a missing value (the default), or drop its row",
+    )
+    add("--threads", type=int, metavar="N", help="for the solver (default: see perpend --version)")
 
 
 def _add_predict_options(parser: argparse.ArgumentParser) -> None:

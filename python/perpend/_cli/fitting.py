@@ -5,14 +5,15 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from perpend._api.fit import Fit
 from perpend._api.ols import ols
 from perpend._base.errors import InputError
 from perpend._cli.covariances import chosen_covariance
 from perpend._cli.paths import check_outputs, data_file, standard_output
 from perpend._report.fit_dict import describe_test
+
+Result = TypeVar("Result")
 
 
 def fit(arguments: Namespace) -> None:
@@ -21,8 +22,7 @@ def fit(arguments: Namespace) -> None:
         raise InputError("--level is for the summary, which --json replaces: give only one")
     if arguments.no_effects and arguments.save is None:
         raise InputError("--no-effects is for the saved model: add --save, or leave it out")
-    if "~" in arguments.data and "~" not in arguments.formula:
-        raise InputError("the file comes before the formula, as in: perpend fit data.csv 'y ~ x'")
+    check_order(arguments)
     resampling = _bootstrap_options(arguments)
     job = partial(
         ols,
@@ -39,7 +39,7 @@ def fit(arguments: Namespace) -> None:
         progress=not arguments.no_progress,
     )
     check_outputs({"--save": arguments.save, "--report": arguments.report}, arguments.data)
-    result = _without_variables(job)
+    result = without_variables(job)
     tests = {text: result.bootstrap(text, **resampling) for text in arguments.bootstrap}
     if arguments.save is not None:
         result.save(arguments.save, effects=not arguments.no_effects)
@@ -64,6 +64,13 @@ def _number_or_name(text: str | None) -> float | str | None:
         return text
 
 
+def check_order(arguments: Namespace) -> None:
+    """Refuse a formula in the place of the file."""
+    if "~" in arguments.data and "~" not in arguments.formula:
+        example = f"perpend {arguments.command} data.csv 'y ~ x'"
+        raise InputError(f"the file comes before the formula, as in: {example}")
+
+
 def _bootstrap_options(arguments: Namespace) -> dict[str, Any]:
     """The keywords for `Fit.bootstrap`. Flags that cannot work are refused before the fit."""
     for flag in ("draws", "seed"):
@@ -78,9 +85,9 @@ def _bootstrap_options(arguments: Namespace) -> dict[str, Any]:
     return {flag: value for flag, value in given.items() if value is not None}
 
 
-def _without_variables(job: Callable[[], Fit]) -> Fit:
+def without_variables(job: Callable[[], Result]) -> Result:
     """Run the fit from an empty namespace, since a formula can see its caller's variables."""
     # The code is compiled first: after Ctrl-C inside `eval` of a string, Python kills itself with
     # SIGINT at exit, even if the interrupt was handled.
-    result: Fit = eval(compile("job()", "<command>", "eval"), {"__builtins__": {"job": job}})
+    result: Result = eval(compile("job()", "<command>", "eval"), {"__builtins__": {"job": job}})
     return result

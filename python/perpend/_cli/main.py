@@ -51,6 +51,10 @@ def _run(argv: Sequence[str] | None) -> int:
         from perpend._cli.fitting import fit
 
         fit(arguments)
+    elif arguments.command == "rolling":
+        from perpend._cli.windows import rolling
+
+        rolling(arguments)
     elif arguments.command == "predict":
         from perpend._cli.predicting import predict
 

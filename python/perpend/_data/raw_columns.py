@@ -18,8 +18,8 @@ class RawColumns(NamedTuple):
     factors: Mapping[Any, Numbers]
     #: Whether the weights count repeats.
     frequency: bool = False
-    #: For `ols_by` only: the factors whose values depend on which rows they see, and the levels
-    #: and options of each category.
+    #: For groups and windows only: the factors whose values depend on which rows they see, and the
+    #: levels and options of each category.
     learners: frozenset[Any] = frozenset()
     levels: Mapping[Any, Any] = {}
 

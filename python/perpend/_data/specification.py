@@ -27,6 +27,8 @@ class Roles(NamedTuple):
     #: The periods that lags follow, and the units of a panel. Each has one variable at most.
     time: tuple[Any, ...] = ()
     unit: tuple[Any, ...] = ()
+    #: The times or numbers along which windows move. It has one variable at most.
+    on: tuple[Any, ...] = ()
 
     def labels(self) -> list[tuple[str, Any]]:
         """Each variable that groups the rows, with its role."""
@@ -95,6 +97,8 @@ class Specification(NamedTuple):
     frequency: bool = False
     #: What messages call the vector in the role of the weights.
     weights_name: str = "weights"
+    #: Whether windows are fitted, which need to know if a formula learns from the rows.
+    windowed: bool = False
 
     def reserved_columns(self) -> list[str]:
         """The columns that a dot in the formula leaves out."""

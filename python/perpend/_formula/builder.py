@@ -170,7 +170,8 @@ def observe_formula(specification: Specification) -> Observations:
     )
     encoding = builder.encoding(specification.several_responses)
     by_group = None
-    if specification.roles.by and (evaluation.learners or builder.levels):
+    is_divided = specification.roles.by or specification.windowed
+    if is_divided and (evaluation.learners or builder.levels):
         by_group = (evaluation.learners, builder.levels)
     return keep_table(encoding.assemble(values, variables, by_group=by_group), frame)
 

@@ -22,8 +22,10 @@ class Outcome(IntEnum):
     NO_ROWS = 2
     OUT_OF_RANGE = 3
     EXTREME_WEIGHTS = 4
+    #: A window is shorter than was asked for.
+    TOO_FEW_ROWS = 5
     #: The formula cannot be computed on one group's rows. The core never says this.
-    UNDEFINED_TERM = 5
+    UNDEFINED_TERM = 6
 
 
 class StackedEstimates(NamedTuple):
@@ -149,8 +151,10 @@ def classical_errors(stack: StackedEstimates, known_sigma: float | None) -> Stac
 
 def statuses(stack: StackedEstimates, errors: StackedErrors) -> NDArray[np.object_]:
     """The status of each fit: its first fault, or ``"ok"``."""
+    # A short window has no degrees of freedom, and so gets its status further down.
+    outcomes = [each for each in Outcome if each not in (Outcome.SOLVED, Outcome.TOO_FEW_ROWS)]
     faults = {
-        **{each.name.lower().replace("_", " "): stack.outcome == each for each in [*Outcome][1:]},
+        **{each.name.lower().replace("_", " "): stack.outcome == each.value for each in outcomes},
         "too few rows": (stack.df_resid == 0) & (stack.deficient | ~errors.testable),
         "too few clusters": (errors.df == 0).any(axis=1),
         "rank deficient": stack.deficient,

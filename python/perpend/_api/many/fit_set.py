@@ -1,21 +1,24 @@
 """What `Fits` keeps of many fits. A full `Fit` is made by solving again when it is asked for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perpend._api.fit import Fit
 from perpend._api.pipeline import with_covariance
-from perpend._base.arrays import Flags, Positions
+from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.errors import TooFewClustersError
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._inference.covariance.classical import CLASSICAL, CovarianceKind
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.stacked import StackedErrors, StackedEstimates, by_name, classical_errors
+
+RowValues: TypeAlias = Literal["fitted", "residuals"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,7 @@ class FitSet(ABC):
 
     @property
     @abstractmethod
-    def keys(self) -> tuple[Any, ...]:
+    def keys(self) -> Sequence[Any]:
         """The key of each fit."""
 
     @property
@@ -52,6 +55,20 @@ class FitSet(ABC):
     @abstractmethod
     def own_rows(self, position: int) -> MemoryRows:
         """A copy of what one fit alone reads. The caller's data must be unchanged."""
+
+    @abstractmethod
+    def per_row(self, what: RowValues) -> Floats:
+        """The values of the input rows, each by its own fit. The data must be unchanged."""
+
+    @abstractmethod
+    def predict(self, new: Any, keys: Any) -> Floats:
+        """As `Fits.predict`."""
+
+    def labels(self) -> list[tuple[str, NDArray[Any]]]:
+        """The named columns that tell the fits apart in a table."""
+        names = self.key_names
+        parts = zip(*self.keys, strict=True) if len(names) > 1 else [self.keys]
+        return list(zip(names, map(_label_array, parts), strict=True))
 
     def dropped_rows(self) -> Positions:
         """The rows that missing values kept out of every fit."""
@@ -97,3 +114,8 @@ def has_observations(rows: MemoryRows) -> bool:
     """Whether any complete row has a weight other than 0."""
     weights = rows.weights()
     return rows.n_used > 0 and (weights is None or bool(weights.any()))
+
+
+def _label_array(labels: Sequence[Any]) -> NDArray[Any]:
+    numeric = set(map(type, labels)) in ({int}, {float}, {bool})
+    return np.array(labels) if numeric else np.fromiter(labels, object, len(labels))

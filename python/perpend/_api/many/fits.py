@@ -1,7 +1,7 @@
 """The result of fitting many models at once."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,14 @@ from perpend._table.table import Table
 
 _UNSOLVED = {
     Outcome.NO_ROWS: "it has no complete row of positive weight",
+    Outcome.TOO_FEW_ROWS: "it has fewer complete rows of positive weight than min_rows",
     Outcome.OUT_OF_RANGE: "a coefficient is beyond the range of float64: rescale the data",
     Outcome.EXTREME_WEIGHTS: "its light rows are lost beside the heavy ones: narrow the weights",
 }
 
 
 class Fits(Frozen):
-    """Fits that share their columns, as `ols_many` and `ols_by` return them.
+    """Fits that share their columns, as `ols_many`, `ols_by` and `ols_rolling` return them.
 
     Each array has a row for each of `keys`, and holds what that key's `Fit` would. A value that is
     undefined is NaN, and `status` says why. A loop gives the keys, and ``fits[key]`` the full
@@ -60,8 +61,8 @@ class Fits(Frozen):
         return fit_set.fit(position)
 
     @property
-    def keys(self) -> tuple[Any, ...]:
-        """The names of the responses, or the labels of the groups in sorted order."""
+    def keys(self) -> Sequence[Any]:
+        """The names of the responses, the sorted labels of the groups, or the windows' rows."""
         return self._fit_set.keys
 
     @property
@@ -75,7 +76,8 @@ class Fits(Frozen):
 
         With no coefficients: ``"no rows"``, ``"out of range"``, ``"extreme weights"``,
         ``"undefined term"``. With them: ``"inaccurate"``, ``"too few rows"``,
-        ``"too few clusters"``, ``"rank deficient"``, ``"perfect fit"``.
+        ``"too few clusters"``, ``"rank deficient"``, ``"perfect fit"``. A window shorter than
+        `min_rows` has ``"too few rows"``, and no coefficients.
         """
         return statuses(self._fit_set.stack, self._errors)
 
@@ -129,6 +131,35 @@ class Fits(Frozen):
         """The positions of the rows that missing values kept out of every fit."""
         return self._fit_set.dropped_rows()
 
+    @lazy
+    def fitted(self) -> Floats:
+        """The fitted value of each input row by its own group's or window's fit, or NaN.
+
+        For `ols_many` it is n × k, with a column for each response.
+        """
+        return self._fit_set.per_row("fitted")
+
+    @lazy
+    def residuals(self) -> Floats:
+        """The response less `fitted`, unweighted."""
+        return self._fit_set.per_row("residuals")
+
+    def predict(self, new: Any, *, keys: Any = None) -> Floats:
+        """Predict each new row by its own fit or, for `ols_many`, by every response's.
+
+        A row that lacks a value, or whose fit has no coefficients, gives NaN. So does one that is
+        not estimable, with a warning. The fitted data must be unchanged.
+
+        Parameters
+        ----------
+        new
+            As for `Fit.predict`.
+        keys
+            Each row's fit, as a vector, the name of a column, or one key for all rows. By default,
+            groups are found by the `by` columns of `new`, and row i goes to window i.
+        """
+        return self._fit_set.predict(new, keys)
+
     def rows(self, key: Any) -> Positions:
         """Return the positions in the input of the entries of ``fits[key].residuals``."""
         return self._fit_set.rows(self._position(key))
@@ -141,6 +172,7 @@ class Fits(Frozen):
         """Return a row for each key and ``term``, with the columns of `Fit.coefficients`.
 
         The index holds the key or, where it has several parts, the first. The rest are columns.
+        Windows keep a pandas index, and have columns for `by` and `on`.
         """
         lower, upper = self.conf_int(level).reshape(-1, 2).T
         stacked = {"estimate": self.coef, "se": self.se, "t": self.t, "p": self.p}
@@ -150,18 +182,10 @@ class Fits(Frozen):
             "ci_lower": lower,
             "ci_upper": upper,
         }
-        names = self._fit_set.key_names
-        parts = zip(*self.keys, strict=True) if len(names) > 1 else [self.keys]
-        labels: dict[str, NDArray[Any]] = {}
-        for name, part in zip(names, parts, strict=True):
-            while name in columns or name in labels:
-                name += "_"
-            labels[name] = _label_array(part).repeat(len(self.names))
-        first = next(iter(labels))
-        index = labels.pop(first)
         lacked = self._fit_set.lacked_columns()
         blanks = {} if lacked is None else dict.fromkeys(columns.keys() - {"term"}, lacked.ravel())
-        return Table(labels | columns, index=index, index_name=first, blanks=blanks)
+        labels = [(name, part.repeat(len(self.names))) for name, part in self._fit_set.labels()]
+        return labelled_table(labels, columns, blanks)
 
     @lazy
     def _tests(self) -> tuple[Floats, Floats]:
@@ -175,6 +199,17 @@ class Fits(Frozen):
         return position
 
 
-def _label_array(labels: tuple[Any, ...]) -> NDArray[Any]:
-    numeric = set(map(type, labels)) in ({int}, {float}, {bool})
-    return np.array(labels) if numeric else np.fromiter(labels, object, len(labels))
+def labelled_table(
+    labels: list[tuple[str, NDArray[Any]]],
+    columns: dict[str, Any],
+    blanks: dict[str, Any] | None = None,
+) -> Table:
+    """A table whose index is the first of the labels. Labels give way where names clash."""
+    leading: dict[str, NDArray[Any]] = {}
+    for name, values in labels:
+        while name in columns or name in leading:
+            name += "_"
+        leading[name] = values
+    first = next(iter(leading))
+    index = leading.pop(first)
+    return Table(leading | columns, index=index, index_name=first, blanks=blanks or {})

@@ -8,22 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perpend._api.label_arguments import label_variables
-from perpend._api.many.fit_set import FitSet
+from perpend._api.many.faults import HARMLESS_INFLATION, report_faults, use_least_norm
 from perpend._api.many.fits import Fits
 from perpend._api.many.group_solutions import solve_groups
-from perpend._api.many.partition import Partition, observe_groups, subset
+from perpend._api.many.partition import Partition, observe_groups, partition_of, subset
+from perpend._api.many.row_fits import Coefficients, RowFits
 from perpend._api.pipeline import specify
-from perpend._base.arrays import Flags, Floats, Positions
-from perpend._base.errors import (
-    AccuracyWarning,
-    CollinearityWarning,
-    InputError,
-    RankError,
-    warn,
-)
+from perpend._base.arrays import Flags, Positions
+from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
-from perpend._base.wording import listed
+from perpend._data.frames import Frame
 from perpend._data.known_errors import weighting
+from perpend._data.places import RowError
 from perpend._data.specification import Specification
 from perpend._data.spelt_times import TimeIndex
 from perpend._engine.reading import with_table
@@ -38,15 +34,11 @@ from perpend._engine.settings import (
 )
 from perpend._engine.system import NEARLY_DEPENDENT
 from perpend._formula.by_group import lacked_columns, learn_alone, share_design
-from perpend._inference.collinearity import dependencies, near_dependencies, warn_nearly_dependent
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.kinds import Cov, read_cov
-from perpend._inference.stacked import Outcome
 
 #: The most coefficients of all groups together. Each stacked array then takes 1 GiB.
 MAX_COEFFICIENTS = 2**27
-#: `near_dependencies` finds nothing where the roots of the inflations add up to less than 1e4.
-_HARMLESS_INFLATION = 1e8
 
 
 def ols_by(
@@ -127,13 +119,15 @@ def _fit_groups(kind: CovarianceKind, settings: Settings, specification: Specifi
     )
     kind = kind.with_groupings(rows.groupings)
     groups = Groups(rows, settings, kind, stack, partition, fingerprints, differs, alone)
-    _report(groups, least_independence)
-    _hide_undetermined(groups)
+    suspects = stack.solved & (least_independence <= NEARLY_DEPENDENT)
+    report_faults(groups, stack.deficient, _inflated(groups, suspects))
+    stack.coef[np.isnan(stack.unit_errors)] = np.nan
+    use_least_norm(groups)
     return Fits(groups, groups.errors())
 
 
 @dataclass(frozen=True, eq=False)
-class Groups(FitSet):
+class Groups(RowFits):
     """The groups of one table."""
 
     partition: Partition
@@ -141,6 +135,8 @@ class Groups(FitSet):
     #: The groups with an encoding of their own, and those that were solved on their own design.
     differs: Flags
     alone: Flags
+
+    noun = "group"
 
     @property
     def keys(self) -> tuple[Any, ...]:
@@ -199,6 +195,55 @@ class Groups(FitSet):
         check_unchanged(self.all_rows.of(solved).fingerprint(), int(self.fingerprints[position]))
         return self.all_rows.of(own)
 
+    def fit_of_row(self) -> Positions:
+        return self.partition.codes.astype(np.int64)
+
+    def fit_of_new_row(self, frame: Frame, keys: Any) -> Positions:
+        names = self.key_names
+        if keys is None and (lacking := [name for name in names if name not in frame]):
+            raise InputError(
+                f"new has no column {lacking[0]!r} to say which group predicts each row: add it, "
+                "or pass the labels as keys"
+            )
+        if keys is not None and (position := self._position_of_one(keys, frame)) is not None:
+            return np.full(frame.n_rows, position)
+        given = names if keys is None else label_variables(keys, frame.native, "keys")
+        if len(given) != len(names):
+            raise InputError(f"keys needs a vector for each of {', '.join(names)}")
+        partition = partition_of(frame, names, given)
+        positions = [self.position(key) for key in partition.keys]
+        if None in positions:
+            code = positions.index(None)
+            raise RowError(
+                f"there is no group {partition.keys[code]!r}, which is that of",
+                int((partition.codes == code).argmax()),
+                " of new: leave such rows out",
+            )
+        return np.array([*positions, -1], np.int64)[partition.codes]
+
+    def solved_alone(self) -> Flags:
+        return self.alone
+
+    def encoded_alone(self) -> Flags:
+        return self.alone | self.differs
+
+    def solve_again(self) -> Coefficients:
+        settings = self.settings._replace(collinear="drop")
+        found = self.all_rows.solve_groups(self.partition.codes, len(self.keys), settings)
+        changed = (found["fingerprint"] != self.fingerprints) & ~self.alone
+        check_unchanged(int(changed.sum()), 0)
+        return found["coef"], found["remainders"]
+
+    def _position_of_one(self, keys: Any, frame: Frame) -> int | None:
+        """The position of the group, if `keys` is one key rather than a vector of them."""
+        is_column = isinstance(keys, str) and keys in frame
+        parts = keys if isinstance(keys, tuple) else (keys,)
+        if is_column or any(np.ndim(part) for part in parts):
+            return None
+        if (position := self.position(keys)) is None:
+            raise InputError(f"keys is {keys!r}, which is no group and no column of new")
+        return position
+
     @lazy
     def _positions(self) -> dict[Any, int]:
         return {key: position for position, key in enumerate(self.keys)}
@@ -212,46 +257,6 @@ class Groups(FitSet):
     @lazy
     def _sorted(self) -> tuple[Positions, Positions]:
         return self.partition.sorted_rows()
-
-
-def _hide_undetermined(groups: Groups) -> None:
-    stack = groups.stack
-    if groups.settings.collinear != "min_norm":
-        stack.coef[np.isnan(stack.unit_errors)] = np.nan
-        return
-    for position in np.flatnonzero(stack.deficient).tolist():
-        stack.fill(groups.estimate(position), np.array([position]), groups.all_rows.encoding.names)
-
-
-def _report(groups: Groups, least_independence: Floats) -> None:
-    """Give each warning once, however many groups it concerns."""
-    stack, collinear = groups.stack, groups.settings.collinear
-
-    def where(flags: Flags) -> str:
-        first = groups.keys[int(flags.argmax())]
-        return f"in {np.count_nonzero(flags):,} of {len(flags):,} groups, the first being {first!r}"
-
-    if collinear != "min_norm" and (deficient := stack.deficient).any():
-        first = groups.estimate(int(deficient.argmax()))
-        faults, own = dependencies(first), set(first.names)
-        if lacking := [name for name in groups.all_rows.encoding.names if name not in own]:
-            faults.append(f"the group's own levels give no {listed(lacking)}")
-        relations = "; ".join(faults)
-        found = f"the columns are dependent {where(deficient)}, where {relations}. "
-        if collinear == "raise":
-            raise RankError(f"{found}With collinear='drop', such groups only get a status")
-        warn(f"{found}Such columns are left out, as NaN: see the status", CollinearityWarning)
-    for position in _inflated(groups, stack.solved & (least_independence <= NEARLY_DEPENDENT)):
-        if near := near_dependencies(groups.estimate(position)):
-            where_found = f" in the group {groups.keys[position]!r}, and perhaps in later ones"
-            warn_nearly_dependent(near[0], where_found)
-            break
-    if (inaccurate := stack.outcome == Outcome.INACCURATE).any():
-        warn(
-            f"the result may have fewer correct digits than promised {where(inaccurate)}: centre "
-            "or drop some of the columns, or raise rank_tol",
-            AccuracyWarning,
-        )
 
 
 def _inflated(groups: Groups, suspects: Flags) -> list[int]:
@@ -278,7 +283,7 @@ def _inflated(groups: Groups, suspects: Flags) -> list[int]:
             if weights is not None:
                 roots *= np.sqrt(weights[part, None])
             np.add.at(inflation, codes[part], np.einsum("ij,ij->i", roots, roots))
-        harmless = inflation * errors.shape[1] < _HARMLESS_INFLATION
+        harmless = inflation * errors.shape[1] < HARMLESS_INFLATION
     return [
         int(position)
         for position in np.flatnonzero(suspects & (~harmless | groups.differs & groups.alone))

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perpend._base.arrays import Codes, Positions
 from perpend._data.column_groups import group_rows_at
 from perpend._data.effect_levels import EffectColumn, EffectLevels
-from perpend._data.frames import Frame
+from perpend._data.frames import Frame, as_frame
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Grouping, Labels, group_rows
 from perpend._data.level_array import labels_at
@@ -16,7 +17,6 @@ from perpend._data.observations import Observations, column_title
 from perpend._data.specification import Specification
 from perpend._data.spelt_times import as_dates
 from perpend._engine.observe import observe
-from perpend._formula.encoding import require_table
 
 
 class Partition(NamedTuple):
@@ -31,20 +31,38 @@ class Partition(NamedTuple):
         order = np.argsort(self.codes, kind="stable")
         return order, np.searchsorted(self.codes[order], np.arange(len(self.keys) + 1))
 
+    def row_labels(self) -> list[tuple[str, NDArray[Any]]]:
+        """The name of each label variable, with its label in every row."""
+        parts = zip(*self.keys, strict=True) if len(self.names) > 1 else [self.keys]
+        labels = (np.fromiter([*part, None], object).take(self.codes) for part in parts)
+        return list(zip(self.names, labels, strict=True))
+
 
 def observe_groups(specification: Specification) -> tuple[Observations, Partition]:
     """Read a table in memory, and divide its rows by the labels in the role ``by``."""
     observations = observe(specification)
     others = dict(observations.groupings)
     parts = others.pop("by")
-    if observations.used is not None:
-        # A group keeps its key even if none of its rows is complete.
-        frame = require_table(specification.data)
-        parts = tuple(
-            group_rows(part.name, read_labels(frame.pair(values, "by"), "by"), None)
-            for part, values in zip(parts, specification.roles.by, strict=True)
-        )
-    return observations._replace(groupings=others), _crossed(list(map(_with_dates, parts)))
+    grouped = observations._replace(groupings=others)
+    if observations.used is None:
+        return grouped, _crossed(list(map(_with_dates, parts)))
+    # A group keeps its key even if none of its rows is complete.
+    frame, names = frame_of(specification, observations), [part.name for part in parts]
+    return grouped, partition_of(frame, names, specification.roles.by)
+
+
+def partition_of(frame: Frame, names: Sequence[str], given: Sequence[Any]) -> Partition:
+    """Divide all the rows of a table by some vectors of labels, or the names of its columns."""
+    labels = (read_labels(frame.pair(values, "by"), "by") for values in given)
+    return _crossed(
+        [_with_dates(group_rows(*each, None)) for each in zip(names, labels, strict=True)]
+    )
+
+
+def frame_of(specification: Specification, observations: Observations) -> Frame:
+    """The table that was observed, or for arrays one without columns that pairs vectors alike."""
+    frame = as_frame(specification.data, "data")
+    return frame or Frame({}, (), observations.n_rows, observations.origin.index)
 
 
 def subset(observations: Observations, positions: Positions) -> Observations:

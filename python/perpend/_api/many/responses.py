@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perpend._api.many.fit_set import FitSet, has_observations
+from perpend._api.many.fit_set import FitSet, RowValues, has_observations
 from perpend._api.many.fits import Fits
 from perpend._api.many.missing_responses import observe_responses
-from perpend._api.pipeline import specify
-from perpend._base.arrays import Positions
-from perpend._base.errors import InputError
+from perpend._api.pipeline import specify, with_covariance
+from perpend._base.arrays import Floats, Positions
+from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._base.frozen import lazy
 from perpend._base.wording import counted
 from perpend._data.known_errors import weighting
@@ -29,8 +29,10 @@ from perpend._engine.settings import (
     WeightKind,
     read_settings,
 )
+from perpend._engine.system import SolvedSystem
+from perpend._inference import prediction
 from perpend._inference.collinearity import near_dependencies, report_collinearity
-from perpend._inference.covariance.classical import CovarianceKind
+from perpend._inference.covariance.classical import CLASSICAL, CovarianceKind
 from perpend._inference.covariance.kinds import Cov, read_cov
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.stacked import StackedEstimates
@@ -168,12 +170,57 @@ class Responses(FitSet):
         if not self.all_rows.encoding.absorbed:
             yield from super().estimates()
             return
-        for columns, _ in self.batches:
-            system = _batch_rows(self.all_rows, columns, self.missing_rows).solve(self.settings)
+        for columns, _, system in self._solve_again():
             for within_batch, position in enumerate(columns):
-                rows = self.own_rows(position)
-                own = system.for_response(within_batch, rows.fingerprint())
-                yield position, OrdinaryEstimate(rows, own, self.settings)
+                yield position, self._of_batch(system, within_batch, position)
+
+    def per_row(self, what: RowValues) -> Floats:
+        values = np.full((self.all_rows.observations.n_rows, len(self.keys)), np.nan)
+        if self.all_rows.encoding.absorbed:
+            for position, estimate in self.estimates():
+                values[:, position] = getattr(with_covariance(estimate, CLASSICAL), what)
+            return values
+        for columns, rows, system in self._solve_again():
+            own = rows.spread(rows.evaluate(system.model, what))
+            if len(columns) == len(self.keys):
+                return own
+            values[:, columns] = own
+        return values
+
+    def predict(self, new: Any, keys: Any) -> Floats:
+        if keys is not None:
+            raise TypeError("keys is for groups and windows: ols_many predicts every response")
+        rows = MemoryRows(self.all_rows.encoding.encode(new), self.all_rows.threads)
+        rows.check_values()
+        values, reason = np.full((rows.n_used, len(self.keys)), np.nan), None
+        for columns, fitted_rows, system in self._solve_again():
+            estimate: Estimate = OrdinaryEstimate(fitted_rows, system, self.settings)
+            if estimate.full_rank and estimate.absorbed is None:
+                values[:, columns] = rows.evaluate_as_new(system.model, "fitted", rows.positions())
+                continue
+            for within_batch, position in enumerate(columns):
+                estimate = self._of_batch(system, within_batch, position)
+                own = rows if estimate.absorbed is None else prediction.read_new(estimate, new)
+                values[:, position] = prediction.predict_used(estimate, own)
+                if reason is None and len(lost := np.flatnonzero(np.isnan(values[:, position]))):
+                    why = prediction.why_inestimable(estimate, own, int(lost[0]))
+                    reason = f"{self.keys[position]!r} in row {own.positions()[lost[0]]}: {why}"
+        if reason is not None:
+            message = f"some predictions are not estimable and are NaN, such as that of {reason}"
+            warn(message, EstimabilityWarning)
+        return rows.spread(values)
+
+    def _solve_again(self) -> Iterator[tuple[list[int], MemoryRows, SolvedSystem]]:
+        """The responses of each batch, with its rows, which must be unchanged, and its solution."""
+        for columns, expected in self.batches:
+            rows = _batch_rows(self.all_rows, columns, self.missing_rows)
+            check_unchanged(rows.fingerprint(), expected)
+            yield columns, rows, rows.solve(self.settings)
+
+    def _of_batch(self, system: SolvedSystem, within_batch: int, position: int) -> Estimate:
+        rows = self.own_rows(position)
+        own = system.for_response(within_batch, rows.fingerprint())
+        return OrdinaryEstimate(rows, own, self.settings)
 
     @lazy
     def _fingerprints(self) -> tuple[int, list[int]]:

@@ -1,0 +1,202 @@
+// Solves a window in each lane, by the LDL' factorization of its Gram matrix G in two floats, and
+// bounds the errors. Lanes never mix, so no window depends on its neighbours.
+//
+// Column k is fitted to the predictors before it, with coefficients c and squared residual norm
+// d_k. Let n_j be the norms of the shifted columns, and a_k = n_k + Σ |c_j| n_j. Rounding changes
+// G_ij by at most ε n_i n_j, where ε grows with the rows and the columns. With κ² = Σ a_k² / d_k
+// over the kept predictors, it then changes, to first order,
+//
+//   d_k, and so the residual sum of squares,   by ε a_k²
+//   a coefficient's variance                   by ε κ² times itself
+//   a coefficient                              by ε κ a_y times its unit error.
+#pragma once
+
+#include "kernels/window_sums.h"
+
+namespace perpend::internal::PERPEND_VARIANT {
+
+using Mask = decltype(Vec{} < Vec{});
+
+// The relative error that a bound may reach. It leaves a margin on 10 digits.
+inline constexpr double kTolerated = 0x1p-36;
+
+PERPEND_INLINE Vec magnitude(Vec value) { return from_bits(bits_of(value) << 1 >> 1); }
+PERPEND_INLINE Vec select(Mask mask, Vec chosen, Vec otherwise) {
+  return mask ? chosen : otherwise;
+}
+
+class LaneSolver {
+ public:
+  static Index scratch_size(Index columns) {
+    return kTwoVecSize * ((columns * (columns + 1) / 2) + (columns * columns) + (6 * columns));
+  }
+
+  PERPEND_INLINE LaneSolver(const WindowShape& shape, const WindowBatch& batch)
+      : shape_(shape),
+        batch_(batch),
+        columns_(shape.num_columns),
+        factor_(reinterpret_cast<TwoVec*>(batch.scratch)),
+        fits_(factor_ + (columns_ * (columns_ + 1) / 2)),
+        products_(fits_ + (columns_ * columns_)),
+        coef_(products_ + columns_),
+        shifts_(coef_ + columns_),
+        reciprocals_(shifts_ + columns_),
+        norms_(reinterpret_cast<Norms*>(reciprocals_ + columns_)),
+        noise_((load(batch.num_rows) + static_cast<double>(16 * columns_)) * 0x1p-105) {
+    sums_to_lanes(columns_, batch.sums, factor_);
+    for (Index j = 0; j < columns_; ++j) shifts_[j] = {load(batch.shifts + (j * kLanes)), Vec{}};
+  }
+
+  PERPEND_INLINE void solve() {
+    const Index p = shape_.num_predictors;
+    for (Index k = 0; k < p; ++k) keep_or_alias(k, fit_column(k));
+    const ColumnFit response = fit_column(p);
+    write_coefficients(response);
+    write_norms(response);
+    store(batch_.rank, rank_);
+    confirmed_ &= noise_ * condition_squared_ <= kTolerated;
+    store(batch_.confirmed, select(confirmed_, broadcast(1), Vec{}));
+  }
+
+ private:
+  struct Norms {
+    Vec shifted;
+    Vec plain;
+    Vec centred_squared;
+    Vec variance;  // Of the column's coefficient, for a noise level of 1.
+  };
+
+  struct ColumnFit {
+    TwoVec explained;  // Both are squared norms. The intercept's share is in neither.
+    TwoVec residual;
+    Vec shifted_terms;  // a_k.
+    Vec plain_terms;    // The same for the columns as given, which the rank rule takes.
+  };
+
+  [[nodiscard]] PERPEND_INLINE TwoVec* row(Index k) const { return factor_ + (k * (k + 1) / 2); }
+
+  // Turns row k of G into that of L, and leaves the column's unshifted coefficients in coef_.
+  ColumnFit fit_column(Index k) {
+    const Index before = least(k, shape_.num_predictors);
+    TwoVec* const own = row(k);
+    for (Index j = 0; j < before; ++j) {
+      products_[j] = subtract_dot(own[j], products_, row(j), j);
+      own[j] = products_[j] * reciprocals_[j];
+    }
+    const Index first = shape_.intercept && k > 0 ? 1 : 0;
+    const TwoVec centred = subtract_dot(own[k], products_, own, first);
+    const TwoVec explained = -subtract_dot(kZero, products_ + first, own + first, before - first);
+    const Vec shifted = square_root(own[k].high);
+    norms_[k] = {shifted, shifted, centred.high, Vec{}};
+
+    ColumnFit fit{explained, centred + -explained, shifted, Vec{}};
+    for (Index i = 0; i < before; ++i) {
+      TwoVec* const on_column = fits_ + (i * columns_);
+      coef_[i] = subtract_dot(own[i], own + i + 1, on_column + i + 1, before - i - 1);
+      on_column[k] = coef_[i];
+      fit.shifted_terms += magnitude(coef_[i].high) * norms_[i].shifted;
+    }
+    if (first > 0) {
+      coef_[0] = subtract_dot(coef_[0] + shifts_[k], coef_ + 1, shifts_ + 1, before - 1);
+      const Vec mean = (shifts_[k] + own[0]).high;
+      norms_[k].plain = square_root(centred.high + (mean * mean * factor_[0].high));
+    }
+    fit.plain_terms = norms_[k].plain;
+    for (Index i = 0; i < before; ++i) {
+      fit.plain_terms += magnitude(coef_[i].high) * norms_[i].plain;
+    }
+    return fit;
+  }
+
+  [[nodiscard]] PERPEND_INLINE Vec error_of(const ColumnFit& fit) const {
+    return noise_ * fit.shifted_terms * fit.shifted_terms;
+  }
+
+  // The rule of rank.h. A column too near the tolerance leaves its window unconfirmed, and so does
+  // a loss that uneven weights could explain.
+  PERPEND_INLINE Mask is_independent(const ColumnFit& fit, double tolerance, Vec evenness) {
+    const Vec allowed = (tolerance * fit.plain_terms) * (tolerance * fit.plain_terms);
+    const Mask independent = fit.residual.high - error_of(fit) > 2 * allowed;
+    confirmed_ &= independent | (fit.residual.high + error_of(fit) <= allowed * evenness / 2);
+    return independent;
+  }
+
+  PERPEND_INLINE void keep_or_alias(Index k, const ColumnFit& fit) {
+    const Mask kept = is_independent(fit, batch_.rank_tolerance, load(batch_.evenness));
+    if (batch_.has_categories) confirmed_ &= kept | (norms_[k].plain == 0);
+    const TwoVec inverse = reciprocal(fit.residual);
+    const Vec variance = select(kept, inverse.high, Vec{});
+    reciprocals_[k] = {variance, select(kept, inverse.low, Vec{})};
+    rank_ += select(kept, broadcast(1), Vec{});
+    condition_squared_ += fit.shifted_terms * fit.shifted_terms * variance;
+    // Undoing the shift cancels as much as the unshifted terms do.
+    confirmed_ &= fit.plain_terms * fit.plain_terms * variance <= 0x1p120;
+    norms_[k].variance = variance;
+    for (Index i = 0; i < k; ++i) norms_[i].variance += coef_[i].high * (coef_[i].high * variance);
+  }
+
+  PERPEND_INLINE void write_coefficients(const ColumnFit& response) {
+    const Vec nan = broadcast(__builtin_nan(""));
+    const Vec per_unit_error = noise_ * square_root(condition_squared_) * response.shifted_terms;
+    Vec inflation{};
+    for (Index j = 0; j < shape_.num_predictors; ++j) {
+      const Vec unit_error = square_root(norms_[j].variance);
+      Vec error = per_unit_error * unit_error;
+      if (shape_.intercept && j == 0) {
+        error += noise_ * response.plain_terms / norms_[0].plain;
+      } else {
+        inflation += norms_[j].centred_squared * norms_[j].variance;
+      }
+      confirmed_ &= (error <= kTolerated * magnitude(coef_[j].high)) & (error < __builtin_inf());
+      const Mask kept = reciprocals_[j].high > 0;
+      // Adding 0 turns -0 into 0.
+      store(batch_.coef + (j * kLanes), select(kept, coef_[j].high + 0, nan));
+      store(batch_.remainders + (j * kLanes), coef_[j].low);
+      store(batch_.unit_errors + (j * kLanes), select(kept, unit_error, nan));
+    }
+    store(batch_.inflation, inflation);
+  }
+
+  PERPEND_INLINE void write_norms(const ColumnFit& response) {
+    const Vec explained = (response.explained + -explained_by_mean()).high;
+    // With as many kept columns as rows, the residuals are exactly 0.
+    const Mask saturated = load(batch_.num_rows) == rank_;
+    const Vec residual = response.residual.high;
+    confirmed_ &= error_of(response) <= kTolerated * select(saturated, explained, residual);
+    store(batch_.residual_norm, square_root(select(saturated, Vec{}, magnitude(residual))));
+    store(batch_.explained_norm, square_root(select(explained > 0, explained, Vec{})));
+    store(batch_.rounding_norm, 0x1p-52 * response.plain_terms);
+  }
+
+  // The squared norm of the response's mean, where predictors without an intercept span a constant.
+  PERPEND_INLINE TwoVec explained_by_mean() {
+    const Index p = shape_.num_predictors;
+    if (columns_ == p + 1) return kZero;
+    const TwoVec* const ones = row(p + 1);
+    const TwoVec share = ones[p] * (ones[p] * reciprocal(ones[p + 1]));
+    if (batch_.spans_constant) return share;
+    const Mask apart = is_independent(fit_column(p + 1), batch_.constant_tolerance, broadcast(1));
+    return {select(apart, Vec{}, share.high), select(apart, Vec{}, share.low)};
+  }
+
+  const WindowShape& shape_;
+  const WindowBatch& batch_;
+  Index columns_;
+  TwoVec* factor_;       // The lower triangle, by rows. The diagonal stays that of G.
+  TwoVec* fits_;         // At i * columns_ + k, the coefficient of shifted column k on column i.
+  TwoVec* products_;     // The current row of L D.
+  TwoVec* coef_;         // Those of the current column.
+  TwoVec* shifts_;       // Zero for the intercept, and for every column without one.
+  TwoVec* reciprocals_;  // Of d_k. An aliased column has 0, which drops it from all later fits.
+  Norms* norms_;
+  Vec noise_;  // ε.
+  Vec rank_{};
+  Vec condition_squared_{};
+  Mask confirmed_ = ~Mask{};
+};
+
+inline void solve_lanes(const WindowShape& shape, const WindowBatch& batch) {
+  LaneSolver(shape, batch).solve();
+}
+
+}  // namespace perpend::internal::PERPEND_VARIANT

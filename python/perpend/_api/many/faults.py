@@ -1,0 +1,56 @@
+"""Gives each warning about groups or windows once, however many of them it concerns."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from perpend._api.many.row_fits import RowFits
+from perpend._base.arrays import Flags
+from perpend._base.errors import AccuracyWarning, CollinearityWarning, RankError, warn
+from perpend._base.wording import listed
+from perpend._inference.collinearity import dependencies, near_dependencies, warn_nearly_dependent
+from perpend._inference.stacked import Outcome
+
+#: `near_dependencies` finds nothing where the roots of the inflations add up to less than 1e4.
+HARMLESS_INFLATION = 1e8
+
+
+def report_faults(fits: RowFits, deficient: Flags, inflated: Iterable[int]) -> None:
+    """Warn or raise. `inflated` are the fits in which to look for nearly dependent columns."""
+    collinear, noun = fits.settings.collinear, fits.noun
+
+    def where(flags: Flags) -> str:
+        first = fits.keys[int(flags.argmax())]
+        return (
+            f"in {np.count_nonzero(flags):,} of {len(flags):,} {noun}s, the first being {first!r}"
+        )
+
+    if collinear != "min_norm" and deficient.any():
+        first = fits.estimate(int(deficient.argmax()))
+        faults, own = dependencies(first), set(first.names)
+        if lacking := [name for name in fits.all_rows.encoding.names if name not in own]:
+            faults.append(f"the {noun}'s own levels give no {listed(lacking)}")
+        relations = "; ".join(faults)
+        found = f"the columns are dependent {where(deficient)}, where {relations}. "
+        if collinear == "raise":
+            raise RankError(f"{found}With collinear='drop', such {noun}s only get a status")
+        warn(f"{found}Such columns are left out, as NaN: see the status", CollinearityWarning)
+    for position in inflated:
+        if near := near_dependencies(fits.estimate(position)):
+            where_found = f" in the {noun} {fits.keys[position]!r}, and perhaps in others"
+            warn_nearly_dependent(near[0], where_found)
+            break
+    if (inaccurate := fits.stack.outcome == Outcome.INACCURATE.value).any():
+        warn(
+            f"the result may have fewer correct digits than promised {where(inaccurate)}: centre "
+            "or drop some of the columns, or raise rank_tol",
+            AccuracyWarning,
+        )
+
+
+def use_least_norm(fits: RowFits) -> None:
+    """Under collinear="min_norm", enter the least-norm results of each deficient fit."""
+    if fits.settings.collinear == "min_norm":
+        stack, names = fits.stack, fits.all_rows.encoding.names
+        for position in np.flatnonzero(stack.deficient).tolist():
+            stack.fill(fits.estimate(position), np.array([position]), names)
