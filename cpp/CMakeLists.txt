@@ -75,6 +75,7 @@ add_library(perpend STATIC
   src/sparse_factor/cholesky.cpp
   src/sparse_factor/fill.cpp
   src/sparse_factor/gram.cpp
+  src/sparse_factor/islands.cpp
   src/sparse_factor/least_norm.cpp
   src/sparse_factor/probes.cpp
   src/sparse_factor/rank.cpp

@@ -22,7 +22,8 @@ std::vector<Number> copy_of(py::handle object) {
 
 py::tuple solve_copy(py::handle matrix, Matrix responses, Vector weights, double rank_tolerance,
                      double bytes, double products, int threads) {
-  constexpr std::array kOutcomes{"solved", "inaccurate", "dependent", "over_budget"};
+  constexpr std::array kOutcomes{"solved", "rounded_dependency", "inaccurate", "dependent",
+                                 "over_budget"};
   const SparseProblem problem{py::cast<Index>(matrix.attr("width")),
                               copy_of<Index>(matrix.attr("starts")),
                               copy_of<std::int32_t>(matrix.attr("columns")),

@@ -27,13 +27,16 @@ struct SparseCost {
   double products = 0;  // Multiply-adds.
 };
 
-// The most dependencies for which the least norm is found. Empty columns do not count.
+// The most dependencies for which the least norm is found. Empty columns do not count, nor does the
+// free constant of a set of columns whose rows all sum to 0.
 inline constexpr Index kMostSparseDependencies = 32;
 
+// From best to worst.
 enum class SparseOutcome : std::uint8_t {
   solved,
-  inaccurate,  // There is a solution, but refinement did not confirm the promise.
-  dependent,   // The rank or the least norm could not be settled.
+  rounded_dependency,  // Solved, but a dependency holds only to within the tolerance.
+  inaccurate,          // There is a solution, but refinement did not confirm the promise.
+  dependent,           // The rank or the least norm could not be settled.
   over_budget,
 };
 

@@ -2,38 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
+
+#include "effects/forest.h"
 
 namespace perpend::internal {
 namespace {
-
-// Union-find with path halving. The root of a tree is its least member.
-class Forest {
- public:
-  explicit Forest(Index size) : parents_(size) { std::iota(parents_.begin(), parents_.end(), 0); }
-
-  void unite(Index a, Index b) {
-    if (parents_[a] == parents_[b]) return;
-    const std::int32_t left = root(a);
-    const std::int32_t right = root(b);
-    const std::int32_t least = std::min(left, right);
-    parents_[left] = parents_[right] = parents_[a] = parents_[b] = least;
-    num_unions_ += left != right ? 1 : 0;
-  }
-
-  std::int32_t root(Index member) {
-    auto at = static_cast<std::int32_t>(member);
-    while (parents_[at] != at) at = parents_[at] = parents_[parents_[at]];
-    return at;
-  }
-
-  [[nodiscard]] Index num_unions() const { return num_unions_; }
-
- private:
-  Labels parents_;
-  Index num_unions_ = 0;
-};
 
 // Numbers the trees of a forest in the order in which they are asked for.
 class TreeNumbers {

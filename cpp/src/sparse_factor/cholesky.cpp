@@ -122,7 +122,7 @@ class EigenFactor final : public SparseFactor {
     for (Index step = 0; step < numbers.size(); ++step) {
       numbers[step] = is_omitted(step) ? 0 : whitened[order_[step]];
     }
-    llt_.matrixU().solveInPlace(numbers);
+    substitute_back(numbers);
     TwoFloats result(order_.size());
     for (Index step = 0; step < numbers.size(); ++step) {
       result[order_[step]] = numbers[step].parts();
@@ -136,6 +136,23 @@ class EigenFactor final : public SparseFactor {
   using Sparse = Eigen::SparseMatrix<Number>;
 
   [[nodiscard]] bool is_omitted(Index step) const { return omitted_[order_[step]]; }
+
+  // Eigen's own loop waits for each addition to its running sum, so this one adds four terms at
+  // once.
+  void substitute_back(Numbers& numbers) const {
+    const Sparse& lower = llt_.matrixL().nestedExpression();
+    const Number* const values = lower.valuePtr();
+    const auto term = [&](Index k) { return values[k] * numbers[lower.innerIndexPtr()[k]]; };
+    for (Index step = numbers.size() - 1; step >= 0; --step) {
+      const Index diagonal = lower.outerIndexPtr()[step];
+      const Index end = lower.outerIndexPtr()[step + 1];
+      Number sum;
+      Index k = diagonal + 1;
+      for (; k + 4 <= end; k += 4) sum += (term(k) + term(k + 1)) + (term(k + 2) + term(k + 3));
+      for (; k < end; ++k) sum += term(k);
+      numbers[step] = (numbers[step] - sum) / values[diagonal];
+    }
+  }
 
   std::span<const std::int32_t> order_;
   Omitted omitted_;

@@ -11,15 +11,16 @@
 namespace perpend::internal {
 namespace {
 
-// A term below this share of the largest may have an absolute error.
+// A term below this share of the largest, or of the residual norm, may have an absolute error.
 constexpr double kAlmostNothing = 0x1p-30;
 
 }  // namespace
 
-SparseNullSpace::SparseNullSpace(std::vector<Dependency> dependencies, const ScaledRows& scaled,
-                                 Checkpoint& checkpoint)
-    : scaled_(scaled), orthogonal_(std::move(dependencies)) {
+SparseNullSpace::SparseNullSpace(std::vector<Dependency> dependencies, const Islands& islands,
+                                 const ScaledRows& scaled, Checkpoint& checkpoint)
+    : islands_(islands), scaled_(scaled), orthogonal_(std::move(dependencies)) {
   for (Dependency& dependency : orthogonal_) {
+    islands_.centre(dependency.vector);
     for (Index k = 0; k < size_of(squares_); ++k) {
       checkpoint.check();
       remove(k, dependency.vector);
@@ -60,10 +61,10 @@ void SparseNullSpace::remove(Index k, Refined& other) const {
 }
 
 bool SparseNullSpace::project(Refined& solution, Checkpoint& checkpoint) const {
-  if (orthogonal_.empty()) return true;
-  const double floor =
-      kAlmostNothing *
-      leading_parts(solution.coef).cwiseProduct(scaled_.norms).cwiseAbs().maxCoeff();
+  if (is_trivial()) return true;
+  const Vector terms = leading_parts(solution.coef).cwiseProduct(scaled_.norms).cwiseAbs();
+  const double floor = kAlmostNothing * std::max(terms.maxCoeff(), std::sqrt(solution.square));
+  islands_.centre(solution);
   for (Index k = 0; k < size_of(orthogonal_); ++k) {
     checkpoint.check();
     remove(k, solution);

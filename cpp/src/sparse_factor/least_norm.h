@@ -1,15 +1,19 @@
-// The solution of least norm in the caller's units, by modified Gram-Schmidt on a few null vectors.
+// The solution of least norm in the caller's units, by modified Gram-Schmidt on the null vectors.
 // The projection cancels, so it runs in two floats and carries a bound on each entry's error.
 #pragma once
 
+#include "sparse_factor/islands.h"
 #include "sparse_factor/rank.h"
 
 namespace perpend::internal {
 
 class SparseNullSpace {
  public:
-  SparseNullSpace(std::vector<Dependency> dependencies, const ScaledRows& scaled,
-                  Checkpoint& checkpoint);
+  SparseNullSpace(std::vector<Dependency> dependencies, const Islands& islands,
+                  const ScaledRows& scaled, Checkpoint& checkpoint);
+
+  // Whether project() changes nothing.
+  [[nodiscard]] bool is_trivial() const { return orthogonal_.empty() && !islands_.any_joined(); }
 
   // Takes the null space out of a solution that was refined to the noise. The result is false if
   // that leaves too few digits.
@@ -25,6 +29,7 @@ class SparseNullSpace {
   [[nodiscard]] Product product(const Dependency& dependency, const Refined& other) const;
   void remove(Index k, Refined& other) const;
 
+  const Islands& islands_;
   const ScaledRows& scaled_;
   std::vector<Dependency> orthogonal_;
   std::vector<Product> squares_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 namespace perpend::internal {
 namespace {
@@ -27,7 +28,7 @@ Vector leading_parts(const TwoFloats& values) {
 Vector Probes::draw() {
   Vector values(scaled_.num_columns());
   for (Index j = 0; j < values.size(); ++j) {
-    values[j] = omitted_[j] ? 0 : std::sqrt(3.0) * random_.next();
+    values[j] = omitted_[j] ? 0 : std::numbers::sqrt3 * random_.next();
   }
   return values;
 }

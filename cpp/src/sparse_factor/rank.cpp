@@ -31,11 +31,10 @@ class RankSearch {
       : problem_(problem),
         scaled_(scaled),
         tolerance_(std::max(tolerance, kLeastTolerance)),
-        checkpoint_(checkpoint) {
-    for (const double norm : scaled.norms) checked_.omitted.push_back(norm == 0);
-  }
+        checkpoint_(checkpoint) {}
 
-  SparseRank run(const OrderedGram& gram, int floats) && {
+  SparseRank run(const OrderedGram& gram, const Omitted& anchors, int floats) && {
+    checked_.omitted = anchors;
     while (true) {
       checked_.factor.reset();
       checked_.factor = factor_gram(gram, checked_.omitted, floats, checkpoint_);
@@ -141,9 +140,9 @@ class RankSearch {
 }  // namespace
 
 SparseRank settle_rank(const SparseProblem& problem, const ScaledRows& scaled,
-                       const OrderedGram& gram, double tolerance, int floats,
-                       Checkpoint& checkpoint) {
-  return RankSearch(problem, scaled, tolerance, checkpoint).run(gram, floats);
+                       const OrderedGram& gram, const Omitted& anchors, double tolerance,
+                       int floats, Checkpoint& checkpoint) {
+  return RankSearch(problem, scaled, tolerance, checkpoint).run(gram, anchors, floats);
 }
 
 }  // namespace perpend::internal

@@ -19,9 +19,9 @@ struct SparseRank {
   bool hopeless = false;  // Whether more floats would fail too.
 };
 
-// Factors the independent columns in so many floats.
+// Factors the independent columns in so many floats. The `anchors` are known to be dependent.
 SparseRank settle_rank(const SparseProblem& problem, const ScaledRows& scaled,
-                       const OrderedGram& gram, double tolerance, int floats,
-                       Checkpoint& checkpoint);
+                       const OrderedGram& gram, const Omitted& anchors, double tolerance,
+                       int floats, Checkpoint& checkpoint);
 
 }  // namespace perpend::internal

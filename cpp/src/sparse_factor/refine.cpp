@@ -6,9 +6,13 @@
 #include <utility>
 
 #include "solver/convergence.h"
+#include "sums/three_float.h"
 
 namespace perpend::internal {
 namespace {
+
+// What a third float leaves of the noise of two, with room for long rows.
+constexpr double kThirdFloatGain = 0x1p-44;
 
 double smallest_contribution(const TwoFloats& coef, const CheckedFactor& checked) {
   double least = std::numeric_limits<double>::infinity();
@@ -40,18 +44,29 @@ Refined refine_sparse(TwoFloats start, std::span<const double> response, const S
                       const CheckedFactor& checked, bool to_noise, Checkpoint& checkpoint) {
   Refined result{std::move(start), Vector::Zero(scaled.num_columns())};
   TwoFloats& coef = result.coef;
+  std::vector<double> tails(coef.size());
   Progress progress;
   for (int count = 0; count <= kMostSteps && !progress.finished; ++count) {
-    const Gradient gradient = gradient_at(coef, response, scaled, checkpoint);
+    const Gradient gradient = gradient_at(coef, response, scaled, checkpoint, tails);
     const Vector whitened = checked.factor->whiten(gradient.values);
     const TwoFloats step = checked.factor->coefficients(whitened);
-    for (Index j = 0; j < size_of(coef); ++j) coef[j] = coef[j] + step[j];
+    for (Index j = 0; j < size_of(coef); ++j) {
+      const ThreeFloat sum =
+          ThreeFloat{coef[j].high, coef[j].low, tails[j]} + ThreeFloat{step[j].high, step[j].low};
+      coef[j] = {sum.high, sum.middle};
+      tails[j] = sum.low;
+    }
     const double change = whitened.norm();
     result.square = std::max(gradient.square - (change * change), 0.0);
     // The first step only finds a solution to refine.
     if (count == 0) continue;
-    const double reference = to_noise ? 0 : smallest_contribution(coef, checked);
-    assess({change, result.square, gradient.magnitude, reference, true}, checked.contraction,
+    const double smallest = smallest_contribution(coef, checked);
+    // The third float takes more steps, so it counts only where the noise of two could reach a
+    // coefficient.
+    const bool needs_tails =
+        checked.contraction * kTwoFloatNoise * gradient.magnitude > kBoundLimit * smallest;
+    const double magnitude = gradient.magnitude * (needs_tails ? kThirdFloatGain : 1);
+    assess({change, result.square, magnitude, to_noise ? 0 : smallest, true}, checked.contraction,
            checked.amplification, true, progress);
   }
   result.accurate = progress.accurate && can_keep_promise(checked.amplification);

@@ -24,10 +24,11 @@ constexpr int kNoExponent = -10000;  // Below that of any weighted value.
 }
 
 ThreeFloat residual_of(double response, std::span<const std::int32_t> columns, const double* values,
-                       const TwoFloats& coef) {
+                       const TwoFloats& coef, std::span<const double> tails = {}) {
   ThreeFloat sum{response};
   for (const std::int32_t column : columns) {
-    add_product(sum, {coef[column].high, coef[column].low}, -*values++);
+    const double tail = tails.empty() ? 0 : tails[column];
+    add_product(sum, {coef[column].high, coef[column].low, tail}, -*values++);
   }
   return normalized(sum);
 }
@@ -101,7 +102,8 @@ ScaledRows::ScaledRows(const SparseProblem& problem, const Vector& row_weights,
 }
 
 Gradient gradient_at(const TwoFloats& coef, std::span<const double> response,
-                     const ScaledRows& scaled, Checkpoint& checkpoint) {
+                     const ScaledRows& scaled, Checkpoint& checkpoint,
+                     std::span<const double> tails) {
   const Compressed& rows = scaled.rows;
   std::vector<ThreeFloat> sums(coef.size());
   std::vector<std::uint8_t> counts(coef.size());
@@ -113,7 +115,7 @@ Gradient gradient_at(const TwoFloats& coef, std::span<const double> response,
     const auto columns = std::span(rows.places).subspan(first, rows.starts[row + 1] - first);
     const double* values = rows.values.data() + first;
     const double target = response.empty() ? 0 : response[row];
-    const ThreeFloat residual = residual_of(target, columns, values, coef);
+    const ThreeFloat residual = residual_of(target, columns, values, coef, tails);
     const double weight = scaled.weights[row];
     const ThreeFloat weighted = weight == 1 ? residual : residual * weight;
     accumulate(square, weighted.high * residual.high);

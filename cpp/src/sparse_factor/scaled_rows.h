@@ -59,9 +59,11 @@ struct Gradient {
   double magnitude;  // The weighted norm of |y| + |X| |coef|.
 };
 
-// The sums are formed in three floats. An empty `response` stands for zeros.
+// The sums are formed in three floats. An empty `response` stands for zeros. `tails`, if given, are
+// third floats of the coefficients.
 Gradient gradient_at(const TwoFloats& coef, std::span<const double> response,
-                     const ScaledRows& scaled, Checkpoint& checkpoint);
+                     const ScaledRows& scaled, Checkpoint& checkpoint,
+                     std::span<const double> tails = {});
 
 // Writes y - X coef for response k, in the problem's own units and for all its rows.
 void write_residuals(const SparseProblem& problem, const ScaledRows& scaled, Index k,

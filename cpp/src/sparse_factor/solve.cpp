@@ -53,26 +53,29 @@ void write_coefficients(const TwoFloats& coef, const ScaledRows& scaled, Index k
 }
 
 SparseSolution solve_responses(const SparseProblem& problem, const ScaledRows& scaled,
-                               SparseRank rank, const Fill& fill, const Execution& execution) {
+                               const Islands& islands, SparseRank rank, const Fill& fill,
+                               const Execution& execution) {
   const Index count = problem.responses.cols();
   const CheckedFactor& checked = rank.checked;
-  const bool has_dependencies = !rank.dependencies.empty();
-  SparseSolution result{.column = has_dependencies ? rank.dependencies[0].column : -1,
+  SparseSolution result{.column = rank.dependencies.empty() ? -1 : rank.dependencies[0].column,
                         .rank = std::count(checked.omitted.begin(), checked.omitted.end(), false),
                         .coef = Matrix(problem.num_columns, count),
                         .residuals = Matrix(problem.num_rows(), count),
                         .residual_norms = Vector(count)};
+  const bool exact = std::ranges::all_of(
+      rank.dependencies, [](const Dependency& each) { return each.vector.square == 0; });
   Checkpoint own_checkpoint(execution);
-  const SparseNullSpace null_space(std::move(rank.dependencies), scaled, own_checkpoint);
+  const SparseNullSpace null_space(std::move(rank.dependencies), islands, scaled, own_checkpoint);
 
-  std::vector<SparseOutcome> outcomes(count + 1, SparseOutcome::solved);
+  std::vector<SparseOutcome> outcomes(
+      count + 1, exact ? SparseOutcome::solved : SparseOutcome::rounded_dependency);
   const double entries = fill.entries + static_cast<double>(scaled.rows.values.size());
   const double cycles = kCyclesPerEntry * entries * static_cast<double>(count);
   share_tasks(count, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
     for (Index k = 0; tasks.take(k);) {
       const std::span response(scaled.responses.col(k).data(), scaled.weights.size());
       Refined refined = refine_sparse(TwoFloats(problem.num_columns), response, scaled, checked,
-                                      has_dependencies, checkpoint);
+                                      !null_space.is_trivial(), checkpoint);
       write_residuals(problem, scaled, k, refined.coef, result.residuals, checkpoint);
       result.residual_norms[k] =
           std::ldexp(std::sqrt(refined.square), scaled.response_exponents[k]);
@@ -93,7 +96,10 @@ SparseSolution solve_checked(const SparseProblem& problem, double rank_tolerance
   Checkpoint checkpoint(execution);
   const ScaledRows scaled(problem, problem.weights, checkpoint);
   SparseSolution result{.outcome = SparseOutcome::dependent};
-  if ((scaled.norms.array() > 0).count() > scaled.rows.size() + kMostSparseDependencies) {
+  const Islands islands(problem, scaled, checkpoint);
+  const Omitted anchors = islands.anchors();
+  if (std::count(anchors.begin(), anchors.end(), false) >
+      scaled.rows.size() + kMostSparseDependencies) {
     return result;
   }
   const std::optional<OrderedGram> gram = ordered_gram(scaled, budget, result.cost, checkpoint);
@@ -101,10 +107,11 @@ SparseSolution solve_checked(const SparseProblem& problem, double rank_tolerance
 
   // The Gram matrix squares the condition number, so one float serves up to about 10⁷.
   for (int floats = 1; floats <= 2 && fits(gram->cost(floats), budget); ++floats) {
-    SparseRank rank = settle_rank(problem, scaled, *gram, rank_tolerance, floats, checkpoint);
+    SparseRank rank =
+        settle_rank(problem, scaled, *gram, anchors, rank_tolerance, floats, checkpoint);
     if (rank.checked.factor) {
-      result = solve_responses(problem, scaled, std::move(rank), gram->fill, execution);
-      if (result.outcome == SparseOutcome::solved) break;
+      result = solve_responses(problem, scaled, islands, std::move(rank), gram->fill, execution);
+      if (result.outcome < SparseOutcome::inaccurate) break;
     } else {
       result.column = std::max(result.column, rank.suspect);
       if (rank.hopeless) break;

@@ -82,6 +82,24 @@ def test_second_differences_keep_their_digits_where_one_float_has_no_factor():
     assert digits(found.coef, [float(v) for v in exact]) >= 15
 
 
+@pytest.mark.usefixtures("no_dense_route")
+@pytest.mark.parametrize("gap", [1e-6, 1e-13])
+def test_a_tiny_term_keeps_its_digits_beside_nearly_dependent_columns(gap):
+    X = np.random.default_rng(0).normal(size=(12, 4))
+    X[:, 2] = X[:, 0] + X[:, 1] + gap * X[:, 2]
+    y = X[:, 3] / 3
+    assert digits(perpend.solve(sparse.csr_array(X), y).coef, exact_fit(X, y).coef) >= 15
+
+
+def test_below_the_limit_the_dense_rule_judges_a_rounded_dependency():
+    X = chain(500)
+    X = sparse.hstack([X, X[:, :3] @ sparse.csr_array([[0.1], [0.7], [0.013]])])
+    X = sparse.vstack([X, X * 0.3])
+    found = perpend.solve(X, np.ones(1000))
+    assert found.rank == 500
+    assert found.method != "sparse_cholesky"
+
+
 def test_zeros_are_exact():
     X, coef = anchored(grid(40)), np.arange(1600.0) % 3
     found = perpend.solve(X, np.column_stack([X @ coef, np.zeros(X.shape[0])]))
@@ -135,6 +153,22 @@ def test_grids_without_an_anchor_get_a_mean_of_zero_each():
     assert not found.coef[-50:].any()
 
 
+def test_any_number_of_islands_is_centred():
+    X = sparse.block_diag([differences(15)] * 2000)
+    weights = 10.0 ** np.random.default_rng(0).uniform(-6, 6, 28_000)
+    found = perpend.solve(X, np.ones(28_000), weights=weights)
+    assert found.rank == 28_000
+    assert np.array_equal(found.coef, np.tile(np.arange(-7, 8), 2000))
+
+
+@pytest.mark.usefixtures("no_dense_route")
+def test_an_island_may_have_more_dependencies_than_its_constant():
+    X, y = differences(29) @ differences(30), np.random.default_rng(0).normal(size=28)
+    found, (coef, rank) = perpend.solve(X, y), exact_least_norm(X.toarray(), y)
+    assert found.rank == rank == 28
+    assert digits(found.coef, coef) >= 15
+
+
 @pytest.mark.usefixtures("no_dense_route")
 @pytest.mark.parametrize("weight", [1e-24, 1e-12, 1e30])
 def test_an_anchor_holds_whatever_its_weight(weight):
@@ -167,13 +201,13 @@ def test_rank_tol_is_heeded():
 
 
 def test_many_dependencies_are_an_error_past_the_limit_and_the_least_norm_below():
-    X = sparse.block_diag([sparse.vstack([differences(600)] * 2)] * 40)
+    X = sparse.block_diag([sparse.vstack([abs(differences(600))] * 2)] * 40)
     with pytest.raises(perpend.RankError, match=r"column 'x\d+' depends.*add rows"):
         perpend.solve(X, np.ones(X.shape[0]))
-    X = sparse.block_diag([sparse.vstack([differences(15)] * 2)] * 40)
+    X = sparse.block_diag([sparse.vstack([abs(differences(16))] * 2)] * 40)
     found = perpend.solve(X, np.ones(X.shape[0]))
-    assert found.rank == 560
-    assert np.abs(found.coef - np.tile(np.arange(-7, 8), 40)).max() < 1e-14
+    assert found.rank == 600
+    assert np.abs(found.coef - 0.5).max() < 1e-14
 
 
 def test_a_factor_too_large_is_refused_before_it_is_made(monkeypatch):
