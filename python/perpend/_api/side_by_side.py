@@ -9,6 +9,7 @@ from perpend._base.checks import real_number, whole_number
 from perpend._base.errors import InputError
 from perpend._report.selection import read_names
 from perpend._report.side_by_side import FitColumn, TableOptions, table_of_fits
+from perpend._table.row_labels import key_texts
 from perpend._table.table import Table
 
 _STAR_LEVELS = (0.05, 0.01, 0.001)
@@ -102,7 +103,7 @@ def _titled(fits: Any) -> dict[str, Fit]:
     if isinstance(fits, Fits):
         fits = {key: fits[key] for key in fits}
     if isinstance(fits, Mapping):
-        titled = {str(title): fit for title, fit in fits.items()}
+        titled = dict(zip(key_texts(list(fits)), fits.values(), strict=True))
         if len(titled) < len(fits):
             raise InputError("fits has two keys that print alike: give each a title of its own")
     elif isinstance(fits, Iterable) and not isinstance(fits, str):

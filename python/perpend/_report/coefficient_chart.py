@@ -86,8 +86,10 @@ def _by_default(data: PlotData, by_term: _ByTerm) -> tuple[list[Entry], list[str
     terms = terms or {name: own for name, own in by_term.items() if _columns(own)}
     # One dummy needs no baseline beside it.
     terms = {t: own if len(_columns(own)) > 1 else _columns(own) for t, own in terms.items()}
-    dummies = {term.name for term in encoding.effect_terms if len(term.factors) == 1}
-    controls = [t for t, own in terms.items() if t in dummies and len(_columns(own)) > _FEW_DUMMIES]
+    dummies = {term.name: term for term in encoding.effect_terms}
+    # An interaction of categories may be an event study, and so is never taken for a control.
+    categories = [name for name in terms if name in dummies and len(dummies[name].factors) == 1]
+    controls = [name for name in categories if len(_columns(terms[name])) > _FEW_DUMMIES]
     if sum(len(_columns(own)) for own in terms.values()) <= _MOST_BY_DEFAULT:
         controls = []
     elif len(controls) == len(terms):
@@ -128,6 +130,8 @@ def _common_scale(shown: list[Entry], by_term: _ByTerm) -> str:
 
 def _dot_notes(rows: list[int], values: Floats, lower: Floats) -> list[str]:
     notes = ["A hollow dot is a baseline, which counts as 0."] if -1 in rows else []
+    if np.isnan(values).any():
+        notes.append("The estimates take each aliased coefficient to be 0.")
     if (np.isnan(lower) & ~np.isnan(values)).any():
         notes.append("Some estimates have no interval: summary() says why.")
     return notes

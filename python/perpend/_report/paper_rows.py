@@ -26,7 +26,10 @@ def shown_names(
 def _coefficients(encodings: Sequence[Encoding], names: list[str], argument: str) -> Iterator[str]:
     for name in names:
         for encoding, match in zip(encodings, find_in_each(encodings, name, argument), strict=True):
-            yield from (encoding.names[column] for column in (match.positions if match else ()))
+            if match is not None and match.kind == "term":
+                yield from (encoding.names[column] for column in match.positions)
+            elif match is not None:
+                yield match.name
 
 
 def effect_sets(encodings: Sequence[Encoding], shown: Collection[str]) -> dict[str, list[bool]]:
@@ -94,15 +97,15 @@ class Renaming:
 
     def _add(self, encoding: Encoding, name: str, label: str) -> None:
         match = names_of(encoding).find(name)
-        if match is None or not match.positions:
+        if match is None:
             return
-        if match.kind == "coefficient":
+        if match.kind != "term":
             self._of_coefficients[match.name] = label
             return
         term = next(term for term in encoding.terms if term.name == match.name)
         self._variables.setdefault(spelling_key(_set_name(encoding, term)), label)
         self._of_terms[term.name] = label
-        for entry in entries_by_term(encoding)[term.name]:
+        for entry in entries_by_term(encoding).get(term.name, ()):
             level = entry.level or ", ".join(_suffixes(entry.name, term))
             self._of_terms[entry.name] = f"{label}: {level}"
 

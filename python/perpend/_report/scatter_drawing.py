@@ -144,7 +144,7 @@ def _filled_cells(density: Density) -> Floats:
 
 def _along(x: Floats, y: Floats) -> Floats:
     """Points along a line, close enough that a name cannot lie between them."""
-    places, known = np.linspace(0, len(x) - 1, 100), np.arange(len(x))
+    places, known = np.linspace(0, len(x) - 1, 400), np.arange(len(x))
     return np.column_stack([np.interp(places, known, x), np.interp(places, known, y)])
 
 

@@ -15,6 +15,7 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.cluster_ways import ways_of, without_ways
 from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
+from perpend._inference.names import names_of
 from perpend._report.known_errors import describe_errors
 from perpend._report.paper_numbers import USUAL_DECIMALS, rounded, row_format
 from perpend._report.paper_rows import Renaming, effect_sets, hidden_terms, shown_names
@@ -78,8 +79,13 @@ def _body(
     """Two rows for each label. Coefficients of different fits share them if renamed alike."""
     labels = {name: renaming.coefficient(name, shown) for name, shown in with_dates(names).items()}
     numbers = [_numbers_by_label(fit, labels) for fit in fits]
-    for label in dict.fromkeys(labels.values()):
+    for label, name in {label: name for name, label in labels.items()}.items():
         row = [own.get(label) for own in numbers]
+        if not any(row):
+            # `keep` has named a baseline level.
+            yield label, ["baseline" * bool(names_of(fit.encoding).find(name)) for fit in fits]
+            yield "", [""] * len(fits)
+            continue
         spec = row_format(((cell[0], cell[1]) for cell in row if cell), options.digits)
         estimates, errors = zip(*(_cells(cell, spec, options.stars) for cell in row), strict=True)
         yield label, estimates

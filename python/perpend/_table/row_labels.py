@@ -2,7 +2,7 @@
 
 import datetime
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,18 @@ def label_levels(index: Any) -> list[Values]:
 
 def label_texts(index: Any) -> list[str]:
     """One text for each row, with commas between its levels."""
-    return [", ".join(map(str, row)) for row in zip(*label_levels(index), strict=True)]
+    return _joined(label_levels(index))
+
+
+def key_texts(keys: Sequence[Any]) -> list[str]:
+    """The same for keys, which have several levels if they are all tuples of one length."""
+    lengths = {len(key) if isinstance(key, tuple) else 0 for key in keys}
+    levels = zip(*keys, strict=True) if len(lengths) == 1 and all(lengths) else [keys]
+    return _joined(map(_with_dates, levels))
+
+
+def _joined(levels: Iterable[Values]) -> list[str]:
+    return [", ".join(map(str, row)) for row in zip(*levels, strict=True)]
 
 
 def as_array(index: Any) -> NDArray[Any]:
@@ -44,7 +55,9 @@ def as_array(index: Any) -> NDArray[Any]:
 def _of_pandas(level: Any) -> NDArray[Any]:
     is_clock = level.dtype.kind == "M" and getattr(level, "tz", True) is None
     is_daily = is_clock and level.dropna().is_normalized
-    labels: NDArray[Any] = level.date if is_daily else as_array(level)
+    # Other libraries know neither periods nor intervals.
+    plain = level.astype(str) if level.dtype.name.startswith(("period", "interval")) else level
+    labels: NDArray[Any] = level.date if is_daily else as_array(plain)
     if labels.dtype == object and level.hasnans:
         labels = labels.copy()
         labels[level.isna()] = None

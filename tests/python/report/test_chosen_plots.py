@@ -53,6 +53,16 @@ def test_an_interaction_with_the_treated_has_its_baseline_too():
     assert_allclose(shown.estimates, [0, *fit.coef[-11:]])
 
 
+@pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+def test_an_event_study_of_one_date_survives_aliased_main_effects():
+    data = DATA.assign(treated=(DATA["region"] == "west") * 1)
+    fit = perpend.ols("y ~ treated * C(year, contr.treatment(base=2009)) | state + year", data)
+    shown = chart(fit, "coefficients", keep="treated:year")
+    means = data.pivot_table("y", "year", "treated")
+    gaps = means[1] - means[0]
+    assert_allclose(shown.estimates, gaps - gaps[2009], atol=1e-12)
+
+
 def test_keep_takes_coefficients_and_baselines_in_its_own_order():
     fit = perpend.ols("y ~ region + I(x**2) + law", DATA)
     shown = chart(fit, "coefficients", keep=["I(x**2)", "region[T.north]", "Intercept"])

@@ -38,6 +38,12 @@ def test_keep_sets_the_order_and_takes_terms_in_any_spacing(fits):
     assert rows(table)["I(x ** 2)"][1:] == ["", ""]
 
 
+def test_a_baseline_has_a_row_if_it_is_named(fits):
+    table = perpend.side_by_side(fits, keep=["region[north]", "region"], rename={"region": "R"})
+    assert shown(table) == ["R: north", "R: south", "R: west"]
+    assert rows(table)["R: north"] == ["baseline", "", ""]
+
+
 def test_hidden_dummies_and_absorbed_sets_share_a_row(fits):
     found = rows(perpend.side_by_side(fits, drop="C(state)"))
     assert not any(label.startswith("C(state)") for label in found)
@@ -116,6 +122,8 @@ def test_levels_at_midnight_print_as_dates():
     fit = perpend.ols("y ~ C(date)", DATA)
     assert shown(perpend.side_by_side([fit]))[1] == "C(date)[T.2001-03-01]"
     assert shown(perpend.side_by_side([fit], rename={"date": "Day"}))[1] == "Day: 2001-03-01"
+    groups = perpend.ols_by("y ~ x", DATA, by=["region", "date"])
+    assert perpend.side_by_side(groups).columns[0] == "north, 2000-03-01"
 
 
 @pytest.mark.parametrize(
