@@ -110,7 +110,7 @@ def test_the_callers_function_can_parse_dates_itself(chunked):
 
 def test_a_trend_is_plotted_against_its_days():
     axes = perpend.ols("y ~ days(d)", TIMES.dropna()).plot("fit", ax=Figure().subplots())
-    assert axes.get_xlabel() == "days(d)"
+    assert axes.get_xlabel() == "d"
 
 
 def test_folds_learn_from_times():
