@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from perpend import diagnostics
     from perpend._api.accumulator import Accumulator
     from perpend._api.gauss_markov import GaussMarkov, gauss_markov
+    from perpend._api.instrumented_fit import InstrumentedFit
+    from perpend._api.iv import iv
     from perpend._api.load import load
     from perpend._api.many.fits import Fits
     from perpend._api.many.groups import ols_by
@@ -58,6 +60,7 @@ __all__ = [
     "GaussMarkov",
     "Hat",
     "InputError",
+    "InstrumentedFit",
     "LevelWarning",
     "PerpendError",
     "PerpendWarning",
@@ -70,6 +73,7 @@ __all__ = [
     "compare",
     "diagnostics",
     "gauss_markov",
+    "iv",
     "load",
     "ols",
     "ols_by",
@@ -87,8 +91,10 @@ _HOMES = {
     "Findings": "_diagnostics.finding",
     "Fits": "_api.many.fits",
     "GaussMarkov": "_api.gauss_markov",
+    "InstrumentedFit": "_api.instrumented_fit",
     "Summary": "_report.summary",
     "gauss_markov": "_api.gauss_markov",
+    "iv": "_api.iv",
     "load": "_api.load",
     "ols_by": "_api.many.groups",
     "ols_many": "_api.many.responses",

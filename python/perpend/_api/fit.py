@@ -115,6 +115,7 @@ class Fit(FitRows):
         """
         from perpend._inference.bootstrap import bootstrap
 
+        self._estimate.require_ordinary("bootstrap")
         return bootstrap(self._estimate, self._covariance, hypothesis, rhs, draws, seed, level)
 
     def anova(self, type: Literal[1, 2, 3] = 2) -> Table:

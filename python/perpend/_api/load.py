@@ -6,6 +6,7 @@ from typing import Any
 
 from perpend._api.accumulator import read_accumulator
 from perpend._api.fit import Fit
+from perpend._api.instrumented_fit import InstrumentedFit
 from perpend._base.errors import InputError
 from perpend._storage.envelope import MODEL, check_bytes, unseal
 from perpend._storage.reading import read_model
@@ -37,7 +38,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     contents = _contents(name)
     try:
         kind, saved = unseal(contents, name)
-        return Fit(*read_model(saved)) if kind is MODEL else read_accumulator(saved)
+        if kind is not MODEL:
+            return read_accumulator(saved)
+        return (InstrumentedFit if "instruments" in saved else Fit)(*read_model(saved))
     except InputError:
         raise
     except (ValueError, ArithmeticError, RecursionError) as error:

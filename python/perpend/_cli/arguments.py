@@ -41,7 +41,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=_DATA)
-    parser.add_argument("formula", metavar="FORMULA", help="such as 'log(y) ~ x * C(g) | firm'")
+    parser.add_argument(
+        "formula",
+        metavar="FORMULA",
+        help="such as 'log(y) ~ x * C(g) | firm', or with instruments 'y ~ x + [d ~ z]'",
+    )
     add = parser.add_argument_group("model").add_argument
     _add_shared_options(add)
     add(

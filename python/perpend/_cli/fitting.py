@@ -5,13 +5,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from perpend._api.instrumented_fit import InstrumentedFit
+from perpend._api.iv import iv
 from perpend._api.ols import ols
 from perpend._base.errors import InputError
 from perpend._cli.covariances import chosen_covariance
 from perpend._cli.paths import check_outputs, data_file, standard_output
-from perpend._report.fit_dict import describe_test
+from perpend._formula.bracket import find_bracket
+from perpend._report.fit_dict import describe_rows, describe_test
 
 Result = TypeVar("Result")
 
@@ -24,23 +27,24 @@ def fit(arguments: Namespace) -> None:
         raise InputError("--no-effects is for the saved model: add --save, or leave it out")
     check_order(arguments)
     resampling = _bootstrap_options(arguments)
+    instrumented = find_bracket(arguments.formula) is not None
     job = partial(
-        ols,
+        iv if instrumented else ols,
         arguments.formula,
         data_file(arguments),
         weights=arguments.weights,
         weight_kind=arguments.weight_kind,
-        sigma=_number_or_name(arguments.sigma),
         cov=chosen_covariance(arguments),
         missing=arguments.missing,
         collinear=arguments.collinear,
-        constraints=arguments.constraints,
         threads=arguments.threads,
         progress=not arguments.no_progress,
+        **_options_of_ols(arguments, instrumented),
     )
     check_outputs({"--save": arguments.save, "--report": arguments.report}, arguments.data)
     result = without_variables(job)
     tests = {text: result.bootstrap(text, **resampling) for text in arguments.bootstrap}
+    of_instruments = cast(InstrumentedFit, result).instrument_tests() if instrumented else None
     if arguments.save is not None:
         result.save(arguments.save, effects=not arguments.no_effects)
     if arguments.report is not None:
@@ -49,10 +53,13 @@ def fit(arguments: Namespace) -> None:
         members = result.to_dict()
         if tests:
             members["bootstrap"] = {text: describe_test(test) for text, test in tests.items()}
+        if of_instruments is not None:
+            members["instrument_tests"] = describe_rows(of_instruments)
         text = json.dumps(members, indent=2, allow_nan=False)
     else:
         text = str(result.summary(arguments.level or 0.95))
         text += "".join(f"\n\nTest of {each}\n  {test}" for each, test in tests.items())
+        text += "" if of_instruments is None else f"\n\n{of_instruments}"
     with standard_output() as output:
         output.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
 
@@ -69,6 +76,17 @@ def check_order(arguments: Namespace) -> None:
     if "~" in arguments.data and "~" not in arguments.formula:
         example = f"perpend {arguments.command} data.csv 'y ~ x'"
         raise InputError(f"the file comes before the formula, as in: {example}")
+
+
+def _options_of_ols(arguments: Namespace, instrumented: bool) -> dict[str, Any]:
+    """The keywords that `iv` lacks. With instruments, their flags are refused."""
+    options = {"sigma": _number_or_name(arguments.sigma), "constraints": arguments.constraints}
+    if not instrumented:
+        return options
+    for flag, value in (options | {"bootstrap": arguments.bootstrap or None}).items():
+        if value is not None:
+            raise InputError(f"--{flag} does not apply to a formula with instruments: leave it out")
+    return {}
 
 
 def _bootstrap_options(arguments: Namespace) -> dict[str, Any]:

@@ -99,6 +99,8 @@ class Specification(NamedTuple):
     weights_name: str = "weights"
     #: Whether windows are fitted, which need to know if a formula learns from the rows.
     windowed: bool = False
+    #: Whether the formula may have a bracket of endogenous terms and their instruments.
+    instrumented: bool = False
 
     def reserved_columns(self) -> list[str]:
         """The columns that a dot in the formula leaves out."""

@@ -1,7 +1,8 @@
 """Turns any chunk of a source into rows that the core can read."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import LABEL_ROLES, Roles, Specification
 from perpend._engine.cell_scan import CellScan
 from perpend._engine.cells import Cells
-from perpend._engine.rows import MemoryRows, ResponseMaker, rows_to_fit
+from perpend._engine.rows import MemoryRows, rows_to_fit
 from perpend._engine.settings import Settings
 from perpend._sources.chunks import Chunk, Chunks, part
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from perpend._formula.encoding import FormulaEncoding
 
 _HEAD_ROWS = 64
+Change: TypeAlias = Callable[[MemoryRows], MemoryRows]
 
 
 class ChunkReader(NamedTuple):
@@ -33,8 +35,8 @@ class ChunkReader(NamedTuple):
     encoding: "FormulaEncoding | None" = None
     #: The levels of absorbed effects. Until they are learnt, each chunk has levels of its own.
     sets: tuple[EffectLevels, ...] = ()
-    #: Makes responses that take the place of the source's own.
-    responses: ResponseMaker | None = None
+    #: What is done to each chunk's rows once they are read, such as giving them other responses.
+    changes: tuple[Change, ...] = ()
 
     @classmethod
     def of(cls, specification: Specification, settings: Settings) -> "ChunkReader":
@@ -62,7 +64,13 @@ class ChunkReader(NamedTuple):
             observations = observations._replace(weights=np.broadcast_to(1.0, observations.n_rows))
         origin = observations.origin._replace(table=as_frame(chunk.table, "data"))
         rows = rows_to_fit(observations._replace(origin=origin), self.settings)
-        return rows if self.responses is None else rows.with_responses(self.responses)
+        for change in self.changes:
+            rows = change(rows)
+        return rows
+
+    def changed(self, change: Change) -> "ChunkReader":
+        """The reader that also makes this change."""
+        return self._replace(changes=(*self.changes, change))
 
 
 class Survey(NamedTuple):

@@ -3,6 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
@@ -34,6 +35,17 @@ LabelledStep: TypeAlias = Callable[["MemoryRows", list[Grouping]], Result]
 Merge: TypeAlias = Callable[[Result, Result], Result]
 #: Gives some rows in memory other responses, with a row for each row of their input.
 ResponseMaker: TypeAlias = Callable[["MemoryRows"], Floats]
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """Makes other columns of the same rows, a chunk at a time."""
+
+    encoding: Encoding
+    arrange: Callable[["MemoryRows"], Observations]
+
+    def __call__(self, rows: "MemoryRows") -> "MemoryRows":
+        return rows.of(self.arrange(rows)._replace(encoding=self.encoding))
 
 
 class RowCounts(NamedTuple):
@@ -133,6 +145,10 @@ class Rows(ABC):
     def with_responses(self, make: ResponseMaker) -> "Rows":
         """The same rows, with the responses that `make` gives for each chunk."""
         return self.in_memory("a refit").with_responses(make)
+
+    def derived(self, derivation: Derivation) -> "Rows":
+        """The same rows, with other columns."""
+        return derivation(self.in_memory("a refit"))
 
     def cells(self, purpose: str) -> Cells:
         """The labels of the absorbed effects, with the weight that each combination has."""
@@ -426,6 +442,9 @@ class AbsentRows(Rows):
 
     def solve(self, settings: Settings) -> SolvedSystem:
         self.in_memory("a refit")
+
+    def derived(self, derivation: Derivation) -> "AbsentRows":
+        return AbsentRows(derivation.encoding, self.weighted, self._counts, self._reason)
 
     def run(self, request: _core.Pass, model: _core.ScaledModel) -> NoReturn:
         self.in_memory("this result")

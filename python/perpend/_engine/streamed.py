@@ -12,13 +12,14 @@ from perpend._data.ranges import Ranges, merge_ranges
 from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import Specification
 from perpend._engine.cells import Cells
-from perpend._engine.chunk_reader import ChunkReader, learn
+from perpend._engine.chunk_reader import Change, ChunkReader, learn
 from perpend._engine.cluster_sums import merge_clusters, sum_clusters
 from perpend._engine.clustering import ClusterScores
 from perpend._engine.model import FittedModel
 from perpend._engine.observe import observe
 from perpend._engine.rows import (
     AbsentRows,
+    Derivation,
     LabelledStep,
     MemoryRows,
     Merge,
@@ -124,11 +125,18 @@ class StreamedRows(Rows):
         )
 
     def with_responses(self, make: ResponseMaker) -> "StreamedRows":
+        return self._with_change(partial(MemoryRows.with_responses, make=make))
+
+    def derived(self, derivation: Derivation) -> "StreamedRows":
+        return self._with_change(derivation)
+
+    def _with_change(self, change: Change) -> "StreamedRows":
         # copy.copy would leave the source behind, as a pickle does.
         other = object.__new__(StreamedRows)
         vars(other).update(vars(self))
-        other._reader, other._fingerprint = self._reader._replace(responses=make), None
-        other._head = self._head.with_responses(make)
+        other._reader, other._fingerprint = self._reader.changed(change), None
+        other._head = change(self._head)
+        other.encoding = other._head.encoding
         return other
 
     def cells(self, purpose: str) -> Cells:
@@ -208,12 +216,19 @@ class LoadedRows(MemoryRows):
     def __init__(self, loaded: Specification, chunks: Chunks, settings: Settings) -> None:
         rows = rows_to_fit(observe(loaded), settings)
         super().__init__(rows.observations, rows.threads, rows.ones_column)
-        self._reader = ChunkReader.of(loaded, settings)
+        encoding = cast("FormulaEncoding", self.encoding)
+        self._reader = ChunkReader.of(loaded, settings)._replace(encoding=encoding)
         self._roles = self._reader.needed_roles(loaded.roles)
         self._chunks = chunks
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MemoryRows, (self.observations, self.threads, self.ones_column)
+
+    def derived(self, derivation: Derivation) -> "LoadedRows":
+        other = object.__new__(LoadedRows)
+        vars(other).update(vars(self) | vars(derivation(self)))
+        other._reader = self._reader.changed(derivation)
+        return other
 
     def cluster_scores(
         self, model: FittedModel, labels: Sequence[Any], functions: Floats | None
@@ -235,5 +250,4 @@ class LoadedRows(MemoryRows):
             return self
         # The fitted columns are read again too, so that their fingerprint proves the order.
         wider = self._chunks.load(self._roles._replace(later_clusters=tuple(labels)))
-        reader = self._reader._replace(encoding=cast("FormulaEncoding", self.encoding))
-        return reader.rows(Chunk(wider, self._roles, 0))
+        return self._reader.rows(Chunk(wider, self._roles, 0))

@@ -149,13 +149,20 @@ def _effects_from(state: Mapping[str, Any], columns: int) -> _core.EffectValues:
     return _core.EffectValues(
         structure=structure,
         shift=nodes["shifts"],
-        high=_padded(nodes["high"]),
-        low=np.empty((0, 0)) if nodes["low"] is None else _padded(nodes["low"]),
+        high=padded_table(nodes["high"], range(columns)),
+        low=np.empty((0, 0))
+        if nodes["low"] is None
+        else padded_table(nodes["low"], range(columns)),
     )
 
 
-def _padded(table: Floats) -> Floats:
-    return np.pad(table, ((0, 0), (0, -table.shape[1] % _NODE_TABLE_MULTIPLE)))
+def padded_table(table: Floats, columns: Sequence[int]) -> Floats:
+    """Some columns of a table by node, as the core holds them. An empty table stays so."""
+    if not table.size:
+        return table
+    padded = table.take([*columns, *[0] * (-len(columns) % _NODE_TABLE_MULTIPLE)], axis=1)
+    padded[:, len(columns) :] = 0
+    return padded
 
 
 def _empty_levels(widths: Sequence[int], columns: int) -> dict[str, Any]:

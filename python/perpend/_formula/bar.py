@@ -1,6 +1,7 @@
 """Reads the sets of absorbed effects, which follow the bar in a formula."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from perpend._base.errors import InputError
 from perpend._formula.limits import MAX_CHARACTERS
 
 _SYNTAX = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|['"`](?s:.*)|[][(){}|+~]""")
+_DEPTHS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 _NAME = r"""(?:`[^`]+`|Q\(\s*(?:"[^"\\]+"|'[^'\\]+')\s*\)|[^\W\d][\w.]*+(?!\s*\())"""
 _LABEL = rf"(?:C\(\s*{_NAME}\s*\)|{_NAME})"
 _SET = re.compile(
@@ -28,31 +30,57 @@ def split_at_bar(formula: str) -> tuple[str, tuple[WrittenSet, ...]]:
     # The parser refuses a formula that is too long, or whose bar precedes its tilde.
     if len(formula) > MAX_CHARACTERS:
         return formula, ()
-    before, *after = _split(formula, "|")
-    if not after or len(_split(before, "~")) == 1:
+    before, *after = split_outside_brackets(formula, "|")
+    if not after or len(split_outside_brackets(before, "~")) == 1:
         return formula, ()
-    if any(len(_split(part, "~")) > 1 for part in after):
+    if any(len(split_outside_brackets(_unwrapped(part), "~")) > 1 for part in after):
         raise InputError(
-            "a '~' after the bar asks for instruments, which least squares does not use: after "
-            "the bar, name only the effects to absorb, as in 'y ~ x | firm + year'"
+            "instruments go in a bracket before the bar, and only effects after it: write "
+            f"perpend.iv({_with_bracket(before, after)[:400]!r}, data)"
         )
     if len(after) > 1:
         raise InputError(
             "the formula has a second bar: join the effects with +, as in 'y ~ x | firm + year', "
             "and give clusters as cov=perpend.Cluster(...)"
         )
-    return before.rstrip(), tuple(_read_set(text.strip()) for text in _split(after[0], "+"))
+    return before.rstrip(), tuple(
+        _read_set(text.strip()) for text in split_outside_brackets(after[0], "+")
+    )
 
 
-def _split(text: str, separator: str) -> list[str]:
+def split_outside_brackets(text: str, separator: str) -> list[str]:
     """Cut text at each separator that is outside brackets and quotes."""
     parts, start, depth = [], 0, 0
     for match in _SYNTAX.finditer(text):
-        depth += (match[0] in ("(", "[", "{")) - (match[0] in (")", "]", "}"))
+        depth += _DEPTHS.get(match[0], 0)
         if match[0] == separator and depth == 0:
             parts.append(text[start : match.start()])
             start = match.end()
     return [*parts, text[start:]]
+
+
+def bracketed(text: str) -> Iterator[tuple[int, int]]:
+    """Where each outermost pair of square brackets starts and stops."""
+    start, depth = 0, 0
+    for match in _SYNTAX.finditer(text):
+        start = start if depth else match.start()
+        depth += _DEPTHS.get(match[0], 0)
+        if match[0] == "]" and depth == 0 and text[start] == "[":
+            yield start, match.end()
+
+
+def _unwrapped(part: str) -> str:
+    """A part without the brackets that lfe, or a slip, puts around ``d ~ z``."""
+    part = part.strip()
+    return part[1:-1].strip() if part[:1] + part[-1:] in ("()", "[]") else part
+
+
+def _with_bracket(before: str, after: list[str]) -> str:
+    """Rewrite fixest's ``y ~ x | firm | d ~ z``."""
+    parts = [(part, len(split_outside_brackets(part, "~")) > 1) for part in map(_unwrapped, after)]
+    brackets = [f"[{part}]" for part, has_tilde in parts if has_tilde]
+    sets = [part for part, has_tilde in parts if not has_tilde and part != "0"]
+    return " | ".join([" + ".join([before.strip(), *brackets]), *sets[:1]])
 
 
 def _read_set(text: str) -> WrittenSet:

@@ -12,9 +12,11 @@ from perpend._data.observations import Observations
 from perpend._data.row_mask import RowMask, keep_table
 from perpend._data.specification import Specification
 from perpend._data.times import TimeKind
+from perpend._formula.bracket import find_bracket
 from perpend._formula.coding import FactorCoding, Levels, numeric_coding
 from perpend._formula.encoding import FormulaEncoding, require_table
 from perpend._formula.evaluate import Evaluation, NeedsScan
+from perpend._formula.instrumented import InstrumentedEncoding
 from perpend._formula.layout import lay_out
 from perpend._formula.parse import Factor
 from perpend._formula.resolved import ResolvedFormula, check_removed, is_vector, resolve
@@ -111,7 +113,8 @@ class EncodingBuilder:
             )
         if not quiet:
             warn_of_lookalikes({f.text: codings[f].levels or () for f in self.levels})
-        return FormulaEncoding.of(self.resolved, codings, layout)
+        kind = InstrumentedEncoding if parsed.endogenous else FormulaEncoding
+        return kind.of(self.resolved, codings, layout)
 
     def _scan(self, chunk: Specification, skip_empty: bool) -> ScanResult:
         rows = RowMask.of(require_table(chunk.data), chunk)
@@ -181,6 +184,11 @@ def _resolve(
 ) -> ResolvedFormula:
     """A dot in the formula leaves out the columns that have a role."""
     formula, reserved = specification.formula or "", specification.reserved_columns()
+    if not specification.instrumented and "[" in formula and find_bracket(formula):
+        raise InputError(
+            "a bracket with a '~' asks for instruments, which least squares does not use: give "
+            "this formula to perpend.iv"
+        )
     resolved = resolve(formula, columns, reserved, specification.context or {}, frame)
     if specification.absorbed:
         # The effects span a constant, so categories are coded as beside an intercept.

@@ -45,6 +45,9 @@ class ParsedFormula(NamedTuple):
     terms: tuple[Product, ...]
     #: The names in subtracted terms that matched no term.
     unmatched: tuple[str, ...] = ()
+    #: With a bracket, the terms before its tilde. Those after it are the last of `terms`.
+    endogenous: tuple[Product, ...] = ()
+    n_instruments: int = 0
 
     @property
     def predictors(self) -> Product:
@@ -54,7 +57,7 @@ class ParsedFormula(NamedTuple):
     @property
     def factors(self) -> Product:
         """The distinct factors of both sides."""
-        return tuple(dict.fromkeys(chain(self.responses, *self.terms)))
+        return tuple(dict.fromkeys(chain(self.responses, *self.terms, *self.endogenous)))
 
 
 def term_name(term: Product) -> str:

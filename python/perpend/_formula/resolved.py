@@ -15,9 +15,10 @@ from perpend._data.frames import Frame
 from perpend._data.labels import library_of
 from perpend._data.places import ColumnError
 from perpend._data.times import TimeKind
+from perpend._formula.bracket import parse_model
 from perpend._formula.captured import Captured
 from perpend._formula.expressions import FUNCTION, Method
-from perpend._formula.parse import Factor, ParsedFormula, parse
+from perpend._formula.parse import Factor, ParsedFormula
 from perpend._formula.time_functions import TIME_FUNCTIONS
 from perpend._formula.transforms import ATTRIBUTES, KNOWN
 from perpend._formula.values import SpotCheck
@@ -140,7 +141,8 @@ def resolve(
     among the caller's variables are added to it as columns.
     """
     taken = {name for name in reserved if isinstance(name, str)}
-    parsed = parse(formula, tuple(c for c in columns if c not in taken) if "." in formula else ())
+    dot = tuple(c for c in columns if c not in taken) if "." in formula else ()
+    parsed = parse_model(formula, dot)
     known_columns, levels = set(columns), () if frame is None else frame.index_levels
     variables, captured = set(), {}
     for factor in parsed.factors:

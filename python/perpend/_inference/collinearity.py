@@ -13,21 +13,21 @@ from perpend._inference.estimate import Estimate
 MOST_SHOWN = 8
 
 
-def dependencies(estimate: Estimate) -> list[str]:
-    """Each aliased column in terms of the others, as ``total = a + b``."""
-    names = list(estimate.names)
+def dependencies(estimate: Estimate, columns: list[int] | None = None) -> list[str]:
+    """Each aliased column, or each of some, in terms of the others, as ``total = a + b``."""
+    names, aliased = list(estimate.names), columns or estimate.aliased
     if estimate.rows.encoding.intercept:
         names[0] = ""
     # Only the first few are spelled out, and a wide design may have thousands.
-    shown = estimate.aliased[:MOST_SHOWN]
+    shown = aliased[:MOST_SHOWN]
     lines = []
     for column, weights in zip(shown, estimate.system.null_space.relations(shown).T, strict=True):
         parts = [spell(weights, names)]
         if sets := explaining_sets(estimate, column):
             parts = [*parts[: int(weights.any())], f"effects of {listed(sets)}"]
         lines.append(f"{names[column]} = {' + '.join(parts)}")
-    if len(estimate.aliased) > len(shown):
-        lines.append(f"and {len(estimate.aliased) - len(shown)} more")
+    if len(aliased) > len(shown):
+        lines.append(f"and {len(aliased) - len(shown)} more")
     return lines
 
 
@@ -82,4 +82,6 @@ def _remedy(estimate: Estimate) -> str:
     constant = (relations[0] != 0) & ~relations[1:].any(axis=0)
     if encoding.intercept and encoding.formula is None and constant.any():
         return "If X holds its own constant, pass intercept=False"
+    if estimate.instrumented:
+        return "Remove a column"
     return "Remove a column, or pass constraints or collinear='min_norm'"

@@ -94,6 +94,11 @@ class Estimate(ABC):
     restricted = False
     #: Under constraints, the axes of this basis in the basis of the unconstrained fit.
     directions: Floats | None = None
+    #: With instruments, the fit is no projection: its sums of squares do not add up, and it has no
+    #: likelihood.
+    instrumented = False
+    #: Whether HC1 and CR1 have their factors for the size of the sample.
+    small_sample_factor = True
 
     @property
     @abstractmethod
@@ -139,6 +144,18 @@ class Estimate(ABC):
         if self.settings.correlated:
             return "Generalised least squares"
         return "Weighted least squares" if self.rows.weighted else "Least squares"
+
+    def facts(self, level: float) -> dict[str, str]:
+        """What this kind of fit adds to the lines above the summary's table."""
+        return {}
+
+    def notes(self) -> list[str]:
+        """What it adds to the summary's notes."""
+        return []
+
+    def remarks(self) -> list[str]:
+        """What it adds to the notes of a table of several fits, without full stops."""
+        return []
 
     def require_ordinary(self, purpose: str) -> None:
         """Raise `InputError` if the public member `purpose` would not be that of this kind of fit.
@@ -310,7 +327,7 @@ class OrdinaryEstimate(Estimate):
         constant, explained = system.constant, system.coordinates(centred=True)
         if absorbed is not None:
             return Variation(True, absorbed.total_norm, None, explained, absorbed.explained_norm)
-        total = math.hypot(system.explained_norm, self.residual_norm)
+        total = math.hypot(system.explained_norm, system.residual_norm)
         return Variation(constant is not None, total, constant, explained)
 
     @property

@@ -31,14 +31,15 @@ def within_r_squared(estimate: Estimate) -> float:
     """The share that the slopes explain of what absorbed effects leave. NaN without effects."""
     if estimate.absorbed is None:
         return math.nan
-    system, explained = estimate.system, estimate.variation.explained
+    system = estimate.system
+    explained = None if estimate.instrumented else estimate.variation.explained
     total = math.hypot(system.explained_norm, system.residual_norm)
     return _share(estimate, None if explained is None else linalg.norm(explained), total)
 
 
 def _explained_norm(estimate: Estimate) -> float | None:
     variation = estimate.variation
-    if variation.explained is None:
+    if variation.explained is None or estimate.instrumented:
         return None
     return math.hypot(linalg.norm(variation.explained), variation.absorbed_norm or 0.0)
 
@@ -69,7 +70,7 @@ def log_likelihood(estimate: Estimate) -> float:
     """The normal log-likelihood at its maximum, which a perfect fit does not have."""
     nobs, sigma = estimate.nobs, estimate.settings.sigma
     if sigma is None:
-        if estimate.df_resid <= 0 or estimate.perfect:
+        if estimate.df_resid <= 0 or estimate.perfect or estimate.instrumented:
             return math.nan
         sigma = estimate.residual_norm / math.sqrt(nobs)
     misfit = estimate.residual_norm / sigma

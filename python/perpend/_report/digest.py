@@ -57,13 +57,14 @@ def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
     }
     within = " (within)" if encoding.absorbed else ""
     conditioning = {f"Condition number{within}": collinearity.condition_number(estimate)}
+    groups = (closeness,) if estimate.instrumented else (closeness, likelihood)
     return Digest(
         f"{estimate.title}: {encoding.formula or encoding.response_names[0]}",
-        _setup(estimate, covariance),
+        _setup(estimate, covariance) | estimate.facts(level),
         _headed(table, level, "z" if covariance.df == math.inf else "t"),
-        (closeness, likelihood, conditioning) if estimate.names else (closeness, likelihood),
+        (*groups, conditioning) if estimate.names else groups,
         _overall_test(estimate, covariance),
-        tuple(_notes(estimate, covariance, table)),
+        (*estimate.notes(), *_notes(estimate, covariance, table)),
         "" if estimate.settings.sigma is None else str(quality.goodness_of_fit(estimate)),
     )
 

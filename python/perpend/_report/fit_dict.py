@@ -37,6 +37,14 @@ def describe_test(test: Test) -> dict[str, Any]:
     return {name: json_ready(each) for name, each in asdict(test).items() if each is not None}
 
 
+def describe_rows(table: Table) -> dict[str, Any]:
+    """Each row of a table under its label, as strict JSON."""
+    return {
+        str(name): {column: json_ready(table[column][row]) for column in table.columns}
+        for row, name in enumerate(table.index)
+    }
+
+
 def fit_dict(fit: _Fit) -> dict[str, Any]:
     """The attributes that need no rows, with the summary's title and notes under ``summary``."""
     digest = fit.summary().digest
@@ -47,10 +55,7 @@ def fit_dict(fit: _Fit) -> dict[str, Any]:
         members["goodness_of_fit"] = describe_test(fit.goodness_of_fit)
     if len((sets := fit.absorbed).index):
         members["r2_within"] = fit.r2_within
-        members["absorbed"] = {
-            name: {column: sets[column][row] for column in sets.columns}
-            for row, name in enumerate(sets.index)
-        }
+        members["absorbed"] = describe_rows(sets)
     members["summary"] = {
         "title": digest.title,
         **{name.lower(): fact for name, fact in digest.setup.items()},

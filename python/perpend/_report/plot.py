@@ -33,6 +33,8 @@ _KINDS: dict[str, tuple[Callable[..., Chart], tuple[str, ...]]] = {
 }
 #: The inches that a new figure has for each row of names, and for all else.
 _ROW_HEIGHT, _FRAME_HEIGHT = 0.16, 1.5
+#: The kinds that hold even if the fit is no projection of the response.
+_WITHOUT_PROJECTION = ("coefficients", "residuals")
 
 
 def prepare(data: PlotData, kind: str, column: str | None = None, **options: Any) -> Chart:
@@ -40,6 +42,8 @@ def prepare(data: PlotData, kind: str, column: str | None = None, **options: Any
     choice("kind", kind, tuple(_KINDS))
     if not isinstance(column, str | None):
         raise TypeError(f"column must be a name, not {type(column).__name__}")
+    if data.estimate.instrumented and kind not in _WITHOUT_PROJECTION:
+        data.estimate.require_ordinary(f"the plot {kind!r}")
     make, allowed = _KINDS[kind]
     given = {name: v for name, v in {"column": column, **options}.items() if v is not None}
     for name in given:

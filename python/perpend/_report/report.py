@@ -13,6 +13,9 @@ from perpend._diagnostics.inflation import vif
 from perpend._inference.anova import anova
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
+from perpend._inference.instruments import wording
+from perpend._inference.instruments.estimate import InstrumentedEstimate
+from perpend._inference.instruments.evidence import Evidence
 from perpend._report import report_tables
 from perpend._report.curve_variable import has_one_variable
 from perpend._report.digest import digest
@@ -65,6 +68,8 @@ class _ReportBuilder:
     def report(self) -> Report:
         data = self.data
         estimate, covariance = data.estimate, data.covariance
+        if isinstance(estimate, InstrumentedEstimate):
+            return self._of_instruments(estimate.evidence)
         tables = [("Analysis of variance", partial(anova, estimate, covariance, 2))]
         if len(estimate.rows.encoding.terms) > 1:
             tables.append(("Variance inflation", partial(vif, estimate)))
@@ -75,7 +80,7 @@ class _ReportBuilder:
             digest(estimate, covariance, CONFIDENCE),
             diagnose(estimate, covariance),
             self._attempt(tables),
-            self._pictures(),
+            self._pictures(_CAPTIONS if self.has_rows else _NEED_NO_ROWS),
             self._checks(),
             report_tables.conventions(estimate, covariance),
             self.omissions,
@@ -86,14 +91,31 @@ class _ReportBuilder:
         makers = [("Checks", partial(report_tables.checks, self.data.estimate))]
         return next(iter(self._attempt(makers)), None) if self.has_rows else None
 
-    def _pictures(self) -> list[Picture]:
+    def _of_instruments(self, evidence: Evidence) -> Report:
+        estimate, covariance = self.data.estimate, self.data.covariance
+        reason = "these rest on ordinary least squares, and do not hold for a fit with instruments"
+        self.omissions = {reason: ["Findings", "Analysis of variance", "Residual tests", "Checks"]}
+        tables = [("Tests of the instruments", partial(wording.table_of_tests, evidence))]
+        if len(evidence.strength) == 1:
+            tables.append(("Anderson-Rubin", partial(wording.table_of_set, evidence, CONFIDENCE)))
+        return Report(
+            digest(estimate, covariance, CONFIDENCE),
+            None,
+            self._attempt(tables),
+            self._pictures(["coefficients"]),
+            None,
+            report_tables.conventions(estimate, covariance),
+            self.omissions,
+            __version__,
+        )
+
+    def _pictures(self, kinds: Iterable[str]) -> list[Picture]:
         try:
             require("matplotlib", extra="plot", purpose="drawing")
         except ImportError as error:
             self.omissions[str(error)] = ["Plots"]
             return []
         encoding = self.data.estimate.rows.encoding
-        kinds = list(_CAPTIONS if self.has_rows else _NEED_NO_ROWS)
         needless = {"added_variable" if has_one_variable(encoding) else "fit"}
         if not encoding.terms:
             needless = {"added_variable", "fit", "projection"}

@@ -28,7 +28,7 @@ class Report(NamedTuple):
     """The contents of a report, not yet formatted."""
 
     digest: Digest
-    findings: Findings
+    findings: Findings | None
     tables: list[Table]
     pictures: list[Picture]
     checks: Table | None
@@ -92,17 +92,19 @@ _PAGE = """\
 </head>
 <body>
 <h1>{{ title }}</h1>
+{% if findings %}
 <section id="findings">
 <h2>Findings</h2>
 {{ findings }}
 </section>
+{% endif %}
 <section id="summary">
 <h2>Summary</h2>
 {{ summary }}
 </section>
 {% if tables %}
 <section id="tables">
-<h2>Terms and residuals</h2>
+<h2>{{ "Terms and residuals" if findings else "Instruments" }}</h2>
 <div class="tables">{% for table in tables %}{{ table }}{% endfor %}</div>
 </section>
 {% endif %}
@@ -153,7 +155,7 @@ def report_html(report: Report) -> str:
         report=report,
         title=short_title(report.digest),
         style=Markup("".join([TABLE_STYLE, SUMMARY_STYLE, FINDINGS_STYLE, _STYLE])),
-        findings=findings_html(report.findings),
+        findings=None if report.findings is None else findings_html(report.findings),
         summary=summary_html(report.digest, max_rows=_MOST_COEFFICIENTS),
         tables=[table_html(table, max_rows=_MOST_ROWS) for table in report.tables],
         figures=[(picture, _data_address(picture.chart)) for picture in report.pictures],

@@ -28,6 +28,14 @@ _PRECISION = (
     "A row's variance is σ² over its weight, and every diagnostic respects that. The likelihood "
     "includes ½ Σ log w."
 )
+_WITH_INSTRUMENTS = {
+    "Residuals and R²": "They use the endogenous columns themselves, and not their fits.",
+    "Instruments": "Tests use the fit's covariance. The first-stage F tests the instruments given "
+    "the exogenous columns, the test of endogeneity is Wu and Hausman's, and that of "
+    "overidentification is Sargan's or, if robust, Hansen's.",
+    "Condition number": "Of the exogenous columns and the first stages' fits, each of unit length.",
+    "NaN": "The value is undefined, or does not apply.",
+}
 
 
 def residual_tests(data: PlotData) -> Table:
@@ -103,6 +111,8 @@ def conventions(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
     known = covariance.df == math.inf
     reference = "the normal and χ² distributions" if known else "the t and F distributions"
     tests = f"Covariance: {covariance.description}. Tests use {reference}; p-values are two-sided."
+    if estimate.instrumented:
+        return {"Inference": tests, **_WITH_INSTRUMENTS}
     if not covariance.classical:
         tests += " Standardized residuals and the deletion measures use the classical variance."
     rules = {"Inference": tests}

@@ -19,7 +19,9 @@ _TAIL = 100
 def residuals(data: PlotData) -> Scatter:
     """Residuals against fitted values."""
     x, y = data.fitted, data.weighted_residuals
-    perfect = data.estimate.perfect
+    notes = ["The fit is perfect, so rounding noise is drawn as 0."] * data.estimate.perfect
+    if data.estimate.instrumented:
+        notes.append("Endogenous columns tilt this plot, even if the model is sound.")
     scaling = " / sigma" if data.estimate.settings.weights_from == "sigma" else " × √weight"
     return Scatter(
         "Residuals against fitted",
@@ -27,7 +29,7 @@ def residuals(data: PlotData) -> Scatter:
         "Residual" if data.precisions is None else f"Residual{scaling}",
         cloud(data, x, y, np.abs(y), data.frequencies),
         (_zero_line(x), *trend(x, y, data.frequencies)),
-        notes=("The fit is perfect, so rounding noise is drawn as 0.",) if perfect else (),
+        notes=tuple(notes),
     )
 
 

@@ -157,6 +157,7 @@ def _notes(
 def _remarks(fit: FitColumn, shown: set[str], renaming: Renaming) -> Iterator[str]:
     estimate, covariance = fit.estimate, fit.covariance
     yield f"Covariance: {without_ways(covariance.description)}"
+    yield from estimate.remarks()
     if hidden := [renaming.coefficient(name) for name in hidden_terms(fit.encoding, shown)]:
         yield f"Not shown: {abridged(hidden[:_HIDDEN_NAMED], len(hidden))}"
     if estimate.settings.weights_from != "weights":

@@ -17,6 +17,7 @@ from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._inference.hypothesis import independent_equations
 from perpend._storage.absorbed import read_absorbed, read_explaining_sets
+from perpend._storage.instruments import read_instruments
 from perpend._storage.sample import read_rows, read_weights
 from perpend._storage.system import read_system
 
@@ -40,6 +41,9 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, FittedRange | None
     system = read_system(model.section("solution"), size, weights, absorbed)
     estimate: Estimate = OrdinaryEstimate(read_rows(sample, encoding, _NO_ROWS), system, settings)
     expect(estimate.df_resid >= 0, "no more independent columns than observations")
+    if "instruments" in model:
+        model.expect(not model.has("constraints"), "constraints", "null beside instruments")
+        estimate = read_instruments(model.section("instruments"), estimate)
     if model.has("constraints"):
         estimate = ConstrainedEstimate(estimate, _equations(model.section("constraints"), size))
     if absorbed is not None:

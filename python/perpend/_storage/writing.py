@@ -11,6 +11,7 @@ from perpend._inference.estimate import Estimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._storage.absorbed import write_absorbed
 from perpend._storage.envelope import MODEL, write_sealed
+from perpend._storage.instruments import write_instruments
 from perpend._storage.reading import read_model
 from perpend._storage.sample import write_sample
 from perpend._storage.system import write_system
@@ -47,6 +48,7 @@ def save(
         "absorbed": absorbed,
         "covariance": covariance.save(estimate),
         "extent": None if fitted_range is None else _fitted_range(fitted_range),
+        **write_instruments(estimate),
     }
     # A file that would not open is refused now, while the caller still has the rows.
     try:

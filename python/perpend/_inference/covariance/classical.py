@@ -133,6 +133,11 @@ class CovarianceKind(ABC):
     def estimate(self, estimate: Estimate) -> Covariance:
         """Estimate the covariance of a fit, with whatever passes over its rows that takes."""
 
+    @property
+    def allows_instruments(self) -> bool:
+        """Whether `iv` offers this choice."""
+        return False
+
     def add_roles(self, roles: Roles) -> Roles:
         """Add the variables that are read with the rows, and whose missing values drop rows."""
         return roles
@@ -143,6 +148,8 @@ class CovarianceKind(ABC):
 
 
 class _Classical(CovarianceKind):
+    allows_instruments = True
+
     def estimate(self, estimate: Estimate) -> Covariance:
         return Covariance(estimate)
 

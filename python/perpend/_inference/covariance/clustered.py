@@ -67,6 +67,11 @@ class Cluster(CovarianceKind):
         """The label variables."""
         return (self.a,) if self.b is None else (self.a, self.b)
 
+    @property
+    def allows_instruments(self) -> bool:
+        """A fit with instruments has no leverage."""
+        return not _LEVERAGE_POWERS[self.kind]
+
     def add_roles(self, roles: Roles) -> Roles:
         """Have the labels read with the rows."""
         return roles._replace(clusters=self.labels)
@@ -96,6 +101,7 @@ class Cluster(CovarianceKind):
             rows_less_k = estimate.df_resid + max(sums.nested_rank - 1, 0)
             rows_factor = (estimate.informative_nobs - 1) / max(rows_less_k, 1)
             scores, factors = sums.scores, [rows_factor * count / (count - 1) for count in counts]
+            factors = factors if estimate.small_sample_factor else [1.0] * len(counts)
         triangles = [
             linalg.triangle(each, estimate.rows.threads) * math.sqrt(factor)
             for each, factor in zip(scores, factors, strict=True)

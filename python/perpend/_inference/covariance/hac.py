@@ -45,6 +45,7 @@ class HAC(CovarianceKind):
     _: KW_ONLY
     time: Any = None
     unit: Any = None
+    allows_instruments = True
 
     def __post_init__(self) -> None:
         check_lags(self.lags)

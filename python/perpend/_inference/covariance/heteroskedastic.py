@@ -26,6 +26,11 @@ class Heteroskedastic(CovarianceKind):
 
     name: str
 
+    @property
+    def allows_instruments(self) -> bool:
+        """A fit with instruments has no leverage."""
+        return not LEVERAGE_POWERS[self.name]
+
     def estimate(self, estimate: Estimate) -> Sandwich:
         """Sum the products of the scores, in one pass or two."""
         power = LEVERAGE_POWERS[self.name]
@@ -33,7 +38,7 @@ class Heteroskedastic(CovarianceKind):
         factor, spread = gram_factor(sums.products)
         if spread > GRAM_RANGE:
             factor = score_products(estimate, power, as_triangle=True).products
-        if self.name == "HC1":
+        if self.name == "HC1" and estimate.small_sample_factor:
             factor = factor * math.sqrt(estimate.informative_nobs / max(estimate.df_resid, 1))
         if (high := high_leverage(estimate, sums)) is None:
             return _RowSandwich(estimate, self.name, np.array(factor))

@@ -1,0 +1,134 @@
+"""The fits of the endogenous columns D and the response y on the exogenous W and the instruments.
+
+They are one solution with several responses. Its basis Q has the directions of W first, and then
+those that the instruments add. Unless a docstring says otherwise, numbers here are in the core's
+scaled units, and coefficients are on the kept columns, unshifted.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from perpend import _core
+from perpend._base.arrays import Floats
+from perpend._engine import linalg
+from perpend._engine.model import FittedModel
+from perpend._engine.rows import Rows, check_unchanged
+from perpend._engine.system import SolvedSystem, rounding_limit
+from perpend._engine.two_floats import TwoFloats
+
+#: The rank rule lets each step of `coordinates` gain about two digits or more.
+_MOST_STEPS = 30
+_SETTLED = 2.0**-48
+
+
+class Residuals(NamedTuple):
+    """What some combination of the columns leaves of one response, in the user's units."""
+
+    #: Gives those residuals, and some basis, in passes over the rows of the first stages.
+    model: FittedModel
+    norm: float
+    #: Whether rounding the inputs could account for them.
+    negligible: bool
+
+
+class FirstStages:
+    """The solution, with the first `n_exogenous` columns of its design as W."""
+
+    def __init__(self, system: SolvedSystem, n_exogenous: int) -> None:
+        self.system, self.n_exogenous = system, n_exogenous
+        model, kept = system.record.model, system.kept
+        #: The number of directions of Q that W has.
+        self.exogenous_rank = int(np.searchsorted(kept, n_exogenous))
+        #: The positions of D and y among the columns of the rows.
+        self.responses = list(range(len(system.coef), len(system.coef) + model.coef.high.shape[1]))
+        self.coef = TwoFloats(model.coef.high, model.coef.low)
+        self.inverse, correction = model.basis.inverse, model.basis.correction
+        self.correction = correction if len(correction) else np.eye(len(kept))
+        self._shifts = model.scaling.shift[kept]
+        #: The user's unit of each response's weighted norm.
+        self.units = 1 / model.scaling.root_weight_scale / model.scaling.scale[self.responses]
+
+    def coordinates(self, coef: TwoFloats) -> Floats:
+        """Combinations of the kept columns in Q, to full precision however the columns cancel."""
+        rest, inverse = shifting(-self._shifts) @ coef, TwoFloats.of(self.inverse)
+        found = np.zeros(coef.high.shape)
+        for _ in range(_MOST_STEPS):
+            step = self.system.record.triangle @ rest.high
+            found += step
+            # With weak instruments, their part is far smaller than the whole.
+            if all(
+                (np.abs(step[part]).max(axis=0) <= _SETTLED * np.abs(found[part]).max(axis=0)).all()
+                for part in (slice(None), slice(self.exogenous_rank, None))
+            ):
+                break
+            rest -= inverse @ TwoFloats.of(self.correction @ step)
+        return found
+
+    def whitened(self, products: TwoFloats) -> Floats:
+        """Q'We, from the products of some vectors e with the kept columns."""
+        shifted = TwoFloats.of(self.inverse.T) @ (shifting(self._shifts).T @ products)
+        whitened: Floats = self.correction.T @ shifted.high
+        return whitened
+
+    def products(self, rows: Rows, model: _core.ScaledModel) -> tuple[TwoFloats, float]:
+        """Read the rows, for X'We and e'We of a model's residuals e and its columns X."""
+        sums = rows.run(_core.GradientPass(three_floats=model.basis.compensated), model)
+        check_unchanged(sums.fingerprint, self.system.model.fingerprint)
+        high, middle, low = np.hsplit(sums.gradients[: len(model.coef.high)], 3)
+        high, lost = linalg.long_sum(high, middle)
+        return TwoFloats(high, lost + low), float(sums.residual_squares[0])
+
+    def of_endogenous(self, position: int) -> tuple[Residuals, Floats]:
+        """A first stage's residuals, and the instruments' part of its fit in the user's units."""
+        own, results = self.coef[:, position : position + 1], self.system.responses
+        norm = float(results.residual_norm[position])
+        negligible = self.is_rounding(norm, float(results.rounding_norm[position]))
+        residuals = Residuals(self.model_of(own, position), norm, negligible)
+        return residuals, self._instruments_part(own, position)
+
+    def of_difference(self, rows: Rows, slope: float) -> tuple[Residuals, Floats]:
+        """The same for y less `slope` times the only endogenous column, which takes a pass."""
+        scaled = TwoFloats.of(np.array([[slope * self.units[0] / self.units[1]]]))
+        own = self.coef[:, 1:] - self.coef[:, :1] @ scaled
+        model = self.model_of(own.above(scaled), 1)
+        norm = math.sqrt(self.products(rows, model.record)[1]) * float(self.units[1])
+        rounding = float(self.system.responses.rounding_norm @ [abs(slope), 1])
+        residuals = Residuals(model, norm, self.is_rounding(norm, rounding))
+        return residuals, self._instruments_part(own, 1)
+
+    def model_of(
+        self, coef: TwoFloats, position: int, effects: _core.EffectValues | None = None
+    ) -> FittedModel:
+        """A model of one response with the basis Q. Coefficients past the kept columns are of D."""
+        record, rank = self.system.record.model, self.system.rank
+        extra, target = len(coef.high) - rank, self.responses[position]
+        order = [column for column in record.order if column != target]
+        order.insert(rank + extra, target)
+        basis = record.basis
+        if extra:
+            inverse, correction = np.zeros((rank + extra,) * 2), np.zeros((rank + extra, rank))
+            inverse[:rank, :rank], correction[:rank] = self.inverse, self.correction
+            basis = basis.replace(inverse=inverse, correction=correction)
+        stored = _core.TwoFloats(high=coef.high, low=coef.low)
+        record = record.replace(
+            order=order, coef=stored, basis=basis, effects=effects or record.effects
+        )
+        return FittedModel(record, target, self.system.model.fingerprint)
+
+    def is_rounding(self, norm: float, rounding_norm: float) -> bool:
+        """Whether a norm is within the rounding of a response, both in the user's units."""
+        weights = self.system.weights
+        return bool(norm <= rounding_limit(rounding_norm, weights.least / weights.greatest))
+
+    def _instruments_part(self, coef: TwoFloats, position: int) -> Floats:
+        part: Floats = self.coordinates(coef)[self.exogenous_rank :, 0] * self.units[position]
+        return part
+
+
+def shifting(shifts: Floats) -> TwoFloats:
+    """S, for which X S is X less its shifts. Any shift implies that column 0 is the intercept."""
+    matrix = np.eye(len(shifts))
+    matrix[0, 1:] = -shifts[1:]
+    return TwoFloats.of(matrix)
