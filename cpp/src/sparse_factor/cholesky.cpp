@@ -43,6 +43,7 @@ struct Polled {
 
   friend Polled operator+(Polled a, Polled b) { return of(a.value + b.value); }
   friend Polled operator-(Polled a, Polled b) { return of(a.value - b.value); }
+  friend Polled operator-(Polled a) { return Polled() - a; }  // Eigen 5 needs it.
   friend Polled operator*(Polled a, Polled b) { return of(a.value * b.value); }
   friend Polled operator/(Polled a, Polled b) { return of(a.value / b.value); }
   Polled& operator+=(Polled other) { return *this = *this + other; }
