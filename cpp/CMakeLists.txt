@@ -35,6 +35,11 @@ add_library(perpend STATIC
   src/effects/schur.cpp
   src/effects/singletons.cpp
   src/effects/sparse_cholesky.cpp
+  src/inequalities/active_set.cpp
+  src/inequalities/free_columns.cpp
+  src/inequalities/reduced.cpp
+  src/inequalities/solve_bounded.cpp
+  src/inequalities/tableau.cpp
   src/kernels/dispatch.cpp
   src/label_coding.cpp
   src/parallel.cpp

@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "correlated.h"
+#include "inequalities.h"
 #include "perpend/solve.h"
 
 namespace perpend::bindings {
@@ -44,6 +45,7 @@ PYBIND11_MODULE(_core, module) {
   register_data(module);
   register_solvers(module);
   register_correlated(module);
+  register_inequalities(module);
   register_groups(module);
   register_labels(module);
   register_passes(module);

@@ -346,6 +346,21 @@ def long_sums(data: Data, threads: int, /) -> LongSums: ...
 def sums_of_factor(factor: QrFactor, /) -> LongSums: ...
 def merge_sums(earlier: LongSums, later: LongSums, /) -> LongSums: ...
 def reordered(sums: LongSums, order: Sequence[int], /) -> LongSums: ...
+def solve_bounded(
+    source: Data | LongSums | tuple[DataShape, Callable[[Pass, ScaledModel], Any]],
+    unconstrained: SolveResult,
+    rows: Floats,
+    lower: Floats,
+    upper: Floats,
+    rank_tolerance: float,
+    loadings: bool,
+    threads: int,
+    /,
+) -> tuple[
+    list[tuple[int, bool]], Floats, Floats, NDArray[np.int8], bool, ScaledModel, list[Floats]
+]:
+    """Any conflict, coef, residual norms, standings, the accuracy, the model and loadings."""
+
 def solve_sums(sums: LongSums, options: SolveOptions, threads: int, /) -> SolveResult: ...
 @overload
 def run_pass(

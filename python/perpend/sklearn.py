@@ -46,7 +46,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
     n_jobs
         The number of threads. None or a negative number gives the default of `perpend.solve`.
     positive
-        Only False is supported.
+        Whether the coefficients other than the intercept must be at least 0. Dependent columns
+        then give a solution with zeros, as in scikit-learn, and not that of least norm.
     rank_tol
         As for `perpend.solve`.
 
@@ -123,16 +124,13 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
             A non-negative weight for each row. `result_` takes them for precision weights.
         """
         self._validate_params()
-        if self.positive:
-            raise InputError(
-                "positive=True is not supported: use sklearn.linear_model.LinearRegression"
-            )
         threads = self.n_jobs if self.n_jobs is not None and self.n_jobs > 0 else None
         settings = estimator_settings(self.rank_tol, threads)
         observations = self._observe(X, y, sample_weight)
-        self._trained = EstimatorState.solve(rows_to_fit(observations, settings), settings)
+        rows = rows_to_fit(observations, settings)
+        self._trained = EstimatorState.solve(rows, settings, bool(self.positive))
         system, first = self._trained.system, int(self.fit_intercept)
-        coef = system.coef if observations.response.ndim == 1 else system.responses.coef
+        coef = self._trained.coef[:, 0] if observations.response.ndim == 1 else self._trained.coef
         self.coef_: Floats = coef[first:].T.copy()
         self.intercept_: float | Floats = coef[0].copy() if first else 0.0
         self.rank_ = system.rank - first

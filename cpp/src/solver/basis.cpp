@@ -141,6 +141,7 @@ Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool int
 
 TwoFloatMatrix unshifted_inverse(const ScaledModel& model) {
   const Index rank = model.rank();
+  require(model.basis.inverse.rows() == rank, "the model has no basis");
   TwoFloatMatrix inverse{model.basis.inverse, Matrix::Zero(rank, rank)};
   for (Index j = 0; j < rank; ++j) {
     internal::assign(inverse, 0, j, internal::unshifted_entry(model, j, true));

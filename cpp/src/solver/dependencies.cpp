@@ -52,7 +52,7 @@ void validate(const Solution& solution) {
           ? solution.rows.cols() == p && solution.rows.rows() >= rank
           : solution.dependencies.rows() == rank && solution.dependencies.cols() == lost;
   require(lost >= 0 && p <= size_of(order) && described && solution.triangle.rows() == rank &&
-              solution.triangle.cols() == rank &&
+              solution.triangle.cols() == rank && solution.model.basis.inverse.rows() == rank &&
               std::all_of(order.begin(), order.begin() + rank, predictor) &&
               std::all_of(order.end() - lost, order.end(), predictor),
           "the parts of the solution do not fit together");

@@ -47,12 +47,14 @@ void validate(const ScaledModel& model) {
   const Index columns = model.scaling.scale.size();
   const Index rank = model.rank();
   const OrthonormalBasis& basis = model.basis;
+  // A model that only gives fitted values and residuals may have no basis.
+  const Index size = basis.inverse.rows();
   bool sound = model.scaling.shift.size() == columns && model.coef.low.rows() == rank &&
                model.coef.low.cols() == model.num_targets() &&
                rank + model.num_targets() <= size_of(model.order) &&
                (model.order.empty() || size_of(model.order) == columns) &&
-               basis.inverse.rows() == rank && basis.inverse.cols() == rank &&
-               (basis.correction.rows() == 0 || basis.correction.rows() == rank);
+               (size == rank || size == 0) && basis.inverse.cols() == size &&
+               (basis.correction.rows() == 0 || basis.correction.rows() == size);
   std::vector<bool> seen(model.order.size());
   for (const Index column : model.order) {
     sound = sound && column >= 0 && column < columns && !seen[column];

@@ -160,6 +160,7 @@ class SumsReader {
   WhitenedGram answer(const WhitenedPass& /*pass*/, const ScaledModel& model) {
     const ThreeFloatMatrix& gram = shifted_gram(model, false);
     const Index rank = model.rank();
+    require(model.basis.inverse.rows() == rank, "the model has no basis");
     require(model.basis.correction.rows() == 0, "long sums cannot whiten a corrected basis");
     ThreeFloatMatrix images = three_float_zeros(padded(num_columns_), rank);
     WhitenedGram result{totals(), Matrix::Zero(rank, rank)};

@@ -134,6 +134,7 @@ class Accumulator:
         sigma: float | None = None,
         collinear: Collinear = "drop",
         constraints: Any = None,
+        bounds: Any = None,
         rank_tol: float | None = None,
     ) -> Fit:
         """Fit the rows so far, with options as for `ols`. More rows may follow."""
@@ -144,7 +145,7 @@ class Accumulator:
         rows = self._rows
         if rows is None or not rows.counts.n_used:
             raise InputError("the accumulator has no complete rows: call update before fit")
-        return fit_rows(CLASSICAL, constraints, rows, settings)
+        return fit_rows(CLASSICAL, constraints, rows, settings, bounds)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sums so far as JSON, which `perpend.load` opens to take more rows.

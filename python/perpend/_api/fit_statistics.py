@@ -108,6 +108,12 @@ class FitStatistics(Frozen):
         return tuple(self.names[column] for column in self._estimate.aliased)
 
     @lazy
+    def active(self) -> tuple[str, ...]:
+        """The bounds and inequalities that bind. Inference treats them as equalities."""
+        found = self._estimate.active_set
+        return () if found is None else found.active
+
+    @lazy
     def dropped_rows(self) -> Positions:
         """The positions of the rows that were left out for missing values."""
         rows = self._estimate.rows

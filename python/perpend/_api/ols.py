@@ -27,6 +27,7 @@ def ols(
     missing: Missing = "raise",
     collinear: Collinear = "drop",
     constraints: Any = None,
+    bounds: Any = None,
     method: MethodName = "auto",
     rank_tol: float | None = None,
     threads: int | None = None,
@@ -74,7 +75,11 @@ def ols(
         For a column that depends on earlier ones: ``"drop"`` gives it NaN and warns,
         ``"min_norm"`` gives the coefficients of least norm, and ``"raise"`` is a `RankError`.
     constraints
-        Linear equalities, as ``"a + b = 1, c = 0"`` or as ``(C, d)`` for ``C @ coef = d``.
+        Linear equalities and inequalities: text such as ``"a + b = 1, c >= 0"``, ``(C, d)`` for
+        ``C @ coef = d``, or ``(C, lower, upper)``. `Fit.active` lists the inequalities that bind,
+        and inference treats those as equalities.
+    bounds
+        ``(lower, upper)``, as for `solve`, for the coefficients other than an added intercept.
     method, rank_tol, threads, progress
         As for `solve`.
     chunk_rows
@@ -98,7 +103,7 @@ def ols(
     specification = specify(
         X, y, weights, kind, intercept, False, progress, names, missing, chunk_rows, absorb
     )
-    work = partial(fit_rows, kind, constraints)
+    work = partial(fit_rows, kind, constraints, bounds=bounds)
     if noise_cov is not None:
         check_cov(kind, settings)
         return with_correlated_rows(specification, settings, noise_cov, work)

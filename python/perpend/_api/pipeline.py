@@ -8,16 +8,20 @@ from typing import Any
 from perpend._api.fit import Fit
 from perpend._api.label_arguments import with_effects
 from perpend._data.specification import Roles, Specification
+from perpend._engine.bounded import Optimum
 from perpend._engine.inherited_error import TOLERATED_BOUND
 from perpend._engine.label_coding import code_labels
 from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
 from perpend._engine.system import NEARLY_DEPENDENT, SolvedSystem
 from perpend._inference.collinearity import report_collinearity
-from perpend._inference.constraints import ConstrainedEstimate, read_constraints
+from perpend._inference.constraints import ConstrainedEstimate
 from perpend._inference.covariance.classical import CovarianceKind
+from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
-from perpend._inference.names import names_of
+from perpend._inference.inequalities import fit_within, report_ties
+from perpend._inference.region import Region
+from perpend._inference.region_reading import read_region
 
 
 def specify(
@@ -67,23 +71,44 @@ def solve_rows(rows: Rows, settings: Settings) -> SolvedSystem:
     return system
 
 
-def fit_rows(kind: CovarianceKind, constraints: Any, rows: Rows, settings: Settings) -> Fit:
+def solve_within(rows: Rows, region: Region, settings: Settings) -> tuple[SolvedSystem, Optimum]:
+    """Solve without and then within a region. Only the second has to keep the promise."""
+    system = rows.solve(settings)
+    optimum = region.solve(rows, system, settings.rank_tol)
+    if not optimum.accurate:
+        rows.report_inaccuracy(system)
+    return system, optimum
+
+
+def fit_rows(
+    kind: CovarianceKind, constraints: Any, rows: Rows, settings: Settings, bounds: Any = None
+) -> Fit:
     """Make the full fit of some rows, and say what is wrong with it."""
-    equations = None
-    if constraints is not None:
-        equations = read_constraints(constraints, names_of(rows.encoding))
+    region = None
+    if constraints is not None or bounds is not None:
+        region = read_region(constraints, bounds, rows.encoding)
         # A constraint that identifies multiplies a dependency's error by coefficients of any size.
         settings = settings._replace(exact_dependencies=True)
-    system = solve_rows(rows, settings)
-    estimate: Estimate = OrdinaryEstimate(rows, system, settings)
-    if equations is not None:
-        estimate = ConstrainedEstimate(estimate, equations)
-        if system.accurate and estimate.dependency_error() > TOLERATED_BOUND:
-            estimate.system = system.with_accuracy(False)
-            rows.report_inaccuracy(system)
+    if region is not None and region.has_inequalities:
+        system = rows.solve(settings)
+        estimate = fit_within(OrdinaryEstimate(rows, system, settings), region)
+        report_ties(estimate)
+    else:
+        system = solve_rows(rows, settings)
+        estimate = OrdinaryEstimate(rows, system, settings)
+        if region is not None and region.stated is not None:
+            estimate = _constrain(estimate, region.stated)
     if system.least_independence <= NEARLY_DEPENDENT or estimate.rank < len(estimate.names):
         report_collinearity(estimate)
     return with_covariance(estimate, kind)
+
+
+def _constrain(free: Estimate, equations: Equations) -> Estimate:
+    estimate = ConstrainedEstimate(free, equations)
+    if free.system.accurate and estimate.dependency_error() > TOLERATED_BOUND:
+        estimate.system = free.system.with_accuracy(False)
+        free.rows.report_inaccuracy(free.system)
+    return estimate
 
 
 def with_covariance(estimate: Estimate, kind: CovarianceKind) -> Fit:

@@ -1,22 +1,27 @@
 """The bare solver."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from perpend._api.pipeline import solve_rows
+from perpend._api.pipeline import solve_rows, solve_within
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._base.frozen import Frozen, lazy
 from perpend._base.limits import MAX_COLUMNS
 from perpend._data.sparse import is_sparse
 from perpend._data.specification import Roles, Specification
+from perpend._engine.bounded import Optimum
+from perpend._engine.model import FittedModel
 from perpend._engine.observe import observe_float_arrays
 from perpend._engine.reading import with_rows
 from perpend._engine.rows import Rows, rows_to_fit
 from perpend._engine.settings import MethodName, Settings, read_settings
 from perpend._engine.sparse_factor import SparseSystem, solve_by_sparse_factor
 from perpend._engine.system import SolvedSystem
+from perpend._inference.region import Region
+from perpend._inference.region_reading import read_bounds
 
 
 class Solution(Frozen):
@@ -52,6 +57,10 @@ class Solution(Frozen):
     def _residual_norms(self) -> Floats:
         return self._system.responses.residual_norm
 
+    @property
+    def _model(self) -> FittedModel:
+        return self._system.model
+
     @lazy
     def rss(self) -> float | Floats:
         """The weighted sum of the squared residuals."""
@@ -62,9 +71,7 @@ class Solution(Frozen):
     @lazy
     def residuals(self) -> Floats:
         """``y - X @ coef``, unweighted. It reads X and y again, so they must be unchanged."""
-        values = self._rows.in_memory("residuals").evaluate_unchanged(
-            self._system.model, "residuals"
-        )
+        values = self._rows.in_memory("residuals").evaluate_unchanged(self._model, "residuals")
         return values[:, 0] if self.coef.ndim == 1 else values
 
     @lazy
@@ -116,11 +123,38 @@ class SparseSolution(Solution):
         return "sparse_cholesky"
 
 
+class BoundedSolution(Solution):
+    """A solution within bounds. Its `rank` and `singular_values` are those of all of X."""
+
+    _optimum: Optimum
+
+    def __init__(self, rows: Rows, system: SolvedSystem, vector: bool, optimum: Optimum) -> None:
+        members = self.__dict__
+        members["_rows"] = rows
+        members["_system"] = system
+        members["_optimum"] = optimum
+        members["rank"] = system.rank
+        members["coef"] = coef = optimum.coef[:, 0] if vector else optimum.coef
+        coef.setflags(False)  # type: ignore[call-arg]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BoundedSolution, (self._rows, self._system, self.coef.ndim == 1, self._optimum)
+
+    @property
+    def _residual_norms(self) -> Floats:
+        return self._optimum.residual_norm
+
+    @property
+    def _model(self) -> FittedModel:
+        return self._optimum.model(self._system)
+
+
 def solve(
     X: Any,
     y: Any,
     *,
     weights: Any = None,
+    bounds: Any = None,
     method: MethodName = "auto",
     rank_tol: float | None = None,
     threads: int | None = None,
@@ -139,6 +173,10 @@ def solve(
         A vector, or an n × k array of several responses.
     weights
         A non-negative weight for each row.
+    bounds
+        ``(lower, upper)`` for the coefficients. Each is a number, a vector, a mapping from column
+        names, or None: ``(0, np.inf)`` gives non-negative least squares. If the solution of least
+        norm breaks them, the result is one in which dependent columns are at a bound or at 0.
     method
         ``"auto"`` uses Cholesky QR where the factor proves it safe, and Householder QR elsewhere.
         ``"qr"`` and ``"svd"`` start from Householder QR. All three are refined to 14 digits.
@@ -167,16 +205,31 @@ def solve(
     array([1., 2.])
     """
     settings = read_settings(method, rank_tol, threads, "min_norm", "precision", None, False)
+    work = _solve if bounds is None else partial(_solve_within, bounds)
     # A specification would add a tenth to the time of a tiny problem.
     if observations := observe_float_arrays(X, y, weights, False):
-        return _solve(rows_to_fit(observations, settings), settings)
+        return work(rows_to_fit(observations, settings), settings)
     if isinstance(X, str):
         raise TypeError("X must be an array or a table, not text: ols takes formulas")
-    if is_sparse(X) and (system := solve_by_sparse_factor(X, y, weights, settings)):
+    if (
+        bounds is None
+        and is_sparse(X)
+        and (system := solve_by_sparse_factor(X, y, weights, settings))
+    ):
         return SparseSolution(system)
     specification = Specification(None, X, Roles(y, weights), False, True, progress)
-    return with_rows(specification, settings, _solve)
+    return with_rows(specification, settings, work)
 
 
 def _solve(rows: Rows, settings: Settings) -> Solution:
     return Solution(rows, solve_rows(rows, settings), rows.has_vector_response)
+
+
+def _solve_within(bounds: Any, rows: Rows, settings: Settings) -> Solution:
+    lower, upper = read_bounds(bounds, rows.encoding)
+    system, optimum = solve_within(rows, Region(rows.encoding.names, lower, upper), settings)
+    if system.rank < len(lower) and system.accurate:
+        shortest = system.responses.coef
+        allowed = ((lower[:, None] <= shortest) & (shortest <= upper[:, None])).all(axis=0)
+        optimum.coef[:, allowed] = shortest[:, allowed]
+    return BoundedSolution(rows, system, rows.has_vector_response, optimum)

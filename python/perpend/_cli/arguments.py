@@ -71,7 +71,9 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         default="drop",
         help="what to do with dependent columns (default: drop)",
     )
-    add("--constraints", metavar="TEXT", help="such as 'a + b = 1, c = 0'")
+    add("--constraints", metavar="TEXT", help="such as 'a + b = 1, c >= 0'")
+    add("--lower", type=float, metavar="NUMBER", help="a lower bound for every slope, such as 0")
+    add("--upper", type=float, metavar="NUMBER", help="an upper bound for every slope")
     add = parser.add_argument_group("wild bootstrap").add_argument
     add(
         "--bootstrap",

@@ -81,9 +81,11 @@ def check_order(arguments: Namespace) -> None:
 def _options_of_ols(arguments: Namespace, instrumented: bool) -> dict[str, Any]:
     """The keywords that `iv` lacks. With instruments, their flags are refused."""
     options = {"sigma": _number_or_name(arguments.sigma), "constraints": arguments.constraints}
+    ends = {"lower": arguments.lower, "upper": arguments.upper}
     if not instrumented:
-        return options
-    for flag, value in (options | {"bootstrap": arguments.bootstrap or None}).items():
+        is_bounded = any(end is not None for end in ends.values())
+        return options | {"bounds": tuple(ends.values()) if is_bounded else None}
+    for flag, value in (options | ends | {"bootstrap": arguments.bootstrap or None}).items():
         if value is not None:
             raise InputError(f"--{flag} does not apply to a formula with instruments: leave it out")
     return {}

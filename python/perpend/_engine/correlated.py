@@ -1,14 +1,17 @@
 """Rows whose noise has a given covariance."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from perpend import _core
 from perpend._base.arrays import Floats
-from perpend._base.errors import InputError
+from perpend._base.errors import InputError, RankError
 from perpend._data.observations import Observations
-from perpend._engine.rows import MemoryRows
+from perpend._engine import linalg
+from perpend._engine.rows import CoreSource, MemoryRows
+from perpend._engine.system import SolvedSystem
 
 
 class CorrelatedRows(MemoryRows):
@@ -40,11 +43,42 @@ class CorrelatedRows(MemoryRows):
         matrix = np.asfortranarray(matrix if matrix.flags.f_contiguous else matrix.T)
         return _core.solve_correlated(self.view(), matrix, options, self.threads)
 
+    def core_source(self, system: SolvedSystem) -> CoreSource:
+        """The factor stands in for the rows, whose passes would ignore the correlation."""
+        if system.rank < len(system.coef):
+            raise RankError(
+                "inequalities with noise_cov need independent columns: drop the dependent ones"
+            )
+        return self.view().shape, partial(_gradient_from_factor, system)
+
     def run(self, request: _core.Pass, model: _core.ScaledModel, clusters: Any = None) -> Any:
         """Only the pass that finds ranges is right here: the others sum independent rows."""
         if type(request) is not _core.RangePass:
             raise InputError(needs_independent_rows("this result"))
         return super().run(request, model)
+
+
+def _gradient_from_factor(
+    system: SolvedSystem, _request: _core.Pass, model: _core.ScaledModel
+) -> _core.GradientSums:
+    """The gradient at a model's coefficients b, as R'R (solution − b) in two floats."""
+    record, size = system.record, len(system.coef)
+    high, low = linalg.long_sum(record.model.coef.high, -model.coef.high)
+    low += record.model.coef.low - model.coef.low
+    shifting = np.eye(size)
+    shifting[0, 1:] = model.scaling.shift[1:size]
+    products = []
+    for matrix in (shifting, record.triangle, record.triangle.T, shifting.T):
+        carried = matrix @ low
+        high, low = linalg.long_product(matrix, high)
+        high, low = linalg.long_sum(high, low + carried)
+        products.append(high)
+    least = system.residual_norm / system.model.response_unit
+    return _core.GradientSums(
+        gradients=np.hstack([high, low, np.zeros_like(low)]),
+        residual_squares=least**2 + np.square(products[1]).sum(axis=0),
+        fingerprint=record.fingerprint,
+    )
 
 
 def needs_independent_rows(purpose: str) -> str:

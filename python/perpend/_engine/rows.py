@@ -35,6 +35,11 @@ LabelledStep: TypeAlias = Callable[["MemoryRows", list[Grouping]], Result]
 Merge: TypeAlias = Callable[[Result, Result], Result]
 #: Gives some rows in memory other responses, with a row for each row of their input.
 ResponseMaker: TypeAlias = Callable[["MemoryRows"], Floats]
+#: What the core's solvers read: a view, long sums, or a shape and a function that runs a pass.
+CoreSource: TypeAlias = (
+    "_core.Data | _core.LongSums"
+    " | tuple[_core.DataShape, Callable[[_core.Pass, _core.ScaledModel], Any]]"
+)
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,10 @@ class Rows(ABC):
     @abstractmethod
     def solve(self, settings: Settings) -> SolvedSystem:
         """Fit the used rows."""
+
+    def core_source(self, system: SolvedSystem) -> CoreSource:
+        """The used rows, for a search in the core that starts from their solution."""
+        return self.in_memory("a refit").core_source(system)
 
     def report_inaccuracy(self, system: SolvedSystem) -> None:
         """Say why a solution of these rows does not keep the accuracy promise."""
@@ -254,6 +263,9 @@ class MemoryRows(Rows):
 
     def _solve(self, options: _core.SolveOptions) -> _core.SolveResult:
         return _core.solve(self.view(), options, self.threads)
+
+    def core_source(self, system: SolvedSystem) -> CoreSource:
+        return self.view()
 
     def solve_groups(self, codes: Codes, count: int, settings: Settings) -> dict[str, Any]:
         """Fit the rows of each code. The result has an array for each field of GroupSolutions."""
@@ -476,6 +488,9 @@ class SummedRows(AbsentRows):
 
     def solve(self, settings: Settings) -> SolvedSystem:
         return self.sums.solve(settings)
+
+    def core_source(self, system: SolvedSystem) -> CoreSource:
+        return self.sums.record
 
 
 def rows_to_fit(observations: Observations, settings: Settings) -> MemoryRows:

@@ -19,6 +19,7 @@ from perpend._engine.model import FittedModel
 from perpend._engine.observe import observe
 from perpend._engine.rows import (
     AbsentRows,
+    CoreSource,
     Derivation,
     LabelledStep,
     MemoryRows,
@@ -123,6 +124,9 @@ class StreamedRows(Rows):
         return SolvedSystem(
             _core.solve_source(shape, self.run, options, self.threads, cells, self._repeats)
         )
+
+    def core_source(self, system: SolvedSystem) -> CoreSource:
+        return self._head.view().shape, self.run
 
     def with_responses(self, make: ResponseMaker) -> "StreamedRows":
         return self._with_change(partial(MemoryRows.with_responses, make=make))

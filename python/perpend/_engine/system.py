@@ -172,6 +172,12 @@ class SolvedSystem:
         """A power of two for each predictor that brings it near 1, and its squares within range."""
         return self.record.model.scaling.scale[: len(self.coef)]
 
+    @property
+    def column_norms(self) -> Floats:
+        """The weighted norm of each predictor."""
+        norms: Floats = self.record.norms[: len(self.coef)] / self.column_scales
+        return norms / self.record.model.scaling.root_weight_scale
+
     def singular_values(self, n_rows: int, centred: bool = False) -> Floats:
         """Those of the weighted design, largest first. `centred` takes an intercept out first."""
         found = _core.singular_values(self.record, centred)

@@ -33,7 +33,11 @@ def dependencies(estimate: Estimate, columns: list[int] | None = None) -> list[s
 
 def near_dependencies(estimate: Estimate) -> list[list[str]]:
     """The names in each set of kept columns that are almost dependent once centred."""
-    return [[estimate.names[j] for j in found] for found in estimate.system.near_dependencies()]
+    sets = estimate.system.near_dependencies()
+    if estimate.active_set is not None:
+        # A coefficient at its bound rests on no rounding.
+        sets = [found for found in sets if estimate.unit_errors[found].all()]
+    return [[estimate.names[j] for j in found] for found in sets]
 
 
 def report_collinearity(estimate: Estimate) -> None:

@@ -7,28 +7,24 @@ An equation is stored as a row ``[weights, target]``, and ``high + low`` holds i
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from perpend._base.arrays import Flags, Floats
-from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
 from perpend._engine import linalg
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
 from perpend._engine.system import SolvedSystem
-from perpend._inference.equations import Equations, read_equations
+from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, Projection, Variation, project_on
 from perpend._inference.hypothesis import (
     LOOSE_TOLERANCE,
-    independent_equations,
     project_parts,
     separate,
     with_targets,
     within_range,
 )
-from perpend._inference.names import Names
 from perpend._inference.noise import residual_df
 
 #: Loadings that the constraints shrink by more than this factor have lost digits to cancellation.
@@ -39,22 +35,6 @@ _MAX_ROUNDS = 48
 _REFINEMENTS = 3
 #: A correction below this fraction of the result needs no extra precision.
 _NEGLIGIBLE = 2.0**-30
-
-
-@within_range("constraints")
-def read_constraints(given: Any, names: Names) -> Equations:
-    """Read text or a pair ``(C, d)``, and leave out equations that the others imply."""
-    if isinstance(given, list | tuple) and len(given) == 2 and not isinstance(given[0], str):
-        equations = read_equations(given[0], given[1], names, "constraints")
-    elif isinstance(given, str | list | tuple) and all(isinstance(part, str) for part in given):
-        equations = read_equations(given, None, names, "constraints")
-    else:
-        raise TypeError("constraints must be text such as 'a + b = 1', or a pair (C, d)")
-    kept = independent_equations(equations, "constraints")
-    if not kept:
-        raise InputError("constraints involves no coefficient")
-    matrix, targets, labels = equations
-    return Equations(matrix[kept], targets[kept], tuple(labels[row] for row in kept))
 
 
 class ConstrainedEstimate(Estimate):
@@ -247,9 +227,7 @@ class ConstrainedEstimate(Estimate):
 
     def refit(self, rows: Rows, system: SolvedSystem | None = None) -> Estimate:
         """Fit the same model to other rows. The constraints leave any added columns free."""
-        added = len(rows.encoding.names) - len(self.names)
-        matrix = np.pad(self.constraints.matrix, ((0, 0), (0, added)))
-        equations = self.constraints._replace(matrix=matrix)
+        equations = self.constraints.widened(len(rows.encoding.names))
         return ConstrainedEstimate(self._free.refit(rows, system), equations)
 
 

@@ -1,6 +1,7 @@
 """Reads linear functions and equations in the coefficients, from text or from numbers."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from perpend._inference.tokens import TokenReader
 
 MAX_EQUATIONS = 20_000
 _CONSTANT = ()
+_SIGNS = {"=": 0, "==": 0, ">=": 1, "≥": 1, "<=": -1, "≤": -1}
 
 #: Weights by the position of a coefficient, or by those of a whole term. The constant has none.
 _Form = dict[tuple[int, ...], float]
@@ -26,6 +28,15 @@ class Equations(NamedTuple):
     targets: Floats
     labels: tuple[str, ...]
 
+    def select(self, rows: list[int]) -> "Equations":
+        """Some of the equations."""
+        labels = tuple(self.labels[row] for row in rows)
+        return Equations(self.matrix[rows], self.targets[rows], labels)
+
+    def widened(self, size: int) -> "Equations":
+        """The same equations in `size` coefficients, which leave the added ones free."""
+        return self._replace(matrix=np.pad(self.matrix, ((0, 0), (0, size - self.matrix.shape[1]))))
+
 
 def read_equations(given: Any, targets: Any, names: Names, argument: str) -> Equations:
     """Read text such as ``"a + b = 1, c = 0"``, or a vector or matrix and its right-hand side.
@@ -37,9 +48,20 @@ def read_equations(given: Any, targets: Any, names: Names, argument: str) -> Equ
     if isinstance(given, str):
         if targets is not None:
             raise InputError(f"write the right-hand side of {argument} in its text, as 'a = 1'")
-        equations = _Parser(given, names, argument).parse()
-    else:
-        equations = _from_numbers(given, targets, names, argument)
+        equations, signs = read_relations(given, names, argument)
+        if any(signs):
+            raise InputError(f"{argument} has an inequality, which only constraints can have")
+        return equations
+    return _finite(_from_numbers(given, targets, names, argument), argument)
+
+
+def read_relations(text: str, names: Names, argument: str) -> tuple[Equations, tuple[int, ...]]:
+    """Read text that may have inequalities. A row's sign is 1 for ``>=``, -1 for ``<=``, or 0."""
+    equations, signs = _Parser(text, names, argument).parse()
+    return _finite(equations, argument), signs
+
+
+def _finite(equations: Equations, argument: str) -> Equations:
     for row, target, label in zip(*equations, strict=True):
         if not (np.isfinite(row).all() and math.isfinite(target)):
             raise InputError(f"{argument} has a missing or infinite value in {label!r}")
@@ -106,25 +128,31 @@ def _from_mapping(given: dict[Any, Any], names: Names, argument: str) -> Floats:
 class _Parser(TokenReader):
     """Recursive descent over sums, products and brackets."""
 
-    def parse(self) -> Equations:
+    symbols = re.compile(r"[=<>]=|[-+*/(),=<>≤≥]")
+
+    def parse(self) -> tuple[Equations, tuple[int, ...]]:
         rows: list[tuple[_Form, str]] = []
+        signs: list[int] = []
         while True:
-            sides = [self._side()]
-            while self._accept("=", "=="):
-                sides.append(self._side())
-            if len(sides) == 1:
-                rows.append(sides[0])
-            rows += [
-                (_add(dict(left), right, -1), f"{left_text} = {right_text}")
-                for (left, left_text), (right, right_text) in zip(sides, sides[1:], strict=False)  # noqa: RUF007
-            ]
+            (left, left_text), n_before = self._side(), len(rows)
+            while relation := self._accept(*_SIGNS, "<", ">"):
+                if relation not in _SIGNS:
+                    raise self._error(f"a best fit may lie on the boundary, so write {relation}=")
+                right, right_text = self._side()
+                shown = relation if _SIGNS[relation] else "="
+                rows.append((_add(dict(left), right, -1), f"{left_text} {shown} {right_text}"))
+                signs.append(_SIGNS[relation])
+                left, left_text = right, right_text
+            if len(rows) == n_before:
+                rows.append((left, left_text))
+                signs.append(0)
             if not self._accept(","):
                 break
         self._expect_end()
-        return self._tabulate(rows)
-
-    def _tabulate(self, rows: list[tuple[_Form, str]]) -> Equations:
         sizes = [max([1, *map(len, form)]) for form, _ in rows]
+        return self._tabulate(rows, sizes), tuple(np.repeat(signs, sizes).tolist())
+
+    def _tabulate(self, rows: list[tuple[_Form, str]], sizes: list[int]) -> Equations:
         if sum(sizes) > MAX_EQUATIONS:
             raise InputError(f"{self.argument} has more than {MAX_EQUATIONS:,} equations")
         names = self.names.coefficients
@@ -149,7 +177,7 @@ class _Parser(TokenReader):
 
     def _around_term(self, label: str) -> tuple[str, str]:
         """The text before and after the whole term in an equation."""
-        tokens = TokenReader(label, self.names, self.argument).all_tokens()
+        tokens = _Parser(label, self.names, self.argument).all_tokens()
         term = next(token for token in tokens if len(token.positions) > 1)
         return label[: term.start], label[term.start + len(term.text) :]
 

@@ -9,6 +9,7 @@ Absorbed effects have no coefficients here. Z then spans only what the slopes ad
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows, check_unchanged
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
+from perpend._inference.active_set import ActiveSet
 from perpend._inference.equations import Equations
 from perpend._inference.noise import noise_level, residual_df
 
@@ -89,7 +91,10 @@ class Estimate(ABC):
     df_resid: int
     variation: Variation
     absorbed: AbsorbedEffects | None = None
+    #: The equalities that hold: those that were stated, and the inequalities that bind.
     constraints: Equations | None = None
+    #: Set if there are bounds or inequalities. `refit` keeps the binding ones, and drops this.
+    active_set: ActiveSet | None = None
     #: Whether constraints change the fitted values, and do not only identify aliased columns.
     restricted = False
     #: Under constraints, the axes of this basis in the basis of the unconstrained fit.
@@ -133,6 +138,15 @@ class Estimate(ABC):
 
         `system` is their solution, if that is at hand.
         """
+
+    def refit_each(self, rows: Rows, system: SolvedSystem, count: int) -> Iterator["Estimate"]:
+        """Fit the same model to each of the `count` responses of some solved rows."""
+        return (self.refit(rows, system.for_response(j)) for j in range(count))
+
+    @property
+    def own_loadings(self) -> Floats | None:
+        """The loadings, if they do not follow from `system` and so have to be saved."""
+        return None
 
     def homogeneous(self) -> "Estimate":
         """A fit whose refits have 0 on the right of every constraint, and so are projections."""
@@ -182,6 +196,13 @@ class Estimate(ABC):
             self.coef = np.where(self.undetermined, np.nan, self.coef)
 
     @property
+    def constraint_labels(self) -> tuple[str, ...]:
+        """All the bounds and constraints that the fit was given."""
+        if self.active_set is not None:
+            return self.active_set.description
+        return () if self.constraints is None else self.constraints.labels
+
+    @property
     def total_rank(self) -> int:
         """The rank with the absorbed effects counted in."""
         return self.rank if self.absorbed is None else self.rank + self.absorbed.rank
@@ -222,6 +243,12 @@ class Estimate(ABC):
         """The noise level: known, or estimated without bias in its square."""
         sigma: float = noise_level(self.residual_norm, self.df_resid, self.settings.sigma)
         return sigma
+
+    @property
+    def accurate(self) -> bool:
+        """Whether the solution and its basis keep the promised digits."""
+        accurate: bool = self.system.accurate
+        return accurate
 
     @property
     def perfect(self) -> bool:

@@ -182,7 +182,7 @@ class HighLeverage:
         estimate = self._estimate
         rows = estimate.rows.with_responses(_Indicators([self.positions[each] for each in groups]))
         system = rows.solve(estimate.settings._replace(collinear="drop"))
-        return (self._projector.refit(rows, system.for_response(j)) for j in range(len(groups)))
+        return self._projector.refit_each(rows, system, len(groups))
 
 
 @dataclass(frozen=True)

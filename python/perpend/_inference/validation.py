@@ -15,6 +15,7 @@ from perpend._engine.rows import MemoryRows, check_unchanged
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.folds import MAX_FOLDS, Fold, split
+from perpend._inference.inequalities import fit_within
 from perpend._inference.leverage import left_out_residuals
 from perpend._inference.prediction import predict_used, read_new
 
@@ -67,7 +68,14 @@ def cross_validate(
     folds = whole_number("folds", folds, 2, math.inf if groupings else estimate.nobs)
     # Leave-one-out on many rows keeps the fitted transforms: one row hardly moves a knot.
     relearnt = _factors_to_relearn(estimate, rows) if groupings or folds <= MAX_FOLDS else []
-    if folds == estimate.nobs and not relearnt and not groupings:
+    # Each fold has its own active set, so no update of the whole fit gives its errors.
+    searched = estimate.active_set is not None
+    if searched and not groupings and folds > MAX_FOLDS:
+        raise InputError(
+            f"under inequalities every fold is fitted afresh, so the limit is {MAX_FOLDS:,} folds: "
+            "use fewer, or press, which keeps the active set"
+        )
+    if folds == estimate.nobs and not (relearnt or groupings or searched):
         return _score(rows, left_out_residuals(estimate, "cross-validation"))
 
     residuals = estimate.per_row("residuals", "cross-validation")
@@ -100,7 +108,7 @@ def _updated_errors(
     fit by −(I − A'A)⁻¹ A'e in the basis.
     """
     # Absorbed effects move too, and they are not in the basis.
-    if estimate.absorbed is not None or not estimate.rank:
+    if estimate.absorbed is not None or estimate.active_set is not None or not estimate.rank:
         return None
     model, rank = estimate.model, estimate.rank
     used, weights = rows.observations.used, rows.observations.weights
@@ -142,7 +150,7 @@ def _factors_to_relearn(estimate: Estimate, rows: MemoryRows) -> "list[Factor]":
         return []
     from perpend._formula.relearn import depends_on_rows
 
-    return depends_on_rows(rows.observations, estimate.constraints is not None)
+    return depends_on_rows(rows.observations, bool(estimate.constraint_labels))
 
 
 def _check_raw_columns(rows: MemoryRows) -> None:
@@ -187,11 +195,16 @@ def _refitted_errors(estimate: Estimate, rows: MemoryRows, fold: Fold) -> Floats
     positions = rows.positions()
     # Estimable predictions are the same without the minimum norm, which costs more.
     settings = estimate.settings._replace(collinear="drop")
-    system = rows.replace(used=np.delete(positions, fold.left_out)).solve(settings)
-    if not system.accurate:
+    fitted = rows.replace(used=np.delete(positions, fold.left_out))
+    system = fitted.solve(settings)
+    if not system.accurate and estimate.active_set is None:
         rows.report_inaccuracy(system)
     scored = rows.replace(used=positions[fold.scored])
-    return scored.response() - predict_used(estimate.refit(rows, system), scored)
+    if estimate.active_set is None:
+        refit = estimate.refit(rows, system)
+    else:
+        refit = fit_within(estimate.unconstrained.refit(fitted, system), estimate.active_set.region)
+    return scored.response() - predict_used(refit, scored)
 
 
 def _score(rows: MemoryRows, errors: Floats, frequency: bool = False) -> Score:

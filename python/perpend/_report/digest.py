@@ -13,6 +13,7 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.cluster_balance import balance_notes
 from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
+from perpend._inference.inequalities import CONDITIONAL_INFERENCE, ties
 from perpend._report.known_errors import describe_errors, noise_measures
 from perpend._table.display import cut_middle, printable
 from perpend._table.table import Table
@@ -110,8 +111,10 @@ def _setup(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
         setup["Dropped"] = f"{counted(counts.n_dropped, 'row')} with missing values: {causes}{more}"
     if named := _baselines(rows.encoding):
         setup["Baselines"] = named
-    if estimate.constraints:
-        setup["Constraints"] = listed(estimate.constraints.labels)
+    if labels := estimate.constraint_labels:
+        setup["Constraints"] = listed(labels)
+    if estimate.active_set is not None:
+        setup["Active"] = listed(estimate.active_set.active) or "none"
     return setup
 
 
@@ -159,6 +162,10 @@ def _notes(estimate: Estimate, covariance: Covariance, table: Table) -> Iterator
         )
         dependencies = "; ".join(collinearity.dependencies(estimate))
         yield f"The columns are dependent: {dependencies}. {outcome}"
+    if estimate.active_set is not None:
+        yield CONDITIONAL_INFERENCE
+    if tied := ties(estimate):
+        yield f"The solution may not be unique, because {tied}."
     for names in collinearity.near_dependencies(estimate)[:3]:
         yield f"The columns {listed(names)} are nearly dependent."
     if estimate.system.is_rounding(estimate.variation.total_norm):

@@ -28,6 +28,8 @@ class _Fit(Protocol):
     def r2_within(self) -> float: ...
     @property
     def absorbed(self) -> Table: ...
+    @property
+    def active(self) -> tuple[str, ...]: ...
     def conf_int(self) -> Floats: ...
     def summary(self) -> Summary: ...
 
@@ -56,6 +58,8 @@ def fit_dict(fit: _Fit) -> dict[str, Any]:
     if len((sets := fit.absorbed).index):
         members["r2_within"] = fit.r2_within
         members["absorbed"] = describe_rows(sets)
+    if "Active" in digest.setup:
+        members["active"] = fit.active
     members["summary"] = {
         "title": digest.title,
         **{name.lower(): fact for name, fact in digest.setup.items()},

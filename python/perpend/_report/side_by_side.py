@@ -164,8 +164,10 @@ def _remarks(fit: FitColumn, shown: set[str], renaming: Renaming) -> Iterator[st
         yield f"Errors: {describe_errors(estimate)}"
     elif estimate.rows.weighted:
         yield f"Weights: {'frequency' if estimate.settings.frequency else 'precision'}"
-    if estimate.constraints:
-        yield f"Constraints: {', '.join(estimate.constraints.labels)}"
+    if labels := estimate.constraint_labels:
+        yield f"Constraints: {', '.join(labels)}"
+    if estimate.active_set is not None and (active := estimate.active_set.active):
+        yield f"Active, and treated as equalities: {listed(active)}"
     if estimate.absorbed is not None and not estimate.absorbed.rank_is_exact:
         yield RANK_IS_A_BOUND.removesuffix(".")
     if not estimate.variation.centred:

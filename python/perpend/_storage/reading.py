@@ -17,6 +17,7 @@ from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._inference.hypothesis import independent_equations
 from perpend._storage.absorbed import read_absorbed, read_explaining_sets
+from perpend._storage.inequalities import read_inequalities
 from perpend._storage.instruments import read_instruments
 from perpend._storage.sample import read_rows, read_weights
 from perpend._storage.system import read_system
@@ -44,7 +45,11 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, FittedRange | None
     if "instruments" in model:
         model.expect(not model.has("constraints"), "constraints", "null beside instruments")
         estimate = read_instruments(model.section("instruments"), estimate)
-    if model.has("constraints"):
+    if "inequalities" in model:
+        model.expect(not model.has("constraints"), "constraints", "null beside inequalities")
+        model.expect("instruments" not in model, "instruments", "absent beside inequalities")
+        estimate = read_inequalities(model.section("inequalities"), estimate)
+    elif model.has("constraints"):
         estimate = ConstrainedEstimate(estimate, _equations(model.section("constraints"), size))
     if absorbed is not None:
         estimate.explaining_sets.update(read_explaining_sets(model.section("absorbed"), estimate))

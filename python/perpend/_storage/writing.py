@@ -11,6 +11,7 @@ from perpend._inference.estimate import Estimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._storage.absorbed import write_absorbed
 from perpend._storage.envelope import MODEL, write_sealed
+from perpend._storage.inequalities import write_inequalities
 from perpend._storage.instruments import write_instruments
 from perpend._storage.reading import read_model
 from perpend._storage.sample import write_sample
@@ -50,6 +51,8 @@ def save(
         "extent": None if fitted_range is None else _fitted_range(fitted_range),
         **write_instruments(estimate),
     }
+    if estimate.active_set is not None:
+        model["inequalities"] = write_inequalities(estimate.active_set, estimate.own_loadings)
     # A file that would not open is refused now, while the caller still has the rows.
     try:
         read_model(Section(model, "model"))
@@ -71,7 +74,7 @@ def _options(settings: Settings) -> dict[str, Any]:
 
 
 def _constraints(estimate: Estimate) -> dict[str, Any] | None:
-    if (equations := estimate.constraints) is None:
+    if (equations := estimate.constraints) is None or estimate.active_set is not None:
         return None
     return {
         "labels": list(equations.labels),

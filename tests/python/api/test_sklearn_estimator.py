@@ -215,8 +215,6 @@ def test_fitting_makes_no_copy_of_x(form):
 
 def test_what_is_not_supported_is_refused():
     X, y, weights = problem()
-    with pytest.raises(perpend.InputError, match="positive=True"):
-        LinearRegression(positive=True).fit(X, y)
     with pytest.raises(perpend.InputError, match="at least one row"):
         LinearRegression().fit(scipy.sparse.csr_array(X[:0]), y[:0])
     with pytest.raises(perpend.InputError, match=r"sample_weight is negative.*row"):

@@ -12,7 +12,7 @@ import perpend
 
 ATTRIBUTES = (
     *("names", "coef", "se", "t", "p", "vcov", "aliased", "null_space", "condition_number"),
-    *("nobs", "rank", "df_model", "df_resid", "dropped_rows", "absorbed", "f_test"),
+    *("nobs", "rank", "df_model", "df_resid", "dropped_rows", "absorbed", "active", "f_test"),
     *("sigma", "sigma_mle", "rss", "ess", "tss", "r2", "adj_r2", "r2_within"),
     *("loglik", "aic", "bic", "press", "fitted", "residuals", "leverage", "hat"),
     "goodness_of_fit",

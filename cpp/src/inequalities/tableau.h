@@ -1,0 +1,89 @@
+// A point within linear inequalities, in the form of the simplex method.
+//
+// Of the p + m variables, p are *coordinates*, and the m *basic* ones are linear in those. Every
+// binding constraint is a coordinate at its bound, so general inequalities look like plain bounds
+// to a search. The rates and values are held in two floats, which keeps the constraints exact and
+// tells a rate that has cancelled from a small one, in any units.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "parallel.h"
+#include "perpend/inequalities.h"
+#include "two_float.h"
+
+namespace perpend::internal {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// The first bound that a move meets, after this multiple of it.
+struct Blocking {
+  Bound bound;
+  double length = 0;
+};
+
+class Tableau {
+ public:
+  // The coefficients start as the coordinates, each as near 0 as its bounds allow. The first
+  // `num_typed` rows are the user's, whose weights may have been rounded, as 0.1 is.
+  Tableau(Inequalities inequalities, Index num_typed);
+
+  [[nodiscard]] Index num_coordinates() const { return size_of(coordinates_); }
+  [[nodiscard]] Index num_variables() const { return size_of(values_); }
+  [[nodiscard]] Index variable_at(Index coordinate) const { return coordinates_[coordinate]; }
+  [[nodiscard]] std::optional<Index> coordinate_of(Index variable) const;
+  [[nodiscard]] const Indices& basic() const { return basic_; }
+  // How fast each basic variable changes with each coordinate.
+  [[nodiscard]] const Matrix& rates() const { return rates_.high; }
+
+  [[nodiscard]] TwoFloat value(Index variable) const { return values_[variable]; }
+  // How far a variable may rise or fall. It is negative beyond the bound.
+  [[nodiscard]] double room(Bound bound) const;
+  // The sum of the absolute terms in a variable's value.
+  [[nodiscard]] double terms(Index variable) const;
+  // A limit on the steps of any search, far above what one takes unless it cycles.
+  [[nodiscard]] Index most_steps() const { return 1000 + (50 * num_variables()); }
+
+  // The change in every variable when some coordinates change by `amounts`.
+  void spread(std::span<const Index> coordinates, const Vector& amounts, Vector& changes) const;
+  // The derivatives along the coordinates of a function with this gradient in the coefficients.
+  [[nodiscard]] Vector reduce(std::span<const TwoFloat> gradient) const;
+  // Ties go to the first variable, as Bland's rule against cycling asks.
+  [[nodiscard]] std::optional<Blocking> first_blocking(const Vector& changes, double limit) const;
+
+  void move(const Vector& changes, double length);
+  void place(Bound bound);
+  // Makes a basic variable the coordinate in another's stead. Its rate must not be 0.
+  void exchange(Index variable, Index coordinate);
+  // Moves leave rounding errors in the basic values, and this removes them.
+  void recompute_basic_values();
+
+  // Whether each bound holds, up to the rounding of the constraints' own numbers.
+  [[nodiscard]] bool feasible() const;
+  // Runs the simplex method on one broken bound after another, and returns any conflict.
+  std::vector<Bound> make_feasible(Checkpoint& checkpoint);
+
+ private:
+  [[nodiscard]] double limit(Bound bound) const {
+    return bound.upper ? upper_[bound.variable] : lower_[bound.variable];
+  }
+  double& limit(Bound bound) { return (bound.upper ? upper_ : lower_)[bound.variable]; }
+  [[nodiscard]] Index row_of(Index variable) const { return -1 - places_[variable]; }
+  [[nodiscard]] bool broken(Bound bound) const;
+  [[nodiscard]] std::optional<Index> helpful_coordinate(Bound bound, bool first) const;
+  std::vector<Bound> mend(Bound bound, Checkpoint& checkpoint);
+
+  Vector lower_;
+  Vector upper_;
+  std::vector<TwoFloat> values_;
+  Indices coordinates_;
+  Indices basic_;
+  Indices places_;  // Each variable's coordinate or, if it is basic, -1 less its row.
+  TwoFloatMatrix rates_;
+  Matrix errors_;  // A running bound on the error in each rate.
+};
+
+}  // namespace perpend::internal
