@@ -1,6 +1,6 @@
 """The result of a fit: a thin front to the modules that own each topic.
 
-Its base classes hold the statistics, and the members that look at rows.
+Its base classes hold the statistics, the members that look at rows, and the answers.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from perpend._api.fit_rows import FitRows
+from perpend._api.fit_answers import FitAnswers
 from perpend._base.arrays import Floats
 from perpend._inference import nested, prediction, validation, wald
 from perpend._inference.anova import anova
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from perpend._report.summary import Summary
 
 
-class Fit(FitRows):
+class Fit(FitAnswers):
     """A fitted linear model, as `ols` returns it.
 
     Members are computed when first read. Those that need the rows read the caller's arrays again,
@@ -64,7 +64,13 @@ class Fit(FitRows):
         covariance = kind.estimate(self._estimate)
         return Fit(self._estimate, covariance, self.__dict__.get("_fitted_range"))
 
-    def contrast(self, functions: Any, level: float = 0.95) -> Table:
+    def contrast(
+        self,
+        functions: Any,
+        level: float = 0.95,
+        *,
+        adjust: Literal["none", "holm", "bonferroni"] = "none",
+    ) -> Table:
         """Estimate linear functions of the coefficients, with the columns of `coefficients`.
 
         Parameters
@@ -74,13 +80,16 @@ class Fit(FitRows):
             each coefficient; or a mapping from names to weights.
         level
             The coverage of the intervals.
+        adjust
+            How p-values and intervals allow for the number of functions. Holm's method has no
+            intervals, and gives Bonferroni's.
 
         Raises
         ------
         RankError
             If a function is not estimable.
         """
-        return wald.contrast(self._estimate, self._covariance, functions, level)
+        return wald.contrast(self._estimate, self._covariance, functions, level, adjust)
 
     def test(self, hypothesis: Any, rhs: Any = None) -> Test:
         """Test linear equations together, by F or, if sigma is known, by χ².
@@ -88,7 +97,8 @@ class Fit(FitRows):
         Parameters
         ----------
         hypothesis
-            Text such as ``"a = b, c = 0"``, or the matrix L of ``L @ coef = rhs``.
+            Text such as ``"a = b, c = 0"``, a whole term such as ``"C(year)"``, or the matrix L
+            of ``L @ coef = rhs``.
         rhs
             The right-hand side for a matrix. The default is zero.
 

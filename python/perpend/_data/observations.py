@@ -124,7 +124,7 @@ class Origin(NamedTuple):
     #: The numeric factors of each interaction, by the term's name.
     products: Mapping[str, Mapping[str, Numbers]] = {}
     weights_name: str = "weights"
-    #: The columns from which a formula's transforms have learnt, if any have.
+    #: The columns from which a formula's design can be built again, unless it is plain columns.
     raw_columns: RawColumns | None = None
     #: The values of the encoding's `hidden_variables`, with times in seconds.
     hidden: Mapping[str, Numbers] = {}

@@ -1,4 +1,4 @@
-"""The columns from which a fold or a group builds a formula's design again."""
+"""The columns from which a fold, a group or a slope builds a formula's design again."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from perpend._data.times import Times
 
 
 class RawColumns(NamedTuple):
-    """The inputs of a formula's stateful transforms, and the values of its predictors."""
+    """The inputs of a formula's transforms, and the values of its predictors."""
 
     #: The columns that the transforms read as values, and those that they read as labels.
     values: Mapping[str, Numbers | Labels | Times]

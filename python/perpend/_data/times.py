@@ -60,6 +60,14 @@ class Times:
         return cls(seconds, rest * (BILLION // _TICKS_PER_SECOND[unit]), missing, **kind)
 
     @classmethod
+    def of_seconds(cls, seconds: Floats, kind: TimeKind) -> "Times":
+        """Times of a fitted kind, from finite seconds since 1970-01-01 UTC."""
+        whole, fraction = np.divmod(seconds, 1)
+        parts = whole.astype(np.int64), np.minimum(fraction * BILLION, BILLION - 1).astype(np.int64)
+        zone = None if kind.zone == OWN_OFFSETS else kind.zone
+        return cls(*parts, np.zeros(len(seconds), bool), kind.is_duration, zone)
+
+    @classmethod
     def of_spelt(cls, dates: SpeltDates, day_first: bool = False) -> "Times":
         """The times that some texts spell. Text that is no date is missing."""
         valid = dates.valid[int(day_first)] & ~dates.short_year

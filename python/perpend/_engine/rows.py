@@ -17,6 +17,7 @@ from perpend._data.column_groups import ColumnGroup, group_width
 from perpend._data.labels import Grouping
 from perpend._data.observations import Encoding, Observations
 from perpend._data.ranges import Ranges, ranges_of
+from perpend._data.typical import Typical
 from perpend._engine.cells import Cells
 from perpend._engine.clustering import ClusterScores
 from perpend._engine.label_coding import code_labels
@@ -80,6 +81,8 @@ class Rows(ABC):
     readable = True
     #: The label variables that were read with the rows and kept, by role.
     groupings: Mapping[str, tuple[Grouping, ...]] = {}
+    #: What is typical of each variable, once that has been measured or loaded.
+    typical: Mapping[str, Typical] | None = None
     #: 0 stands for the default.
     threads = 0
     #: What to say of a solution that is not accurate.

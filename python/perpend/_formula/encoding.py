@@ -170,16 +170,25 @@ class FormulaEncoding(Encoding):
         blank = (f for f, coding in self.codings.items() if any(map(is_blank, coding.levels or ())))
         return {name for factor in blank for name in factor.expression.names}
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether nothing is learnt, and each term is a numeric column as the data have it."""
+        terms = self.resolved.parsed.terms
+        is_bare = (
+            len(t) == 1 and not t[0].is_code and not self.codings[t[0]].levels for t in terms
+        )
+        return all(is_bare) and not self.resolved.learnt
+
     def _read(
         self, factors: Sequence[Factor], rows: RowMask, given: Numbers | None
     ) -> Observations:
-        _refuse_row_dependent(
+        refuse_row_dependent(
             [factor for factor in factors if factor in self.resolved.row_dependent]
         )
         variables = Variables(self.resolved, factors, rows, False, self._with_blanks)
         evaluation = Evaluation(self.resolved, variables, chunk=False, fitted=True)
         values = {f: evaluation.value(f) for f in factors} if variables.n_used else {}
-        _refuse_row_dependent(list(evaluation.row_dependent))
+        refuse_row_dependent(list(evaluation.row_dependent))
         fitted = self.resolved.states
         if any(k not in fitted or len(v) > len(fitted[k]) for k, v in evaluation.states.items()):
             raise InputError("the model lacks the state of one of its transforms: fit it again")
@@ -211,13 +220,21 @@ class FormulaEncoding(Encoding):
         if self.hidden_variables:
             hidden = variables.as_numbers(self.hidden_variables)
             observations = observations._replace(origin=observations.origin._replace(hidden=hidden))
-        if not ((learnt := self.resolved.learnt) or by_group):
+        if self._is_plain and not by_group:
             return observations
         learners, levels = by_group or ((), {})
-        names = {name for factor in (*learnt, *learners) for name in factor.expression.names}
+        learning = (*self.resolved.learnt, *learners)
+        names = {name for factor in learning for name in factor.expression.names}
+        # Slopes and means run code again. They find its numbers in `hidden` or among the factors.
+        code = (f for f in parsed.predictors if f.is_code and self.codings[f].levels is None)
+        read = names.union(*(factor.expression.names for factor in code))
         raw_columns = RawColumns(
-            {name: column for name, column in variables.values.items() if name in names},
-            {name: column for name, column in variables.labels.items() if name in names},
+            {
+                name: column
+                for name, column in variables.values.items()
+                if name in (names if isinstance(column, np.ndarray) else read)
+            },
+            {name: column for name, column in variables.labels.items() if name in read},
             {factor: arrays[factor] for factor in parsed.predictors},
             rows.frequency,
             frozenset(learners),
@@ -258,7 +275,8 @@ def require_table(data: Any, name: str = "data") -> Frame:
     return frame
 
 
-def _refuse_row_dependent(factors: Sequence[Factor]) -> None:
+def refuse_row_dependent(factors: Sequence[Factor]) -> None:
+    """Refuse to compute factors on other rows, if there are any."""
     if factors:
         raise InputError(
             f"the term {factors[0].text!r} has no fixed meaning for other rows, because its "

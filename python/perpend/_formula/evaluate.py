@@ -236,21 +236,24 @@ class Evaluation:
             k: v if k in expression.labels else _guarded(v, copies) for k, v in inputs.items()
         }
         helpers = {**operators.HELPERS, "_call_": call, "_compared_": compared}
-        assert expression.code is not None
         with np.errstate(all="ignore"):
-            result = integers.rounded(eval(expression.code, {**namespace, **arrays, **helpers}))
+            result = integers.rounded(self._execute(factor, {**namespace, **arrays, **helpers}))
         if isinstance(result, Times):
             raise Misuse(TIME_ADVICE)
         title = f"the term {factor.text!r}"
         if not inputs and library_of(result) == "pandas":
             self._variables.rows.frame.pair(result, title)
-        value = _interpret(result, title, n_rows)
+        value = interpret(result, title, n_rows)
         if isinstance(value, Numeric) and any(result is basis for basis in spanning_bases):
             value = value._replace(spans_intercept=True)
         length = len(value.values if isinstance(value, Numeric) else value.labels.codes)
         if length != n_rows:
             raise InputError(f"{title} gives {length} values for {n_rows} rows: give one for each")
         return value
+
+    def _execute(self, factor: Factor, scope: dict[str, Any]) -> Any:
+        assert factor.expression.code is not None
+        return eval(factor.expression.code, scope)
 
     def _transform(
         self, factor: Factor, position: int, function: Any, args: Any, keywords: dict[str, Any]
@@ -378,7 +381,7 @@ def _sample_rows(inputs: Mapping[str, Any], n_rows: int, count: int) -> Position
     return np.array(sorted(rows), dtype=np.intp)
 
 
-def _interpret(result: Any, title: str, n_rows: int) -> FactorValue:
+def interpret(result: Any, title: str, n_rows: int) -> FactorValue:
     """Convert whatever a factor's code returned to numbers or a category."""
     if isinstance(result, Category):
         return result

@@ -1,6 +1,6 @@
 """Reads the columns that a formula uses, each once, and builds the row mask from them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from perpend._data.label_columns import read_labels
 from perpend._data.labels import Labels, as_vector
 from perpend._data.observations import Observations, column_title
 from perpend._data.places import RowError
+from perpend._data.raw_columns import RawColumns
 from perpend._data.refusals import Subject
 from perpend._data.row_mask import RowMask
 from perpend._data.specification import Roles
@@ -66,13 +67,27 @@ class Variables:
         """Variables from the raw columns of some observations, on the `used` rows."""
         raw_columns = observations.origin.raw_columns
         assert raw_columns is not None
-        rows = RowMask(Frame({}, (), observations.n_rows), Roles(), "raise")
-        rows.frequency = raw_columns.frequency
-        variables = cls(resolved, (), rows, chunk=False)
-        variables.values.update(raw_columns.values)
-        variables.labels.update(raw_columns.labels)
-        variables._use(used, CountedRows.of(used, observations.weights, rows.frequency))
+        variables = cls.given(resolved, raw_columns, observations.n_rows)
+        variables._use(used, CountedRows.of(used, observations.weights, raw_columns.frequency))
         return variables
+
+    @classmethod
+    def given(cls, resolved: ResolvedFormula, columns: RawColumns, n_rows: int) -> "Variables":
+        """Variables from columns that are already read, on all of their rows."""
+        rows = RowMask(Frame({}, (), n_rows), Roles(), "raise")
+        rows.frequency = columns.frequency
+        variables = cls(resolved, (), rows, chunk=False)
+        variables.values.update(columns.values)
+        variables.labels.update(columns.labels)
+        return variables
+
+    @classmethod
+    def read_values(
+        cls, resolved: ResolvedFormula, name: str, values: Sequence[Any]
+    ) -> Numbers | Labels | Times:
+        """Read some values of one variable as the fit read its column."""
+        frame = Frame({name: list(values)}, (name,), len(values))
+        return cls(resolved, (), RowMask(frame, Roles(), "raise"), chunk=False)._column(name)
 
     def _use(self, used: Positions | None, counted: CountedRows) -> None:
         self.used, self.counted = used, counted

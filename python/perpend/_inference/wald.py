@@ -6,22 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perpend._base.arrays import Floats
-from perpend._base.checks import generator, whole_number
+from perpend._base.arrays import Flags, Floats
+from perpend._base.checks import choice, generator, whole_number
 from perpend._base.errors import InputError, RankError
 from perpend._base.wording import listed
 from perpend._inference.collinearity import dependencies
 from perpend._inference.covariance.classical import Covariance
-from perpend._inference.distributions import Test, critical_value, two_sided_p
+from perpend._inference.distributions import Test, critical_value
 from perpend._inference.equations import Equations, read_equations
 from perpend._inference.estimate import Estimate, Projection
 from perpend._inference.hypothesis import (
     Hypothesis,
+    estimable_part,
     independent_equations,
     orthonormal,
     within_range,
 )
+from perpend._inference.multiplicity import GENERAL, Adjusted, adjust
 from perpend._inference.names import names_of
+from perpend._inference.tokens import TokenReader
 from perpend._table.table import Table
 
 
@@ -77,50 +80,106 @@ def intervals(values: Floats, errors: Floats, df: float | Floats, level: float) 
     return np.stack([values - width, values + width], axis=-1)
 
 
+class Estimates(NamedTuple):
+    """Functions of the coefficients, with NaN for those that are not estimable."""
+
+    values: Floats
+    errors: Floats
+    #: One number for all, or one each.
+    df: float | Floats
+    estimable: Flags
+
+    @classmethod
+    def of(cls, projection: Projection, covariance: Covariance) -> "Estimates":
+        """Give projected functions their errors and degrees of freedom."""
+        estimable, loadings = projection.estimable, projection.loadings
+        values = np.where(estimable, projection.values, np.nan)
+        errors = np.where(estimable, covariance.errors(loadings), np.nan)
+        df = covariance.df_of(loadings)
+        return cls(
+            values, errors, np.where(estimable, df, np.nan) if np.ndim(df) else df, estimable
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
+        """The functions of all the parts, which have the same covariance."""
+        values, errors, df, estimable = zip(*parts, strict=True)
+        all_df = np.concatenate(df) if np.ndim(df[0]) else df[0]
+        return cls(
+            np.concatenate(values), np.concatenate(errors), all_df, np.concatenate(estimable)
+        )
+
+    def t(self, covariance: Covariance) -> Floats:
+        """The statistics of tests against zero."""
+        return t_statistics(self.values, self.errors, covariance)
+
+    def columns(
+        self, covariance: Covariance, level: float, adjusted: Adjusted | None = None
+    ) -> dict[str, Floats]:
+        """The columns of a table. Unless they are `adjusted`, each row stands alone."""
+        t = self.t(covariance)
+        p, widths, _ = adjusted or adjust("none", t, self.df, level, 1)
+        lower, upper = self.values - widths * self.errors, self.values + widths * self.errors
+        columns = {"estimate": self.values, "se": self.errors, "t": t, "p": p}
+        columns |= {"ci_lower": lower, "ci_upper": upper}
+        return columns | {"df": self.df} if isinstance(self.df, np.ndarray) else columns
+
+    def reasons(self, estimate: Estimate, covariance: Covariance) -> list[str]:
+        """A note for each cause of NaN."""
+        has_error, reasons = ~np.isnan(self.errors), [covariance.untestable]
+        if not covariance.untestable:
+            reasons = [covariance.why_no_error()] * bool((self.estimable & ~has_error).any())
+            reasons += [covariance.why_no_df()] * bool((np.isnan(self.df) & has_error).any())
+        if not self.estimable.all():
+            found = "; ".join(dependencies(estimate))
+            reasons.append(f"it is not estimable, since the fitted rows had {found}")
+        return [f"A result is NaN because {reason}." for reason in reasons]
+
+
 def coefficient_table(estimate: Estimate, covariance: Covariance, level: float) -> Table:
     """The coefficients with their errors, tests against zero and intervals."""
     errors, df = covariance.coefficient_errors(estimate), covariance.coefficient_df(estimate)
-    return estimate_table(estimate.names, estimate.coef, errors, df, covariance, level)
-
-
-def estimate_table(
-    labels: tuple[str, ...],
-    values: Floats,
-    errors: Floats,
-    df: float | Floats,
-    covariance: Covariance,
-    level: float,
-    notes: Sequence[str] = (),
-) -> Table:
-    """Values with their errors, tests against zero and intervals."""
-    t = t_statistics(values, errors, covariance)
-    lower, upper = intervals(values, errors, df, level).T
-    columns = {"estimate": values, "se": errors, "t": t, "p": two_sided_p(t, df)}
-    columns |= {"ci_lower": lower, "ci_upper": upper}
-    if isinstance(df, np.ndarray):
-        columns["df"] = df
-    return Table(columns, index=labels, notes=notes)
+    found = Estimates(estimate.coef, errors, df, ~estimate.undetermined)
+    return Table(found.columns(covariance, level), index=estimate.names)
 
 
 @within_range("the contrast")
-def contrast(estimate: Estimate, covariance: Covariance, functions: Any, level: float) -> Table:
-    """Estimate linear functions of the coefficients."""
+def contrast(
+    estimate: Estimate, covariance: Covariance, functions: Any, level: float, method: str = "none"
+) -> Table:
+    """Estimate linear functions of the coefficients, which form one family."""
+    choice("adjust", method, GENERAL)
     equations = read_equations(functions, None, names_of(estimate.rows.encoding), "the contrast")
-    values, loadings, _ = _estimable(estimate, equations)
-    errors = covariance.errors(loadings)
-    df = covariance.df_of(loadings)
-    reasons = [covariance.untestable]
-    if not covariance.untestable:
-        reasons = [covariance.why_no_error()] * bool(np.isnan(errors).any())
-        reasons += [covariance.why_no_df()] * bool((np.isnan(df) & ~np.isnan(errors)).any())
-    notes = [f"A result is NaN because {reason}." for reason in reasons]
-    return estimate_table(equations.labels, values, errors, df, covariance, level, notes)
+    found = Estimates.of(_estimable(estimate, equations), covariance)
+    adjusted = adjust(method, found.t(covariance), found.df, level, len(found.values))
+    notes = [adjusted.note] * bool(adjusted.note) + found.reasons(estimate, covariance)
+    return Table(found.columns(covariance, level, adjusted), index=equations.labels, notes=notes)
 
 
 @within_range("the hypothesis")
 def joint_test(estimate: Estimate, covariance: Covariance, given: Any, targets: Any) -> Test:
     """Test linear equations together."""
+    if estimate.aliased and estimate.constraints is None and targets is None:
+        # As in `anova`, a term with an aliased column is tested on what it adds to the others.
+        columns = _whole_terms(estimate, given)
+        if len((part := estimable_part(estimate, np.eye(len(estimate.names))[columns])).directions):
+            return covariance.test(part)
     return covariance.test(orthonormal(estimate, *read_hypothesis(estimate, given, targets)))
+
+
+def _whole_terms(estimate: Estimate, given: Any) -> list[int]:
+    """The columns of a hypothesis that names whole terms and nothing else. Otherwise none."""
+    texts = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(text, str) for text in texts):
+        return []
+    names, columns = names_of(estimate.rows.encoding), set[int]()
+    for token in TokenReader(", ".join(texts), names, "the hypothesis").all_tokens():
+        match = names.find(token.text) if token.positions else None
+        if (match and match.kind == "term") or token.text in ("", ",", "=", "==", "0"):
+            columns.update(token.positions)
+        else:
+            return []
+    return sorted(columns)
 
 
 def read_hypothesis(estimate: Estimate, given: Any, targets: Any) -> tuple[Floats, Floats]:

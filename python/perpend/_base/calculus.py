@@ -1,0 +1,36 @@
+"""The derivatives of elementary functions, under NumPy's names."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+DERIVATIVES: dict[str, Callable[[Any], Any]] = {
+    "exp": np.exp,
+    "expm1": np.exp,
+    "exp2": lambda x: math.log(2) * np.exp2(x),
+    "exp10": lambda x: math.log(10) * 10.0**x,
+    "log": lambda x: 1 / x,
+    "log1p": lambda x: 1 / (1 + x),
+    "log2": lambda x: 1 / (math.log(2) * x),
+    "log10": lambda x: 1 / (math.log(10) * x),
+    "sqrt": lambda x: 0.5 / np.sqrt(x),
+    "cbrt": lambda x: 1 / (3 * np.cbrt(x) ** 2),
+    "square": lambda x: 2 * x,
+    "reciprocal": lambda x: -1 / (x * x),
+    "sin": np.cos,
+    "cos": lambda x: -np.sin(x),
+    "tan": lambda x: 1 / np.cos(x) ** 2,
+    "arcsin": lambda x: 1 / np.sqrt((1 - x) * (1 + x)),
+    "arccos": lambda x: -1 / np.sqrt((1 - x) * (1 + x)),
+    "arctan": lambda x: 1 / (1 + x * x),
+    "sinh": np.cosh,
+    "cosh": np.sinh,
+    "tanh": lambda x: 1 / np.cosh(x) ** 2,
+    "arcsinh": lambda x: 1 / np.hypot(1, x),
+    "arccosh": lambda x: 1 / np.sqrt((x - 1) * (x + 1)),
+    "arctanh": lambda x: 1 / ((1 - x) * (1 + x)),
+    "deg2rad": lambda _: math.pi / 180,
+    "rad2deg": lambda _: 180 / math.pi,
+}

@@ -1,0 +1,1 @@
+"""Adjusted means, their comparisons and average slopes, as functions of the coefficients."""

@@ -1,0 +1,249 @@
+"""The reference grid: the values that each variable takes when means are adjusted."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perpend._base.arrays import Floats, Numbers, Positions
+from perpend._base.errors import InputError
+from perpend._base.wording import abridged, listed
+from perpend._data.column_groups import Coded, ColumnGroup
+from perpend._data.labels import Labels, is_missing, sort_order
+from perpend._data.level_matching import UNSEEN, match_levels
+from perpend._data.raw_columns import RawColumns
+from perpend._data.times import Times
+from perpend._data.typical import Typical
+from perpend._formula.parse import Factor
+from perpend._inference.estimate import Estimate
+from perpend._inference.margins.predictors import Predictors, Product
+from perpend._inference.margins.rows import typical_values
+
+#: The most points in the grid of one term, and the most numbers in the functions of one call.
+MAX_POINTS, MAX_CELLS = 10_000_000, 1 << 27
+
+
+class Axis(NamedTuple):
+    """The values of one variable or derived category, and the same as the formula reads them."""
+
+    name: str
+    values: Sequence[Any]
+    columns: RawColumns
+
+
+class Grid:
+    """The grid of one call. The axes that it `shows` give the rows of the answer.
+
+    Axes are made when first needed, so the fitted rows are read only for a mean that matters.
+    """
+
+    def __init__(self, estimate: Estimate, predictors: Predictors, shows: list[str], at: Any) -> None:
+        if not isinstance(at, Mapping | None):
+            raise TypeError(f"at must be a dict such as {{'x': 1.5}}, not {type(at).__name__}")
+        self.predictors, self._estimate, self._shows = predictors, estimate, shows
+        self.at = {predictors.find(name, "at"): _listed(name, v) for name, v in (at or {}).items()}
+        self._axes = {name: self._axis(name, values) for name, values in self.at.items()}
+        self.shown = [self.axis(name) for name in shows]
+        self.shape = tuple(len(axis.values) for axis in self.shown)
+        self.n_cells = math.prod(self.shape)
+        if self.n_cells * len(estimate.names) > MAX_CELLS:
+            raise InputError(
+                f"{listed(shows)} make {self.n_cells:,} cells, and the limit for this model is "
+                f"{MAX_CELLS // len(estimate.names):,}: choose some of their values with at="
+            )
+
+    def axis(self, name: str) -> Axis:
+        """The values from `at`, or else all levels, or else the mean."""
+        if name not in self._axes:
+            self._axes[name] = self._default_axis(name)
+        return self._axes[name]
+
+    def names_behind(self, factors: Iterable[Factor]) -> list[str]:
+        """The axes that decide the values of some factors."""
+        return list(dict.fromkeys(name for factor in factors for name in self._behind(factor)))
+
+    def points(self, names: Sequence[str]) -> tuple[RawColumns, Positions]:
+        """Every combination of the values of some axes, and its position along each."""
+        shape = [len(self.axis(name).values) for name in names]
+        if (count := math.prod(shape)) > MAX_POINTS:
+            raise InputError(
+                f"{listed(names)} have {count:,} combinations, and the limit is {MAX_POINTS:,}: "
+                "choose some of their values with at="
+            )
+        positions = np.indices(shape).reshape(len(shape), count)
+        parts = (self.axis(n).columns.take(own) for n, own in zip(names, positions, strict=True))
+        return joined(parts), positions
+
+    def average(self, names: list[str], positions: Positions, groups: list[ColumnGroup]) -> Floats:
+        """For each cell of the answer, the mean of some columns over the other axes of `points`."""
+        cells, shape = np.zeros(positions.shape[1], np.int64), []
+        for name, size in zip(self._shows, self.shape, strict=True):
+            shape.append(size if name in names else 1)
+            cells = cells * size + positions[names.index(name)] if name in names else cells
+        count = math.prod(shape)
+        means = sums_by_cell(groups, cells, count, None) / (len(cells) // count)
+        spread = np.broadcast_to(means.reshape(*shape, -1), (*self.shape, means.shape[1]))
+        return spread.reshape(self.n_cells, -1)
+
+    def means(self, products: Iterable[Product]) -> Floats:
+        """Each cell's mean as a function of the coefficients, with 0 for the other products."""
+        predictors = self.predictors
+        functions = np.zeros((self.n_cells, len(predictors.encoding.names)))
+        for product in products:
+            names = self.names_behind(product.factors)
+            columns, positions = self.points(names)
+            count = positions.shape[1]
+            arrays = {f: predictors.values(f, columns, count) for f in product.factors}
+            groups = predictors.column_groups(product, arrays, count)
+            functions[:, product.columns] = self.average(names, positions, groups)
+        return functions
+
+    def notes(self) -> list[str]:
+        """Say where the axes that are not shown were held, and which were averaged over."""
+        held, averaged = [], []
+        for name, (_, values, _) in self._axes.items():
+            if name not in self._shows:
+                spelt = f"{name} = {abridged([spell(value) for value in values[:6]], len(values))}"
+                if len(values) > 1:
+                    averaged.append(spelt if name in self.at else name)
+                else:
+                    held.append(spelt)
+        notes = [f"At {abridged(held[:8], len(held))}."] if held else []
+        return notes + [f"Averaged evenly over {'; '.join(averaged)}."] * bool(averaged)
+
+    def _behind(self, factor: Factor) -> list[str]:
+        predictors, inputs = self.predictors, self.predictors.inputs[factor]
+        if predictors.derived.get(factor.text) != factor:
+            return inputs
+        chosen = [name for name in inputs if name in self.at or name in self._shows]
+        unset = [name for name in inputs if name not in (*chosen, *predictors.categories)]
+        if factor.text in self.at or factor.text in self._shows or (unset and not chosen):
+            return [factor.text]
+        if unset:
+            raise InputError(f"{factor.text!r} also needs {listed(unset)}: give it a value in at=")
+        return inputs
+
+    def _category(self, name: str) -> list[Factor]:
+        predictors = self.predictors
+        derived = [predictors.derived[name]] if name in predictors.derived else []
+        return predictors.categories.get(name, derived)
+
+    def _default_axis(self, name: str) -> Axis:
+        if factors := self._category(name):
+            return self._axis(name, self.predictors.codings[factors[0]].levels or ())
+        mean, distinct, size = self._typical(name)
+        formula = self.predictors.formula
+        kind = None if formula is None else formula.resolved.times.get(name)
+        if name in self._shows and size and (distinct is None or kind is not None):
+            raise InputError(
+                f"{name!r} is no category: choose its values, as in at={{{name!r}: [...]}}, or "
+                "use slopes for its effect"
+            )
+        if distinct is not None and (name in self._shows or not size):
+            found = list(distinct)
+            return self._axis(name, [found[position] for position in sort_order(found)])
+        if kind is None:
+            return Axis(name, [mean], RawColumns({name: np.array([mean])}, {}, {}))
+        times = Times.of_seconds(np.array([mean]), kind)
+        shown = np.array(round(mean), "m8[s]" if kind.is_duration else "M8[s]").item()
+        return Axis(name, [shown], RawColumns({name: times}, {}, {}))
+
+    def _typical(self, name: str) -> Typical:
+        rows = self._estimate.rows
+        purpose = f"without a value in at=, {name!r}"
+        if not rows.readable and name not in (rows.typical or ()):
+            rows.in_memory(purpose)
+        return typical_values(self._estimate, purpose)[name]
+
+    def _axis(self, name: str, values: Sequence[Any]) -> Axis:
+        predictors, codes = self.predictors, {}
+        for factor in self._category(name)[::-1]:
+            levels = predictors.codings[factor].levels or ()
+            found = match_levels(levels, values, predictors.codings[factor].day_first)
+            if UNSEEN in found:
+                raise InputError(
+                    f"{name!r} has no level {values[found.index(UNSEEN)]!r} in the model: its "
+                    f"levels are {listed([plain(level) for level in levels], 12)}"
+                )
+            values, codes[factor] = [levels[code] for code in found], np.array(found, np.int32)
+        readers = [
+            f for f, inputs in predictors.inputs.items() if name in inputs and f not in codes
+        ]
+        as_values, as_labels = {}, {}
+        if any(name in factor.expression.labels.values() for factor in readers):
+            as_labels[name] = Labels(np.arange(len(values), dtype=np.int32), values)
+        if any(name in factor.expression.values.values() for factor in readers):
+            as_values[name] = predictors.read(name, values)
+        if not codes and isinstance(numbers := as_values.get(name), np.ndarray):
+            if not np.isfinite(numbers).all():
+                raise InputError(f"at gives {name!r} a value that is not finite")
+            values = numbers.tolist()
+        if not codes and as_labels:
+            self._check_labels(name, values)
+        return Axis(name, values, RawColumns(as_values, as_labels, codes))
+
+    def _check_labels(self, name: str, values: Sequence[Any]) -> None:
+        """Refuse a label that no row had. Code that compares it would take it for any other."""
+        if self._estimate.rows.readable and name in self.at:
+            known = typical_values(self._estimate, "at").get(name)
+            levels = sorted(known.distinct, key=str) if known and known.distinct else []
+            if levels and UNSEEN in (found := match_levels(levels, values, None)):
+                raise InputError(
+                    f"{name!r} has no level {values[found.index(UNSEEN)]!r} in the fitted rows: "
+                    f"its levels are {listed(levels, 12)}"
+                )
+
+
+def _listed(name: str, given: Any) -> list[Any]:
+    """One value or several, as a list without repeats."""
+    is_single = isinstance(given, str | bytes) or not np.iterable(given)
+    values = [given] if is_single else list(given)
+    values = [v.item() if isinstance(v, np.number | np.bool_ | np.str_) else v for v in values]
+    if not values or any(np.ndim(value) or is_missing(value) for value in values):
+        raise InputError(f"at must give {name!r} a value or a list of values, with none missing")
+    return list(dict.fromkeys(values))
+
+
+def joined(parts: Iterable[RawColumns]) -> RawColumns:
+    """The columns of all the parts. Later ones replace earlier ones of the same name."""
+    values, labels, factors = dict[str, Any](), dict[str, Labels](), dict[Any, Numbers]()
+    for part in parts:
+        values.update(part.values)
+        labels.update(part.labels)
+        factors.update(part.factors)
+    return RawColumns(values, labels, factors)
+
+
+def sums_by_cell(
+    groups: list[ColumnGroup], cells: Positions, count: int, repeats: Floats | None
+) -> Floats:
+    """The sums of some columns over the rows of each cell."""
+
+    def sums(codes: Positions, size: int, column: Numbers | None) -> Floats:
+        if column is None or repeats is None:
+            column = repeats if column is None else column
+        else:
+            column = column * repeats
+        return np.bincount(codes, column, size).astype(np.float64, copy=False)
+
+    parts = []
+    for group in groups:
+        if isinstance(group, Coded):
+            size = len(group.table)
+            by_level = sums(cells * size + group.codes, count * size, group.factor)
+            parts.append(by_level.reshape(count, size) @ group.table)
+        else:
+            matrix = np.asarray(group).reshape(len(cells), -1)
+            parts += [sums(cells, count, column)[:, None] for column in matrix.T]
+    return np.hstack(parts)
+
+
+def plain(value: Any) -> Any:
+    """A level as a table holds it: a number or text."""
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def spell(value: Any) -> str:
+    """A value as labels and notes write it."""
+    return f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e5 else str(value)
