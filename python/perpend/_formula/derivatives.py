@@ -97,7 +97,8 @@ class Differentiation(Evaluation):
             )
             return (upper - lower).reshape(len(x), -1).T / (above - below)
 
-        steps = np.full(len(x), _FIRST_STEP * (float(x.std()) or float(np.abs(x).max()) or 1.0))
+        size = float(np.abs(x).max()) or 1.0
+        steps = np.full(len(x), _FIRST_STEP * max(float(np.ptp(x)) / 4 or size, size / 4096))
         slopes, is_open = np.full(sizes.shape, np.nan), np.ones(len(x), bool)
         with np.errstate(all="ignore"):
             for _ in range(_MOST_SHRINKS):

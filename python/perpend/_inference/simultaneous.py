@@ -8,7 +8,7 @@ SciPy's own functions integrate afresh for each p-value, and its Dunnett's p is 
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -18,9 +18,12 @@ from perpend._inference.distributions import critical_value, special
 
 _RANGE_EDGES = np.concatenate([np.arange(0, 8, 0.25), np.arange(8.0, 19)])
 _FACTOR_EDGES = np.array([0, 0.25, 0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 12])
-_LATTICE_EDGES = np.array([0.0, 1, 2, 3, 4, 6, 12])
-#: Lattices double until two agree this closely, or until points times comparisons reach the limit.
-_LATTICE_TOLERANCE, _MOST_LATTICE_WORK = 1e-4, 1 << 18
+_SOBOL_EDGES = np.array([0, 0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 12])
+#: Points double until a tail moves by less than this, or points times comparisons reach the limit.
+_SOBOL_TOLERANCE, _MOST_SOBOL_WORK = 1.5e-4, 1 << 19
+#: Tails whose bound is below `_RARE` are sampled, unless one factor explains the correlations to
+#: within `_CLOSE_FIT`.
+_RARE, _CLOSE_FIT = 0.2, 0.02
 _BLOCK_CELLS = 1 << 15
 _ROOT_TWO = math.sqrt(2)
 
@@ -120,17 +123,51 @@ def dunnett(correlation: Floats) -> LargestT:
     """Comparisons with any correlations. It is fastest if they come from one shared control.
 
     Given one common factor, such comparisons are independent, or nearly so (Hsu, J. Comput. Graph.
-    Stat., 1992). What dependence remains is integrated on a fixed lattice, by Genz's separation of
+    Stat., 1992). What dependence remains is integrated on fixed Sobol points, by Genz's separation of
     variables (the same journal and year).
     """
     count, shares = len(correlation), _common_factor(correlation)
     own = np.sqrt(1 - shares * shares)
     remainder = correlation - np.outer(shares, shares) - np.diag(own * own)
     with np.errstate(divide="ignore", under="ignore"):
-        if np.abs(remainder).max() < 1e-9:
+        if (misfit := float(np.abs(remainder).max())) < 1e-9:
             points = min(int(24 * math.sqrt(1 + math.log(count)) / own.min()), 4096)
-            return LargestT(count, _Conditional(shares, own, None).tail(points), _FACTOR_EDGES, 9)
-        return LargestT(count, _separated(correlation, shares).converged, _LATTICE_EDGES, 6)
+            tail = partial(_Conditional(shares, own, None).tail, points=points)
+            return LargestT(count, tail, _FACTOR_EDGES, 9)
+        conditional = _separated(correlation, shares, misfit)
+
+        def normal_tail(limits: Floats) -> Floats:
+            # Where the factor leaves much unexplained, its points seldom reach a distant limit.
+            bounds = count * special().erfc(limits / _ROOT_TWO)
+            is_rare, tails = (bounds < _RARE) & (misfit > _CLOSE_FIT), np.empty(len(limits))
+            tails[~is_rare] = conditional.converged(limits[~is_rare])
+            if is_rare.any():
+                tails[is_rare] = _rare_tails(correlation, limits[is_rare], bounds[is_rare])
+            return tails
+
+        return LargestT(count, normal_tail, _SOBOL_EDGES, 4 if count < 30 else 6)
+
+
+def _rare_tails(correlation: Floats, limits: Floats, bounds: Floats) -> Floats:
+    """Bonferroni's bounds, times the mean of 1 / (the number beyond the limit, given that one is).
+
+    That is the estimator of Owen, Maximov and Chertkov (Electron. J. Stat., 2019).
+    """
+    count, functions = len(correlation), special()
+    most = 1 << min(16, (4 * _MOST_SOBOL_WORK // count).bit_length() - 1)
+    uniforms = np.clip(_sobol(count + 1, most), 2.0**-53, None)
+    variances, axes = np.linalg.eigh(correlation)
+    free = (axes * np.sqrt(np.maximum(variances, 0)))[:, ::-1] @ functions.ndtri(uniforms[1:])
+    chosen, depths = np.divmod(uniforms[0] * count, 1)
+    pulls = correlation[:, chosen.astype(np.intp)]
+    free -= pulls * free[chosen.astype(np.intp), np.arange(most)]
+    tails = np.empty(len(limits))
+    for k, (limit, bound) in enumerate(zip(limits, bounds, strict=True)):
+        part = slice(most if bound > _RARE / 8 else most // 16)
+        beyond = -functions.ndtri((1 - depths[part]) * bound / (2 * count))
+        exceeding = (np.abs(free[:, part] + pulls[:, part] * beyond) > limit).sum(axis=0)
+        tails[k] = bound * (1 / np.maximum(exceeding, 1)).mean()
+    return tails
 
 
 def _common_factor(correlation: Floats) -> Floats:
@@ -143,16 +180,24 @@ def _common_factor(correlation: Floats) -> Floats:
     return np.asarray(np.copysign(shares, correlation[shares.argmax()]))
 
 
-def _separated(correlation: Floats, shares: Floats) -> "_Conditional":
+def _separated(correlation: Floats, shares: Floats, misfit: float) -> "_Conditional":
     """The factor, shrunk until what it leaves is a covariance, and the triangle of that."""
+    from scipy.linalg import qr
+
     variances, axes = np.linalg.eigh(correlation)
     variances = np.maximum(variances, 1e-8)
     precision = float((shares * shares / (1 - shares * shares)).sum())
-    explained = float(((shares @ axes) ** 2 / variances).sum())
-    shares = shares / math.sqrt(max(1, explained * (1 + 1 / max(precision, 1e-8))))
+    # The part of the factor that the comparisons determine must be below 1. Close to 1, the last
+    # comparison would be a step function of the others, which only a good fit is worth.
+    determined = float(((shares @ axes) ** 2 / variances).sum())
+    allowed = min(precision / (1 + precision), max(1 - misfit, 0.5))
+    shares = shares * math.sqrt(allowed / determined) if determined > allowed else shares
     unexplained = (axes * variances) @ axes.T - np.outer(shares, shares)
-    triangle = np.linalg.cholesky(unexplained + 1e-10 * np.eye(len(shares)))
-    return _Conditional(shares, np.diag(triangle), triangle)
+    root = np.linalg.cholesky(unexplained + 1e-10 * np.eye(len(shares)))
+    # With the greatest remaining variance first, the later coordinates matter least.
+    upper, order = qr(root.T, mode="r", pivoting=True)
+    triangle = upper.T * np.sign(np.diag(upper))
+    return _Conditional(shares[order], np.diag(triangle), triangle)
 
 
 class _Conditional:
@@ -162,27 +207,28 @@ class _Conditional:
         self._shares, self._own, self._triangle = shares, own, triangle
 
     def converged(self, limits: Floats) -> Floats:
-        """The tails, from ever larger lattices."""
-        points = 256
-        tails = self.tail(points)(limits)
-        while (points := 2 * points) * len(self._own) <= _MOST_LATTICE_WORK:
-            earlier, tails = tails, self.tail(points)(limits)
-            if np.abs(tails - earlier).max() <= _LATTICE_TOLERANCE:
-                break
+        """The tails, from ever more points for the limits whose tails still move."""
+        points, errors = 128, np.full(len(limits), 2 * _SOBOL_TOLERANCE)
+        tails, moving = self.tail(limits, points), np.arange(len(limits))
+        while len(moving) and (points := 2 * points) * len(self._own) <= _MOST_SOBOL_WORK:
+            better = self.tail(limits[moving], points)
+            # One small change may be luck, so half of the last one still counts.
+            errors[moving] = np.maximum(np.abs(better - tails[moving]), errors[moving] / 2)
+            tails[moving], moving = better, moving[errors[moving] > _SOBOL_TOLERANCE]
         return tails
 
-    def tail(self, points: int) -> Callable[[Floats], Floats]:
+    def tail(self, limits: Floats, points: int) -> Floats:
         """The probability that some statistic exceeds each limit, by a rule of so many points."""
-        return lambda limits: self._tail(limits[:, None], points)
-
-    def _tail(self, limits: Floats, points: int) -> Floats:
-        functions, triangle = special(), self._triangle
+        functions, triangle, limits = special(), self._triangle, limits[:, None]
         # By symmetry the factor is positive. It is spread so as to reach past each limit.
         evenly = (np.arange(points) + 0.5) / points
         factor = (1.2 + limits * np.abs(self._shares).max() / 2) * np.arctanh(evenly)
         density = np.exp(-factor * factor / 2) / (1 - evenly * evenly)
         log_inside = np.zeros_like(factor)
-        uniforms = np.empty((0, points)) if triangle is None else _sobol(len(triangle), points)[1:]
+        uniforms = np.empty((0, points))
+        if triangle is not None:
+            sample = _sobol(len(triangle), points)
+            uniforms = sample[1:, sample[0].argsort()]
         normals = np.empty((0 if triangle is None else len(triangle), *factor.shape))
         for j in range(len(self._own)):
             centre = self._shares[j] * factor
@@ -198,8 +244,7 @@ class _Conditional:
 
 
 def _sobol(dimension: int, points: int) -> Floats:
-    """A fixed scrambling of Sobol's points, one to a column, with the first coordinate rising."""
+    """A fixed scrambling of Sobol's points, one to a column."""
     from scipy.stats import qmc
 
-    sample = qmc.Sobol(dimension, seed=0).random(points)
-    return np.asarray(sample[sample[:, 0].argsort()].T)
+    return np.asarray(qmc.Sobol(dimension, seed=0).random(points).T)

@@ -19,7 +19,7 @@ from perpend._inference.hypothesis import independent_equations
 from perpend._storage.absorbed import read_absorbed, read_explaining_sets
 from perpend._storage.inequalities import read_inequalities
 from perpend._storage.instruments import read_instruments
-from perpend._storage.sample import read_rows, read_weights
+from perpend._storage.sample import read_rows, read_typical, read_weights
 from perpend._storage.system import read_system
 
 _NO_ROWS = "was loaded from a file, which holds none: fit again to the data"
@@ -41,6 +41,8 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, FittedRange | None
     weights = read_weights(sample, settings.frequency)
     system = read_system(model.section("solution"), size, weights, absorbed)
     estimate: Estimate = OrdinaryEstimate(read_rows(sample, encoding, _NO_ROWS), system, settings)
+    if "means" in model:
+        estimate.rows.typical = read_typical(model.typed("means", list))
     expect(estimate.df_resid >= 0, "no more independent columns than observations")
     if "instruments" in model:
         model.expect(not model.has("constraints"), "constraints", "null beside instruments")

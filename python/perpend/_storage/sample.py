@@ -1,10 +1,14 @@
 """The counts of the rows and the totals of their weights, as saved files hold them."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
-from perpend._base.saved_values import FINITE, Section, write_number
+import numpy as np
+
+from perpend._base.saved_values import FINITE, Section, write_number, write_vector
 from perpend._data.observations import Encoding
+from perpend._data.typical import Typical
 from perpend._engine.rows import AbsentRows, RowCounts, Rows
 from perpend._engine.system import WeightTotals
 
@@ -43,6 +47,25 @@ def read_weights(sample: Section, frequency: bool, least_rows: int = 1) -> Weigh
         least=least,
         greatest=sample.number("greatest_weight", least),
     )
+
+
+def write_typical(typical: Mapping[str, Typical]) -> list[dict[str, Any]]:
+    """The means of the numeric variables, and the values of those that have at most two."""
+    return [
+        {"name": name, "mean": write_number(mean), "values": write_vector(np.sort([*(own or ())]))}
+        for name, (mean, own, _) in typical.items()
+        if math.isfinite(mean)
+    ]
+
+
+def read_typical(listed: list[Any]) -> dict[str, Typical]:
+    """What `write_typical` described."""
+    found = {}
+    for each in (Section(each, "a variable of model.means") for each in listed):
+        values = each.vector("values", min(len(each.typed("values", list)), 2), FINITE).tolist()
+        mean = each.number("mean", -FINITE, FINITE)
+        found[each.typed("name", str)] = Typical(mean, frozenset(values) or None)
+    return found
 
 
 def read_rows(sample: Section, encoding: Encoding, reason: str) -> AbsentRows:

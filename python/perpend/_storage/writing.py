@@ -1,10 +1,12 @@
 """Writes a fit in the current format."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from perpend._base.errors import InputError
 from perpend._base.saved_values import Damage, Section, write_matrix, write_number, write_vector
+from perpend._data.typical import Typical
 from perpend._engine.settings import Settings
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
@@ -14,7 +16,7 @@ from perpend._storage.envelope import MODEL, write_sealed
 from perpend._storage.inequalities import write_inequalities
 from perpend._storage.instruments import write_instruments
 from perpend._storage.reading import read_model
-from perpend._storage.sample import write_sample
+from perpend._storage.sample import write_sample, write_typical
 from perpend._storage.system import write_system
 
 #: PRESS needs the leverage, whose cost is the cube of the number of nodes outside the largest set.
@@ -53,6 +55,8 @@ def save(
     }
     if estimate.active_set is not None:
         model["inequalities"] = write_inequalities(estimate.active_set, estimate.own_loadings)
+    if means := write_typical(_typical(estimate)):
+        model["means"] = means
     # A file that would not open is refused now, while the caller still has the rows.
     try:
         read_model(Section(model, "model"))
@@ -61,6 +65,16 @@ def save(
             f"the fit has numbers too extreme to be saved ({error}): rescale the data"
         ) from error
     write_sealed(model, MODEL, path)
+
+
+def _typical(estimate: Estimate) -> Mapping[str, Typical]:
+    """What a formula's adjusted means need of the rows. Other fits are spared that pass."""
+    rows = estimate.rows
+    if rows.encoding.formula is None or not rows.readable:
+        return rows.typical or {}
+    from perpend._inference.margins.rows import typical_values
+
+    return typical_values(estimate, "save")
 
 
 def _options(settings: Settings) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def test_other_categories_are_averaged_evenly():
         "y ~ 0 + g:h + g:bs(x, df=4) + poly(z, 2):x",
         "y ~ C(g, Sum) * C(h, Helmert) + scale(x):C(g, Treatment('c')) + cr(z, df=3)",
         "y ~ g + I((h == 'p') * x) + C(dose) + I(dose * z)",
-        "y ~ g * np.maximum(x, 0) + I(h >= 'q') + treated",
+        "y ~ g * np.maximum(x, 0) + np.isin(h, ['p', 'r']) + treated",
     ],
 )
 def test_means_are_averages_of_predictions_on_the_grid(formula):
@@ -219,7 +219,7 @@ def test_a_number_with_two_values_has_a_mean_at_each():
 def test_dates_are_held_at_their_mean_and_their_categories_averaged():
     data = DATA.assign(day=pd.date_range("2024-01-01", periods=len(DATA)))
     fit = perpend.ols("y ~ g + days(day) + C(weekday(day))", data)
-    same = data.assign(t=data.index, weekday=data.day.dt.weekday)
+    same = data.assign(t=data.index, weekday=data.day.dt.day_of_week)
     plain = perpend.ols("y ~ g + t + C(weekday)", same)
     assert_same(fit.means("g"), plain.means("g"))
     assert_same(fit.means("C( weekday(day) )"), plain.means("weekday"))

@@ -53,7 +53,7 @@ def soft(values):
         "cr(x, knots=[0.5], lower_bound=0.3, upper_bound=0.7)",
         "cc(x, knots=[0.4, 0.5], lower_bound=0.3, upper_bound=0.7)",
         "bs(x, knots=[0.5], lower_bound=0.3, upper_bound=0.7, extrapolation='clip')",
-        *("scale(x):log(x):g", "center(x) * standardize(z)", "I(scale(x)**2 - 1 / x)", "I(2**-x)"),
+        *("scale(x):log(x):g", "center(x) * standardize(k)", "I(scale(x)**2 - 1 / x)", "I(2**-x)"),
         *("I((g == 'a') * x**z)", "x * C(x > 0.5)", "I(x % 0.3 + x // 0.2)", "abs(x - 0.5)"),
         *("np.where(x > 0.5, x, -x * x)", "np.clip(x, 0.3, 0.6)", "sqrt(np.maximum(x - 0.5, 0))"),
         *("exp10(x)", "soft(x):g", "x.clip(0.3, 0.6)"),

@@ -132,15 +132,16 @@ class Grid:
     def _default_axis(self, name: str) -> Axis:
         if factors := self._category(name):
             return self._axis(name, self.predictors.codings[factors[0]].levels or ())
-        mean, distinct, size = self._typical(name)
+        mean, distinct, _ = self._typical(name)
+        is_number = not math.isnan(mean)
         formula = self.predictors.formula
         kind = None if formula is None else formula.resolved.times.get(name)
-        if name in self._shows and size and (distinct is None or kind is not None):
+        if name in self._shows and is_number and (distinct is None or kind is not None):
             raise InputError(
                 f"{name!r} is no category: choose its values, as in at={{{name!r}: [...]}}, or "
                 "use slopes for its effect"
             )
-        if distinct is not None and (name in self._shows or not size):
+        if distinct is not None and (name in self._shows or not is_number):
             found = list(distinct)
             return self._axis(name, [found[position] for position in sort_order(found)])
         if kind is None:
