@@ -212,9 +212,10 @@ class Fit(FitAnswers):
     def plot(
         self,
         kind: str = "residuals",
-        *,
         column: str | None = None,
-        by: str | None = None,
+        *,
+        by: Any = None,
+        at: Any = None,
         keep: str | Iterable[str] | None = None,
         drop: str | Iterable[str] | None = None,
         ax: Axes | None = None,
@@ -225,12 +226,15 @@ class Fit(FitAnswers):
         ----------
         kind
             ``"residuals"``, ``"qq"``, ``"scale_location"``, ``"leverage"``, ``"added_variable"``,
-            ``"coefficients"``, ``"fit"`` or ``"projection"``.
+            ``"coefficients"``, ``"fit"``, ``"means"`` or ``"projection"``.
         column
-            The coefficient that ``"added_variable"`` and ``"fit"`` show, where there is a choice.
+            The coefficient that ``"added_variable"`` and ``"fit"`` show, where there is a choice,
+            or the variable along which ``"means"`` runs.
         by
             The variable for whose levels ``"fit"`` draws a line each. A category that shares a
-            term with `column` needs no naming.
+            term with `column` needs no naming. For ``"means"``, as in `means`.
+        at
+            For ``"means"``, as in `means`.
         keep, drop
             The coefficients or whole terms that ``"coefficients"`` shows, and leaves out. The
             levels of one term, if they are numbers or times, are drawn as an event study.
@@ -239,9 +243,8 @@ class Fit(FitAnswers):
         """
         from perpend._report.plot import plot
 
-        return plot(
-            self._estimate, self._covariance, kind, ax, column=column, by=by, keep=keep, drop=drop
-        )
+        options = {"column": column, "by": by, "at": at, "keep": keep, "drop": drop}
+        return plot(self._estimate, self._covariance, kind, ax, **options)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page: findings, tables, plots, checks and conventions."""

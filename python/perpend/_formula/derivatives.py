@@ -109,7 +109,7 @@ class Differentiation(Evaluation):
                 if not (is_open := is_open & ~settled).any():
                     break
                 steps[is_open] /= _SHRINKAGE
-        return slopes.T.reshape(values.shape)
+        return np.asarray(slopes.T.reshape(values.shape))
 
 
 def _transform_slopes(

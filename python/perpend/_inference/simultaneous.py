@@ -52,7 +52,7 @@ class LargestT:
                 p[normal] = self._normal_tail(sizes[normal])
             if studentized.any():
                 p[studentized] = self._tail(sizes[studentized], df[studentized])
-        return np.minimum(p, 1)
+        return np.asarray(np.minimum(p, 1))
 
     def critical_value(self, level: float, df: float | Floats) -> Floats:
         """The half-width, in standard errors, of intervals that hold together at this level."""
@@ -123,8 +123,8 @@ def dunnett(correlation: Floats) -> LargestT:
     """Comparisons with any correlations. It is fastest if they come from one shared control.
 
     Given one common factor, such comparisons are independent, or nearly so (Hsu, J. Comput. Graph.
-    Stat., 1992). What dependence remains is integrated on fixed Sobol points, by Genz's separation of
-    variables (the same journal and year).
+    Stat., 1992). What dependence remains is integrated on fixed Sobol points, by Genz's separation
+    of variables (the same journal and year).
     """
     count, shares = len(correlation), _common_factor(correlation)
     own = np.sqrt(1 - shares * shares)
@@ -196,7 +196,7 @@ def _separated(correlation: Floats, shares: Floats, misfit: float) -> "_Conditio
     root = np.linalg.cholesky(unexplained + 1e-10 * np.eye(len(shares)))
     # With the greatest remaining variance first, the later coordinates matter least.
     upper, order = qr(root.T, mode="r", pivoting=True)
-    triangle = upper.T * np.sign(np.diag(upper))
+    triangle: Floats = upper.T * np.sign(np.diag(upper))
     return _Conditional(shares[order], np.diag(triangle), triangle)
 
 

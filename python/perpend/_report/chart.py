@@ -94,6 +94,23 @@ class Intervals(NamedTuple):
     along: str = ""
 
 
+class GroupMeans(NamedTuple):
+    """Means with their limits. Each matrix has a row for each group and a column for each level."""
+
+    title: str
+    x_label: str
+    y_label: str
+    levels: tuple[str, ...]
+    #: The levels as numbers, if they lie along a scale.
+    x: Floats | None
+    by: str
+    groups: tuple[str, ...]
+    estimates: Floats
+    lower: Floats
+    upper: Floats
+    notes: tuple[str, ...] = ()
+
+
 class Triangle(NamedTuple):
     """The lengths of the response, the fitted values and the residuals."""
 
@@ -106,4 +123,4 @@ class Triangle(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-Chart = Scatter | Intervals | Triangle
+Chart = Scatter | Intervals | GroupMeans | Triangle

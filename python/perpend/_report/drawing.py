@@ -12,8 +12,9 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Polygon
 from matplotlib.textpath import text_to_path
 
-from perpend._report.chart import Chart, Intervals, Scatter, Triangle
+from perpend._report.chart import Chart, GroupMeans, Intervals, Scatter, Triangle
 from perpend._report.interval_drawing import draw_intervals, tick_names
+from perpend._report.means_drawing import draw_means
 from perpend._report.plot_style import BLUE, LINES, LITERAL, NOTE, ORANGE
 from perpend._report.scatter_drawing import draw_scatter
 from perpend._table.display import cut_middle, printable
@@ -44,6 +45,8 @@ def draw(chart: Chart, ax: Axes) -> None:
             notes.append("Bars reach one known standard deviation each way.")
     elif isinstance(chart, Intervals):
         draw_intervals(chart, ax)
+    elif isinstance(chart, GroupMeans):
+        draw_means(chart, ax)
     else:
         _triangle(chart, ax)
     # The padding leaves a line for the legend.

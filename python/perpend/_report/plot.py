@@ -14,6 +14,7 @@ from perpend._report import model_charts, residual_charts
 from perpend._report.chart import Chart, Intervals, Scatter
 from perpend._report.coefficient_chart import coefficients
 from perpend._report.curve_chart import fitted_curve
+from perpend._report.means_chart import means
 from perpend._report.plot_data import PlotData
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _KINDS: dict[str, tuple[Callable[..., Chart], tuple[str, ...]]] = {
     "projection": (model_charts.projection, ()),
     "added_variable": (model_charts.added_variable, ("column",)),
     "fit": (fitted_curve, ("column", "by")),
+    "means": (means, ("column", "by", "at")),
 }
 #: The inches that a new figure has for each row of names, and for all else.
 _ROW_HEIGHT, _FRAME_HEIGHT = 0.16, 1.5

@@ -59,7 +59,7 @@ def draw_scatter(chart: Scatter, ax: Axes) -> None:
     if chart.x_is_days:
         _date_axis(ax)
     if colours:
-        _group_legend(chart, ax, group_lines)
+        group_legend(ax, group_lines, chart.by, chart.groups)
     else:
         _legend(ax)
 
@@ -159,12 +159,12 @@ def _date_axis(ax: Axes) -> None:
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, usetex=False))
 
 
-def _group_legend(chart: Scatter, ax: Axes, lines: Any) -> None:
+def group_legend(ax: Axes, lines: Any, by: str, groups: tuple[str, ...]) -> None:
     """The groups in a column to the right of the axes, where they hide no dot."""
     legend = ax.legend(
         lines,
-        [""] * len(chart.groups),
-        title=cut_middle(printable(chart.by), 20),
+        [""] * len(groups),
+        title=cut_middle(printable(by), 20),
         loc="upper left",
         bbox_to_anchor=(1.01, 1),
         alignment="left",
@@ -176,7 +176,7 @@ def _group_legend(chart: Scatter, ax: Axes, lines: Any) -> None:
     )
     legend.get_title().set(**LITERAL)
     # Passed to `legend`, a label that starts with an underscore could be left out.
-    labels = shorten([printable(label) for label in chart.groups], 20)
+    labels = shorten([printable(label) for label in groups], 20)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, **LITERAL)
 

@@ -41,7 +41,7 @@ def save(
 ) -> None:
     """Write a model, or leave whatever is at `path` as it was."""
     encoding, absorbed = write_absorbed(estimate, effects)
-    model = {
+    model: dict[str, Any] = {
         "names": list(estimate.names),
         "design": encoding.to_dict(),
         "options": _options(estimate.settings),

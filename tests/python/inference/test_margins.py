@@ -86,13 +86,38 @@ def test_means_are_averages_of_predictions_on_the_grid(formula):
 def test_weighted_comparisons_agree_with_emmeans_and_multcomp():
     # The numbers are from emmeans 1.8.4 and multcomp's glht, on R's lm.
     fit = perpend.ols(FORMULA, DATA, weights="w")
-    assert_allclose(fit.means("g")["estimate"], [-0.088594671676, 0.86337200562, 0.16156728747, 0.28065484871], 1e-10)
-    assert_allclose(fit.means("g")["se"], [0.27402793208, 0.2185947863, 0.20696805529, 0.2642978377], 1e-10)
+    assert_allclose(
+        fit.means("g")["estimate"],
+        [-0.088594671676, 0.86337200562, 0.16156728747, 0.28065484871],
+        1e-10,
+    )
+    assert_allclose(
+        fit.means("g")["se"], [0.27402793208, 0.2185947863, 0.20696805529, 0.2642978377], 1e-10
+    )
     table = fit.pairwise("g")
     assert table.index == ("b - a", "c - a", "d - a", "c - b", "d - b", "d - c")
-    assert_allclose(table["p"], [0.02755055765, 0.8706392843, 0.7451219533, 0.062603633625, 0.2743371898, 0.98172900686], atol=1e-8)
-    assert_allclose(table["ci_upper"], [1.8265721742, 1.1121166395, 1.3324567297, 0.025628430253, 0.2612308618, 0.95193283744], atol=1e-8)
-    assert_allclose(fit.pairwise("g", adjust="holm")["p"], [0.032985055713, 0.95013983601, 0.95013983601, 0.066669802392, 0.29415446127, 0.95013983601], atol=1e-10)
+    assert_allclose(
+        table["p"],
+        [0.02755055765, 0.8706392843, 0.7451219533, 0.062603633625, 0.2743371898, 0.98172900686],
+        atol=1e-8,
+    )
+    assert_allclose(
+        table["ci_upper"],
+        [1.8265721742, 1.1121166395, 1.3324567297, 0.025628430253, 0.2612308618, 0.95193283744],
+        atol=1e-8,
+    )
+    assert_allclose(
+        fit.pairwise("g", adjust="holm")["p"],
+        [
+            0.032985055713,
+            0.95013983601,
+            0.95013983601,
+            0.066669802392,
+            0.29415446127,
+            0.95013983601,
+        ],
+        atol=1e-10,
+    )
     assert_allclose(fit.pairwise("g", control="b")["p"], [0.01554, 0.03677, 0.18508], atol=1e-4)
 
 
@@ -101,7 +126,11 @@ def test_an_empty_cell_gives_nan_with_the_reason():
     means, pairs = fit.means("g"), fit.pairwise("g")
     assert np.isnan(means["estimate"]).tolist() == [False, False, True, False]
     assert "not estimable" in means.notes[-1]
-    assert_allclose(pairs["p"], [0.044242250513, np.nan, 0.61219957179, np.nan, 0.55821687094, np.nan], atol=1e-8)
+    assert_allclose(
+        pairs["p"],
+        [0.044242250513, np.nan, 0.61219957179, np.nan, 0.55821687094, np.nan],
+        atol=1e-8,
+    )
     assert np.isnan(fit.means("g", by="h")["se"]).nonzero()[0].tolist() == [6]
     assert np.isnan(fit.pairwise("g", control="c")["p"]).all()
     assert np.isfinite(fit.means("g", at={"h": ["p", "r"]})["se"]).all()

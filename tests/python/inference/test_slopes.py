@@ -62,11 +62,15 @@ def soft(values):
 def test_slopes_are_the_mean_derivatives_of_the_predictions(terms):
     fit = perpend.ols(f"y ~ {terms} + z + g", DATA)
     inner = DATA.assign(x=0.45)
-    assert fit.slopes("x", at={"x": 0.45})["estimate"] == pytest.approx(differenced(fit, inner).mean(), abs=1e-7)
+    assert fit.slopes("x", at={"x": 0.45})["estimate"] == pytest.approx(
+        differenced(fit, inner).mean(), abs=1e-7
+    )
     # A B-spline has no value beyond its ends, so those rows move inwards.
     least, most = DATA.x.min() + 1e-7, DATA.x.max() - 1e-7
     slopes = differenced(fit, DATA.assign(x=DATA.x.clip(least, most)), step=5e-8)
-    assert_allclose(fit.slopes("x", "g")["estimate"], pd.Series(slopes).groupby(DATA.g).mean(), atol=2e-6)
+    assert_allclose(
+        fit.slopes("x", "g")["estimate"], pd.Series(slopes).groupby(DATA.g).mean(), atol=2e-6
+    )
 
 
 @pytest.mark.parametrize("name", sorted(ATTRIBUTES["np"] - {*NOT_FUNCTIONS_OF_ONE.split()}))

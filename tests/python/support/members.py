@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import perpend
+from perpend._inference.margins.predictors import Predictors
 
 ATTRIBUTES = (
     *("names", "coef", "se", "t", "p", "vcov", "aliased", "null_space", "condition_number"),
@@ -26,12 +27,17 @@ WITHOUT_ARGUMENTS = (
 def calls(fit, new, y=None):
     """A function of no arguments for each member. `new` and `y` are rows to predict and score."""
     last = np.eye(len(fit.names))[-1:]
+    variable, at = _variable(fit)
     listed = {name: partial(attrgetter(name), fit) for name in ATTRIBUTES}
     listed |= {name: getattr(fit, name) for name in WITHOUT_ARGUMENTS}
     listed |= {
         "contrast": lambda: fit.contrast(last),
         "test": lambda: fit.test(last),
         "bootstrap": lambda: fit.bootstrap(last, draws=99),
+        "means": lambda: fit.means(variable, at=at),
+        "pairwise": lambda: fit.pairwise(variable, at=at),
+        "slopes": lambda: fit.slopes(variable),
+        "delta": lambda: fit.delta(f"`{fit.names[-1]}` ** 2"),
         "with_cov": lambda: fit.with_cov("HC1"),
         "simulate": lambda: fit.simulate(5, seed=0),
         "predict": lambda: fit.predict(new),
@@ -59,6 +65,15 @@ def walk(fit, new, y=None, skip=()):
             except perpend.InputError as error:
                 refusals[name] = str(error)
     return values, refusals
+
+
+def _variable(fit):
+    """The first numeric variable with two values for it, or else a category."""
+    predictors = Predictors(fit._estimate.rows.encoding)
+    for name in predictors.variables:
+        if name not in predictors.categories:
+            return name, {name: [0.25, 0.5]}
+    return next(iter(predictors.variables), None), None
 
 
 def _written(write, read):

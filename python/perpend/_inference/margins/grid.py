@@ -38,7 +38,9 @@ class Grid:
     Axes are made when first needed, so the fitted rows are read only for a mean that matters.
     """
 
-    def __init__(self, estimate: Estimate, predictors: Predictors, shows: list[str], at: Any) -> None:
+    def __init__(
+        self, estimate: Estimate, predictors: Predictors, shows: list[str], at: Any
+    ) -> None:
         if not isinstance(at, Mapping | None):
             raise TypeError(f"at must be a dict such as {{'x': 1.5}}, not {type(at).__name__}")
         self.predictors, self._estimate, self._shows = predictors, estimate, shows
@@ -104,7 +106,8 @@ class Grid:
         held, averaged = [], []
         for name, (_, values, _) in self._axes.items():
             if name not in self._shows:
-                spelt = f"{name} = {abridged([spell(value) for value in values[:6]], len(values))}"
+                first = [spell(value, 15 if name in self.at else 6) for value in values[:6]]
+                spelt = f"{name} = {abridged(first, len(values))}"
                 if len(values) > 1:
                     averaged.append(spelt if name in self.at else name)
                 else:
@@ -245,6 +248,6 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float) else str(value)
 
 
-def spell(value: Any) -> str:
+def spell(value: Any, digits: int = 15) -> str:
     """A value as labels and notes write it."""
-    return f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e5 else str(value)
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)

@@ -101,6 +101,16 @@ class Predictors:
         hint = f"did you mean {close!r}?" if close else f"it has {listed(known, 12) or 'none'}"
         raise InputError(f"{argument} names {name!r}, which is no variable of the model: {hint}")
 
+    def find_all(self, given: Any, argument: str) -> list[str]:
+        """The variables in a name, a list of names, an interaction such as "a:b", or None."""
+        if isinstance(given, str) and ":" in given:
+            try:
+                return [self.find(given, argument)]
+            except InputError:
+                given = given.split(":")
+        names = given if isinstance(given, list | tuple) else [] if given is None else [given]
+        return [self.find(name, argument) for name in names]
+
     def refuse_absorbed(self, names: Iterable[str]) -> None:
         """Refuse to vary what an absorbed set depends on."""
         for name in names:

@@ -79,6 +79,7 @@ def fold_observed(
 ) -> _Result:
     """Merge the results of a step on each chunk of the fitted rows, which must be unchanged."""
     on_chunk = partial(_on_chunk, step, estimate.settings.frequency)
+    result: _Result
     result, fingerprint = estimate.rows.fold(on_chunk, partial(_merge, merge), (), purpose)
     check_unchanged(fingerprint % 2**64, estimate.model.fingerprint)
     return result

@@ -1,5 +1,6 @@
 """The mean derivative of the fit in one variable, as a function of the coefficients."""
 
+import operator
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -44,7 +45,7 @@ def slope_functions(estimate: Estimate, grid: Grid, variable: str) -> tuple[Floa
         unset = sorted({name for _, names in by_rows for name in names} - shown)
         job = _RowJob.of(grid, variable, products)
         purpose = f"without a value in at= for {' and '.join(map(repr, unset))}, the mean slope"
-        sums = fold_observed(estimate, partial(_sum_rows, job), np.add, purpose)
+        sums = fold_observed(estimate, partial(_sum_rows, job), operator.add, purpose)
         sizes = sums[:, -1:]
         functions += sums[:, :-1] / np.where(sizes > 0, sizes, np.nan)
     return functions, bool(by_rows)

@@ -44,7 +44,7 @@ def means(
 def mean_grid(estimate: Estimate, variable: Any, by: Any, at: Any) -> tuple[Grid, int]:
     """The grid that shows `by` and then the variable, and the number of axes in `by`."""
     predictors = Predictors(estimate.rows.encoding)
-    outer, inner = _names(predictors, by, "by"), _names(predictors, variable, "variable")
+    outer, inner = predictors.find_all(by, "by"), predictors.find_all(variable, "variable")
     if not inner:
         raise InputError("name the variable whose levels are wanted, as in 'g'")
     if len({*outer, *inner}) < len(outer) + len(inner):
@@ -82,7 +82,7 @@ def pairwise(
         raise InputError("adjust='dunnett' compares each level with one other: name it in control=")
     grid, n_by = mean_grid(estimate, variable, by, at)
     outer, inner = grid.shown[:n_by], grid.shown[n_by:]
-    labels = [spell(label) for label in _labels(inner)]
+    labels = [spell(label) for label in cell_labels(inner)]
     n_families = grid.n_cells // len(labels)
     is_dunnett = control is not None and adjust not in multiplicity.GENERAL
     later, earlier = _pairs(inner, len(labels), control, n_families, is_dunnett)
@@ -176,7 +176,7 @@ def slopes(
     predictors = Predictors(estimate.rows.encoding)
     variable = predictors.find(variable, "variable")
     check_variable(predictors, variable)
-    split = _names(predictors, by, "by")
+    split = predictors.find_all(by, "by")
     given = [predictors.find(name, "at") for name in at] if isinstance(at, Mapping) else []
     grid = Grid(estimate, predictors, list(dict.fromkeys([*split, *given])), at)
     functions, by_rows = slope_functions(estimate, grid, variable)
@@ -194,20 +194,7 @@ def slopes(
     )
 
 
-def _names(predictors: Predictors, given: Any, argument: str) -> list[str]:
-    """The variables in a name, a list of names, or an interaction such as "a:b"."""
-    if given is None:
-        return []
-    if isinstance(given, str) and ":" in given:
-        try:
-            return [predictors.find(given, argument)]
-        except InputError:
-            given = given.split(":")
-    names = given if isinstance(given, list | tuple) else [given]
-    return [predictors.find(name, argument) for name in names]
-
-
-def _labels(axes: Sequence[Axis]) -> list[Any]:
+def cell_labels(axes: Sequence[Axis]) -> list[Any]:
     """A label for each combination of values."""
     if len(axes) == 1:
         return [plain(value) for value in axes[0].values]
@@ -224,7 +211,7 @@ def _table(
     notes: list[str],
 ) -> Table:
     """Label the rows by the `inner` axes, and give each `outer` one a column."""
-    index = _labels(inner) if labels is None else labels
+    index = cell_labels(inner) if labels is None else labels
     shape = (*(len(axis.values) for axis in outer), len(index))
     positions, groups = np.indices(shape).reshape(len(shape), -1), {}
     for axis, own in zip(outer, positions, strict=False):
