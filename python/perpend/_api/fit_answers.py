@@ -30,7 +30,6 @@ class FitAnswers(FitRows):
         """
         from perpend._inference.margins.tables import means
 
-        self._estimate.require_ordinary("means")
         return means(self._estimate, self._covariance, variable, by, at, level)
 
     def pairwise(
@@ -58,7 +57,6 @@ class FitAnswers(FitRows):
         """
         from perpend._inference.margins.tables import pairwise
 
-        self._estimate.require_ordinary("pairwise")
         return pairwise(self._estimate, self._covariance, variable, by, at, adjust, control, level)
 
     def slopes(self, variable: str, by: Any = None, at: Any = None, level: float = 0.95) -> Table:
@@ -77,7 +75,6 @@ class FitAnswers(FitRows):
         """
         from perpend._inference.margins.tables import slopes
 
-        self._estimate.require_ordinary("slopes")
         return slopes(self._estimate, self._covariance, variable, by, at, level)
 
     def delta(self, functions: str | list[str], level: float = 0.95) -> Table:
@@ -93,5 +90,4 @@ class FitAnswers(FitRows):
         """
         from perpend._inference.delta import delta
 
-        self._estimate.require_ordinary("delta")
         return delta(self._estimate, self._covariance, functions, level)

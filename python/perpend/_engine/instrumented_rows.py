@@ -26,6 +26,12 @@ def structural_rows(rows: Rows) -> Rows:
     return rows.derived(Derivation(encoding_of(rows).structural, _structural))
 
 
+def structural_fingerprint(rows: Rows, fitted: FittedModel, purpose: str) -> int:
+    """The hash of `structural_rows`, once the first stages' rows are seen to be unchanged."""
+    derivation = Derivation(encoding_of(rows).structural, _structural)
+    return _fingerprint(rows, fitted, derivation, purpose)
+
+
 def scored_rows(rows: Rows) -> Rows:
     """The same rows, for a covariance in which the instruments are no effects of the model."""
     encoding = encoding_of(rows)

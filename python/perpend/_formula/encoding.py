@@ -28,7 +28,7 @@ from perpend._formula.layout import (
     crossings,
     term_structure,
 )
-from perpend._formula.parse import Factor, term_name
+from perpend._formula.parse import Factor, Product, term_name
 from perpend._formula.resolved import ResolvedFormula
 from perpend._formula.sum_coding import sum_coding
 from perpend._formula.values import Category, FactorValue
@@ -78,7 +78,7 @@ class FormulaEncoding(Encoding):
     @cached_property
     def hidden_variables(self) -> Collection[str]:
         """The numeric variables that enter the design, but not as columns of their own."""
-        terms = self.resolved.parsed.terms
+        terms = self._read_terms
         others = [f for term in terms for f in term if f.is_code or len(term) > 1]
         if not others:
             return ()
@@ -170,10 +170,15 @@ class FormulaEncoding(Encoding):
         blank = (f for f, coding in self.codings.items() if any(map(is_blank, coding.levels or ())))
         return {name for factor in blank for name in factor.expression.names}
 
+    @property
+    def _read_terms(self) -> tuple[Product, ...]:
+        """The terms of the design and, in a formula with instruments, the endogenous ones."""
+        return self.resolved.parsed.terms + self.resolved.parsed.endogenous
+
     @cached_property
     def _is_plain(self) -> bool:
         """Whether nothing is learnt, and each term is a numeric column as the data have it."""
-        terms = self.resolved.parsed.terms
+        terms = self._read_terms
         is_bare = (
             len(t) == 1 and not t[0].is_code and not self.codings[t[0]].levels for t in terms
         )
@@ -226,7 +231,8 @@ class FormulaEncoding(Encoding):
         learning = (*self.resolved.learnt, *learners)
         names = {name for factor in learning for name in factor.expression.names}
         # Slopes and means run code again. They find its numbers in `hidden` or among the factors.
-        code = (f for f in parsed.predictors if f.is_code and self.codings[f].levels is None)
+        predictors = dict.fromkeys(factor for term in self._read_terms for factor in term)
+        code = (f for f in predictors if f.is_code and self.codings[f].levels is None)
         read = names.union(*(factor.expression.names for factor in code))
         raw_columns = RawColumns(
             {
@@ -235,7 +241,7 @@ class FormulaEncoding(Encoding):
                 if name in (names if isinstance(column, np.ndarray) else read)
             },
             {name: column for name, column in variables.labels.items() if name in read},
-            {factor: arrays[factor] for factor in parsed.predictors},
+            {factor: arrays[factor] for factor in predictors if factor in arrays},
             rows.frequency,
             frozenset(learners),
             levels,

@@ -288,6 +288,10 @@ class Estimate(ABC):
         """Read the rows, only to see that they are as they were."""
         check_unchanged(self.rows.in_memory(purpose).fingerprint(), self.model.fingerprint)
 
+    def rows_fingerprint(self, purpose: str) -> int:
+        """The hash that `rows` have if they are as they were fitted."""
+        return self.model.fingerprint
+
     def per_row(self, what: RowResult, purpose: str) -> Floats:
         """An entry for each used row. The leverage is that of all repeats of a row together."""
         return self.rows.in_memory(purpose).evaluate_unchanged(self._model_for(what), what)[:, 0]

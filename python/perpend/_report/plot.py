@@ -36,7 +36,7 @@ _KINDS: dict[str, tuple[Callable[..., Chart], tuple[str, ...]]] = {
 #: The inches that a new figure has for each row of names, and for all else.
 _ROW_HEIGHT, _FRAME_HEIGHT = 0.16, 1.5
 #: The kinds that hold even if the fit is no projection of the response.
-_WITHOUT_PROJECTION = ("coefficients", "residuals")
+_WITHOUT_PROJECTION = ("coefficients", "means", "residuals")
 
 
 def prepare(data: PlotData, kind: str, column: str | None = None, **options: Any) -> Chart:

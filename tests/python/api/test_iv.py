@@ -21,7 +21,7 @@ ANSWERED = {
     *("sigma", "sigma_mle", "rss", "ess", "tss", "r2", "adj_r2", "r2_within"),
     *("loglik", "aic", "bic", "fitted", "residuals", "conf_int", "coefficients", "effects"),
     *("summary", "to_dict", "contrast", "test", "with_cov", "simulate", "predict", "score"),
-    *("plot", "report", "save", "goodness_of_fit"),
+    *("plot", "report", "save", "goodness_of_fit", "means", "pairwise", "slopes", "delta"),
 }
 
 

@@ -222,6 +222,21 @@ def test_every_route_gives_the_same_answers():
         assert_same(fit.slopes("z", by=["h", "g"]), expected.slopes("z", by=["h", "g"]))
 
 
+@pytest.mark.parametrize("terms", ["x", "x + I(x**2)", "x + g:x"])
+def test_a_fit_with_instruments_has_the_same_answers(terms, tmp_path):
+    # Variables that are their own instruments give the ordinary fit.
+    data = {name: DATA[name].to_numpy().copy() for name in "ygxz"} | {"u": DATA.x.to_numpy()}
+    formula = f"y ~ g + z + [{terms} ~ {terms.replace('x', 'u')}]"
+    fit, expected = perpend.iv(formula, data), perpend.ols(f"y ~ g + z + {terms}", data)
+    assert_same(fit.slopes("x"), expected.slopes("x"))
+    fit.save(tmp_path / "model.json")
+    assert_same(perpend.load(tmp_path / "model.json").means("g"), expected.means("g"))
+    edited = perpend.iv(formula, data)
+    data["x"] += 1
+    with pytest.raises(perpend.InputError, match="changed after the fit"):
+        edited.means("g")
+
+
 def test_a_loaded_model_answers_what_needs_no_rows(tmp_path):
     fit = perpend.ols(f"{FORMULA} + treated", DATA, cov="HC1")
     fit.save(tmp_path / "model.json")

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from perpend._base.arrays import Floats, Positions
 from perpend._base.errors import InputError
-from perpend._engine.instrumented_rows import structural_rows
+from perpend._engine.instrumented_rows import structural_fingerprint, structural_rows
 from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
@@ -90,6 +90,11 @@ class InstrumentedEstimate(OrdinaryEstimate):
     def check_unchanged(self, purpose: str) -> None:
         """Read the rows, only to see that they are as they were."""
         self._with_rows(purpose).check_unchanged(purpose)
+
+    def rows_fingerprint(self, purpose: str) -> int:
+        """The hash that `rows` have if they are as they were fitted."""
+        design = self.stages(purpose).stages.design
+        return structural_fingerprint(design.rows, design.model, purpose)
 
     def per_row(self, what: RowResult, purpose: str) -> Floats:
         """An entry for each used row."""

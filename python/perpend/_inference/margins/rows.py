@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from perpend._data.labels import Labels
 from perpend._data.raw_columns import RawColumns, subset
 from perpend._data.typical import Typical
 from perpend._engine.rows import MemoryRows, check_unchanged
+from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.layout import build_column_groups
 from perpend._formula.parse import Factor
 from perpend._inference.estimate import Estimate
@@ -78,19 +79,19 @@ def fold_observed(
     purpose: str,
 ) -> _Result:
     """Merge the results of a step on each chunk of the fitted rows, which must be unchanged."""
-    on_chunk = partial(_on_chunk, step, estimate.settings.frequency)
+    on_chunk = partial(_on_chunk, step, estimate.settings.frequency, estimate.instrumented)
     result: _Result
     result, fingerprint = estimate.rows.fold(on_chunk, partial(_merge, merge), (), purpose)
-    check_unchanged(fingerprint % 2**64, estimate.model.fingerprint)
+    check_unchanged(fingerprint % 2**64, estimate.rows_fingerprint(purpose))
     return result
 
 
 def _on_chunk(
-    step: _Step[_Result], frequency: bool, rows: MemoryRows, _: object
+    step: _Step[_Result], frequency: bool, instrumented: bool, rows: MemoryRows, _: object
 ) -> tuple[_Result, int]:
     own = rows.observations
     counted = CountedRows.of(own.used, own.weights, frequency)
-    return step(Observed(rows, counted)), _rebuilt(rows).fingerprint()
+    return step(Observed(rows, counted)), _rebuilt(rows, instrumented).fingerprint()
 
 
 def _merge(
@@ -101,13 +102,17 @@ def _merge(
     return merge(earlier[0], later[0]), earlier[1] + later[1]
 
 
-def _rebuilt(rows: MemoryRows) -> MemoryRows:
-    """The rows, with products multiplied again if nothing else would show an edit to a factor."""
-    origin = rows.observations.origin
-    raw, formula = origin.raw_columns, Predictors(rows.encoding).formula if origin.hidden else None
-    if not (raw and formula and any(Factor(name, False) in raw.factors for name in origin.hidden)):
+def _rebuilt(rows: MemoryRows, instrumented: bool) -> MemoryRows:
+    """The rows, built again if the design may hold only copies of a column that can be edited.
+
+    That is so of a factor in a product, and of an endogenous one.
+    """
+    raw, hidden = rows.observations.origin.raw_columns, rows.observations.origin.hidden
+    if raw is None or not (
+        instrumented or any(Factor(name, False) in raw.factors for name in hidden)
+    ):
         return rows
-    n_rows = rows.observations.n_rows
+    formula, n_rows = cast(FormulaEncoding, rows.encoding), rows.observations.n_rows
     groups = build_column_groups(formula.layout, formula.codings, raw.factors, n_rows)
     return rows.replace(column_groups=tuple(groups))
 
