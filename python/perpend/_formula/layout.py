@@ -104,9 +104,11 @@ def _factor_columns(factor: Factor, coding: FactorCoding, reduced: bool) -> Fact
 
 
 def category_variable(factor: Factor) -> str | None:
-    """The column whose own values are the levels of a category: g for g and for C(g, ...)."""
+    """The column whose own values are the levels of a category: g for g, Q("g") and C(g, ...)."""
     if not factor.is_code:
         return factor.text
+    if factor.text.startswith("Q("):
+        return next(iter(factor.expression.names), None)
     names = factor.expression.categories
     return min(names) if len(names) == 1 and factor.expression.outermost[0] == "C" else None
 

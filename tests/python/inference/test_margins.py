@@ -271,6 +271,22 @@ def test_dates_are_held_at_their_mean_and_their_categories_averaged():
     assert_allclose(found, fit.predict({"g": list("abcd"), "day": "2024-01-10"}))
 
 
+def test_variables_behind_code_are_found_or_refused():
+    ranked = pd.Categorical(DATA.h, ["r", "p", "q"], ordered=True)
+    data = DATA.assign(**{"my g": DATA.g}, h=ranked, start=2**61 + DATA.firm)
+    data["end"] = data.start + data.dose
+    fit = perpend.ols("y ~ Q('my g') + I(h >= 'p') + C(x > 0)", data)
+    assert fit.means("my g").index == tuple("abcd")
+    assert fit.means("h").index == tuple("rpq")
+    assert_allclose(fit.pairwise("x", at={"x": [-1, 1]})["estimate"], fit.coef[-1])
+    with pytest.raises(perpend.InputError, match="name that category"):
+        fit.means("x")
+    with pytest.raises(perpend.InputError, match="no level 's' in the fitted rows"):
+        perpend.ols("y ~ g + I(h == 'p')", DATA).means("g", at={"h": "s"})
+    with pytest.raises(perpend.InputError, match="round away"):
+        perpend.ols("y ~ g + I(end - start)", data).means("g")
+
+
 def test_many_additive_categories_make_no_large_grid():
     rng = np.random.default_rng(0)
     data = {f"f{k}": rng.choice(list("abcd"), 400) for k in range(40)}

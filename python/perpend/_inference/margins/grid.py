@@ -145,16 +145,32 @@ class Grid:
                 "use slopes for its effect"
             )
         if distinct is not None and (name in self._shows or not is_number):
-            found = list(distinct)
-            return self._axis(name, [found[position] for position in sort_order(found)])
+            return self._axis(name, self._in_order(name, distinct))
         if kind is None:
             return Axis(name, [mean], RawColumns({name: np.array([mean])}, {}, {}))
         times = Times.of_seconds(np.array([mean]), kind)
         shown = np.array(round(mean), "m8[s]" if kind.is_duration else "M8[s]").item()
         return Axis(name, [shown], RawColumns({name: times}, {}, {}))
 
+    def _in_order(self, name: str, distinct: frozenset[Any]) -> list[Any]:
+        """A variable's values in their declared order, if the model knows one, or else sorted."""
+        formula = self.predictors.formula
+        declared = formula and formula.resolved.states.get((name, 0), {}).get("order")
+        if declared and distinct.issubset(declared):
+            return [level for level in declared if level in distinct]
+        found = [
+            int(v) if type(v) is float and abs(v) < 2**53 and v % 1 == 0 else v for v in distinct
+        ]
+        return [found[position] for position in sort_order(found)]
+
     def _typical(self, name: str) -> Typical:
-        rows = self._estimate.rows
+        rows, predictors = self._estimate.rows, self.predictors
+        readers = [f for f, inputs in predictors.inputs.items() if name in inputs]
+        if all(factor.text in predictors.derived for factor in readers):
+            raise InputError(
+                f"{name!r} enters the model only through {readers[0].text!r}: name that category, "
+                f"or choose values, as in at={{{name!r}: [...]}}"
+            )
         purpose = f"without a value in at=, {name!r}"
         if not rows.readable and name not in (rows.typical or ()):
             rows.in_memory(purpose)
@@ -201,6 +217,7 @@ class Grid:
 
 def _listed(name: str, given: Any) -> list[Any]:
     """One value or several, as a list without repeats."""
+    given = given[()] if isinstance(given, np.ndarray) else given
     is_single = isinstance(given, str | bytes) or not np.iterable(given)
     values = [given] if is_single else list(given)
     values = [v.item() if isinstance(v, np.number | np.bool_ | np.str_) else v for v in values]

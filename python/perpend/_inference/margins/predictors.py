@@ -1,7 +1,7 @@
 """A model's design as a function of its variables, to be computed at values of one's choice."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -168,6 +168,8 @@ class Predictors:
     ) -> tuple[FormulaEncoding, Variables]:
         assert self.formula is not None
         refuse_row_dependent([factor] if factor in self.formula.resolved.row_dependent else [])
+        if factor.expression.keeps_integers:
+            _refuse_rounded(factor, [columns.values.get(name) for name in self.inputs[factor]])
         return self.formula, Variables.given(self.formula.resolved, columns, n_rows)
 
     def _undefined(self, factor: Factor, columns: RawColumns, row: int, what: str) -> InputError:
@@ -179,4 +181,15 @@ class Predictors:
         where = ", ".join(shown) or f"these values of {listed(self.inputs[factor])}"
         return InputError(
             f"the model's term {factor.text!r} has no {what} at {where}: choose others with at="
+        )
+
+
+def _refuse_rounded(factor: Factor, inputs: list[Any]) -> None:
+    """Refuse integers that the fit subtracted exactly, and that floats cannot tell apart."""
+    numbers = [values for values in inputs if isinstance(values, np.ndarray)]
+    sizes = sorted(abs(float(values[0])) for values in numbers)
+    if any(a >= 2.0**53 and b < a * (1 + 1e-6) for a, b in pairwise(sizes)):
+        raise InputError(
+            f"{factor.text!r} combines numbers so large that their means would round away what it "
+            "measures: compute it as a column before the fit"
         )
