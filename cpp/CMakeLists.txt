@@ -87,6 +87,7 @@ add_library(perpend STATIC
   src/sparse_factor/refine.cpp
   src/sparse_factor/scaled_rows.cpp
   src/sparse_factor/solve.cpp
+  src/sparse/cross_product.cpp
   src/sparse/factoring.cpp
   src/sparse/gram.cpp
   src/sparse/layout.cpp

@@ -83,7 +83,7 @@ ReadPlan SparseReader::dense_plan() const {
 void SparseReader::read(Index first, Index end) {
   block_.read(first, end);
   fingerprint_ = 0;
-  table_.setZero();
+  table_.transposed().setZero();
   read_factors();
   make_room();
   read_dense_columns();
@@ -138,7 +138,7 @@ void SparseReader::read_dense_columns() {
   for (Index k = 0; k < size_of(dense_.order); ++k) {
     const Destination to = destinations_[dense_.order[k]];
     const double* const column = block_.columns(k, 1).data;
-    for (Index i = 0; i < rows && to.lane >= 0; ++i) table_(to.lane, i) = column[i];
+    for (Index i = 0; i < rows && to.lane >= 0; ++i) table_.at(i, to.lane) = column[i];
     if (to.slot < 0) continue;
     for (Index i = 0; i < rows; ++i) {
       slots_[starts_[i] + listed] = to.slot;
@@ -176,7 +176,7 @@ void SparseReader::read_run(Index index) {
       const Destination& to = destinations[j];
       if constexpr (Hashed) hash += hash_of(raw, row_key ^ to.key);
       const double value = raw * indicator * to.scale;
-      if (to.lane >= 0) table_(to.lane, i) = value;
+      if (to.lane >= 0) table_.at(i, to.lane) = value;
       if (to.slot < 0) continue;
       slots_[next] = to.slot;
       values_[next++] = value;

@@ -6,13 +6,9 @@
 #include "kernels/sparse_kernels.h"
 #include "passes/reducer.h"
 #include "sparse/layout.h"
+#include "sparse/table.h"
 
 namespace perpend::internal {
-
-// The width of a table with so many lanes in use.
-inline Index table_width(Index lanes) {
-  return (lanes + kernels().lanes - 1) / kernels().lanes * kernels().lanes;
-}
 
 // What a pass reads. Columns are named by their places in Data::columns.
 struct SparsePlan {
@@ -48,8 +44,8 @@ class SparseReader {
   [[nodiscard]] Nonzeros nonzeros() const {
     return {count(), starts_.data(), ends_.data(), slots_.data(), values_.data()};
   }
-  // A table in two floats, whose rows are this matrix's columns. Lanes with no column are zero.
-  [[nodiscard]] Matrix& table() { return table_; }
+  // In two floats, with a row for each row read. Lanes with no column are zero.
+  [[nodiscard]] Table& table() { return table_; }
   // It holds the weights.
   [[nodiscard]] const Block& block() const { return block_; }
   [[nodiscard]] PassTotals totals() const {
@@ -82,7 +78,7 @@ class SparseReader {
   ScaledModel dense_;  // Its order lists the columns that the block reads.
   Block block_;
   Scratch factors_;  // For each run, the numbers that multiply a category's entries.
-  Matrix table_;
+  Table table_;
   std::vector<Index> starts_;
   std::vector<Index> ends_;
   std::vector<std::int32_t> slots_;

@@ -1,5 +1,6 @@
 #include "sparse/row_model.h"
 
+#include "sparse/cross_product.h"
 #include "sparse/passes.h"
 #include "sparse/table_sums.h"
 
@@ -18,7 +19,7 @@ std::uint64_t write_targets(const SparseRows& rows, const ScaledModel& model, bo
     for (Index k = 0; k < values.cols(); ++k) {
       const double unit = 1 / model.scaling.scale[model.order[model.rank() + k]];
       for (Index i = 0; i < reader.count(); ++i) {
-        const double value = reader.table()(k, i);
+        const double value = reader.table().at(i, k);
         // Subtracting from 0 gives +0 for an exact zero, where negating would give -0.
         values(reader.first() + i, k) = unit * (fitted ? 0 - value : value);
       }
@@ -59,52 +60,23 @@ SparseResiduals::SparseResiduals(const ScaledModel& model, bool from_targets, bo
   plan_ = {.slots = kept_columns(model),
            .lanes = std::span(model.order).subspan(model.rank(), from_targets ? targets : 0),
            .width = table_width(targets)};
-  negated_.setZero(2 * plan_.width, model.rank());
-  negated_.topRows(targets) = -model.coef.high.transpose();
-  negated_.middleRows(plan_.width, targets) = -model.coef.low.transpose();
+  negated_ = Table(2 * plan_.width, model.rank());
+  negated_.transposed().topRows(targets) = -model.coef.high.transpose();
+  negated_.transposed().middleRows(plan_.width, targets) = -model.coef.low.transpose();
 }
 
 SparseWhitener::SparseWhitener(const ScaledModel& model, const Execution& execution)
-    : kept_(kept_columns(model)), table_(zeros(padded(model.rank()), model.rank())) {
-  table_.topRows(model.rank()) = model.basis.inverse.transpose();
+    : kept_(kept_columns(model)), table_(padded(model.rank()), model.rank()) {
+  table_.transposed().topRows(model.rank()) = model.basis.inverse.transpose();
   // Rounding this product costs no more than applying the inverse in one float does.
   if (model.basis.correction.rows() > 0) *this = times(model.basis.correction, execution);
 }
 
 SparseWhitener SparseWhitener::times(const Matrix& functions, const Execution& execution) const {
-  return {kept_, cross_product(functions, table_.topRows(functions.rows()),
-                               padded(functions.cols()), execution)};
-}
-
-void add_cross_product(const Eigen::Ref<const Matrix>& left, const Eigen::Ref<const Matrix>& right,
-                       Eigen::Ref<Matrix> result) {
-  const Index whole = left.rows() - (left.rows() % kRowMultiple);
-  Lookahead nothing;
-  kernels().cross(whole, {left.data(), left.outerStride(), left.cols()},
-                  {right.data(), right.outerStride(), right.cols()}, left.cols(), 1,
-                  {result.data(), result.outerStride(), result.cols()}, nothing);
-  for (Index k = whole; k < left.rows(); ++k) {
-    const Vector row = left.row(k);
-    for (Index j = 0; j < right.cols(); ++j) result.col(j) += right(k, j) * row;
-  }
-}
-
-Matrix cross_product(const Eigen::Ref<const Matrix>& left, const Eigen::Ref<const Matrix>& right,
-                     Index num_rows, const Execution& execution) {
-  constexpr Index kStripColumns = 48;
-  Matrix product = zeros(num_rows, right.cols());
-  const Index strips = (right.cols() + kStripColumns - 1) / kStripColumns;
-  const double cycles = static_cast<double>(left.size() * right.cols()) / 8;
-  share_tasks(strips, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
-    for (Index strip = 0; tasks.take(strip);) {
-      checkpoint.check();
-      const Index first = strip * kStripColumns;
-      const Index count = std::min(kStripColumns, right.cols() - first);
-      add_cross_product(left, right.middleCols(first, count),
-                        product.block(0, first, left.cols(), count));
-    }
-  });
-  return product;
+  Table product(padded(functions.cols()), table_.num_rows());
+  product.transposed().topRows(functions.cols()) =
+      cross_product(functions, table_.transposed().topRows(functions.rows()), execution);
+  return {kept_, std::move(product)};
 }
 
 RowResiduals row_residuals(const SparseRows& rows, const ScaledModel& model,
@@ -118,7 +90,8 @@ RowResiduals row_residuals(const SparseRows& rows, const ScaledModel& model,
   result.add(visit_nonzeros(rows, plan, execution, [&](SparseReader& reader) {
     residuals.apply(reader);
     const Index count = reader.count();
-    result.residuals.segment(reader.first(), count) = reader.table().row(0).head(count);
+    result.residuals.segment(reader.first(), count) =
+        reader.table().transposed().row(0).head(count);
     if (const double* const weights = reader.block().weights()) {
       std::copy_n(weights, count, &result.weights[reader.first()]);
     }

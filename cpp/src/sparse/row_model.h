@@ -27,7 +27,7 @@ class SparseResiduals {
 
  private:
   SparsePlan plan_;
-  Matrix negated_;  // The negated coefficients, as a table in two floats.
+  Table negated_;  // The negated coefficients, in two floats.
   bool three_floats_;
 };
 
@@ -49,26 +49,18 @@ class SparseWhitener {
 
   // Writes one row, and zeros after it up to a multiple of kRowMultiple.
   void apply(const SparseReader& reader, Index row, Vector& whitened) const {
-    whitened.resize(table_.rows());
-    sparse_kernels().multiply_row(reader.nonzeros(), row, table_.rows(), table_.data(),
+    whitened.resize(table_.row_size());
+    sparse_kernels().multiply_row(reader.nonzeros(), row, table_.row_size(), table_.data(),
                                   whitened.data());
   }
 
  private:
-  SparseWhitener(std::span<const Index> kept, Matrix table)
+  SparseWhitener(std::span<const Index> kept, Table table)
       : kept_(kept), table_(std::move(table)) {}
 
   std::span<const Index> kept_;
-  Matrix table_;  // A column for each kept column, with its share of z.
+  Table table_;  // A row for each kept column, with its share of z.
 };
-
-// result += left' * right.
-void add_cross_product(const Eigen::Ref<const Matrix>& left, const Eigen::Ref<const Matrix>& right,
-                       Eigen::Ref<Matrix> result);
-
-// left' * right on threads, with rows of zeros after it up to `num_rows`.
-Matrix cross_product(const Eigen::Ref<const Matrix>& left, const Eigen::Ref<const Matrix>& right,
-                     Index num_rows, const Execution& execution);
 
 // Each row's scaled residual for the first target, and its scaled weight. A row of weight 0 has a
 // residual of 0.

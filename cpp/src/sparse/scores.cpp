@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "solver/triangular.h"
+#include "sparse/cross_product.h"
 #include "sparse/long_cholesky.h"
 #include "sparse/passes.h"
 #include "sparse/row_model.h"
@@ -60,7 +61,7 @@ std::optional<Matrix> whitened_triangle(const SparseRows& rows, const ScaledMode
       times_upper(long_cholesky(gram, gram.size(), execution).triangle, basis.inverse, execution);
   if (basis.correction.rows() == 0) return triangle;
   // A rotated basis leaves the product full, so it is factored again.
-  Matrix product = cross_product(triangle.transpose(), basis.correction, gram.size(), execution);
+  Matrix product = cross_product(triangle.transpose(), basis.correction, execution);
   if (product.rows() == product.cols() && product.isUpperTriangular(0)) return product;
   return run_pass(TrianglePass{}, unscaled_model(product.cols()),
                   view(product, product.leftCols(0)), execution)

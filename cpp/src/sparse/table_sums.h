@@ -7,16 +7,16 @@
 namespace perpend::internal {
 
 struct TableSums : PassTotals {
-  Matrix table;    // In three floats, with a column for each slot.
+  Table table;     // In three floats, with a row for each slot.
   Vector squares;  // The weighted sum of squares of each lane.
 
   TableSums() = default;
   explicit TableSums(const SparsePlan& plan)
-      : table(zeros(3 * plan.width, size_of(plan.slots))), squares(Vector::Zero(plan.width)) {}
+      : table(3 * plan.width, size_of(plan.slots)), squares(Vector::Zero(plan.width)) {}
 
   [[nodiscard]] ThreeFloat at(Index slot, Index lane) const {
     const Index width = squares.size();
-    return {table(lane, slot), table(width + lane, slot), table((2 * width) + lane, slot)};
+    return {table.at(slot, lane), table.at(slot, width + lane), table.at(slot, (2 * width) + lane)};
   }
 
   // Adds the products of a block's nonzeros with its table, which this multiplies by the weights.
@@ -30,12 +30,12 @@ struct TableSums : PassTotals {
   void combine(const TableSums& later, Index lanes) {
     const Index width = squares.size();
     squares += later.squares;
-    for (Index slot = 0; slot < table.cols(); ++slot) {
+    for (Index slot = 0; slot < table.num_rows(); ++slot) {
       for (Index lane = 0; lane < lanes; ++lane) {
         const ThreeFloat sum = at(slot, lane) + later.at(slot, lane);
-        table(lane, slot) = sum.high;
-        table(width + lane, slot) = sum.middle;
-        table((2 * width) + lane, slot) = sum.low;
+        table.at(slot, lane) = sum.high;
+        table.at(slot, width + lane) = sum.middle;
+        table.at(slot, (2 * width) + lane) = sum.low;
       }
     }
   }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "sparse/cross_product.h"
 #include "sparse/gram.h"
 #include "sparse/passes.h"
 #include "sparse/row_model.h"
@@ -85,11 +86,11 @@ Matrix strip_of_images(const CompressedGram& gram, const ScaledModel& model,
                        const std::vector<TwoFloat>& first_row, Index first, Index end) {
   const Index count = end - first;
   const Index width = table_width(count);
-  Matrix table = Matrix::Zero(2 * width, end);
-  table.topRows(count) = model.basis.inverse.block(0, first, end, count).transpose();
+  const Table table(2 * width, end);
+  table.transposed().topRows(count) = model.basis.inverse.block(0, first, end, count).transpose();
   for (Index k = 0; k < count; ++k) {
-    table(k, 0) = first_row[first + k].high;
-    table(width + k, 0) = first_row[first + k].low;
+    table.at(0, k) = first_row[first + k].high;
+    table.at(0, width + k) = first_row[first + k].low;
   }
   // B is zero from row `end` on.
   Indices ends(end);
@@ -97,15 +98,15 @@ Matrix strip_of_images(const CompressedGram& gram, const ScaledModel& model,
   for (Index i = 0; i < end; ++i) {
     ends[i] = std::lower_bound(slots + gram.starts[i], slots + gram.starts[i + 1], end) - slots;
   }
-  Matrix sums = Matrix::Zero(2 * width, end);
+  const Table sums(2 * width, end);
   sparse_kernels().combine({end, gram.starts.data(), ends.data(), slots, gram.values.data()}, width,
                            table.data(), model.basis.compensated, sums.data());
-  Matrix images = sums.topRows(count).transpose();
+  Matrix images = sums.transposed().topRows(count).transpose();
   for (Index i = 1; i < end; ++i) {
     const double shift = model.scaling.shift[model.order[i]];
     for (Index k = 0; k < count && shift != 0; ++k) {
-      const TwoFloat total{sums(k, 0), sums(width + k, 0)};
-      images(i, k) = (TwoFloat{sums(k, i), sums(width + k, i)} - (total * shift)).high;
+      const TwoFloat total{sums.at(0, k), sums.at(0, width + k)};
+      images(i, k) = (TwoFloat{sums.at(i, k), sums.at(i, width + k)} - (total * shift)).high;
     }
   }
   return images;
@@ -149,8 +150,8 @@ std::optional<WhitenedGram> whitened_gram(const SparseRows& rows, const ScaledMo
   if (!(terms <= kMostCancellation * std::sqrt(products.diagonal().mean()))) return {};
   if (const Matrix& correction = model.basis.correction; correction.rows() > 0) {
     for (Index j = 0; j < rank; ++j) products.row(j).head(j) = products.col(j).head(j);
-    products = cross_product(products, correction, rank, execution);
-    products = cross_product(correction, products, correction.cols(), execution);
+    products = cross_product(products, correction, execution);
+    products = cross_product(correction, products, execution);
   }
   return result;
 }

@@ -39,8 +39,8 @@ def ols(
     Parameters
     ----------
     X
-        An array or table of numbers, or a formula such as ``"log(y) ~ x * C(g)"``. A formula runs
-        Python, so it must be trusted.
+        An array or table of numbers, a SciPy sparse array, or a formula such as
+        ``"log(y) ~ x * C(g)"``. A formula runs Python, so it must be trusted.
     y
         The response or, after a formula, the table: pandas, polars, pyarrow, Dask or a dict, or
         files, as a path, a glob, a list of these, or a `File`.

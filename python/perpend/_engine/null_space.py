@@ -41,6 +41,18 @@ class NullSpace:
         components = scaled[:, self.aliased] - on_kept @ self._record.dependencies
         return self._without_noise(components, sizes, self._record.slack)
 
+    def plainly_estimable(self, data: _core.Data, threads: int) -> Flags:
+        """Which rows keep every dependency beyond doubt. Unlike `components`, it copies no row."""
+        record, kept = self._record, self._kept
+        misses = _core.evaluate(self._dependency_model, data, "residuals", threads)
+        # A row's sum over that of the columns' norms is at most the norm of its loadings.
+        sums = _core.evaluate(self._sum_model, data, "fitted", threads)[:, 0]
+        scale = self._scale[self.aliased]
+        with np.errstate(all="ignore"):
+            sizes = np.abs(sums) * scale[0] / record.norms[kept].sum()
+            within = np.abs(misses) * scale <= np.outer(sizes, _SLACKS * record.slack)
+        return np.asarray(within.all(axis=1) & np.isfinite(sizes))
+
     def removal_components(self, columns: list[int]) -> tuple[list[int], Floats]:
         """The kept ones of some columns, and the null components of their coefficients.
 
@@ -121,6 +133,20 @@ class NullSpace:
     @lazy
     def _directions(self) -> Floats:
         return _core.null_space(self._record, True)
+
+    @lazy
+    def _dependency_model(self) -> _core.ScaledModel:
+        return self._model_of_aliased(self._record.dependencies)
+
+    @lazy
+    def _sum_model(self) -> _core.ScaledModel:
+        return self._model_of_aliased(np.ones((len(self._kept), 1)))
+
+    def _model_of_aliased(self, coef: Floats) -> _core.ScaledModel:
+        """The model whose targets are the first aliased columns, with these scaled coefficients."""
+        model = self._record.model
+        order = [*self._kept, *self.aliased, *range(len(self._scale), len(model.order))]
+        return model.replace(order=order, coef=model.coef.replace(high=coef, low=0 * coef))
 
     def _significant_weights(self, which: list[int]) -> Floats:
         sizes = self._record.inference.unit_errors[self._kept] / self._scale[self._kept]

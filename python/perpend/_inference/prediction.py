@@ -20,6 +20,9 @@ from perpend._inference.fitted_range import FittedRange
 from perpend._table.table import Table
 
 _FLOAT64 = np.dtype(np.float64)
+#: So few rows are quicker to make dense than to screen for those that may not be estimable.
+_FEW_ROWS = 256
+_CELLS_AT_ONCE = 1 << 20
 INTERVAL_COLUMNS = ("fit", "se_fit", "ci_lower", "ci_upper", "pi_lower", "pi_upper")
 
 
@@ -38,6 +41,8 @@ def predict_used(estimate: Estimate, rows: MemoryRows) -> Floats:
         values = rows.evaluate(estimate.model, "fitted")[:, 0]
         if not np.isfinite(values).all():
             rows.check_values()
+    elif estimate.absorbed is None and rows.n_used > _FEW_ROWS:
+        values = _predict_with_aliased(estimate, rows)
     else:
         values = np.empty(rows.n_used)
         for part, design in rows.chunks():
@@ -45,6 +50,21 @@ def predict_used(estimate: Estimate, rows: MemoryRows) -> Floats:
             values[part] = base + estimate.values(functions)
     if estimate.absorbed is not None:
         values[~estimate.absorbed.linked(rows.cells())] = np.nan
+    return values
+
+
+def _predict_with_aliased(estimate: Estimate, rows: MemoryRows) -> Floats:
+    """Only the rows that may not be estimable are made dense."""
+    values, positions = rows.evaluate(estimate.model, "fitted")[:, 0], rows.positions()
+    null_space = estimate.system.null_space
+    step = max(_CELLS_AT_ONCE // len(null_space.aliased), _FEW_ROWS)
+    plain = [
+        null_space.plainly_estimable(rows.view(positions[start : start + step]), rows.threads)
+        for start in range(0, len(positions), step)
+    ]
+    doubtful = np.flatnonzero(~(np.concatenate(plain) & np.isfinite(values)))
+    for part, design in rows.replace(used=positions[doubtful]).chunks():
+        values[doubtful[part]] = estimate.values(design)
     return values
 
 

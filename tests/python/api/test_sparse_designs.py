@@ -16,6 +16,7 @@ import perpend
 from perpend import _core
 from perpend.sklearn import LinearRegression
 from support import members
+from support.exact import digits, exact_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
 
@@ -98,6 +99,18 @@ def test_the_fit_and_its_rank_are_those_of_the_dense_array(design, weights, opti
     fit, dense = both(X, y, weights=w, **options)
     assert reads_nonzeros(fit)
     assert_same_fit(fit, dense)
+
+
+@pytest.mark.parametrize("design", ["rare baseline", "timestamp", "near copies"])
+def test_the_promise_holds_against_exact_arithmetic(design):
+    X, y, _ = problem(design, n=600)
+    X = X[:, :50]
+    X = X[:, X.any(axis=0)]
+    fit = perpend.ols(sparse.csr_array(X), y)
+    exact = exact_fit(np.column_stack([np.ones(600), X]), y)
+    assert reads_nonzeros(fit)
+    assert digits(fit.coef, exact.coef) >= 14
+    assert digits(fit.se, exact.stderr) >= 11
 
 
 @pytest.mark.parametrize("design", ["scattered", "one-hot", "polynomial"])
@@ -262,6 +275,35 @@ def test_every_member_answers_as_for_the_dense_array(design):
         assert_allclose(*(each["predict_interval"][column] for each in (found, expected)), 1e-10)
     assert str(found["diagnose"]) == str(expected["diagnose"])
     assert_array_equal(pickle.loads(pickle.dumps(fit)).fitted, fit.fitted)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, np.asarray])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_only_rows_that_break_a_dependency_have_no_prediction(form, intercept):
+    X, y, w = problem("one-hot", "uneven")
+    fit = perpend.ols(form(X), y, weights=w, intercept=intercept)
+    X[3, :70], X[900, -1] = 0, X[900, -1] + 1e-8
+    with pytest.warns(perpend.EstimabilityWarning, match="2 of the predictions"):
+        found = fit.predict(form(X))
+    expected = X @ np.nan_to_num(fit.coef[intercept:]) + intercept * fit.coef[0]
+    expected[[3, 900]] = np.nan
+    assert_allclose(found, expected, rtol=0, atol=1e-14)
+    X[1000, -1] = np.inf
+    with pytest.raises(perpend.InputError, match="'x122' is infinite in row 1000"):
+        fit.predict(form(X))
+
+
+def test_a_category_in_chunks_gives_the_fit_in_memory(tmp_path):
+    rng = np.random.default_rng(9)
+    table = pd.DataFrame({"y": rng.normal(size=2030), "x": rng.normal(size=2030)})
+    table[["g", "c"]] = rng.integers([100, 30], size=(2030, 2))
+    table.to_parquet(path := tmp_path / "rows.parquet")
+    # The last chunk has fewer rows than there are levels, and so is read densely.
+    for cov in ("classical", "HC3", perpend.Cluster("c")):
+        fit = perpend.ols("y ~ x + C(g)", path, cov=cov, chunk_rows=500)
+        whole = perpend.ols("y ~ x + C(g)", table, cov=cov)
+        assert_allclose(fit.coef, whole.coef, rtol=1e-14)
+        assert_allclose(fit.se, whole.se, rtol=1e-10)
 
 
 def test_a_one_hot_pipeline_gives_the_dense_coefficients():

@@ -62,7 +62,8 @@ def ols_many(
     Parameters
     ----------
     X
-        An array or table of numbers, or a formula such as ``"a + log(b) ~ x + C(g)"``.
+        An array or table of numbers, a SciPy sparse array, or a formula such as
+        ``"a + log(b) ~ x + C(g)"``.
     Y
         The responses: an n × k array, a table, or a list of names of columns of `X`. After a
         formula, the table. Of files, a LazyFrame or a Dask data frame, the columns that are used
