@@ -13,6 +13,7 @@ namespace {
 // Rounding G to two floats changes Z'WZ by up to 2^-106 times the square of the terms that make a
 // column of Z. This limit on their sum, over the norm of such a column, keeps that to about 2^-46.
 constexpr double kMostCancellation = 0x1p30;
+constexpr double kMostPlainTerms = 0x1p7;  // The same limit for terms in one float.
 constexpr Index kStripColumns = 32;
 
 // The nonzeros of G by rows. An entry that has a low float is listed twice.
@@ -77,6 +78,15 @@ double greatest_terms(const SparseGram& gram, const Matrix& inverse,
   for (Index j = 0; j < gram.size(); ++j) {
     const double others = inverse.col(j).segment(1, j).cwiseAbs().dot(norms.segment(1, j));
     greatest = std::max(greatest, others + (norms[0] * std::abs(first_row[j].high)));
+  }
+  return greatest;
+}
+
+double distance_from_identity(const Matrix& upper) {
+  double greatest = 0;
+  for (Index j = 0; j < upper.cols(); ++j) {
+    const double above = upper.col(j).head(j).lpNorm<Eigen::Infinity>();
+    greatest = std::max({greatest, above, std::abs(upper(j, j) - 1)});
   }
   return greatest;
 }
@@ -148,6 +158,10 @@ std::optional<WhitenedGram> whitened_gram(const SparseRows& rows, const ScaledMo
     }
   });
   if (!(terms <= kMostCancellation * std::sqrt(products.diagonal().mean()))) return {};
+  // The product with B' is in one float. It cancels as far as the result is from the identity.
+  if (model.basis.compensated && !(terms * distance_from_identity(products) <= kMostPlainTerms)) {
+    return {};
+  }
   if (const Matrix& correction = model.basis.correction; correction.rows() > 0) {
     for (Index j = 0; j < rank; ++j) products.row(j).head(j) = products.col(j).head(j);
     products = cross_product(products, correction, execution);
@@ -158,10 +172,7 @@ std::optional<WhitenedGram> whitened_gram(const SparseRows& rows, const ScaledMo
 
 std::optional<WhitenedGram> from_nonzeros(const WhitenedPass& /*pass*/, const ScaledModel& model,
                                           const Data& data, const Execution& execution) {
-  // The first product cancels little only if Z'WZ is near the identity, as it is under the fit's
-  // own weights. A rotated basis is read under others.
-  const bool cancels = model.basis.compensated && model.basis.correction.rows() > 0;
-  if (cancels || data.num_rows < model.rank()) return {};
+  if (data.num_rows < model.rank()) return {};
   const auto layout = sparse_layout(data);
   if (!layout) return {};
   require_scaling(model, data);

@@ -65,6 +65,8 @@ class Frame:
             return self[values]
         if is_dask(values):
             values = values.compute()
+        elif is_sparse(values) and values.shape[1:] in ((), (1,)):
+            values = values.toarray()
         elif type(values).__module__.startswith("narwhals."):
             # The wrapper hides a pandas index, and the order of levels.
             values = values.to_native()

@@ -121,6 +121,18 @@ def test_every_instruction_set_agrees(design, instruction_set):
     assert_allclose(fit.with_cov("HC3").se, dense.with_cov("HC3").se, rtol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(50))
+def test_chains_of_near_dependencies_under_uneven_weights(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(100, 70)) * (rng.random((100, 70)) < 0.035)
+    for a, b, c in rng.choice(70, (3, 3), replace=False):
+        X[:, a] = X[:, b] + 1e6 * X[:, c] + 1e-3 * X[:, a]
+    X[:, 30] = 1e3 + rng.normal(size=100)
+    fit, dense = both(X, rng.normal(size=100), weights=10.0 ** rng.uniform(-5, 5, 100))
+    assert fit.aliased == dense.aliased
+    assert_allclose(fit.se, dense.se, rtol=1e-11)
+
+
 @pytest.mark.parametrize("exponent", range(-52, -38, 2))
 def test_the_rank_rule_turns_at_the_same_place(exponent):
     X, y, _ = problem("scattered")
