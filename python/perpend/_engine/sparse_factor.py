@@ -18,7 +18,7 @@ from perpend._engine.observe import observe
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 
-#: The most multiply-adds of a factorization. A grid of 3,000 × 3,000 takes a fraction of this.
+#: The most multiply-adds of a factorization.
 MAX_PRODUCTS = 2e12
 #: The dense route takes as long for p columns as p³ times this many sparse multiply-adds.
 _DENSE_PRODUCTS = 0.01
