@@ -120,7 +120,7 @@ def test_every_member_is_right_or_refused():
     fit, peer = perpend.ols(X, Y, noise_cov=V), whitened()
     values, refusals = members.walk(fit, X, Y)
     assert set(refusals) == REFUSED
-    assert all("noise_cov" in refusals[name] for name in REFUSED - {"bootstrap"})
+    assert all("noise_cov" in refusals[name] for name in REFUSED)
     for name in ("coef", "se", "t", "p", "vcov", "sigma", "sigma_mle", "rss", "condition_number"):
         assert_allclose(values[name], getattr(peer, name), 1e-11, err_msg=name)
     assert_allclose(values["conf_int"], peer.conf_int(), 1e-11)
@@ -179,6 +179,24 @@ def test_prediction_intervals_are_for_an_independent_row():
     assert_allclose(table["pi_upper"][:N], upper, 1e-11)
     assert table["extrapolated"].tolist() == [False] * N + [True]
     assert "independent of the fitted rows" in table.notes[0]
+
+
+def test_means_slopes_and_the_delta_method():
+    fit = perpend.ols("y ~ a + I(a**2) + C(g)", TABLE, noise_cov=V)
+    a, dummies = X[:, 0], np.eye(3)[:, 1:]
+    columns = {"Intercept": np.ones(N), "a": a, "I(a ** 2)": a * a}
+    assert fit.names[:3] == tuple(columns)
+    truth = ExactGls(np.column_stack([*columns.values(), dummies[TABLE["g"]]]), Y, V)
+    at_mean = np.column_stack([np.tile([1, a.mean(), a.mean() ** 2], (3, 1)), dummies])
+    for table, functions in (
+        (fit.means("g"), at_mean),
+        (fit.pairwise("g"), at_mean[[1, 2, 2]] - at_mean[[0, 0, 1]]),
+        (fit.slopes("a"), [[0, 1, 2 * a.mean(), 0, 0]]),
+    ):
+        assert_allclose(table["estimate"], truth.values(functions), 1e-10)
+        assert_allclose(table["se"], truth.errors(functions), 1e-10)
+    gradient = [[0, 2 * truth.coef[1], 0, 0, 0]]
+    assert_allclose(fit.delta("a * a")["se"], truth.errors(gradient), 1e-10)
 
 
 def test_compare():
