@@ -5,6 +5,9 @@ import pytest
 
 from perpend import _core
 
+# Without this, polars 1 turns periods and other extension types into plain numbers.
+os.environ["POLARS_UNKNOWN_EXTENSION_TYPE_BEHAVIOR"] = "load_as_extension"
+
 
 @pytest.fixture(scope="session")
 def reference_dir():

@@ -78,4 +78,4 @@ def test_a_sparse_vector_is_a_column_to_fit_and_a_row_to_predict():
     line = perpend.ols(sparse.coo_array(X[:, 0]), sparse.coo_array(y))
     assert_allclose(line.coef, perpend.ols(X[:, 0], y).coef, rtol=1e-14)
     fit = perpend.ols(X, y)
-    assert_allclose(fit.predict(sparse.csr_array(X)[3]), fit.predict(X[3]), rtol=1e-14)
+    assert_allclose(fit.predict(sparse.coo_array(X[3])), fit.predict(X[3]), rtol=1e-14)
