@@ -9,7 +9,7 @@ import numpy as np
 from perpend._api.estimator_state import EstimatorState, estimator_settings
 from perpend._api.fit import Fit
 from perpend._base.arrays import Floats, Numbers
-from perpend._base.errors import InputError, require
+from perpend._base.errors import InputError, require, unstable_interface
 from perpend._data.array_design import array_encoding, default_encoding
 from perpend._data.columns import read_column, read_numbers
 from perpend._data.frames import Frame, as_frame
@@ -123,7 +123,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
         sample_weight
             A non-negative weight for each row. `result_` takes them for precision weights.
         """
-        self._validate_params()
+        with unstable_interface("sklearn", "call perpend.ols"):
+            validate_parameters = self._validate_params
+        validate_parameters()
         threads = self.n_jobs if self.n_jobs is not None and self.n_jobs > 0 else None
         settings = estimator_settings(self.rank_tol, threads)
         observations = self._observe(X, y, sample_weight)
