@@ -55,7 +55,7 @@ PERPEND_INLINE TwoVec add_product(TwoVec total, TwoVec a, TwoVec b) {
   const Vec absorbed = rounded - total.high;
   // The errors of the product and of the sum come out of one fused operation.
   const Vec excess = product_excess(a.high, b.high, product, absorbed);
-  const Vec lost = (total.high - (rounded - absorbed)) + excess;
+  const Vec lost = subtract_on_multiplier(total.high, rounded - absorbed) + excess;
   return {rounded, total.low + multiply_add(a.low, b.high, multiply_add(a.high, b.low, lost))};
 }
 

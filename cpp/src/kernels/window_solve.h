@@ -9,6 +9,9 @@
 //   d_k, and so the residual sum of squares,   by ε a_k²
 //   a coefficient's variance                   by ε κ² times itself
 //   a coefficient                              by ε κ a_y times its unit error.
+//
+// The coefficients c are the rows of the inverse of L. They are found in one float, which is enough
+// for the bounds and the rank, and for the variances of a window whose κ is small.
 #pragma once
 
 #include "kernels/window_sums.h"
@@ -20,6 +23,9 @@ using Mask = decltype(Vec{} < Vec{});
 // The relative error that a bound may reach. It leaves a margin on 10 digits.
 inline constexpr double kTolerated = 0x1p-36;
 
+// So many sums run side by side, which hides the long latency of each.
+inline constexpr int kTile = kRegisters / 8;
+
 PERPEND_INLINE Vec magnitude(Vec value) { return from_bits(bits_of(value) << 1 >> 1); }
 PERPEND_INLINE Vec select(Mask mask, Vec chosen, Vec otherwise) {
   return mask ? chosen : otherwise;
@@ -28,7 +34,7 @@ PERPEND_INLINE Vec select(Mask mask, Vec chosen, Vec otherwise) {
 class LaneSolver {
  public:
   static Index scratch_size(Index columns) {
-    return kTwoVecSize * ((columns * (columns + 1) / 2) + (columns * columns) + (6 * columns));
+    return kTwoVecSize * ((columns * (columns + 1)) + (7 * columns));
   }
 
   PERPEND_INLINE LaneSolver(const WindowShape& shape, const WindowBatch& batch)
@@ -36,12 +42,12 @@ class LaneSolver {
         batch_(batch),
         columns_(shape.num_columns),
         factor_(reinterpret_cast<TwoVec*>(batch.scratch)),
-        fits_(factor_ + (columns_ * (columns_ + 1) / 2)),
-        products_(fits_ + (columns_ * columns_)),
+        products_(factor_ + (columns_ * (columns_ + 1) / 2)),
         coef_(products_ + columns_),
         shifts_(coef_ + columns_),
         reciprocals_(shifts_ + columns_),
         norms_(reinterpret_cast<Norms*>(reciprocals_ + columns_)),
+        fits_(reinterpret_cast<Vec*>(norms_ + columns_)),
         noise_((load(batch.num_rows) + static_cast<double>(16 * columns_)) * 0x1p-105) {
     sums_to_lanes(columns_, batch.sums, factor_);
     for (Index j = 0; j < columns_; ++j) shifts_[j] = {load(batch.shifts + (j * kLanes)), Vec{}};
@@ -51,6 +57,8 @@ class LaneSolver {
     const Index p = shape_.num_predictors;
     for (Index k = 0; k < p; ++k) keep_or_alias(k, fit_column(k));
     const ColumnFit response = fit_column(p);
+    find_coefficients();
+    finish_variances();
     write_coefficients(response);
     write_norms(response);
     store(batch_.rank, rank_);
@@ -74,38 +82,65 @@ class LaneSolver {
   };
 
   [[nodiscard]] PERPEND_INLINE TwoVec* row(Index k) const { return factor_ + (k * (k + 1) / 2); }
+  [[nodiscard]] PERPEND_INLINE Vec* fit_of(Index k) const { return fits_ + (k * (k + 1) / 2); }
 
-  // Turns row k of G into that of L, and leaves the column's unshifted coefficients in coef_.
+  // Turns row k of G into that of L, and finds the column's coefficients.
   ColumnFit fit_column(Index k) {
     const Index before = least(k, shape_.num_predictors);
     TwoVec* const own = row(k);
-    for (Index j = 0; j < before; ++j) {
-      products_[j] = subtract_dot(own[j], products_, row(j), j);
-      own[j] = products_[j] * reciprocals_[j];
-    }
+    for_column_tiles<kTile>(0, before, [&]<int Wide>(Index j) { eliminate<Wide>(own, j); });
     const Index first = shape_.intercept && k > 0 ? 1 : 0;
     const TwoVec centred = subtract_dot(own[k], products_, own, first);
     const TwoVec explained = -subtract_dot(kZero, products_ + first, own + first, before - first);
     const Vec shifted = square_root(own[k].high);
     norms_[k] = {shifted, shifted, centred.high, Vec{}};
 
-    ColumnFit fit{explained, centred + -explained, shifted, Vec{}};
-    for (Index i = 0; i < before; ++i) {
-      TwoVec* const on_column = fits_ + (i * columns_);
-      coef_[i] = subtract_dot(own[i], own + i + 1, on_column + i + 1, before - i - 1);
-      on_column[k] = coef_[i];
-      fit.shifted_terms += magnitude(coef_[i].high) * norms_[i].shifted;
+    Vec* const fit = fit_of(k);
+    for (Index j = 0; j < before; ++j) {
+      const Vec multiple = own[j].high;
+      const Vec* const earlier = fit_of(j);
+      fit[j] = multiple;
+      for (Index i = 0; i < j; ++i) fit[i] = multiply_add(-multiple, earlier[i], fit[i]);
+    }
+    ColumnFit found{explained, centred + -explained, shifted, Vec{}};
+    Vec offset = shifts_[k].high;
+    for (Index i = first; i < before; ++i) {
+      found.shifted_terms += magnitude(fit[i]) * norms_[i].shifted;
+      found.plain_terms += magnitude(fit[i]) * norms_[i].plain;
+      offset -= fit[i] * shifts_[i].high;
     }
     if (first > 0) {
-      coef_[0] = subtract_dot(coef_[0] + shifts_[k], coef_ + 1, shifts_ + 1, before - 1);
       const Vec mean = (shifts_[k] + own[0]).high;
       norms_[k].plain = square_root(centred.high + (mean * mean * factor_[0].high));
+      found.shifted_terms += magnitude(fit[0]) * norms_[0].plain;
+      found.plain_terms += magnitude(fit[0] + offset) * norms_[0].plain;
     }
-    fit.plain_terms = norms_[k].plain;
-    for (Index i = 0; i < before; ++i) {
-      fit.plain_terms += magnitude(coef_[i].high) * norms_[i].plain;
+    found.plain_terms += norms_[k].plain;
+    return found;
+  }
+
+  // Turns the entries of a row of G from `first` on into those of L.
+  template <int Wide>
+  PERPEND_INLINE void eliminate(TwoVec* own, Index first) {
+    TwoVec totals[Wide];
+    PERPEND_UNROLL
+    for (int c = 0; c < Wide; ++c) totals[c] = -own[first + c];
+    for (Index i = 0; i < first; ++i) {
+      const TwoVec product = products_[i];
+      PERPEND_UNROLL
+      for (int c = 0; c < Wide; ++c) totals[c] = add_product(totals[c], product, row(first + c)[i]);
     }
-    return fit;
+    PERPEND_UNROLL
+    for (int c = 0; c < Wide; ++c) {
+      const Index j = first + c;
+      const TwoVec product = -normalized(totals[c]);
+      products_[j] = product;
+      own[j] = product * reciprocals_[j];
+      PERPEND_UNROLL
+      for (int later = c + 1; later < Wide; ++later) {
+        totals[later] = add_product(totals[later], product, row(first + later)[j]);
+      }
+    }
   }
 
   [[nodiscard]] PERPEND_INLINE Vec error_of(const ColumnFit& fit) const {
@@ -132,7 +167,48 @@ class LaneSolver {
     // Undoing the shift cancels as much as the unshifted terms do.
     confirmed_ &= fit.plain_terms * fit.plain_terms * variance <= 0x1p120;
     norms_[k].variance = variance;
-    for (Index i = 0; i < k; ++i) norms_[i].variance += coef_[i].high * (coef_[i].high * variance);
+    const Vec* const coef = fit_of(k);
+    for (Index i = 0; i < k; ++i) norms_[i].variance += coef[i] * (coef[i] * variance);
+  }
+
+  // Back substitution, after which the intercept is that of the unshifted columns.
+  PERPEND_INLINE void find_coefficients() {
+    const Index p = shape_.num_predictors;
+    for (Index j = 0; j < p; ++j) coef_[j] = row(p)[j];
+    for (Index j = p - 1; j >= 0; --j) {
+      coef_[j] = normalized(coef_[j]);
+      const TwoVec multiple = -coef_[j];
+      for (Index i = 0; i < j; ++i) coef_[i] = add_product(coef_[i], multiple, row(j)[i]);
+    }
+    if (shape_.intercept) {
+      coef_[0] = subtract_dot(coef_[0] + shifts_[p], coef_ + 1, shifts_ + 1, p - 1);
+    }
+  }
+
+  // The variance of coefficient j, less the other coefficients times their shifts if it is the
+  // intercept, by forward substitution in two floats.
+  Vec exact_variance(Index j) {
+    const bool is_intercept = shape_.intercept && j == 0;
+    TwoVec* const loadings = products_;
+    loadings[j] = {broadcast(1), Vec{}};
+    Vec variance = reciprocals_[j].high;
+    for (Index k = j + 1; k < shape_.num_predictors; ++k) {
+      const TwoVec start = is_intercept ? -shifts_[k] : kZero;
+      loadings[k] = subtract_dot(start, row(k) + j, loadings + j, k - j);
+      variance += loadings[k].high * (loadings[k].high * reciprocals_[k].high);
+    }
+    return variance;
+  }
+
+  // One float leaves a relative error of up to κ times the columns times the roundoff.
+  PERPEND_INLINE void finish_variances() {
+    if (shape_.intercept) norms_[0].variance = exact_variance(0);
+    const Vec error = square_root(condition_squared_) * (static_cast<double>(columns_) * 0x1p-53);
+    const Mask rough = confirmed_ & (error > kTolerated);
+    if (sum(select(rough, broadcast(1), Vec{})) == 0) return;
+    for (Index j = shape_.intercept ? 1 : 0; j < shape_.num_predictors; ++j) {
+      norms_[j].variance = select(rough, exact_variance(j), norms_[j].variance);
+    }
   }
 
   PERPEND_INLINE void write_coefficients(const ColumnFit& response) {
@@ -183,12 +259,12 @@ class LaneSolver {
   const WindowBatch& batch_;
   Index columns_;
   TwoVec* factor_;       // The lower triangle, by rows. The diagonal stays that of G.
-  TwoVec* fits_;         // At i * columns_ + k, the coefficient of shifted column k on column i.
   TwoVec* products_;     // The current row of L D.
-  TwoVec* coef_;         // Those of the current column.
+  TwoVec* coef_;         // Those of the response.
   TwoVec* shifts_;       // Zero for the intercept, and for every column without one.
   TwoVec* reciprocals_;  // Of d_k. An aliased column has 0, which drops it from all later fits.
   Norms* norms_;
+  Vec* fits_;  // The coefficients of each shifted column on those before it, laid out as factor_.
   Vec noise_;  // ε.
   Vec rank_{};
   Vec condition_squared_{};

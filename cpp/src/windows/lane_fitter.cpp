@@ -13,8 +13,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kValueRange = 0x1p150;
 constexpr double kWeightRange = 0x1p100;
 
-// The suffixes of one stretch stay within this many doubles, and so in the second-level cache.
-constexpr Index kStretchDoubles = 32768;
+// Up to this many doubles, storing a run's suffixes is faster than summing them twice.
+constexpr Index kStretchDoubles = Index{1} << 18;
 constexpr Index kProductsPerCheck = Index{1} << 20;
 constexpr Index kScalarOutputs = 6;
 

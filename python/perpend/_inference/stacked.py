@@ -91,11 +91,19 @@ class StackedEstimates(NamedTuple):
     @property
     def df_resid(self) -> Positions:
         """The residual degrees of freedom, which are 0 without a solution."""
-        return np.where(self.solved, noise.residual_df(self.nobs, self.total_rank), 0)
+        df_resid: Positions = noise.residual_df(self.nobs, self.total_rank)
+        df_resid[~self.solved] = 0
+        return df_resid
 
     def is_rounding(self, norms: Floats) -> Flags:
         """Which of these norms, one for each fit, could be rounding noise in its response."""
         flags: Flags = norms <= rounding_limit(self.rounding_norm, self.evenness)
+        return flags
+
+    def testable(self, known_sigma: float | None) -> Flags:
+        """Which fits have a noise level to test against."""
+        perfect = self.is_rounding(self.residual_norm)
+        flags: Flags = self.solved & noise.is_testable(self.df_resid, perfect, known_sigma)
         return flags
 
     def r_squared(self) -> Floats:
@@ -112,11 +120,10 @@ class StackedErrors(NamedTuple):
     se: Floats
     #: One column, or one for each coefficient.
     df: Floats
-    testable: Flags
 
-    def tests(self, coef: Floats) -> tuple[Floats, Floats]:
+    def tests(self, coef: Floats, testable: Flags) -> tuple[Floats, Floats]:
         """The t statistics and their p-values."""
-        t = wald.ratios(coef, np.where(self.testable[:, None], self.se, np.nan))
+        t = wald.ratios(coef, np.where(testable[:, None], self.se, np.nan))
         return t, two_sided_p(t, self.df)
 
     def intervals(self, coef: Floats, level: float) -> Floats:
@@ -142,23 +149,26 @@ def check_nobs(nobs: float) -> float:
 
 def classical_errors(stack: StackedEstimates, known_sigma: float | None) -> StackedErrors:
     """The classical standard errors of each fit."""
-    df_resid, perfect = stack.df_resid, stack.is_rounding(stack.residual_norm)
-    sigma = np.full(len(df_resid), noise.noise_level(stack.residual_norm, df_resid, known_sigma))
+    df_resid = stack.df_resid
+    sigma = noise.noise_level(stack.residual_norm, df_resid, known_sigma)
+    if known_sigma is not None:
+        sigma = np.full(len(df_resid), sigma)
     df = np.full(len(df_resid), noise.reference_df(df_resid, known_sigma), np.float64)[:, None]
-    testable = stack.solved & noise.is_testable(df_resid, perfect, known_sigma)
-    return StackedErrors(sigma, stack.unit_errors * sigma[:, None], df, testable)
+    return StackedErrors(sigma, stack.unit_errors * sigma[:, None], df)
 
 
-def statuses(stack: StackedEstimates, errors: StackedErrors) -> NDArray[np.object_]:
+def statuses(
+    stack: StackedEstimates, errors: StackedErrors, testable: Flags
+) -> NDArray[np.object_]:
     """The status of each fit: its first fault, or ``"ok"``."""
     # A short window has no degrees of freedom, and so gets its status further down.
     outcomes = [each for each in Outcome if each not in (Outcome.SOLVED, Outcome.TOO_FEW_ROWS)]
     faults = {
         **{each.name.lower().replace("_", " "): stack.outcome == each.value for each in outcomes},
-        "too few rows": (stack.df_resid == 0) & (stack.deficient | ~errors.testable),
+        "too few rows": (stack.df_resid == 0) & (stack.deficient | ~testable),
         "too few clusters": (errors.df == 0).any(axis=1),
         "rank deficient": stack.deficient,
-        "perfect fit": ~errors.testable,
+        "perfect fit": ~testable,
     }
     first = np.select(list(faults.values()), list(range(len(faults))), len(faults))
     return np.array([*faults, "ok"], object).take(first)

@@ -145,6 +145,14 @@ def test_other_covariances(table, options):
     np.testing.assert_allclose(fits.conf_int()[last], alone.conf_int(), rtol=1e-10)
 
 
+def test_known_errors_of_each_row(table):
+    table["error"] = 1 + table.index % 4
+    fits = ols_rolling("y ~ x", table, window=20, sigma="error")
+    alone = perpend.ols("y ~ x", table[-20:], sigma="error")
+    np.testing.assert_allclose(fits.p[-1], alone.p, rtol=1e-10)
+    assert fits[-1].goodness_of_fit.p == pytest.approx(alone.goodness_of_fit.p, rel=1e-12)
+
+
 @pytest.mark.parametrize("formula", ["y ~ x + firm", "y ~ 0 + firm + x", "y ~ size + firm + x"])
 @pytest.mark.parametrize("collinear", ["drop", "min_norm"])
 def test_a_window_that_lacks_a_level_is_rank_deficient(table, formula, collinear, recwarn):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from perpend._api.fit import Fit
 from perpend._api.many.fit_set import FitSet
-from perpend._base.arrays import Floats, Positions
+from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import Frozen, lazy
 from perpend._inference.stacked import Outcome, StackedErrors, statuses
@@ -79,7 +79,7 @@ class Fits(Frozen):
         ``"too few clusters"``, ``"rank deficient"``, ``"perfect fit"``. A window shorter than
         `min_rows` has ``"too few rows"``, and no coefficients.
         """
-        return statuses(self._fit_set.stack, self._errors)
+        return statuses(self._fit_set.stack, self._errors, self._testable)
 
     @lazy
     def coef(self) -> Floats:
@@ -189,7 +189,11 @@ class Fits(Frozen):
 
     @lazy
     def _tests(self) -> tuple[Floats, Floats]:
-        return self._errors.tests(self.coef)
+        return self._errors.tests(self.coef, self._testable)
+
+    @lazy
+    def _testable(self) -> Flags:
+        return self._fit_set.stack.testable(self._fit_set.settings.sigma)
 
     def _position(self, key: Any) -> int:
         position = self._fit_set.position(key)
