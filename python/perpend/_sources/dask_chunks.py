@@ -9,6 +9,7 @@ from typing import Any
 from perpend._base.errors import InputError
 from perpend._data.frames import check_distinct
 from perpend._data.labels import is_dask
+from perpend._data.sparse import is_sparse
 from perpend._data.specification import Roles, Specification
 from perpend._sources.chunks import (
     Chunk,
@@ -41,6 +42,8 @@ class DaskChunks(Chunks):
 
     def __init__(self, specification: Specification) -> None:
         self._table = table = specification.data
+        if is_sparse(getattr(table, "_meta", None)):
+            raise TypeError("X is a Dask array of sparse chunks: call .compute() to fit it")
         self._is_frame = not hasattr(table, "chunks") and table.ndim == 2
         self.name = f"the Dask {'data frame' if self._is_frame else 'array'}"
         keys = list(table.columns) if self._is_frame else []

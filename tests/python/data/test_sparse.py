@@ -1,5 +1,6 @@
 """Every form of a sparse matrix is read as its dense array is."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -60,6 +61,15 @@ def test_bad_values_are_named():
     X[7, 2] = np.inf
     with pytest.raises(perpend.InputError, match="'x2' is infinite in row 7"):
         perpend.solve(sparse.csr_array(X), y)
+
+
+def test_weights_may_be_sparse_but_dask_chunks_may_not():
+    X, y = design()
+    matrix = sparse.csr_array(X)
+    found = perpend.solve(matrix, y, weights=matrix[:, [0]])
+    assert_allclose(found.coef, perpend.solve(X, y, weights=X[:, 0]).coef, rtol=1e-14)
+    with pytest.raises(TypeError, match=r"sparse chunks: call \.compute"):
+        perpend.ols(da.from_array(matrix, chunks=(20, 5)), y)
 
 
 def test_missing_values_are_refused_or_dropped():
