@@ -33,6 +33,24 @@ class Residuals(NamedTuple):
     negligible: bool
 
 
+class Shifting(NamedTuple):
+    """S, for which X S is X less its shifts. Any shift implies that column 0 is the intercept."""
+
+    shifts: Floats
+
+    def times(self, coef: TwoFloats) -> TwoFloats:
+        """S times coefficients on the shifted columns, which gives those on the unshifted ones."""
+        return (coef[:1] - TwoFloats.of(self.shifts[None, :]) @ coef).above(coef[1:])
+
+    def transposed_times(self, products: TwoFloats) -> TwoFloats:
+        """S' times products with the unshifted columns, which gives those with the shifted ones."""
+        return products - TwoFloats.of(self.shifts[:, None]) @ products[:1]
+
+    def inverse(self) -> "Shifting":
+        """S⁻¹."""
+        return Shifting(-self.shifts)
+
+
 class FirstStages:
     """The solution, with the first `n_exogenous` columns of its design as W."""
 
@@ -46,13 +64,13 @@ class FirstStages:
         self.coef = TwoFloats(model.coef.high, model.coef.low)
         self.inverse, correction = model.basis.inverse, model.basis.correction
         self.correction = correction if len(correction) else np.eye(len(kept))
-        self._shifts = model.scaling.shift[kept]
+        self._shifting = Shifting(model.scaling.shift[kept])
         #: The user's unit of each response's weighted norm.
         self.units = 1 / model.scaling.root_weight_scale / model.scaling.scale[self.responses]
 
     def coordinates(self, coef: TwoFloats) -> Floats:
         """Combinations of the kept columns in Q, to full precision however the columns cancel."""
-        rest, inverse = shifting(-self._shifts) @ coef, TwoFloats.of(self.inverse)
+        rest, inverse = self._shifting.inverse().times(coef), TwoFloats.of(self.inverse)
         found = np.zeros(coef.high.shape)
         for _ in range(_MOST_STEPS):
             step = self.system.record.triangle @ rest.high
@@ -68,17 +86,24 @@ class FirstStages:
 
     def whitened(self, products: TwoFloats) -> Floats:
         """Q'We, from the products of some vectors e with the kept columns."""
-        shifted = TwoFloats.of(self.inverse.T) @ (shifting(self._shifts).T @ products)
+        shifted = TwoFloats.of(self.inverse.T) @ self._shifting.transposed_times(products)
         whitened: Floats = self.correction.T @ shifted.high
         return whitened
 
     def products(self, rows: Rows, model: _core.ScaledModel) -> tuple[TwoFloats, float]:
-        """Read the rows, for X'We and e'We of a model's residuals e and its columns X."""
+        """Read the rows, for X'We of a model's columns X and residuals e, and the first e'We."""
         sums = rows.run(_core.GradientPass(three_floats=model.basis.compensated), model)
         check_unchanged(sums.fingerprint, self.system.model.fingerprint)
         high, middle, low = np.hsplit(sums.gradients[: len(model.coef.high)], 3)
         high, lost = linalg.long_sum(high, middle)
         return TwoFloats(high, lost + low), float(sums.residual_squares[0])
+
+    def refine(self, rows: Rows) -> None:
+        """Take one more step, for a use in which the coefficients of different responses cancel."""
+        stored = _core.TwoFloats(high=self.coef.high, low=self.coef.low)
+        products, _ = self.products(rows, self.system.record.model.replace(coef=stored))
+        back = TwoFloats.of(-self.correction @ self.whitened(products))
+        self.coef -= self._shifting.times(TwoFloats.of(self.inverse) @ back)
 
     def of_endogenous(self, position: int) -> tuple[Residuals, Floats]:
         """A first stage's residuals, and the instruments' part of its fit in the user's units."""
@@ -125,10 +150,3 @@ class FirstStages:
     def _instruments_part(self, coef: TwoFloats, position: int) -> Floats:
         part: Floats = self.coordinates(coef)[self.exogenous_rank :, 0] * self.units[position]
         return part
-
-
-def shifting(shifts: Floats) -> TwoFloats:
-    """S, for which X S is X less its shifts. Any shift implies that column 0 is the intercept."""
-    matrix = np.eye(len(shifts))
-    matrix[0, 1:] = -shifts[1:]
-    return TwoFloats.of(matrix)

@@ -10,7 +10,7 @@ import numpy as np
 
 from perpend import _core
 from perpend._base.arrays import Flags, Floats
-from perpend._engine.first_stages import FirstStages, shifting
+from perpend._engine.first_stages import FirstStages, Shifting
 from perpend._engine.two_floats import NOISE, ROUNDOFF, TwoFloats
 
 
@@ -28,7 +28,7 @@ class SecondFactor:
         self.columns = [*range(first.n_exogenous), *first.responses]
         kept = first.system.kept[:start] + first.responses[:-1]
         self.norms, size = record.norms[kept], len(kept)
-        self.shifting = shifting(record.model.scaling.shift[kept])
+        self.shifting = Shifting(record.model.scaling.shift[kept])
         #: X̂, as combinations of the first stages' columns.
         self.fits = TwoFloats.of(np.eye(start, rank)).above(first.coef[:, :-1].T).T
         # W comes first in both stages, so its part of the factor is known.
@@ -38,12 +38,15 @@ class SecondFactor:
         self.correction[known, known] = correction = first.correction[known, known]
         self.triangle[known, known] = record.triangle[known, known]
 
-        rough = first.coordinates(self.fits @ self.shifting[:, added])
+        endogenous = TwoFloats.of(np.eye(size, size - start, -start))
+        rough = first.coordinates(self.fits @ self.shifting.times(endogenous))
         triangle = _positive_qr(rough[added])[1]
         _require_identified(triangle.diagonal() > NOISE * self.norms[added])
         self.inverse[added, added] = last = np.triu(np.linalg.inv(triangle))
+        #: By how much the instruments' parts of D̂ cancel each other, at worst.
+        self.cancellation = float((np.linalg.norm(triangle, axis=0) @ np.abs(last)).max())
         self.inverse[known, added] = -inverse @ (correction @ rough[known]) @ last
-        unshifted = self.shifting @ TwoFloats.of(self.inverse[:, added])
+        unshifted = self.shifting.times(TwoFloats.of(self.inverse[:, added]))
         #: The score of each column of D̂ under the rank rule.
         self.independence = 1 / (self.norms @ np.abs(unshifted.high))
         _require_identified(self.independence > max(rank_tol, ROUNDOFF))
@@ -61,7 +64,7 @@ class SecondFactor:
 
     def whitened(self, products: TwoFloats) -> Floats:
         """A vector's products with this basis, from those with the first stages' kept columns."""
-        on_fits = self.shifting.T @ (self.fits.T @ products)
+        on_fits = self.shifting.transposed_times(self.fits.T @ products)
         whitened: Floats = (TwoFloats.of(self.inverse.T) @ on_fits).high[:, 0] @ self.correction
         return whitened
 

@@ -13,7 +13,7 @@ from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._engine import linalg
-from perpend._engine.first_stages import FirstStages, Residuals, shifting
+from perpend._engine.first_stages import FirstStages, Residuals
 from perpend._engine.instrumented_rows import residual_rows
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
@@ -26,8 +26,8 @@ from perpend._engine.two_floats import NOISE, ROUNDOFF, TwoFloats
 _MOST_PASSES = 10
 #: Refinement aims at the first relative error in each coefficient, and promises the second.
 _AIM, _PROMISE = 2.0**-50, 2.0**-42
-#: The core removes absorbed effects accurately beside the first stages' residuals. If those cancel
-#: by more than this factor in the model's own, the effects are removed from these once more.
+#: The core makes each response and each column accurate by itself. Where they cancel each other by
+#: more than this factor, the first stages or the absorbed effects get another step.
 _MOST_CANCELLATION = 128
 
 
@@ -49,7 +49,11 @@ class SecondStage(NamedTuple):
 
 def solve_second_stage(rows: Rows, first: FirstStages, settings: Settings) -> SecondStage:
     """Solve it, given the rows of the first stages. It may raise `Unidentified`."""
-    solver = _Solver(rows, SecondFactor(first, settings.rank_tol))
+    factor = SecondFactor(first, settings.rank_tol)
+    if factor.cancellation > _MOST_CANCELLATION:
+        first.refine(rows)
+        factor = SecondFactor(first, settings.rank_tol)
+    solver = _Solver(rows, factor)
     solver.refine()
     if solver.effects is not None and solver.cancels():
         solver.correct_effects(settings)
@@ -66,7 +70,10 @@ class _Solver:
         self.start, self.effects = self.first.exogenous_rank, record.model.effects
         self.reduced_form = self.first.coordinates(self.first.coef[:, -1:])[:, 0]
         self.model = _core.moved(factor.model_of_zeros(), self.reduced_form @ factor.directions)
-        self.loadings = _core.unshifted_inverse(self.model) @ factor.correction
+        # Unless the first stages have a correction, that of W is the identity.
+        corrected = slice(0 if len(record.model.basis.correction) else self.start, None)
+        self.loadings = np.array(_core.unshifted_inverse(self.model))
+        self.loadings[:, corrected] = self.loadings @ factor.correction[:, corrected]
         self.unit_errors = linalg.row_norms(self.loadings)
         #: The norms of the first stages' residuals V, and last that of y on their design.
         self.noise_norms = record.residual_norm[: len(self.first.units)] / self.first.units
@@ -93,9 +100,11 @@ class _Solver:
         self.accurate = settled or size <= max(_PROMISE * least, 64 * NOISE * self._magnitude())
 
     def cancels(self) -> bool:
-        """Whether the residuals are far smaller than the first stages' that make them up."""
-        weights = np.append(np.abs(self.model.coef.high[self.start :, 0]), 1)
-        return bool(weights @ self.noise_norms > _MOST_CANCELLATION * math.sqrt(self.square))
+        """Whether the residuals are far smaller than the within columns that make them up."""
+        coef = np.abs(self.model.coef.high[:, 0])
+        terms = coef @ linalg.row_norms(self.factor.triangle.T)
+        terms += np.append(coef[self.start :], 1) @ self.noise_norms
+        return bool(terms > _MOST_CANCELLATION * math.sqrt(self.square))
 
     def correct_effects(self, settings: Settings) -> None:
         """Fit the absorbed effects to the residuals, and add that to the effects of y."""
@@ -141,8 +150,10 @@ class _Solver:
         coef, unit_errors = self._in_user_units()
         norms, absorbed = record.norms[factor.columns], record.absorbed
         if absorbed is None:
-            unshifting = shifting(-model.scaling.shift[model.order[:size]]).high[:, start:]
-            norms[n_exogenous:-1] = linalg.row_norms((factor.triangle @ unshifting).T)
+            unshifted = factor.triangle[:, start:].T + np.outer(
+                factor.shifting.shifts[start:], factor.triangle[:, 0]
+            )
+            norms[n_exogenous:-1] = linalg.row_norms(unshifted)
         else:
             total, within = absorbed.total_norm[-1:], absorbed.effects_norm[-1:]
             absorbed = absorbed.replace(total_norm=total, effects_norm=within)

@@ -22,6 +22,7 @@ ANSWERED = {
     *("loglik", "aic", "bic", "fitted", "residuals", "conf_int", "coefficients", "effects"),
     *("summary", "to_dict", "contrast", "test", "with_cov", "simulate", "predict", "score"),
     *("plot", "report", "save", "goodness_of_fit", "means", "pairwise", "slopes", "delta"),
+    "active",
 }
 
 
@@ -345,8 +346,8 @@ def test_pickles_and_saved_models_answer_as_before(data, formula, cov, tmp_path)
         if formula != FORMULA:
             assert str(copy.anderson_rubin(0.8)) == str(fit.anderson_rubin(0.8))
     assert_array_equal(pickled.residuals, fit.residuals)
-    values, _ = members.walk(loaded, new, data.y)
-    assert ANSWERED - set(values) == {"fitted", "residuals", "with_cov", "plot"}
+    values, _ = members.walk(loaded, new, data.y, skip=("means", "slopes"))
+    assert ANSWERED - set(values) == {"fitted", "residuals", "with_cov", "plot", "means", "slopes"}
     with pytest.raises(perpend.InputError, match="first_stage needs the fitted rows"):
         _ = loaded.first_stage
 

@@ -43,7 +43,9 @@ HARD = {
     "close everything": lambda d: d.assign(
         z2=d.z1 + 1e-2 * d.z2, z3=d.x + 1e-2 * d.z3, d2=d.d1 + 1e-10 * d.d2
     ),
+    "close pairs": lambda d: d.assign(z2=d.z1 + 1e-5 * d.z2, d2=d.d1 + 1e-9 * d.d2),
     "powers": powers,
+    "mostly exogenous": lambda d: d.assign(d1=d.d1 + 1e6 * d.x),
     "close fit": lambda d: d.assign(y=1 + d.x + 2 * d.d1 - d.d2 + 1e-11 * d.u),
     "no effect": lambda d: d.assign(y=d.y - exact(d).coef[-1] * (1 - 1e-9) * d.d2),
 }
@@ -66,7 +68,8 @@ def test_twelve_digits(case, weighted):
 
 
 @pytest.mark.parametrize(
-    "case", ["plain", "weak", "offsets", "units", "close endogenous", "close fit"]
+    "case",
+    ["plain", "weak", "offsets", "units", "close endogenous", "close fit", "mostly exogenous"],
 )
 def test_absorbed_effects_are_the_model_with_dummies(case):
     data = HARD[case](table(48, seed=3)).drop(index=[7, 20, 21])

@@ -13,6 +13,7 @@ import pytest
 import perpend
 from perpend._storage import envelope
 from support import saved_cases
+from support.instrumented import table
 from support.saved_cases import ALL_CASES, read_json
 
 JUNK = [None, True, False, "", "x", "nan", "inf", "-inf", [], {}, [[]], {"array": 1}, 10**400]
@@ -74,6 +75,23 @@ def test_edits_under_a_fresh_checksum_raise_only_our_errors(name, path):
         with suppress(perpend.InputError):
             use(perpend.load(path), path)
             loaded += 1
+    assert 0 < loaded < ROUNDS
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+def test_edited_instruments_raise_only_our_errors(cov, path):
+    perpend.iv("y ~ x + [d1 ~ z1 + z2 + z3]", table(strength=0.2), cov=cov).save(path)
+    original, rng, loaded = read_json(path)["model"], random.Random(cov), 0
+    for _ in range(ROUNDS):
+        model = copy.deepcopy(original)
+        mutate(model["instruments"], rng)
+        path.write_bytes(envelope.seal(model))
+        with suppress(perpend.InputError):
+            fit = perpend.load(path)
+            loaded += 1
+            for ask in (fit.summary, fit.to_dict, fit.instrument_tests, fit.anderson_rubin):
+                str(ask())
     assert 0 < loaded < ROUNDS
 
 

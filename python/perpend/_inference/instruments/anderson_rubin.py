@@ -16,7 +16,7 @@ from perpend._base.arrays import Floats
 from perpend._engine import linalg
 from perpend._inference.covariance.classical import Covariance, CovarianceKind
 from perpend._inference.distributions import check_level, special
-from perpend._inference.hypothesis import Hypothesis
+from perpend._inference.hypothesis import Hypothesis, within_range
 from perpend._inference.instruments.stages import Stages
 
 #: A root beyond this many steps is the rounding of one at infinity.
@@ -66,11 +66,13 @@ class AndersonRubin(NamedTuple):
 
     def intervals(self, level: float) -> list[tuple[float, float]]:
         """The parts of the set, in ascending order. There may be none, and they may be infinite."""
+        check_level(level)
+        with within_range("the Anderson-Rubin statistic"):
+            return self._accepted(self.df[0] * float(special().fdtri(*self.df, level)))
+
+    def _accepted(self, critical: float) -> list[tuple[float, float]]:
         from scipy.linalg import solve_triangular
         from scipy.optimize import brentq
-
-        check_level(level)
-        critical = self.df[0] * float(special().fdtri(*self.df, level))
 
         def excess(s: float) -> float:
             effect = np.array([1, -s]) @ self.effects
@@ -78,7 +80,7 @@ class AndersonRubin(NamedTuple):
                 root = np.linalg.cholesky(np.tensordot([1, s, s * s], self.covariances, 1))
             except np.linalg.LinAlgError:
                 return critical  # The statistic has grown without bound on the way here.
-            return linalg.norm(solve_triangular(root, effect, lower=True)) ** 2 - critical
+            return float(np.square(solve_triangular(root, effect, lower=True)).sum()) - critical
 
         # The eigenvalues only say where to look, and the ends are then found to full precision.
         roots = self._rough_roots(critical)

@@ -6,7 +6,8 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.errors import CollinearityWarning, RankError, warn
-from perpend._base.wording import listed
+from perpend._base.frozen import lazy
+from perpend._base.wording import counted, listed
 from perpend._engine.first_stages import FirstStages, Residuals
 from perpend._engine.instrumented_rows import encoding_of, scored_rows
 from perpend._engine.model import FittedModel
@@ -23,7 +24,8 @@ from perpend._inference.estimate import Estimate, OrdinaryEstimate
 class Scores(OrdinaryEstimate):
     """What a covariance reads: some residuals on the first stages' rows, and a basis for them.
 
-    The basis is that of the first stages, or some `directions` of it.
+    The basis is that of the first stages, or some `directions` of it. `system` has the coefficients
+    whose errors are wanted in that basis, if there are any.
     """
 
     def __init__(
@@ -32,18 +34,24 @@ class Scores(OrdinaryEstimate):
         design: Estimate,
         residuals: Residuals,
         directions: Floats | None = None,
+        system: SolvedSystem | None = None,
     ) -> None:
         super().__init__(rows, design.system, design.settings)
-        self._residuals, self.residual_norm = residuals, residuals.norm
-        self._model = residuals.model
+        self._residuals, self._directions, self._coefficients = residuals, directions, system
+        self.residual_norm = residuals.norm
         if directions is not None:
-            self._model, self.rank = residuals.model.rotated(directions), directions.shape[1]
-            self.loadings = np.eye(self.rank)
+            self.rank = directions.shape[1]
 
-    @property
+    @lazy
     def model(self) -> FittedModel:
         """The residuals and the basis, for passes over rows."""
-        return self._model
+        model = self._residuals.model
+        return model if self._directions is None else model.rotated(self._directions)
+
+    @lazy
+    def loadings(self) -> Floats:
+        """Those of the coefficients, or else of the directions themselves."""
+        return np.eye(self.rank) if self._coefficients is None else self._coefficients.loadings
 
     @property
     def perfect(self) -> bool:
@@ -77,13 +85,13 @@ class Stages(NamedTuple):
 
     def scores(self, residuals: Residuals) -> Scores:
         """The scores of a fit on the exogenous columns and the instruments."""
-        return Scores(self.design.rows, self.design, residuals)
+        return Scores(self.design.rows, self.design, residuals, None, self.design.system)
 
     def structural_scores(self, estimate: Estimate) -> Scores:
         """Those of the model itself: its residuals times the basis of the fitted columns."""
         rows, second = scored_rows(self.design.rows), self.second
-        scores = Scores(rows, self.design, second.residuals, second.directions)
-        scores.df_resid, scores.loadings = estimate.df_resid, estimate.loadings
+        scores = Scores(rows, self.design, second.residuals, second.directions, second.system)
+        scores.df_resid = estimate.df_resid
         return scores
 
 
@@ -96,7 +104,8 @@ def _check_instruments(design: Estimate) -> None:
     if design.df_resid <= 0:
         raise RankError(
             f"the first stage has {len(design.names) + design.total_rank - design.rank:,} columns "
-            f"and effects, but only {design.nobs:,} rows: use fewer instruments or columns"
+            f"and effects, but only {counted(design.nobs, 'row')}: use "
+            "fewer instruments or columns"
         )
     names, why = [design.names[j] for j in lost], "; ".join(dependencies(design, lost))
     found = (
