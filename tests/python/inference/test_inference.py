@@ -99,7 +99,7 @@ def test_cluster_sums_of_exactly_zero_give_no_errors():
 
 def test_bad_options_are_named():
     with pytest.raises(TypeError, match="sigma must be a number"):
-        perpend.ols(x, y, sigma=np.ones(6))
+        perpend.ols(x, y, sigma=True)
     with pytest.raises(perpend.InputError, match="method must be one of"):
         perpend.solve(x, y, method=["qr"])
     with pytest.raises(perpend.InputError, match="seed must be at least 0"):
