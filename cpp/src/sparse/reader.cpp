@@ -149,6 +149,10 @@ void SparseReader::read_dense_columns() {
   for (Index i = 0; i < rows; ++i) ends_[i] += listed;
 }
 
+double SparseReader::indicator_of(Index row) const {
+  return plan_.weighting == Weighting::none || block_.has_weight(row) ? 1 : 0;
+}
+
 template <bool Hashed>
 void SparseReader::read_run(Index index) {
   const SparseRun& run = layout_.runs[index];
@@ -163,7 +167,7 @@ void SparseReader::read_run(Index index) {
     // A factor that is not finite spoils the zeros too.
     const Index row =
         std::isfinite(factor) ? run.row_at(data_.position(first() + i)) : run.source.num_levels;
-    const double indicator = plan_.weighting == Weighting::none || block_.has_weight(i) ? 1 : 0;
+    const double indicator = indicator_of(i);
     const std::uint64_t row_key = key_of_row(first() + i);
     const Index limit = i + 1 < count() ? starts_[i + 1] : size_of(values_);
     Index next = ends_[i];

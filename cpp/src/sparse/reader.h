@@ -68,6 +68,7 @@ class SparseReader {
   void read_factors();
   void make_room();
   void read_dense_columns();
+  [[nodiscard]] double indicator_of(Index row) const;
   template <bool Hashed>
   void read_run(Index index);
 

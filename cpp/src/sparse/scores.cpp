@@ -57,7 +57,7 @@ std::optional<Matrix> whitened_triangle(const SparseRows& rows, const ScaledMode
   const SparseGram gram(rows, kept_columns(model), {.shifted = true}, execution);
   if (!std::isfinite(gram.trace())) return {};
   const OrthonormalBasis& basis = model.basis;
-  const Matrix triangle =
+  Matrix triangle =
       times_upper(long_cholesky(gram, gram.size(), execution).triangle, basis.inverse, execution);
   if (basis.correction.rows() == 0) return triangle;
   // A rotated basis leaves the product full, so it is factored again.

@@ -140,7 +140,7 @@ std::optional<WhitenedGram> whitened_gram(const SparseRows& rows, const ScaledMo
   }
   Matrix& products = result.products = zeros(rank, rank);
   const Index strips = (rank + kStripColumns - 1) / kStripColumns;
-  const double cycles = static_cast<double>(rank * (products.size() + size_of(compressed.values)));
+  const auto cycles = static_cast<double>(rank * (products.size() + size_of(compressed.values)));
   share_tasks(strips, cycles / 16, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
     for (Index strip = 0; tasks.take(strip);) {
       checkpoint.check();
