@@ -85,7 +85,7 @@ class Differentiation(Evaluation):
 
     def _differenced(self, factor: Factor, inputs: Mapping[str, Any], keys: list[str]) -> Floats:
         """Central differences with Richardson's extrapolation, on steps that shrink as needed."""
-        x = inputs[keys[0]]
+        x: Floats = inputs[keys[0]]
         values = self._numbers(factor, inputs, len(x))
         sizes = np.abs(values).reshape(len(x), -1).T
 
@@ -109,7 +109,7 @@ class Differentiation(Evaluation):
                 if not (is_open := is_open & ~settled).any():
                     break
                 steps[is_open] /= _SHRINKAGE
-        return np.asarray(slopes.T.reshape(values.shape))
+        return np.asarray(slopes.T.reshape(values.shape), np.float64)
 
 
 def _transform_slopes(

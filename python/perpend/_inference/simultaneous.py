@@ -196,7 +196,7 @@ def _separated(correlation: Floats, shares: Floats, misfit: float) -> "_Conditio
     root = np.linalg.cholesky(unexplained + 1e-10 * np.eye(len(shares)))
     # With the greatest remaining variance first, the later coordinates matter least.
     upper, order = qr(root.T, mode="r", pivoting=True)
-    triangle: Floats = upper.T * np.sign(np.diag(upper))
+    triangle = np.asarray(upper.T * np.sign(np.diag(upper)), np.float64)
     return _Conditional(shares[order], np.diag(triangle), triangle)
 
 

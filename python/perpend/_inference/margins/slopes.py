@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +36,8 @@ def slope_functions(estimate: Estimate, grid: Grid, variable: str) -> tuple[Floa
             count = positions.shape[1]
             # A constant derivative is the same at any value.
             columns = joined([RawColumns({variable: np.zeros(count)}, {}, {}), columns])
-            for groups in _derivatives(predictors, product, variable, columns, count):
-                functions[:, product.columns] += grid.average(names, positions, groups)
+            for part, groups in _derivatives(predictors, [product], variable, columns, count):
+                functions[:, part] += grid.average(names, positions, groups)
         else:
             by_rows.append((product, names))
     if by_rows:
@@ -86,15 +86,17 @@ def _is_linear(predictors: Predictors, factor: Factor) -> bool:
 
 
 def _derivatives(
-    predictors: Predictors, product: Product, variable: str, columns: RawColumns, n_rows: int
-) -> Iterator[list[ColumnGroup]]:
-    """The parts of a product's derivative, by the product rule."""
-    varying = _varying(predictors, product, variable)
-    needed = (f for f in product.factors if [f] != varying)
-    arrays = {factor: predictors.values(factor, columns, n_rows) for factor in needed}
-    for factor in varying:
-        derivative = predictors.derivative(factor, variable, columns, n_rows)
-        yield predictors.column_groups(product, arrays | {factor: derivative}, n_rows)
+    predictors: Predictors, products: list[Product], variable: str, columns: RawColumns, n_rows: int
+) -> Iterator[tuple[slice, list[ColumnGroup]]]:
+    """The parts of each product's derivative, by the product rule, and the columns they add to."""
+    values = cache(partial(predictors.values, columns=columns, n_rows=n_rows))
+    slopes = cache(
+        partial(predictors.derivative, variable=variable, columns=columns, n_rows=n_rows)
+    )
+    for product in products:
+        for varying in _varying(predictors, product, variable):
+            arrays = {f: slopes(f) if f == varying else values(f) for f in product.factors}
+            yield product.columns, predictors.column_groups(product, arrays, n_rows)
 
 
 class _RowJob(NamedTuple):
@@ -148,9 +150,8 @@ def _sum_rows(job: _RowJob, observed: Observed) -> Floats:
         given = (axis.columns.take(np.full(n_rows, chosen[axis.name])) for axis in set_axes)
         columns, own = joined([fitted, *given]), np.zeros((count, sums.shape[-1]))
         own[:, -1] = sizes
-        for product in job.products:
-            for groups in _derivatives(predictors, product, job.variable, columns, n_rows):
-                own[:, product.columns] += sums_by_cell(groups, cells, count, repeats)
+        for part, groups in _derivatives(predictors, job.products, job.variable, columns, n_rows):
+            own[:, part] += sums_by_cell(groups, cells, count, repeats)
         target = sums[tuple(chosen.get(axis.name, slice(None)) for axis in job.axes)]
         target[...] = own.reshape(target.shape)
     return sums.reshape(-1, sums.shape[-1])
