@@ -74,6 +74,14 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--constraints", metavar="TEXT", help="such as 'a + b = 1, c >= 0'")
     add("--lower", type=float, metavar="NUMBER", help="a lower bound for every slope, such as 0")
     add("--upper", type=float, metavar="NUMBER", help="an upper bound for every slope")
+    add = parser.add_argument_group("answers, each repeatable").add_argument
+    for flag, metavar, meaning in (
+        ("--means", "VARIABLE", "adjusted means by level; 'g | h' gives them within h"),
+        ("--pairwise", "VARIABLE", "their differences, by Tukey's method"),
+        ("--slopes", "VARIABLE", "the mean derivative; 'x | g' gives it for each level of g"),
+        ("--delta", "FUNCTION", "a function of the coefficients, such as 'a / b'"),
+    ):
+        add(flag, action="append", default=[], metavar=metavar, help=meaning)
     add = parser.add_argument_group("wild bootstrap").add_argument
     add(
         "--bootstrap",

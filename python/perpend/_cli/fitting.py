@@ -11,6 +11,7 @@ from perpend._api.instrumented_fit import InstrumentedFit
 from perpend._api.iv import iv
 from perpend._api.ols import ols
 from perpend._base.errors import InputError
+from perpend._cli.answers import answers, asks_for_answers
 from perpend._cli.covariances import chosen_covariance
 from perpend._cli.paths import check_outputs, data_file, standard_output
 from perpend._formula.bracket import find_bracket
@@ -21,7 +22,11 @@ Result = TypeVar("Result")
 
 def fit(arguments: Namespace) -> None:
     """Fit, write the files that were asked for, and then print."""
-    if arguments.json and arguments.level and not arguments.bootstrap:
+    if (
+        arguments.json
+        and arguments.level
+        and not (arguments.bootstrap or asks_for_answers(arguments))
+    ):
         raise InputError("--level is for the summary, which --json replaces: give only one")
     if arguments.no_effects and arguments.save is None:
         raise InputError("--no-effects is for the saved model: add --save, or leave it out")
@@ -44,6 +49,7 @@ def fit(arguments: Namespace) -> None:
     check_outputs({"--save": arguments.save, "--report": arguments.report}, arguments.data)
     result = without_variables(job)
     tests = {text: result.bootstrap(text, **resampling) for text in arguments.bootstrap}
+    tables = answers(result, arguments)
     of_instruments = cast(InstrumentedFit, result).instrument_tests() if instrumented else None
     if arguments.save is not None:
         result.save(arguments.save, effects=not arguments.no_effects)
@@ -55,11 +61,14 @@ def fit(arguments: Namespace) -> None:
             members["bootstrap"] = {text: describe_test(test) for text, test in tests.items()}
         if of_instruments is not None:
             members["instrument_tests"] = describe_rows(of_instruments)
+        for flag, asked, table in tables:
+            members.setdefault(flag, {})[asked] = table.to_dict()
         text = json.dumps(members, indent=2, allow_nan=False)
     else:
         text = str(result.summary(arguments.level or 0.95))
         text += "".join(f"\n\nTest of {each}\n  {test}" for each, test in tests.items())
         text += "" if of_instruments is None else f"\n\n{of_instruments}"
+        text += "".join(f"\n\n{table}" for _, _, table in tables)
     with standard_output() as output:
         output.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
 

@@ -99,6 +99,18 @@ def test_bootstrap_tests_follow_the_fit(words, cov, data, run):
     assert found["x=1"]["interval"] == pytest.approx(one.interval)
 
 
+def test_answers_follow_the_fit(data, run):
+    fit = perpend.ols("y ~ g * x", data)
+    tables = [fit.means("g", level=0.9), fit.pairwise("g", level=0.9)]
+    tables += [fit.slopes("x", "g", level=0.9), fit.delta("1 / x", 0.9)]
+    words = "--means g --pairwise g --slopes x|g --delta 1/x --level 0.9"
+    command = ["fit", "data.csv", "y ~ g * x", *words.split()]
+    assert all(str(table) in run(*command) for table in tables[:3])
+    found = json.loads(run(*command, "--json"))
+    for key, text, table in zip(["slopes", "delta"], ["x|g", "1/x"], tables[2:], strict=True):
+        assert found[key][text]["columns"]["ci_upper"] == pytest.approx(table["ci_upper"])
+
+
 def test_file_options_reach_the_reader(run):
     text = "title\ny:x:zip\n1.000,5:1:01\n3:2:02\n?:3:01\n2:3:01\n7:4:é\n5:5:02\n"
     Path("odd.txt").write_bytes(text.encode("cp1252"))
