@@ -12,13 +12,16 @@ namespace {
 
 // The relative error in the columns of the factor or, for Cholesky's, in their products.
 constexpr double kFactorError = 16 * kRoundoff;
+constexpr double kImbalance = 16;
 
 }  // namespace
 
 ActiveSet::ActiveSet(const DesignFactor& design, Tableau tableau, Checkpoint& checkpoint)
     : design_(design), tableau_(std::move(tableau)) {
   slopes_.setZero(tableau_.num_coordinates());
+  tableau_.rebuild(checkpoint);
   refactor(checkpoint);
+  if (rebalance(checkpoint)) refactor(checkpoint);
 }
 
 // Forms the coordinates' columns afresh, and frees those that are off their bounds.
@@ -43,6 +46,35 @@ void ActiveSet::refactor(Checkpoint& checkpoint) {
   stale_ = false;
 }
 
+// A free coordinate that drags a much larger column along makes the columns nearly parallel, as
+// a + b = 1 does if b's column is tiny. The coefficient of the larger column then takes its place.
+// Each such exchange multiplies a determinant by kImbalance or more, so they end.
+bool ActiveSet::rebalance(Checkpoint& checkpoint) {
+  const Indices& basic = tableau_.basic();
+  const auto exchange_largest = [&](Index j) {
+    std::optional<Index> best;
+    double largest = kImbalance * design_.shifted_norms[tableau_.variable_at(j)];
+    for (Index row = 0; row < size_of(basic); ++row) {
+      const double size = std::abs(tableau_.rates()(row, j)) * design_.shifted_norms[basic[row]];
+      if (size > largest && tableau_.is_inside(basic[row])) {
+        largest = size;
+        best = basic[row];
+      }
+    }
+    if (best) tableau_.exchange(*best, j);
+    return best.has_value();
+  };
+  Index count = 0;
+  for (Index before = -1; before < count && count < tableau_.most_steps();) {
+    before = count;
+    for (const Index j : columns_.free()) {
+      checkpoint.check();
+      if (exchange_largest(j)) ++count;
+    }
+  }
+  return count > 0;
+}
+
 void ActiveSet::measure_terms() {
   const Indices& basic = tableau_.basic();
   terms_.resize(tableau_.num_coordinates());
@@ -52,11 +84,6 @@ void ActiveSet::measure_terms() {
       terms_[j] += std::abs(tableau_.rates()(row, j)) * design_.shifted_norms[basic[row]];
     }
   }
-}
-
-bool ActiveSet::is_inside(Index coordinate) const {
-  const Index variable = tableau_.variable_at(coordinate);
-  return tableau_.room({variable, false}) > 0 && tableau_.room({variable, true}) > 0;
 }
 
 double ActiveSet::slope_noise(Index coordinate) const {
@@ -92,20 +119,16 @@ bool ActiveSet::release_inside(Checkpoint& checkpoint) {
   const Index before = columns_.num_free();
   for (const Index variable : design_.preference) {
     const auto coordinate = tableau_.coordinate_of(variable);
-    if (!coordinate || columns_.is_free(*coordinate) || !is_inside(*coordinate)) continue;
+    if (!coordinate || columns_.is_free(*coordinate) || !tableau_.is_inside(variable)) continue;
     checkpoint.check();
     if (judge(*coordinate) != Verdict::dependent) columns_.release(*coordinate);
   }
   return columns_.num_free() > before;
 }
 
-// After a step of no length, Bland's rule takes the first useful coordinate instead.
-bool ActiveSet::release_steepest(bool stalled, Checkpoint& checkpoint) {
+bool ActiveSet::release_steepest(Checkpoint& checkpoint) {
   verdicts_.assign(tableau_.num_coordinates(), Verdict::untried);
-  const auto priority = [&](Index j) {
-    if (!stalled) return std::pair{std::abs(slopes_[j]) / terms_[j], -tableau_.variable_at(j)};
-    return std::pair{0.0, -tableau_.variable_at(j)};
-  };
+  const auto steepness = [&](Index j) { return std::abs(slopes_[j]) / terms_[j]; };
   for (;;) {
     checkpoint.check();
     std::optional<Index> best;
@@ -113,7 +136,7 @@ bool ActiveSet::release_steepest(bool stalled, Checkpoint& checkpoint) {
       const bool candidate = !columns_.is_free(j) && verdicts_[j] == Verdict::untried &&
                              std::abs(slopes_[j]) > noise_.per_term * terms_[j] &&
                              tableau_.room({tableau_.variable_at(j), slopes_[j] > 0}) > 0;
-      if (candidate && (!best || priority(j) > priority(*best))) best = j;
+      if (candidate && (!best || steepness(j) > steepness(*best))) best = j;
     }
     if (!best) return false;
     verdicts_[*best] = judge(*best);
@@ -173,19 +196,21 @@ Descent ActiveSet::descend(std::span<const TwoFloat> gradient, SlopeNoise noise,
   slopes_ = tableau_.reduce(gradient);
   noise_ = noise;
   Descent descent;
-  bool stalled = false;
-  for (Index count = 0; count < tableau_.most_steps(); ++count) {
+  for (Index count = 0;; ++count) {
     checkpoint.check();
-    const double gain = descent.gain;
+    if (count > tableau_.most_steps()) {
+      throw NotConverged("rounding hides which constraints bind: drop some columns or constraints");
+    }
     const std::optional<Blocking> blocking = step(descent);
-    stalled = descent.gain == gain && (stalled || blocking);
     if (blocking) {
       fix(blocking->bound);
-    } else if (!release_steepest(stalled, checkpoint) && !release_inside(checkpoint)) {
+    } else if (!release_steepest(checkpoint) && !release_inside(checkpoint)) {
       break;
     }
     descent.changed_set = true;
   }
+  if (descent.changed_set && rebalance(checkpoint)) stale_ = true;
+  if (stale_) tableau_.rebuild(checkpoint);
   tableau_.recompute_basic_values();
   // The basic values that guided the steps had rounding errors, which can hide a broken bound.
   if (!tableau_.feasible()) {
@@ -239,7 +264,7 @@ bool ActiveSet::is_firm(Index variable, double residual_norm) const {
 
 bool ActiveSet::is_idle(Index variable) const {
   const auto coordinate = tableau_.coordinate_of(variable);
-  return coordinate && !columns_.is_free(*coordinate) && is_inside(*coordinate);
+  return coordinate && !columns_.is_free(*coordinate) && tableau_.is_inside(variable);
 }
 
 }  // namespace perpend::internal

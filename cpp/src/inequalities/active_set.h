@@ -70,14 +70,14 @@ class ActiveSet {
   enum class Verdict : std::uint8_t { untried, useful, dependent, noise };
 
   void refactor(Checkpoint& checkpoint);
+  bool rebalance(Checkpoint& checkpoint);
   void measure_terms();
-  [[nodiscard]] bool is_inside(Index coordinate) const;
   [[nodiscard]] double slope_noise(Index coordinate) const;
   // The sum of the norms of the terms of a move of the free coordinates.
   [[nodiscard]] double free_terms(const Vector& amounts) const;
   Verdict judge(Index coordinate);
   bool release_inside(Checkpoint& checkpoint);
-  bool release_steepest(bool stalled, Checkpoint& checkpoint);
+  bool release_steepest(Checkpoint& checkpoint);
   std::optional<Blocking> step(Descent& descent);
   void fix(Bound bound);
 

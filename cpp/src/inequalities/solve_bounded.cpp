@@ -15,6 +15,8 @@ namespace internal {
 namespace {
 
 constexpr int kMostPasses = 60;
+// The error of a basic variable, as a share of its terms. Exchanges cost two floats some bits.
+constexpr double kTableauNoise = 0x1p-90;
 // The searches of a batch of responses share their passes, and hold about this many numbers.
 constexpr Index kBatchCells = Index{1} << 24;
 
@@ -138,7 +140,7 @@ class Search {
 
   [[nodiscard]] double noise_in(Index variable) const {
     return progress_.noise_of(face_.unit_errors[variable]) +
-           (16 * kTwoFloatNoise * active_set_.tableau().terms(variable));
+           (kTableauNoise * active_set_.tableau().terms(variable));
   }
 
   [[nodiscard]] Standing standing_of(Index variable, double noise, double residual_norm) const {

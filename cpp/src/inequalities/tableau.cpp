@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "effects/random.h"
 #include "perpend/errors.h"
 
 namespace perpend::internal {
@@ -33,22 +34,45 @@ TwoFloat quotient(TwoFloat a, TwoFloat b) {
 }  // namespace
 
 Tableau::Tableau(Inequalities inequalities, Index num_typed)
-    : lower_(std::move(inequalities.lower)),
+    : rows_(std::move(inequalities.rows)),
+      num_typed_(num_typed),
+      lower_(std::move(inequalities.lower)),
       upper_(std::move(inequalities.upper)),
       values_(lower_.size()),
-      coordinates_(inequalities.rows.cols()),
-      basic_(inequalities.rows.rows()),
-      places_(lower_.size()),
-      rates_{std::move(inequalities.rows), Matrix::Zero(size_of(basic_), size_of(coordinates_))},
-      errors_(rates_.low) {
-  errors_.topRows(num_typed) = rates_.high.topRows(num_typed).unaryExpr(&rounding_in);
+      coordinates_(rows_.cols()),
+      basic_(rows_.rows()),
+      places_(lower_.size()) {
+  start_from_coefficients();
+  for (const Index j : coordinates_) values_[j] = {std::clamp(0.0, lower_[j], upper_[j])};
+  recompute_basic_values();
+}
+
+void Tableau::start_from_coefficients() {
   std::iota(coordinates_.begin(), coordinates_.end(), 0);
   std::iota(basic_.begin(), basic_.end(), num_coordinates());
-  for (const Index j : coordinates_) {
-    places_[j] = j;
-    values_[j] = {std::clamp(0.0, lower_[j], upper_[j])};
-  }
+  for (const Index j : coordinates_) places_[j] = j;
   for (Index row = 0; row < size_of(basic_); ++row) places_[basic_[row]] = -1 - row;
+  rates_ = {rows_, Matrix::Zero(rows_.rows(), rows_.cols())};
+  errors_ = rates_.low;
+  errors_.topRows(num_typed_) = rows_.topRows(num_typed_).unaryExpr(&rounding_in);
+}
+
+void Tableau::rebuild(Checkpoint& checkpoint) {
+  if (basic_.empty()) return;
+  const Indices places = places_;
+  start_from_coefficients();
+  for (Index variable = num_coordinates(); variable < num_variables(); ++variable) {
+    if (places[variable] < 0) continue;
+    checkpoint.check();
+    const auto size = [&](Index j) {
+      return places[coordinates_[j]] < 0 ? std::abs(rates_.high(row_of(variable), j)) : 0;
+    };
+    Index pivot = 0;
+    for (Index j = 1; j < num_coordinates(); ++j) {
+      if (size(j) > size(pivot)) pivot = j;
+    }
+    if (size(pivot) > 0) exchange(variable, pivot);
+  }
   recompute_basic_values();
 }
 
@@ -96,7 +120,7 @@ Vector Tableau::reduce(std::span<const TwoFloat> gradient) const {
   return reduced;
 }
 
-std::optional<Blocking> Tableau::first_blocking(const Vector& changes, double limit) const {
+std::optional<Blocking> Tableau::first_blocking(const Vector& changes, double limit) {
   std::optional<Blocking> first;
   for (Index variable = 0; variable < num_variables(); ++variable) {
     if (changes[variable] == 0) continue;
@@ -107,7 +131,42 @@ std::optional<Blocking> Tableau::first_blocking(const Vector& changes, double li
       first = {bound, length};
     }
   }
+  if (first && first->length == 0) return Blocking{break_tie(changes)};
+  clearances_.resize(0);
   return first;
+}
+
+// Wolfe's rule (1963) for a corner at which more bounds meet than there are coordinates. They are
+// moved apart by random infinitesimal amounts, so each step of no length gains a little and none
+// can recur. Bland's rule ends too, but can take millions of steps at such a corner.
+Bound Tableau::break_tie(const Vector& changes) {
+  if (clearances_.size() == 0) {
+    Random random;
+    clearances_.resize(num_variables());
+    for (Index variable = 0; variable < num_variables(); ++variable) {
+      clearances_[variable] = lower_[variable] == upper_[variable] ? 0 : 2 + random.next();
+    }
+  }
+  const auto is_blocked = [&](Index variable) {
+    return changes[variable] != 0 &&
+           !(room({variable, changes[variable] > 0}) / std::abs(changes[variable]) > 0);
+  };
+  Index first = -1;
+  double length = 0;
+  for (Index variable = 0; variable < num_variables(); ++variable) {
+    if (!is_blocked(variable)) continue;
+    const double own = clearances_[variable] / std::abs(changes[variable]);
+    if (first < 0 || own < length) {
+      first = variable;
+      length = own;
+    }
+  }
+  for (Index variable = 0; variable < num_variables() && std::isfinite(length); ++variable) {
+    const double change = length * std::abs(changes[variable]);
+    clearances_[variable] =
+        std::max(clearances_[variable] + (is_blocked(variable) ? -change : change), 0.0);
+  }
+  return {first, changes[first] > 0};
 }
 
 void Tableau::move(const Vector& changes, double length) {
@@ -196,30 +255,27 @@ std::vector<Bound> Tableau::make_feasible(Checkpoint& checkpoint) {
   return {};
 }
 
-// A coordinate that can move a basic variable towards its broken bound: the first, or the fastest.
-std::optional<Index> Tableau::helpful_coordinate(Bound bound, bool first) const {
+// The coordinate that moves a basic variable fastest towards its broken bound.
+std::optional<Index> Tableau::helpful_coordinate(Bound bound) const {
   const auto rates = rates_.high.row(row_of(bound.variable));
   std::optional<Index> best;
   for (Index j = 0; j < num_coordinates(); ++j) {
     if (rates[j] == 0 || !(room({coordinates_[j], (rates[j] > 0) != bound.upper}) > 0)) continue;
-    if (!best || (first ? coordinates_[j] < coordinates_[*best]
-                        : std::abs(rates[j]) > std::abs(rates[*best]))) {
-      best = j;
-    }
+    if (!best || std::abs(rates[j]) > std::abs(rates[*best])) best = j;
   }
   return best;
 }
 
 std::vector<Bound> Tableau::mend(Bound bound, Checkpoint& checkpoint) {
   Vector changes;
-  bool stalled = false;
+  clearances_.resize(0);
   for (Index step = 0; broken(bound); ++step) {
     checkpoint.check();
     if (step > most_steps()) {
       throw NotConverged("the constraints are too nearly dependent to be met: leave some out");
     }
     const auto rates = rates_.high.row(row_of(bound.variable));
-    const std::optional<Index> helpful = helpful_coordinate(bound, stalled);
+    const std::optional<Index> helpful = helpful_coordinate(bound);
     if (!helpful) {
       std::vector<Bound> conflict{bound};
       for (Index j = 0; j < num_coordinates(); ++j) {
@@ -234,7 +290,6 @@ std::vector<Bound> Tableau::mend(Bound bound, Checkpoint& checkpoint) {
     if (places_[stop.bound.variable] < 0) exchange(stop.bound.variable, j);
     place(stop.bound);
     recompute_basic_values();
-    stalled = stop.length == 0;
   }
   return {};
 }

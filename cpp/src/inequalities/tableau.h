@@ -42,22 +42,28 @@ class Tableau {
   [[nodiscard]] TwoFloat value(Index variable) const { return values_[variable]; }
   // How far a variable may rise or fall. It is negative beyond the bound.
   [[nodiscard]] double room(Bound bound) const;
+  [[nodiscard]] bool is_inside(Index variable) const {
+    return room({variable, false}) > 0 && room({variable, true}) > 0;
+  }
   // The sum of the absolute terms in a variable's value.
   [[nodiscard]] double terms(Index variable) const;
-  // A limit on the steps of any search, far above what one takes unless it cycles.
+  // A limit on the steps of any search, far above what one takes unless rounding defeats it.
   [[nodiscard]] Index most_steps() const { return 1000 + (50 * num_variables()); }
 
   // The change in every variable when some coordinates change by `amounts`.
   void spread(std::span<const Index> coordinates, const Vector& amounts, Vector& changes) const;
   // The derivatives along the coordinates of a function with this gradient in the coefficients.
   [[nodiscard]] Vector reduce(std::span<const TwoFloat> gradient) const;
-  // Ties go to the first variable, as Bland's rule against cycling asks.
-  [[nodiscard]] std::optional<Blocking> first_blocking(const Vector& changes, double limit) const;
+  // The first bound that less than `limit` times a move meets. The caller has to make that move.
+  std::optional<Blocking> first_blocking(const Vector& changes, double limit);
 
   void move(const Vector& changes, double length);
   void place(Bound bound);
   // Makes a basic variable the coordinate in another's stead. Its rate must not be 0.
   void exchange(Index variable, Index coordinate);
+  // Forms the rates again from the constraints, with large pivots. Those that a search takes can
+  // cost even two floats all their digits, in mixed units. Coordinates may change their places.
+  void rebuild(Checkpoint& checkpoint);
   // Moves leave rounding errors in the basic values, and this removes them.
   void recompute_basic_values();
 
@@ -72,10 +78,14 @@ class Tableau {
   }
   double& limit(Bound bound) { return (bound.upper ? upper_ : lower_)[bound.variable]; }
   [[nodiscard]] Index row_of(Index variable) const { return -1 - places_[variable]; }
+  void start_from_coefficients();
   [[nodiscard]] bool broken(Bound bound) const;
-  [[nodiscard]] std::optional<Index> helpful_coordinate(Bound bound, bool first) const;
+  [[nodiscard]] std::optional<Index> helpful_coordinate(Bound bound) const;
+  Bound break_tie(const Vector& changes);
   std::vector<Bound> mend(Bound bound, Checkpoint& checkpoint);
 
+  Matrix rows_;
+  Index num_typed_;
   Vector lower_;
   Vector upper_;
   std::vector<TwoFloat> values_;
@@ -84,6 +94,8 @@ class Tableau {
   Indices places_;  // Each variable's coordinate or, if it is basic, -1 less its row.
   TwoFloatMatrix rates_;
   Matrix errors_;  // A running bound on the error in each rate.
+  // At a degenerate corner, the infinitesimal room that each variable at a bound is given.
+  Vector clearances_;
 };
 
 }  // namespace perpend::internal

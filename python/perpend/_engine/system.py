@@ -151,6 +151,11 @@ class SolvedSystem:
         """The same solution, with another verdict on its accuracy."""
         return SolvedSystem(self.record.replace(accurate=accurate))
 
+    def rounding_norm_of(self, coef: Floats) -> float:
+        """The residual norm that rounding the inputs could leave with other coefficients."""
+        response = float(self.record.norms[len(coef)]) * self.model.response_unit
+        return 2.0**-52 * (response + float(np.abs(coef) @ self.column_norms))
+
     def is_rounding(self, norm: float) -> bool:
         """Whether a vector of this weighted norm could be rounding noise in the response."""
         if norm > self.rounding_norm:

@@ -253,6 +253,10 @@ class Estimate(ABC):
     @property
     def perfect(self) -> bool:
         """Whether rounding the inputs could account for all of the residuals."""
+        found = self.active_set
+        # Bounds can keep the coefficients, and so their rounding, far below the free ones.
+        if found is not None and self.residual_norm > self.system.rounding_norm_of(found.coef):
+            return False
         return self.system.is_rounding(self.residual_norm)
 
     @property

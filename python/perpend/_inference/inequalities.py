@@ -52,7 +52,13 @@ def estimate_on(found: ActiveSet, free: Estimate, loadings: Floats | None = None
         face = None if loadings is None else Face(found.coef, found.residual_norm, loadings)
         estimate = FaceEstimate(free, equations, face)
     estimate.active_set = found
-    estimate.coef = np.where(np.isnan(estimate.coef), np.nan, found.coef)
+    coef = found.coef
+    if _is_shortest(estimate):
+        # The second search found the active set, and its move cancelled digits of the rest.
+        _, lower, upper = found.region.limits
+        moved = np.clip(estimate.coef, lower[: len(coef)], upper[: len(coef)])
+        coef = np.where(estimate.unit_errors == 0, coef, moved)
+    estimate.coef = np.where(np.isnan(estimate.coef), np.nan, coef)
     estimate.residual_norm = found.residual_norm
     return estimate
 
@@ -80,14 +86,25 @@ def _under(free: Estimate, equations: Equations, found: ActiveSet) -> Estimate |
 
 
 def _agrees(estimate: Estimate, found: ActiveSet) -> bool:
-    noise = _AGREEMENT * found.residual_norm + 16 * estimate.system.rounding_norm
+    rounding = estimate.system.rounding_norm_of(found.coef)
+    # A rounded dependency has an error of its own, which `FaceEstimate` avoids where it applies.
+    if estimate.full_rank or estimate.aliased:
+        rounding = max(rounding, estimate.system.rounding_norm)
+    noise = _AGREEMENT * found.residual_norm + 16 * rounding
     allowed = _AGREEMENT * np.abs(found.coef) + noise * linalg.row_norms(estimate.loadings)
-    if estimate.settings.collinear == "min_norm" and estimate.aliased:
-        allowed += _AGREEMENT * np.abs(found.coef).max()
+    if _is_shortest(estimate):
+        # The least norm is sensitive to rounding in a dependency, so it only has to be feasible.
+        if not found.region.contains(estimate.coef, _AGREEMENT):
+            return False
+        allowed[estimate.undetermined] = np.inf
     misses = np.abs(np.nan_to_num(estimate.coef) - found.coef)
     fixed = estimate.unit_errors == 0
     same_fit = abs(estimate.residual_norm - found.residual_norm) <= noise
     return same_fit and bool((fixed | (misses <= allowed)).all())
+
+
+def _is_shortest(estimate: Estimate) -> bool:
+    return estimate.settings.collinear == "min_norm" and bool(estimate.aliased)
 
 
 def _has_choice(found: ActiveSet, free: Estimate) -> bool:

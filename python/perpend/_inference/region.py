@@ -88,6 +88,13 @@ class Region:
             for sign, value in finite_ends(lower, upper):
                 yield Condition(variable, sign, value, f"{name} {RELATIONS[sign]} {value:.15g}")
 
+    def contains(self, coef: Floats, tolerance: float) -> bool:
+        """Whether coefficients break no limit by more than this share of the terms in it."""
+        rows, lower, upper = self.limits
+        values = np.concatenate([coef, rows @ coef])
+        slack = tolerance * np.abs(np.concatenate([coef, np.abs(rows) @ np.abs(coef)]))
+        return bool(((lower - slack <= values) & (values <= upper + slack)).all())
+
     def weights_of(self, variables: Sequence[int]) -> Floats:
         """Some variables as functions of the coefficients, one to a row."""
         size = len(self.names)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,7 @@ def _as_pair(bounds: Any) -> Sequence[Any]:
 
 def _read_end(given: Any, open_end: float, title: str, encoding: Encoding) -> Floats:
     values = np.empty(len(encoding.names))
-    if given is None or type(given) in (float, int) or isinstance(given, Real):
+    if given is None or isinstance(given, float | int):
         values.fill(number := open_end if given is None else float(given))
         usable = number == number != -open_end
         if encoding.intercept:
@@ -74,18 +73,24 @@ def _fill_end(values: Floats, given: Any, open_end: float, title: str, encoding:
             positions = list(names_of(encoding).resolve(name, title).positions)
             if not positions:
                 raise InputError(f"{title} names the baseline {name!r}, which is always 0")
-            values[positions] = read_numbers([open_end if value is None else value], title)
+            values[positions] = _numbers([value], open_end, title)
         return
-    if isinstance(given, list | tuple):
-        given = [open_end if value is None else value for value in given]
-    numbers = read_numbers(np.reshape(given, 1) if np.ndim(given) == 0 else given, title)
-    own = values[int(encoding.intercept) :]
-    if np.ndim(given) and numbers.shape != own.shape:
+    numbers, own = _numbers(given, open_end, title), values[int(encoding.intercept) :]
+    if numbers.ndim and numbers.shape != own.shape:
         raise InputError(
             f"{title} has shape {numbers.shape}, but needs one number, or one for each of the "
             f"{len(own)} columns{', without the intercept' * encoding.intercept}"
         )
     own[:] = numbers
+
+
+def _numbers(given: Any, open_end: float, title: str) -> Floats:
+    """A number or a vector, in which None stands for no limit."""
+    if isinstance(given, list | tuple):
+        given = [open_end if value is None else value for value in given]
+    elif given is None or np.ndim(given) == 0:
+        return _numbers([given], open_end, title).reshape(())
+    return np.asarray(read_numbers(given, title), np.float64)
 
 
 @within_range("constraints")
@@ -120,8 +125,7 @@ def _read_ranges(
     matrix = read_equations(weights, None, names, "constraints").matrix
     columns = []
     for end, open_end in zip(ends, (-math.inf, math.inf), strict=True):
-        given = open_end if end is None else end
-        values = read_numbers([given] if np.isscalar(given) else given, "constraints").astype(float)
+        values = _numbers(end, open_end, "constraints")
         if values.size not in (1, len(matrix)) or (np.isnan(values) | (values == -open_end)).any():
             raise InputError(
                 f"constraints has {len(matrix)} rows, and each limit needs one number or one for "

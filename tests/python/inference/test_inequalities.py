@@ -124,12 +124,41 @@ def test_non_negative_fits_agree_with_scipy(n, p):
     assert_allclose([solution.rss, np.sum(solution.residuals**2)], norm**2, rtol=1e-12)
 
 
+@pytest.mark.parametrize("m", [90, 300])
+def test_a_corner_where_many_constraints_meet_is_left_or_confirmed(m):
+    rng = np.random.default_rng(0)
+    y, A = rng.normal(size=60), rng.normal(size=(m, 60))
+    fit = perpend.ols(np.eye(60), y, intercept=False, constraints=(A, 0, INF))
+    # A vector is the sum of its projections on a cone and on the polar cone.
+    assert_allclose(fit.coef, y + A.T @ nnls(-A.T, y)[0], atol=1e-11)
+
+
+def test_a_bounded_fit_has_tests_where_the_free_one_is_perfect():
+    x, z = np.random.default_rng(0).normal(size=(2, 60))
+    X = np.column_stack([x, x + 1e-12 * z])
+    y = x - z
+    with pytest.warns(CollinearityWarning):
+        free = perpend.ols(X, y, intercept=False)
+    fit = perpend.ols(X, y, intercept=False, bounds=(0, INF))
+    assert np.isnan(free.loglik)
+    assert_allclose(fit.loglik, perpend.ols(X[:, 0], y, intercept=False).loglik, rtol=1e-12)
+
+
 def test_a_chain_of_inequalities_is_isotonic_regression():
     y = np.linspace(0, 3, 60) + np.random.default_rng(0).normal(size=60)
     chain = " <= ".join(f"x{j}" for j in range(60))
     fit = perpend.ols(np.eye(60), y, intercept=False, constraints=chain)
     assert_allclose(fit.coef, isotonic_regression(y).x, rtol=1e-13)
     assert fit.rank == len(set(fit.coef)) == 60 - len(fit.active)
+
+
+def test_a_tiny_column_is_freed_from_a_constraint_that_ties_it_to_large_ones():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(4, 3)) * [1, 1e-13, 1e4], rng.normal(size=4)
+        A, a = np.array([[1, 0, -1], [0, 1, 0], [2, 0, 2], [1, 2, 2.0]]), np.zeros(4)
+        fit = perpend.ols(X, y, intercept=False, constraints=(A, a, None))
+        assert_digits(fit.coef, ExactProblem(X, y, A, a).best().coef)
 
 
 def test_exact_data_at_the_bounds_give_exact_coefficients():
@@ -174,6 +203,22 @@ def test_bounds_that_hold_anyway_leave_the_least_norm():
     assert_array_equal(perpend.solve(X, y, bounds=(-9, 9)).coef, perpend.solve(X, y).coef)
 
 
+@ignore_dependence
+@pytest.mark.parametrize("name", hard_cases.DEFICIENT)
+@pytest.mark.parametrize("collinear", ["drop", "min_norm"])
+def test_dependencies_that_hold_up_to_rounding_give_one_fit(name, collinear):
+    case = hard_cases.make(name, 0, 40)
+    X, first = case.X[:, int(case.intercept) :], int(case.intercept)
+    for lower, upper in ((-INF, 0), (-1e9, 1e9)):
+        options = {"intercept": case.intercept, "collinear": collinear}
+        fit = perpend.ols(X, case.y, bounds=(lower, upper), **options)
+        coef = np.nan_to_num(fit.coef)
+        assert ((lower <= coef[first:]) & (coef[first:] <= upper)).all()
+        terms = np.abs(case.X) @ np.abs(coef)
+        assert (np.abs(fit.fitted - case.X @ coef) <= 1e-12 * terms).all()
+    assert_allclose(fit.fitted, perpend.ols(X, case.y, **options).fitted, rtol=1e-9)
+
+
 def test_a_choice_among_equal_fits_is_reported():
     X, y = problem()
     X = X[:, [0, 1, 0]]
@@ -201,7 +246,7 @@ def test_a_choice_among_equal_fits_is_reported():
         {"constraints": "x1 >= 0, 0 <= x3"},
         {"constraints": ["-3 * x1 ≤ 0", "x3 ≥ 0", "x3 >= -1"]},
         {"constraints": "0 <= x1 <= 7", "bounds": ({"x3": 0}, 9)},
-        {"constraints": (np.eye(5)[[2, 4]], 0, [INF, 4])},
+        {"constraints": (np.eye(5)[[2, 4]], 0, [None, 4])},
     ],
 )
 def test_spellings_of_one_region_agree(options):
@@ -227,6 +272,7 @@ def test_spellings_of_one_region_agree(options):
         ({"bounds": (np.nan, 1)}, "lower bound is NaN"),
         ({"bounds": (0, [1, 1, 1, -INF])}, "upper bound is NaN or -inf"),
         ({"bounds": ({"x9": 0}, None)}, "x9"),
+        ({"bounds": ([0, [1, 2], 0, 0], None)}, "lower bound"),
         ({"bounds": ("low", None)}, "lower bound"),
         ({"constraints": (np.eye(5), [0, 0], None)}, "5 rows"),
     ],

@@ -20,6 +20,13 @@ JUNK = [None, True, False, "", "x", "nan", "inf", "-inf", [], {}, [[]], {"array"
 EXTREMES = [0, 1, -1, 2, 7, 0.5, 2**62, 5e-324, 1e-300, 1e-30, 1e30, 1e300, 2.0**200, 2.0**-1000]
 #: A longer campaign sets this in the environment.
 ROUNDS = int(os.environ.get("PERPEND_FUZZ_ROUNDS", "120"))
+KERNEL = np.exp(-20 * np.subtract.outer(np.linspace(0, 1, 40), np.linspace(0, 1, 30)) ** 2)
+BOUNDED = {
+    "inequalities": lambda: perpend.ols(
+        "y ~ x + z", saved_cases.table(), bounds=(0, 9), constraints="x + z <= 0.5"
+    ),
+    "own basis": lambda: perpend.ols(KERNEL, KERNEL[:, 9] + np.cos(range(40)) / 9, bounds=(0, 9)),
+}
 
 
 @pytest.fixture
@@ -63,9 +70,9 @@ def use(fit, path):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::perpend.PerpendWarning")
-@pytest.mark.parametrize("name", ALL_CASES)
+@pytest.mark.parametrize("name", [*ALL_CASES, *BOUNDED])
 def test_edits_under_a_fresh_checksum_raise_only_our_errors(name, path):
-    saved_cases.fit(name).save(path)
+    (BOUNDED[name]() if name in BOUNDED else saved_cases.fit(name)).save(path)
     original, rng, loaded = read_json(path)["model"], random.Random(name), 0
     for _ in range(ROUNDS):
         model = copy.deepcopy(original)
