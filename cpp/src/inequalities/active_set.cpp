@@ -255,7 +255,7 @@ FaceSensitivity ActiveSet::sensitivity(const Execution& execution) const {
 
 bool ActiveSet::is_firm(Index variable, double residual_norm) const {
   const auto coordinate = tableau_.coordinate_of(variable);
-  if (!coordinate || columns_.is_free(*coordinate)) return false;
+  if (!coordinate || columns_.is_free(*coordinate) || residual_norm == 0) return false;
   // A column that is dependent up to rounding has a slope of that order.
   const double size = std::max(terms_[*coordinate], design_.norms[variable]);
   const double noise = slope_noise(*coordinate) + (design_.rank_tolerance * residual_norm * size);

@@ -1,4 +1,4 @@
-// A QR factorization of a changing subset of some columns, as in Lawson and Hanson (1974), ch. 24.
+// A QR factorization of a changing subset of some columns, as in Lawson and Hanson (1974).
 #pragma once
 
 #include "perpend/matrix.h"

@@ -101,6 +101,7 @@ class ConstrainedEstimate(Estimate):
 
     def _set_coefficients(self, equations: Equations) -> None:
         particular, self._allowed_moves = linalg.solve_equations(*equations[:2])
+        self._held_at_zero = (particular == 0) & ~self._allowed_moves.any(axis=1)
         identity = np.eye(len(self.names))
         values, self.loadings, self._null_components = self.project(identity)
         if self.settings.collinear == "min_norm" and self.aliased:
@@ -145,6 +146,9 @@ class ConstrainedEstimate(Estimate):
             again = with_targets(functions[inexact], None if targets is None else targets[inexact])
             values[inexact], loadings[inexact] = self._project_exactly(again)
         loadings[is_fixed] = 0
+        # Refinement leaves a trace in a coefficient that is held at 0.
+        vanishes = is_fixed & ~functions[:, ~self._held_at_zero].any(axis=1)
+        values[vanishes] = 0 if targets is None else 0 - targets[vanishes]
         still_free = linalg.cancelled_product(direct.null_components, self._free_directions)
         return Projection(values, loadings, still_free)
 

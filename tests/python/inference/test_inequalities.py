@@ -161,6 +161,17 @@ def test_a_tiny_column_is_freed_from_a_constraint_that_ties_it_to_large_ones():
         assert_digits(fit.coef, ExactProblem(X, y, A, a).best().coef)
 
 
+def test_constraints_across_columns_of_any_size_keep_their_digits():
+    A = [[0, 0, 2, 2, 2], [1, 1, 0, 0, 0], [0, 0, 0, 0, 1], [-2, 2, 0, 0, 1], [1, 0, 0, 2, -1]]
+    A, a = np.array([*A, [-1, 0, -2, 0, 0]], float), np.array([1, 0, -1, -2, 0, 0.0])
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.normal([1, 1000, 0, 0, 0], [0, 1, 1, 1, 1], (11, 5)) * [1, 1e11, 0.1, 1e-9, 1e-11]
+        y = 10 * rng.normal(size=11)
+        fit = perpend.ols(X[:, 1:], y, constraints=(A, a, None))
+        assert_digits(fit.coef, ExactProblem(X, y, A, a).best().coef)
+
+
 def test_exact_data_at_the_bounds_give_exact_coefficients():
     X = np.random.default_rng(0).integers(-9, 10, (30, 5)).astype(float)
     coef = np.array([0, 3, 0, 1, 5.0])
@@ -217,6 +228,13 @@ def test_dependencies_that_hold_up_to_rounding_give_one_fit(name, collinear):
         terms = np.abs(case.X) @ np.abs(coef)
         assert (np.abs(fit.fitted - case.X @ coef) <= 1e-12 * terms).all()
     assert_allclose(fit.fitted, perpend.ols(X, case.y, **options).fitted, rtol=1e-9)
+
+
+def test_an_exact_fit_presses_on_no_constraint():
+    constraints = "Intercept >= 2 * x1, x0 >= 0, Intercept >= -1"
+    fit = perpend.ols([[998, 998]], [-1], constraints=constraints, collinear="min_norm")
+    assert fit.active == ("x0 >= 0",)
+    assert_allclose(fit.coef, np.array([-1, 0, -998]) / (1 + 998**2), rtol=1e-13)
 
 
 def test_a_choice_among_equal_fits_is_reported():

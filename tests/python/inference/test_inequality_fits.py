@@ -103,6 +103,11 @@ def test_a_whole_term_can_be_bounded():
     assert fit.active and all(label.startswith("g[") for label in fit.active)
 
 
+def test_a_function_of_coefficients_at_zero_is_exactly_zero():
+    fit = perpend.ols("y ~ x + z + g", DATA, bounds=(0, INF))
+    assert_array_equal(fit.contrast("z - g[T.m], z + 2")["estimate"], [0, 2])
+
+
 def test_each_fold_finds_its_own_active_set():
     design, y = np.random.default_rng(1).normal(size=(25, 4)), Y[:25]
     others = [np.arange(25) != row for row in range(25)]
