@@ -1,7 +1,9 @@
 // Numbers held as an unevaluated sum of two doubles, for the O(p²) steps that cancel.
 #pragma once
 
+#include <bit>
 #include <cmath>
+#include <cstdint>
 
 #include "perpend/matrix.h"
 
@@ -33,9 +35,26 @@ inline TwoFloat operator+(TwoFloat a, TwoFloat b) {
 
 inline TwoFloat operator-(TwoFloat a, TwoFloat b) { return a + TwoFloat{-b.high, -b.low}; }
 
+inline TwoFloat exact_product(double a, double b) {
+  const double product = a * b;
+#if defined(__MINGW32__)
+  // MinGW's std::fma rounds more than once, so this takes Dekker's product, as the kernels can.
+  const auto leading = [](double x) {
+    constexpr std::uint64_t kHalf = std::uint64_t{1} << 26;
+    return std::bit_cast<double>((std::bit_cast<std::uint64_t>(x) + kHalf) & ~((2 * kHalf) - 1));
+  };
+  const TwoFloat x{leading(a), a - leading(a)};
+  const TwoFloat y{leading(b), b - leading(b)};
+  return {product,
+          ((x.high * y.high) - product) + (x.high * y.low) + (x.low * y.high) + (x.low * y.low)};
+#else
+  return {product, std::fma(a, b, -product)};
+#endif
+}
+
 inline TwoFloat operator*(TwoFloat a, double b) {
-  const double product = a.high * b;
-  return {product, std::fma(a.high, b, -product) + (a.low * b)};
+  const TwoFloat product = exact_product(a.high, b);
+  return {product.high, product.low + (a.low * b)};
 }
 
 inline TwoFloat operator/(TwoFloat a, double b) {
