@@ -253,15 +253,15 @@ def test_too_many_coefficients_are_refused():
 
 def test_ctrl_c_stops_many_groups():
     code = """if True:
-        import os, signal, threading, numpy as np
+        import faulthandler, signal, threading, numpy as np
         from perpend import _core
         values = np.random.default_rng(0).normal(size=20_000_000)
         X = np.lib.stride_tricks.sliding_window_view(values, 1000)
         codes = np.arange(len(X), dtype=np.int32) // 20_000
         data = _core.view(len(X), (X,), values[: len(X)] ** 2, None, True, False, None, codes)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        signal.alarm(30)
-        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        faulthandler.dump_traceback_later(60, exit=True)
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         try:
             _core.solve_groups(data, 1000, _core.SolveOptions(), 2)
         except KeyboardInterrupt:

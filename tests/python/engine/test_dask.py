@@ -1,7 +1,6 @@
 """Dask collections give the fit of the same rows in memory, with and without a cluster."""
 
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -226,7 +225,7 @@ class TestOnACluster:
         def die_once(block, block_id=None):
             if block_id[0] == 7 and os.getpid() in workers and not os.path.exists(marker):
                 Path(marker).write_text(str(os.getpid()))
-                os.kill(os.getpid(), signal.SIGKILL)
+                os._exit(1)
             return block
 
         design, response = da.from_array(X, (25, 3)), da.from_array(Y, 25)

@@ -113,9 +113,10 @@ def test_many_python_threads_fit_at_once():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_can_fit():
+@pytest.mark.parametrize("start", multiprocessing.get_all_start_methods())
+def test_a_child_process_can_fit(start):
     expected = fit_seeded(0)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with multiprocessing.get_context(start).Pool(1) as pool:
         assert pool.apply_async(fit_seeded, [0]).get(60) == expected
 
 
@@ -124,12 +125,12 @@ def test_ctrl_c_stops_a_fit_that_would_take_hours(method):
     # Overlapping rows give a huge design in little memory. The fit also has to release the GIL,
     # or the timer could not fire.
     outcome = run_python(f"""
-        import os, signal, threading, numpy as np, perpend
+        import faulthandler, signal, threading, numpy as np, perpend
         values = np.random.default_rng(0).normal(size=20_000_000)
         X = np.lib.stride_tricks.sliding_window_view(values, 3000)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        signal.alarm(60)
-        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        faulthandler.dump_traceback_later(60, exit=True)
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         try:
             perpend.ols(X, values[: len(X)], method={method!r})
         except KeyboardInterrupt:
