@@ -57,16 +57,19 @@ auto unlocked_unless_tiny(const Data& data, int threads, const Work& work) {
 }
 
 void register_clusters(pybind11::module_& module);
+void register_correlated(pybind11::module_& module);
 void register_data(pybind11::module_& module);
 void register_dense(pybind11::module_& module);
 void register_effect_records(pybind11::module_& module);
 void register_effects(pybind11::module_& module);
 void register_evaluation(pybind11::module_& module);
 void register_groups(pybind11::module_& module);
+void register_inequalities(pybind11::module_& module);
 void register_labels(pybind11::module_& module);
 void register_passes(pybind11::module_& module);
 void register_records(pybind11::module_& module);
 void register_results(pybind11::module_& module);
 void register_solvers(pybind11::module_& module);
+void register_sparse_solver(pybind11::module_& module);
 
 }  // namespace perpend::bindings

@@ -1,5 +1,4 @@
 // Generalised least squares.
-#include "correlated.h"
 
 #include <pybind11/eigen.h>
 

@@ -1,5 +1,4 @@
 // Least squares under inequalities, for each kind of source.
-#include "inequalities.h"
 
 #include <pybind11/eigen.h>
 

@@ -5,14 +5,9 @@
 #include <utility>
 
 #include "bindings.h"
-#include "correlated.h"
-#include "inequalities.h"
 #include "perpend/solve.h"
 
 namespace perpend::bindings {
-
-void register_sparse_solver(pybind11::module_& module);
-
 namespace {
 
 namespace py = pybind11;

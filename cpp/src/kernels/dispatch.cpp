@@ -8,8 +8,6 @@
 #include <stdexcept>
 
 #include "kernels/kernels.h"
-#include "kernels/sparse_kernels.h"
-#include "kernels/window_kernels.h"
 #include "perpend/execution.h"
 
 namespace perpend::internal {
@@ -17,26 +15,18 @@ namespace perpend::internal {
 #if defined(__aarch64__)
 namespace neon {
 extern const Kernels kKernels;
-extern const SparseKernels kSparseKernels;
-extern const WindowKernels kWindowKernels;
 }  // namespace neon
 #else
 namespace baseline {
 extern const Kernels kKernels;
-extern const SparseKernels kSparseKernels;
-extern const WindowKernels kWindowKernels;
 }  // namespace baseline
 #endif
 #if defined(__x86_64__)
 namespace avx2 {
 extern const Kernels kKernels;
-extern const SparseKernels kSparseKernels;
-extern const WindowKernels kWindowKernels;
 }  // namespace avx2
 namespace avx512 {
 extern const Kernels kKernels;
-extern const SparseKernels kSparseKernels;
-extern const WindowKernels kWindowKernels;
 }  // namespace avx512
 #endif
 
@@ -95,30 +85,6 @@ std::atomic<const Kernels*>& chosen() {
 }  // namespace
 
 const Kernels& kernels() { return *chosen().load(std::memory_order_relaxed); }
-
-const SparseKernels& sparse_kernels() {
-#if defined(__x86_64__)
-  if (&kernels() == &avx512::kKernels) return avx512::kSparseKernels;
-  if (&kernels() == &avx2::kKernels) return avx2::kSparseKernels;
-#endif
-#if defined(__aarch64__)
-  return neon::kSparseKernels;
-#else
-  return baseline::kSparseKernels;
-#endif
-}
-
-const WindowKernels& window_kernels() {
-#if defined(__x86_64__)
-  if (&kernels() == &avx512::kKernels) return avx512::kWindowKernels;
-  if (&kernels() == &avx2::kKernels) return avx2::kWindowKernels;
-#endif
-#if defined(__aarch64__)
-  return neon::kWindowKernels;
-#else
-  return baseline::kWindowKernels;
-#endif
-}
 
 }  // namespace perpend::internal
 

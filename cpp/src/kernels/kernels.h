@@ -91,6 +91,9 @@ struct ThreeFloatSums {
   double* low;
 };
 
+struct SparseKernels;
+struct WindowKernels;
+
 struct Kernels {
   const char* name;
   Index lanes;
@@ -158,6 +161,9 @@ struct Kernels {
                       double* counts);
 
   void (*apply_schur)(const SchurJob& job);
+
+  const SparseKernels* sparse;
+  const WindowKernels* windows;
 };
 
 const Kernels& kernels();

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "perpend/column.h"
+#include "kernels/kernels.h"
 
 namespace perpend::internal {
 
@@ -49,7 +49,6 @@ struct SparseKernels {
   void (*add_pairs)(const PairsJob& job);
 };
 
-// Those of the same instruction set as kernels().
-const SparseKernels& sparse_kernels();
+inline const SparseKernels& sparse_kernels() { return *kernels().sparse; }
 
 }  // namespace perpend::internal

@@ -12,6 +12,8 @@
 
 namespace perpend::internal::PERPEND_VARIANT {
 
+extern const SparseKernels kSparseKernels;
+extern const WindowKernels kWindowKernels;
 extern const Kernels kKernels;
 const Kernels kKernels = {PERPEND_NAME(PERPEND_VARIANT),
                           kLanes,
@@ -31,6 +33,8 @@ const Kernels kKernels = {PERPEND_NAME(PERPEND_VARIANT),
                           add_multiple,
                           rotate,
                           count_below,
-                          apply_schur};
+                          apply_schur,
+                          &kSparseKernels,
+                          &kWindowKernels};
 
 }  // namespace perpend::internal::PERPEND_VARIANT

@@ -5,7 +5,7 @@
 // their values in a pivot row. A row holds each of its columns and then its weight.
 #pragma once
 
-#include "perpend/column.h"
+#include "kernels/kernels.h"
 
 namespace perpend::internal {
 
@@ -70,7 +70,6 @@ struct WindowKernels {
   void (*solve)(const WindowShape& shape, const WindowBatch& batch);
 };
 
-// Those for the instruction set of kernels().
-const WindowKernels& window_kernels();
+inline const WindowKernels& window_kernels() { return *kernels().windows; }
 
 }  // namespace perpend::internal

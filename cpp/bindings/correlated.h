@@ -1,9 +1,0 @@
-#pragma once
-
-#include <pybind11/pybind11.h>
-
-namespace perpend::bindings {
-
-void register_correlated(pybind11::module_& module);
-
-}  // namespace perpend::bindings
