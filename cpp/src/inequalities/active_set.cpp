@@ -75,15 +75,18 @@ bool ActiveSet::rebalance(Checkpoint& checkpoint) {
   return count > 0;
 }
 
-void ActiveSet::measure_terms() {
+double ActiveSet::sum_of_terms(Index coordinate, const Vector& norms) const {
   const Indices& basic = tableau_.basic();
-  terms_.resize(tableau_.num_coordinates());
-  for (Index j = 0; j < terms_.size(); ++j) {
-    terms_[j] = design_.shifted_norms[tableau_.variable_at(j)];
-    for (Index row = 0; row < size_of(basic); ++row) {
-      terms_[j] += std::abs(tableau_.rates()(row, j)) * design_.shifted_norms[basic[row]];
-    }
+  double sum = norms[tableau_.variable_at(coordinate)];
+  for (Index row = 0; row < size_of(basic); ++row) {
+    sum += std::abs(tableau_.rates()(row, coordinate)) * norms[basic[row]];
   }
+  return sum;
+}
+
+void ActiveSet::measure_terms() {
+  terms_.resize(tableau_.num_coordinates());
+  for (Index j = 0; j < terms_.size(); ++j) terms_[j] = sum_of_terms(j, design_.shifted_norms);
 }
 
 double ActiveSet::slope_noise(Index coordinate) const {
@@ -257,7 +260,7 @@ bool ActiveSet::is_firm(Index variable, double residual_norm) const {
   const auto coordinate = tableau_.coordinate_of(variable);
   if (!coordinate || columns_.is_free(*coordinate) || residual_norm == 0) return false;
   // A column that is dependent up to rounding has a slope of that order.
-  const double size = std::max(terms_[*coordinate], design_.norms[variable]);
+  const double size = std::max(terms_[*coordinate], sum_of_terms(*coordinate, design_.norms));
   const double noise = slope_noise(*coordinate) + (design_.rank_tolerance * residual_norm * size);
   return verdicts_[*coordinate] == Verdict::untried && std::abs(slopes_[*coordinate]) > noise;
 }

@@ -71,6 +71,7 @@ class ActiveSet {
 
   void refactor(Checkpoint& checkpoint);
   bool rebalance(Checkpoint& checkpoint);
+  [[nodiscard]] double sum_of_terms(Index coordinate, const Vector& norms) const;
   void measure_terms();
   [[nodiscard]] double slope_noise(Index coordinate) const;
   // The sum of the norms of the terms of a move of the free coordinates.

@@ -237,6 +237,13 @@ def test_an_exact_fit_presses_on_no_constraint():
     assert_allclose(fit.coef, np.array([-1, 0, -998]) / (1 + 998**2), rtol=1e-13)
 
 
+def test_a_constraint_between_constant_columns_leaves_the_least_norm_open():
+    X, constraints = [[1, 1, 1], [1, -1, -1], [1, -1, -1]], "2 * x0 + x1 + x2 >= Intercept"
+    options = {"constraints": f"{constraints}, Intercept >= 0", "bounds": ([0, -2, -1], None)}
+    fit = perpend.ols(X, [2, 1, 2], collinear="min_norm", **options)
+    assert_allclose(fit.coef, [0.875, 0.875, 0.125, 0.125], rtol=1e-14)
+
+
 def test_a_choice_among_equal_fits_is_reported():
     X, y = problem()
     X = X[:, [0, 1, 0]]
