@@ -72,6 +72,7 @@ add_library(perpend STATIC
   src/solver/rank.cpp
   src/solver/refine.cpp
   src/solver/reflectors.cpp
+  src/solver/single_pass.cpp
   src/solver/solution.cpp
   src/solver/solve.cpp
   src/solver/svd.cpp
@@ -98,6 +99,7 @@ add_library(perpend STATIC
   src/sparse/whitening.cpp
   src/sums/long_sums.cpp
   src/sums/source.cpp
+  src/sums/two_float_gram.cpp
   src/windows/careful_fitter.cpp
   src/windows/lane_fitter.cpp
   src/windows/windows.cpp)

@@ -1,7 +1,9 @@
 """Shapes drawn from the seed, from one column to 2,000 and from tall to wide."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -11,11 +13,28 @@ from perpend import _core
 from suites._peers import fastest_lapack, normal_equations
 from suites.solver import errors
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests" / "python"))
+from support import real_designs
+
+#: Their condition numbers run from 1e3 to 1e6, for centred columns of unit length.
+REAL_DESIGNS = {
+    "a quartic in age and a quadratic in year": real_designs.quartic_in_age,
+    "cubics in age and year": real_designs.cubics_in_age_and_year,
+    "lags of a price": real_designs.lags_of_a_price,
+    "sensors of 3 sources": real_designs.sensors_of_three_sources,
+    "precise sensors of 3 sources": partial(real_designs.sensors_of_three_sources, noise=2e-5),
+}
+
 
 def against_lapack(work: str, X: np.ndarray, y: np.ndarray, *, full_rank: bool = True) -> Result:
     peer, seconds = fastest_lapack(X, y, full_rank=full_rank)
     ours = best_time(partial(perpend.solve, X, y))
     return Result(f"`solve`, {shape(*X.shape)}{work}", peer, ours, seconds, 1)
+
+
+def ill_conditioned(name: str, X: np.ndarray, y: np.ndarray) -> Result:
+    work, theirs = f"`ols`, {shape(*X.shape)}, {name}", partial(normal_equations, X, y)
+    return versus(work, partial(errors, X, y), "normal equations", theirs, 1.5)
 
 
 def measure(seed: int) -> Iterator[Result]:
@@ -48,8 +67,9 @@ def measure(seed: int) -> Iterator[Result]:
     X, y = problem(near(10**6), near(50), seed)
     turn = np.linalg.qr(rng.normal(size=(X.shape[1],) * 2)).Q
     X = X @ (np.geomspace(1, 1e-3, len(turn))[:, None] * turn)
-    work = f"`ols`, {shape(*X.shape)}, condition number 1e3"
-    yield versus(work, partial(errors, X, y), "normal equations", partial(normal_equations, X, y))
+    yield ill_conditioned("condition number 1e3", X, y)
+    for name, make in REAL_DESIGNS.items():
+        yield ill_conditioned(name, *make(10**6, rng))
 
     X, y = problem(near(3000), near(400), seed)
     yield versus(

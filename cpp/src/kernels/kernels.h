@@ -37,6 +37,7 @@ struct Span {
 // Work is counted in products, the multiply-adds of a matrix product. These convert other work.
 inline constexpr Index kPackCost = 4;         // Packing a value.
 inline constexpr Index kCompensatedCost = 5;  // A product that is added in two floats.
+inline constexpr Index kLongCrossCost = 2;    // One of a LongCrossJob.
 
 // The memory that the next block will read. Kernels prefetch it while they compute on this one, at
 // an even pace: memory is slow enough that any burst stalls them.
@@ -94,9 +95,22 @@ struct ThreeFloatSums {
 struct SparseKernels;
 struct WindowKernels;
 
+// Writes the upper triangle of left' * right as high + low, and a few entries below it. `left` is
+// `right` with each row times a weight that is not negative, and has the same stride.
+struct LongCrossJob {
+  Index rows;
+  const double* left;
+  ConstPanel right;
+  double* scratch;  // Room for kRowMultiple values for each column.
+  double* high;
+  double* low;
+  Index result_stride;  // A multiple of kRowMultiple.
+};
+
 struct Kernels {
   const char* name;
   Index lanes;
+  bool fused;  // A multiply-add rounds once, which makes exact products several times faster.
 
   void (*pack)(const PackJob& job, Lookahead& ahead);
 
@@ -130,6 +144,16 @@ struct Kernels {
   // sums += block' * vector, in two floats or in three. With three, `vector.low` may be null.
   void (*correlate)(Index rows, ConstPanel block, TwoFloats vector, bool three_floats,
                     ThreeFloatSums sums, Lookahead& ahead);
+
+  // column -= shift * ones, where `ones` holds 0 or 1. Writes what the rounding lost, and returns
+  // whether it lost anything.
+  bool (*subtract_shift)(Index rows, double shift, const double* ones, double* column, double* lost,
+                         Lookahead& ahead);
+
+  void (*long_cross)(const LongCrossJob& job, Lookahead& ahead);
+
+  // sums += terms, for a count that is a multiple of kRowMultiple.
+  void (*add_two_floats)(Index count, TwoFloats terms, ThreeFloatSums sums);
 
   // Writes the place of each code in a table. Returns false if a code is outside the levels, and
   // gives it place 0.

@@ -2,6 +2,7 @@
 #include "kernels/compensated.h"
 #include "kernels/effects.h"
 #include "kernels/householder.h"
+#include "kernels/long_products.h"
 #include "kernels/pack.h"
 #include "kernels/products.h"
 #include "kernels/schur.h"
@@ -17,6 +18,7 @@ extern const WindowKernels kWindowKernels;
 extern const Kernels kKernels;
 const Kernels kKernels = {PERPEND_NAME(PERPEND_VARIANT),
                           kLanes,
+                          kFused,
                           pack,
                           weigh,
                           cross,
@@ -25,6 +27,9 @@ const Kernels kKernels = {PERPEND_NAME(PERPEND_VARIANT),
                           combine,
                           weigh_residuals,
                           correlate,
+                          subtract_shift,
+                          long_cross,
+                          add_two_floats,
                           locate_levels,
                           widen_code_range,
                           subtract_effects,

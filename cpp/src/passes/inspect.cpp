@@ -63,15 +63,10 @@ ColumnSample SamplePass::compute(const ScaledModel& /*model*/, const Data& data,
   ColumnSample result{{}, Matrix::Zero(3, columns)};
   if (data.num_rows == 0) return result;
 
-  // The sample takes one row from each stretch. Its place varies, so that periodic data do not
-  // give the same value each time.
   const Index count =
       std::min(data.num_rows, padded(std::clamp<Index>(data.num_rows / 64, 16, kMostSampleRows)));
-  const Index stretch = data.num_rows / count;
   std::array<Index, kMostSampleRows> positions;  // NOLINT(*-member-init): only `count` are used.
-  for (Index i = 0; i < count; ++i) {
-    positions.at(i) = data.position((i * stretch) + ((((i * 40503) & 0xffff) * stretch) >> 16));
-  }
+  for (Index i = 0; i < count; ++i) positions.at(i) = sampled_position(data, i, count);
   Data sample = data;
   sample.num_rows = count;
   sample.selection = positions.data();

@@ -17,6 +17,13 @@ inline constexpr Index kMostSegmentRows = 16384;
 // repeat too, and then grow with the length of a lane's sum and of a segment's.
 double summation_error(Index num_rows);
 
+// The position of row i in a sample of `count` rows, which takes one from each stretch. Its place
+// in the stretch varies, so that periodic data do not give the same value each time.
+inline Index sampled_position(const Data& data, Index i, Index count) {
+  const Index stretch = data.num_rows / count;
+  return data.position((i * stretch) + ((((i * 40503) & 0xffff) * stretch) >> 16));
+}
+
 struct Workload {
   ReadPlan plan;
   Index merge_rows = 16;  // Starting a result and merging it costs as much as this many rows.

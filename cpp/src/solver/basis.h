@@ -6,6 +6,9 @@
 
 namespace perpend::internal {
 
+// A standard error has half the relative error of its variance.
+inline constexpr double kVarianceTolerance = 1e-11;
+
 // How errors in the basis reach the coefficients. Everything is in scaled units.
 struct Sensitivity {
   Vector unit_errors;        // The norms of the rows of the unshifted basis.

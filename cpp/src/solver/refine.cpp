@@ -66,6 +66,14 @@ double smallest_contribution(Index k, const ScaledModel& model, const Vector& un
   return (model.coef.high.col(k).array().abs() / unit_errors.array()).minCoeff();
 }
 
+// StepOutcome::reference, for target k.
+double reference_of(Index k, double magnitude, const Sensitivity& sensitivity, Aim aim,
+                    const ScaledModel& model) {
+  return k < aim.num_exact && model.rank() > 0
+             ? smallest_contribution(k, model, sensitivity.unit_errors) / aim.margin
+             : magnitude / aim.margin_of_rest;
+}
+
 // Sets to zero each coefficient, and the sum of squares, that is no larger than its noise.
 void clear_noise(Index k, const Progress& progress, const Vector& unit_errors, double& square,
                  ScaledModel& model) {
@@ -105,6 +113,12 @@ Vector magnitudes_of(const ScaledModel& model, const Vector& norms) {
   return magnitudes;
 }
 
+bool is_within_aim(double error, Index k, const Vector& norms, const Sensitivity& sensitivity,
+                   Aim aim, const ScaledModel& model) {
+  const double magnitude = magnitude_of(k, model, norms);
+  return error <= kPromise / 2 * reference_of(k, magnitude, sensitivity, aim, model);
+}
+
 Refinement refine(const RowSource& source, const Vector& norms, const Sensitivity& sensitivity,
                   double contraction, Aim aim, ScaledModel& model) {
   const Index rank = model.rank();
@@ -135,9 +149,7 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
       result.squares[k] = std::max(result.squares[k] - (change * change), 0.0);
       const double magnitude = magnitude_of(k, model, norms);
       const bool exact = k < aim.num_exact && rank > 0;
-      const double reference =
-          exact ? smallest_contribution(k, model, sensitivity.unit_errors) / aim.margin
-                : magnitude / aim.margin_of_rest;
+      const double reference = reference_of(k, magnitude, sensitivity, aim, model);
       assess({change, result.squares[k], magnitude, reference, exact}, contraction,
              sensitivity.amplification, pass.three_floats, progress[k]);
     }

@@ -32,6 +32,10 @@ struct Aim {
   double margin_of_rest = 1;
 };
 
+// Whether `aim` allows an error of this weighted norm in the fitted values of target k.
+bool is_within_aim(double error, Index k, const Vector& norms, const Sensitivity& sensitivity,
+                   Aim aim, const ScaledModel& model);
+
 // `contraction` bounds the share of the error that a step leaves.
 Refinement refine(const RowSource& source, const Vector& norms, const Sensitivity& sensitivity,
                   double contraction, Aim aim, ScaledModel& model);

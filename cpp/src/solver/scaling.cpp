@@ -20,26 +20,6 @@ double scale_for(double size) {
   return std::bit_cast<double>((2046 - exponent) << 52);
 }
 
-ColumnScaling scaling_from_sample(const ColumnSample& sample, bool intercept) {
-  const Matrix& statistics = sample.statistics;
-  const Index columns = statistics.cols();
-  ColumnScaling scaling{Vector(columns), Vector::Zero(columns),
-                        scale_for(std::sqrt(sample.greatest_weight))};
-  for (Index j = 0; j < columns; ++j) {
-    scaling.scale[j] = scale_for(statistics(ColumnSample::kSize, j));
-    if (!intercept || j == 0) continue;
-    double mean = statistics(ColumnSample::kMean, j) * scaling.scale[j];
-    const double range = statistics(ColumnSample::kRange, j) * scaling.scale[j];
-    if (range > 0) {
-      // A shift with few bits leaves dummies and counts exact, and their products too.
-      const double steps = 256 * scale_for(range);
-      mean = std::nearbyint(mean * steps) / steps;
-    }
-    scaling.shift[j] = std::isfinite(mean) ? mean : 0;
-  }
-  return scaling;
-}
-
 // Takes the scales from the ranges of the columns, if a norm is too large or too small. Returns
 // whether it did.
 bool rescale(const ColumnRanges& ranges, const Moments& moments, ColumnScaling& scaling) {
@@ -82,6 +62,26 @@ bool recentre(const Moments& moments, ColumnScaling& scaling) {
 }
 
 }  // namespace
+
+ColumnScaling scaling_from_sample(const ColumnSample& sample, bool intercept) {
+  const Matrix& statistics = sample.statistics;
+  const Index columns = statistics.cols();
+  ColumnScaling scaling{Vector(columns), Vector::Zero(columns),
+                        scale_for(std::sqrt(sample.greatest_weight))};
+  for (Index j = 0; j < columns; ++j) {
+    scaling.scale[j] = scale_for(statistics(ColumnSample::kSize, j));
+    if (!intercept || j == 0) continue;
+    double mean = statistics(ColumnSample::kMean, j) * scaling.scale[j];
+    const double range = statistics(ColumnSample::kRange, j) * scaling.scale[j];
+    if (range > 0) {
+      // A shift with few bits leaves dummies and counts exact, and their products too.
+      const double steps = 256 * scale_for(range);
+      mean = std::nearbyint(mean * steps) / steps;
+    }
+    scaling.shift[j] = std::isfinite(mean) ? mean : 0;
+  }
+  return scaling;
+}
 
 void require_declared_shape(bool condition) {
   require(condition, "the source does not have the shape that it declared");

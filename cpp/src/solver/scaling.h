@@ -13,6 +13,8 @@ struct Moments {
   bool from_nonzeros = false;  // As in the GramMatrix that they came from, if one did.
 };
 
+ColumnScaling scaling_from_sample(const ColumnSample& sample, bool intercept);
+
 // The passes that reduce the rows to a matrix that can be factored.
 enum class Factoring : std::uint8_t { gram, triangle, rows };
 

@@ -9,6 +9,7 @@
 #include "solver/batches.h"
 #include "solver/explained_terms.h"
 #include "solver/least_norm.h"
+#include "solver/single_pass.h"
 #include "solver/solve_from_factor.h"
 #include "solver/triangular.h"
 #include "solver/wide.h"
@@ -39,8 +40,9 @@ struct RankedFactor {
 // The rows to solve.
 struct Problem {
   const RowSource& source;
-  const WithinColumns* within = nullptr;  // Set if effects are absorbed.
-  std::span<const Index> set_aside = {};  // NOLINT(*-member-init): as in RankRule.
+  const WithinColumns* within = nullptr;    // Set if effects are absorbed.
+  std::span<const Index> set_aside = {};    // NOLINT(*-member-init): as in RankRule.
+  const SinglePass* single_pass = nullptr;  // If set, `source` is its rows().
 };
 
 Factored factor_within(const RowSource& source, const WithinColumns& within, Factoring kind,
@@ -62,7 +64,8 @@ Factored factor_within(const RowSource& source, const WithinColumns& within, Fac
 
 Factored factor_observations(Problem problem, Factoring kind, bool ignore_weights,
                              Solution& solution) {
-  const auto& [source, within, set_aside] = problem;
+  const RowSource& source = problem.source;
+  const WithinColumns* const within = problem.within;
   Factored factored = within != nullptr
                           ? factor_within(source, *within, kind, ignore_weights, solution.model)
                           : factor_rows(source, kind, ignore_weights, solution.model);
@@ -171,7 +174,7 @@ Solution solve_by_best_route(Problem problem, std::optional<WideRows> rows, cons
   solution.method = options.method;
   const auto complete = [&](RankedFactor ranked) {
     return solve_from_factor(std::move(ranked.reduction), ranked.moments, source.shape, &source,
-                             options, solution, execution);
+                             options, solution, execution, problem.single_pass);
   };
   std::optional<RankedFactor> shortcut;
   if (source.wide) {
@@ -246,6 +249,11 @@ Solution solve(const Data& data, const Options& options, const Execution& execut
   if (!data.effect_sets.empty()) return internal::solve_absorbing(data, options, execution);
   internal::validate(options, data.shape);
   if (auto joined = internal::solve_in_batches(data, options, execution)) return *std::move(joined);
+  if (const auto single_pass = internal::SinglePass::if_faster(data, options, execution)) {
+    const RowSource rows = single_pass->rows();
+    return internal::factor_and_solve({.source = rows, .single_pass = single_pass.get()}, {},
+                                      options, execution);
+  }
   const RowSource source = source_of(data, execution);
   std::optional<internal::WideRows> rows;
   if (internal::can_solve_by_leading_columns(data, options)) {

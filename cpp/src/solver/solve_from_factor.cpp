@@ -5,19 +5,19 @@
 #include <limits>
 
 #include "solver/basis.h"
+#include "solver/convergence.h"
 #include "solver/dependencies.h"
 #include "solver/exchange.h"
 #include "solver/least_norm.h"
 #include "solver/refine.h"
+#include "solver/single_pass.h"
 #include "solver/svd.h"
 #include "two_float.h"
 
 namespace perpend::internal {
 namespace {
 
-// A standard error has half the relative error of its variance. Small problems get two digits more
-// than the promise, because there they cost next to nothing.
-constexpr double kVarianceTolerance = 1e-11;
+// Small problems get two digits more than the promise, because there they cost next to nothing.
 constexpr double kSmallVarianceTolerance = 8e-14;
 constexpr double kSmallProblem = 0x1p18;
 
@@ -213,25 +213,47 @@ bool confirm_aliased(const Reduction& reduction, const Refinement& refinement, d
   return solution.accurate;
 }
 
+// Refines the coefficients against the sums. Gives nothing if the rows have to finish the work.
+std::optional<Refinement> refine_by_sums(const SinglePass& single_pass, const Vector& norms,
+                                         const Sensitivity& sensitivity, double contraction,
+                                         Aim aim, ScaledModel& model) {
+  Refinement refinement = refine(single_pass.sums(), norms, sensitivity, contraction, aim, model);
+  const SinglePass::FitErrors errors = single_pass.fit_errors(model);
+  for (Index k = 0; k < model.num_targets(); ++k) {
+    refinement.converged &= is_within_aim(errors.fits[k], k, norms, sensitivity, aim, model) &&
+                            errors.squares[k] < kPromise * refinement.squares[k];
+  }
+  if (!refinement.converged) return {};
+  refinement.fingerprint = single_pass.fingerprint();
+  return refinement;
+}
+
 // Corrects the basis if it needs it, which changes `sensitivity`, and refines the coefficients.
-Refinement correct_and_refine(const RowSource& source, const Moments& moments,
-                              const Options& options, Sensitivity& sensitivity, Solution& solution,
+Refinement correct_and_refine(const RowSource& source, const SinglePass* single_pass,
+                              const Moments& moments, const Options& options,
+                              Sensitivity& sensitivity, Solution& solution,
                               const Execution& execution) {
   ScaledModel& model = solution.model;
   const bool inference = options.inference;
   const double work = static_cast<double>(solution.weight_totals.num_rows) *
                       static_cast<double>(model.basis.inverse.size());
-  const double tolerance = work <= kSmallProblem ? kSmallVarianceTolerance : kVarianceTolerance;
   const double condition = sensitivity.condition;
+  if (single_pass != nullptr && !single_pass->can_check(model)) single_pass = nullptr;
+  const double sums_error = single_pass != nullptr ? single_pass->basis_error(model) : 0;
+  const double tolerance =
+      work <= kSmallProblem ? kSmallVarianceTolerance : kVarianceTolerance - sums_error;
   double contraction = error_bound(solution.method, condition);
   double& error = solution.inference.basis_error;
   error = inference ? likely_error(solution, moments, condition, tolerance) : contraction;
   if (!(error <= (inference ? tolerance : kSlowContraction))) {
-    error = correct_basis(source, condition, tolerance, solution, execution);
+    error = correct_basis(single_pass != nullptr ? single_pass->sums() : source, condition,
+                          tolerance, solution, execution);
     sensitivity = sensitivity_of(model, moments, execution);
     // The basis is applied in plain arithmetic, which adds error however accurate the basis is.
     contraction = error + error_bound(Method::qr, sensitivity.condition);
   }
+  error += sums_error;
+  contraction += sums_error;
   Aim aim{source.shape.num_responses, options.margin,
           options.dependencies == DependencyPrecision::exact ? 0x1p28 : 1};
   if (options.minimum_norm && model.rank() < source.shape.num_predictors) {
@@ -239,7 +261,13 @@ Refinement correct_and_refine(const RowSource& source, const Moments& moments,
     const Vector sizes = moments.norms.cwiseQuotient(model.scaling.scale);
     aim.margin *= sensitivity.amplification * spread_of(sizes.head(source.shape.num_predictors));
   }
-  Refinement refinement = refine(source, moments.norms, sensitivity, contraction, aim, model);
+  std::optional<Refinement> by_sums;
+  if (single_pass != nullptr) {
+    by_sums = refine_by_sums(*single_pass, moments.norms, sensitivity, contraction, aim, model);
+  }
+  Refinement refinement = by_sums
+                              ? *std::move(by_sums)
+                              : refine(source, moments.norms, sensitivity, contraction, aim, model);
   solution.accurate = refinement.converged && error <= (inference ? kVarianceTolerance : 0.5);
   solution.fingerprint = refinement.fingerprint;
   return refinement;
@@ -257,7 +285,7 @@ Refinement leave_unrefined(Vector leftovers, const Moments& moments, double cond
 
 bool solve_from_factor(Reduction reduction, const Moments& moments, const DataShape& shape,
                        const RowSource* source, const Options& options, Solution& solution,
-                       const Execution& execution) {
+                       const Execution& execution, const SinglePass* single_pass) {
   const Index rank = size_of(reduction.kept);
   const Index responses = shape.num_responses;
   const bool least_norm = options.minimum_norm && rank < shape.num_predictors;
@@ -270,11 +298,11 @@ bool solve_from_factor(Reduction reduction, const Moments& moments, const DataSh
   solution.norms = moments.norms;
 
   Sensitivity sensitivity = sensitivity_of(model, moments, execution);
-  const Refinement refinement =
-      source != nullptr
-          ? correct_and_refine(*source, moments, options, sensitivity, solution, execution)
-          : leave_unrefined(std::move(reduction.leftovers), moments, sensitivity.condition,
-                            solution);
+  const Refinement refinement = source != nullptr
+                                    ? correct_and_refine(*source, single_pass, moments, options,
+                                                         sensitivity, solution, execution)
+                                    : leave_unrefined(std::move(reduction.leftovers), moments,
+                                                      sensitivity.condition, solution);
   if (reduction.presumed &&
       !confirm_aliased(reduction, refinement, options.rank_tolerance, solution)) {
     return false;

@@ -7,14 +7,16 @@
 
 namespace perpend::internal {
 
+class SinglePass;
+
 void validate(const Options& options, const DataShape& shape, bool absorbing = false);
 void require_observations(const WeightTotals& weight_totals);
 
 // Completes `solution`, whose method, scaling and weight_totals must be set. Without a `source` to
 // read again, nothing is corrected or refined. Returns false, and leaves `solution` incomplete, if
-// one of the reduction's shortcuts fails.
+// one of the reduction's shortcuts fails. The sums of a `single_pass` are tried before the rows.
 bool solve_from_factor(Reduction reduction, const Moments& moments, const DataShape& shape,
                        const RowSource* source, const Options& options, Solution& solution,
-                       const Execution& execution);
+                       const Execution& execution, const SinglePass* single_pass = nullptr);
 
 }  // namespace perpend::internal

@@ -14,6 +14,7 @@ COLUMN_BOUNDARIES = [1, 2, 4, 6, 8, 12, 16, 24]
 #: Wide problems are drawn less often, because their exact solutions are slow.
 COLUMN_SHARES = [0.2, 0.22, 0.2, 0.14, 0.13, 0.06, 0.035, 0.015]
 ROW_BOUNDARIES = [8, 16, 32, 64, 128, 256, 512, 1024, 2048]
+TALL_CELLS = 2**20
 
 
 class RandomCase(NamedTuple):
@@ -24,6 +25,11 @@ class RandomCase(NamedTuple):
     #: The columns of X that were made from earlier ones.
     planted: list[int]
     method: str
+
+    def repeated(self, count):
+        rows = np.tile(np.arange(len(self.y)), count)
+        weights = None if self.weights is None else self.weights[rows]
+        return self._replace(X=self.X[rows], y=self.y[rows], weights=weights, method="auto")
 
     def fit(self, **changes):
         options = {"weights": self.weights, "intercept": self.intercept, "method": self.method}
@@ -72,14 +78,18 @@ def draw(seed):
     return RandomCase(X, y, weights, intercept, planted, rng.choice(["auto", "auto", "qr", "svd"]))
 
 
-def judge(seed):
-    """The digits of coefficients and standard errors, or None if the fit says it falls short."""
+def judge(seed, tall=False):
+    """The digits of coefficients and standard errors, or None if the fit says it falls short.
+
+    If `tall`, the rows are repeated until there are enough for the route of a single pass.
+    """
     case = draw(seed)
+    repeats = 1 + TALL_CELLS // case.X.size if tall else 1
     kernels = _core.instruction_sets()
     _core.use_instruction_set(kernels[seed % len(kernels)])
     try:
         with warnings.catch_warnings(action="error", category=perpend.AccuracyWarning):
-            fit = case.fit()
+            fit = (case.repeated(repeats) if tall else case).fit()
     except (perpend.AccuracyWarning, perpend.RankError):
         return None
     finally:
@@ -89,4 +99,6 @@ def judge(seed):
     X = np.column_stack([np.ones(len(case.y)), case.X]) if case.intercept else case.X
     kept = ~np.isnan(fit.coef)
     truth = exact_fit(X[:, kept], case.y, case.weights)
-    return digits(fit.coef[kept], truth.coef), digits(fit.se[kept], truth.stderr)
+    df_resid = (fit.df_resid + kept.sum()) / repeats - kept.sum()
+    stderr = truth.stderr * np.sqrt(df_resid / fit.df_resid)
+    return digits(fit.coef[kept], truth.coef), digits(fit.se[kept], stderr)
