@@ -6,6 +6,8 @@
 
 namespace perpend::internal {
 
+// Refinement cannot start from a Cholesky factor whose error is larger than this.
+inline constexpr double kUsableError = 1e-4;
 // A standard error has half the relative error of its variance.
 inline constexpr double kVarianceTolerance = 1e-11;
 

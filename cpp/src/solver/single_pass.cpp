@@ -14,6 +14,7 @@
 namespace perpend::internal {
 namespace {
 
+constexpr Index kFewColumns = 16;
 constexpr Index kMostColumns = 256;
 // With this many rows for each that is sampled, the sample and the work on the sums cost little.
 constexpr Index kRowsPerSampledRow = 256;
@@ -59,6 +60,15 @@ double sampled_squared_condition(const Data& data, const ColumnScaling& scaling,
   return squared_norm_estimate(reduction.inverse, factor.moments.shifted_norms(reduction.kept));
 }
 
+// Without inference the basis needs no correction, so the sums save less. They then pay for few
+// columns, or where Cholesky would give way to QR.
+bool saves_work(const Data& data, const Options& options, double squared_condition) {
+  if (options.inference || (data.shape.num_columns() <= kFewColumns && !data.weights)) {
+    return kRoundoff * summation_error(data.num_rows) * squared_condition > kVarianceTolerance;
+  }
+  return error_bound(Method::cholesky, std::sqrt(squared_condition)) > kUsableError;
+}
+
 }  // namespace
 
 std::unique_ptr<SinglePass> SinglePass::if_faster(const Data& data, const Options& options,
@@ -66,9 +76,7 @@ std::unique_ptr<SinglePass> SinglePass::if_faster(const Data& data, const Option
   if (!is_eligible(data, options)) return {};
   const ColumnSample sample = run_pass(SamplePass{}, {}, data, execution);
   ColumnScaling scaling = scaling_from_sample(sample, data.shape.intercept);
-  const double likely_error = kRoundoff * summation_error(data.num_rows) *
-                              sampled_squared_condition(data, scaling, execution);
-  if (!(likely_error > kVarianceTolerance)) return {};
+  if (!saves_work(data, options, sampled_squared_condition(data, scaling, execution))) return {};
   // A shift that is small beside the range gains little, and subtracting it rounds most values.
   for (Index j = 0; j < scaling.shift.size(); ++j) {
     const double range = sample.statistics(ColumnSample::kRange, j) * scaling.scale[j];

@@ -18,9 +18,7 @@ namespace perpend {
 namespace internal {
 namespace {
 
-// Refinement cannot start from a Cholesky factor whose error is larger than this.
-constexpr double kUsableError = 1e-4;
-// A pivot below this share of its column's square would make the error larger than that.
+// A pivot below this share of its column's square would make the error larger than kUsableError.
 constexpr double kNegligiblePivot = 16 * kRoundoff / kUsableError;
 
 // The share of its column's square below which a pivot is presumed to be rounding. A rare dummy
