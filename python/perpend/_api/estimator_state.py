@@ -14,13 +14,13 @@ from perpend._engine.rows import AbsentRows, Rows
 from perpend._engine.settings import Settings, read_settings
 from perpend._engine.system import NEARLY_DEPENDENT, SolvedSystem, WeightTotals
 from perpend._engine.system_state import state_of, system_from
-from perpend._inference.active_set import ActiveSet
 from perpend._inference.collinearity import report_collinearity
+from perpend._inference.constraints.active_set import ActiveSet
+from perpend._inference.constraints.inequalities import estimate_on
+from perpend._inference.constraints.region import Region
+from perpend._inference.constraints.region_reading import read_bounds
 from perpend._inference.covariance.classical import CLASSICAL
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
-from perpend._inference.inequalities import estimate_on
-from perpend._inference.region import Region
-from perpend._inference.region_reading import read_bounds
 from perpend._storage import pickles, pickles_0_2
 
 _NO_ROWS = "is that of a pickled or copied estimator, which carries none: fit again"

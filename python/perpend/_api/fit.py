@@ -123,7 +123,7 @@ class Fit(FitAnswers):
         One equation also gets an ``interval``, which spans the right-hand sides that the test
         accepts at this `level`. With at most `draws` patterns of weights, each is used once.
         """
-        from perpend._inference.bootstrap import bootstrap
+        from perpend._inference.bootstrap.wild import bootstrap
 
         self._estimate.require_ordinary("bootstrap")
         return bootstrap(self._estimate, self._covariance, hypothesis, rhs, draws, seed, level)

@@ -13,7 +13,7 @@ from perpend._inference import collinearity, quality, wald
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, two_sided_p
 from perpend._inference.estimate import Estimate
-from perpend._inference.names import names_of
+from perpend._inference.parsing.names import names_of
 from perpend._table.table import Table
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Any
 
 from perpend._api.fit import Fit
 from perpend._base.frozen import lazy
-from perpend._engine.instrumented_rows import first_stage_rows
+from perpend._engine.instruments.rows import first_stage_rows
 from perpend._inference.covariance.kinds import Cov, read_cov
 from perpend._inference.estimate import OrdinaryEstimate
 from perpend._inference.instruments import wording

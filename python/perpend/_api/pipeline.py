@@ -15,13 +15,13 @@ from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
 from perpend._engine.system import NEARLY_DEPENDENT, SolvedSystem
 from perpend._inference.collinearity import report_collinearity
-from perpend._inference.constraints import ConstrainedEstimate
+from perpend._inference.constraints.equalities import ConstrainedEstimate
+from perpend._inference.constraints.inequalities import fit_within, report_ties
+from perpend._inference.constraints.region import Region
+from perpend._inference.constraints.region_reading import read_region
 from perpend._inference.covariance.classical import CovarianceKind
-from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
-from perpend._inference.inequalities import fit_within, report_ties
-from perpend._inference.region import Region
-from perpend._inference.region_reading import read_region
+from perpend._inference.parsing.equations import Equations
 
 
 def specify(

@@ -20,8 +20,8 @@ from perpend._engine.rows import Rows, rows_to_fit
 from perpend._engine.settings import MethodName, Settings, read_settings
 from perpend._engine.sparse_factor import SparseSystem, solve_by_sparse_factor
 from perpend._engine.system import SolvedSystem
-from perpend._inference.region import Region
-from perpend._inference.region_reading import read_bounds
+from perpend._inference.constraints.region import Region
+from perpend._inference.constraints.region_reading import read_bounds
 
 
 class Solution(Frozen):

@@ -19,11 +19,11 @@ from perpend._data.observations import Encoding, Observations
 from perpend._data.ranges import Ranges, ranges_of
 from perpend._data.typical import Typical
 from perpend._engine.cells import Cells
-from perpend._engine.clustering import ClusterScores
+from perpend._engine.clusters.nesting import Nesting
+from perpend._engine.clusters.scores import ClusterScores
 from perpend._engine.label_coding import code_labels
 from perpend._engine.long_sums import LongSums
 from perpend._engine.model import FittedModel, PerRow
-from perpend._engine.nesting import Nesting
 from perpend._engine.qr_factor import QrFactor
 from perpend._engine.settings import FEW_COLUMNS, Settings, check_size, core_options
 from perpend._engine.system import SolvedSystem

@@ -13,8 +13,8 @@ from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import Specification
 from perpend._engine.cells import Cells
 from perpend._engine.chunk_reader import Change, ChunkReader, learn
-from perpend._engine.cluster_sums import merge_clusters, sum_clusters
-from perpend._engine.clustering import ClusterScores
+from perpend._engine.clusters.chunk_sums import merge_clusters, sum_clusters
+from perpend._engine.clusters.scores import ClusterScores
 from perpend._engine.model import FittedModel
 from perpend._engine.observe import observe
 from perpend._engine.rows import (

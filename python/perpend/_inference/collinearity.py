@@ -6,8 +6,8 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import CollinearityWarning, RankError, warn
 from perpend._base.wording import listed
 from perpend._inference.effects import explaining_sets
-from perpend._inference.equations import spell
 from perpend._inference.estimate import Estimate
+from perpend._inference.parsing.equations import spell
 
 #: Messages spell out this many aliased columns. A saved model holds the sets that explain them.
 MOST_SHOWN = 8

@@ -19,8 +19,8 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import check_level
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import within_range
-from perpend._inference.names import Names, names_of
-from perpend._inference.tokens import Token, TokenReader
+from perpend._inference.parsing.names import Names, names_of
+from perpend._inference.parsing.tokens import Token, TokenReader
 from perpend._table.table import Table
 
 MAX_STEPS, MAX_FUNCTIONS = 100_000, 2000

@@ -23,9 +23,9 @@ from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows, check_unchanged
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
-from perpend._inference.active_set import ActiveSet
-from perpend._inference.equations import Equations
+from perpend._inference.constraints.active_set import ActiveSet
 from perpend._inference.noise import noise_level, residual_df
+from perpend._inference.parsing.equations import Equations
 
 RowResult: TypeAlias = Literal["fitted", "residuals", "leverage"]
 

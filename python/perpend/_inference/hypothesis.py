@@ -10,8 +10,8 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import BadCellError, InputError, RankError
 from perpend._base.wording import listed
 from perpend._engine import linalg
-from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, Projection
+from perpend._inference.parsing.equations import Equations
 
 #: A rank tolerance for null components and for numbers that users type, which have few digits.
 LOOSE_TOLERANCE = 1e-10

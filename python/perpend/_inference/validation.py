@@ -12,10 +12,10 @@ from perpend._base.wording import listed
 from perpend._engine import linalg
 from perpend._engine.passes import cluster_scores
 from perpend._engine.rows import MemoryRows, check_unchanged
+from perpend._inference.constraints.inequalities import fit_within
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate
 from perpend._inference.folds import MAX_FOLDS, Fold, split
-from perpend._inference.inequalities import fit_within
 from perpend._inference.leverage import left_out_residuals
 from perpend._inference.prediction import predict_used, read_new
 

@@ -13,7 +13,6 @@ from perpend._base.wording import listed
 from perpend._inference.collinearity import dependencies
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, critical_value
-from perpend._inference.equations import Equations, read_equations
 from perpend._inference.estimate import Estimate, Projection
 from perpend._inference.hypothesis import (
     Hypothesis,
@@ -22,9 +21,10 @@ from perpend._inference.hypothesis import (
     orthonormal,
     within_range,
 )
-from perpend._inference.multiplicity import GENERAL, Adjusted, adjust
-from perpend._inference.names import names_of
-from perpend._inference.tokens import TokenReader
+from perpend._inference.margins.multiplicity import GENERAL, Adjusted, adjust
+from perpend._inference.parsing.equations import Equations, read_equations
+from perpend._inference.parsing.names import names_of
+from perpend._inference.parsing.tokens import TokenReader
 from perpend._table.table import Table
 
 

@@ -9,7 +9,7 @@ from perpend._base.errors import InputError
 from perpend._base.wording import abridged
 from perpend._data.observations import Encoding
 from perpend._inference import wald
-from perpend._inference.names import Match, names_of
+from perpend._inference.parsing.names import Match, names_of
 from perpend._report.chart import Intervals
 from perpend._report.model_charts import CONFIDENCE, t_sizes
 from perpend._report.plot_data import PlotData, largest

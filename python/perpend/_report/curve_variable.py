@@ -16,7 +16,7 @@ from perpend._data.labels import Grouping, as_array
 from perpend._data.observations import Encoding
 from perpend._data.zones import DAY
 from perpend._engine.rows import MemoryRows
-from perpend._inference.names import names_of
+from perpend._inference.parsing.names import names_of
 
 if TYPE_CHECKING:
     from perpend._formula.encoding import FormulaEncoding

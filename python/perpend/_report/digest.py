@@ -9,11 +9,11 @@ import numpy as np
 from perpend._base.wording import counted, listed
 from perpend._data.observations import Encoding
 from perpend._inference import collinearity, quality, wald
+from perpend._inference.constraints.inequalities import CONDITIONAL_INFERENCE, ties
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.cluster_balance import balance_notes
 from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
-from perpend._inference.inequalities import CONDITIONAL_INFERENCE, ties
 from perpend._report.known_errors import describe_errors, noise_measures
 from perpend._table.display import cut_middle, printable
 from perpend._table.table import Table

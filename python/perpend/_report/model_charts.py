@@ -9,7 +9,7 @@ from perpend._base.errors import InputError
 from perpend._engine import linalg
 from perpend._inference import quality, wald
 from perpend._inference.estimate import Estimate
-from perpend._inference.names import names_of
+from perpend._inference.parsing.names import names_of
 from perpend._report.chart import Line, Scatter, Triangle
 from perpend._report.plot_data import PlotData
 from perpend._report.point_cloud import cloud_of_data

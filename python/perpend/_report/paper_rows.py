@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from perpend._data.observations import Encoding
 from perpend._data.terms import Term
-from perpend._inference.names import names_of, spelling_key
+from perpend._inference.parsing.names import names_of, spelling_key
 from perpend._report.selection import entries_by_term, find_in_each
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from perpend._data.observations import Encoding
 from perpend._data.terms import Crossing
-from perpend._inference.names import Match, names_of
+from perpend._inference.parsing.names import Match, names_of
 
 _MIDNIGHT = " 00:00:00"
 _DATE = re.compile(r"\d{4}(-\d\d|Q\d)\b")

@@ -15,7 +15,7 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.cluster_ways import ways_of, without_ways
 from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
-from perpend._inference.names import names_of
+from perpend._inference.parsing.names import names_of
 from perpend._report.known_errors import describe_errors
 from perpend._report.paper_numbers import USUAL_DECIMALS, rounded, row_format
 from perpend._report.paper_rows import Renaming, effect_sets, hidden_terms, shown_names

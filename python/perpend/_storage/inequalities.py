@@ -16,11 +16,11 @@ from perpend._base.saved_values import (
     write_vector,
 )
 from perpend._engine.bounded import Standing
-from perpend._inference.active_set import ActiveSet
-from perpend._inference.equations import Equations
+from perpend._inference.constraints.active_set import ActiveSet
+from perpend._inference.constraints.inequalities import estimate_on
+from perpend._inference.constraints.region import RELATIONS, Region
 from perpend._inference.estimate import Estimate
-from perpend._inference.inequalities import estimate_on
-from perpend._inference.region import RELATIONS, Region
+from perpend._inference.parsing.equations import Equations
 
 
 def write_inequalities(found: ActiveSet, loadings: Floats | None) -> dict[str, Any]:

@@ -9,13 +9,13 @@ from perpend._base.saved_values import FINITE, SCALED, Section, expect
 from perpend._data.known_errors import VECTOR_NAMES
 from perpend._engine.settings import Settings, read_settings
 from perpend._formula.saved import load as load_encoding
-from perpend._inference.constraints import ConstrainedEstimate
+from perpend._inference.constraints.equalities import ConstrainedEstimate
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.kinds import load_covariance
-from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._inference.hypothesis import independent_equations
+from perpend._inference.parsing.equations import Equations
 from perpend._storage.absorbed import read_absorbed, read_explaining_sets
 from perpend._storage.inequalities import read_inequalities
 from perpend._storage.instruments import read_instruments

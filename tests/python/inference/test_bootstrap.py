@@ -12,8 +12,8 @@ import pytest
 
 import perpend
 from perpend import Cluster, InputError, RankError
-from perpend._inference import bootstrap
-from perpend._inference.bootstrap_interval import count_extreme, outermost_accepted, quartics
+from perpend._inference.bootstrap import wild
+from perpend._inference.bootstrap.interval import count_extreme, outermost_accepted, quartics
 
 SIGNS = [-1.0, 1.0]
 WEBB = [sign * math.sqrt(square) for sign in SIGNS for square in (0.5, 1, 1.5)]
@@ -147,9 +147,9 @@ def test_a_seed_gives_the_same_draws_on_every_route(cov):
 def test_the_arrangement_of_the_work_changes_nothing(monkeypatch):
     fits = [perpend.ols("y ~ x + z | t", sample(count), cov=Cluster("g")) for count in (7, 20)]
     expected = [fit.bootstrap("x = 0", draws=500) for fit in fits]
-    monkeypatch.setattr(bootstrap, "_BLOCK_SIZE", 1)
-    monkeypatch.setattr(bootstrap, "_LEAST_WIDTH", 3)
-    monkeypatch.setattr(bootstrap, "_MAX_MATRIX_SIZE", 1)
+    monkeypatch.setattr(wild, "_BLOCK_SIZE", 1)
+    monkeypatch.setattr(wild, "_LEAST_WIDTH", 3)
+    monkeypatch.setattr(wild, "_MAX_MATRIX_SIZE", 1)
     for fit, test in zip(fits, expected, strict=True):
         assert_same(fit.bootstrap("x = 0", draws=500), test)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import perpend
-from perpend._inference.names import names_of
+from perpend._inference.parsing.names import names_of
 
 
 @pytest.fixture(scope="module")

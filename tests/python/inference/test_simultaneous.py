@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from perpend._inference.simultaneous import dunnett, tukey
+from perpend._inference.margins.simultaneous import dunnett, tukey
 
 
 @pytest.mark.parametrize("df", [1, 2.5, 30, 1e6, np.inf])

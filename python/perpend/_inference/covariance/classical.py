@@ -13,7 +13,7 @@ from perpend._base.errors import InputError
 from perpend._data.labels import Grouping
 from perpend._data.specification import Roles
 from perpend._engine import linalg
-from perpend._engine.cluster_rows import ClusterRows
+from perpend._engine.clusters.rows import ClusterRows
 from perpend._inference.distributions import Test, chi2_test, f_test
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis

@@ -8,8 +8,8 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._base.saved_values import Section, write_matrix, write_vector
-from perpend._engine.cluster_rows import ClusterRows, cross_clusters, stack_clusters
-from perpend._engine.clustering import Clustering
+from perpend._engine.clusters.rows import ClusterRows, cross_clusters, stack_clusters
+from perpend._engine.clusters.scores import Clustering
 from perpend._inference.covariance.sandwich import Sandwich, read_loadings
 from perpend._inference.covariance.satterthwaite import MAX_KEPT_FUNCTIONS, Satterthwaite
 from perpend._inference.covariance.unmeasured import NEEDS_ONE_CLUSTER, measured_axes

@@ -13,7 +13,7 @@ from perpend._base.errors import InputError, TooFewClustersError
 from perpend._data.labels import Grouping
 from perpend._data.specification import Roles
 from perpend._engine import linalg
-from perpend._engine.clustering import ClusterScores
+from perpend._engine.clusters.scores import ClusterScores
 from perpend._engine.passes import cluster_scores
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.cluster_balance import size_spread

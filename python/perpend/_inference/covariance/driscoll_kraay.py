@@ -12,7 +12,7 @@ from perpend._data.level_array import LevelArray
 from perpend._data.observations import column_title, label_name
 from perpend._data.periods import order_periods
 from perpend._data.specification import Roles
-from perpend._engine.clustering import ClusterScores
+from perpend._engine.clusters.scores import ClusterScores
 from perpend._engine.label_coding import unite
 from perpend._engine.passes import cluster_scores
 from perpend._engine.row_scores import observed_labels

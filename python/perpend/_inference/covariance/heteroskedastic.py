@@ -8,7 +8,7 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._engine import linalg
-from perpend._engine.cluster_rows import ClusterRows, single_rows
+from perpend._engine.clusters.rows import ClusterRows, single_rows
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.sandwich import GRAM_RANGE, Sandwich, gram_factor
 from perpend._inference.estimate import Estimate

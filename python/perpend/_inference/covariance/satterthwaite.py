@@ -15,7 +15,7 @@ import numpy as np
 from perpend._base.arrays import Flags, Floats
 from perpend._base.frozen import lazy
 from perpend._engine import linalg
-from perpend._engine.cluster_rows import ClusterRows
+from perpend._engine.clusters.rows import ClusterRows
 
 #: With up to this many functions in all, their moments are kept and saved, and serve every test.
 MAX_KEPT_FUNCTIONS = 20

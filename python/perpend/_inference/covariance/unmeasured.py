@@ -11,9 +11,9 @@ import numpy as np
 
 from perpend._base.arrays import Flags, Floats, Positions
 from perpend._engine import linalg
-from perpend._engine.cell_rows import CellRows, gather_cells
-from perpend._engine.cluster_passes import cluster_shares, weighted_gram
-from perpend._engine.clustering import Clustering, ClusterScores
+from perpend._engine.clusters.cell_rows import CellRows, gather_cells
+from perpend._engine.clusters.passes import cluster_shares, weighted_gram
+from perpend._engine.clusters.scores import Clustering, ClusterScores
 from perpend._inference.estimate import Estimate
 
 NEEDS_ONE_CLUSTER = (

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from perpend._base.arrays import Floats, Positions
 from perpend._base.errors import InputError
-from perpend._engine.instrumented_rows import structural_fingerprint, structural_rows
+from perpend._engine.instruments.rows import structural_fingerprint, structural_rows
 from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem

@@ -8,12 +8,12 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import CollinearityWarning, RankError, warn
 from perpend._base.frozen import lazy
 from perpend._base.wording import counted, listed
-from perpend._engine.first_stages import FirstStages, Residuals
-from perpend._engine.instrumented_rows import encoding_of, scored_rows
+from perpend._engine.instruments.first_stages import FirstStages, Residuals
+from perpend._engine.instruments.rows import encoding_of, scored_rows
+from perpend._engine.instruments.second_factor import Unidentified
+from perpend._engine.instruments.second_stage import SecondStage, solve_second_stage
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
-from perpend._engine.second_factor import Unidentified
-from perpend._engine.second_stage import SecondStage, solve_second_stage
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
 from perpend._formula.instrumented import too_few_instruments

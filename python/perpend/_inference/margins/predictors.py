@@ -30,7 +30,7 @@ from perpend._formula.layout import (
 )
 from perpend._formula.parse import Factor
 from perpend._formula.variables import Variables
-from perpend._inference.names import spelling_key
+from perpend._inference.parsing.names import spelling_key
 
 
 class Product(NamedTuple):

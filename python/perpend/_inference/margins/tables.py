@@ -10,11 +10,12 @@ from perpend._base.checks import choice
 from perpend._base.errors import InputError
 from perpend._base.wording import listed
 from perpend._data.level_matching import UNSEEN, match_levels
-from perpend._inference import multiplicity, wald
+from perpend._inference import wald
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import check_level
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import within_range
+from perpend._inference.margins import multiplicity
 from perpend._inference.margins.grid import Axis, Grid, plain, spell
 from perpend._inference.margins.pairs import Differences
 from perpend._inference.margins.predictors import Predictors

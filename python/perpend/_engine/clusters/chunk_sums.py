@@ -10,9 +10,9 @@ import numpy as np
 from perpend._base.arrays import Codes, Floats
 from perpend._data.level_array import LevelArray
 from perpend._engine.chunk_reader import ChunkReader
+from perpend._engine.clusters.nesting import Nesting
 from perpend._engine.label_coding import unite
 from perpend._engine.model import FittedModel
-from perpend._engine.nesting import Nesting
 from perpend._sources.chunks import Chunk
 
 

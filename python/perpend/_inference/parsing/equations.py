@@ -10,8 +10,8 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.columns import read_numbers
-from perpend._inference.names import Names
-from perpend._inference.tokens import TokenReader
+from perpend._inference.parsing.names import Names
+from perpend._inference.parsing.tokens import TokenReader
 
 MAX_EQUATIONS = 20_000
 _CONSTANT = ()

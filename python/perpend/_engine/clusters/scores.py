@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from perpend._base.arrays import Codes, Floats
 from perpend._data.labels import Grouping
 from perpend._data.observations import Encoding
+from perpend._engine.clusters.nesting import Nesting
 from perpend._engine.model import FittedModel
-from perpend._engine.nesting import Nesting
 
 
 class Clustering(NamedTuple):

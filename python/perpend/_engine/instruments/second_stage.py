@@ -13,11 +13,11 @@ from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._engine import linalg
-from perpend._engine.first_stages import FirstStages, Residuals
-from perpend._engine.instrumented_rows import residual_rows
+from perpend._engine.instruments.first_stages import FirstStages, Residuals
+from perpend._engine.instruments.rows import residual_rows
+from perpend._engine.instruments.second_factor import SecondFactor
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
-from perpend._engine.second_factor import SecondFactor
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
 from perpend._engine.system_state import padded_table

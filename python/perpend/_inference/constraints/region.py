@@ -13,7 +13,7 @@ from perpend._base.wording import listed
 from perpend._engine.bounded import Limits, Optimum, solve_bounded
 from perpend._engine.rows import Rows
 from perpend._engine.system import SolvedSystem
-from perpend._inference.equations import Equations
+from perpend._inference.parsing.equations import Equations
 
 RELATIONS = {-1: "<=", 0: "=", 1: ">="}
 

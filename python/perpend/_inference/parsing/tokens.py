@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from perpend._base.errors import InputError
-from perpend._inference.names import Match, Names, Typed
+from perpend._inference.parsing.names import Match, Names, Typed
 
 MAX_LENGTH = 1_000_000
 MAX_DEPTH = 50

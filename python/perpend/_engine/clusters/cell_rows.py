@@ -11,8 +11,8 @@ from perpend._base.arrays import Codes, Flags, Floats, Positions
 from perpend._data.effect_levels import EffectColumn
 from perpend._engine.cell_scan import join_lazily
 from perpend._engine.cells import Cells
-from perpend._engine.cluster_passes import fold_clusters
-from perpend._engine.clustering import Clustering
+from perpend._engine.clusters.passes import fold_clusters
+from perpend._engine.clusters.scores import Clustering
 from perpend._engine.label_coding import code_labels, joint_keys
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Rows, check_unchanged

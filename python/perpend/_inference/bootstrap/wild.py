@@ -17,9 +17,9 @@ import numpy as np
 from perpend._base.arrays import Floats, Positions
 from perpend._base.checks import generator, whole_number
 from perpend._engine import linalg
-from perpend._engine.cluster_rows import ClusterRows
-from perpend._inference.bootstrap_interval import count_extreme, outermost_accepted, quartics
-from perpend._inference.bootstrap_weights import WildWeights
+from perpend._engine.clusters.rows import ClusterRows
+from perpend._inference.bootstrap.interval import count_extreme, outermost_accepted, quartics
+from perpend._inference.bootstrap.weights import WildWeights
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, check_level
 from perpend._inference.estimate import Estimate

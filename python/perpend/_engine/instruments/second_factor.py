@@ -10,7 +10,7 @@ import numpy as np
 
 from perpend import _core
 from perpend._base.arrays import Flags, Floats
-from perpend._engine.first_stages import FirstStages, Shifting
+from perpend._engine.instruments.first_stages import FirstStages, Shifting
 from perpend._engine.two_floats import NOISE, ROUNDOFF, TwoFloats
 
 

@@ -19,9 +19,9 @@ from perpend._engine.bounded import Limits, Standing, model_of, solve_bounded
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
 from perpend._engine.system import SolvedSystem
-from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, Projection, Variation
 from perpend._inference.noise import residual_df
+from perpend._inference.parsing.equations import Equations
 
 #: Standard errors under constraints are promised 10 digits.
 _TOLERATED_NOISE = 1e-10

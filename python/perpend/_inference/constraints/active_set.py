@@ -9,8 +9,8 @@ from perpend._base.arrays import Floats
 from perpend._data.terms import INTERCEPT
 from perpend._engine import linalg
 from perpend._engine.bounded import Optimum, Standing
-from perpend._inference.equations import Equations
-from perpend._inference.region import Condition, Region
+from perpend._inference.constraints.region import Condition, Region
+from perpend._inference.parsing.equations import Equations
 
 
 class ActiveSet(NamedTuple):

@@ -11,10 +11,10 @@ import numpy as np
 from perpend import _core
 from perpend._base.arrays import Codes, Floats
 from perpend._base.frozen import lazy
-from perpend._engine.cell_rows import CellRows, gather_cells, gather_observations
-from perpend._engine.cluster_passes import run_by_cluster
-from perpend._engine.clustering import Clustering
-from perpend._engine.crossing_effects import CrossingEffects
+from perpend._engine.clusters.cell_rows import CellRows, gather_cells, gather_observations
+from perpend._engine.clusters.crossing_effects import CrossingEffects
+from perpend._engine.clusters.passes import run_by_cluster
+from perpend._engine.clusters.scores import Clustering
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Rows, check_unchanged
 

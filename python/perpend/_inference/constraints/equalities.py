@@ -16,7 +16,6 @@ from perpend._engine import linalg
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
 from perpend._engine.system import SolvedSystem
-from perpend._inference.equations import Equations
 from perpend._inference.estimate import Estimate, Projection, Variation, project_on
 from perpend._inference.hypothesis import (
     LOOSE_TOLERANCE,
@@ -26,6 +25,7 @@ from perpend._inference.hypothesis import (
     within_range,
 )
 from perpend._inference.noise import residual_df
+from perpend._inference.parsing.equations import Equations
 
 #: Loadings that the constraints shrink by more than this factor have lost digits to cancellation.
 _MAX_SHRINKAGE = 1e3

@@ -10,10 +10,10 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.columns import read_numbers
 from perpend._data.observations import Encoding
-from perpend._inference.equations import Equations, read_equations, read_relations, spell
+from perpend._inference.constraints.region import RELATIONS, Region, finite_ends
 from perpend._inference.hypothesis import independent_equations, within_range
-from perpend._inference.names import Names, names_of
-from perpend._inference.region import RELATIONS, Region, finite_ends
+from perpend._inference.parsing.equations import Equations, read_equations, read_relations, spell
+from perpend._inference.parsing.names import Names, names_of
 
 
 def read_region(constraints: Any, bounds: Any, encoding: Encoding) -> Region:

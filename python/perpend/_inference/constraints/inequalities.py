@@ -9,14 +9,14 @@ from perpend._base.errors import CollinearityWarning, InputError, RankError, war
 from perpend._base.wording import listed
 from perpend._engine import linalg
 from perpend._engine.bounded import Limits, Standing, solve_small
-from perpend._inference.active_set import ActiveSet
 from perpend._inference.collinearity import dependencies
-from perpend._inference.constraints import ConstrainedEstimate
-from perpend._inference.equations import Equations
+from perpend._inference.constraints.active_set import ActiveSet
+from perpend._inference.constraints.equalities import ConstrainedEstimate
+from perpend._inference.constraints.face import Face, FaceEstimate
+from perpend._inference.constraints.region import Condition, Region
 from perpend._inference.estimate import Estimate
-from perpend._inference.face import Face, FaceEstimate
 from perpend._inference.hypothesis import LOOSE_TOLERANCE
-from perpend._inference.region import Condition, Region
+from perpend._inference.parsing.equations import Equations
 
 CONDITIONAL_INFERENCE = (
     "Inference treats the active inequalities as equalities, and ignores the others. It does not "

@@ -40,7 +40,7 @@ def adjust(method: str, t: Floats, df: float | Floats, level: float, size: int) 
 
 def adjust_tukey(t: Floats, df: float | Floats, level: float, n_means: int) -> Adjusted:
     """Adjust all pairs of some means by the studentized range, as Tukey and Kramer do."""
-    from perpend._inference.simultaneous import tukey
+    from perpend._inference.margins.simultaneous import tukey
 
     if n_means == 2:
         return adjust("none", t, df, level, 1)
@@ -50,7 +50,7 @@ def adjust_tukey(t: Floats, df: float | Floats, level: float, n_means: int) -> A
 
 def adjust_dunnett(t: Floats, df: float | Floats, level: float, matrix: Floats) -> Adjusted:
     """Adjust one family by the multivariate t. `matrix` correlates those that are not NaN."""
-    from perpend._inference.simultaneous import dunnett
+    from perpend._inference.margins.simultaneous import dunnett
 
     if len(matrix) < 2:
         p, widths, _ = adjust("none", t, df, level, 1)

@@ -1,0 +1,1 @@
+"""The restricted wild bootstrap, its weights and its intervals."""

@@ -1,0 +1,1 @@
+"""Fits under equalities, bounds and inequalities."""

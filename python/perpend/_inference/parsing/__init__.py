@@ -1,0 +1,1 @@
+"""Reads text about the coefficients: names, linear functions and equations."""
