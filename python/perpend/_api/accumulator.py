@@ -18,8 +18,9 @@ from perpend._data.array_design import ArrayEncoding, array_encoding
 from perpend._data.frames import as_frame, as_new_frame
 from perpend._data.observations import Observations
 from perpend._data.specification import Roles, Specification
+from perpend._engine.absent_rows import SummedRows
 from perpend._engine.observe import observe
-from perpend._engine.rows import MemoryRows, SummedRows
+from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Collinear, Missing, WeightKind, read_settings
 from perpend._inference.covariance.classical import CLASSICAL
 from perpend._storage import pickles, pickles_0_2
@@ -191,7 +192,7 @@ class Accumulator:
         rows = MemoryRows(observations, self._settings.threads, ones_column=True)
         if self._settings.frequency and rows.weighted:
             observations.check_counts()
-        return rows.summed()
+        return SummedRows.of(rows)
 
     def _absorb(self, later: SummedRows) -> None:
         with self._lock:

@@ -10,7 +10,8 @@ from perpend._api.pipeline import solve_rows, solve_within, with_covariance
 from perpend._base.arrays import Floats
 from perpend._base.frozen import lazy
 from perpend._data.observations import Encoding
-from perpend._engine.rows import AbsentRows, Rows
+from perpend._engine.absent_rows import AbsentRows
+from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings, read_settings
 from perpend._engine.system import NEARLY_DEPENDENT, SolvedSystem, WeightTotals
 from perpend._engine.system_state import state_of, system_from

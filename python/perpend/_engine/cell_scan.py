@@ -17,7 +17,8 @@ from perpend._data.level_array import LevelArray
 from perpend._data.row_mask import nothing_to_fit
 from perpend._engine.cells import Cells
 from perpend._engine.label_coding import code_labels, joint_keys, unite
-from perpend._engine.rows import MemoryRows, RowCounts
+from perpend._engine.row_counts import RowCounts
+from perpend._engine.rows import MemoryRows
 
 #: Tables wait until together they are so many times as long as the longest, and are then joined.
 #: That bounds the memory by the distinct cells, and sorts each cell only a few times.

@@ -11,8 +11,8 @@ from perpend._base.arrays import Floats, Positions
 from perpend._data.labels import Grouping
 from perpend._data.level_array import LevelArray
 from perpend._engine.label_coding import unite
-from perpend._engine.model import FittedModel
-from perpend._engine.rows import MemoryRows, Rows, check_unchanged
+from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.rows import MemoryRows, Rows
 
 
 class RowScores(NamedTuple):

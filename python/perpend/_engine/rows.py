@@ -2,16 +2,16 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from perpend import _core
 from perpend._base.arrays import Codes, Floats, Numbers, Positions
-from perpend._base.errors import AccuracyWarning, BadCellError, InputError, RankError, warn
+from perpend._base.errors import AccuracyWarning, BadCellError, RankError, warn
 from perpend._data.array_design import default_encoding
 from perpend._data.column_groups import ColumnGroup, group_width
 from perpend._data.labels import Grouping
@@ -23,12 +23,12 @@ from perpend._engine.clusters.nesting import Nesting
 from perpend._engine.clusters.scores import ClusterScores
 from perpend._engine.label_coding import code_labels
 from perpend._engine.long_sums import LongSums
-from perpend._engine.model import FittedModel, PerRow
+from perpend._engine.model import FittedModel, check_unchanged
 from perpend._engine.qr_factor import QrFactor
+from perpend._engine.row_counts import RowCounts
+from perpend._engine.row_view import RowView
 from perpend._engine.settings import FEW_COLUMNS, Settings, check_size, core_options
 from perpend._engine.system import SolvedSystem
-
-_CHUNK_CELLS = 1 << 17
 
 Result = TypeVar("Result")
 #: Work on some rows in memory, which is given their groups under each label variable.
@@ -52,24 +52,6 @@ class Derivation:
 
     def __call__(self, rows: "MemoryRows") -> "MemoryRows":
         return rows.of(self.arrange(rows)._replace(encoding=self.encoding))
-
-
-class RowCounts(NamedTuple):
-    """How many rows a fit used, and how many it left out for missing values."""
-
-    #: The complete rows, whatever their weights.
-    n_used: int
-    n_dropped: int = 0
-    #: Each variable with missing values, and the number of rows that lack it.
-    dropped: tuple[tuple[str, int], ...] = ()
-
-    def merge(self, other: "RowCounts") -> "RowCounts":
-        """The counts of both sets of rows."""
-        dropped = dict(self.dropped)
-        for name, count in other.dropped:
-            dropped[name] = dropped.get(name, 0) + count
-        n_used, n_dropped = self.n_used + other.n_used, self.n_dropped + other.n_dropped
-        return RowCounts(n_used, n_dropped, tuple(dropped.items()))
 
 
 class Rows(ABC):
@@ -171,19 +153,8 @@ class Rows(ABC):
         return model.with_effect_leverage(self.cells(purpose), self.threads)
 
 
-class MemoryRows(Rows):
-    """The caller's own arrays, which are read in place and so may change under a fit.
-
-    With `ones_column`, the core also learns whether columns without an intercept span a constant.
-    """
-
-    def __init__(self, observations: Observations, threads: int, ones_column: bool = False) -> None:
-        self.observations = observations
-        self.encoding = encoding = observations.encoding
-        self.weighted = observations.weights is not None
-        self.groupings = observations.groupings
-        self.threads = threads
-        self.ones_column = ones_column and not (encoding.intercept or encoding.absorbed)
+class MemoryRows(RowView, Rows):
+    """Rows in memory. This class solves them and runs passes, and `RowView` reads single rows."""
 
     @classmethod
     def auxiliary(
@@ -197,12 +168,6 @@ class MemoryRows(Rows):
         """The rows of a helper regression, on a constant and some columns."""
         encoding = default_encoding(sum(map(group_width, columns)), True)
         return cls(Observations(columns, response, weights, len(response), encoding, used), threads)
-
-    @property
-    def n_used(self) -> int:
-        """The number of complete rows, whatever their weights."""
-        used = self.observations.used
-        return self.observations.n_rows if used is None else len(used)
 
     @property
     def counts(self) -> RowCounts:
@@ -238,23 +203,6 @@ class MemoryRows(Rows):
         """The same rows with some fields of their observations changed, such as `used`."""
         return self.of(self.observations._replace(**changes))
 
-    # Solving, and passes
-
-    def view(self, positions: Positions | None = None, clusters: Codes | None = None) -> _core.Data:
-        """The core's view of the used rows, or of those at `positions`."""
-        observations = self.observations
-        return _core.view(
-            observations.n_rows,
-            observations.column_groups,
-            observations.response,
-            observations.weights,
-            self.encoding.intercept,
-            self.ones_column,
-            observations.used if positions is None else positions,
-            clusters,
-            observations.effects,
-        )
-
     def solve(self, settings: Settings) -> SolvedSystem:
         if len(self.encoding.names) > FEW_COLUMNS:
             check_size(self.n_used, len(self.encoding.names), self.threads)
@@ -284,13 +232,12 @@ class MemoryRows(Rows):
             check_size(max(size, self.n_used), size, self.threads)
         return QrFactor(self._call(_core.factorize, self.view(), self.threads))
 
-    def summed(self) -> "SummedRows":
-        """Reduce the used rows to sums that merge, and that can be solved as the rows can."""
+    def long_sums(self) -> LongSums:
+        """Reduce the used rows to sums that merge."""
         if (size := len(self.encoding.names)) > FEW_COLUMNS:
             # Each sum has three floats, and with weights there are two sets of them.
             check_size(max(size, self.n_used), size, self.threads, 6 if self.weighted else 3)
-        sums = LongSums(self._call(_core.long_sums, self.view(), self.threads))
-        return SummedRows(self.encoding, self.weighted, self.counts, sums)
+        return LongSums(self._call(_core.long_sums, self.view(), self.threads))
 
     def run(
         self, request: _core.Pass, model: _core.ScaledModel, clusters: Codes | None = None
@@ -337,164 +284,6 @@ class MemoryRows(Rows):
             names, scores, sizes, shares, sums[0].fingerprint, labels, groupings=tuple(groups[:2])
         )
 
-    def fingerprint(self) -> int:
-        """The hash of the used rows as they are now."""
-        return _core.fingerprint(self.view(), self.threads)
-
-    def check_values(self) -> None:
-        """Raise the error for the first unusable value, if there is one."""
-        self._call(_core.check_values, self.view(), self.threads)
-
-    def _call(self, function: Any, *arguments: Any) -> Any:
-        """Call the core, and explain a cell that it refuses."""
-        try:
-            return function(*arguments)
-        except BadCellError as error:
-            raise self.observations.bad_cell(*error.args) from None
-
-    # Results for each row
-
-    def evaluate(
-        self, model: FittedModel, what: PerRow, positions: Positions | None = None
-    ) -> Floats:
-        """A matrix with a row for each used row, or for each of `positions`, edited or not."""
-        return model.evaluate(self.view(positions), what, self.threads)
-
-    def evaluate_unchanged(self, model: FittedModel, what: PerRow) -> Floats:
-        """A matrix with a row for each used row. The rows must be those that the model fitted."""
-        data, threads = self.view(), self.threads
-        values, found = _core.evaluate_with_fingerprint(model.record, data, what, threads)
-        check_unchanged(found, model.fingerprint)
-        return model.unscaled(values, what)
-
-    def fitted_less(self, model: FittedModel, origin: float, positions: Positions | None) -> Floats:
-        """The fitted values at `positions`, or of all input rows, less `origin` before rounding."""
-        if self.encoding.absorbed:  # The core would take a singleton's difference for a residual.
-            return self.evaluate_as_new(model, "fitted", positions)[:, 0] - origin
-        data = self._design_view(positions, np.broadcast_to(origin, self.observations.n_rows))
-        values = model.evaluate(data, "residuals", self.threads)[:, 0]
-        return np.negative(values, out=values)
-
-    def evaluate_as_new(
-        self, model: FittedModel, what: PerRow, positions: Positions | None
-    ) -> Floats:
-        """A matrix with a row for each position, which has weight 1 and is no singleton."""
-        values = model.evaluate(self._design_view(positions, None), what, self.threads)
-        if what == "leverage":
-            values *= model.record.scaling.root_weight_scale**2
-        return values
-
-    def design(self, positions: Positions) -> Floats:
-        """The dense design at a few positions, intercept included."""
-        design: Floats = self._call(_core.design, self._design_view(positions, None))
-        return design
-
-    def _design_view(self, positions: Positions | None, response: Numbers | None) -> _core.Data:
-        observations, intercept = self.observations, self.encoding.intercept
-        n_rows, groups, sets = observations.n_rows, observations.column_groups, observations.effects
-        return _core.view(n_rows, groups, response, None, intercept, False, positions, None, sets)
-
-    def parts(self) -> Iterator[slice]:
-        """The used rows, in runs that are short enough to hold densely."""
-        step = max(_CHUNK_CELLS // (len(self.encoding.names) or 1), 256)
-        return (slice(start, start + step) for start in range(0, self.n_used, step))
-
-    def chunks(self) -> Iterator[tuple[slice, Floats]]:
-        """The dense design of the used rows, a little at a time."""
-        return ((part, self.design(self.positions(part))) for part in self.parts())
-
-    def positions(self, part: slice = slice(None)) -> Positions:
-        """The positions in the input of some of the used rows."""
-        used = self.observations.used
-        return np.arange(*part.indices(self.n_used)) if used is None else used[part]
-
-    def dropped_rows(self) -> Positions:
-        """The positions of the rows left out for missing values."""
-        if self.observations.used is None:
-            return np.empty(0, np.int64)
-        lacking = np.ones(self.observations.n_rows, bool)
-        lacking[self.observations.used] = False
-        if self.observations.unencoded is not None:
-            lacking[self.observations.unencoded] = False
-        return np.flatnonzero(lacking)
-
-    def take(self, values: Any) -> Any:
-        """The entries of the used rows, from an array as long as the input."""
-        return values if self.observations.used is None else values[self.observations.used]
-
-    def spread(self, values: Floats) -> Floats:
-        """The entries of the used rows at their positions in the input, with NaN between."""
-        if self.observations.used is None:
-            return values
-        whole = np.full((self.observations.n_rows, *values.shape[1:]), np.nan)
-        whole[self.observations.used] = values
-        return whole
-
-    def weights(self) -> Floats | None:
-        """The weights of the used rows. Like `response`, they are not checked for edits."""
-        weights = self.observations.weights
-        return None if weights is None else np.asarray(self.take(weights), np.float64)
-
-    def response(self) -> Floats:
-        """The response in the used rows."""
-        return np.asarray(self.take(self.observations.response), np.float64)
-
-
-class AbsentRows(Rows):
-    """What is known of rows that cannot be read again. `reason` completes "..., but the fit"."""
-
-    readable = False
-
-    def __init__(self, encoding: Encoding, weighted: bool, counts: RowCounts, reason: str) -> None:
-        self.encoding = encoding
-        self.weighted = weighted
-        self._counts = counts
-        self._reason = reason
-
-    @property
-    def counts(self) -> RowCounts:
-        return self._counts
-
-    def solve(self, settings: Settings) -> SolvedSystem:
-        self.in_memory("a refit")
-
-    def derived(self, derivation: Derivation) -> "AbsentRows":
-        return AbsentRows(derivation.encoding, self.weighted, self._counts, self._reason)
-
-    def run(self, request: _core.Pass, model: _core.ScaledModel) -> NoReturn:
-        self.in_memory("this result")
-
-    def cluster_scores(
-        self, model: FittedModel, labels: Sequence[Any], functions: Floats | None
-    ) -> NoReturn:
-        self.in_memory("a clustered covariance")
-
-    def in_memory(self, purpose: str) -> NoReturn:
-        raise InputError(f"{purpose} needs the fitted rows, but the fit {self._reason}")
-
-
-class SummedRows(AbsentRows):
-    """Rows that were seen once. Their long sums remain, from which they can be solved."""
-
-    def __init__(
-        self, encoding: Encoding, weighted: bool, counts: RowCounts, sums: LongSums
-    ) -> None:
-        reason = "came from an Accumulator, which keeps none: use ols on the data or on their file"
-        super().__init__(encoding, weighted, counts, reason)
-        self.sums = sums
-        if sums.inherited is not None:
-            self.inaccuracy_warning = (
-                "the fit may have fewer correct digits than promised, because some of its rows "
-                "come from an Accumulator that perpend 0.2 pickled with 16 digits: accumulate "
-                "those rows again, or use ols on the data or on their file"
-            )
-
-    def solve(self, settings: Settings) -> SolvedSystem:
-        return self.sums.solve(settings)
-
-    def core_source(self, system: SolvedSystem) -> CoreSource:
-        return self.sums.record
-
 
 def rows_to_fit(observations: Observations, settings: Settings) -> MemoryRows:
     """The rows of a fit, once their weights are seen to suit the settings."""
@@ -503,15 +292,6 @@ def rows_to_fit(observations: Observations, settings: Settings) -> MemoryRows:
     elif settings.weights_from != "weights":
         observations = observations.weighted_by(settings.weights_from)
     return MemoryRows(observations, settings.threads, settings.inference)
-
-
-def check_unchanged(found: int, expected: int) -> None:
-    """Compare a later pass's fingerprint with the fit's."""
-    if found != expected:
-        raise InputError(
-            "the data changed after the fit, and this result needs the original rows: fit again, "
-            "or fit a copy of data that you mean to edit"
-        )
 
 
 def _listed(step: LabelledStep[Result], rows: MemoryRows, groups: list[Grouping]) -> list[Result]:

@@ -11,14 +11,15 @@ from perpend._data.observations import label_name
 from perpend._data.ranges import Ranges, merge_ranges
 from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import Specification
+from perpend._engine.absent_rows import AbsentRows
 from perpend._engine.cells import Cells
 from perpend._engine.chunk_reader import Change, ChunkReader, learn
 from perpend._engine.clusters.chunk_sums import merge_clusters, sum_clusters
 from perpend._engine.clusters.scores import ClusterScores
 from perpend._engine.model import FittedModel
 from perpend._engine.observe import observe
+from perpend._engine.row_counts import RowCounts
 from perpend._engine.rows import (
-    AbsentRows,
     CoreSource,
     Derivation,
     LabelledStep,
@@ -26,7 +27,6 @@ from perpend._engine.rows import (
     Merge,
     ResponseMaker,
     Result,
-    RowCounts,
     Rows,
     rows_to_fit,
 )

@@ -10,8 +10,9 @@ from perpend._base.checks import whole_number
 from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._base.wording import listed
 from perpend._engine import linalg
+from perpend._engine.model import check_unchanged
 from perpend._engine.passes import cluster_scores
-from perpend._engine.rows import MemoryRows, check_unchanged
+from perpend._engine.rows import MemoryRows
 from perpend._inference.constraints.inequalities import fit_within
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import Estimate

@@ -6,8 +6,8 @@ import numpy as np
 
 from perpend._base.saved_values import Section, expect, write_matrix, write_vector
 from perpend._data.array_design import ArrayEncoding
+from perpend._engine.absent_rows import SummedRows
 from perpend._engine.long_sums import LongSums, Products
-from perpend._engine.rows import SummedRows
 from perpend._formula.saved import load as load_encoding
 from perpend._storage.sample import read_rows, read_weights, write_sample
 

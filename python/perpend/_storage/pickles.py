@@ -10,7 +10,8 @@ from typing import Any
 from perpend._base.errors import InputError
 from perpend._data.array_design import array_encoding
 from perpend._data.observations import Encoding
-from perpend._engine.rows import AbsentRows, RowCounts
+from perpend._engine.absent_rows import AbsentRows
+from perpend._engine.row_counts import RowCounts
 
 VERSION = 1
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from perpend._engine.absent_rows import SummedRows
 from perpend._engine.long_sums import LongSums
-from perpend._engine.rows import SummedRows
 from perpend._engine.system import WeightTotals
 from perpend._engine.system_state import scaling_from
 from perpend._storage.accumulated import write_summed_rows

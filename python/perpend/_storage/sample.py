@@ -9,7 +9,9 @@ import numpy as np
 from perpend._base.saved_values import FINITE, Section, write_number, write_vector
 from perpend._data.observations import Encoding
 from perpend._data.typical import Typical
-from perpend._engine.rows import AbsentRows, RowCounts, Rows
+from perpend._engine.absent_rows import AbsentRows
+from perpend._engine.row_counts import RowCounts
+from perpend._engine.rows import Rows
 from perpend._engine.system import WeightTotals
 
 _NO_WEIGHTS = WeightTotals(0, 0.0, 0.0, math.inf, 0.0)

@@ -10,7 +10,7 @@ import pytest
 from scipy.signal import lfilter
 
 import perpend
-from perpend._engine.rows import AbsentRows
+from perpend._engine.absent_rows import AbsentRows
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.estimate import OrdinaryEstimate
 from perpend._table.display import display_width

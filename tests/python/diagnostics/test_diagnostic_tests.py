@@ -134,7 +134,7 @@ def test_durbin_watson_p_matches_imhofs_integral(n, tolerance):
 def test_durbin_watson_is_the_same_in_any_chunks(monkeypatch):
     fit = perpend.ols("y ~ a + g", mixed_table(1025), weights="w")
     whole = diagnostics.durbin_watson(fit)
-    monkeypatch.setattr("perpend._engine.rows._CHUNK_CELLS", 1)
+    monkeypatch.setattr("perpend._engine.row_view._CHUNK_CELLS", 1)
     assert_same(diagnostics.durbin_watson(fit), whole, 1e-12)
 
 

@@ -14,8 +14,8 @@ from perpend._engine.cells import Cells
 from perpend._engine.clusters.passes import fold_clusters
 from perpend._engine.clusters.scores import Clustering
 from perpend._engine.label_coding import code_labels, joint_keys
-from perpend._engine.model import FittedModel
-from perpend._engine.rows import MemoryRows, Rows, check_unchanged
+from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.rows import MemoryRows, Rows
 
 
 class CellRows(NamedTuple):

@@ -14,8 +14,8 @@ from perpend._data.labels import Grouping
 from perpend._data.level_array import LevelArray
 from perpend._engine.clusters.scores import Clustering
 from perpend._engine.label_coding import unite
-from perpend._engine.model import FittedModel
-from perpend._engine.rows import MemoryRows, Merge, Result, Rows, check_unchanged
+from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.rows import MemoryRows, Merge, Result, Rows
 
 #: Work on some rows in memory, which is given the cluster of each input row.
 ClusterStep: TypeAlias = Callable[[MemoryRows, Codes], Result]

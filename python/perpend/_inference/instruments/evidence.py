@@ -9,8 +9,9 @@ import numpy as np
 from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
 from perpend._base.wording import listed
+from perpend._engine.absent_rows import AbsentRows
 from perpend._engine.instruments.rows import control_rows, encoding_of, scored_rows
-from perpend._engine.rows import AbsentRows, Rows
+from perpend._engine.rows import Rows
 from perpend._inference.covariance.classical import CLASSICAL, Covariance, CovarianceKind
 from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import OrdinaryEstimate

@@ -12,7 +12,8 @@ from perpend._data.counted_rows import CountedRows
 from perpend._data.labels import Labels
 from perpend._data.raw_columns import RawColumns, subset
 from perpend._data.typical import Typical
-from perpend._engine.rows import MemoryRows, check_unchanged
+from perpend._engine.model import check_unchanged
+from perpend._engine.rows import MemoryRows
 from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.layout import build_column_groups
 from perpend._formula.parse import Factor
