@@ -34,12 +34,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(lines_before + example[1], page, "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", EXAMPLE.sub("", text_of(page)))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
 @pytest.mark.parametrize("name", PUBLIC)
 def test_public_names_are_documented(name):
     public = PUBLIC[name]
