@@ -14,9 +14,10 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._formula import transforms
 from perpend._formula.dual_numbers import HELPER_RULES, Dual, call_with_duals, primal
-from perpend._formula.evaluate import Evaluation, interpret
+from perpend._formula.evaluate import Evaluation
 from perpend._formula.parse import Factor
 from perpend._formula.resolved import ResolvedFormula
+from perpend._formula.results import interpret
 from perpend._formula.values import Numeric
 from perpend._formula.variables import Variables
 

@@ -8,20 +8,16 @@ import numpy as np
 
 from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
-from perpend._data.columns import as_numbers, read_column, read_numbers
-from perpend._data.counted_rows import CountedRows
-from perpend._data.frames import as_frame
 from perpend._data.labels import Labels, library_of
 from perpend._data.raw_columns import subset
 from perpend._data.times import Times
 from perpend._formula import integers, operators, transforms
 from perpend._formula.comparisons import Compared, learn_column
-from perpend._formula.limits import check_cells, check_columns
 from perpend._formula.parse import Factor
-from perpend._formula.repeated_rows import learn_state
 from perpend._formula.resolved import ResolvedFormula
+from perpend._formula.results import interpret
 from perpend._formula.time_functions import TIME_ADVICE, Misuse
-from perpend._formula.transforms import Scaling
+from perpend._formula.transform_states import NeedsScan, TransformStates, not_streamable
 from perpend._formula.values import Category, FactorValue, Numeric, SpotCheck, agree, spaced
 from perpend._formula.variables import Variables, objects
 
@@ -41,15 +37,9 @@ _NO_METHODS_HINT = (
 )
 
 
-class NeedsScan(Exception):
-    """A factor cannot be computed until all chunks have been scanned."""
-
-
-class Evaluation:
+class Evaluation(TransformStates):
     """Computes factors on one table, and collects what their transforms learn.
 
-    With `chunk`, the table is only part of the data, so no transform takes its state from it.
-    With `extend`, a spline that would refuse a value beyond its bounds continues its end pieces.
     With `fitted`, the rows are read under a finished encoding, so comparisons learn nothing.
     """
 
@@ -61,18 +51,10 @@ class Evaluation:
         extend: bool = False,
         fitted: bool = False,
     ) -> None:
-        self.states = {key: dict(state) for key, state in resolved.states.items()}
-        self.scalings: dict[tuple[str, int], Scaling] = {}
+        super().__init__(resolved, variables, chunk, extend)
         self.row_dependent: set[Factor] = set()
-        #: The factors whose values would differ on other rows of the same columns.
-        self.learners: set[Factor] = set()
         self._resolved = resolved
-        self._variables = variables
-        self._chunk = chunk
-        self._extend = extend
         self._fitted = fitted
-        #: The splines whose bounds only rows of weight 0 exceed. They are continued for those.
-        self._continued: set[tuple[str, int]] = set()
 
     def value(self, factor: Factor) -> FactorValue:
         """Evaluate a factor. The result has the input's length, whichever rows are used."""
@@ -84,7 +66,7 @@ class Evaluation:
             assert isinstance(column, Labels | np.ndarray)
             return Category(column) if isinstance(column, Labels) else Numeric(column)
         if self._chunk and not expression.options.isdisjoint(self._resolved.variables):
-            raise _not_streamable(factor, "its options are computed from the rows")
+            raise not_streamable(factor, "its options are computed from the rows")
         self._check_unchanged(factor)
         inputs = self._inputs(factor)
         if not self._fitted:
@@ -95,7 +77,7 @@ class Evaluation:
             factor, inputs, value
         ):
             if self._chunk:
-                raise _not_streamable(factor, "its value for a row depends on other rows")
+                raise not_streamable(factor, "its value for a row depends on other rows")
             self.row_dependent.add(factor)
             if inputs:
                 self.learners.add(factor)
@@ -255,81 +237,6 @@ class Evaluation:
         assert factor.expression.code is not None
         return eval(factor.expression.code, scope)
 
-    def _transform(
-        self, factor: Factor, position: int, function: Any, args: Any, keywords: dict[str, Any]
-    ) -> Any:
-        """Apply a stateful transform, which is call number `position` in the factor."""
-        key, data = (factor.text, position), operators.number(args[0])
-        if function is transforms.KNOWN["bs"] and keywords.get("knots") is not None:
-            # formulaic takes the knots in the order given, which makes no spline.
-            keywords["knots"] = sorted(map(float, keywords["knots"]))
-        state = self._state(factor, position, function, (data, *args[1:]), keywords)
-        has_removed_rows = self._variables.counted.among_used is not None
-        if (self._extend or has_removed_rows) and transforms.refuses_outside(function, keywords):
-            if has_removed_rows and self._is_column(data):
-                bounds = transforms.bind(function, args, keywords) | state
-                counted = subset(data, self._variables.counted.among_used)
-                if ((counted >= bounds["lower_bound"]) & (counted <= bounds["upper_bound"])).all():
-                    self._continued.add(key)
-            if self._extend or key in self._continued:
-                keywords["extrapolation"] = "extend"
-        return function(data, *args[1:], **keywords, _state=state)
-
-    def _is_column(self, data: Any) -> bool:
-        """Whether the argument of a transform has an entry for each used row."""
-        return isinstance(data, np.ndarray) and data.shape[:1] == (self._variables.n_used,)
-
-    def _state(
-        self, factor: Factor, position: int, function: Any, args: Any, keywords: Mapping[str, Any]
-    ) -> dict[Any, Any]:
-        """The state for a factor's transform. The transform itself fills in an empty one."""
-        key, data = (factor.text, position), args[0]
-        known = transforms.is_stateful(function)
-        options = transforms.bind(function, args, keywords) if known else {}
-        if known and isinstance(data, np.ndarray):
-            self._check_finite(factor, Numeric(data))
-            width = int(max(options.get("df") or 1, options.get("degree") or 1))
-            check_columns(factor.text, width, width)
-            check_cells(factor.text, 3 * width * len(data))
-        if key in self.states:
-            return self.states[key]
-        state: dict[Any, Any] = {}
-        if not (known and transforms.learns_nothing(function, options)):
-            counted = self._variables.counted if self._is_column(data) else CountedRows(None)
-            data = subset(data, counted.among_used)
-            self.learners.add(factor)
-            if transforms.is_scaler(function) and isinstance(data, np.ndarray):
-                if len(data):
-                    self.scalings[key] = transforms.scaling_of(options, data, counted.repeats)
-                if self._chunk:
-                    raise NeedsScan
-                state = self.scalings[key].state()
-            elif self._chunk:
-                raise _not_streamable(
-                    factor,
-                    "it learns from all rows at once (a spline needs knots, lower_bound and "
-                    "upper_bound, and poly needs raw=True)",
-                )
-            else:
-                if function is transforms.KNOWN["poly"]:
-                    transforms.check_degree(data, options["degree"])
-                if not counted.is_plain:
-                    state = learn_state(
-                        factor.text,
-                        function,
-                        options,
-                        lambda values, own: function(values, *args[1:], **keywords, _state=own),
-                        data,
-                        counted.repeats,
-                    )
-        self.states[key] = state
-        return state
-
-    def _check_finite(self, factor: Factor, value: FactorValue) -> None:
-        fine = np.isfinite(value.values) if isinstance(value, Numeric) else value.labels.codes >= 0
-        if not fine.all():
-            raise self._variables.not_finite(factor, int(np.argwhere(~fine)[0, 0]))
-
     def _is_rowwise(self, factor: Factor, inputs: Mapping[str, Any], value: FactorValue) -> bool:
         """Whether a sample of rows gives the same values one by one as together."""
         if not factor.expression.aggregated.isdisjoint(self._resolved.variables):
@@ -379,40 +286,6 @@ def _sample_rows(inputs: Mapping[str, Any], n_rows: int, count: int) -> Position
         if n_rows and isinstance(column, np.ndarray) and column.dtype.kind == "f":
             rows.update((int(column.argmin()), int(column.argmax())))
     return np.array(sorted(rows), dtype=np.intp)
-
-
-def interpret(result: Any, title: str, n_rows: int) -> FactorValue:
-    """Convert whatever a factor's code returned to numbers or a category."""
-    if isinstance(result, Category):
-        return result
-    metadata = getattr(result, "__formulaic_metadata__", None)
-    if metadata is not None:
-        result = result.__wrapped__
-    if np.isscalar(result):
-        result = np.full(n_rows, result)
-    spans = metadata is not None and bool(metadata.spans_intercept)
-    if (table := as_frame(result, title)) is not None:
-        matrix = np.stack([read_numbers(table[name], title) for name in table.names]).T
-        return Numeric(matrix, table.names, spans)
-    if np.ndim(result) == 2:
-        matrix = read_numbers(result, title)
-        fields = getattr(metadata, "column_names", None) or range(matrix.shape[1])
-        return Numeric(matrix, tuple(map(str, fields)), spans)
-    column = read_column(result, title)
-    if not isinstance(column, Labels):
-        if column.ndim != 1:
-            raise InputError(f"{title} has shape {column.shape}: give one value for each row")
-        return Numeric(column)
-    if column.declared or not n_rows or any(isinstance(level, str) for level in column.levels):
-        return Category(column)
-    return Numeric(as_numbers(column, title))
-
-
-def _not_streamable(factor: Factor, reason: str) -> InputError:
-    return InputError(
-        f"the term {factor.text!r} cannot be computed in chunks, because {reason}: use center() "
-        "or scale(), write the numbers out, or load the data into memory"
-    )
 
 
 def _guarded(column: Any, copies: bool) -> Any:

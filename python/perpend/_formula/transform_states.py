@@ -1,0 +1,126 @@
+"""Applies stateful transforms, such as splines, and keeps what they learn from the rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from perpend._base.errors import InputError
+from perpend._data.counted_rows import CountedRows
+from perpend._data.raw_columns import subset
+from perpend._formula import operators, transforms
+from perpend._formula.limits import check_cells, check_columns
+from perpend._formula.parse import Factor
+from perpend._formula.repeated_rows import learn_state
+from perpend._formula.resolved import ResolvedFormula
+from perpend._formula.transforms import Scaling
+from perpend._formula.values import FactorValue, Numeric
+from perpend._formula.variables import Variables
+
+
+class NeedsScan(Exception):
+    """A factor cannot be computed until all chunks have been scanned."""
+
+
+class TransformStates:
+    """The state of each transform in a formula, by its factor's text and its place in that factor.
+
+    With `chunk`, the table is only part of the data, so no transform takes its state from it.
+    With `extend`, a spline that would refuse a value beyond its bounds continues its end pieces.
+    """
+
+    def __init__(
+        self, resolved: ResolvedFormula, variables: Variables, chunk: bool, extend: bool
+    ) -> None:
+        self.states = {key: dict(state) for key, state in resolved.states.items()}
+        self.scalings: dict[tuple[str, int], Scaling] = {}
+        #: The factors whose values would differ on other rows of the same columns.
+        self.learners: set[Factor] = set()
+        self._variables = variables
+        self._chunk = chunk
+        self._extend = extend
+        #: The splines whose bounds only rows of weight 0 exceed. They are continued for those.
+        self._continued: set[tuple[str, int]] = set()
+
+    def _transform(
+        self, factor: Factor, position: int, function: Any, args: Any, keywords: dict[str, Any]
+    ) -> Any:
+        """Apply a stateful transform, which is call number `position` in the factor."""
+        key, data = (factor.text, position), operators.number(args[0])
+        if function is transforms.KNOWN["bs"] and keywords.get("knots") is not None:
+            # formulaic takes the knots in the order given, which makes no spline.
+            keywords["knots"] = sorted(map(float, keywords["knots"]))
+        state = self._state(factor, position, function, (data, *args[1:]), keywords)
+        has_removed_rows = self._variables.counted.among_used is not None
+        if (self._extend or has_removed_rows) and transforms.refuses_outside(function, keywords):
+            if has_removed_rows and self._is_column(data):
+                bounds = transforms.bind(function, args, keywords) | state
+                counted = subset(data, self._variables.counted.among_used)
+                if ((counted >= bounds["lower_bound"]) & (counted <= bounds["upper_bound"])).all():
+                    self._continued.add(key)
+            if self._extend or key in self._continued:
+                keywords["extrapolation"] = "extend"
+        return function(data, *args[1:], **keywords, _state=state)
+
+    def _is_column(self, data: Any) -> bool:
+        """Whether the argument of a transform has an entry for each used row."""
+        return isinstance(data, np.ndarray) and data.shape[:1] == (self._variables.n_used,)
+
+    def _state(
+        self, factor: Factor, position: int, function: Any, args: Any, keywords: Mapping[str, Any]
+    ) -> dict[Any, Any]:
+        """The state for a factor's transform. The transform itself fills in an empty one."""
+        key, data = (factor.text, position), args[0]
+        known = transforms.is_stateful(function)
+        options = transforms.bind(function, args, keywords) if known else {}
+        if known and isinstance(data, np.ndarray):
+            self._check_finite(factor, Numeric(data))
+            width = int(max(options.get("df") or 1, options.get("degree") or 1))
+            check_columns(factor.text, width, width)
+            check_cells(factor.text, 3 * width * len(data))
+        if key in self.states:
+            return self.states[key]
+        state: dict[Any, Any] = {}
+        if not (known and transforms.learns_nothing(function, options)):
+            counted = self._variables.counted if self._is_column(data) else CountedRows(None)
+            data = subset(data, counted.among_used)
+            self.learners.add(factor)
+            if transforms.is_scaler(function) and isinstance(data, np.ndarray):
+                if len(data):
+                    self.scalings[key] = transforms.scaling_of(options, data, counted.repeats)
+                if self._chunk:
+                    raise NeedsScan
+                state = self.scalings[key].state()
+            elif self._chunk:
+                raise not_streamable(
+                    factor,
+                    "it learns from all rows at once (a spline needs knots, lower_bound and "
+                    "upper_bound, and poly needs raw=True)",
+                )
+            else:
+                if function is transforms.KNOWN["poly"]:
+                    transforms.check_degree(data, options["degree"])
+                if not counted.is_plain:
+                    state = learn_state(
+                        factor.text,
+                        function,
+                        options,
+                        lambda values, own: function(values, *args[1:], **keywords, _state=own),
+                        data,
+                        counted.repeats,
+                    )
+        self.states[key] = state
+        return state
+
+    def _check_finite(self, factor: Factor, value: FactorValue) -> None:
+        fine = np.isfinite(value.values) if isinstance(value, Numeric) else value.labels.codes >= 0
+        if not fine.all():
+            raise self._variables.not_finite(factor, int(np.argwhere(~fine)[0, 0]))
+
+
+def not_streamable(factor: Factor, reason: str) -> InputError:
+    """The error for a term that needs all the rows at once."""
+    return InputError(
+        f"the term {factor.text!r} cannot be computed in chunks, because {reason}: use center() "
+        "or scale(), write the numbers out, or load the data into memory"
+    )
