@@ -101,12 +101,3 @@ class FittedModel:
         model = FittedModel(record, self._num_predictors, self.fingerprint)
         model.restrictions = self.restrictions
         return model
-
-
-def check_unchanged(found: int, expected: int) -> None:
-    """Compare a later pass's fingerprint with the fit's."""
-    if found != expected:
-        raise InputError(
-            "the data changed after the fit, and this result needs the original rows: fit again, "
-            "or fit a copy of data that you mean to edit"
-        )

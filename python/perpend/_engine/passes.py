@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._engine.clusters.scores import ClusterScores
-from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.fingerprints import check_unchanged
+from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
 
 

@@ -10,8 +10,12 @@ from perpend import _core
 from perpend._base.arrays import Floats, Positions
 from perpend._data.labels import Grouping
 from perpend._data.level_array import LevelArray
+from perpend._engine.fingerprints import (
+    check_unchanged,
+    combined_fingerprint,
+)
 from perpend._engine.label_coding import unite
-from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Rows
 
 
@@ -30,7 +34,7 @@ class RowScores(NamedTuple):
 def row_scores(rows: Rows, model: FittedModel, labels: Sequence[Any], purpose: str) -> RowScores:
     """Gather the scores in one pass. They take as much memory as the design."""
     parts = rows.gather(partial(_scores, model), labels, purpose)
-    check_unchanged(sum(part.fingerprint for part in parts) % 2**64, model.fingerprint)
+    check_unchanged(combined_fingerprint(part.fingerprint for part in parts), model.fingerprint)
     if len(parts) == 1:
         return parts[0]
     starts = np.cumsum([0, *(len(part.scores) for part in parts)])

@@ -9,7 +9,8 @@ from perpend import _core
 from perpend._base.arrays import Codes, Floats, Numbers, Positions
 from perpend._base.errors import BadCellError
 from perpend._data.observations import Observations
-from perpend._engine.model import FittedModel, PerRow, check_unchanged
+from perpend._engine.fingerprints import check_unchanged
+from perpend._engine.model import FittedModel, PerRow
 
 _CHUNK_CELLS = 1 << 17
 

@@ -21,9 +21,10 @@ from perpend._data.typical import Typical
 from perpend._engine.cells import Cells
 from perpend._engine.clusters.nesting import Nesting
 from perpend._engine.clusters.scores import ClusterScores
+from perpend._engine.fingerprints import check_unchanged
 from perpend._engine.label_coding import code_labels
 from perpend._engine.long_sums import LongSums
-from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.model import FittedModel
 from perpend._engine.qr_factor import QrFactor
 from perpend._engine.row_counts import RowCounts
 from perpend._engine.row_view import RowView

@@ -19,7 +19,8 @@ from perpend._base.errors import InputError, LeverageLimitError
 from perpend._base.frozen import lazy
 from perpend._engine.absorbed import AbsorbedEffects
 from perpend._engine.correlated import needs_independent_rows
-from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.fingerprints import check_unchanged
+from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem

@@ -10,7 +10,7 @@ from perpend._base.checks import whole_number
 from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._base.wording import listed
 from perpend._engine import linalg
-from perpend._engine.model import check_unchanged
+from perpend._engine.fingerprints import check_unchanged
 from perpend._engine.passes import cluster_scores
 from perpend._engine.rows import MemoryRows
 from perpend._inference.constraints.inequalities import fit_within

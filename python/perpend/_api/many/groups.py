@@ -22,7 +22,7 @@ from perpend._data.known_errors import weighting
 from perpend._data.places import RowError
 from perpend._data.specification import Specification
 from perpend._data.spelt_times import TimeIndex
-from perpend._engine.model import check_unchanged
+from perpend._engine.fingerprints import check_unchanged
 from perpend._engine.reading import with_table
 from perpend._engine.rows import MemoryRows, rows_to_fit
 from perpend._engine.settings import (

@@ -18,7 +18,7 @@ from perpend._data.frames import Frame
 from perpend._data.labels import as_vector
 from perpend._data.places import RowError
 from perpend._data.timeline import Timeline, WindowBounds
-from perpend._engine.model import check_unchanged
+from perpend._engine.fingerprints import check_unchanged
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._engine.windows import solve_windows

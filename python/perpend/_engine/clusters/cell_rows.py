@@ -13,8 +13,12 @@ from perpend._engine.cell_scan import join_lazily
 from perpend._engine.cells import Cells
 from perpend._engine.clusters.passes import fold_clusters
 from perpend._engine.clusters.scores import Clustering
+from perpend._engine.fingerprints import (
+    check_unchanged,
+    combined_fingerprint,
+)
 from perpend._engine.label_coding import code_labels, joint_keys
-from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Rows
 
 
@@ -111,7 +115,7 @@ def gather_observations(rows: Rows, model: FittedModel, frequency: bool) -> Cell
     """Every observation, as a cluster of its own. They take as much memory as the design."""
     found = rows.gather(partial(_observations, model, frequency), (), "the bootstrap")
     parts, fingerprints = zip(*found, strict=True)
-    check_unchanged(sum(fingerprints) % 2**64, model.fingerprint)
+    check_unchanged(combined_fingerprint(fingerprints), model.fingerprint)
     whole = _stacked(parts) if parts[1:] else parts[0]
     return whole._replace(clusters=np.arange(len(whole.basis), dtype=np.int32))
 

@@ -11,6 +11,7 @@ from perpend._base.arrays import Codes, Floats
 from perpend._data.level_array import LevelArray
 from perpend._engine.chunk_reader import ChunkReader
 from perpend._engine.clusters.nesting import Nesting
+from perpend._engine.fingerprints import combined_fingerprint
 from perpend._engine.label_coding import unite
 from perpend._engine.model import FittedModel
 from perpend._sources.chunks import Chunk
@@ -69,7 +70,8 @@ def merge_clusters(earlier: LabelledSums | None, later: LabelledSums | None) -> 
         labels.append(pairs)
         sums.append(_added(len(pairs), codes, pair_sums))
     nesting = earlier.nesting.merge(later.nesting, [codes for _, codes in united])
-    return LabelledSums(labels, sums, (earlier.fingerprint + later.fingerprint) % 2**64, nesting)
+    fingerprint = combined_fingerprint([earlier.fingerprint, later.fingerprint])
+    return LabelledSums(labels, sums, fingerprint, nesting)
 
 
 def _added(count: int, codes: list[Codes], sums: list[Floats]) -> Floats:

@@ -13,8 +13,12 @@ from perpend._base.errors import InputError
 from perpend._data.labels import Grouping
 from perpend._data.level_array import LevelArray
 from perpend._engine.clusters.scores import Clustering
+from perpend._engine.fingerprints import (
+    check_unchanged,
+    merge_with_fingerprints,
+)
 from perpend._engine.label_coding import unite
-from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Merge, Result, Rows
 
 #: Work on some rows in memory, which is given the cluster of each input row.
@@ -35,7 +39,7 @@ def fold_clusters(
         return step(rows.in_memory(_PURPOSE), clustering.codes)
     on_chunk = partial(_on_chunk, LevelArray.of(clustering.levels), step)
     found: tuple[Result, int] = rows.fold(
-        on_chunk, partial(_merge_chunks, merge), [clustering.variable], _PURPOSE
+        on_chunk, partial(merge_with_fingerprints, merge), [clustering.variable], _PURPOSE
     )
     check_unchanged(found[1], model.fingerprint)
     return found[0]
@@ -78,12 +82,6 @@ def _on_chunk(
     if (rows.take(codes) < 0).any():
         raise InputError("the labels of the clusters changed after the fit: fit again")
     return step(rows, codes), rows.fingerprint()
-
-
-def _merge_chunks(
-    merge: Merge[Result], earlier: tuple[Result, int], later: tuple[Result, int]
-) -> tuple[Result, int]:
-    return merge(earlier[0], later[0]), (earlier[1] + later[1]) % 2**64
 
 
 def _run(request: _core.Pass, model: _core.ScaledModel, rows: MemoryRows, codes: Codes) -> Any:

@@ -15,7 +15,8 @@ from perpend._engine.clusters.cell_rows import CellRows, gather_cells, gather_ob
 from perpend._engine.clusters.crossing_effects import CrossingEffects
 from perpend._engine.clusters.passes import run_by_cluster
 from perpend._engine.clusters.scores import Clustering
-from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.fingerprints import check_unchanged
+from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Rows
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._engine import linalg
-from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.fingerprints import check_unchanged
+from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
 from perpend._engine.system import SolvedSystem, rounding_limit
 from perpend._engine.two_floats import TwoFloats

@@ -10,7 +10,11 @@ from perpend._data.array_design import array_encoding
 from perpend._data.column_groups import ColumnGroup, group_width
 from perpend._data.labels import Grouping
 from perpend._data.observations import Observations
-from perpend._engine.model import FittedModel, check_unchanged
+from perpend._engine.fingerprints import (
+    check_unchanged,
+    combined_fingerprint,
+)
+from perpend._engine.model import FittedModel
 from perpend._engine.rows import Derivation, MemoryRows, Rows
 from perpend._formula.instrumented import InstrumentedEncoding
 
@@ -101,9 +105,9 @@ def _fingerprint(
 ) -> int:
     """See that the rows are as they were fitted, and hash those that are derived from them."""
     found = rows.gather(partial(_hash, derivation), (), purpose)
-    own, derived = (sum(parts) % 2**64 for parts in zip(*found, strict=True))
+    own, derived = map(combined_fingerprint, zip(*found, strict=True))
     check_unchanged(own, fitted.fingerprint)
-    return int(derived)
+    return derived
 
 
 def _hash(derivation: Derivation | None, rows: MemoryRows, _: list[Grouping]) -> tuple[int, int]:

@@ -12,7 +12,10 @@ from perpend._data.counted_rows import CountedRows
 from perpend._data.labels import Labels
 from perpend._data.raw_columns import RawColumns, subset
 from perpend._data.typical import Typical
-from perpend._engine.model import check_unchanged
+from perpend._engine.fingerprints import (
+    check_unchanged,
+    merge_with_fingerprints,
+)
 from perpend._engine.rows import MemoryRows
 from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.layout import build_column_groups
@@ -82,8 +85,9 @@ def fold_observed(
     """Merge the results of a step on each chunk of the fitted rows, which must be unchanged."""
     on_chunk = partial(_on_chunk, step, estimate.settings.frequency, estimate.instrumented)
     result: _Result
-    result, fingerprint = estimate.rows.fold(on_chunk, partial(_merge, merge), (), purpose)
-    check_unchanged(fingerprint % 2**64, estimate.rows_fingerprint(purpose))
+    merge_chunks = partial(merge_with_fingerprints, merge)
+    result, fingerprint = estimate.rows.fold(on_chunk, merge_chunks, (), purpose)
+    check_unchanged(fingerprint, estimate.rows_fingerprint(purpose))
     return result
 
 
@@ -93,14 +97,6 @@ def _on_chunk(
     own = rows.observations
     counted = CountedRows.of(own.used, own.weights, frequency)
     return step(Observed(rows, counted)), _rebuilt(rows, instrumented).fingerprint()
-
-
-def _merge(
-    merge: Callable[[_Result, _Result], _Result],
-    earlier: tuple[_Result, int],
-    later: tuple[_Result, int],
-) -> tuple[_Result, int]:
-    return merge(earlier[0], later[0]), earlier[1] + later[1]
 
 
 def _rebuilt(rows: MemoryRows, instrumented: bool) -> MemoryRows:
