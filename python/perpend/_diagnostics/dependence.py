@@ -18,7 +18,7 @@ from perpend._diagnostics.categories import (
 from perpend._diagnostics.finding import ALPHA, Finding, Skipped, p_text
 from perpend._diagnostics.refit import rows_of
 from perpend._diagnostics.score_sums import Excess, Scores, scores_of, tested_coefficients
-from perpend._diagnostics.screening import SUBSAMPLE_SIZE
+from perpend._engine.clusters.nesting import is_nested
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.cluster_balance import too_few_clusters
 from perpend._inference.covariance.clustered import Cluster
@@ -105,14 +105,8 @@ class Structure:
     def _is_nested(self, inner: Grouping, outer: Grouping) -> bool:
         if inner.codes is outer.codes:
             return True
-        rows, owners = rows_of(self.estimate), np.zeros(inner.count, outer.codes.dtype)
-        # The first rows usually show that two categories cross.
-        for part in slice(SUBSAMPLE_SIZE), slice(None):
-            inner_codes, outer_codes = rows.take(inner.codes)[part], rows.take(outer.codes)[part]
-            owners[inner_codes] = outer_codes
-            if not np.array_equal(owners.take(inner_codes), outer_codes):
-                return False
-        return True
+        rows = rows_of(self.estimate)
+        return is_nested(rows.take(inner.codes), inner.count, rows.take(outer.codes))
 
     def holds_neighbours(self, grouping: Grouping) -> bool:
         """Whether most rows are in the level of the row before them."""

@@ -11,6 +11,7 @@ from perpend import _core
 from perpend._base.arrays import Codes, Floats
 from perpend._base.frozen import lazy
 from perpend._engine.cells import Cells
+from perpend._engine.clusters.nesting import is_nested
 
 
 class CrossingEffects:
@@ -53,10 +54,7 @@ class CrossingEffects:
         _, sets, weights, _ = self._cells
         codes, count, _ = sets[self.leverage.largest]
         rows = slice(None) if weights is None else weights > 0
-        codes, clusters = codes[rows], self._clusters[rows]
-        cluster_of = np.empty(count, np.int32)
-        cluster_of[codes] = clusters
-        return self._num_eliminated if (cluster_of[codes] == clusters).all() else 0
+        return self._num_eliminated if is_nested(codes[rows], count, self._clusters[rows]) else 0
 
     @lazy
     def _design(self) -> Any:

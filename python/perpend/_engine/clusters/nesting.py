@@ -31,6 +31,9 @@ class _NestedSet(NamedTuple):
     #: The ways of clustering in which it is nested.
     ways: tuple[int, ...]
 
+    def lies_in(self, clusters: Codes) -> bool:
+        return is_nested(self.codes, self.num_levels, clusters)
+
 
 class Nesting(NamedTuple):
     """The sets that are nested in some rows, with their codes in each row or each distinct cell."""
@@ -111,7 +114,7 @@ class Nesting(NamedTuple):
         """Leave out the ways that a set crosses, and the sets that cross all."""
         sets = {}
         for key, each in self.sets.items():
-            if ways := tuple(way for way in each.ways if _is_nested(each, self.clusters[way])):
+            if ways := tuple(way for way in each.ways if each.lies_in(self.clusters[way])):
                 sets[key] = each._replace(ways=ways)
         return self._replace(sets=sets)
 
@@ -150,13 +153,13 @@ def _informative_rows(observations: Observations, model: FittedModel) -> Positio
     return rows
 
 
-def _is_nested(levels: _NestedSet, clusters: Codes) -> bool:
-    """Whether all the rows of each level have one cluster."""
-    codes, first = levels.codes, slice(_FIRST_BLOCK)
+def is_nested(codes: Codes, num_levels: int, clusters: Codes) -> bool:
+    """Whether all the rows of each level have one cluster. No code may be negative."""
+    first = slice(_FIRST_BLOCK)
     # The clusters are often the set itself.
     if (codes[first] == clusters[first]).all() and (codes == clusters).all():
         return True
-    cluster_of = np.full(levels.num_levels, -1, clusters.dtype)
+    cluster_of = np.full(num_levels, -1, clusters.dtype)
     start, size = 0, _FIRST_BLOCK
     while start < len(codes):
         block, expected = codes[start : start + size], clusters[start : start + size]
@@ -181,8 +184,8 @@ def _joint_rank(sets: list[_NestedSet], threads: int) -> int:
     """The rank of the dummies of some sets. A set in which another is nested adds nothing."""
     finest: list[_NestedSet] = []
     for each in sets:
-        if not any(_is_nested(other, each.codes) for other in finest):
-            finest = [*(other for other in finest if not _is_nested(each, other.codes)), each]
+        if not any(other.lies_in(each.codes) for other in finest):
+            finest = [*(other for other in finest if not each.lies_in(other.codes)), each]
     if len(finest) == 1:
         occurs = np.zeros(finest[0].num_levels, bool)
         occurs[finest[0].codes] = True
