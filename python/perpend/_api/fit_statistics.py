@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +14,6 @@ from perpend._inference.distributions import Test, two_sided_p
 from perpend._inference.estimate import Estimate
 from perpend._inference.parsing.names import names_of
 from perpend._table.table import Table
-
-if TYPE_CHECKING:
-    pass
 
 
 class FitStatistics(Frozen):

@@ -49,19 +49,20 @@ class SparseRows:
         """One column, with its zeros."""
         entries = np.flatnonzero(self.columns == column)
         dense = np.zeros(len(self))
-        dense[self._rows_of(entries)] = self.values[entries]
+        dense[self.rows_of_entries(entries)] = self.values[entries]
         return dense
 
     def missing_by_column(self) -> Iterator[tuple[int, Flags]]:
         """Each column that holds NaN, and whether each row does."""
         entries = np.flatnonzero(np.isnan(self.values))
-        rows, columns = self._rows_of(entries), self.columns[entries]
+        rows, columns = self.rows_of_entries(entries), self.columns[entries]
         for column in np.unique(columns).tolist():
             lacking = np.zeros(len(self), bool)
             lacking[rows[columns == column]] = True
             yield column, lacking
 
-    def _rows_of(self, entries: Positions) -> Positions:
+    def rows_of_entries(self, entries: Positions) -> Positions:
+        """The row in which each of some entries of `values` lies."""
         return np.searchsorted(self.starts, entries, side="right") - 1
 
 

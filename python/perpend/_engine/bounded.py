@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perpend import _core
-from perpend._base.arrays import Floats
+from perpend._base.arrays import Flags, Floats
 from perpend._engine import linalg
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
@@ -23,8 +23,18 @@ class Standing(IntEnum):
     INSIDE = 0
     UPPER = 1
     FIRM_UPPER = 2
-    #: It is inside and was never moved, because other columns can do its work.
+    #: It is inside and was never moved, because other columns explain its column.
     IDLE = 3
+
+
+def at_lower(standings: NDArray[np.int8]) -> Flags:
+    """Which variables are at their lower limits."""
+    return standings < Standing.INSIDE.value
+
+
+def at_upper(standings: NDArray[np.int8]) -> Flags:
+    """Which variables are at their upper limits."""
+    return (standings > Standing.INSIDE.value) & (standings < Standing.IDLE.value)
 
 
 class Limits(NamedTuple):

@@ -9,9 +9,9 @@ from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError, RankError
 from perpend._data.observations import Observations
-from perpend._engine import linalg
 from perpend._engine.rows import CoreSource, MemoryRows
 from perpend._engine.system import SolvedSystem
+from perpend._engine.two_floats import TwoFloats
 
 
 class CorrelatedRows(MemoryRows):
@@ -63,20 +63,15 @@ def _gradient_from_factor(
 ) -> _core.GradientSums:
     """The gradient at a model's coefficients b, as R'R (solution − b) in two floats."""
     record, size = system.record, len(system.coef)
-    high, low = linalg.long_sum(record.model.coef.high, -model.coef.high)
-    low += record.model.coef.low - model.coef.low
     shifting = np.eye(size)
     shifting[0, 1:] = model.scaling.shift[1:size]
-    products = []
-    for matrix in (shifting, record.triangle, record.triangle.T, shifting.T):
-        carried = matrix @ low
-        high, low = linalg.long_product(matrix, high)
-        high, low = linalg.long_sum(high, low + carried)
-        products.append(high)
+    difference = TwoFloats.from_core(record.model.coef) - TwoFloats.from_core(model.coef)
+    in_basis = TwoFloats.of(record.triangle) @ (TwoFloats.of(shifting) @ difference)
+    gradient = TwoFloats.of(shifting.T) @ (TwoFloats.of(record.triangle.T) @ in_basis)
     least = system.residual_norm / system.model.response_unit
     return _core.GradientSums(
-        gradients=np.hstack([high, low, np.zeros_like(low)]),
-        residual_squares=least**2 + np.square(products[1]).sum(axis=0),
+        gradients=np.hstack([gradient.high, gradient.low, np.zeros_like(gradient.low)]),
+        residual_squares=least**2 + np.square(in_basis.high).sum(axis=0),
         fingerprint=record.fingerprint,
     )
 

@@ -14,13 +14,13 @@ from perpend._base.arrays import Floats
 from perpend._engine import linalg
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
+from perpend._engine.two_floats import ROUNDOFF
 
 #: The limit on a first-order bound of the relative error. The true error is typically 50 times
 #: smaller than the bound, so this is about where the fourteenth digit goes.
 TOLERATED_BOUND = 1e-12
 #: Standard errors are promised fewer digits than coefficients.
 _TOLERATED_IN_ERRORS = 1e-11
-_ROUNDOFF = 2.0**-53
 #: A coefficient that is really 0 has no correct digits. So one is measured as if its column
 #: accounted for at least this share of the response's spread.
 _LEAST_EFFECT = 0.01
@@ -41,7 +41,7 @@ def of_factor(factor: _core.QrFactor) -> Floats | None:
     norms = linalg.row_norms(factor.triangle.T)[: size + 1]
     norms[size] = math.hypot(norms[size], math.sqrt(factor.leftover_squares[0]))
     with np.errstate(divide="ignore"):
-        scaled = np.log2(_ROUNDOFF * (3 + math.log10(n_rows)) * norms)
+        scaled = np.log2(ROUNDOFF * (3 + math.log10(n_rows)) * norms)
     error: Floats = scaled - _log_scales(factor.scaling, size + 1)
     return error
 

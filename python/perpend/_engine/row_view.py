@@ -56,9 +56,9 @@ class RowView:
 
     def check_values(self) -> None:
         """Raise the error for the first unusable value, if there is one."""
-        self._call(_core.check_values, self.view(), self.threads)
+        self.call_core(_core.check_values, self.view(), self.threads)
 
-    def _call(self, function: Any, *arguments: Any) -> Any:
+    def call_core(self, function: Any, *arguments: Any) -> Any:
         """Call the core, and explain a cell that it refuses."""
         try:
             return function(*arguments)
@@ -99,7 +99,7 @@ class RowView:
 
     def design(self, positions: Positions) -> Floats:
         """The dense design at a few positions, intercept included."""
-        design: Floats = self._call(_core.design, self._design_view(positions, None))
+        design: Floats = self.call_core(_core.design, self._design_view(positions, None))
         return design
 
     def _design_view(self, positions: Positions | None, response: Numbers | None) -> _core.Data:

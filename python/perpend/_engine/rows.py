@@ -120,6 +120,11 @@ class Rows(ABC):
     def in_memory(self, purpose: str) -> "MemoryRows":
         """These rows, for a result with an entry for each. If they are not in memory, an error."""
 
+    def require_readable(self, purpose: str) -> None:
+        """Raise `InputError` if the rows cannot be read again, in memory or in chunks."""
+        if not self.readable:
+            self.in_memory(purpose)
+
     def fold(
         self, step: LabelledStep[Result], merge: Merge[Result], labels: Sequence[Any], purpose: str
     ) -> Result:
@@ -224,26 +229,30 @@ class MemoryRows(RowView, Rows):
         if (size := len(self.encoding.names)) > FEW_COLUMNS:
             check_size(int(np.bincount(self.take(codes)).max()), size, self.threads)
         data, options = self.view(None, codes), core_options(settings, self.encoding.term_structure)
-        found: dict[str, Any] = self._call(_core.solve_groups, data, count, options, self.threads)
+        found: dict[str, Any] = self.call_core(
+            _core.solve_groups, data, count, options, self.threads
+        )
         return found
 
     def factorize(self) -> QrFactor:
         """Reduce the used rows to a factor that merges."""
         if (size := len(self.encoding.names)) > FEW_COLUMNS:
             check_size(max(size, self.n_used), size, self.threads)
-        return QrFactor(self._call(_core.factorize, self.view(), self.threads))
+        return QrFactor(self.call_core(_core.factorize, self.view(), self.threads))
 
     def long_sums(self) -> LongSums:
         """Reduce the used rows to sums that merge."""
         if (size := len(self.encoding.names)) > FEW_COLUMNS:
             # Each sum has three floats, and with weights there are two sets of them.
             check_size(max(size, self.n_used), size, self.threads, 6 if self.weighted else 3)
-        return LongSums(self._call(_core.long_sums, self.view(), self.threads))
+        return LongSums(self.call_core(_core.long_sums, self.view(), self.threads))
 
     def run(
         self, request: _core.Pass, model: _core.ScaledModel, clusters: Codes | None = None
     ) -> Any:
-        return self._call(_core.run_pass, request, model, self.view(None, clusters), self.threads)
+        return self.call_core(
+            _core.run_pass, request, model, self.view(None, clusters), self.threads
+        )
 
     def cluster_scores(
         self, model: FittedModel, labels: Sequence[Any], functions: Floats | None

@@ -101,8 +101,8 @@ def _read(X: Any, y: Any, weights: Any, threads: int) -> tuple[SparseRows, Memor
     matrix = read_sparse(X, "X")
     specification = Specification(None, np.empty((len(matrix), 0)), Roles(y, weights), True, True)
     rows = MemoryRows(observe(specification), threads)
-    for entry in np.flatnonzero(~np.isfinite(matrix.values[: matrix.starts[-1]]))[:1]:
-        row = int(np.searchsorted(matrix.starts, entry, side="right")) - 1
+    if len(bad := np.flatnonzero(~np.isfinite(matrix.values[: matrix.starts[-1]]))):
+        entry, row = bad[0], int(matrix.rows_of_entries(bad[:1])[0])
         raise bad_value(column_title(f"x{matrix.columns[entry]}"), matrix.values[entry], row)
     rows.check_values()
     return matrix, rows

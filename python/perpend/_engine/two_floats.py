@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from perpend import _core
 from perpend._base.arrays import Floats
 from perpend._engine.linalg import long_product, long_sum
 
 ROUNDOFF = 2.0**-53
-#: Two floats leave about this share of the terms of a sum in it.
+#: The rounding error of a sum in two floats, relative to the size of its terms.
 NOISE = 2.0**-100
 
 
@@ -24,6 +25,15 @@ class TwoFloats:
     def of(cls, matrix: Floats) -> "TwoFloats":
         """A matrix that one float holds exactly."""
         return cls(matrix, np.zeros(matrix.shape))
+
+    @classmethod
+    def from_core(cls, record: _core.TwoFloats) -> "TwoFloats":
+        """The matrix that a record of the core holds."""
+        return cls(record.high, record.low)
+
+    def to_core(self) -> _core.TwoFloats:
+        """The same matrix as a record of the core."""
+        return _core.TwoFloats(high=self.high, low=self.low)
 
     @property
     def T(self) -> "TwoFloats":

@@ -6,7 +6,6 @@ import numpy as np
 
 from perpend import _core
 from perpend._base.arrays import Floats, Positions
-from perpend._base.errors import BadCellError
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings, core_options
 
@@ -29,12 +28,9 @@ def solve_windows(
     """
     options = core_options(settings, rows.encoding.term_structure)
     places = _NO_PLACES if places is None else places
-    try:
-        return _core.solve_windows(
-            rows.view(selection), *bounds, places, min_rows, remainders, options, rows.threads
-        )
-    except BadCellError as error:
-        raise rows.observations.bad_cell(*error.args) from None
+    arguments = rows.view(selection), *bounds, places, min_rows, remainders, options, rows.threads
+    found: dict[str, Any] = rows.call_core(_core.solve_windows, *arguments)
+    return found
 
 
 def evaluate_own_fits(

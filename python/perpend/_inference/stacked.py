@@ -1,7 +1,8 @@
 """The statistics of many fits, as arrays with a row for each."""
 
+from collections.abc import Mapping
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +53,24 @@ class StackedEstimates(NamedTuple):
         residual, explained, rounding, evenness = np.full((4, count), np.nan)
         outcome, norms = np.full(count, Outcome.NO_ROWS, np.uint8), (residual, explained, rounding)
         return cls(outcome, rank, nobs, coef, unit_errors, *norms, evenness, absorbed_rank)
+
+    @classmethod
+    def from_core(
+        cls, found: Mapping[str, Any], nobs: Positions, evenness: Floats
+    ) -> "StackedEstimates":
+        """The core's solutions of groups or windows, which have no absorbed effects."""
+        return cls(
+            found["outcome"],
+            found["rank"],
+            nobs,
+            found["coef"].T,
+            found["unit_errors"].T,
+            found["residual_norm"],
+            found["explained_norm"],
+            found["rounding_norm"],
+            evenness,
+            np.zeros(len(nobs), np.int64),
+        )
 
     def fill(self, estimate: Estimate, positions: Positions, names: tuple[str, ...]) -> None:
         """Fill in a fit for each response of an estimate. `names` are the stack's columns."""

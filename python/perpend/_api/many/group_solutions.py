@@ -56,18 +56,8 @@ def _solve_together(rows: MemoryRows, partition: Partition, settings: Settings) 
     found = rows.solve_groups(partition.codes, len(partition.keys), settings)
     counted = np.rint(found["weight_sum"]) if settings.frequency else found["num_rows"]
     check_nobs(counted.max())
-    stack = StackedEstimates(
-        found["outcome"],
-        found["rank"],
-        counted.astype(np.int64),
-        found["coef"].T,
-        found["unit_errors"].T,
-        found["residual_norm"],
-        found["explained_norm"],
-        found["rounding_norm"],
-        found["least_weight"] / found["greatest_weight"],
-        np.zeros_like(found["rank"]),
-    )
+    evenness = found["least_weight"] / found["greatest_weight"]
+    stack = StackedEstimates.from_core(found, counted.astype(np.int64), evenness)
     return Solutions(stack, found["fingerprint"], found["least_independence"])
 
 

@@ -40,19 +40,8 @@ class WindowPlan(NamedTuple):
     def solve(self, rows: MemoryRows, settings: Settings) -> tuple[StackedEstimates, Floats]:
         """Solve every window, and also give the sum of its variance inflations."""
         found, nobs = self._run(rows, settings, remainders=False)
-        stack = StackedEstimates(
-            found["outcome"],
-            found["rank"],
-            nobs,
-            found["coef"].T,
-            found["unit_errors"].T,
-            found["residual_norm"],
-            found["explained_norm"],
-            found["rounding_norm"],
-            found["evenness"] if rows.weighted else np.ones(len(nobs)),
-            np.zeros(len(nobs), np.int64),
-        )
-        return stack, found["inflation"]
+        evenness = found["evenness"] if rows.weighted else np.ones(len(nobs))
+        return StackedEstimates.from_core(found, nobs, evenness), found["inflation"]
 
     def coefficients(self, rows: MemoryRows, settings: Settings) -> Coefficients:
         """Solve every window again, for its coefficients in two floats."""

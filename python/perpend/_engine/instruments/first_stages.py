@@ -62,7 +62,7 @@ class FirstStages:
         self.exogenous_rank = int(np.searchsorted(kept, n_exogenous))
         #: The positions of D and y among the columns of the rows.
         self.responses = list(range(len(system.coef), len(system.coef) + model.coef.high.shape[1]))
-        self.coef = TwoFloats(model.coef.high, model.coef.low)
+        self.coef = TwoFloats.from_core(model.coef)
         self.inverse, correction = model.basis.inverse, model.basis.correction
         self.correction = correction if len(correction) else np.eye(len(kept))
         self._shifting = Shifting(model.scaling.shift[kept])
@@ -101,8 +101,8 @@ class FirstStages:
 
     def refine(self, rows: Rows) -> None:
         """Take one more step, for a use in which the coefficients of different responses cancel."""
-        stored = _core.TwoFloats(high=self.coef.high, low=self.coef.low)
-        products, _ = self.products(rows, self.system.record.model.replace(coef=stored))
+        model = self.system.record.model.replace(coef=self.coef.to_core())
+        products, _ = self.products(rows, model)
         back = TwoFloats.of(-self.correction @ self.whitened(products))
         self.coef -= self._shifting.times(TwoFloats.of(self.inverse) @ back)
 
@@ -137,9 +137,8 @@ class FirstStages:
             inverse, correction = np.zeros((rank + extra,) * 2), np.zeros((rank + extra, rank))
             inverse[:rank, :rank], correction[:rank] = self.inverse, self.correction
             basis = basis.replace(inverse=inverse, correction=correction)
-        stored = _core.TwoFloats(high=coef.high, low=coef.low)
         record = record.replace(
-            order=order, coef=stored, basis=basis, effects=effects or record.effects
+            order=order, coef=coef.to_core(), basis=basis, effects=effects or record.effects
         )
         return FittedModel(record, target, self.system.model.fingerprint)
 

@@ -139,7 +139,7 @@ class _Solver:
 
     def _on_first_stages(self) -> FittedModel:
         """The same coefficients, with zeros for the instruments."""
-        coef, start = TwoFloats(self.model.coef.high, self.model.coef.low), self.start
+        coef, start = TwoFloats.from_core(self.model.coef), self.start
         zeros = TwoFloats.of(np.zeros((self.first.system.rank - start, 1)))
         return self.first.model_of(coef[:start].above(zeros).above(coef[start:]), -1, self.effects)
 

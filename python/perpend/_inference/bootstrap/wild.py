@@ -50,8 +50,7 @@ def bootstrap(
     """Test linear equations by the bootstrap, and for one equation find the interval too."""
     draws, random = whole_number("draws", draws, 1, MAX_DRAWS), generator(seed)
     check_level(level)
-    if not estimate.rows.readable:
-        estimate.rows.in_memory("the bootstrap")
+    estimate.rows.require_readable("the bootstrap")
     with within_range("the hypothesis"):
         matrix, targets = read_hypothesis(estimate, given, targets)
         hypothesis = orthonormal(estimate, matrix, targets)

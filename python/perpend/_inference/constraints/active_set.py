@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from perpend._base.arrays import Floats
 from perpend._data.terms import INTERCEPT
 from perpend._engine import linalg
-from perpend._engine.bounded import Optimum, Standing
+from perpend._engine.bounded import Optimum, Standing, at_lower, at_upper
 from perpend._inference.constraints.region import Condition, Region
 from perpend._inference.parsing.equations import Equations
 
@@ -57,8 +57,7 @@ class ActiveSet(NamedTuple):
         """The conditions that hold as equalities."""
         _, lower, upper = self.region.limits
         standings = self.standings
-        at_lower, at_upper = standings < 0, (standings > 0) & (standings != Standing.IDLE)
-        values = np.where(at_lower, lower, np.where(at_upper, upper, np.nan))
+        values = np.where(at_lower(standings), lower, np.where(at_upper(standings), upper, np.nan))
         return [c for c in self.region.conditions if not c.sign or c.value == values[c.variable]]
 
     def is_firm(self, condition: Condition) -> bool:

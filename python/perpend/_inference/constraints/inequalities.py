@@ -8,7 +8,7 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import CollinearityWarning, InputError, RankError, warn
 from perpend._base.wording import listed
 from perpend._engine import linalg
-from perpend._engine.bounded import Limits, Standing, solve_small
+from perpend._engine.bounded import Limits, Standing, at_lower, at_upper, solve_small
 from perpend._inference.collinearity import dependencies
 from perpend._inference.constraints.active_set import ActiveSet
 from perpend._inference.constraints.equalities import ConstrainedEstimate
@@ -125,7 +125,7 @@ def _shortest(found: ActiveSet, free: Estimate) -> ActiveSet:
     values = np.concatenate([found.coef, rows @ found.coef])
     down, up = np.minimum(lower - values, 0), np.maximum(upper - values, 0)
     standings = found.standings
-    down[standings < 0] = up[(standings > 0) & (standings != Standing.IDLE)] = 0
+    down[at_lower(standings)] = up[at_upper(standings)] = 0
     firm = np.abs(standings) == Standing.FIRM_UPPER
     down[firm] = up[firm] = 0
     open_ends = np.full(directions.shape[1], np.inf)
@@ -137,8 +137,8 @@ def _shortest(found: ActiveSet, free: Estimate) -> ActiveSet:
     standings = np.where(firm | (standings == Standing.IDLE), standings, np.sign(standings))
     coef = found.coef + directions @ move.coef[:, 0]
     own = standings[: len(coef)]
-    coef = np.where(own < 0, lower[: len(coef)], coef)
-    coef = np.where((own > 0) & (own != Standing.IDLE), upper[: len(coef)], coef)
+    coef = np.where(at_lower(own), lower[: len(coef)], coef)
+    coef = np.where(at_upper(own), upper[: len(coef)], coef)
     coef = np.clip(coef, lower[: len(coef)], upper[: len(coef)])
     return found._replace(coef=coef, standings=standings)
 

@@ -102,15 +102,13 @@ class MeasuredEvidence(Evidence):
     @lazy
     def model_tests(self) -> ModelTests:
         """These take passes over the rows."""
-        if not self._rows.readable:
-            self._lacking_rows("instrument_tests")
+        self._rows.require_readable("instrument_tests")
         return ModelTests(self._endogeneity(), self._overidentification())
 
     @lazy
     def inversion(self) -> AndersonRubin | str:
         """The Anderson-Rubin statistic of the only endogenous column, or why it has none."""
-        if not self._rows.readable:
-            self._lacking_rows("anderson_rubin")
+        self._rows.require_readable("anderson_rubin")
         return AndersonRubin.measure(self.stages, self._kind, self.covariances[0])
 
     def _endogeneity(self) -> Test:

@@ -172,8 +172,8 @@ class Grid:
                 f"or choose values, as in at={{{name!r}: [...]}}"
             )
         purpose = f"without a value in at=, {name!r}"
-        if not rows.readable and name not in (rows.typical or ()):
-            rows.in_memory(purpose)
+        if name not in (rows.typical or ()):
+            rows.require_readable(purpose)
         return typical_values(self._estimate, purpose)[name]
 
     def _axis(self, name: str, values: Sequence[Any]) -> Axis:

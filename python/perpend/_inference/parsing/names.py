@@ -20,7 +20,7 @@ from perpend._data.terms import Crossing, FactorColumns, Term
 _Meaning = TypeVar("_Meaning")
 #: Only between two words is a space part of a name.
 _KEPT = re.compile(r"[^\s`]|(?<=\w)[\s`]+(?=\w)")
-_INSIDE_WORD = re.compile(r"\w\w")
+INSIDE_WORD = re.compile(r"\w\w")
 
 
 class Match(NamedTuple):
@@ -68,7 +68,7 @@ class _Spellings(Generic[_Meaning]):
         for length in self._lengths:
             end = start + length
             found = self._by_key.get(typed.key[start:end]) if end <= len(typed.key) else None
-            if found and not _INSIDE_WORD.match(typed.key, end - 1):
+            if found and not INSIDE_WORD.match(typed.key, end - 1):
                 if len(found) == 1:
                     return next(iter(found.values())), end
                 exact = typed.text[typed.origins[start] : typed.origins[end]].rstrip()

@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from perpend._base.errors import InputError
-from perpend._inference.parsing.names import Match, Names, Typed
+from perpend._inference.parsing.names import INSIDE_WORD, Match, Names, Typed
 
 MAX_LENGTH = 1_000_000
 MAX_DEPTH = 50
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_SYMBOL = re.compile(r"==|[-+*/(),=]")
 #: What can follow a complete name or number.
 _AFTER_OPERAND = re.compile(r"\s*(?:[-+*/^),=<>≤≥]|\Z)")
-_INSIDE_WORD = re.compile(r"\w\w")
 _LONGEST_QUOTED = 200
 
 
@@ -30,7 +28,8 @@ class Token(NamedTuple):
 class TokenReader:
     """The base of a parser. A name may hold any character, so the longest known one is matched."""
 
-    symbols = _SYMBOL
+    #: The operators and brackets of the language.
+    symbols: re.Pattern[str]
 
     def __init__(self, text: str, names: Names, argument: str) -> None:
         if len(text) > MAX_LENGTH:
@@ -117,7 +116,7 @@ class TokenReader:
     def _name_at(self, start: int) -> str | None:
         for length in self._lengths:
             name = self.text[start : start + length]
-            if name in self.names.positions and not _INSIDE_WORD.match(
+            if name in self.names.positions and not INSIDE_WORD.match(
                 self.text, start + len(name) - 1
             ):
                 return name
