@@ -45,7 +45,7 @@ class LongSums(NamedTuple):
             shape=_shape(len(weighted.exponents) - (1 if intercept else 2), intercept),
             weighted=_gram(weighted),
             unweighted=_core.LongGram() if unweighted is None else _gram(unweighted),
-            weight_totals=_core.WeightTotals(**weights._asdict()),
+            weight_totals=weights.to_core(),
         )
         return cls(record, inherited)
 
@@ -64,16 +64,14 @@ class LongSums(NamedTuple):
             scaling=scaling,
             triangle=triangle,
             leftover_squares=leftover_squares,
-            weight_totals=_core.WeightTotals(**weights._asdict()),
+            weight_totals=weights.to_core(),
         )
         return cls(_core.sums_of_factor(factor), inherited_error.of_factor(factor))
 
     @property
     def weights(self) -> WeightTotals:
         """A summary of the positive weights."""
-        return WeightTotals._make(
-            getattr(self.record.weight_totals, n) for n in WeightTotals._fields
-        )
+        return WeightTotals.from_core(self.record.weight_totals)
 
     def products(self, weighted: bool) -> Products | None:
         """The weighted products, or those without the weights if there are any weights."""

@@ -34,6 +34,15 @@ class WeightTotals(NamedTuple):
     least: float
     greatest: float
 
+    @classmethod
+    def from_core(cls, record: _core.WeightTotals) -> "WeightTotals":
+        """The totals that a record of the core holds."""
+        return cls._make(_WEIGHT_FIELDS(record))
+
+    def to_core(self) -> _core.WeightTotals:
+        """The same totals as a record of the core."""
+        return _core.WeightTotals(**self._asdict())
+
 
 _WEIGHT_FIELDS = attrgetter(*WeightTotals._fields)
 
@@ -93,7 +102,7 @@ class SolvedSystem:
     @lazy
     def weights(self) -> WeightTotals:
         """A summary of the positive weights."""
-        return WeightTotals._make(_WEIGHT_FIELDS(self.record.weight_totals))
+        return WeightTotals.from_core(self.record.weight_totals)
 
     @lazy
     def kept(self) -> list[int]:

@@ -112,7 +112,7 @@ def system_from(
         method=ROUTES[state["route"]],
         coef=state["coefficients"],
         inference=statistics,
-        weight_totals=_core.WeightTotals(**weights._asdict()),
+        weight_totals=weights.to_core(),
         model=model,
         norms=state["column_norms"],
         remainders=optional("dependency_remainders", no_matrix),

@@ -54,7 +54,7 @@ def as_array(index: Any) -> NDArray[Any]:
 
 def _of_pandas(level: Any) -> NDArray[Any]:
     is_clock = level.dtype.kind == "M" and getattr(level, "tz", True) is None
-    is_daily = is_clock and level.dropna().is_normalized
+    is_daily = is_clock and _all_at_midnight(level.to_numpy())
     # Other libraries know neither periods nor intervals.
     plain = level.astype(str) if level.dtype.name.startswith(("period", "interval")) else level
     labels: NDArray[Any] = level.date if is_daily else as_array(plain)
@@ -66,11 +66,14 @@ def _of_pandas(level: Any) -> NDArray[Any]:
 
 def _with_dates(labels: Values) -> Values:
     if isinstance(labels, np.ndarray) and labels.dtype.kind == "M":
-        days = labels.astype("M8[D]")
-        return days if ((days == labels) | np.isnat(labels)).all() else labels.astype(str)
+        return labels.astype("M8[D]" if _all_at_midnight(labels) else str)
     if len(labels) and all(map(_is_midnight, labels)):
         return [label.date() for label in labels]
     return labels
+
+
+def _all_at_midnight(times: NDArray[np.datetime64]) -> bool:
+    return bool(((times.astype("M8[D]") == times) | np.isnat(times)).all())
 
 
 def _is_midnight(label: Any) -> bool:
