@@ -87,7 +87,7 @@ def find_windows(
         )
     if timeline is not None and timeline.missing.any():
         groups = np.where(timeline.missing, np.int32(-1), np.int32(0) if groups is None else groups)
-    order = _order(None if timeline is None else timeline.ticks, groups)
+    order = _sort_order(None if timeline is None else timeline.ticks, groups)
     ends, n_unplaced = np.arange(1, n_rows + 1), 0
     firsts: Positions | int = 0
     if groups is not None:
@@ -102,40 +102,42 @@ def find_windows(
         if timeline is not None and n_unplaced < n_rows:
             placed = slice(n_unplaced, None)
             ticks = timeline.ticks if order is None else timeline.ticks[order]
-            reach = None
+            max_lag = None
             if length.nanoseconds is not None and timeline.tick is not None:
-                reach = min((length.nanoseconds - 1) // timeline.tick, int(ticks.max()))
-            found = _in_time(ticks[placed], None if groups is None else groups[placed], reach)
-            ends[placed] = found[1] + n_unplaced
-            if found[0] is not None:
-                starts[placed] = found[0] + n_unplaced
+                max_lag = min((length.nanoseconds - 1) // timeline.tick, int(ticks.max()))
+            placed_groups = None if groups is None else groups[placed]
+            time_starts, time_ends = _time_bounds(ticks[placed], placed_groups, max_lag)
+            ends[placed] = time_ends + n_unplaced
+            if time_starts is not None:
+                starts[placed] = time_starts + n_unplaced
     starts[:n_unplaced] = ends[:n_unplaced] = n_unplaced
     return WindowBounds(order, starts, ends, n_unplaced)
 
 
-def _in_time(
-    ticks: NDArray[Any], groups: Codes | None, reach: int | None
+def _time_bounds(
+    ticks: NDArray[Any], groups: Codes | None, max_lag: int | None
 ) -> tuple[Positions | None, Positions]:
-    """Each sorted row's first row within `reach` ticks, and the end of its ties, in its group."""
+    """Where the window of each sorted row starts and ends, within its group.
+
+    It starts at most `max_lag` ticks earlier, and ends after the last row of the same time.
+    """
     is_last = np.append(ticks[1:] != ticks[:-1], True)
     if groups is not None:
         is_last[:-1] |= groups[1:] != groups[:-1]
     tie_ends = np.flatnonzero(is_last) + 1
     ends = tie_ends.repeat(np.diff(tie_ends, prepend=0))
-    if reach is None:
+    if max_lag is None:
         return None, ends
     if groups is None:
-        return np.searchsorted(ticks, ticks - reach), ends
-    # Ranks leave room for the group in one key, where nanoseconds would not.
+        return np.searchsorted(ticks, ticks - max_lag), ends
+    # A group and the rank of a time fit in one 64-bit key. A group and nanoseconds would not.
     distinct, ranks = np.unique(ticks, return_inverse=True)
-    earliest, offsets = (
-        np.searchsorted(distinct, distinct - reach),
-        groups * np.int64(len(distinct)),
-    )
+    earliest = np.searchsorted(distinct, distinct - max_lag)
+    offsets = groups * np.int64(len(distinct))
     return np.searchsorted(offsets + ranks, offsets + earliest[ranks]), ends
 
 
-def _order(ticks: NDArray[Any] | None, groups: Codes | None) -> Positions | None:
+def _sort_order(ticks: NDArray[Any] | None, groups: Codes | None) -> Positions | None:
     if groups is None:
         is_sorted = ticks is None or (ticks[1:] >= ticks[:-1]).all()
     else:
@@ -155,7 +157,7 @@ def _order(ticks: NDArray[Any] | None, groups: Codes | None) -> Positions | None
 
 
 def _ticks(times: Times) -> tuple[NDArray[Any], int]:
-    """Exact counts from 0 at the earliest second, and the nanoseconds in their unit."""
+    """The times as whole ticks since the earliest second, and the nanoseconds in one tick."""
     known = times.seconds[~times.missing]
     seconds = np.where(times.missing, 0, times.seconds - (known.min() if len(known) else 0))
     if not times.nanoseconds.any():

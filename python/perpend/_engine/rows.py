@@ -136,7 +136,7 @@ class Rows(ABC):
         self, step: LabelledStep[Result], labels: Sequence[Any], purpose: str
     ) -> list[Result]:
         """The same results, one for each chunk."""
-        return self.fold(partial(_listed, step), operator.add, labels, purpose)
+        return self.fold(partial(_as_list, step), operator.add, labels, purpose)
 
     def hidden_ranges(self) -> Ranges:
         """The range of each of the encoding's hidden variables, in the rows of positive weight."""
@@ -304,5 +304,5 @@ def rows_to_fit(observations: Observations, settings: Settings) -> MemoryRows:
     return MemoryRows(observations, settings.threads, settings.inference)
 
 
-def _listed(step: LabelledStep[Result], rows: MemoryRows, groups: list[Grouping]) -> list[Result]:
+def _as_list(step: LabelledStep[Result], rows: MemoryRows, groups: list[Grouping]) -> list[Result]:
     return [step(rows, groups)]

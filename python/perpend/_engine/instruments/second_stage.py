@@ -91,9 +91,11 @@ class _Solver:
             change, size = self.loadings[self.start :] @ step, linalg.norm(step)
             self.square = max(square - 2 * float(change @ self.on_noise), 0.0)
             # Beyond that linear term, the step changes the sum by at most the square of this.
-            reach = size + float(np.abs(change) @ self.noise_norms[:-1])
+            change_bound = size + float(np.abs(change) @ self.noise_norms[:-1])
             least = float((np.abs(self.model.coef.high[:, 0]) / self.unit_errors).min())
-            settled = reach**2 <= ROUNDOFF * self.square and contraction * size <= _AIM * least
+            settled = (
+                change_bound**2 <= ROUNDOFF * self.square and contraction * size <= _AIM * least
+            )
             if settled or not size < previous / 2:
                 break
             previous = size

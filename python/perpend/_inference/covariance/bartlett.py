@@ -40,7 +40,7 @@ def accurate_factor(gram: Floats, rotated_gram: Callable[[Floats], Floats]) -> F
     return refined
 
 
-class Timeline(NamedTuple):
+class ScoreSeries(NamedTuple):
     """Some rows of a matrix of scores, in time order."""
 
     rows: Positions

@@ -16,7 +16,7 @@ from perpend._engine.clusters.scores import ClusterScores
 from perpend._engine.label_coding import unite
 from perpend._engine.passes import cluster_scores
 from perpend._engine.row_scores import observed_labels
-from perpend._inference.covariance.bartlett import Timeline, check_lags, chosen_lags
+from perpend._inference.covariance.bartlett import ScoreSeries, check_lags, chosen_lags
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.sandwich import Sandwich, noise_of_sums
 from perpend._inference.covariance.unmeasured import unmeasured_directions
@@ -87,11 +87,11 @@ class DriscollKraay(CovarianceKind):
             raise TooFewClustersError(
                 f"DriscollKraay needs at least 2 periods, and {name!r} has {count}{aside}"
             )
-        timeline = self._timeline(estimate, sums, name)
-        added = timeline.factor(sums.scores[0], estimate.rows.threads)
+        series = self._series(estimate, sums, name)
+        added = series.factor(sums.scores[0], estimate.rows.threads)
         covariance = PeriodSandwich(
             estimate,
-            f"Driscoll-Kraay ({count:,} periods, {timeline.describe(name)})",
+            f"Driscoll-Kraay ({count:,} periods, {series.describe(name)})",
             added,
             unmeasured=unmeasured_directions(estimate, [self.time], sums),
             df=count - 1,
@@ -101,7 +101,7 @@ class DriscollKraay(CovarianceKind):
         covariance.time = name
         return covariance
 
-    def _timeline(self, estimate: Estimate, sums: ClusterScores, name: str) -> Timeline:
+    def _series(self, estimate: Estimate, sums: ClusterScores, name: str) -> ScoreSeries:
         labels, sizes = sums.labels[0], sums.sizes[0]
         observed = np.flatnonzero(sizes)
         if estimate.informative_nobs < estimate.nobs and len(observed) < len(sizes):
@@ -110,4 +110,4 @@ class DriscollKraay(CovarianceKind):
             _, (own, found) = unite([LevelArray.of(labels), present])
             observed = np.flatnonzero(np.isin(own, found))
         lags = chosen_lags(self.lags, len(observed))
-        return Timeline(*order_periods(labels, observed, column_title(name), lags + 1), lags)
+        return ScoreSeries(*order_periods(labels, observed, column_title(name), lags + 1), lags)

@@ -15,7 +15,7 @@ from perpend._data.specification import Roles
 from perpend._engine.passes import lagged_score_products
 from perpend._engine.row_scores import RowScores, row_scores
 from perpend._inference.covariance.bartlett import (
-    Timeline,
+    ScoreSeries,
     accurate_factor,
     check_lags,
     chosen_lags,
@@ -96,20 +96,20 @@ class HAC(CovarianceKind):
         variables = self._variables()
         names = [label_name(values, 0, role) for role, values in variables.items()]
         found = row_scores(estimate.rows, estimate.model, [*variables.values()], "a HAC covariance")
-        timeline = _timeline(found, names, self.lags)
+        series = _series(found, names, self.lags)
         time, unit = names[0], names[1] if names[1:] else None
         within = "" if unit is None else f" within {unit}"
         covariance = Sandwich(
             estimate,
-            f"HAC (Newey-West, {timeline.describe(time + within)})",
-            timeline.factor(found.scores, estimate.rows.threads),
+            f"HAC (Newey-West, {series.describe(time + within)})",
+            series.factor(found.scores, estimate.rows.threads),
             allows_dependence=True,
         )
         covariance.time, covariance.unit = time, unit
         return covariance
 
 
-def _timeline(found: RowScores, names: list[str], lags: int | None) -> Timeline:
+def _series(found: RowScores, names: list[str], lags: int | None) -> ScoreSeries:
     """Lay the units end to end, each in time order, and too far apart for a lag to join them."""
     time, *unit = found.groups
     present = np.flatnonzero(np.bincount(time.codes))
@@ -129,7 +129,7 @@ def _timeline(found: RowScores, names: list[str], lags: int | None) -> Timeline:
         rows, steps = rows.take(order), np.diff(times.take(order))
     if not steps.all():
         raise _repeated(found.groups, names, int(order[steps.argmin()]))
-    return Timeline(rows, np.minimum(steps, lags + 1, out=steps), lags)
+    return ScoreSeries(rows, np.minimum(steps, lags + 1, out=steps), lags)
 
 
 def _repeated(groups: list[Grouping], names: list[str], row: int) -> InputError:

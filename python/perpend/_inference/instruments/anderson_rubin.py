@@ -84,11 +84,11 @@ class AndersonRubin(NamedTuple):
 
         # The eigenvalues only say where to look, and the ends are then found to full precision.
         roots = self._rough_roots(critical)
-        reach = 2 * max(map(abs, roots), default=0.0) + 1
-        probes = sorted({-reach, 0.0, reach, *((a + b) / 2 for a, b in pairwise(roots))})
-        inside = [excess(s) <= 0 for s in probes]
+        outermost = 2 * max(map(abs, roots), default=0.0) + 1
+        trials = sorted({-outermost, 0.0, outermost, *((a + b) / 2 for a, b in pairwise(roots))})
+        inside = [excess(s) <= 0 for s in trials]
         ends = [-math.inf] * inside[0]
-        for (a, was_inside), (b, is_inside) in pairwise(zip(probes, inside, strict=True)):
+        for (a, was_inside), (b, is_inside) in pairwise(zip(trials, inside, strict=True)):
             if was_inside != is_inside:
                 root = brentq(excess, a, b, xtol=1e-300, maxiter=2000)
                 ends.append(self.centre + self.step * root)

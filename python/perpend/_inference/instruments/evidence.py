@@ -17,7 +17,7 @@ from perpend._inference.distributions import Test, chi2_test
 from perpend._inference.estimate import OrdinaryEstimate
 from perpend._inference.hypothesis import Hypothesis, orthonormal
 from perpend._inference.instruments.anderson_rubin import AndersonRubin
-from perpend._inference.instruments.stages import Scores, Stages
+from perpend._inference.instruments.stages import Stages, StageScores
 
 #: Staiger and Stock's rule of thumb (1997): instruments are weak below this first-stage F.
 WEAK_F = 10
@@ -130,7 +130,9 @@ class MeasuredEvidence(Evidence):
             return chi2_test(math.nan, 0, "it needs more instruments than endogenous columns")
         if design.df_resid <= 0:
             return chi2_test(math.nan, count, self.covariances[0].untestable)
-        scores = Scores(scored_rows(self._rows), design, second.residuals, second.spare_directions)
+        scores = StageScores(
+            scored_rows(self._rows), design, second.residuals, second.spare_directions
+        )
         scores.df_resid, scores.small_sample_factor = design.nobs, False
         covariance = self._kind.estimate(scores)
         test = covariance.test(Hypothesis(np.eye(count), second.spare_residuals))

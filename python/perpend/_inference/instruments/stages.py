@@ -21,7 +21,7 @@ from perpend._inference.collinearity import dependencies
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
 
 
-class Scores(OrdinaryEstimate):
+class StageScores(OrdinaryEstimate):
     """What a covariance reads: some residuals on the first stages' rows, and a basis for them.
 
     The basis is that of the first stages, or some `directions` of it. `system` has the coefficients
@@ -83,14 +83,14 @@ class Stages(NamedTuple):
         """The directions that the instruments add to the first stages' basis, one to a row."""
         return np.eye(self.design.rank)[self.first.exogenous_rank :]
 
-    def scores(self, residuals: Residuals) -> Scores:
+    def scores(self, residuals: Residuals) -> StageScores:
         """The scores of a fit on the exogenous columns and the instruments."""
-        return Scores(self.design.rows, self.design, residuals, None, self.design.system)
+        return StageScores(self.design.rows, self.design, residuals, None, self.design.system)
 
-    def structural_scores(self, estimate: Estimate) -> Scores:
+    def structural_scores(self, estimate: Estimate) -> StageScores:
         """Those of the model itself: its residuals times the basis of the fitted columns."""
         rows, second = scored_rows(self.design.rows), self.second
-        scores = Scores(rows, self.design, second.residuals, second.directions, second.system)
+        scores = StageScores(rows, self.design, second.residuals, second.directions, second.system)
         scores.df_resid = estimate.df_resid
         return scores
 

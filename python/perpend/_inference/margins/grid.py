@@ -17,7 +17,7 @@ from perpend._data.times import Times
 from perpend._data.typical import Typical
 from perpend._formula.parse import Factor
 from perpend._inference.estimate import Estimate
-from perpend._inference.margins.predictors import Predictors, Product
+from perpend._inference.margins.predictors import Predictors, ProductColumns
 from perpend._inference.margins.rows import typical_values
 
 #: The most points in the grid of one term, and the most numbers in the functions of one call.
@@ -32,7 +32,7 @@ class Axis(NamedTuple):
     columns: RawColumns
 
 
-class Grid:
+class ReferenceGrid:
     """The grid of one call. The axes that it `shows` give the rows of the answer.
 
     Axes are made when first needed, so the fitted rows are read only for a mean that matters.
@@ -44,7 +44,7 @@ class Grid:
         if not isinstance(at, Mapping | None):
             raise TypeError(f"at must be a dict such as {{'x': 1.5}}, not {type(at).__name__}")
         self.predictors, self._estimate, self._shows = predictors, estimate, shows
-        self.at = {predictors.find(name, "at"): _listed(name, v) for name, v in (at or {}).items()}
+        self.at = {predictors.find(name, "at"): _as_list(name, v) for name, v in (at or {}).items()}
         self._axes = {name: self._axis(name, values) for name, values in self.at.items()}
         self.shown = [self.axis(name) for name in shows]
         self.shape = tuple(len(axis.values) for axis in self.shown)
@@ -88,7 +88,7 @@ class Grid:
         spread = np.broadcast_to(means.reshape(*shape, -1), (*self.shape, means.shape[1]))
         return spread.reshape(self.n_cells, -1)
 
-    def means(self, products: Iterable[Product]) -> Floats:
+    def means(self, products: Iterable[ProductColumns]) -> Floats:
         """Each cell's mean as a function of the coefficients, with 0 for the other products."""
         predictors = self.predictors
         functions = np.zeros((self.n_cells, len(predictors.encoding.names)))
@@ -215,7 +215,7 @@ class Grid:
                 )
 
 
-def _listed(name: str, given: Any) -> list[Any]:
+def _as_list(name: str, given: Any) -> list[Any]:
     """One value or several, as a list without repeats."""
     given = given[()] if isinstance(given, np.ndarray) else given
     is_single = isinstance(given, str | bytes) or not np.iterable(given)

@@ -44,8 +44,11 @@ def adjust_tukey(t: Floats, df: float | Floats, level: float, n_means: int) -> A
 
     if n_means == 2:
         return adjust("none", t, df, level, 1)
-    law, note = tukey(n_means), f"P-values and intervals are Tukey's, for {n_means:,} means."
-    return Adjusted(law.p(t, df), law.critical_value(level, df), note)
+    distribution, note = (
+        tukey(n_means),
+        f"P-values and intervals are Tukey's, for {n_means:,} means.",
+    )
+    return Adjusted(distribution.p(t, df), distribution.critical_value(level, df), note)
 
 
 def adjust_dunnett(t: Floats, df: float | Floats, level: float, matrix: Floats) -> Adjusted:
@@ -55,6 +58,6 @@ def adjust_dunnett(t: Floats, df: float | Floats, level: float, matrix: Floats) 
     if len(matrix) < 2:
         p, widths, _ = adjust("none", t, df, level, 1)
     else:
-        law = dunnett(matrix)
-        p, widths = law.p(t, df), law.critical_value(level, df)
+        distribution = dunnett(matrix)
+        p, widths = distribution.p(t, df), distribution.critical_value(level, df)
     return Adjusted(p, np.broadcast_to(widths, t.shape), "P-values and intervals are Dunnett's.")

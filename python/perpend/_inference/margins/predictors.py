@@ -33,7 +33,7 @@ from perpend._formula.variables import Variables
 from perpend._inference.parsing.names import spelling_key
 
 
-class Product(NamedTuple):
+class ProductColumns(NamedTuple):
     """The columns that one product of factors makes."""
 
     subterm: Subterm
@@ -63,10 +63,10 @@ class Predictors:
             factors = list(self.formula.resolved.parsed.predictors)
             self.codings, columns = self.formula.codings, self.formula.resolved.variables
             subterms = chain(*self.formula.layout.subterms)
-        self.products, start = list[Product](), int(encoding.intercept)
+        self.products, start = list[ProductColumns](), int(encoding.intercept)
         for subterm in subterms:
             if size := width(subterm, self.codings):
-                self.products.append(Product(subterm, slice(start, start := start + size)))
+                self.products.append(ProductColumns(subterm, slice(start, start := start + size)))
         #: The variables that each factor reads.
         self.inputs = {
             f: [name for name in f.expression.names if name in columns] if f.is_code else [f.text]
@@ -156,7 +156,7 @@ class Predictors:
         return slopes
 
     def column_groups(
-        self, product: Product, arrays: Mapping[Factor, Numbers], n_rows: int
+        self, product: ProductColumns, arrays: Mapping[Factor, Numbers], n_rows: int
     ) -> list[ColumnGroup]:
         """The columns of a product, from the numbers or codes of its factors."""
         term = Term(":".join(f.text for f in product.factors), range(0), frozenset())

@@ -26,7 +26,7 @@ from perpend._inference.margins.predictors import Predictors
 _Result = TypeVar("_Result")
 
 
-class Observed(NamedTuple):
+class CountedChunk(NamedTuple):
     """The rows that count in one chunk: weight 0 removes a row, and a frequency repeats it."""
 
     rows: MemoryRows
@@ -73,10 +73,10 @@ class Observed(NamedTuple):
         return RawColumns(values, labels, {f: subset(raw.factors[f], positions) for f in factors})
 
 
-_Step: TypeAlias = Callable[[Observed], _Result]
+_Step: TypeAlias = Callable[[CountedChunk], _Result]
 
 
-def fold_observed(
+def fold_counted(
     estimate: Estimate,
     step: _Step[_Result],
     merge: Callable[[_Result, _Result], _Result],
@@ -96,7 +96,7 @@ def _on_chunk(
 ) -> tuple[_Result, int]:
     own = rows.observations
     counted = CountedRows.of(own.used, own.weights, frequency)
-    return step(Observed(rows, counted)), _rebuilt(rows, instrumented).fingerprint()
+    return step(CountedChunk(rows, counted)), _rebuilt(rows, instrumented).fingerprint()
 
 
 def _rebuilt(rows: MemoryRows, instrumented: bool) -> MemoryRows:
@@ -123,17 +123,17 @@ def typical_values(estimate: Estimate, purpose: str) -> Mapping[str, Typical]:
         read = dict.fromkeys(name for factor in numeric for name in predictors.inputs[factor])
         names = [name for name in read if name not in predictors.categories]
         step = partial(_typical, names)
-        rows.typical = fold_observed(estimate, step, _merge_typical, purpose) if names else {}
+        rows.typical = fold_counted(estimate, step, _merge_typical, purpose) if names else {}
     return rows.typical
 
 
-def _typical(names: list[str], observed: Observed) -> dict[str, Typical]:
-    found, hidden = {}, observed.rows.observations.origin.hidden
+def _typical(names: list[str], chunk: CountedChunk) -> dict[str, Typical]:
+    found, hidden = {}, chunk.rows.observations.origin.hidden
     for name in names:
-        if name not in hidden and (labels := observed.labels(name)) is not None:
+        if name not in hidden and (labels := chunk.labels(name)) is not None:
             found[name] = Typical.of_labels(labels)
         else:
-            found[name] = Typical.of_numbers(observed.numbers(name), observed.counted.repeats)
+            found[name] = Typical.of_numbers(chunk.numbers(name), chunk.counted.repeats)
     return found
 
 

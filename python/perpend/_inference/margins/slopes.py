@@ -15,14 +15,14 @@ from perpend._data.level_matching import match_levels
 from perpend._data.raw_columns import RawColumns
 from perpend._formula.parse import Factor
 from perpend._inference.estimate import Estimate
-from perpend._inference.margins.grid import Axis, Grid, joined, sums_by_cell
-from perpend._inference.margins.predictors import Predictors, Product
-from perpend._inference.margins.rows import Observed, fold_observed
+from perpend._inference.margins.grid import Axis, ReferenceGrid, joined, sums_by_cell
+from perpend._inference.margins.predictors import Predictors, ProductColumns
+from perpend._inference.margins.rows import CountedChunk, fold_counted
 
 _SCALED = re.compile(r"(center|scale|standardize)\([^()]+\)")
 
 
-def slope_functions(estimate: Estimate, grid: Grid, variable: str) -> tuple[Floats, bool]:
+def slope_functions(estimate: Estimate, grid: ReferenceGrid, variable: str) -> tuple[Floats, bool]:
     """A function for each cell, or NaN if no row is in it, and whether the rows were needed."""
     predictors, shown = grid.predictors, {axis.name for axis in grid.shown}
     functions, by_rows = np.zeros((grid.n_cells, len(estimate.names))), []
@@ -45,7 +45,7 @@ def slope_functions(estimate: Estimate, grid: Grid, variable: str) -> tuple[Floa
         unset = sorted({name for _, names in by_rows for name in names} - shown)
         job = _RowJob.of(grid, variable, products)
         purpose = f"without a value in at= for {' and '.join(map(repr, unset))}, the mean slope"
-        sums = fold_observed(estimate, partial(_sum_rows, job), operator.add, purpose)
+        sums = fold_counted(estimate, partial(_sum_rows, job), operator.add, purpose)
         sizes = sums[:, -1:]
         functions += sums[:, :-1] / np.where(sizes > 0, sizes, np.nan)
     return functions, bool(by_rows)
@@ -68,7 +68,7 @@ def check_variable(predictors: Predictors, variable: str) -> None:
     predictors.refuse_absorbed([variable])
 
 
-def _varying(predictors: Predictors, product: Product, variable: str) -> list[Factor]:
+def _varying(predictors: Predictors, product: ProductColumns, variable: str) -> list[Factor]:
     """The numeric factors that read the variable. A category is flat between its steps."""
     numeric = (f for f in product.factors if predictors.codings[f].levels is None)
     return [factor for factor in numeric if variable in predictors.inputs[factor]]
@@ -86,7 +86,11 @@ def _is_linear(predictors: Predictors, factor: Factor) -> bool:
 
 
 def _derivatives(
-    predictors: Predictors, products: list[Product], variable: str, columns: RawColumns, n_rows: int
+    predictors: Predictors,
+    products: list[ProductColumns],
+    variable: str,
+    columns: RawColumns,
+    n_rows: int,
 ) -> Iterator[tuple[slice, list[ColumnGroup]]]:
     """The parts of each product's derivative, by the product rule, and the columns they add to."""
     values = cache(partial(predictors.values, columns=columns, n_rows=n_rows))
@@ -103,7 +107,7 @@ class _RowJob(NamedTuple):
     """What to sum over the rows. It holds no data, so it can be sent to where they are."""
 
     variable: str
-    products: list[Product]
+    products: list[ProductColumns]
     #: The shown axes. Those in `at` are set in every row, and the others split the rows.
     axes: list[Axis]
     at: frozenset[str]
@@ -112,7 +116,7 @@ class _RowJob(NamedTuple):
     kept: frozenset[Factor]
 
     @classmethod
-    def of(cls, grid: Grid, variable: str, products: list[Product]) -> "_RowJob":
+    def of(cls, grid: ReferenceGrid, variable: str, products: list[ProductColumns]) -> "_RowJob":
         predictors, at = grid.predictors, frozenset(grid.at)
         names, kept = set[str](), set[Factor]()
         for factor in {factor for product in products for factor in product.factors}:
@@ -128,20 +132,20 @@ class _RowJob(NamedTuple):
         return cls(variable, products, grid.shown, at, frozenset(names - at), frozenset(kept))
 
 
-def _sum_rows(job: _RowJob, observed: Observed) -> Floats:
+def _sum_rows(job: _RowJob, chunk: CountedChunk) -> Floats:
     """For each cell, the sum of the derivatives of the columns, and then the number of rows."""
-    predictors, n_rows = Predictors(observed.rows.encoding), observed.n_rows
+    predictors, n_rows = Predictors(chunk.rows.encoding), chunk.n_rows
     shape = [len(axis.values) for axis in job.axes]
     sums = np.zeros((*shape, len(predictors.encoding.names) + 1))
     if not n_rows:
         return sums.reshape(-1, sums.shape[-1])
-    cells, count, repeats = np.zeros(n_rows, np.int64), 1, observed.counted.repeats
+    cells, count, repeats = np.zeros(n_rows, np.int64), 1, chunk.counted.repeats
     for axis in job.axes:
         if axis.name not in job.at:
-            cells = cells * len(axis.values) + _positions(axis, observed)
+            cells = cells * len(axis.values) + _positions(axis, chunk)
             count *= len(axis.values)
     fitted, set_axes = (
-        observed.columns(job.names, job.kept),
+        chunk.columns(job.names, job.kept),
         [a for a in job.axes if a.name in job.at],
     )
     sizes = np.bincount(cells, repeats, count)
@@ -157,12 +161,12 @@ def _sum_rows(job: _RowJob, observed: Observed) -> Floats:
     return sums.reshape(-1, sums.shape[-1])
 
 
-def _positions(axis: Axis, observed: Observed) -> Positions:
+def _positions(axis: Axis, chunk: CountedChunk) -> Positions:
     """Where each row lies along an axis that has all of a variable's values."""
     for factor, codes in axis.columns.factors.items():
-        return np.argsort(codes)[observed.columns((), [factor]).factors[factor]]
+        return np.argsort(codes)[chunk.columns((), [factor]).factors[factor]]
     if isinstance(numbers := axis.columns.values.get(axis.name), np.ndarray):
-        return np.searchsorted(numbers[:-1], observed.numbers(axis.name))
-    labels = observed.labels(axis.name)
+        return np.searchsorted(numbers[:-1], chunk.numbers(axis.name))
+    labels = chunk.labels(axis.name)
     assert labels is not None
     return labels.recode(match_levels(axis.values, labels.levels, None)).astype(np.int64)

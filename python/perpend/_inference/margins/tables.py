@@ -16,7 +16,7 @@ from perpend._inference.distributions import check_level
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import within_range
 from perpend._inference.margins import multiplicity
-from perpend._inference.margins.grid import Axis, Grid, plain, spell
+from perpend._inference.margins.grid import Axis, ReferenceGrid, plain, spell
 from perpend._inference.margins.pairs import Differences
 from perpend._inference.margins.predictors import Predictors
 from perpend._inference.margins.slopes import check_variable, slope_functions
@@ -42,7 +42,7 @@ def means(
     return _table(grid.shown[:n_by], grid.shown[n_by:], None, columns, title, notes)
 
 
-def mean_grid(estimate: Estimate, variable: Any, by: Any, at: Any) -> tuple[Grid, int]:
+def mean_grid(estimate: Estimate, variable: Any, by: Any, at: Any) -> tuple[ReferenceGrid, int]:
     """The grid that shows `by` and then the variable, and the number of axes in `by`."""
     predictors = Predictors(estimate.rows.encoding)
     outer, inner = predictors.find_all(by, "by"), predictors.find_all(variable, "variable")
@@ -50,10 +50,12 @@ def mean_grid(estimate: Estimate, variable: Any, by: Any, at: Any) -> tuple[Grid
         raise InputError("name the variable whose levels are wanted, as in 'g'")
     if len({*outer, *inner}) < len(outer) + len(inner):
         raise InputError(f"a variable is named twice among {listed([*inner, *outer])}")
-    return Grid(estimate, predictors, outer + inner, at), len(outer)
+    return ReferenceGrid(estimate, predictors, outer + inner, at), len(outer)
 
 
-def estimate_means(estimate: Estimate, covariance: Covariance, grid: Grid) -> wald.Estimates:
+def estimate_means(
+    estimate: Estimate, covariance: Covariance, grid: ReferenceGrid
+) -> wald.Estimates:
     """The adjusted mean of each cell of a grid."""
     if estimate.absorbed is not None:
         raise InputError(
@@ -114,7 +116,7 @@ def pairwise(
     return _table(outer, inner, index, found.columns(covariance, level, adjusted), title, notes)
 
 
-def _compared_functions(grid: Grid, compared: list[Axis]) -> Floats:
+def _compared_functions(grid: ReferenceGrid, compared: list[Axis]) -> Floats:
     """The means without the terms that cancel in every difference, which may need the rows."""
     predictors, names = grid.predictors, [axis.name for axis in compared]
     for name in names:
@@ -179,7 +181,7 @@ def slopes(
     check_variable(predictors, variable)
     split = predictors.find_all(by, "by")
     given = [predictors.find(name, "at") for name in at] if isinstance(at, Mapping) else []
-    grid = Grid(estimate, predictors, list(dict.fromkeys([*split, *given])), at)
+    grid = ReferenceGrid(estimate, predictors, list(dict.fromkeys([*split, *given])), at)
     functions, by_rows = slope_functions(estimate, grid, variable)
     is_empty = np.isnan(functions[:, 0])
     functions[is_empty] = 0
