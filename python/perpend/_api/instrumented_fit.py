@@ -21,7 +21,7 @@ class InstrumentedFit(Fit):
     """
 
     _estimate: InstrumentedEstimate
-    # Measuring the range needs the leverage.
+    # The fitted range needs the leverage, which a fit with instruments does not have.
     _fitted_range = None
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -32,9 +32,8 @@ def group_limits(process: Path) -> Iterator[int]:
                 group = PurePosixPath(path)
                 inside = group.relative_to(root if group.is_relative_to(root) else group)
                 for folder in (inside, *inside.parents):
-                    yield from map(
-                        int, filter(str.isdigit, _lines(Path(mount_point, folder, name)))
-                    )
+                    limits = _lines(Path(mount_point, folder, name))
+                    yield from (int(limit) for limit in limits if limit.isdigit())
 
 
 def _lines(path: Path) -> list[str]:

@@ -91,7 +91,7 @@ def read_sparse(matrix: Any, name: str) -> SparseRows:
             f"{matrix.shape} and its values. Build it again"
         )
     given = (matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix).tocsr()
-    # A matrix remembers that it was sorted, even after an edit, so a new one is asked.
+    # SciPy caches `has_canonical_format`, and an edit leaves it stale. A new matrix has no cache.
     rows = csr_array((given.data, given.indices, given.indptr), given.shape)
     if not rows.has_canonical_format:
         rows = rows.copy()
@@ -109,7 +109,7 @@ def _from_csr(matrix: Any) -> SparseRows:
 
 
 def _is_well_formed(matrix: Any) -> bool:
-    """SciPy builds a matrix from any indices, and its conversions then write out of bounds."""
+    """Whether the indices fit the shape. If not, SciPy's conversions would write out of bounds."""
     if matrix.format == "coo":
         return all(
             len(indices) == len(matrix.data) and _all_below(indices, size)

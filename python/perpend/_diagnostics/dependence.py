@@ -24,7 +24,7 @@ from perpend._inference.covariance.cluster_balance import too_few_clusters
 from perpend._inference.covariance.clustered import Cluster
 from perpend._inference.estimate import Estimate
 
-#: Dependence that matters is seldom faint, so a low level costs little.
+#: The significance level. It can be strict, since dependence that matters is seldom faint.
 _LEVEL = ALPHA / 4
 #: Lags allow for dependence unless clustering widens a standard error by this factor.
 _BEYOND_LAGS = 1.25

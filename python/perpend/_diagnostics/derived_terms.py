@@ -59,7 +59,7 @@ def product_terms(estimate: Estimate, terms: Sequence[Term], suspects: Positions
     places = [j for j in order if len(terms[j].columns) == 1][:_MOST_COLUMNS]
     units = {j: standardize(column_at(estimate, terms[j].columns[0], positions)) for j in places}
     found = []
-    # The last column goes first, so that a power stays in reach of the higher ones built from it.
+    # Later columns are tested first, so that x² is still there when x⁴ is tested against it.
     for j in sorted(units.keys() & suspects.tolist(), reverse=True):
         others = [values for k, values in units.items() if k != j]
         if others and _is_product(units[j], np.array(others)):

@@ -72,7 +72,7 @@ class Scores:
         #: The residuals come first, and then a row for each of `columns`.
         self.values = np.vstack([residuals, scores * (roots * residuals)])
         leverage = _leverage(estimate, self.positions).clip(0, 0.99)
-        #: What leverage takes from each square, as a share of what it leaves.
+        #: h / (1 − h): how much leverage has shrunk each squared residual, relative to that square.
         self.shrinkage = leverage / (1 - leverage)
 
     def excess(self, clusters: Sequence[Grouping]) -> Excess:

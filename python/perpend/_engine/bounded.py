@@ -56,7 +56,7 @@ class Optimum(NamedTuple):
     standings: NDArray[np.int8]
     accurate: bool
     record: _core.ScaledModel
-    #: If they were asked for, those of the coefficients under the constraints that bind.
+    #: For each response, the coefficients' loadings under the binding constraints, if requested.
     loadings: list[Floats]
 
     def model(self, system: SolvedSystem) -> FittedModel:
@@ -73,7 +73,7 @@ def solve_bounded(
 
 
 def solve_small(matrix: Floats, response: Floats, limits: Limits) -> Optimum:
-    """The same for a helper problem, whose columns are independent."""
+    """Search within the limits for a small helper problem, whose columns are independent."""
     data = linalg.view(matrix, response)
     start = _core.solve(data, core_options(Settings(inference=False)), 1)
     return Optimum(*_core.solve_bounded(data, start, *limits, 0.0, False, 1))

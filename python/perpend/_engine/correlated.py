@@ -44,7 +44,7 @@ class CorrelatedRows(MemoryRows):
         return _core.solve_correlated(self.view(), matrix, options, self.threads)
 
     def core_source(self, system: SolvedSystem) -> CoreSource:
-        """The factor stands in for the rows, whose passes would ignore the correlation."""
+        """Answer the search from the factor, since passes would ignore the correlation."""
         if system.rank < len(system.coef):
             raise RankError(
                 "inequalities with noise_cov need independent columns: drop the dependent ones"
@@ -52,7 +52,7 @@ class CorrelatedRows(MemoryRows):
         return self.view().shape, partial(_gradient_from_factor, system)
 
     def run(self, request: _core.Pass, model: _core.ScaledModel, clusters: Any = None) -> Any:
-        """Only the pass that finds ranges is right here: the others sum independent rows."""
+        """Run the pass that finds ranges, and refuse the others, which assume independent rows."""
         if type(request) is not _core.RangePass:
             raise InputError(needs_independent_rows("this result"))
         return super().run(request, model)

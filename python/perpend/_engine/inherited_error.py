@@ -24,8 +24,9 @@ _TOLERATED_IN_ERRORS = 1e-11
 #: A coefficient that is really 0 has no correct digits. So one is measured as if its column
 #: accounted for at least this share of the response's spread.
 _LEAST_EFFECT = 0.01
-#: Many rows make it tiny even among nearly dependent columns. So from this many on, and in
-#: proportion below, it also counts as adding that share of the residuals' spread to the others.
+#: With many rows, such a coefficient is tiny even among nearly dependent columns. So its column
+#: also counts as adding that share of the residual norm to what the other columns explain. The
+#: allowance is full from this many rows on, and proportional below.
 _MANY_ROWS = 10_000
 #: Rounding errors are nearly orthogonal to the residuals, unless rows repeat: this allows for that.
 _MOST_CANCELLATION = 4.0

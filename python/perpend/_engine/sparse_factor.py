@@ -22,9 +22,9 @@ from perpend._engine.settings import Settings
 MAX_PRODUCTS = 2e12
 #: The dense route takes as long for p columns as p³ times this many sparse multiply-adds.
 _DENSE_PRODUCTS = 0.01
-#: The passes over X take as long for each entry as this many of them.
+#: The passes over X take as long for each entry as this many sparse multiply-adds.
 _ENTRY_PRODUCTS = 300
-#: The core's vectors, for each row and for each column.
+#: The memory of the core's work vectors, for each row and for each column.
 _BYTES_PER_LINE = 200
 _MEMORY_SHARE = 0.75
 
@@ -97,7 +97,7 @@ def solve_by_sparse_factor(X: Any, y: Any, weights: Any, settings: Settings) -> 
 
 
 def _read(X: Any, y: Any, weights: Any, threads: int) -> tuple[SparseRows, MemoryRows]:
-    """X, and rows that hold the rest. X stays out of them, which would name each of its columns."""
+    """Read X, and rows that hold y and the weights. Rows with X would name each of its columns."""
     matrix = read_sparse(X, "X")
     specification = Specification(None, np.empty((len(matrix), 0)), Roles(y, weights), True, True)
     rows = MemoryRows(observe(specification), threads)

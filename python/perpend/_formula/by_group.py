@@ -28,7 +28,7 @@ class SharedDesign(NamedTuple):
     observations: Observations
     #: The groups whose own encoding is not the table's.
     differs: Flags
-    #: Those of them that this design does not serve. For the rest it only adds columns of zeros.
+    #: The groups that need a design of their own. For the others, this one only adds zero columns.
     alone: Flags
 
 
@@ -131,7 +131,7 @@ def _value(array: Numbers, coding: FactorCoding, levels: Levels | None) -> Facto
 def _with_date_formats(
     own: FormulaEncoding, whole: FormulaEncoding, kept: dict[Factor, FactorValue]
 ) -> dict[Factor, FactorCoding]:
-    """The levels that text spelt are instants by now, and no longer show how it spelt them."""
+    """A group's codings, with the table's order of day and month, which parsed dates have lost."""
     return {
         factor: coding._replace(day_first=whole.codings[factor].day_first)
         if factor in kept and coding.levels
@@ -145,10 +145,8 @@ def _with_design(observations: Observations, design: Observations) -> Observatio
     used, unencoded = observations.used, observations.unencoded
     if design.unencoded is not None:
         complete = np.arange(observations.n_rows) if used is None else used
-        used, more = (
-            np.setdiff1d(complete, design.unencoded),
-            np.intersect1d(complete, design.unencoded),
-        )
+        used = np.setdiff1d(complete, design.unencoded)
+        more = np.intersect1d(complete, design.unencoded)
         unencoded = more if unencoded is None else np.union1d(unencoded, more)
     return observations._replace(
         column_groups=design.column_groups,

@@ -14,7 +14,7 @@ from perpend._formula.transforms import KNOWN
 class Dual:
     """A value, and its derivative in one variable."""
 
-    # With this, NumPy leaves ``array * dual`` to the dual.
+    # This makes NumPy call `__rmul__` for ``array * dual``.
     __array_ufunc__ = None
 
     def __init__(self, value: Any, slope: Any) -> None:
@@ -88,7 +88,7 @@ def _times(outer: Any, inner: Any) -> Any:
 
 
 def _extreme(sign: int, left: Any, right: Any) -> Dual:
-    """The greater of two, or with a `sign` of -1 the lesser. The faster one wins a tie."""
+    """The maximum, or with a `sign` of -1 the minimum. A tie gets the derivative to the right."""
     a, b, slope_a, slope_b = primal(left), primal(right), _slope(left), _slope(right)
     is_left = (sign * a > sign * b) | ((a == b) & (sign * slope_a > sign * slope_b)) | np.isnan(b)
     return Dual(np.where(is_left, a, b), np.where(is_left, slope_a, slope_b))

@@ -30,7 +30,7 @@ class InstrumentedEncoding(FormulaEncoding):
     Its responses are the endogenous columns, and last the model's own response.
     """
 
-    #: That of the model itself, with the exogenous terms and then the endogenous ones.
+    #: The layout of the model itself, with the exogenous terms and then the endogenous ones.
     structural_layout: Layout
     #: Whether a category among the instruments counts as a set of effects, as in a first stage.
     instruments_are_effects: bool = field(default=True, kw_only=True)
@@ -100,7 +100,7 @@ class InstrumentedEncoding(FormulaEncoding):
 
     @property
     def term_structure(self) -> TermStructure | None:
-        """That of the exogenous terms, so that no instrument can take the place of one."""
+        """The structure of the exogenous terms only, so that no instrument can alias one."""
         count = self._n_exogenous_terms
         layout = self.layout._replace(subterms=self.layout.subterms[:count])
         return term_structure(

@@ -69,7 +69,7 @@ def high_leverage(estimate: Estimate, sums: passes.ScoreProducts) -> "HighLevera
 
 
 def cancelled_gaps(estimate: Estimate, gaps: Floats) -> Positions:
-    """The entries of 1 − h that have lost digits, and the least of those that may have."""
+    """The positions at which 1 − h has lost digits, and of the smallest doubtful values."""
     doubtful = np.flatnonzero(gaps <= _doubtful_gap(estimate))
     count = np.count_nonzero(gaps[doubtful] <= _LEAST_GAP) + _BATCH
     return np.sort(doubtful[np.argsort(gaps[doubtful], kind="stable")[:count]])

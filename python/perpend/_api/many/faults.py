@@ -11,7 +11,7 @@ from perpend._base.wording import listed
 from perpend._inference.collinearity import dependencies, near_dependencies, warn_nearly_dependent
 from perpend._inference.stacked import Outcome
 
-#: `near_dependencies` finds nothing where the roots of the inflations add up to less than 1e4.
+#: `near_dependencies` reports nothing if the roots of the variance inflations sum to under 1e4.
 HARMLESS_INFLATION = 1e8
 
 

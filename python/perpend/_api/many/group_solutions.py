@@ -17,7 +17,7 @@ from perpend._inference.stacked import Outcome, StackedEstimates, check_nobs
 
 
 class Solutions(NamedTuple):
-    """What solving tells of each group."""
+    """The solution of each group, with its fingerprint and its least score under the rank rule."""
 
     stack: StackedEstimates
     fingerprints: NDArray[np.uint64]
@@ -30,7 +30,7 @@ def solve_groups(
     """Solve every group. `differs` and `alone` are as in `SharedDesign`."""
     count, size = len(partition.keys), len(rows.encoding.names)
     if alone.all():
-        # Found within a group, a bad value would be named by its row there.
+        # Checking all rows first names a bad value by its row in the table, not in its group.
         rows.check_values()
         unsolved = StackedEstimates.unsolved(count, size)
         solutions = Solutions(unsolved, np.zeros(count, np.uint64), np.full(count, np.nan))

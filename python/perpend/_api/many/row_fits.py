@@ -30,7 +30,7 @@ Coefficients: TypeAlias = tuple[Floats, Floats]
 class RowFits(FitSet):
     """Fits of which each row has at most one. The core evaluates them all together."""
 
-    #: What one of the fits is of, for messages.
+    #: What messages call one of the fits: "group" or "window".
     noun: ClassVar[str]
 
     @abstractmethod
@@ -46,7 +46,7 @@ class RowFits(FitSet):
         """The coefficients on the shared design, 0 or NaN where aliased. It detects edits."""
 
     def solved_alone(self) -> Flags:
-        """The fits that the shared design does not serve."""
+        """Which fits have a design of their own, and so are solved one at a time."""
         return np.zeros(len(self.stack.rank), bool)
 
     def encoded_alone(self) -> Flags:
@@ -102,13 +102,13 @@ class RowFits(FitSet):
 
     def _served(self, rows: MemoryRows, fits: Positions, chosen: Flags) -> Positions:
         """The complete rows whose fit is chosen and solved."""
-        # The last entry serves the rows that have no fit.
+        # A row without a fit has the position -1, and so picks the appended False.
         served: Flags = np.append(chosen & self.stack.solved, False)[rows.take(fits)]
         return rows.positions()[served]
 
     @lazy
     def _row_values(self) -> dict[RowValues, Floats]:
-        """Both come from one solution, which also shows that the rows are unchanged."""
+        """The fitted values and the residuals. Solving again for them also detects edited rows."""
         rows, fits, alone = self.all_rows, self.fit_of_row(), self.solved_alone()
         found = {what: np.full(len(fits), np.nan) for what in get_args(RowValues)}
         if len(shared := self._served(rows, fits, ~alone)):
@@ -123,7 +123,7 @@ class RowFits(FitSet):
 
     @lazy
     def _coefficients(self) -> Coefficients:
-        """Rounded coefficients would lose digits where terms cancel, as a timestamp's does."""
+        """The coefficients in two floats, which keep their digits where terms cancel."""
         return self.solve_again()
 
 

@@ -55,7 +55,7 @@ class WindowPlan(NamedTuple):
         order, starts, ends, _ = self.bounds
         selection, weights = order, rows.observations.weights
         if order is not None or weights is not None:
-            # The core would name a bad value that is not the first, or miss one of weight 0.
+            # The core reads these rows out of order and skips weight 0, so they are checked first.
             rows.check_values()
         if (counted := self._counted(rows)) is not None:
             selection = np.flatnonzero(counted) if order is None else order[counted]
@@ -166,7 +166,7 @@ class Windows(RowFits):
             keys = np.full(frame.n_rows, keys)
         given = as_vector(read_numbers(frame.pair(keys, "keys"), "keys"), "keys")
         known = ~np.isnan(given)
-        # Counting from the end would let `position - 1` give the first row the last window.
+        # Negative keys are refused: `position - 1` would give the first row the last window.
         is_key = (given >= 0) & (given < count) & (np.floor(given) == given)
         for row in np.flatnonzero(known & ~is_key)[:1].tolist():
             raise RowError(

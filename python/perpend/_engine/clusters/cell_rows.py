@@ -60,10 +60,8 @@ class CellRows(NamedTuple):
         rows = np.flatnonzero(chosen[self.clusters])
         values = np.asfortranarray((self.basis @ directions)[rows])
         _, sets, weights, _ = self.cells
-        sets, weights = (
-            tuple(s.take(rows) for s in sets),
-            None if weights is None else weights[rows],
-        )
+        sets = tuple(each.take(rows) for each in sets)
+        weights = None if weights is None else weights[rows]
         cells = Cells(len(rows), sets, weights, None)
         if weights is None:
             return values - cells.project(values, threads)
@@ -95,7 +93,7 @@ class CellRows(NamedTuple):
         )
         kept = np.flatnonzero(totals)
         values = np.vstack([means[kept], stacks.rows])
-        # The rows of variation borrow the first row's labels, which weight 0 makes idle.
+        # The rows of variation within cells have weight 0, so any labels do: they get row 0's.
         sources = np.pad(first[kept], (0, len(stacks.rows)))
         weights = np.pad(totals[kept], (0, len(stacks.rows)))
         cells = Cells(len(sources), tuple(each.take(sources) for each in sets), weights, None)

@@ -50,7 +50,7 @@ class CrossingEffects:
 
     @lazy
     def _first_node(self) -> int:
-        """The nodes of the largest set are left out if it is nested, since their sums are zero."""
+        """The first node that is kept. If the largest set is nested, its sums are 0 and omitted."""
         _, sets, weights, _ = self._cells
         codes, count, _ = sets[self.leverage.largest]
         rows = slice(None) if weights is None else weights > 0

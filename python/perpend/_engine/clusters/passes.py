@@ -74,7 +74,7 @@ def cluster_shares(rows: Rows, model: FittedModel, clustering: Clustering) -> Fl
 def _on_chunk(
     levels: LevelArray, step: ClusterStep[Result], rows: MemoryRows, groups: list[Grouping]
 ) -> tuple[Result, int]:
-    """Each chunk numbers its own labels, so they are coded again as in `levels`."""
+    """Run a step on a chunk, with its own codes of the labels converted to those of `levels`."""
     united, (known, found) = unite([levels, LevelArray.of(groups[0].labels)])
     code_of = np.full(len(united), -1, np.int32)
     code_of[known] = np.arange(len(levels))
@@ -89,7 +89,7 @@ def _run(request: _core.Pass, model: _core.ScaledModel, rows: MemoryRows, codes:
 
 
 def _merge(request: _core.Pass, earlier: Any, later: Any) -> Any:
-    """The core's own function cannot be pickled for Dask."""
+    """Wrap `_core.merge`, which cannot itself be pickled for Dask."""
     return _core.merge(request, earlier, later)
 
 

@@ -100,7 +100,7 @@ class FirstStages:
         return TwoFloats(high, lost + low), float(sums.residual_squares[0])
 
     def refine(self, rows: Rows) -> None:
-        """Take one more step, for a use in which the coefficients of different responses cancel."""
+        """Refine once more, for when the coefficients of different responses cancel."""
         model = self.system.record.model.replace(coef=self.coef.to_core())
         products, _ = self.products(rows, model)
         back = TwoFloats.of(-self.correction @ self.whitened(products))

@@ -59,7 +59,7 @@ class SecondFactor:
         self.triangle[known, added], self.triangle[added, added] = rough[known], again @ triangle
         whole = np.eye(rank)
         whole[added, added] = axes
-        #: The second has the directions of Q that X̂ leaves.
+        #: The directions of Q that X̂ spans, and the spare ones that are orthogonal to it.
         self.directions, self.spare = whole[:, :size], whole[:, size:]
 
     def whitened(self, products: TwoFloats) -> Floats:

@@ -23,7 +23,7 @@ class ActiveSet(NamedTuple):
 
     @classmethod
     def of(cls, region: Region, optimum: Optimum, response: int = 0) -> "ActiveSet":
-        """That of one of the responses."""
+        """The active set of one of the responses."""
         coef, standings = optimum.coef[:, response].copy(), optimum.standings[:, response].copy()
         return cls(region, coef, float(optimum.residual_norm[response]), standings)
 

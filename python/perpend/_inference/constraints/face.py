@@ -1,8 +1,9 @@
 """A fit under equalities that needs no accurate fit without them.
 
-`ConstrainedEstimate` starts from the unconstrained fit. For a smooth kernel or a sum of
-exponentials, the rank rule has made that a fit of quite other columns, though the few that bounds
-leave free are well conditioned. Here the basis comes from a factor of those columns alone.
+`ConstrainedEstimate` starts from the unconstrained fit, which fails where the design is nearly
+singular, as a smooth kernel or a sum of exponentials is: the rank rule may drop columns that the
+constrained fit needs. The few columns that bounds leave free are often well conditioned, so here
+the basis comes from a factor of those columns alone.
 """
 
 import math

@@ -54,7 +54,7 @@ def estimate_on(found: ActiveSet, free: Estimate, loadings: Floats | None = None
     estimate.active_set = found
     coef = found.coef
     if _is_shortest(estimate):
-        # The second search found the active set, and its move cancelled digits of the rest.
+        # The search for the least norm loses digits, so only its fixed coefficients are kept.
         _, lower, upper = found.region.limits
         moved = np.clip(estimate.coef, lower[: len(coef)], upper[: len(coef)])
         coef = np.where(estimate.unit_errors == 0, coef, moved)
@@ -69,7 +69,7 @@ def _from_unconstrained(found: ActiveSet, free: Estimate, equations: Equations) 
     idle = np.flatnonzero(found.standings[: len(found.coef)] == Standing.IDLE).tolist()
     if estimate is not None or not idle or free.settings.collinear == "min_norm":
         return estimate
-    # The search may have left other columns unused than those that the rank rule drops.
+    # The search and the rank rule may drop different columns, so the search's are fixed too.
     unused = [Condition(j, 0, found.coef[j], f"{free.names[j]} = {found.coef[j]:g}") for j in idle]
     return _under(free, found.equations(found.binding() + unused), found)
 
@@ -144,7 +144,7 @@ def _shortest(found: ActiveSet, free: Estimate) -> ActiveSet:
 
 
 def ties(estimate: Estimate) -> str:
-    """Say so if bounds that the fit does not press on are all that chose among equal fits."""
+    """A message if the fit is not unique, and bounds that are not firm chose it. Else empty."""
     found = estimate.active_set
     free = estimate.unconstrained
     if found is None or free.settings.collinear == "min_norm" or not _has_choice(found, free):

@@ -31,7 +31,7 @@ def accurate_factor(gram: Floats, rotated_gram: Callable[[Floats], Floats]) -> F
     factor, spread = gram_factor(gram)
     if spread <= GRAM_RANGE:
         return factor
-    # Along the matrix's own axes, no small variance shares an entry with a large one.
+    # Summed along its eigenvectors, the matrix keeps its small variances apart from large ones.
     axes = np.linalg.eigh(gram).eigenvectors
     gram = rotated_gram(axes)
     sizes = np.sqrt(np.abs(gram.diagonal()))
@@ -44,7 +44,7 @@ class ScoreSeries(NamedTuple):
     """Some rows of a matrix of scores, in time order."""
 
     rows: Positions
-    #: The time from each row to the next. Any step beyond `lags` is as good as another.
+    #: The time from each row to the next. All steps beyond `lags` are equivalent.
     steps: Positions
     lags: int
 

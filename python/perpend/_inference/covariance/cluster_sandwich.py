@@ -23,7 +23,7 @@ class ClusterSandwich(Sandwich):
 
     #: None with two ways, and in a loaded model.
     clustering: Clustering | None = None
-    #: That of I − H_gg, by which the residuals were divided.
+    #: The power of I − H_gg that divides the residuals: 0 for CR1, 1/2 for CR2 and 1 for CR3.
     power = 0.0
     #: Set for CR2.
     satterthwaite: Satterthwaite | None = None

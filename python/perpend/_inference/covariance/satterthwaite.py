@@ -129,7 +129,7 @@ def _sum_by_pairs(rows: ClusterRows, coordinates: list[Any], chosen: Flags) -> F
         overlaps = np.array([each @ images for each in coordinates])
         overlaps = overlaps.reshape(count, rows.count, count, len(block))
         overlaps[:, block, :, np.arange(len(block))] = 0
-        # A cluster that is not chosen has no turn of its own, so it counts in both orders here.
+        # The loop never visits a cluster that is not chosen, so its pairs count in both orders.
         for ordered in overlaps.transpose(2, 0, 1, 3), overlaps[:, ~chosen].transpose(0, 2, 1, 3):
             flat = ordered.reshape(count * count, -1)
             moments += flat @ flat.T

@@ -26,7 +26,7 @@ LOST = 1e-7
 #: A triangle has full rank if its diagonal exceeds its rounding error by this factor.
 _FULL_RANK_MARGIN = 1e4
 #: A part of the rows *determines* a direction if it has this share of the norm that an even spread
-#: would give it. Anything less is looked into, since rounding blurs small norms.
+#: would give it. A smaller norm is tested further, since it may be rounding error.
 _DETERMINED = 1e-2
 #: The first sample has this many rows for each column, and some more.
 _SAMPLE_ROWS = 64
@@ -78,7 +78,7 @@ def _confined_to_one(estimate: Estimate, clustering: Clustering, scores: Floats)
     if not candidates.shape[1]:
         return candidates.T
     shares = np.sort(cluster_shares(rows, model.rotated(candidates), clustering), axis=0)
-    # Eigenvectors blur by the noise over the distance between two factors.
+    # The error of an eigenvector is the noise over the distance between two factors.
     confined: Flags = shares[:-1].sum(axis=0) <= max(LOST, 10 * count * noise) ** 2
     return candidates.T[confined]
 

@@ -33,7 +33,7 @@ class AndersonRubin(NamedTuple):
     #: The rows t₀ and t₁, and Ω₀ to Ω₂ along a first axis.
     effects: Floats
     covariances: Floats
-    #: Those of the F distribution.
+    #: The degrees of freedom of the F distribution.
     df: tuple[int, int]
 
     @classmethod
@@ -43,7 +43,8 @@ class AndersonRubin(NamedTuple):
         noise, strength = stages.first.of_endogenous(0)
         centre = float(stages.second.system.coef[-1])
         if linalg.norm(strength) < noise.norm:
-            # The estimate may be wild. Here the two residuals are orthogonal, so Ω does not cancel.
+            # With weak instruments the estimate may be far off. The centre moves to where the
+            # model's residuals are orthogonal to the first stage's, so that Ω does not cancel.
             centre += float(stages.second.residual_slopes[0])
         residuals, effect = stages.first.of_difference(rows, centre)
         at_centre = kind.estimate(stages.scores(residuals))

@@ -85,7 +85,7 @@ class InstrumentedEstimate(OrdinaryEstimate):
         """Other rows would lack the instruments."""
         self.require_ordinary("a refit")
 
-    # The fingerprint is that of the first stages' rows, so these read those.
+    # The model's fingerprint is that of the first stages' rows, so these methods read those rows.
 
     def check_unchanged(self, purpose: str) -> None:
         """Read the rows, only to see that they are as they were."""

@@ -50,7 +50,7 @@ class StageScores(OrdinaryEstimate):
 
     @lazy
     def loadings(self) -> Floats:
-        """Those of the coefficients, or else of the directions themselves."""
+        """The loadings of the coefficients or, without any, of the directions themselves."""
         return np.eye(self.rank) if self._coefficients is None else self._coefficients.loadings
 
     @property
@@ -88,7 +88,7 @@ class Stages(NamedTuple):
         return StageScores(self.design.rows, self.design, residuals, None, self.design.system)
 
     def structural_scores(self, estimate: Estimate) -> StageScores:
-        """Those of the model itself: its residuals times the basis of the fitted columns."""
+        """The scores of the model itself: its residuals times the basis of the fitted columns."""
         rows, second = scored_rows(self.design.rows), self.second
         scores = StageScores(rows, self.design, second.residuals, second.directions, second.system)
         scores.df_resid = estimate.df_resid

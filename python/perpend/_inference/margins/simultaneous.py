@@ -137,7 +137,7 @@ def dunnett(correlation: Floats) -> LargestT:
         conditional = _separated(correlation, shares, misfit)
 
         def normal_tail(limits: Floats) -> Floats:
-            # Where the factor leaves much unexplained, its points seldom reach a distant limit.
+            # If the factor fits poorly, Sobol points miss a far tail, so that is sampled instead.
             bounds = count * special().erfc(limits / _ROOT_TWO)
             is_rare, tails = (bounds < _RARE) & (misfit > _CLOSE_FIT), np.empty(len(limits))
             tails[~is_rare] = conditional.converged(limits[~is_rare])
@@ -188,7 +188,7 @@ def _separated(correlation: Floats, shares: Floats, misfit: float) -> "_Conditio
     variances = np.maximum(variances, 1e-8)
     precision = float((shares * shares / (1 - shares * shares)).sum())
     # The part of the factor that the comparisons determine must be below 1. Close to 1, the last
-    # comparison would be a step function of the others, which only a good fit is worth.
+    # comparison is nearly a step function of the others, so that is allowed only for a good fit.
     determined = float(((shares @ axes) ** 2 / variances).sum())
     allowed = min(precision / (1 + precision), max(1 - misfit, 0.5))
     shares = shares * math.sqrt(allowed / determined) if determined > allowed else shares
@@ -212,7 +212,7 @@ class _Conditional:
         tails, moving = self.tail(limits, points), np.arange(len(limits))
         while len(moving) and (points := 2 * points) * len(self._own) <= _MOST_SOBOL_WORK:
             better = self.tail(limits[moving], points)
-            # One small change may be luck, so half of the last one still counts.
+            # One small change may be chance, so the error estimate at most halves in a step.
             errors[moving] = np.maximum(np.abs(better - tails[moving]), errors[moving] / 2)
             tails[moving], moving = better, moving[errors[moving] > _SOBOL_TOLERANCE]
         return tails

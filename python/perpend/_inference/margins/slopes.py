@@ -144,10 +144,8 @@ def _sum_rows(job: _RowJob, chunk: CountedChunk) -> Floats:
         if axis.name not in job.at:
             cells = cells * len(axis.values) + _positions(axis, chunk)
             count *= len(axis.values)
-    fitted, set_axes = (
-        chunk.columns(job.names, job.kept),
-        [a for a in job.axes if a.name in job.at],
-    )
+    fitted = chunk.columns(job.names, job.kept)
+    set_axes = [axis for axis in job.axes if axis.name in job.at]
     sizes = np.bincount(cells, repeats, count)
     for setting in np.ndindex(*(len(axis.values) for axis in set_axes)):
         chosen = {axis.name: k for axis, k in zip(set_axes, setting, strict=True)}

@@ -77,7 +77,7 @@ class _Spellings(Generic[_Meaning]):
 
 
 class Names:
-    """The names of one model. `names_of` gives that of an encoding."""
+    """An index of the names of one model. `names_of` builds it once for each encoding."""
 
     def __init__(
         self, names: Sequence[str], terms: Sequence[Term], crossings: Sequence[Crossing]
