@@ -28,8 +28,8 @@ class Token(NamedTuple):
 class TokenReader:
     """The base of a parser. A name may hold any character, so the longest known one is matched."""
 
-    #: The operators and brackets of the language.
-    symbols: re.Pattern[str]
+    #: The operators and brackets of linear equations. A parser may have more.
+    symbols = re.compile(r"==|[-+*/(),=]")
 
     def __init__(self, text: str, names: Names, argument: str) -> None:
         if len(text) > MAX_LENGTH:
