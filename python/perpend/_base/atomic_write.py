@@ -17,7 +17,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """
     name = os.fspath(path)
     exists = os.path.exists(name)
-    if name.endswith(os.sep) or (exists and not os.path.isfile(name)):
+    if not os.path.basename(name) or (exists and not os.path.isfile(name)):
         # A device or a pipe must stay what it is, and a folder gets the system's own error.
         with open(name, "wb") as stream:
             yield stream
@@ -34,7 +34,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        os.replace(draft, target)
+        _replace(draft, target)
     except OSError as error:
         if error.errno and error.filename in (None, draft):
             raise OSError(error.errno, error.strerror, name) from error
@@ -42,3 +42,13 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             os.remove(draft)
+
+
+def _replace(draft: str, target: str) -> None:
+    try:
+        os.replace(draft, target)
+    except PermissionError as error:
+        if os.name != "nt":
+            raise
+        reason = "Windows cannot replace a file that is open: close it, or choose another name"
+        raise PermissionError(error.errno, reason, draft) from error

@@ -1,5 +1,6 @@
 """The `perpend` command. It reports each failure as one line and an exit status."""
 
+import errno
 import io
 import os
 import re
@@ -86,7 +87,7 @@ def _noting_interrupts() -> Iterator[list[int]]:
 
 
 def _explain(error: BaseException) -> tuple[str, int]:
-    if isinstance(error, BrokenPipeError):
+    if _is_closed_pipe(error):
         return "the output was closed before all of it was written", _PIPE_CLOSED
     if isinstance(error, OSError) and error.strerror:
         place = "" if error.filename is None else f"{error.filename}: "
@@ -96,6 +97,13 @@ def _explain(error: BaseException) -> tuple[str, int]:
     if isinstance(error, PerpendError | ImportError | TypeError):
         return str(error), _FAILED
     return f"{type(error).__name__}: {error}", _FAILED
+
+
+def _is_closed_pipe(error: BaseException) -> bool:
+    # Windows reports a write to one as an invalid argument.
+    if os.name == "nt" and isinstance(error, OSError) and error.filename is None:
+        return error.errno in (errno.EINVAL, errno.EPIPE)
+    return isinstance(error, BrokenPipeError)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,6 @@ from perpend._cli.main import main
 from support import saved_cases
 
 pytestmark = pytest.mark.filterwarnings("default::perpend.PerpendWarning")
-posix_only = pytest.mark.skipif(os.name != "posix", reason="POSIX pipes and signals")
 COMMAND = [sys.executable, "-m", "perpend"]
 #: More rows than the reader gives at once.
 MANY = 300_000
@@ -290,12 +290,13 @@ def start(*words, **options):
     return subprocess.Popen([*COMMAND, *words], text=True, **pipes | options)
 
 
-@posix_only
 @pytest.mark.parametrize(("status", "message"), [(141, "closed"), (130, "interrupted")])
 def test_a_closed_pipe_or_an_interrupt_is_one_line(status, message):
+    if os.name == "nt" and message == "interrupted":
+        pytest.skip("Windows cannot send Ctrl-C to one process alone")
     write_many()
     # A test run in the background inherits the order to ignore interrupts.
-    listen = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    listen = None if os.name == "nt" else partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with start("predict", "model.json", "many.csv", preexec_fn=listen) as process:
         assert process.stdout.readline() == "row,fit\n"
         if message == "closed":
@@ -316,6 +317,15 @@ def test_a_full_disk_is_one_line():
     assert process.returncode == 1
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "cp437", "cp932", "utf-8"])
+def test_the_summary_comes_in_the_encoding_of_the_output(encoding):
+    environment = os.environ | {"PYTHONIOENCODING": encoding}
+    process = start("fit", "data.csv", "y ~ x", "--sigma", "2", env=environment, encoding=encoding)
+    out, err = process.communicate()
+    assert err == "" and "χ²".encode(encoding, "backslashreplace").decode(encoding) in out
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no ASCII locale")
 def test_an_ascii_locale_still_gets_the_summary():
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     out, err = start("fit", "data.csv", "y ~ x", env=os.environ | ascii_only).communicate()

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -37,6 +38,8 @@ def test_batches_keep_file_order_on_every_pass(tmp_path, suffix):
 
 @pytest.mark.parametrize("name", ["a[1]", "a*", "a?", "it's", 'a"b', "x=5/a", "a\\[1]"])
 def test_paths_are_literal(tmp_path, suffix, name):
+    if os.name == "nt" and set(name) & set('*?"'):
+        pytest.skip("Windows has no such file names")
     write(tmp_path / f"a1{suffix}", x=[0])
     path = write(tmp_path / f"{name}{suffix}", x=[1])
     assert open_source(path).read(["x"]).to_pydict() == {"x": [1]}
