@@ -17,7 +17,7 @@ from support.saved_cases import ALL_CASES, CASES, FIXTURES, answers, read_json
 
 VERSION_1 = FIXTURES / "version_1"
 VERSION_2 = FIXTURES / "version_2"
-posix_only = pytest.mark.skipif(os.name != "posix", reason="POSIX files")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="Windows has no such permissions")
 
 
 @pytest.fixture
