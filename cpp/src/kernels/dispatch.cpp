@@ -1,14 +1,15 @@
 // Chooses the kernels at run time.
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 #include <atomic>
 #include <cstdlib>
 #include <stdexcept>
 
 #include "kernels/kernels.h"
 #include "perpend/execution.h"
+
+// It comes last, since its macros clash with the headers of Microsoft's library.
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 namespace perpend::internal {
 
