@@ -1,6 +1,5 @@
 """Puts the labels of a time variable in order, and says how far apart they are."""
 
-import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
@@ -23,8 +22,8 @@ def order_periods(
 ) -> tuple[Positions, Positions]:
     """The observed codes in time order, and the step from each to the next, up to a limit.
 
-    Gaps between whole numbers count, whatever their type, since one missing value turns a column of
-    integers into floats. Other times are one step apart.
+    Whole numbers are as far apart as their values, whatever their type, since one missing value
+    turns a column of integers into floats. Other times are one step apart.
     """
     steps: NDArray[Any] = np.ones(max(len(observed) - 1, 0), np.int64)
     if isinstance(labels, TimeArray):
@@ -44,15 +43,7 @@ def order_periods(
     elif (np.floor(values) == values).all():
         with np.errstate(over="ignore"):
             steps = np.diff(values[order])
-    return observed[order], np.minimum(_in_periods(steps), longest_step).astype(np.int64)
-
-
-def _in_periods(steps: NDArray[Any]) -> NDArray[Any]:
-    """Whole steps over their common divisor, so that 1990, 1995 and 2000 are consecutive."""
-    if not len(steps) or steps.min() == 1 or steps.max() == math.inf:
-        return steps
-    periods: NDArray[Any] = steps // math.gcd(*map(int, np.unique(steps)))
-    return periods
+    return observed[order], np.minimum(steps, longest_step).astype(np.int64)
 
 
 def _in_order(levels: LevelArray, values: NDArray[Any], title: str) -> Positions:

@@ -83,16 +83,6 @@ def test_absorbed_effects_are_the_model_with_dummies(case):
     assert digits(fit.with_cov("HC0").se, truth.errors(np.eye(len(data)))[-3:]) >= 12
 
 
-@pytest.mark.parametrize("cov", ["classical", "HC1"])
-def test_overidentification_with_two_periods_is_that_of_the_differences(cov):
-    data = table(80, seed=4)[["y", "x", *ENDOGENOUS, *INSTRUMENTS]]
-    absorbed = perpend.iv(FORMULA + " | pair", data.assign(pair=np.arange(80) // 2), cov=cov)
-    differenced = perpend.iv(FORMULA + " - 1", data.diff()[1::2], cov=cov)
-    found, expected = (fit.instrument_tests()["statistic"][-1] for fit in (absorbed, differenced))
-    # x comes off n together with the effects.
-    assert_allclose(found, expected * 39 / 40, rtol=1e-11)
-
-
 def covariances(data, k):
     """Each choice, with the matrix that mixes its scores and its factor for k coefficients."""
     n, firms, years = len(data), same_label(data.firm), same_label(data.year)

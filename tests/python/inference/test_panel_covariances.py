@@ -179,15 +179,6 @@ def test_dates_in_chunks_are_ranked_among_the_rows_that_count(cov, spelling, tmp
     assert_allclose(fit.vcov, expected, rtol=1e-11)
 
 
-@BOTH
-@pytest.mark.parametrize("kind", [int, float, str, Decimal])
-@pytest.mark.parametrize("period", [5, 86_400])
-def test_whole_times_count_in_their_common_step(cov, kind, period):
-    data = panel()
-    spaced = data.assign(t=[kind(3 + period * year) for year in data["t"].tolist()])
-    assert_allclose(perpend.ols("y ~ x + z", spaced, cov=cov).vcov, by_pairs(data, cov), rtol=1e-11)
-
-
 def test_the_widest_gaps_cost_nothing_and_the_summary_shows_them():
     data, limits = panel(), np.iinfo(np.int64)
     fit = perpend.ols("y ~ x", data)

@@ -53,7 +53,7 @@ class DriscollKraay(CovarianceKind):
     ----------
     time
         The period of each row: a vector of numbers or dates, or the name of a column. Gaps between
-        whole numbers count, in units of their common divisor, and other times are ranked.
+        whole numbers count, and other times are ranked.
     lags
         The last lag that Bartlett's kernel counts. The default is ⌊4 (T/100)^(2/9)⌋.
     """

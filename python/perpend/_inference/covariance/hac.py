@@ -36,8 +36,7 @@ class HAC(CovarianceKind):
         times.
     time
         The time of each row: a vector of numbers or dates, or the name of a column. Gaps between
-        whole numbers count, in units of their common divisor, and other times are ranked. Without
-        it, rows must be in time order.
+        whole numbers count, and other times are ranked. Without it, rows must be in time order.
     unit
         The unit of each row of a panel. The errors of different units count as independent.
     """

@@ -22,10 +22,6 @@ from perpend._inference.instruments.stages import Stages, StageScores
 #: Staiger and Stock's rule of thumb (1997): instruments are weak below this first-stage F.
 WEAK_F = 10
 
-#: The usual test of overidentification ignores the rows that exogenous columns and effects use up.
-#: At this share a 5% test rejects 8% of true models, and with two rows to an effect 17%.
-_MOST_IGNORED_SHARE = 0.2
-
 
 class ModelTests(NamedTuple):
     """The tests of the model as a whole."""
@@ -134,11 +130,5 @@ class MeasuredEvidence(Evidence):
             scored_rows(self._rows), design, second.residuals, second.spare_directions
         )
         scores.df_resid, scores.small_sample_factor = design.nobs, False
-        covariance = self._kind.estimate(scores)
-        test = covariance.test(Hypothesis(np.eye(count), second.spare_residuals))
-        statistic = test.statistic * count
-        effects = 0 if design.absorbed is None else design.absorbed.rank
-        used = (self.stages.first.exogenous_rank + effects) / design.nobs
-        if used > _MOST_IGNORED_SHARE and not covariance.allows_dependence:
-            statistic *= 1 - used
-        return chi2_test(statistic, count, test.reason)
+        test = self._kind.estimate(scores).test(Hypothesis(np.eye(count), second.spare_residuals))
+        return chi2_test(test.statistic * count, count, test.reason)
