@@ -35,7 +35,7 @@ def source(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parts")
     if request.param == "lazy":
         # pandas 2 would give the text of an empty part no type, which polars refuses.
-        typed = DATA.convert_dtypes(convert_integer=False, convert_floating=False)
+        typed = DATA.astype({"g": "string", "firm": "string"})
         return pl.scan_parquet(write_parts(folder, "parquet", typed))
     return write_parts(folder, request.param)
 

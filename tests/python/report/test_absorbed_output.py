@@ -28,6 +28,7 @@ OTHERS = (
 TESTED_APART = (
     *("influence", "dfbetas", "vif", "condition_indices", "diagnose"),
     *("summary", "plot", "report", "to_dict", "save", "bootstrap"),
+    *("means", "pairwise", "slopes", "delta", "active", "goodness_of_fit"),
 )
 
 
