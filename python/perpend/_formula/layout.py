@@ -77,16 +77,6 @@ def width(subterm: Subterm, codings: Codings) -> int:
     return math.prod(len(codings[factor].suffixes(reduced)) for factor, reduced in subterm)
 
 
-def baselines(layout: Layout, codings: Codings) -> dict[str, str]:
-    """The level that has no column, for each category whose other levels are measured from it."""
-    found = {}
-    for factor, reduced in dict.fromkeys(itertools.chain(*itertools.chain(*layout.subterms))):
-        coding = codings[factor]
-        if reduced and (position := coding.baseline) is not None:
-            found[factor.text] = coding.full[position][1:-1]
-    return found
-
-
 def crossings(layout: Layout, codings: Codings, intercept: bool) -> list[Crossing]:
     """The intercept, if the design has one, and each subterm, with the parts of their names."""
     found, start = [Crossing(0, (FactorColumns(INTERCEPT),))] * intercept, int(intercept)

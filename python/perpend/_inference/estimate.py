@@ -9,7 +9,7 @@ Absorbed effects have no coefficients here. Z then spans only what the slopes ad
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -168,7 +168,11 @@ class Estimate(ABC):
         """What it adds to the summary's notes."""
         return []
 
-    def remarks(self) -> list[str]:
+    def first_stage_strengths(self) -> dict[str, float]:
+        """The F of the instruments for each endogenous column, if there are any."""
+        return {}
+
+    def remarks(self, label: Callable[[str], str]) -> list[str]:
         """What it adds to the notes of a table of several fits, without full stops."""
         return []
 

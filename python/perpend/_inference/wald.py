@@ -124,11 +124,12 @@ class Estimates(NamedTuple):
         columns |= {"ci_lower": lower, "ci_upper": upper}
         return columns | {"df": self.df} if isinstance(self.df, np.ndarray) else columns
 
-    def reasons(self, estimate: Estimate, covariance: Covariance) -> list[str]:
-        """A note for each cause of NaN."""
+    def reasons(self, estimate: Estimate, covariance: Covariance, cause: str = "") -> list[str]:
+        """A note for each cause of NaN. `cause` is that of missing errors, if it is known."""
         has_error, reasons = ~np.isnan(self.errors), [covariance.untestable]
         if not covariance.untestable:
-            reasons = [covariance.why_no_error()] * bool((self.estimable & ~has_error).any())
+            lacks_error = bool((self.estimable & ~has_error).any())
+            reasons = [cause or covariance.why_no_error()] * lacks_error
             reasons += [covariance.why_no_df()] * bool((np.isnan(self.df) & has_error).any())
         if not self.estimable.all():
             found = "; ".join(dependencies(estimate))

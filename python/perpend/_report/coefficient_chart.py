@@ -13,7 +13,13 @@ from perpend._inference.parsing.names import Match, names_of
 from perpend._report.chart import Intervals
 from perpend._report.model_charts import CONFIDENCE, t_sizes
 from perpend._report.plot_data import PlotData, largest
-from perpend._report.selection import Entry, entries_by_term, is_on_a_scale, read_names, with_dates
+from perpend._report.selection import (
+    Entry,
+    entries_by_term,
+    is_on_a_scale,
+    read_names,
+    short_names,
+)
 
 #: The most that are shown unless `keep` asks for more, and the most that it may ask for.
 _MOST_BY_DEFAULT, _MOST = 30, 1_000
@@ -49,12 +55,11 @@ def coefficients(data: PlotData, keep: Any = None, drop: Any = None) -> Interval
         rows
     ].T
     along = _common_scale(shown, by_term)
-    names = [entry.level if along else entry.brief or entry.name for entry in shown]
-    dated = with_dates(names)
+    names = short_names(encoding, (entry.name for entry in shown))
     return Intervals(
         "Coefficients",
         f"Estimate and {CONFIDENCE:.0%} interval",
-        [dated[name] for name in names],
+        [entry.level for entry in shown] if along else names,
         values,
         lower,
         upper,

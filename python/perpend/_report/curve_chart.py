@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from perpend._base.arrays import Flags, Floats
+from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._diagnostics.shape import response_mean
-from perpend._engine.rows import MemoryRows
 from perpend._inference.distributions import critical_value
+from perpend._inference.margins.centre import column_means
 from perpend._inference.prediction import spread_argument
 from perpend._report.chart import Band, Line, Scatter
 from perpend._report.curve_variable import Predictor, find_predictor
@@ -35,7 +35,7 @@ def fitted_curve(data: PlotData, column: str | None = None, by: str | None = Non
     x, codes = data.observed(predictor.values), data.observed(predictor.groups.codes)
     if x.min() == x.max():
         raise InputError(f"{predictor.name!r} is constant, so it has no curve")
-    means, varies = _column_means(data.rows)
+    means, varies = column_means(data.rows)
     varies[predictor.columns] = False
     # With absorbed effects at their mean, the fit passes through the means of all the columns.
     origin, level = np.zeros(len(means)), 0.0
@@ -89,21 +89,6 @@ def _curve(
             "are dependent: drop the aliased columns, or name another column"
         )
     return projection.values, projection.loadings
-
-
-def _column_means(rows: MemoryRows) -> tuple[Floats, Flags]:
-    """The weighted column means, exact for a constant column, and whether each column varies."""
-    weights = rows.weights()
-    shares = np.ones(rows.n_used) if weights is None else weights / weights.max()
-    shares /= shares.sum()
-    heaviest = int(shares.argmax())
-    origin = rows.design(rows.positions(slice(heaviest, heaviest + 1)))[0]
-    offsets, varies = np.zeros(len(origin)), np.zeros(len(origin), bool)
-    for part, design in rows.chunks():
-        deviations = design - origin
-        offsets += shares[part] @ deviations
-        varies |= deviations.any(axis=0)
-    return origin + offsets, varies
 
 
 def _adjusted_fitted(data: PlotData, predictor: Predictor, means: Floats, origin: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,11 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.cluster_balance import balance_notes
 from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
+from perpend._inference.parsing.names import short_levels
 from perpend._report.known_errors import describe_errors, noise_measures
+from perpend._report.selection import short_names
 from perpend._table.display import cut_middle, printable
 from perpend._table.table import Table
-
-if TYPE_CHECKING:
-    from perpend._formula.encoding import FormulaEncoding
 
 _BASELINES_SHOWN, _BASELINE_WIDTH = 8, 50
 
@@ -62,7 +61,7 @@ def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
     return Digest(
         f"{estimate.title}: {encoding.formula or encoding.response_names[0]}",
         _setup(estimate, covariance) | estimate.facts(level),
-        _headed(table, level, "z" if covariance.df == math.inf else "t"),
+        _headed(table, encoding, level, "z" if covariance.df == math.inf else "t"),
         (*groups, conditioning) if estimate.names else groups,
         _overall_test(estimate, covariance),
         (*estimate.notes(), *_notes(estimate, covariance, table)),
@@ -77,14 +76,14 @@ def _overall_test(estimate: Estimate, covariance: Covariance) -> str:
     return test if estimate.absorbed is None else f"the slopes, given the absorbed effects: {test}"
 
 
-def _headed(table: Table, level: float, statistic: str) -> Table:
+def _headed(table: Table, encoding: Encoding, level: float, statistic: str) -> Table:
     """The coefficient table under headings that name the reference distribution and the level."""
     percent = f"{100 * level:.10g}%"
     headings = {"t": statistic, "ci_lower": f"{percent} lower", "ci_upper": f"{percent} upper"}
     columns = {headings.get(name, name): table[name] for name in table.columns}
     return Table(
         columns,
-        index=table.index,
+        index=short_names(encoding, encoding.names),
         kinds={name: "rough" for name in (statistic, "df") if name in columns},
     )
 
@@ -133,10 +132,9 @@ def _baselines(encoding: Encoding) -> str:
     """The baselines of the first few categories."""
     if encoding.formula is None:
         return ""
-    from perpend._formula.layout import baselines
-
-    formula = cast("FormulaEncoding", encoding)
-    found = list(baselines(formula.layout, formula.codings).items())
+    factors = (factor for crossing in encoding.crossings() for factor in crossing.factors)
+    reduced = {f.text: (f.levels, f.baseline) for f in factors if f.baseline is not None}
+    found = [(text, short_levels(levels)[at][1:-1]) for text, (levels, at) in reduced.items()]
     shown = (
         " = ".join(cut_middle(printable(text), _BASELINE_WIDTH) for text in pair)
         for pair in found[:_BASELINES_SHOWN]

@@ -36,7 +36,8 @@ def describe_errors(estimate: Estimate) -> str:
         return "correlated, with a covariance that is known up to a factor"
     least, greatest = (settings.sigma / math.sqrt(w) for w in (weights.greatest, weights.least))
     kind = "known and correlated" if settings.correlated else "known for each row"
-    return f"{kind}, from {least:.6g} to {greatest:.6g}"
+    low, high = f"{least:.6g}", f"{greatest:.6g}"
+    return f"{kind}, all {low}" if low == high else f"{kind}, from {low} to {high}"
 
 
 def error_conventions(estimate: Estimate) -> str:

@@ -8,7 +8,7 @@ from perpend._base.errors import InputError
 from perpend._inference import wald
 from perpend._inference.margins.grid import spell
 from perpend._inference.margins.predictors import Predictors
-from perpend._inference.margins.tables import cell_labels, estimate_means, mean_grid
+from perpend._inference.margins.tables import cell_labels, estimate_means, mean_grid, mean_notes
 from perpend._report.chart import GroupMeans
 from perpend._report.plot_data import PlotData
 
@@ -29,7 +29,8 @@ def means(data: PlotData, column: str | None = None, by: Any = None, at: Any = N
         )
     found = estimate_means(estimate, covariance, grid)
     lower, upper = wald.intervals(found.values, found.errors, found.df, _CONFIDENCE).T
-    notes = [*grid.notes(), f"{_CONFIDENCE:.0%} intervals. Covariance: {covariance.description}."]
+    notes = mean_notes(estimate, grid)
+    notes.append(f"{_CONFIDENCE:.0%} intervals. Covariance: {covariance.description}.")
     if not found.estimable.all():
         notes.append("Means that are not estimable are left out.")
     if (found.estimable & np.isnan(lower)).any():

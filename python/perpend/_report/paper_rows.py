@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from perpend._data.observations import Encoding
 from perpend._data.terms import Term
-from perpend._inference.parsing.names import names_of, spelling_key
-from perpend._report.selection import entries_by_term, find_in_each
+from perpend._inference.parsing.names import names_of, short_levels, spelling_key
+from perpend._report.selection import entries_by_term, find_in_each, short_names
 
 
 def shown_names(
@@ -30,6 +30,25 @@ def _coefficients(encodings: Sequence[Encoding], names: list[str], argument: str
                 yield from (encoding.names[column] for column in match.positions)
             elif match is not None:
                 yield match.name
+
+
+def default_labels(encodings: Sequence[Encoding], names: list[str]) -> dict[str, str]:
+    """The short name of each coefficient, unless two would then look alike."""
+    labels = {name: name for name in names}
+    for encoding in encodings:
+        pairs = zip(names, short_names(encoding, names), strict=True)
+        labels |= {name: short for name, short in pairs if short != name}
+    return labels if len(set(labels.values())) == len(labels) else {name: name for name in names}
+
+
+def chosen_baselines(encoding: Encoding, shown: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The variable and the baseline of each shown category whose short name omits its options."""
+    for crossing in encoding.crossings() if encoding.formula else ():
+        for text, _, levels, at, variable in crossing.factors:
+            if at is None or variable is None or short_names(encoding, [text]) == [text]:
+                continue
+            if any(f"{text}[" in name for name in shown):
+                yield variable, short_levels(levels)[at][1:-1]
 
 
 def effect_sets(encodings: Sequence[Encoding], shown: Collection[str]) -> dict[str, list[bool]]:

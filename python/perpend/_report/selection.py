@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 
 from perpend._data.observations import Encoding
 from perpend._data.terms import Crossing
-from perpend._inference.parsing.names import Match, names_of
+from perpend._inference.parsing.names import Match, names_of, short_levels
 
-_MIDNIGHT = " 00:00:00"
 _DATE = re.compile(r"\d{4}(-\d\d|Q\d)\b")
-_CLOCK = re.compile(r"\d \d\d:\d\d:\d\d")
 
 
 class Entry(NamedTuple):
@@ -23,14 +21,12 @@ class Entry(NamedTuple):
     level: str = ""
     #: The name of that factor's variable.
     variable: str = ""
-    #: The name without that factor's options: C(g)[T.b] for C(g, contr.treatment(base="c"))[T.b].
-    brief: str = ""
 
 
-def with_dates(names: Iterable[str]) -> dict[str, str]:
-    """Each name as it is shown: without the clock times of its levels, if all are midnight."""
-    short = {name: name.replace(f"{_MIDNIGHT}]", "]") for name in names}
-    return {name: name for name in short} if any(map(_CLOCK.search, short.values())) else short
+def short_names(encoding: Encoding, names: Iterable[str]) -> list[str]:
+    """Some names of a model, as they are displayed."""
+    has_levels = encoding.formula is not None and any("[" in name for name in encoding.names)
+    return list(map(names_of(encoding).short, names) if has_levels else names)
 
 
 def read_names(given: Any, argument: str) -> list[str]:
@@ -78,23 +74,14 @@ def _entries(crossing: Crossing, encoding: Encoding) -> Iterator[Entry]:
     if (at := category.baseline) is not None:
         positions.insert(at, None)
         suffixes.insert(at, "[T." + levels[at][1:])
-    if all(level.endswith(f"{_MIDNIGHT}]") for level in levels):
-        levels = [level.replace(_MIDNIGHT, "") for level in levels]
-    has_options = category.variable and category.text.startswith(f"C({category.variable},")
-    brief = f"C({category.variable})" if has_options else category.text
+    variable = category.variable or category.text
 
     def name(own: str) -> str:
-        return ":".join(own if f is category else f.text + f.suffixes[0] for f in factors)
+        return ":".join(f.text + (own if f is category else f.suffixes[0]) for f in factors)
 
     entries = [
-        Entry(
-            name(category.text + suffix),
-            position,
-            level[1:-1],
-            category.variable or category.text,
-            name(brief + suffix),
-        )
-        for suffix, level, position in zip(suffixes, levels, positions, strict=True)
+        Entry(name(suffix), position, level[1:-1], variable)
+        for suffix, level, position in zip(suffixes, short_levels(levels), positions, strict=True)
     ]
     # Numbers that were stored as text have been sorted as text, with 10 before 2.
     is_numeric = all(_is_number(entry.level) for entry in entries)

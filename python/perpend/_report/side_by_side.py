@@ -16,10 +16,16 @@ from perpend._inference.covariance.cluster_ways import ways_of, without_ways
 from perpend._inference.effects import RANK_IS_A_BOUND
 from perpend._inference.estimate import Estimate
 from perpend._inference.parsing.names import names_of
-from perpend._report.known_errors import describe_errors
+from perpend._report.known_errors import describe_errors, noise_measures
 from perpend._report.paper_numbers import USUAL_DECIMALS, rounded, row_format
-from perpend._report.paper_rows import Renaming, effect_sets, hidden_terms, shown_names
-from perpend._report.selection import with_dates
+from perpend._report.paper_rows import (
+    Renaming,
+    chosen_baselines,
+    default_labels,
+    effect_sets,
+    hidden_terms,
+    shown_names,
+)
 from perpend._table.table import Table
 
 _HIDDEN_NAMED = 8
@@ -77,7 +83,8 @@ def _body(
     fits: list[FitColumn], names: list[str], renaming: Renaming, options: TableOptions
 ) -> Iterator[tuple[str, Sequence[str]]]:
     """Two rows for each label. Coefficients of different fits share them if renamed alike."""
-    labels = {name: renaming.coefficient(name, shown) for name, shown in with_dates(names).items()}
+    defaults = default_labels([fit.encoding for fit in fits], names)
+    labels = {name: renaming.coefficient(name, default) for name, default in defaults.items()}
     numbers = [_numbers_by_label(fit, labels) for fit in fits]
     for label, name in {label: name for name, label in labels.items()}.items():
         row = [own.get(label) for own in numbers]
@@ -136,8 +143,20 @@ def _footer(
     if any(each.absorbed is not None for each in estimates):
         within = (None if e.absorbed is None else quality.within_r_squared(e) for e in estimates)
         yield "Within R²", ["" if value is None else rounded(value, spec) for value in within]
-    spec = row_format(((each.sigma, math.nan) for each in estimates), digits)
-    yield "Sigma", [rounded(each.sigma, spec) for each in estimates]
+    measures = [_measures(estimate, renaming) for estimate in estimates]
+    for label in dict.fromkeys(label for own in measures for label in own):
+        values = [own.get(label) for own in measures]
+        spec = row_format(((value, math.nan) for value in values if value is not None), digits)
+        yield label, ["" if value is None else rounded(value, spec) for value in values]
+
+
+def _measures(estimate: Estimate, renaming: Renaming) -> dict[str, float]:
+    """The last rows of the footer, which differ with the kind of fit."""
+    strengths = estimate.first_stage_strengths()
+    return noise_measures(estimate) | {
+        "First-stage F" + f": {renaming.coefficient(name)}" * (len(strengths) > 1): statistic
+        for name, statistic in strengths.items()
+    }
 
 
 def _notes(
@@ -157,7 +176,9 @@ def _notes(
 def _remarks(fit: FitColumn, shown: set[str], renaming: Renaming) -> Iterator[str]:
     estimate, covariance = fit.estimate, fit.covariance
     yield f"Covariance: {without_ways(covariance.description)}"
-    yield from estimate.remarks()
+    yield from estimate.remarks(renaming.coefficient)
+    for variable, level in dict.fromkeys(chosen_baselines(fit.encoding, shown)):
+        yield f"Baseline: {renaming.variable(variable)} = {level}"
     if hidden := [renaming.coefficient(name) for name in hidden_terms(fit.encoding, shown)]:
         yield f"Not shown: {abridged(hidden[:_HIDDEN_NAMED], len(hidden))}"
     if estimate.settings.weights_from != "weights":

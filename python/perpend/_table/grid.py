@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from perpend._table.display import ELLIPSIS, printable
 from perpend._table.numbers import format_column, is_number, split_at_point
-from perpend._table.row_labels import Values, is_pandas_index, label_levels, level_names
+from perpend._table.row_labels import Values, is_pandas_index, label_levels, level_names, with_dates
 
 
 class Contents(Protocol):
@@ -89,7 +89,7 @@ def format_table(table: Contents, max_rows: int | None = None) -> Grid:
         for name, labels in zip(level_names(table._index, table.index_name), levels, strict=True)
     ]
     for name, kind in table.kinds.items():
-        values = as_list(_ends(table[name], rows_per_end))
+        values = as_list(with_dates(_ends(table[name], rows_per_end)))
         if name in table._blanks:
             for row in np.flatnonzero(_ends(table._blanks[name], rows_per_end)):
                 values[row] = None

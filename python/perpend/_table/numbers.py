@@ -43,6 +43,8 @@ def format_column(values: Sequence[Any], kind: str = "number") -> list[str]:
 def _format_cell(value: Any, kind: str, is_count: bool) -> str:
     if not is_number(value):
         return "" if value is None else str(value)
+    if kind == "level":
+        return f"{value:.15g}" if isinstance(value, float) else str(value)
     if kind == "p":
         return format_p(value)
     if isinstance(value, int | np.integer) or (is_count and math.isfinite(value)):

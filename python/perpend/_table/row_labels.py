@@ -26,7 +26,7 @@ def level_names(index: Any, name: str) -> list[str]:
 def label_levels(index: Any) -> list[Values]:
     """The labels of each level. Times that all fall at midnight become dates."""
     if not is_pandas_index(index):
-        return [_with_dates(index)]
+        return [with_dates(index)]
     return [_of_pandas(index.get_level_values(level)) for level in range(index.nlevels)]
 
 
@@ -39,7 +39,7 @@ def key_texts(keys: Sequence[Any]) -> list[str]:
     """The same for keys, which have several levels if they are all tuples of one length."""
     lengths = {len(key) if isinstance(key, tuple) else 0 for key in keys}
     levels = zip(*keys, strict=True) if len(lengths) == 1 and all(lengths) else [keys]
-    return _joined(map(_with_dates, levels))
+    return _joined(map(with_dates, levels))
 
 
 def _joined(levels: Iterable[Values]) -> list[str]:
@@ -64,7 +64,8 @@ def _of_pandas(level: Any) -> NDArray[Any]:
     return labels
 
 
-def _with_dates(labels: Values) -> Values:
+def with_dates(labels: Values) -> Values:
+    """The same values, as dates if all are times at midnight."""
     if isinstance(labels, np.ndarray) and labels.dtype.kind == "M":
         return labels.astype("M8[D]" if _all_at_midnight(labels) else str)
     if len(labels) and all(map(_is_midnight, labels)):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Index: TypeAlias = "Sequence[str | int] | NDArray[Any]"
 
-_KINDS = ("number", "rough", "p", "formatted")
+_KINDS = ("number", "rough", "p", "level", "formatted")
 #: The most rows that are printed. Named rows, such as coefficients, get more than rows of data.
 _MOST_NAMED_ROWS, _MOST_ROWS = 200, 60
 _LATEX_LABEL = re.compile(r"[\w:.+/ -]*", re.ASCII)
@@ -45,7 +45,8 @@ class Table:
         A line above the table, and remarks below it.
     kinds
         How columns are printed, by name: ``"number"`` to six digits, ``"rough"`` to four, ``"p"``
-        for p-values, or ``"formatted"`` for text such as ``"(0.23)"`` that lines up as numbers do.
+        for p-values, ``"level"`` as they would be typed, or ``"formatted"`` for text such as
+        ``"(0.23)"`` that lines up as numbers do.
         The default is ``"p"`` for a column named ``p``, and otherwise ``"number"``.
     footer
         How many of the last rows are set off by a rule.

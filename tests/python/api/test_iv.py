@@ -354,9 +354,10 @@ def test_pickles_and_saved_models_answer_as_before(data, formula, cov, tmp_path)
 
 def test_side_by_side_says_which_fit_has_instruments(data):
     fits = {"OLS": perpend.ols("y ~ x + d1", data), "IV": perpend.iv("y ~ x + [d1 ~ z1]", data)}
-    notes = " ".join(perpend.side_by_side(fits).notes)
-    assert "Two-stage least squares; instruments: z1" in notes
-    assert f"{fits['IV'].instrument_tests()['statistic'][0]:.4g} (IV)" in notes
+    table = perpend.side_by_side(fits)
+    assert "Two-stage least squares: d1 instrumented by z1 (IV)." in table.notes
+    assert table.index[-1] == "First-stage F"
+    assert float(table["IV"][-1]) == round(fits["IV"].instrument_tests()["statistic"][0], 2)
 
 
 def test_the_command_line(data, tmp_path, capfd):

@@ -191,12 +191,44 @@ def test_frequencies_repeat_rows_and_weight_zero_removes_them():
     assert_same(fit.slopes("x", by="h"), repeated.slopes("x", by="h"))
 
 
+@pytest.mark.parametrize("options", [{}, {"sigma": 2.0}, {"weights": "w"}])
+def test_means_average_the_absorbed_effects_over_the_rows(options, tmp_path):
+    data = DATA.assign(firm=np.minimum(DATA.firm, 5))
+    dummies = perpend.ols("y ~ g + x + C(firm)", data, **options)
+    weights = data.w if "weights" in options else np.ones(len(data))
+    shares = np.bincount(data.firm, weights) / weights.sum()
+    functions = [[1, *np.eye(4)[k, 1:], data.x.mean(), *shares[1:]] for k in range(4)]
+    expected = dummies.contrast(np.array(functions))
+    data.to_csv(tmp_path / "data.csv", index=False)
+    for source, chunks in (data, {}), (tmp_path / "data.csv", {"chunk_rows": 16}):
+        found = perpend.ols("y ~ g + x | firm", source, **options, **chunks).means("g")
+        for column in "estimate", "se", "ci_lower":
+            assert_allclose(found[column], expected[column], 1e-11)
+
+
+def test_means_with_absorbed_effects_say_what_they_lack(tmp_path):
+    fit = perpend.ols("y ~ g + x | firm", DATA)
+    robust = fit.with_cov(perpend.Cluster("firm")).means("g")
+    assert_allclose(robust["estimate"], fit.means("g")["estimate"], 1e-14)
+    assert np.isnan(robust["se"]).all() and "pairwise gives" in robust.notes[-1]
+    explained = perpend.ols("y ~ g + x | firm", DATA.assign(g=list("abc") * 30))
+    assert np.isnan(explained.means("g")["estimate"]).all()
+    with pytest.raises(perpend.InputError, match="absorbed set"):
+        perpend.ols("y ~ g + I(x**2) | firm[x]", DATA).means("g", at={"x": 1})
+    fit.save(tmp_path / "model.json")
+    with pytest.raises(perpend.InputError, match="a mean with absorbed effects"):
+        perpend.load(tmp_path / "model.json").means("g")
+
+
+def test_means_with_instruments_and_absorbed_effects_are_those_with_dummies():
+    absorbed = perpend.iv("y ~ g + [x ~ z + w] | firm", DATA).means("g")
+    assert_same(absorbed, perpend.iv("y ~ g + C(firm) + [x ~ z + w]", DATA).means("g"))
+
+
 def test_absorbed_effects_cancel_in_differences_and_slopes():
     absorbed, dummies = (perpend.ols(f"{FORMULA} {tail}", DATA) for tail in ("| firm", "+ C(firm)"))
     assert_same(absorbed.pairwise("g", by="h"), dummies.pairwise("g", by="h"))
     assert_same(absorbed.slopes("x", by="g"), dummies.slopes("x", by="g"))
-    with pytest.raises(perpend.InputError, match="use pairwise"):
-        absorbed.means("g")
     with pytest.raises(perpend.InputError, match="absorbed set"):
         absorbed.pairwise("firm")
     with pytest.raises(perpend.InputError, match="absorbed set"):

@@ -1,5 +1,6 @@
 """The estimate of two-stage least squares."""
 
+from collections.abc import Callable
 from typing import NoReturn
 
 from perpend._base.arrays import Floats, Positions
@@ -77,9 +78,13 @@ class InstrumentedEstimate(OrdinaryEstimate):
         """What weak instruments mean for the results."""
         return instrument_notes(self.evidence, self.variation.total_norm < self.residual_norm)
 
-    def remarks(self) -> list[str]:
-        """The method and the strength of the instruments."""
-        return [instrument_remark(self.evidence)]
+    def first_stage_strengths(self) -> dict[str, float]:
+        """The F of the instruments for each endogenous column."""
+        return {name: test.statistic for name, test in self.evidence.strength.items()}
+
+    def remarks(self, label: Callable[[str], str]) -> list[str]:
+        """The method, and what instruments what."""
+        return [instrument_remark(self.evidence, label)]
 
     def refit(self, rows: Rows, system: SolvedSystem | None = None) -> NoReturn:
         """Other rows would lack the instruments."""

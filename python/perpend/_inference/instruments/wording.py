@@ -1,6 +1,7 @@
 """Puts the evidence on the instruments into tables and words."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -38,6 +39,7 @@ def table_of_tests(evidence: Evidence) -> Table:
         },
         index=list(tests),
         title="Tests of the instruments",
+        blanks={"df2": [len(test.df) < 2 for test in tests.values()]},
         notes=[
             f"No test for {name!r}: {test.reason}." for name, test in tests.items() if test.reason
         ],
@@ -87,14 +89,13 @@ def instrument_notes(evidence: Evidence, negative_r2: bool) -> list[str]:
     return notes
 
 
-def instrument_remark(evidence: Evidence) -> str:
-    """The note of a table of several fits."""
-    names, tests = evidence.instruments, list(evidence.strength.items())
-    shown = [f"{name} {test.statistic:.4g}" for name, test in tests[:_MOST_SHOWN]]
-    return (
-        f"Two-stage least squares; instruments: {abridged(names[:_MOST_SHOWN], len(names))}; "
-        f"first-stage F: {abridged(shown, len(tests))}"
+def instrument_remark(evidence: Evidence, label: Callable[[str], str]) -> str:
+    """The note of a table of several fits, in which names have labels."""
+    endogenous, instruments = (
+        abridged([label(name) for name in names[:_MOST_SHOWN]], len(names))
+        for names in (list(evidence.strength), evidence.instruments)
     )
+    return f"Two-stage least squares: {endogenous} instrumented by {instruments}"
 
 
 def _spelt(evidence: Evidence, level: float) -> str:

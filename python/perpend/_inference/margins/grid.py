@@ -1,7 +1,7 @@
 """The reference grid: the values that each variable takes when means are adjusted."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from perpend._inference.margins.rows import typical_values
 
 #: The most points in the grid of one term, and the most numbers in the functions of one call.
 MAX_POINTS, MAX_CELLS = 10_000_000, 1 << 27
+_MIDNIGHT = " 00:00:00"
 
 
 class Axis(NamedTuple):
@@ -65,6 +66,12 @@ class ReferenceGrid:
         """The axes that decide the values of some factors."""
         return list(dict.fromkeys(name for factor in factors for name in self._behind(factor)))
 
+    def variables_of(self, names: Iterable[str]) -> Iterator[str]:
+        """The variables that some axes are, or are computed from."""
+        for name in names:
+            derived = self.predictors.derived.get(name)
+            yield from [name] if derived is None else self.predictors.inputs[derived]
+
     def points(self, names: Sequence[str]) -> tuple[RawColumns, Positions]:
         """Every combination of the values of some axes, and its position along each."""
         shape = [len(self.axis(name).values) for name in names]
@@ -106,7 +113,7 @@ class ReferenceGrid:
         held, averaged = [], []
         for name, (_, values, _) in self._axes.items():
             if name not in self._shows:
-                first = [spell(value, 15 if name in self.at else 6) for value in values[:6]]
+                first = [spell(value, 15 if name in self.at else 6) for value in plain(values[:6])]
                 spelt = f"{name} = {abridged(first, len(values))}"
                 if len(values) > 1:
                     averaged.append(spelt if name in self.at else name)
@@ -184,7 +191,7 @@ class ReferenceGrid:
             if UNSEEN in found:
                 raise InputError(
                     f"{name!r} has no level {values[found.index(UNSEEN)]!r} in the model: its "
-                    f"levels are {listed([plain(level) for level in levels], 12)}"
+                    f"levels are {listed(plain(levels), 12)}"
                 )
             values, codes[factor] = [levels[code] for code in found], np.array(found, np.int32)
         readers = [
@@ -260,9 +267,14 @@ def sums_by_cell(
     return np.hstack(parts)
 
 
-def plain(value: Any) -> Any:
-    """A level as a table holds it: a number or text."""
-    return value if isinstance(value, str | int | float) else str(value)
+def plain(levels: Sequence[Any]) -> list[Any]:
+    """Levels as a table holds them: numbers or text. Dates have no clock time."""
+    texts = [each if isinstance(each, str | int | float) else str(each) for each in levels]
+    are_dates = all(
+        text is not level and str(text).endswith(_MIDNIGHT)
+        for text, level in zip(texts, levels, strict=True)
+    )
+    return [str(text).removesuffix(_MIDNIGHT) for text in texts] if are_dates else texts
 
 
 def spell(value: Any, digits: int = 15) -> str:

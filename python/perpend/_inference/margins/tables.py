@@ -1,5 +1,7 @@
 """The tables of adjusted means, of their pairwise differences and of slopes."""
 
+import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ from perpend._inference.distributions import check_level
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import within_range
 from perpend._inference.margins import multiplicity
+from perpend._inference.margins.centre import centre_of
 from perpend._inference.margins.grid import Axis, ReferenceGrid, plain, spell
 from perpend._inference.margins.pairs import Differences
 from perpend._inference.margins.predictors import Predictors
@@ -25,6 +28,10 @@ from perpend._table.table import Table
 MAX_COMPARISONS = 1_000_000
 MAX_WITH_CONTROL = 2000
 _BLOCK_CELLS = 1 << 20
+_ONLY_DIFFERENCES = (
+    "a robust covariance does not cover absorbed effects: pairwise gives the differences with "
+    "their errors"
+)
 
 
 @within_range("at")
@@ -38,7 +45,9 @@ def means(
     columns = found.columns(covariance, level)
     del columns["t"], columns["p"]
     title = f"Adjusted means of {estimate.rows.encoding.response_names[0]}"
-    notes = [*grid.notes(), *found.reasons(estimate, covariance)]
+    is_uncovered = estimate.absorbed is not None and not covariance.classical
+    reasons = found.reasons(estimate, covariance, _ONLY_DIFFERENCES * is_uncovered)
+    notes = [*mean_notes(estimate, grid), *reasons]
     return _table(grid.shown[:n_by], grid.shown[n_by:], None, columns, title, notes)
 
 
@@ -57,14 +66,31 @@ def estimate_means(
     estimate: Estimate, covariance: Covariance, grid: ReferenceGrid
 ) -> wald.Estimates:
     """The adjusted mean of each cell of a grid."""
-    if estimate.absorbed is not None:
-        raise InputError(
-            "a mean includes the absorbed effects, which have no standard errors: use pairwise "
-            "for the differences, or move the effects before the bar, as categories in C()"
-        )
+    chosen = [*(axis.name for axis in grid.shown), *grid.at]
+    grid.predictors.refuse_absorbed(grid.variables_of(chosen))
     functions = grid.means(grid.predictors.products)
+    if estimate.absorbed is not None:
+        return _with_mean_effects(estimate, covariance, functions)
     functions[:, : estimate.rows.encoding.intercept] = 1
     return wald.Estimates.of(estimate.project(functions), covariance)
+
+
+def _with_mean_effects(
+    estimate: Estimate, covariance: Covariance, functions: Floats
+) -> wald.Estimates:
+    """The mean response plus a step from the mean columns. Classically the two are uncorrelated."""
+    centre = centre_of(estimate, "a mean with absorbed effects")
+    steps = wald.Estimates.of(estimate.project(functions - centre.columns), covariance)
+    error = estimate.sigma / math.sqrt(centre.weight) if covariance.classical else math.nan
+    return steps._replace(
+        values=centre.response + steps.values, errors=np.hypot(steps.errors, error)
+    )
+
+
+def mean_notes(estimate: Estimate, grid: ReferenceGrid) -> list[str]:
+    """What the means are adjusted to."""
+    effects = ["The absorbed effects are averaged over the rows."] * (estimate.absorbed is not None)
+    return grid.notes() + effects
 
 
 @within_range("at")
@@ -119,9 +145,7 @@ def pairwise(
 def _compared_functions(grid: ReferenceGrid, compared: list[Axis]) -> Floats:
     """The means without the terms that cancel in every difference, which may need the rows."""
     predictors, names = grid.predictors, [axis.name for axis in compared]
-    for name in names:
-        derived = predictors.derived.get(name)
-        predictors.refuse_absorbed([name] if derived is None else predictors.inputs[derived])
+    predictors.refuse_absorbed(grid.variables_of(names))
     products = predictors.products
     return grid.means(p for p in products if set(grid.names_behind(p.factors)).intersection(names))
 
@@ -155,7 +179,7 @@ def _control(axes: list[Axis], control: Any) -> int:
     position = 0
     for axis, wanted in zip(axes, given, strict=True):
         if (found := match_levels(axis.values, [wanted], None)[0]) == UNSEEN:
-            levels = listed([plain(value) for value in axis.values], 12)
+            levels = listed(plain(axis.values), 12)
             raise InputError(f"control is {wanted!r}, but the levels of {axis.name!r} are {levels}")
         position = position * len(axis.values) + found
     return position
@@ -200,9 +224,9 @@ def slopes(
 def cell_labels(axes: Sequence[Axis]) -> list[Any]:
     """A label for each combination of values."""
     if len(axes) == 1:
-        return [plain(value) for value in axes[0].values]
-    cells = np.ndindex(*(len(axis.values) for axis in axes))
-    return [":".join(spell(a.values[k]) for a, k in zip(axes, cell, strict=True)) for cell in cells]
+        return plain(axes[0].values)
+    texts = [[spell(value) for value in plain(axis.values)] for axis in axes]
+    return [":".join(cell) for cell in itertools.product(*texts)]
 
 
 def _table(
@@ -221,7 +245,7 @@ def _table(
         name = axis.name
         while name in columns or name in groups:
             name += "_"
-        values = [plain(value) for value in axis.values]
+        values = plain(axis.values)
         groups[name] = [values[k] for k in own.tolist()]
     return Table(
         groups | columns,
@@ -229,5 +253,5 @@ def _table(
         index_name=":".join(axis.name for axis in inner),
         title=title,
         notes=[note for note in notes if note],
-        kinds={name: "number" for name in groups if name == "p"},
+        kinds=dict.fromkeys(groups, "level"),
     )

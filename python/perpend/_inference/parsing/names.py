@@ -21,6 +21,8 @@ _Meaning = TypeVar("_Meaning")
 #: Only between two words is a space part of a name.
 _KEPT = re.compile(r"[^\s`]|(?<=\w)[\s`]+(?=\w)")
 INSIDE_WORD = re.compile(r"\w\w")
+#: A level with an ending that says nothing: a whole number stored as a float, or a date's midnight.
+_LONG_LEVEL = re.compile(r"(\[(?:T\.)?)(?:(-?\d+)\.0|(\d{4}-\d\d-\d\d) 00:00:00)]")
 
 
 class Match(NamedTuple):
@@ -52,6 +54,18 @@ class Typed:
 def spelling_key(text: str) -> str:
     """What two spellings of one name have in common."""
     return re.sub(r"[\s`]+", " ", "".join(_KEPT.findall(text))).replace('"', "'")
+
+
+def short_levels(suffixes: Sequence[str]) -> Sequence[str]:
+    """A category's suffixes, as in [2020] for [2020.0], if all of them can lose such an ending."""
+    if not all(map(_LONG_LEVEL.fullmatch, suffixes)):
+        return suffixes
+    return [_short_level(suffix) for suffix in suffixes]
+
+
+def _short_level(suffix: str) -> str:
+    found = _LONG_LEVEL.fullmatch(suffix)
+    return f"{found[1]}{found[2] or found[3]}]" if found else suffix
 
 
 class _Spellings(Generic[_Meaning]):
@@ -109,6 +123,18 @@ class Names:
         match = self._match(parts) if parts else None
         return None if match is None else (match, typed.origins[end])
 
+    def short(self, name: str) -> str:
+        """A name as it is displayed, which `find` also knows.
+
+        C(t, Treatment(-1))[T.2.0] becomes C(t)[T.2], and the level of a date has no clock time.
+        """
+        if not self._short_parts:
+            return name
+        parts, _ = self._parts(Typed(name), 0)
+        if ":".join(text + suffix for text, suffix in parts) != name:
+            return name
+        return ":".join(self._short_parts.get(part, "".join(part)) for part in parts)
+
     def unknown(self, name: str, argument: str) -> InputError:
         """The error for a name that stands for nothing."""
         return InputError(f"{argument} names {name!r}, which is no coefficient: {self.help(name)}")
@@ -147,24 +173,41 @@ class Names:
         }
 
     @cached_property
-    def _factors(self) -> _Spellings[str]:
+    def _aliases(self) -> dict[str, str]:
+        """The text of each category that may go by its variable, as g or as C(g)."""
         variables = {text: uses[0].variable for text, uses in self._uses.items()}
         counts, taken = Counter(variables.values()), set(map(spelling_key, variables))
-        aliases = [
-            (alias, text)
+        return {
+            alias: text
             for text, variable in variables.items()
             if variable and counts[variable] == 1
             for alias in (variable, f"C({variable})")
             if spelling_key(alias) not in taken
-        ]
-        return _Spellings([*((text, text) for text in variables), *aliases])
+        }
+
+    @cached_property
+    def _factors(self) -> _Spellings[str]:
+        return _Spellings([*((text, text) for text in self._uses), *self._aliases.items()])
+
+    @cached_property
+    def _short_parts(self) -> dict[tuple[str, str], str]:
+        """The short spelling of each factor and suffix that has one."""
+        found = {}
+        for text, suffixes in self._suffixes.items():
+            uses, plain = self._uses[text], f"C({self._uses[text][0].variable})"
+            # The options of treatment coding only choose the baseline. Others give the meaning.
+            is_treatment = text.startswith("C(") and any(use.levels for use in uses)
+            brief = plain if is_treatment and self._aliases.get(plain) == text else text
+            for suffix, short in ("", ""), *zip(suffixes, short_levels(suffixes), strict=True):
+                if brief + short != text + suffix:
+                    found[text, suffix] = brief + short
+        return found
 
     def _suffixes_of(self, text: str) -> _Spellings[str]:
         if text not in self._suffix_spellings:
             suffixes = [*self._suffixes[text], *(s for use in self._uses[text] for s in use.levels)]
-            # Whole numbers that were stored as floats have levels such as 2020.0.
-            whole = [(s[:-3] + "]", s) for s in suffixes if re.fullmatch(r"\[(T\.)?-?\d+\.0]", s)]
-            self._suffix_spellings[text] = _Spellings([*((s, s) for s in suffixes), *whole])
+            short = [(_short_level(suffix), suffix) for suffix in suffixes]
+            self._suffix_spellings[text] = _Spellings([*((s, s) for s in suffixes), *short])
         return self._suffix_spellings[text]
 
     def _parts(self, typed: Typed, start: int) -> tuple[list[tuple[str, str]], int]:
