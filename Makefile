@@ -14,7 +14,7 @@ SITE_PACKAGES = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_
 CONFIGURE = $(BIN)/cmake -S . -G Ninja --log-level=WARNING -DCMAKE_SYSTEM_PREFIX_PATH=$(SITE_PACKAGES)
 
 .PHONY: demo test test-cpp test-python test-oldest test-windows wheel-windows sanitize lint tidy \
-	check-package bench bench-factorizations googletest clean
+	check-package docs bench bench-factorizations googletest clean
 
 demo: $(VENV)/.perpend
 	$(BIN)/perpend demo
@@ -62,6 +62,9 @@ tidy: $(VENV)/.group-test $(VENV)/.group-lint googletest
 
 check-package: $(VENV)/.group-test test-cpp
 	.ci/check-package
+
+docs: $(VENV)/.extras
+	$(BIN)/python -P tests/python/support/manual.py
 
 bench: $(VENV)/.extras $(VENV)/.group-test $(VENV)/.group-bench
 	$(BIN)/python bench/run.py $(ARGS)

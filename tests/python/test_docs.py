@@ -2,17 +2,17 @@
 
 import doctest
 import inspect
+import json
 import re
-from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import perpend
 import perpend.sklearn
+from support.manual import EXAMPLE, IMAGES, ROOT, SHOWN, drawn, run_examples
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = sorted(set((ROOT / "docs").glob("*.md")) - set(SHOWN))
 PUBLIC = {name: getattr(perpend, name) for name in perpend.__all__}
 PUBLIC |= {name: getattr(perpend.diagnostics, name) for name in perpend.diagnostics.__all__}
 PUBLIC["LinearRegression"] = perpend.sklearn.LinearRegression
@@ -25,13 +25,23 @@ def text_of(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(text_of(page))], ids=lambda page: page.name
 )
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "Agg")
-    text, namespace = text_of(page), {"__name__": "__main__"}
-    for example in EXAMPLE.finditer(text):
-        lines_before = "\n" * text.count("\n", 0, example.start(1))
-        exec(compile(lines_before + example[1], page, "exec"), namespace)
+def test_examples_run(page, tmp_path):
+    run_examples(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", SHOWN, ids=lambda page: page.name)
+def test_pages_show_what_their_examples_print_and_draw(page, tmp_path):
+    """`make docs` renews the output and the plots."""
+    printed, figures = run_examples(page, tmp_path)
+    assert any(output for _, output in printed)
+    for example, output in printed:
+        assert (example["output"] or "") == output
+    for name, figure in figures.items():
+        with Image.open(IMAGES / name) as image:
+            kept, found = json.loads(image.info["Drawn"]), drawn(figure)
+        assert f"images/{name})" in text_of(page)
+        assert found["words"] == kept["words"]
+        assert found["numbers"] == pytest.approx(kept["numbers"], rel=1e-8, abs=1e-10)
 
 
 @pytest.mark.parametrize("name", PUBLIC)
