@@ -102,9 +102,27 @@ PERPEND_INLINE void add_long_products(Nonzeros rows, Index first, Index end, dou
   }
 }
 
+// Asks for the sums that a row adds to. They are scattered over more memory than a core's cache.
+PERPEND_INLINE void prefetch_pairs(const PairsJob& job, Index row) {
+  // The sums of several longer rows would not fit in the first-level cache together.
+  constexpr Index kLongestRow = 16;
+  const Nonzeros rows = job.rows;
+  const Index first = rows.starts[row];
+  if (rows.ends[row] - first > kLongestRow) return;
+  const Index floats = job.exact ? 1 : 3;
+  for (Index later = first + 1; later < rows.ends[row]; ++later) {
+    const Index slot = rows.slots[later];
+    if (slot < job.first_slot || slot >= job.end_slot) continue;
+    const double* const column = job.sums + (floats * (slot * (slot + 1) / 2));
+    for (Index k = first; k < later; ++k) __builtin_prefetch(column + (floats * rows.slots[k]), 1);
+  }
+}
+
 void add_pairs(const PairsJob& job) {
+  constexpr Index kRowsAhead = 8;
   const Nonzeros rows = job.rows;
   for (Index i = 0; i < rows.num_rows; ++i) {
+    if (i + kRowsAhead < rows.num_rows) prefetch_pairs(job, i + kRowsAhead);
     const Index first = rows.starts[i];
     for (Index later = first; later < rows.ends[i]; ++later) {
       const Index slot = rows.slots[later];

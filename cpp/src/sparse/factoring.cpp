@@ -31,6 +31,28 @@ void check_row(const SparseReader& reader, Index i, const Data& data) {
   if (first_bad <= columns) throw BadValue(data.position(reader.first() + i), first_bad);
 }
 
+// The top rows of the Gram matrix, with zeros below the diagonal. Most of the time goes to the
+// first touch of its pages, which threads share too.
+Matrix upper_part(const SparseGram& gram, Index num_rows, const Execution& execution) {
+  constexpr Index kStripColumns = 256;
+  Matrix upper(num_rows, gram.size());
+  prefer_large_pages(upper.data(), upper.size());
+  const Index strips = (gram.size() + kStripColumns - 1) / kStripColumns;
+  const double cycles = 4 * static_cast<double>(upper.size());
+  share_tasks(strips, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
+    for (Index strip = 0; tasks.take(strip);) {
+      checkpoint.check();
+      const Index first = strip * kStripColumns;
+      for (Index j = first; j < std::min(first + kStripColumns, gram.size()); ++j) {
+        const Index count = std::min(j + 1, num_rows);
+        for (Index i = 0; i < count; ++i) upper(i, j) = gram(i, j).high;
+        upper.col(j).tail(num_rows - count).setZero();
+      }
+    }
+  });
+  return upper;
+}
+
 }  // namespace
 
 std::optional<ColumnRanges> ranges_from_nonzeros(const Data& data, const Execution& execution) {
@@ -75,13 +97,8 @@ std::optional<GramMatrix> from_nonzeros(const GramPass& pass, const ScaledModel&
                         {.shifted = true, .ignore_weights = pass.ignore_weights}, execution);
   check_sums(gram.trace(), data, execution);
   const Index p = data.shape.num_predictors;
-  GramMatrix result{gram.totals(), zeros(p, gram.size()), Vector(gram.size() - p), true};
-  Checkpoint checkpoint(execution);
-  for (Index j = 0; j < gram.size(); ++j) {
-    checkpoint.check();
-    for (Index i = 0; i < std::min(j + 1, p); ++i) result.products(i, j) = gram(i, j).high;
-    if (j >= p) result.response_squares[j - p] = gram(j, j).high;
-  }
+  GramMatrix result{gram.totals(), upper_part(gram, p, execution), Vector(gram.size() - p), true};
+  for (Index j = p; j < gram.size(); ++j) result.response_squares[j - p] = gram(j, j).high;
   return result;
 }
 

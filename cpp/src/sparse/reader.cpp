@@ -7,6 +7,8 @@ namespace perpend::internal {
 namespace {
 
 constexpr Index kMostRows = 256;
+// Entries are prefetched, because the work on each block interrupts their stream.
+constexpr Index kEntriesAhead = 256;
 
 // These three are the fingerprint of kernels/pack.h, for one value.
 std::uint64_t multiply_halves(std::uint64_t bits) { return (bits & 0xffffffffU) * (bits >> 32); }
@@ -161,6 +163,7 @@ void SparseReader::read_run(Index index) {
   const double* const factors = has_factor(run) ? factors_.columns(index, 1).data : nullptr;
   const Index first_column = run.source.sparse_column;
   const Index width = run.width;
+  const Index last_start = matrix.starts[run.row_at(data_.position(data_.num_rows - 1))];
   std::uint64_t hash = 0;
   for (Index i = 0; i < count(); ++i) {
     const double factor = factors != nullptr ? factors[i] : 1;
@@ -173,6 +176,9 @@ void SparseReader::read_run(Index index) {
     Index next = ends_[i];
     // Another thread may have edited the caller's arrays since the room was made.
     const Index stop = std::min(matrix.starts[row + 1], matrix.starts[row] + limit - next);
+    const Index ahead = std::min(stop + kEntriesAhead, last_start);
+    __builtin_prefetch(matrix.values + ahead);
+    __builtin_prefetch(matrix.columns + ahead);
     for (Index k = matrix.starts[row]; k < stop; ++k) {
       const Index j = matrix.columns[k] - first_column;
       const double raw = matrix.values[k] * factor;
