@@ -1,5 +1,6 @@
 """Linear algebra on small dense matrices, with the core's range and precision."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ lagged_products = _core.lagged_products
 _BY_QR = Settings("qr", inference=False)
 #: A sum within this share of its terms is zero.
 CANCELLED = 2.0**-42
+#: With more columns than this, finding all the eigenvalues takes far longer than the fit did.
+_MOST_DECOMPOSED = 1000
 
 
 def view(matrix: Numbers, responses: Floats | None = None) -> _core.Data:
@@ -45,6 +48,22 @@ def row_norms(matrix: Floats) -> Floats:
 def norm(vector: Floats) -> float:
     """The norm of a vector, even where its square is out of range."""
     return float(row_norms(vector[None, :])[0])
+
+
+def spectral_norm(matrix: Floats) -> float:
+    """The largest singular value, to at least 10 digits."""
+    size: int = matrix.shape[1]
+    if size > _MOST_DECOMPOSED:
+        from scipy.sparse.linalg import ArpackError, aslinearoperator, eigsh
+
+        gram = aslinearoperator(matrix.T) @ aslinearoperator(matrix)
+        start = np.random.default_rng(0).standard_normal(size)
+        # Lanczos iteration is slow if the largest values crowd together, as for differences along
+        # a chain. It gives up after about the time of the full decomposition.
+        with suppress(ArpackError):
+            values, _ = eigsh(gram, 1, v0=start, ncv=32, maxiter=size // 128, tol=1e-10)
+            return float(np.sqrt(values[0]))
+    return float(np.sqrt(np.linalg.eigvalsh(matrix.T @ matrix)[-1]))
 
 
 class ColumnRank(NamedTuple):

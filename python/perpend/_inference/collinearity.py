@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from perpend._base.arrays import Floats
 from perpend._base.errors import CollinearityWarning, RankError, warn
 from perpend._base.wording import listed
+from perpend._engine.linalg import spectral_norm
 from perpend._inference.effects import explaining_sets
 from perpend._inference.estimate import Estimate
 from perpend._inference.parsing.equations import spell
@@ -73,11 +73,7 @@ def condition_number(estimate: Estimate) -> float:
         return np.nan
     # The largest singular value of the inverse is accurate where the smallest of R would not be.
     system = estimate.system
-    return _spectral_norm(system.unit_columns()) * _spectral_norm(system.unit_loadings())
-
-
-def _spectral_norm(matrix: Floats) -> float:
-    return float(np.sqrt(np.linalg.eigvalsh(matrix.T @ matrix)[-1]))
+    return spectral_norm(system.unit_columns()) * spectral_norm(system.unit_loadings())
 
 
 def _remedy(estimate: Estimate) -> str:

@@ -95,6 +95,17 @@ def test_condition_number_is_that_of_unit_columns():
     assert perpend.ols(np.c_[A * 1e9, C], Y, weights=W).condition_number == pytest.approx(expected)
 
 
+def test_condition_number_of_many_columns_has_its_closed_form():
+    p = 1100
+    y = np.random.default_rng(0).normal(size=p + 1)
+    with_total = np.r_[np.eye(p), np.ones((1, p))]
+    # The largest singular values of a chain crowd together, and those of its inverse do not.
+    chain = np.eye(p + 1, p) - np.eye(p + 1, p, k=-1)
+    for X, expected in (with_total, np.sqrt(p + 1)), (chain, 1 / np.tan(np.pi / (2 * p + 2))):
+        fit = perpend.ols(X, y, intercept=False)
+        assert fit.condition_number == pytest.approx(expected, rel=1e-10)
+
+
 def test_three_ways_with_dependent_columns_give_one_fit():
     formula, data = "y ~ a + p + q + r", DATA | DUMMIES
     with pytest.warns(perpend.CollinearityWarning, match="r = 1 - p - q"):
