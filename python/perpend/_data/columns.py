@@ -9,7 +9,7 @@ from perpend._base.arrays import Floats, Numbers
 from perpend._data import refusals
 from perpend._data.census import Form, first_cell, survey
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Labels, as_array, as_text, as_vector, library_of
+from perpend._data.labels import Labels, as_array, as_text, as_vector, column_library, library_of
 from perpend._data.native import arrow_values, plain_column
 from perpend._data.refusals import Subject
 from perpend._data.time_columns import read_times
@@ -37,7 +37,7 @@ def plain_floats(values: Any) -> Floats | None:
 def read_typed(values: Any, subject: Subject) -> Numbers | Times | Labels:
     """Read values by their type: numbers, in place if possible, times, and the rest as labels."""
     values, name = plain_column(values), subject.title
-    library = library_of(values)
+    library = column_library(values)
     array = _NUMERIC_READERS[library](values) if library else as_array(values, name)
     if array is None or array.dtype.kind not in "biufc":
         if not library and array.ndim == 2 and array.dtype.kind in "mM" and array.shape[1] != 1:
@@ -60,7 +60,7 @@ def read_typed(values: Any, subject: Subject) -> Numbers | Times | Labels:
 def read_numbers(values: Any, name: str | Subject, offset: int = 0) -> Numbers:
     """Read a vector or a matrix that must hold numbers, be it as objects or as text."""
     subject = Subject(name) if isinstance(name, str) else name
-    if not library_of(values):
+    if not column_library(values):
         values = as_array(values, subject.title)
         if values.ndim == 2 and values.dtype.kind in "OUST" and values.shape[1]:
             titles = (f"column {j} of {subject.title}" for j in range(values.shape[1]))

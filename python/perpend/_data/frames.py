@@ -125,7 +125,7 @@ def as_frame(data: Any, name: str) -> Frame | None:
     if library == "pyarrow":
         return Frame(data, data.column_names, len(data)) if hasattr(data, "column_names") else None
     if library == "pandas":
-        is_table = getattr(data, "ndim", 0) == 2
+        is_table = isinstance(data, sys.modules["pandas"].DataFrame)
         return Frame(data, data.columns.tolist(), len(data), data.index) if is_table else None
     if library == "polars" and isinstance(data, sys.modules["polars"].DataFrame):
         return Frame(data, data.columns, len(data))
@@ -142,7 +142,8 @@ def as_frame(data: Any, name: str) -> Frame | None:
 
 def as_new_frame(new: Any) -> Frame | None:
     """View rows to predict as a `Frame`: a table, a single record, or a list of records."""
-    if library_of(new) == "pandas" and new.ndim == 1 and new.index.inferred_type == "string":
+    is_series = library_of(new) == "pandas" and isinstance(new, sys.modules["pandas"].Series)
+    if is_series and new.index.inferred_type == "string":
         check_distinct(new.index, "new")
         new = new.to_dict()
     if isinstance(new, list) and new and all(isinstance(row, Mapping) for row in new):

@@ -13,9 +13,9 @@ from perpend._data.labels import (
     Labels,
     as_array,
     as_vector,
+    column_library,
     is_blank,
     is_missing,
-    library_of,
     sorted_labels,
 )
 from perpend._data.native import arrow_values, dictionary_codes, plain_column
@@ -43,7 +43,7 @@ def _without_blanks(labels: Labels) -> Labels:
 
 
 def _read(values: Any, name: str) -> Labels:
-    library = library_of(values) if len(getattr(values, "shape", (0,))) == 1 else ""
+    library = column_library(values)
     try:
         if library == "pandas":
             return _from_pandas(values)

@@ -90,6 +90,14 @@ def library_of(value: Any) -> str:
     return _library(kind)
 
 
+def column_library(values: Any) -> str:
+    """`library_of` one column. It is empty for a table, a scalar or an index of several levels."""
+    if not (library := library_of(values)) or not hasattr(type(values), "__len__"):
+        return ""
+    is_flat = len(getattr(values, "shape", (0,))) == 1 and not hasattr(type(values), "levels")
+    return library if is_flat else ""
+
+
 @lru_cache(maxsize=256)
 def _library(kind: type) -> str:
     for base in kind.__mro__:

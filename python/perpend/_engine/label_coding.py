@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from perpend import _core
 from perpend._base.arrays import Codes, Flags
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Labels, library_of
+from perpend._data.labels import Labels, column_library
 from perpend._data.level_array import IntegerRange, LevelArray, TextArray, TimeArray
 from perpend._data.native import arrow_values, dictionary_codes, plain_column
 from perpend._data.time_columns import read_times
@@ -70,7 +70,7 @@ def _code(values: Any) -> Labels | None:
     if type(values) is np.ma.MaskedArray and values.ndim == 1:
         return _from_masked(values.data, np.ma.getmaskarray(values))
     values = plain_column(values)
-    if (library := library_of(values)) and len(getattr(values, "shape", (0,))) == 1:
+    if library := column_library(values):
         return _READERS[library](values)
     return None
 
