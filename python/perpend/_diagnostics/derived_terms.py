@@ -26,8 +26,8 @@ def main_terms(encoding: Encoding) -> list[Term]:
 
     Of the terms in one variable, the bare variable stays, or else the first.
     """
-    mains = {term.factors for term in encoding.terms if len(term.factors) == 1}
-    terms = [term for term in encoding.terms if not any(main < term.factors for main in mains)]
+    mains = {factor for term in encoding.terms if len(term.factors) == 1 for factor in term.factors}
+    terms = [t for t in encoding.terms if len(t.factors) == 1 or mains.isdisjoint(t.factors)]
     variables = [encoding.variables_of(term) or term.factors for term in terms]
     first: dict[frozenset[str], Term] = {}
     for term, own in zip(terms, variables, strict=True):
