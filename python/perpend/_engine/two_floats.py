@@ -43,9 +43,12 @@ class TwoFloats:
     def __getitem__(self, index: Any) -> "TwoFloats":
         return TwoFloats(self.high[index], self.low[index])
 
+    def __add__(self, other: "TwoFloats") -> "TwoFloats":
+        high, lost = long_sum(self.high, other.high)
+        return TwoFloats(*long_sum(high, lost + (self.low + other.low)))
+
     def __sub__(self, other: "TwoFloats") -> "TwoFloats":
-        high, lost = long_sum(self.high, -other.high)
-        return TwoFloats(*long_sum(high, lost + (self.low - other.low)))
+        return self + TwoFloats(-other.high, -other.low)
 
     def __matmul__(self, other: "TwoFloats") -> "TwoFloats":
         high, low = long_product(self.high, other.high)

@@ -29,8 +29,8 @@ class SecondFactor:
         kept = first.system.kept[:start] + first.responses[:-1]
         self.norms, size = record.norms[kept], len(kept)
         self.shifting = Shifting(record.model.scaling.shift[kept])
-        #: X̂, as combinations of the first stages' columns.
-        self.fits = TwoFloats.of(np.eye(start, rank)).above(first.coef[:, :-1].T).T
+        #: D̂, as combinations of the first stages' columns.
+        self._fits = first.coef[:, :-1]
         # W comes first in both stages, so its part of the factor is known.
         known, added = slice(start), slice(start, None)
         self.inverse, self.correction, self.triangle = np.zeros((3, size, size))
@@ -39,7 +39,7 @@ class SecondFactor:
         self.triangle[known, known] = record.triangle[known, known]
 
         endogenous = TwoFloats.of(np.eye(size, size - start, -start))
-        rough = first.coordinates(self.fits @ self.shifting.times(endogenous))
+        rough = self._coordinates(self.shifting.times(endogenous))
         triangle = _positive_qr(rough[added])[1]
         _require_identified(triangle.diagonal() > NOISE * self.norms[added])
         self.inverse[added, added] = last = np.triu(np.linalg.inv(triangle))
@@ -52,7 +52,7 @@ class SecondFactor:
         _require_identified(self.independence > max(rank_tol, ROUNDOFF))
 
         # The rounded inverse leaves these columns nearly orthonormal, whatever the condition of X̂.
-        image = first.coordinates(self.fits @ unshifted)
+        image = self._coordinates(unshifted)
         axes, again = _positive_qr(image[added])
         self.correction[added, added] = last = np.triu(np.linalg.inv(again))
         self.correction[known, added] = -correction @ image[known] @ last
@@ -64,7 +64,8 @@ class SecondFactor:
 
     def whitened(self, products: TwoFloats) -> Floats:
         """A vector's products with this basis, from those with the first stages' kept columns."""
-        on_fits = self.shifting.transposed_times(self.fits.T @ products)
+        unshifted = products[: self.first.exogenous_rank].above(self._fits.T @ products)
+        on_fits = self.shifting.transposed_times(unshifted)
         whitened: Floats = (TwoFloats.of(self.inverse.T) @ on_fits).high[:, 0] @ self.correction
         return whitened
 
@@ -82,6 +83,12 @@ class SecondFactor:
                 inverse=self.inverse, correction=self.correction, compensated=True
             ),
         )
+
+    def _coordinates(self, coef: TwoFloats) -> Floats:
+        """Combinations of the columns of X̂ in Q."""
+        start = self.first.exogenous_rank
+        fitted = self._fits @ coef[start:]
+        return self.first.coordinates((fitted[:start] + coef[:start]).above(fitted[start:]))
 
 
 def _require_identified(flags: Flags) -> None:

@@ -81,7 +81,8 @@ class Stages(NamedTuple):
     @property
     def instrument_directions(self) -> Floats:
         """The directions that the instruments add to the first stages' basis, one to a row."""
-        return np.eye(self.design.rank)[self.first.exogenous_rank :]
+        rank, start = self.design.rank, self.first.exogenous_rank
+        return np.eye(rank - start, rank, start)
 
     def scores(self, residuals: Residuals) -> StageScores:
         """The scores of a fit on the exogenous columns and the instruments."""
