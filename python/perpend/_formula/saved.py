@@ -80,6 +80,9 @@ def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
         read = resolved.variables.intersection(expression.values.values())
         expect(read.issubset(resolved.numeric), "the kind of each column")
     codings = dict(zip(parsed.factors, map(_coding, typed(saved["shapes"], list)), strict=True))
+    for factor in (f for term in terms for f in term if not f.is_code):
+        is_number = numeric.get(factor.text, True)
+        expect(is_number or codings[factor].levels is not None, "levels for a column of labels")
     expect(all(terms) and len(parsed.responses) > 0, "a response, and factors in each term")
     return FormulaEncoding.of(resolved, codings, lay_out(parsed, codings))
 

@@ -12,7 +12,7 @@ import pytest
 
 import perpend
 from perpend._storage import envelope
-from support import saved_cases
+from support import combinations, saved_cases
 from support.instrumented import table
 from support.saved_cases import ALL_CASES, read_json
 
@@ -100,6 +100,33 @@ def test_edited_instruments_raise_only_our_errors(cov, path):
             for ask in (fit.summary, fit.to_dict, fit.instrument_tests, fit.anderson_rubin):
                 str(ask())
     assert 0 < loaded < ROUNDS
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::perpend.PerpendWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_edited_combinations_answer_or_raise_only_our_errors(seed, path):
+    combinations.draw(seed).fit().save(path, effects=seed % 5 > 0)
+    original, rng, loaded = read_json(path)["model"], random.Random(seed), 0
+    for _ in range(ROUNDS // 4):
+        model = copy.deepcopy(original)
+        # Each section is as likely as the next, or the long ones would take all the edits.
+        section = {(key := rng.choice(list(model))): model.pop(key)}
+        mutate(section, rng)
+        path.write_bytes(envelope.seal(model | section))
+        with suppress(perpend.PerpendError):
+            fit = perpend.load(path)
+            loaded += 1
+            combinations.answers(fit)
+            str(fit.summary())
+    assert 0 < loaded < ROUNDS // 4
+
+
+def test_a_slope_in_a_column_of_labels_is_refused(path):
+    model = read_json(path)["model"]
+    model["design"]["numeric"]["x"] = False
+    path.write_bytes(envelope.seal(model))
+    with pytest.raises(perpend.InputError, match="levels for a column of labels"):
+        perpend.load(path)
 
 
 def test_a_changed_byte_is_refused_or_changes_nothing(path):
