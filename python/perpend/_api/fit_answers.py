@@ -16,6 +16,7 @@ class FitAnswers(FitRows):
         """Return the adjusted mean at each level of a variable, with ``se`` and an interval.
 
         Numeric variables are held at their means, and other categories are averaged evenly.
+        Absorbed effects are averaged over the rows.
 
         Parameters
         ----------

@@ -102,7 +102,7 @@ class _ReportBuilder:
             digest(estimate, covariance, CONFIDENCE),
             None,
             self._attempt(tables),
-            self._pictures(["coefficients", "residuals"] if self.has_rows else ["coefficients"]),
+            self._pictures(["coefficients"]),
             None,
             report_tables.conventions(estimate, covariance),
             self.omissions,
