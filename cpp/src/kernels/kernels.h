@@ -95,12 +95,14 @@ struct ThreeFloatSums {
 struct SparseKernels;
 struct WindowKernels;
 
-// Writes the upper triangle of left' * right as high + low, and a few entries below it. `left` is
-// `right` with each row times a weight that is not negative, and has the same stride.
+// Writes the upper triangle of block' * W * block as high + low, and a few entries below it.
 struct LongCrossJob {
   Index rows;
-  const double* left;
-  ConstPanel right;
+  ConstPanel block;
+  const double* weights;  // Null for ones. None is negative.
+  // With weights, these receive the two floats of W * block. They have the block's stride.
+  double* weighted;
+  double* weighted_low;
   double* scratch;  // Room for kRowMultiple values for each column.
   double* high;
   double* low;

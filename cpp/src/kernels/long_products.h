@@ -32,26 +32,40 @@ inline bool subtract_shift(Index rows, double shift, const double* ones, double*
   return (bits << 1) != 0;
 }
 
-// By Cauchy and Schwarz, the product of two of these is over three times any partial sum of a lane.
-PERPEND_INLINE Vec offset_factor(Index rows, const double* left, const double* right) {
-  Vec squares[4] = {};
-  for_row_tiles<4>(rows, [&]<int Tall>(Index row) __attribute__((always_inline)) {
+// Weighs the column that starts at `start`, and returns a multiple of each lane's norm. By Cauchy
+// and Schwarz, the product of two such multiples is over three times any partial sum of the lane.
+template <bool Weighted>
+PERPEND_INLINE Vec weigh_column(const LongCrossJob& job, Index start, Lookahead& ahead) {
+  constexpr int kTall = 4;
+  Prefetcher prefetcher(ahead, (Weighted ? kPackCost : 1) * kTall * kLanes);
+  Vec squares[kTall] = {};
+  for_row_tiles<kTall>(job.rows, [&]<int Tall>(Index top) __attribute__((always_inline)) {
+    prefetcher.fetch();
     PERPEND_UNROLL
     for (int i = 0; i < Tall; ++i) {
-      const Index at = row + (i * Index{kLanes});
-      squares[i] = multiply_add(load(left + at), load(right + at), squares[i]);
+      const Index row = top + (i * Index{kLanes});
+      const Vec value = load(job.block.data + start + row);
+      Vec weighted = value;
+      if constexpr (Weighted) {
+        const Vec weight = load(job.weights + row);
+        weighted = weight * value;
+        store(job.weighted + start + row, weighted);
+        store(job.weighted_low + start + row, product_excess(weight, value, weighted, weighted));
+      }
+      squares[i] = multiply_add(weighted, value, squares[i]);
     }
   });
   return 1.75 * square_root((squares[0] + squares[1]) + (squares[2] + squares[3]));
 }
 
-template <int Tall, int Wide>
+template <bool Weighted, int Tall, int Wide>
 __attribute__((noinline)) void long_tile(const LongCrossJob& job, Index top, Index first,
                                          Lookahead& ahead) {
-  Prefetcher prefetcher(ahead, kLongCrossCost * kLanes * Tall * Wide);
-  const Index stride = job.right.stride;
-  const double* left = job.left + (top * stride);
-  const double* right = job.right.data + (first * stride);
+  Prefetcher prefetcher(ahead, (kLongCrossCost + (Weighted ? 1 : 0)) * kLanes * Tall * Wide);
+  const Index stride = job.block.stride;
+  const double* left = job.block.data + (top * stride);
+  const double* right = (Weighted ? job.weighted : job.block.data) + (first * stride);
+  const double* right_low = Weighted ? job.weighted_low + (first * stride) : right;
   const auto offset = [&](int i, int j) {
     return load(job.scratch + ((top + i) * kLanes)) * load(job.scratch + ((first + j) * kLanes));
   };
@@ -63,7 +77,8 @@ __attribute__((noinline)) void long_tile(const LongCrossJob& job, Index top, Ind
     for (int i = 0; i < Tall; ++i) high[j][i] = offset(i, j);
   }
 #pragma GCC unroll 2
-  for (const double* const end = left + job.rows; left < end; left += kLanes, right += kLanes) {
+  for (const double* const end = left + job.rows; left < end;
+       left += kLanes, right += kLanes, right_low += kLanes) {
     prefetcher.fetch();
     Vec held[Wide];
     PERPEND_UNROLL
@@ -74,7 +89,9 @@ __attribute__((noinline)) void long_tile(const LongCrossJob& job, Index top, Ind
       PERPEND_UNROLL
       for (int j = 0; j < Wide; ++j) {
         const Vec rounded = multiply_add(passing, held[j], high[j][i]);
-        low[j][i] += product_excess(passing, held[j], passing * held[j], rounded - high[j][i]);
+        Vec lost = product_excess(passing, held[j], passing * held[j], rounded - high[j][i]);
+        if constexpr (Weighted) lost = multiply_add(passing, load(right_low + (j * stride)), lost);
+        low[j][i] += lost;
         high[j][i] = rounded;
       }
     }
@@ -97,17 +114,21 @@ __attribute__((noinline)) void long_tile(const LongCrossJob& job, Index top, Ind
   }
 }
 
-inline void long_cross(const LongCrossJob& job, Lookahead& ahead) {
-  for (Index j = 0; j < job.right.columns; ++j) {
-    const Index start = j * job.right.stride;
-    store(job.scratch + (j * kLanes),
-          offset_factor(job.rows, job.left + start, job.right.data + start));
+template <bool Weighted>
+void long_cross_with(const LongCrossJob& job, Lookahead& ahead) {
+  const Index columns = job.block.columns;
+  for (Index j = 0; j < columns; ++j) {
+    store(job.scratch + (j * kLanes), weigh_column<Weighted>(job, j * job.block.stride, ahead));
   }
-  for_column_tiles<kLongTileColumns>(0, job.right.columns, [&]<int Wide>(Index first) {
-    const Index end = least(first + Wide, job.right.columns);
-    for_column_tiles<kLongTileRows>(
-        0, end, [&]<int Tall>(Index top) { long_tile<Tall, Wide>(job, top, first, ahead); });
+  for_column_tiles<kLongTileColumns>(0, columns, [&]<int Wide>(Index first) {
+    for_column_tiles<kLongTileRows>(0, least(first + Wide, columns), [&]<int Tall>(Index top) {
+      long_tile<Weighted, Tall, Wide>(job, top, first, ahead);
+    });
   });
+}
+
+inline void long_cross(const LongCrossJob& job, Lookahead& ahead) {
+  (job.weights != nullptr ? long_cross_with<true> : long_cross_with<false>)(job, ahead);
 }
 
 inline void add_two_floats(Index count, TwoFloats terms, ThreeFloatSums sums) {

@@ -14,6 +14,8 @@
 namespace perpend::internal {
 namespace {
 
+// Up to this many columns, one pass in two floats is less work than the two ordinary ones.
+constexpr Index kAlwaysFasterColumns = 8;
 constexpr Index kFewColumns = 16;
 constexpr Index kMostColumns = 256;
 // With this many rows for each that is sampled, the sample and the work on the sums cost little.
@@ -60,10 +62,21 @@ double sampled_squared_condition(const Data& data, const ColumnScaling& scaling,
   return squared_norm_estimate(reduction.inverse, factor.moments.shifted_norms(reduction.kept));
 }
 
+// The sums cannot confirm that a shifted column is exactly zero, so they would be formed in vain.
+bool has_empty_column(const ColumnSample& sample, bool intercept) {
+  const auto sizes = sample.statistics.row(intercept ? ColumnSample::kRange : ColumnSample::kSize);
+  return (sizes.tail(sizes.size() - (intercept ? 1 : 0)).array() == 0).any();
+}
+
 // Without inference the basis needs no correction, so the sums save less. They then pay for few
 // columns, or where Cholesky would give way to QR.
-bool saves_work(const Data& data, const Options& options, double squared_condition) {
-  if (options.inference || (data.shape.num_columns() <= kFewColumns && !data.weights)) {
+bool saves_work(const Data& data, const Options& options, const ColumnSample& sample,
+                const ColumnScaling& scaling, const Execution& execution) {
+  const Index columns = data.shape.num_columns();
+  if (columns <= kAlwaysFasterColumns && !has_empty_column(sample, data.shape.intercept))
+    return true;
+  const double squared_condition = sampled_squared_condition(data, scaling, execution);
+  if (options.inference || (columns <= kFewColumns && !data.weights)) {
     return kRoundoff * summation_error(data.num_rows) * squared_condition > kVarianceTolerance;
   }
   return error_bound(Method::cholesky, std::sqrt(squared_condition)) > kUsableError;
@@ -76,7 +89,7 @@ std::unique_ptr<SinglePass> SinglePass::if_faster(const Data& data, const Option
   if (!is_eligible(data, options)) return {};
   const ColumnSample sample = run_pass(SamplePass{}, {}, data, execution);
   ColumnScaling scaling = scaling_from_sample(sample, data.shape.intercept);
-  if (!saves_work(data, options, sampled_squared_condition(data, scaling, execution))) return {};
+  if (!saves_work(data, options, sample, scaling, execution)) return {};
   // A shift that is small beside the range gains little, and subtracting it rounds most values.
   for (Index j = 0; j < scaling.shift.size(); ++j) {
     const double range = sample.statistics(ColumnSample::kRange, j) * scaling.scale[j];

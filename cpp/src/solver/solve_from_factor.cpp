@@ -213,15 +213,24 @@ bool confirm_aliased(const Reduction& reduction, const Refinement& refinement, d
   return solution.accurate;
 }
 
+bool is_spanned(double residual_square, double magnitude) {
+  return std::sqrt(residual_square) <= kDefaultRankTolerance * magnitude;
+}
+
 // Refines the coefficients against the sums. Gives nothing if the rows have to finish the work.
 std::optional<Refinement> refine_by_sums(const SinglePass& single_pass, const Vector& norms,
                                          const Sensitivity& sensitivity, double contraction,
                                          Aim aim, ScaledModel& model) {
   Refinement refinement = refine(single_pass.sums(), norms, sensitivity, contraction, aim, model);
   const SinglePass::FitErrors errors = single_pass.fit_errors(model);
+  const DataShape& shape = single_pass.sums().shape;
   for (Index k = 0; k < model.num_targets(); ++k) {
+    // The residuals of the column of ones only show whether it is spanned.
+    const bool spanned_ones =
+        shape.ones_column && model.order[model.rank() + k] == shape.num_columns() - 1 &&
+        is_spanned(refinement.squares[k] + errors.squares[k], refinement.magnitudes[k]);
     refinement.converged &= is_within_aim(errors.fits[k], k, norms, sensitivity, aim, model) &&
-                            errors.squares[k] < kPromise * refinement.squares[k];
+                            (spanned_ones || errors.squares[k] < kPromise * refinement.squares[k]);
   }
   if (!refinement.converged) return {};
   refinement.fingerprint = single_pass.fingerprint();
@@ -316,9 +325,8 @@ bool solve_from_factor(Reduction reduction, const Moments& moments, const DataSh
   if (rank < shape.num_predictors) tidy_dependencies(options.rank_tolerance, solution);
   restore_units(shape, refinement.squares, options.check_range, solution);
   if (options.inference) {
-    const bool spans_constant =
-        targets.ones_column && std::sqrt(refinement.squares[responses]) <=
-                                   kDefaultRankTolerance * refinement.magnitudes[responses];
+    const bool spans_constant = targets.ones_column && is_spanned(refinement.squares[responses],
+                                                                  refinement.magnitudes[responses]);
     add_inference(shape, spans_constant, sensitivity, refinement, solution);
   }
   keep_targets(responses, model);

@@ -1,6 +1,5 @@
 #include "sums/two_float_gram.h"
 
-#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -39,7 +38,8 @@ struct ShiftedProductsPass {
   }
 };
 
-// The block's columns, and the scratch panels that hold what the roundings of their values lose.
+// Adds one block to the sums. Its scratch columns hold what the shifts round away, and then the two
+// floats of the weighted columns.
 class BlockProducts {
  public:
   static Index scratch_columns(const Data& data) {
@@ -55,12 +55,24 @@ class BlockProducts {
 
   void add(const Vector& shift) {
     subtract(shift);
-    if (block_.weights() != nullptr) weigh();
     TwoFloatMatrix& latest = sums_.latest;
-    kernels().long_cross({block_.rows(), weighted_.data, as_input(columns_), sums_.scratch.data(),
-                          latest.high.data(), latest.low.data(), latest.high.rows()},
-                         block_.ahead());
-    if (block_.weights() != nullptr) add_weighing_errors();
+    const bool has_weights = block_.weights() != nullptr;
+    kernels().long_cross(
+        {.rows = block_.rows(),
+         .block = as_input(columns_),
+         .weights = block_.weights(),
+         .weighted = weighted_.data,
+         .weighted_low = has_weights ? block_.scratch(2 * count_, count_).data : nullptr,
+         .scratch = sums_.scratch.data(),
+         .high = latest.high.data(),
+         .low = latest.low.data(),
+         .result_stride = latest.high.rows()},
+        block_.ahead());
+    // A negative weight or a NaN would otherwise count as 0.
+    if (has_weights &&
+        std::isnan(Eigen::Map<Vector>(block_.root_weights(), block_.count()).sum())) {
+      latest.high(0, 0) = std::numeric_limits<double>::quiet_NaN();
+    }
     for (Index k = 0; k < size_of(inexact_); ++k) add_shift_errors(inexact_[k], shift_errors(k));
     kernels().add_two_floats(latest.high.size(), {latest.high.data(), latest.low.data()},
                              sums_of(sums_.totals));
@@ -68,7 +80,6 @@ class BlockProducts {
 
  private:
   [[nodiscard]] Panel shift_errors(Index k) const { return block_.scratch(k, 1); }
-  [[nodiscard]] Panel weighing_errors() const { return block_.scratch(2 * count_, count_); }
 
   // Column 0 is the intercept if there are shifts. It is 0 in padding and in rows of weight 0.
   void subtract(const Vector& shift) {
@@ -78,25 +89,6 @@ class BlockProducts {
                                shift_errors(size_of(inexact_)).data, block_.ahead())) {
         inexact_.push_back(j);
       }
-    }
-  }
-
-  void weigh() {
-    for (Index j = 0; j < count_; ++j) {
-      const Index start = j * columns_.stride;
-      double* const low = weighing_errors().data + start;
-      std::copy_n(columns_.data + start, block_.rows(), weighted_.data + start);
-      std::fill_n(low, block_.rows(), 0);
-      kernels().weigh_residuals(block_.rows(), block_.weights(), weighted_.data + start, low);
-    }
-  }
-
-  void add_weighing_errors() {
-    kernels().cross(block_.rows(), as_input(weighing_errors()), as_input(columns_), 0, 1,
-                    panel_of(sums_.latest.low), block_.ahead());
-    // A negative weight or a NaN would otherwise count as 0.
-    if (std::isnan(Eigen::Map<Vector>(block_.root_weights(), block_.count()).sum())) {
-      sums_.latest.high(0, 0) = std::numeric_limits<double>::quiet_NaN();
     }
   }
 
@@ -121,8 +113,9 @@ class BlockProducts {
 ShiftedProducts shifted_products(const Data& data, const ColumnScaling& scaling,
                                  const Execution& execution) {
   const Index columns = data.shape.num_columns();
-  const Index entries = columns * (columns + 3) / 2;
-  const Index products = ((kLongCrossCost + (data.weights ? 1 : 0)) * entries) +
+  const Index entries = columns * (columns + 1) / 2;
+  const Index products = (kLongCrossCost * entries) +
+                         (data.weights ? entries + (kPackCost * columns) : columns) +
                          (kPackCost * (scaling.shift.array() != 0).count());
   const Workload work{.plan = {.weighting = Weighting::indicator,
                                .fingerprint = true,

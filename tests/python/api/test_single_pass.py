@@ -1,4 +1,4 @@
-"""Tall, ill-conditioned designs, which are solved from sums in two floats where a bound allows."""
+"""Tall designs, which are solved from sums in two floats where a bound allows."""
 
 import functools
 
@@ -58,6 +58,20 @@ def test_robust_errors_are_those_of_the_rows(name, instruction_set):
     fit = perpend.ols(np.tile(X, (64, 1)), np.tile(y, 64), cov="HC1")
     assert fit.coef.tolist() == [0, 1, -1] + [0] * (X.shape[1] - 2)
     assert digits(fit.se, truth.stderr * np.sqrt((1023 - X.shape[1]) / fit.df_resid)) >= 10
+
+
+@pytest.mark.filterwarnings("ignore:.*perfect")
+@pytest.mark.parametrize("offset", [0, 1e3, 1e12])
+def test_a_line_keeps_the_promise(offset, instruction_set):
+    rng = np.random.default_rng(6)
+    x, noise = rng.normal(size=(2, 1024))
+    x += offset
+    unrelated = noise - np.polyval(np.polyfit(x - offset, noise, 1), x - offset)
+    for y in (offset + noise, (x - offset) + 1e-9 * noise, unrelated):
+        truth = exact_fit(with_ones(x), y)
+        fit = perpend.ols(np.tile(x, 256), np.tile(y, 256))
+        assert digits(fit.coef, truth.coef) >= 14
+        assert digits(fit.se, truth.stderr * np.sqrt(1022 / fit.df_resid)) >= 11
 
 
 def wild_value(X, y):
@@ -121,6 +135,14 @@ def test_an_aliased_column_is_found(name, instruction_set):
     fit = perpend.ols(np.column_stack([X, X[:, 0] - 0.3 * X[:, 1]]), y)
     assert fit.aliased == (f"x{X.shape[1]}",)
     assert_exact(fit, truth)
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_a_spanned_constant_centres_the_fit(name, instruction_set):
+    X, y, _, truth = solved(name, False)
+    total = exact_fit(np.ones((ROWS, 1)), y).rss
+    fit = perpend.ols(np.column_stack([X, np.full(ROWS, 0.1)]), y, intercept=False)
+    assert digits([fit.rss, fit.tss], [truth.rss, total]) >= 11
 
 
 def test_threads_and_layout_change_no_bit():
