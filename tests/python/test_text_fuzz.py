@@ -134,3 +134,11 @@ def test_functions_of_coefficients(table):
 def test_brackets_that_do_not_match_are_an_input_error(formula, table):
     with pytest.raises(perpend.InputError, match="formula"):
         perpend.ols(formula, table)
+
+
+def test_weights_near_the_largest_float_do_not_overflow(table):
+    huge, plain = (
+        perpend.ols("y ~ x + z + d", table, constraints=f"{k} * x + {k} * z = 0, d >= 1")
+        for k in ("1e308", "1")
+    )
+    np.testing.assert_allclose([huge.coef, huge.se], [plain.coef, plain.se], rtol=1e-12)

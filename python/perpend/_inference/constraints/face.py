@@ -41,7 +41,7 @@ def solve_faces(rows: Rows, system: SolvedSystem, equations: Equations, tol: flo
     open_ends = np.full(len(system.coef), np.inf)
     lower, upper = (np.append(ends, equations.targets) for ends in (-open_ends, open_ends))
     single = np.count_nonzero(equations.matrix, axis=1) == 1
-    single &= equations.matrix.sum(axis=1) == 1
+    single &= (equations.matrix == 1).any(axis=1)
     # A bound costs the search less than a general row does.
     columns = equations.matrix[single].argmax(axis=1)
     lower[columns] = upper[columns] = equations.targets[single]
