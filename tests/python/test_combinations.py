@@ -36,12 +36,13 @@ def assert_close(found, expected, name=""):
 
 
 def assert_same(fit, expected, may_refuse=()):
-    for name, found in answers(fit).items():
-        if isinstance(found, str):
-            assert name in may_refuse or isinstance(expected[name], str), found
+    answered = answers(fit)
+    for name, wanted in expected.items():
+        if isinstance(found := answered[name], str):
+            assert name in may_refuse or isinstance(wanted, str), found
         else:
-            assert not isinstance(expected[name], str), expected[name]
-            assert_close(found, expected[name], name)
+            assert not isinstance(wanted, str), wanted
+            assert_close(found, wanted, name)
 
 
 def inference(fit):
@@ -72,8 +73,25 @@ def plain_fit(case):
 
 @cases()
 def test_a_combination_is_its_plain_spelling(case):
-    need_effects = ("means", "intervals") if case.effects else ()
-    assert_same(case.fit(), answers(plain_fit(case)), need_effects)
+    expected = answers(plain_fit(case))
+    if case.effects:
+        # Means average absorbed effects over the rows, and dummies evenly.
+        del expected["means"]
+    assert_same(case.fit(), expected, ["intervals"] if case.effects else [])
+
+
+@cases(lambda case: case.effects and "C(year)" not in case.terms)
+def test_means_average_the_predictions_of_the_dummies_over_the_rows(case):
+    fit, dummies = case.fit(), plain_fit(case)
+    rows = case.table.drop(index=fit.dropped_rows).assign(none=1.0)
+    by_kind = {"precision": rows["w"], "frequency": rows["count"], "sigma": rows["err"] ** -2}
+    weights = by_kind.get(case.weighting, rows["none"])
+    rows, at = rows[weights > 0], {"x": 0.5, "z": 1.0, "d": 2.0}
+    expected = [
+        np.average(dummies.predict(rows.assign(g=level, **at)), weights=weights[rows.index])
+        for level in "abc"
+    ]
+    assert_close(fit.means("g", at=at)["estimate"], expected)
 
 
 @cases()
@@ -82,7 +100,8 @@ def test_tables_files_and_copies_agree(case, tmp_path):
     expected = answers(fit)
     assert_same(pickle.loads(pickle.dumps(case.fit())), expected)
     fit.save(tmp_path / "model.json")
-    assert_same(perpend.load(tmp_path / "model.json"), expected, NEED_ROWS)
+    need_rows = (*NEED_ROWS, "means") if case.effects else NEED_ROWS
+    assert_same(perpend.load(tmp_path / "model.json"), expected, need_rows)
     assert_same(case.fit(pl.from_pandas(case.table)), expected)
     case.table.to_parquet(path := tmp_path / "t.parquet")
     if case.weighting == "noise_cov":
