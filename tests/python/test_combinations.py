@@ -73,25 +73,12 @@ def plain_fit(case):
 
 @cases()
 def test_a_combination_is_its_plain_spelling(case):
-    expected = answers(plain_fit(case))
-    if case.effects:
-        # Means average absorbed effects over the rows, and dummies evenly.
+    fit, expected = case.fit(), answers(plain_fit(case))
+    if case.effects and case.covariance != "classical":
+        # A robust covariance gives the means of an absorbed fit no errors.
         del expected["means"]
-    assert_same(case.fit(), expected, ["intervals"] if case.effects else [])
-
-
-@cases(lambda case: case.effects and "C(year)" not in case.terms)
-def test_means_average_the_predictions_of_the_dummies_over_the_rows(case):
-    fit, dummies = case.fit(), plain_fit(case)
-    rows = case.table.drop(index=fit.dropped_rows).assign(none=1.0)
-    by_kind = {"precision": rows["w"], "frequency": rows["count"], "sigma": rows["err"] ** -2}
-    weights = by_kind.get(case.weighting, rows["none"])
-    rows, at = rows[weights > 0], {"x": 0.5, "z": 1.0, "d": 2.0}
-    expected = [
-        np.average(dummies.predict(rows.assign(g=level, **at)), weights=weights[rows.index])
-        for level in "abc"
-    ]
-    assert_close(fit.means("g", at=at)["estimate"], expected)
+        assert_close(fit.means("g")["estimate"], plain_fit(case).means("g")["estimate"])
+    assert_same(fit, expected, ["intervals"] if case.effects else [])
 
 
 @cases()

@@ -114,6 +114,17 @@ class AbsorbedEffects:
         linked &= (np.abs(products) <= allowed).all(axis=1)
         return linked
 
+    def determines(self, by_node: Floats, slope_sizes: Floats) -> bool:
+        """Whether the rows determine a weighted sum of the effects.
+
+        `slope_sizes` are the sizes of the numbers whose differences gave the slopes' weights.
+        """
+        if not self._null_vectors.size:
+            return True
+        allowed = _LINK_TOLERANCE * np.abs(by_node) + _CENTRE_ERROR * slope_sizes
+        vectors = self._null_vectors
+        return bool((np.abs(by_node @ vectors) <= allowed @ np.abs(vectors)).all())
+
     @lazy
     def _null_vectors(self) -> Floats:
         return np.ascontiguousarray(self._structure.null_vectors)

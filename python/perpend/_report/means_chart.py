@@ -27,7 +27,7 @@ def means(data: PlotData, column: str | None = None, by: Any = None, at: Any = N
             f"the plot would have {len(groups):,} groups of {len(levels):,} means, and can show "
             f"{_MOST_GROUPS} of {_MOST_LEVELS}: choose some levels with at="
         )
-    found = estimate_means(estimate, covariance, grid)
+    found, _ = estimate_means(estimate, covariance, grid)
     lower, upper = wald.intervals(found.values, found.errors, found.df, _CONFIDENCE).T
     notes = mean_notes(estimate, grid)
     notes.append(f"{_CONFIDENCE:.0%} intervals. Covariance: {covariance.description}.")

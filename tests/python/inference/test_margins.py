@@ -191,19 +191,39 @@ def test_frequencies_repeat_rows_and_weight_zero_removes_them():
     assert_same(fit.slopes("x", by="h"), repeated.slopes("x", by="h"))
 
 
+UNBALANCED = DATA.assign(
+    firm=np.minimum(DATA.firm, 5), year=np.random.default_rng(1).choice([0, 1, 1, 3], len(DATA))
+)
+
+
 @pytest.mark.parametrize("options", [{}, {"sigma": 2.0}, {"weights": "w"}])
-def test_means_average_the_absorbed_effects_over_the_rows(options, tmp_path):
-    data = DATA.assign(firm=np.minimum(DATA.firm, 5))
-    dummies = perpend.ols("y ~ g + x + C(firm)", data, **options)
-    weights = data.w if "weights" in options else np.ones(len(data))
-    shares = np.bincount(data.firm, weights) / weights.sum()
-    functions = [[1, *np.eye(4)[k, 1:], data.x.mean(), *shares[1:]] for k in range(4)]
-    expected = dummies.contrast(np.array(functions))
-    data.to_csv(tmp_path / "data.csv", index=False)
-    for source, chunks in (data, {}), (tmp_path / "data.csv", {"chunk_rows": 16}):
-        found = perpend.ols("y ~ g + x | firm", source, **options, **chunks).means("g")
+@pytest.mark.parametrize(
+    ("effects", "dummies"),
+    [
+        ("firm", "C(firm)"),
+        ("firm + year", "C(firm) + C(year)"),
+        ("firm[z] + year", "C(firm) * z + C(year)"),
+        ("h[year] + year", "h + C(year) + h:year"),
+        ("h:year", "h * C(year)"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+def test_means_with_absorbed_effects_are_those_with_dummies(effects, dummies, options, tmp_path):
+    expected = perpend.ols(f"y ~ g + x + {dummies}", UNBALANCED, **options).means("g")
+    assert np.isfinite(expected["se"]).all()
+    UNBALANCED.to_csv(tmp_path / "data.csv", index=False)
+    for source, chunks in (UNBALANCED, {}), (tmp_path / "data.csv", {"chunk_rows": 16}):
+        found = perpend.ols(f"y ~ g + x | {effects}", source, **options, **chunks).means("g")
         for column in "estimate", "se", "ci_lower":
             assert_allclose(found[column], expected[column], 1e-11)
+
+
+@pytest.mark.parametrize("effects", ["firm + sector", "firm:sector"])
+def test_an_average_of_effects_that_the_rows_do_not_determine_is_nan(effects):
+    data = UNBALANCED.assign(sector=UNBALANCED.firm < 2)
+    found = perpend.ols(f"y ~ g + x | {effects}", data).means("g")
+    assert np.isnan([found["estimate"], found["se"]]).all()
+    assert "do not determine the average" in found.notes[-1]
 
 
 def test_means_with_absorbed_effects_say_what_they_lack(tmp_path):

@@ -18,8 +18,8 @@ from perpend._inference.distributions import check_level
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import within_range
 from perpend._inference.margins import multiplicity
-from perpend._inference.margins.centre import centre_of
 from perpend._inference.margins.grid import Axis, ReferenceGrid, plain, spell
+from perpend._inference.margins.mean_effects import mean_effects
 from perpend._inference.margins.pairs import Differences
 from perpend._inference.margins.predictors import Predictors
 from perpend._inference.margins.slopes import check_variable, slope_functions
@@ -32,6 +32,11 @@ _ONLY_DIFFERENCES = (
     "a robust covariance does not cover absorbed effects: pairwise gives the differences with "
     "their errors"
 )
+_UNDETERMINED = (
+    "The means are NaN because the rows do not determine the average of the absorbed effects, as "
+    "when sets are nested or a combination of levels has no row: pairwise gives the differences."
+)
+_UNSETTLED = "the absorbed sets are too weakly linked to find the variance of their average"
 
 
 @within_range("at")
@@ -41,12 +46,10 @@ def means(
     """The adjusted mean at each level of a variable, within each level of `by`."""
     check_level(level)
     grid, n_by = mean_grid(estimate, variable, by, at)
-    found = estimate_means(estimate, covariance, grid)
+    found, reasons = estimate_means(estimate, covariance, grid)
     columns = found.columns(covariance, level)
     del columns["t"], columns["p"]
     title = f"Adjusted means of {estimate.rows.encoding.response_names[0]}"
-    is_uncovered = estimate.absorbed is not None and not covariance.classical
-    reasons = found.reasons(estimate, covariance, _ONLY_DIFFERENCES * is_uncovered)
     notes = [*mean_notes(estimate, grid), *reasons]
     return _table(grid.shown[:n_by], grid.shown[n_by:], None, columns, title, notes)
 
@@ -64,33 +67,43 @@ def mean_grid(estimate: Estimate, variable: Any, by: Any, at: Any) -> tuple[Refe
 
 def estimate_means(
     estimate: Estimate, covariance: Covariance, grid: ReferenceGrid
-) -> wald.Estimates:
-    """The adjusted mean of each cell of a grid."""
+) -> tuple[wald.Estimates, list[str]]:
+    """The adjusted means, and the reasons for any NaN."""
     chosen = [*(axis.name for axis in grid.shown), *grid.at]
     grid.predictors.refuse_absorbed(grid.variables_of(chosen))
     functions = grid.means(grid.predictors.products)
     if estimate.absorbed is not None:
-        return _with_mean_effects(estimate, covariance, functions)
+        return _with_mean_effects(estimate, covariance, functions, set(grid.predictors.categories))
     functions[:, : estimate.rows.encoding.intercept] = 1
-    return wald.Estimates.of(estimate.project(functions), covariance)
+    found = wald.Estimates.of(estimate.project(functions), covariance)
+    return found, found.reasons(estimate, covariance)
 
 
 def _with_mean_effects(
-    estimate: Estimate, covariance: Covariance, functions: Floats
-) -> wald.Estimates:
-    """The mean response plus a step from the mean columns. Classically the two are uncorrelated."""
-    centre = centre_of(estimate, "a mean with absorbed effects")
-    steps = wald.Estimates.of(estimate.project(functions - centre.columns), covariance)
-    error = estimate.sigma / math.sqrt(centre.weight) if covariance.classical else math.nan
-    return steps._replace(
-        values=centre.response + steps.values, errors=np.hypot(steps.errors, error)
+    estimate: Estimate, covariance: Covariance, functions: Floats, categories: set[str]
+) -> tuple[wald.Estimates, list[str]]:
+    """The fit of the average effects plus a step from their columns."""
+    average = mean_effects(estimate, categories, covariance.classical)
+    functions = functions - average.columns
+    if not estimate.full_rank:
+        weights = estimate.system.weights
+        unit = math.sqrt(weights.num_rows / weights.sum)
+        functions = estimate.system.null_space.snapped(functions, unit)
+    steps = wald.Estimates.of(estimate.project(functions), covariance)
+    error = covariance.scale * average.unit_error if covariance.classical else math.nan
+    found = steps._replace(
+        values=average.value + steps.values, errors=np.hypot(steps.errors, error)
     )
+    if math.isnan(average.value):
+        return found._replace(estimable=np.zeros(len(functions), bool)), [_UNDETERMINED]
+    why = _UNSETTLED * math.isnan(average.unit_error) if covariance.classical else _ONLY_DIFFERENCES
+    return found, found.reasons(estimate, covariance, why)
 
 
 def mean_notes(estimate: Estimate, grid: ReferenceGrid) -> list[str]:
     """What the means are adjusted to."""
-    effects = ["The absorbed effects are averaged over the rows."] * (estimate.absorbed is not None)
-    return grid.notes() + effects
+    effects = "The absorbed effects are averaged evenly over their levels."
+    return grid.notes() + [effects] * (estimate.absorbed is not None)
 
 
 @within_range("at")
