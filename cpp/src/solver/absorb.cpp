@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <sstream>
 #include <utility>
 
@@ -98,9 +99,10 @@ class FirstSums {
 // norms of those errors to kTolerance.
 class ErrorLimits {
  public:
-  // Each response's limit is set by its residual norm, or by its entry of `ceilings` if that is
-  // less.
-  ErrorLimits(const Solution& solution, const Vector& norms, const Vector& ceilings = {})
+  // Each response's limit is set by its residual norm. With `ceilings`, the limits are aims: they
+  // hold for perfect fits too, and a response's entry, if it has one, stands for a greater norm.
+  ErrorLimits(const Solution& solution, const Vector& norms,
+              const std::optional<Vector>& ceilings = {})
       : norms_(norms), weights_(Matrix::Zero(norms.size(), 1 + solution.model.num_targets())) {
     const ScaledModel& model = solution.model;
     const Index rank = model.rank();
@@ -114,12 +116,14 @@ class ErrorLimits {
       for (Index i = 0; i < rank; ++i) terms[model.order[i]] = std::abs(model.coef.high(i, k));
       const double residual =
           solution.residual_norm[k] * model.scaling.scale[target] * model.scaling.root_weight_scale;
-      // Errors only lengthen the residuals. So a fit that is perfect but for rounding is confirmed.
       const double magnitude = terms.dot(norms);
-      const double ceiling = ceilings.size() > 0
-                                 ? std::max(ceilings[target], kLeastError / kTolerance * magnitude)
-                                 : residual;
-      terms *= residual <= 2 * kRoundoff * magnitude ? 0 : 1 / std::min(residual, ceiling);
+      // Errors only lengthen the residuals. So a fit that is perfect but for rounding is confirmed.
+      if (residual <= (ceilings ? 0 : 2 * kRoundoff * magnitude)) {
+        terms.setZero();
+        continue;
+      }
+      const double ceiling = ceilings && ceilings->size() > 0 ? (*ceilings)[target] : residual;
+      terms /= std::max(std::min(residual, ceiling), kLeastError / kTolerance * magnitude);
     }
   }
 
@@ -200,9 +204,9 @@ class Absorber {
       const double harm = limits.harm(errors);
       const double shortfall = aims.harm(errors);
       // No precision serves weights that are uneven enough, so the aims last only while they come
-      // nearer.
-      const bool nearer =
-          2 * shortfall < std::exchange(last_shortfall, shortfall) && round < kMostRounds;
+      // nearer. Plain sums may show no way nearer, so progress counts from the compensated ones.
+      const bool nearer = 2 * shortfall < last_shortfall && round < kMostRounds;
+      if (pass.compensated) last_shortfall = shortfall;
       if (harm <= kTolerance && (shortfall <= kTolerance || !nearer)) {
         check_light_rows(correction.effects, solution.weight_totals);
         solution.absorbed = {response_norms(first_.centred_norms), response_norms(within)};

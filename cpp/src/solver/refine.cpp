@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <vector>
 
 #include "solver/convergence.h"
 #include "two_float.h"
@@ -14,19 +15,22 @@ namespace {
 constexpr Index kTargetsAtOnce = 16;
 using Changes = std::array<double, kTargetsAtOnce>;
 
+// Entry i of the gradient of target k, for the shifted columns.
+TwoFloat shifted_gradient(const Matrix& gradients, Index i, Index k, const ScaledModel& model) {
+  const Index targets = model.num_targets();
+  const auto gradient = [&](Index row) {
+    return exact_sum(gradients(row, k), gradients(row, targets + k)) +
+           TwoFloat{gradients(row, (2 * targets) + k)};
+  };
+  return gradient(i) - (gradient(0) * model.scaling.shift[model.order[i]]);
+}
+
 // Writes the steps of the targets from `first` on, and returns the norms of the changes that they
 // make in the fits.
 Changes find_steps(const Matrix& gradients, Index first, const ScaledModel& model,
                    Eigen::Ref<Matrix> steps) {
-  const Index targets = model.num_targets();
   for (Index k = first; auto step : steps.colwise()) {
-    const auto gradient = [&](Index i) {
-      return exact_sum(gradients(i, k), gradients(i, targets + k)) +
-             TwoFloat{gradients(i, (2 * targets) + k)};
-    };
-    for (Index i = 0; i < step.size(); ++i) {
-      step[i] = (gradient(i) - (gradient(0) * model.scaling.shift[model.order[i]])).high;
-    }
+    for (Index i = 0; i < step.size(); ++i) step[i] = shifted_gradient(gradients, i, k, model).high;
     ++k;
   }
   Changes changes{};
@@ -51,6 +55,37 @@ Changes find_steps(const Matrix& gradients, Index first, const ScaledModel& mode
   times(model.basis.correction);
   times(model.basis.inverse);
   return changes;
+}
+
+// Moves target k by a step that is found in two floats, and returns the norm of the change in its
+// fit. Coefficients in two floats always leave a gradient. In plain arithmetic, an ill-conditioned
+// basis would spread that gradient into the weak directions, and swamp the tiny terms there.
+double take_long_step(const Matrix& gradients, Index k, ScaledModel& model) {
+  const Matrix& inverse = model.basis.inverse;
+  const Index rank = model.rank();
+  std::vector<TwoFloat> gradient(rank);
+  Vector coordinates(rank);
+  for (Index j = 0; j < rank; ++j) {
+    gradient[j] = shifted_gradient(gradients, j, k, model);
+    TwoFloat sum{};
+    for (Index i = 0; i <= j; ++i) sum = sum + (gradient[i] * inverse(i, j));
+    coordinates[j] = sum.high;
+  }
+  const Matrix& correction = model.basis.correction;
+  const bool corrected = correction.rows() > 0;
+  if (corrected) coordinates = (correction.transpose() * coordinates).eval();
+  const double change = coordinates.norm();
+  if (!std::isfinite(change)) return change;
+  if (corrected) coordinates = (correction * coordinates).eval();
+  TwoFloatMatrix step{Matrix::Zero(rank, 1), Matrix::Zero(rank, 1)};
+  for (Index j = 0; j < rank; ++j) {
+    for (Index i = 0; i <= j; ++i) {
+      assign(step, i, 0, entry(step, i, 0) + exact_product(inverse(i, j), coordinates[j]));
+    }
+  }
+  add_step(step.high.col(0), k, model);
+  add_step(step.low.col(0), k, model);
+  return change;
 }
 
 double magnitude_of(Index k, const ScaledModel& model, const Vector& norms) {
@@ -138,14 +173,16 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
     if (count > 1 && sums.fingerprint != result.fingerprint) throw DataChanged();
     result.fingerprint = sums.fingerprint;
     result.squares = std::move(sums.residual_squares);
+    const bool long_steps = pass.three_floats && model.basis.compensated;
     for (Index k = 0; k < targets; ++k) {
       const Index place = k % kTargetsAtOnce;
-      if (place == 0) {
+      if (place == 0 && !long_steps) {
         const Index at_once = std::min(targets - k, kTargetsAtOnce);
         changes = find_steps(sums.gradients, k, model, steps.leftCols(at_once));
       }
-      const double change = changes.at(place);
-      if (std::isfinite(change)) add_step(steps.col(place), k, model);
+      const double change =
+          long_steps ? take_long_step(sums.gradients, k, model) : changes.at(place);
+      if (!long_steps && std::isfinite(change)) add_step(steps.col(place), k, model);
       result.squares[k] = std::max(result.squares[k] - (change * change), 0.0);
       const double magnitude = magnitude_of(k, model, norms);
       const bool exact = k < aim.num_exact && rank > 0;

@@ -24,7 +24,11 @@ constexpr double kSmallProblem = 0x1p18;
 // If a step of refinement leaves more than this share of the error, correcting the basis saves
 // passes.
 constexpr double kSlowContraction = 1e-3;
+// Below this condition number, an uncorrected basis harms only terms near the noise of two floats.
+constexpr double kSwampingCondition = 1e7;
 constexpr double kSinglePassTolerance = 1e-10;
+// The relative error that the explained sum of squares may have without a pass of its own.
+constexpr double kTotalTolerance = 1e-12;
 
 // Which columns are fitted as targets, besides the responses.
 struct Targets {
@@ -153,8 +157,40 @@ void centre_on_ones(Solution& solution) {
   }
 }
 
-void add_inference(const DataShape& shape, bool spans_constant, const Sensitivity& sensitivity,
-                   const Refinement& refinement, Solution& solution) {
+// The sum of squares of each response about its mean, from a fit on the column of ones alone.
+Vector centred_squares(const RowSource& source, const Solution& solution) {
+  const DataShape& shape = source.shape;
+  const Index ones = shape.num_columns() - 1;
+  const double inverse = 1 / solution.norms[ones];
+  ScaledModel model{.scaling = solution.model.scaling, .order = {ones}};
+  for (Index j = 0; j < ones; ++j) model.order.push_back((shape.num_predictors + j) % ones);
+  model.basis.inverse = Matrix::Constant(1, 1, inverse);
+  set_coefficients(solution.inference.mean_effects.transpose() * inverse, model);
+  const Sensitivity sensitivity{Vector::Constant(1, inverse), 1, 1};
+  return refine(source, solution.norms, sensitivity, kSinglePassTolerance, {}, model).squares;
+}
+
+// Shares that sum to 1 span the constant only to rounding, and a large mean multiplies what they
+// miss of it. The explained part is then set so that it and the residuals make up the true total.
+void match_totals(const RowSource& source, const Vector& squares, Solution& solution) {
+  FitStatistics& inference = solution.inference;
+  const Index responses = source.shape.num_responses;
+  const double missed = std::sqrt(squares[responses]) / solution.norms.tail(1)[0];
+  Vector totals;
+  for (Index k = 0; k < responses; ++k) {
+    const double gap = missed * std::abs(inference.mean_effects[k]);
+    const double explained = inference.effects.col(k).squaredNorm();
+    if (explained == 0 || gap * (gap + std::sqrt(squares[k])) <= kTotalTolerance * explained) {
+      continue;
+    }
+    if (totals.size() == 0) totals = centred_squares(source, solution);
+    inference.effects.col(k) *= std::sqrt(std::max(totals[k] - squares[k], 0.0) / explained);
+  }
+}
+
+void add_inference(const DataShape& shape, const RowSource* source, bool spans_constant,
+                   const Sensitivity& sensitivity, const Refinement& refinement,
+                   Solution& solution) {
   const ScaledModel& model = solution.model;
   const Index responses = shape.num_responses;
   FitStatistics& inference = solution.inference;
@@ -171,6 +207,7 @@ void add_inference(const DataShape& shape, bool spans_constant, const Sensitivit
     centre_on_intercept(solution);
   } else if (spans_constant) {
     centre_on_ones(solution);
+    if (source != nullptr) match_totals(*source, refinement.squares, solution);
   } else {
     inference.effects = effects_of(model.coef, solution, false);
   }
@@ -254,12 +291,14 @@ Refinement correct_and_refine(const RowSource& source, const SinglePass* single_
   double contraction = error_bound(solution.method, condition);
   double& error = solution.inference.basis_error;
   error = inference ? likely_error(solution, moments, condition, tolerance) : contraction;
-  if (!(error <= (inference ? tolerance : kSlowContraction))) {
-    error = correct_basis(single_pass != nullptr ? single_pass->sums() : source, condition,
-                          tolerance, solution, execution);
+  const auto correct = [&](const RowSource& rows) {
+    error = correct_basis(rows, condition, tolerance, solution, execution);
     sensitivity = sensitivity_of(model, moments, execution);
     // The basis is applied in plain arithmetic, which adds error however accurate the basis is.
     contraction = error + error_bound(Method::qr, sensitivity.condition);
+  };
+  if (!(error <= (inference ? tolerance : kSlowContraction))) {
+    correct(single_pass != nullptr ? single_pass->sums() : source);
   }
   error += sums_error;
   contraction += sums_error;
@@ -277,6 +316,19 @@ Refinement correct_and_refine(const RowSource& source, const SinglePass* single_
   Refinement refinement = by_sums
                               ? *std::move(by_sums)
                               : refine(source, moments.norms, sensitivity, contraction, aim, model);
+  // An uncorrected basis spreads the rounding of the large terms over the tiny ones.
+  const auto is_swamped = [&](Index k) {
+    const double noise = contraction * kTwoFloatNoise * refinement.magnitudes[k];
+    return !is_within_aim(noise, k, moments.norms, sensitivity, {aim.num_exact}, model);
+  };
+  if (!inference && condition > kSwampingCondition && model.basis.correction.size() == 0) {
+    Index k = 0;
+    while (k < aim.num_exact && !is_swamped(k)) ++k;
+    if (k < aim.num_exact) {
+      correct(source);
+      refinement = refine(source, moments.norms, sensitivity, contraction, aim, model);
+    }
+  }
   solution.accurate = refinement.converged && error <= (inference ? kVarianceTolerance : 0.5);
   solution.fingerprint = refinement.fingerprint;
   return refinement;
@@ -327,7 +379,7 @@ bool solve_from_factor(Reduction reduction, const Moments& moments, const DataSh
   if (options.inference) {
     const bool spans_constant = targets.ones_column && is_spanned(refinement.squares[responses],
                                                                   refinement.magnitudes[responses]);
-    add_inference(shape, spans_constant, sensitivity, refinement, solution);
+    add_inference(shape, source, spans_constant, sensitivity, refinement, solution);
   }
   keep_targets(responses, model);
   if (!least_norm) return true;
