@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from perpend._api.fit import Fit
-from perpend._api.pipeline import solve_rows, solve_within, with_covariance
+from perpend._api.pipeline import solve_freely, solve_within, with_covariance
 from perpend._base.arrays import Floats
 from perpend._base.frozen import lazy
 from perpend._data.observations import Encoding
@@ -67,7 +67,7 @@ class EstimatorState:
             system, optimum = solve_within(rows, region, settings)
             found = [ActiveSet.of(region, optimum, j) for j in range(optimum.coef.shape[1])]
             return cls(rows, system, settings, found)
-        system = solve_rows(rows, settings._replace(free_intercept=rows.encoding.intercept))
+        system = solve_freely(rows, settings._replace(free_intercept=rows.encoding.intercept))
         # Exact dependence is no fault here, and describing it is costly for a wide design.
         if system.least_kept_independence <= NEARLY_DEPENDENT:
             report_collinearity(OrdinaryEstimate(rows, system, settings))

@@ -3,12 +3,14 @@
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from perpend._api.fit import Fit
 from perpend._api.label_arguments import with_effects
+from perpend._base.errors import AccuracyWarning, OutOfRangeError, warn
 from perpend._data.specification import Roles, Specification
-from perpend._engine.bounded import Optimum
+from perpend._engine.bounded import Optimum, solve_bounded
 from perpend._engine.inherited_error import TOLERATED_BOUND
 from perpend._engine.label_coding import code_labels
 from perpend._engine.rows import Rows
@@ -22,6 +24,11 @@ from perpend._inference.constraints.region_reading import read_region
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.parsing.equations import Equations
+
+_CANCELLING_COEFFICIENTS = (
+    "the coefficients of least norm are so large, and cancel so far, that X @ coef in float64 does "
+    "not give the fit: centre or remove a dependent column, or use ols with collinear='drop'"
+)
 
 
 def specify(
@@ -71,6 +78,15 @@ def solve_rows(rows: Rows, settings: Settings) -> SolvedSystem:
     return system
 
 
+def solve_freely(rows: Rows, settings: Settings) -> SolvedSystem:
+    """The same where no constraint follows, so that the user gets these very coefficients."""
+    system = solve_rows(rows, settings)
+    is_shortest = system.rank < len(system.coef) and settings.collinear == "min_norm"
+    if is_shortest and system.accurate and system.least_norm_cancels():
+        warn(_CANCELLING_COEFFICIENTS, AccuracyWarning)
+    return system
+
+
 def solve_within(rows: Rows, region: Region, settings: Settings) -> tuple[SolvedSystem, Optimum]:
     """Solve without and then within a region. Only the second has to keep the promise."""
     system = rows.solve(settings)
@@ -94,20 +110,27 @@ def fit_rows(
         estimate = fit_within(OrdinaryEstimate(rows, system, settings), region)
         report_ties(estimate)
     else:
-        system = solve_rows(rows, settings)
+        system = (solve_freely if region is None else solve_rows)(rows, settings)
         estimate = OrdinaryEstimate(rows, system, settings)
         if region is not None and region.stated is not None:
-            estimate = _constrain(estimate, region.stated)
+            estimate = _constrain(estimate, region, region.stated)
     if system.least_independence <= NEARLY_DEPENDENT or estimate.rank < len(estimate.names):
         report_collinearity(estimate)
     return with_covariance(estimate, kind)
 
 
-def _constrain(free: Estimate, equations: Equations) -> Estimate:
+def _constrain(free: Estimate, region: Region, equations: Equations) -> Estimate:
     estimate = ConstrainedEstimate(free, equations)
     if free.system.accurate and estimate.dependency_error() > TOLERATED_BOUND:
         estimate.system = free.system.with_accuracy(False)
         free.rows.report_inaccuracy(free.system)
+    elif free.system.accurate and free.full_rank:
+        # The move onto the equalities has only the digits of the basis. The search uses the rows,
+        # but needs each equation's terms to be within float64's range of each other.
+        with suppress(OutOfRangeError):
+            found = solve_bounded(free.rows, free.system, region.limits, free.settings.rank_tol)
+            if found.accurate and not found.conflict:
+                estimate.coef = found.coef[:, 0]
     return estimate
 
 

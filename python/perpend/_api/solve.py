@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from perpend._api.pipeline import solve_rows, solve_within
+from perpend._api.pipeline import solve_freely, solve_within
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._base.frozen import Frozen, lazy
@@ -222,7 +222,7 @@ def solve(
 
 
 def _solve(rows: Rows, settings: Settings) -> Solution:
-    return Solution(rows, solve_rows(rows, settings), rows.has_vector_response)
+    return Solution(rows, solve_freely(rows, settings), rows.has_vector_response)
 
 
 def _solve_within(bounds: Any, rows: Rows, settings: Settings) -> Solution:

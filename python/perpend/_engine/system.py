@@ -165,6 +165,23 @@ class SolvedSystem:
         response = float(self.record.norms[len(coef)]) * self.model.response_unit
         return 2.0**-52 * (response + float(np.abs(coef) @ self.column_norms))
 
+    def least_norm_cancels(self) -> bool:
+        """Whether the terms of the least-norm coefficients are so large that rounding them to
+        float64 spoils the fit, where those of the kept columns would not."""
+        record, size = self.record, len(self.coef)
+        # The shortcut for wide designs keeps no norms. It needs well-conditioned rows.
+        if len(record.norms) <= size:
+            return False
+        scaling, count = record.model.scaling, record.coef.shape[1]
+        responses, scale = record.norms[size : size + count], scaling.scale[size : size + count]
+        with np.errstate(all="ignore"):
+            terms = record.norms[:size] @ np.abs(record.coef / scaling.scale[:size, None] * scale)
+        kept = responses + record.norms[self.kept] @ np.abs(record.model.coef.high[:, :count])
+        residuals = record.residual_norm * scale * scaling.root_weight_scale
+        # A perfect fit has no residuals to judge by, and may lose 6 digits of the response.
+        allowed = np.where(residuals > 2.0**-52 * kept, 2.0**42 * residuals, 2.0**20 * responses)
+        return bool((terms > np.maximum(allowed, 16 * kept)).any())
+
     def is_rounding(self, norm: float) -> bool:
         """Whether a vector of this weighted norm could be rounding noise in the response."""
         if norm > self.rounding_norm:

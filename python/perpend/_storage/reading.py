@@ -52,7 +52,7 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, FittedRange | None
         model.expect("instruments" not in model, "instruments", "absent beside inequalities")
         estimate = read_inequalities(model.section("inequalities"), estimate)
     elif model.has("constraints"):
-        estimate = ConstrainedEstimate(estimate, _equations(model.section("constraints"), size))
+        estimate = _constrained(model.section("constraints"), estimate)
     if absorbed is not None:
         estimate.explaining_sets.update(read_explaining_sets(model.section("absorbed"), estimate))
     total = estimate.variation.total_norm
@@ -78,6 +78,15 @@ def _settings(saved: Section) -> Settings:
         True,
         source,
     )
+
+
+def _constrained(saved: Section, free: Estimate) -> Estimate:
+    size = len(free.names)
+    estimate = ConstrainedEstimate(free, _equations(saved, size))
+    if "coefficients" in saved:
+        saved.expect(free.full_rank, "coefficients", "absent beside dependent columns")
+        estimate.coef = saved.vector("coefficients", size, FINITE)
+    return estimate
 
 
 def _equations(saved: Section, size: int) -> Equations:

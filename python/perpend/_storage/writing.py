@@ -94,7 +94,7 @@ def _constraints(estimate: Estimate) -> dict[str, Any] | None:
         "labels": list(equations.labels),
         "left": write_matrix(equations.matrix),
         "right": write_vector(equations.targets),
-    }
+    } | ({"coefficients": write_vector(estimate.coef)} if estimate.full_rank else {})
 
 
 def _fitted_range(fitted_range: FittedRange) -> dict[str, Any]:
