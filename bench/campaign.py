@@ -1,41 +1,58 @@
 """Judges many random problems against exact arithmetic, and lists those that break the promise.
 
-Usage: python bench/campaign.py [--cases 100000] [--first 0] [--tall]
+Usage: python bench/campaign.py [--seconds 25] [--first 0] [kind ...]
 """
 
 import argparse
-import multiprocessing
 import sys
-from functools import partial
+import time
+from itertools import count
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "python"))
-from support.random_cases import judge
+from support.campaign import KINDS
+
+
+def run(name: str, first: int, seconds: float) -> int:
+    """Print the failures and the totals of one kind, and return the number of failures."""
+    kind, end = KINDS[name], time.process_time() + seconds
+    declined, broken = 0, 0
+    least: dict[str, float] = {}
+    for seed in count(first):
+        try:
+            found = kind.judge(seed)
+        except Exception as error:
+            error.add_note(f"in {name}, seed {seed}")
+            raise
+        declined += found is None
+        if found and (short := kind.shortfalls(found)):
+            broken += 1
+            print(f"  {name}, seed {seed}: {listed(short)}", flush=True)
+        for measure, each in (found or {}).items():
+            least[measure] = min(each, least.get(measure, each))
+        if time.process_time() > end:
+            break
+    print(
+        f"{name}: {seed + 1 - first:,} cases, {broken} broke the promise, {declined} said that "
+        f"they fall short. Fewest digits: {listed(least)}",
+        flush=True,
+    )
+    return broken
+
+
+def listed(digits: dict[str, float]) -> str:
+    return ", ".join(f"{measure} {each:.1f}" for measure, each in digits.items())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=100_000)
+    parser.add_argument("kinds", nargs="*", default=list(KINDS), help=", ".join(KINDS))
+    parser.add_argument("--seconds", type=float, default=25, help="of CPU time for each kind")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--tall", action="store_true", help="repeat rows to a million cells")
     arguments = parser.parse_args()
-    seeds = range(arguments.first, arguments.first + arguments.cases)
-    declined, broken, least = 0, 0, [15.0, 15.0]
-    with multiprocessing.Pool() as pool:
-        results = pool.imap(partial(judge, tall=arguments.tall), seeds, chunksize=50)
-        for seed, found in zip(seeds, results, strict=True):
-            if found is None:
-                declined += 1
-                print(f"seed {seed}: said that it falls short", flush=True)
-            elif found[0] < 14 or found[1] < 11:
-                broken += 1
-                print(f"seed {seed}: {found[0]:.1f} and {found[1]:.1f} digits", flush=True)
-            else:
-                least = [min(pair) for pair in zip(least, found, strict=True)]
-    print(
-        f"{len(seeds):,} cases: {broken} broke the promise, and {declined} said that they fall "
-        f"short. The rest had at least {least[0]:.1f} and {least[1]:.1f} digits."
-    )
+    if unknown := set(arguments.kinds) - set(KINDS):
+        parser.error(f"no such kind: {', '.join(sorted(unknown))}")
+    broken = sum(run(name, arguments.first, arguments.seconds) for name in arguments.kinds)
     return 1 if broken else 0
 
 

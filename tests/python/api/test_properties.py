@@ -5,15 +5,7 @@ import pytest
 
 import perpend
 from support.exact import digits, exact_fit
-from support.random_cases import draw, judge
-
-
-@pytest.mark.parametrize("batch", range(10))
-def test_random_problems_keep_the_promise(batch):
-    for seed in range(30 * batch, 30 * (batch + 1)):
-        coef_digits, error_digits = judge(seed)
-        assert coef_digits >= 14, seed
-        assert error_digits >= 11, seed
+from support.random_cases import draw
 
 
 def test_residuals_far_below_the_rounding_of_the_data_keep_their_digits(instruction_set):

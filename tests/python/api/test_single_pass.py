@@ -7,8 +7,8 @@ import pytest
 
 import perpend
 from support import real_designs
+from support.campaign import KINDS
 from support.exact import digits, exact_fit
-from support.random_cases import judge
 
 pytestmark = pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
 
@@ -169,6 +169,4 @@ def test_bad_values_and_later_edits_are_errors():
 
 def test_random_problems_with_repeated_rows_keep_the_promise():
     for seed in range(60):
-        coefficients, errors = judge(seed, tall=True)
-        assert coefficients >= 14, seed
-        assert errors >= 11, seed
+        assert not KINDS["tall"].shortfalls(KINDS["tall"].judge(seed)), seed

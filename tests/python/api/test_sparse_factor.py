@@ -13,7 +13,7 @@ from scipy import sparse
 import perpend
 from perpend._engine import sparse_factor
 from support.exact import digits, exact_fit
-from support.rational import minimum_norm, rational, rounded
+from support.rational import independent_columns, minimum_norm
 
 
 @pytest.fixture
@@ -46,9 +46,8 @@ def circulation(side, rng):
 
 
 def exact_least_norm(X, y):
-    echelon, rank = rational(X).rref()
-    kept = np.argmax(rounded(echelon)[:rank] != 0, axis=1)
-    return minimum_norm(X, y, kept), rank
+    kept = independent_columns(X)
+    return minimum_norm(X, y, kept), len(kept)
 
 
 @pytest.mark.parametrize("spread", [0, 400])

@@ -27,7 +27,7 @@ class ConstrainedCase(NamedTuple):
         inverse = fmpq_mat(fmpq_mat(system).inv().tolist()[:p])
         coef = inverse * fmpq_mat((weighted * y).tolist() + rational(self.targets).tolist())
         rss = sum(a * e * e for a, e in zip(w, (y - X * coef).entries(), strict=True))
-        variances = rounded(inverse * (rss / (n - p + count)))
+        variances = rounded(inverse * (rss / (sum(a > 0 for a in w) - p + count)))
         return rounded(coef)[:, 0], np.sqrt(variances.diagonal())
 
     def n_identifying(self):

@@ -1,5 +1,7 @@
 """Data with endogenous columns, and two-stage least squares in rational arithmetic."""
 
+from operator import mul
+
 import numpy as np
 import pandas as pd
 from flint import fmpq, fmpq_mat
@@ -65,6 +67,12 @@ class ExactIV:
         if mixing is None:
             return self.bread * (self.exact_rss / self.df)
         return self.bread * self.middle(self.fits, mixing) * self.bread
+
+    def leverage_gaps(self):
+        """One less the leverage of each row."""
+        rows = zip(self.weights, (self.fits * self.bread).tolist(), self.fits.tolist(), strict=True)
+        gaps = [[1 - w * sum(map(mul, left, right))] for w, left, right in rows]
+        return rounded(fmpq_mat(gaps))[:, 0]
 
     def errors(self, mixing=None):
         return np.sqrt(np.diag(rounded(self.covariance(mixing))))

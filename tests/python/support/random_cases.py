@@ -6,15 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 import perpend
-from perpend import _core
-from support.exact import digits, exact_fit
 
 #: The widths of vectors and tiles, and the heights of blocks and segments.
 COLUMN_BOUNDARIES = [1, 2, 4, 6, 8, 12, 16, 24]
 #: Wide problems are drawn less often, because their exact solutions are slow.
 COLUMN_SHARES = [0.2, 0.22, 0.2, 0.14, 0.13, 0.06, 0.035, 0.015]
 ROW_BOUNDARIES = [8, 16, 32, 64, 128, 256, 512, 1024, 2048]
-TALL_CELLS = 2**20
 
 
 class RandomCase(NamedTuple):
@@ -31,13 +28,20 @@ class RandomCase(NamedTuple):
         weights = None if self.weights is None else self.weights[rows]
         return self._replace(X=self.X[rows], y=self.y[rows], weights=weights, method="auto")
 
+    @property
+    def design(self):
+        """The intercept's column, if there is one, and those of X that were not planted."""
+        ones = np.ones((len(self.y), int(self.intercept)))
+        return np.hstack([ones, np.delete(self.X, self.planted, axis=1)])
+
     def fit(self, **changes):
         options = {"weights": self.weights, "intercept": self.intercept, "method": self.method}
         with warnings.catch_warnings(action="ignore", category=perpend.CollinearityWarning):
             return perpend.ols(self.X, self.y, **options | changes)
 
 
-def draw(seed):
+def draw(seed, *, small=False, dependent=True):
+    """A `small` case suits the slower oracles, and its variances are within float64's range."""
     rng = np.random.default_rng(seed)
 
     def sometimes(chance=0.3):
@@ -45,6 +49,8 @@ def draw(seed):
 
     p = max(1, rng.choice(COLUMN_BOUNDARIES, p=COLUMN_SHARES) + rng.integers(-1, 2))
     n = max(2 * p + 8, rng.choice(ROW_BOUNDARIES) + rng.integers(-1, 2))
+    if small:
+        p, n = min(p, rng.integers(3, 10)), min(n, rng.integers(26, 70))
     intercept = sometimes(0.7)
     # Conditioning, offsets and weights share the digits that keep the rank beyond doubt.
     condition, offset, spread = rng.dirichlet([0.5] * 3) * rng.uniform(0, 10)
@@ -65,40 +71,15 @@ def draw(seed):
         y += X.std() * 10 ** rng.uniform(0, 12)
 
     planted = []
-    if sometimes():
+    if sometimes() and dependent:
         place = rng.integers(1, p + 1)
         mixing = rng.normal(size=place) * (rng.random(place) < 0.5)
         X = np.insert(X, place, X[:, :place] @ mixing + intercept * rng.normal(), axis=1)
         planted.append(place)
     if sometimes():
-        X *= 10 ** rng.uniform(-100, 100, X.shape[1])
-        y *= 10 ** rng.uniform(-100, 100)
+        decades = 25 if small else 100
+        X *= 10 ** rng.uniform(-decades, decades, X.shape[1])
+        y *= 10 ** rng.uniform(-decades, decades)
     if sometimes():
         X = np.asfortranarray(X)
     return RandomCase(X, y, weights, intercept, planted, rng.choice(["auto", "auto", "qr", "svd"]))
-
-
-def judge(seed, tall=False):
-    """The digits of coefficients and standard errors, or None if the fit says it falls short.
-
-    If `tall`, the rows are repeated until there are enough for the route of a single pass.
-    """
-    case = draw(seed)
-    repeats = 1 + TALL_CELLS // case.X.size if tall else 1
-    kernels = _core.instruction_sets()
-    _core.use_instruction_set(kernels[seed % len(kernels)])
-    try:
-        with warnings.catch_warnings(action="error", category=perpend.AccuracyWarning):
-            fit = (case.repeated(repeats) if tall else case).fit()
-    except (perpend.AccuracyWarning, perpend.RankError):
-        return None
-    finally:
-        _core.use_instruction_set(kernels[-1])
-    if fit.aliased != tuple(f"x{j}" for j in case.planted):
-        return 0.0, 0.0
-    X = np.column_stack([np.ones(len(case.y)), case.X]) if case.intercept else case.X
-    kept = ~np.isnan(fit.coef)
-    truth = exact_fit(X[:, kept], case.y, case.weights)
-    df_resid = (fit.df_resid + kept.sum()) / repeats - kept.sum()
-    stderr = truth.stderr * np.sqrt(df_resid / fit.df_resid)
-    return digits(fit.coef[kept], truth.coef), digits(fit.se[kept], stderr)

@@ -22,6 +22,12 @@ def scale_rows(matrix, factors):
     return fmpq_mat([[f * v for v in row] for f, row in zip(factors, matrix.tolist(), strict=True)])
 
 
+def independent_columns(X):
+    """The positions of the columns that are not exact combinations of earlier ones."""
+    echelon, rank = rational(X).rref()
+    return np.array([[v != 0 for v in row].index(True) for row in echelon.tolist()[:rank]], int)
+
+
 def minimum_norm(X, y, kept):
     """X⁺y, given columns that are a basis of the exactly dependent whole."""
     basis = rational(X[:, kept])
