@@ -92,6 +92,8 @@ class Estimate(ABC):
     df_resid: int
     variation: Variation
     absorbed: AbsorbedEffects | None = None
+    #: If the basis spans fits on instruments, the same solution on the model's own columns.
+    structural: "Estimate | None" = None
     #: The equalities that hold: those that were stated, and the inequalities that bind.
     constraints: Equations | None = None
     #: Set if there are bounds or inequalities. `refit` keeps the binding ones, and drops this.

@@ -144,3 +144,19 @@ def test_a_caveat_in_a_model_of_version_1_becomes_the_rule(tmp_path):
     assert loaded.coef.tolist() == fit.coef.tolist()
     np.testing.assert_array_equal(loaded.se, fit.se)
     assert REASON in loaded.summary()
+
+
+@pytest.mark.parametrize("firms", [8, 800])
+@pytest.mark.parametrize("effects", ["", "| g", "| g + t"])
+def test_an_endogenous_treatment_of_one_cluster_has_no_error(firms, effects, tmp_path):
+    data = panel(firms)
+    data["z"] = data.treated + data.a / 20
+    formula, options = f"y ~ x + [treated ~ z] {effects}", {"weights": "w"}
+    fit = perpend.iv(formula, data, cov=perpend.Cluster("g"), **options)
+    assert lacking(fit) == ["treated"] and REASON in " ".join(str(fit.summary()).split())
+    assert lacking(perpend.iv(formula, data, cov=perpend.Cluster("t", "g"))) == ["treated"]
+    data.to_csv(path := tmp_path / "panel.csv", index=False)
+    chunked = perpend.iv(formula, path, cov=perpend.Cluster("g"), chunk_rows=5 * firms, **options)
+    np.testing.assert_allclose(chunked.se, fit.se, 1e-9)
+    data["treated"] += (data.g == 2) * (data.t > 3)
+    assert not lacking(perpend.iv(formula, data, cov=perpend.Cluster("g"), **options))

@@ -60,6 +60,8 @@ class CellRows(NamedTuple):
         rows = np.flatnonzero(chosen[self.clusters])
         values = np.asfortranarray((self.basis @ directions)[rows])
         _, sets, weights, _ = self.cells
+        if not sets:
+            return values
         sets = tuple(each.take(rows) for each in sets)
         weights = None if weights is None else weights[rows]
         cells = Cells(len(rows), sets, weights, None)

@@ -14,7 +14,8 @@ from perpend._engine import linalg
 from perpend._engine.clusters.cell_rows import CellRows, gather_cells
 from perpend._engine.clusters.passes import cluster_shares, weighted_gram
 from perpend._engine.clusters.scores import Clustering, ClusterScores
-from perpend._inference.estimate import Estimate
+from perpend._engine.passes import cluster_scores
+from perpend._inference.estimate import Estimate, OrdinaryEstimate
 
 NEEDS_ONE_CLUSTER = (
     "it could not be estimated without one of the clusters, so clustering cannot measure its "
@@ -44,6 +45,8 @@ def unmeasured_directions(
                 found += _lost_by_refits(estimate, clustering, lost)
             else:
                 found.append(_confined_to_one(estimate, clustering, sums.scores[way]))
+        if estimate.structural is not None:
+            found.append(_lost_by_own_columns(estimate.structural, labels, sums))
     if len(directions := np.vstack(found)) and len(found) > 2:
         _, sizes, axes = np.linalg.svd(directions, full_matrices=False)
         return axes[sizes > math.sqrt(LOST)]
@@ -55,6 +58,30 @@ def measured_axes(unmeasured: Floats) -> Floats:
     if not len(unmeasured):
         return np.eye(unmeasured.shape[1])
     return np.linalg.qr(unmeasured.T, mode="complete").Q[:, len(unmeasured) :]
+
+
+def _lost_by_own_columns(
+    structural: Estimate, labels: Sequence[Any], sums: ClusterScores
+) -> Floats:
+    """The directions of a fit with instruments in which the model's own columns need one cluster.
+
+    The basis spans the first stages' fits, which vary wherever the instruments do. So the rule is
+    applied to the least-squares fit on the columns themselves, unless a sample shows no need.
+    """
+    absorbing, nothing = structural.absorbed is not None, np.empty((0, structural.rank))
+    ways = (sums.clustering(way, variable, absorbing) for way, variable in enumerate(labels))
+    # In chunks a sample would cost as many passes as the fit that it may spare.
+    if all(way.codes is not None and not _doubtful(structural, way).shape[1] for way in ways):
+        return nothing
+    rows, settings = structural.rows, structural.settings._replace(collinear="drop")
+    plain = OrdinaryEstimate(rows, rows.solve(settings), settings)
+    lost = unmeasured_directions(plain, labels, cluster_scores(rows, plain.model, labels))
+    if not len(lost):
+        return nothing
+    kept = structural.system.kept
+    loadings, coefficients = structural.loadings[kept], np.nan_to_num(plain.loadings[kept]) @ lost.T
+    sizes = linalg.row_norms(loadings)[:, None]
+    return np.linalg.qr(np.linalg.solve(loadings / sizes, coefficients / sizes)).Q.T
 
 
 def _confined_to_one(estimate: Estimate, clustering: Clustering, scores: Floats) -> Floats:
@@ -91,22 +118,9 @@ def _lost_by_refits(estimate: Estimate, clustering: Clustering, lost: float) -> 
     again only for those that something depends on.
     """
     rows, model, sizes = estimate.rows, estimate.model, clustering.sizes
-    clusters = np.flatnonzero(sizes)
-    directions = np.eye(estimate.rank)
-    # Neighbouring codes often share a treatment, so the groups are drawn from all over.
-    clusters = clusters[np.argsort(np.arange(len(clusters)) * (math.sqrt(5) - 1) / 2 % 1)]
-    totals = np.cumsum(sizes[clusters])
-    count = max(int(np.searchsorted(totals, _SAMPLE_ROWS * (estimate.rank + 16))) + 1, 2)
-    if 8 * count <= len(clusters):
-        sample = gather_cells(rows, model, clustering, _flags(sizes, clusters[: 2 * count]))
-        doubtful = [
-            _undetermined(estimate, sample, sizes, group, directions)
-            for group in np.split(clusters[: 2 * count], 2)
-        ]
-        if not (spans := np.hstack(doubtful)).shape[1]:
-            return
-        axes, spreads, _ = np.linalg.svd(spans, full_matrices=False)
-        directions = axes[:, spreads > estimate.basis_noise]
+    if not (directions := _doubtful(estimate, clustering)).shape[1]:
+        return
+    clusters = _shuffled(sizes)
     whole = gather_cells(rows, model.rotated(directions), clustering, sizes > 0)
     pending = [(half, np.eye(directions.shape[1])) for half in np.array_split(clusters, 2)]
     while pending:
@@ -118,6 +132,31 @@ def _lost_by_refits(estimate: Estimate, clustering: Clustering, lost: float) -> 
             yield (directions @ left).T
         elif left.shape[1]:
             pending += [(half, left) for half in np.array_split(dropped, 2)]
+
+
+def _shuffled(sizes: Floats) -> Positions:
+    """The clusters that have rows. Neighbouring codes often share a treatment, so they part."""
+    clusters = np.flatnonzero(sizes)
+    return clusters[np.argsort(np.arange(len(clusters)) * (math.sqrt(5) - 1) / 2 % 1)]
+
+
+def _doubtful(estimate: Estimate, clustering: Clustering) -> Floats:
+    """Columns that span all but the directions that two small groups of clusters each determine."""
+    sizes, directions = clustering.sizes, np.eye(estimate.rank)
+    clusters = _shuffled(sizes)
+    totals = np.cumsum(sizes[clusters])
+    count = max(int(np.searchsorted(totals, _SAMPLE_ROWS * (estimate.rank + 16))) + 1, 2)
+    if 8 * count > len(clusters):
+        return directions
+    chosen = clusters[: 2 * count]
+    sample = gather_cells(estimate.rows, estimate.model, clustering, _flags(sizes, chosen))
+    doubtful = [
+        _undetermined(estimate, sample, sizes, group, directions) for group in np.split(chosen, 2)
+    ]
+    if not (spans := np.hstack(doubtful)).shape[1]:
+        return spans
+    axes, spreads, _ = np.linalg.svd(spans, full_matrices=False)
+    return axes[:, spreads > estimate.basis_noise]
 
 
 def _undetermined(

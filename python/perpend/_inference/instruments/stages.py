@@ -93,6 +93,8 @@ class Stages(NamedTuple):
         rows, second = scored_rows(self.design.rows), self.second
         scores = StageScores(rows, self.design, second.residuals, second.directions, second.system)
         scores.df_resid = estimate.df_resid
+        # A copy, since the estimate keeps these scores and a cycle would keep the rows alive.
+        scores.structural = OrdinaryEstimate(estimate.rows, second.system, estimate.settings)
         return scores
 
 
