@@ -32,7 +32,7 @@ class Digest(NamedTuple):
     coefficients: Table
     #: Measures of the fit, in groups that are read together.
     statistics: tuple[dict[str, float], ...]
-    #: Empty if the model has only absorbed effects.
+    #: Empty if the model has only a constant or absorbed effects.
     overall_test: str
     notes: tuple[str, ...]
     #: Empty unless the noise level is known.
@@ -70,10 +70,14 @@ def digest(estimate: Estimate, covariance: Covariance, level: float) -> Digest:
 
 
 def _overall_test(estimate: Estimate, covariance: Covariance) -> str:
-    if not estimate.names:
+    if estimate.rank == (estimate.variation.constant is not None):
         return ""
-    test = str(wald.overall_test(estimate, covariance))
-    return test if estimate.absorbed is None else f"the slopes, given the absorbed effects: {test}"
+    test = wald.overall_test(estimate, covariance)
+    return (
+        str(test)
+        if estimate.absorbed is None
+        else f"the slopes, given the absorbed effects: {test}"
+    )
 
 
 def _headed(table: Table, encoding: Encoding, level: float, statistic: str) -> Table:

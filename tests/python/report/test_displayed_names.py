@@ -79,3 +79,9 @@ def test_a_table_gives_chi_squared_in_place_of_a_sigma_of_one():
     assert rows["χ²/df"] == (f"{plain.rss / 0.25 / 58:.3f}", "")
     assert rows["Sigma"] == ("", f"{plain.sigma:.3f}")
     assert "known for each row, all 0.5" in known.summary()
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+def test_an_intercept_alone_has_no_overall_test(cov):
+    assert "Overall test" not in str(perpend.ols("y ~ 1", DATA, cov=cov).summary())
+    assert "F(1, 59)" in str(perpend.ols("y ~ 0 + x", DATA, cov=cov).summary())
