@@ -42,6 +42,14 @@ def key_texts(keys: Sequence[Any]) -> list[str]:
     return _joined(map(with_dates, levels))
 
 
+def quoted_key(key: Any) -> str:
+    """A key as messages show it. A time is shown as its text."""
+    if isinstance(key, tuple):
+        return f"({', '.join(map(quoted_key, key))}{',' * (len(key) == 1)})"
+    is_time = isinstance(key, datetime.date | np.datetime64)
+    return repr(str(with_dates([key])[0]) if is_time else key)
+
+
 def _joined(levels: Iterable[Values]) -> list[str]:
     return [", ".join(map(str, row)) for row in zip(*levels, strict=True)]
 

@@ -85,3 +85,11 @@ def test_a_table_gives_chi_squared_in_place_of_a_sigma_of_one():
 def test_an_intercept_alone_has_no_overall_test(cov):
     assert "Overall test" not in str(perpend.ols("y ~ 1", DATA, cov=cov).summary())
     assert "F(1, 59)" in str(perpend.ols("y ~ 0 + x", DATA, cov=cov).summary())
+
+
+@pytest.mark.parametrize(
+    ("by", "shown"), [("day", "'2024-01-01'"), (["day", "dose"], r"\('2024-01-01', 0.5\)")]
+)
+def test_a_warning_shows_the_date_of_a_group_as_text(by, shown):
+    with pytest.warns(perpend.CollinearityWarning, match=f"the first being {shown}"):
+        perpend.ols_by("y ~ x + err", DATA, by=by)

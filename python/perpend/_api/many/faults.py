@@ -10,6 +10,7 @@ from perpend._base.errors import AccuracyWarning, CollinearityWarning, RankError
 from perpend._base.wording import listed
 from perpend._inference.collinearity import dependencies, near_dependencies, warn_nearly_dependent
 from perpend._inference.stacked import Outcome
+from perpend._table.row_labels import quoted_key
 
 #: `near_dependencies` reports nothing if the roots of the variance inflations sum to under 1e4.
 HARMLESS_INFLATION = 1e8
@@ -20,10 +21,8 @@ def report_faults(fits: RowFits, deficient: Flags, inflated: Iterable[int]) -> N
     collinear, noun = fits.settings.collinear, fits.noun
 
     def where(flags: Flags) -> str:
-        first = fits.keys[int(flags.argmax())]
-        return (
-            f"in {np.count_nonzero(flags):,} of {len(flags):,} {noun}s, the first being {first!r}"
-        )
+        first = quoted_key(fits.keys[int(flags.argmax())])
+        return f"in {np.count_nonzero(flags):,} of {len(flags):,} {noun}s, the first being {first}"
 
     if collinear != "min_norm" and deficient.any():
         first = fits.estimate(int(deficient.argmax()))
@@ -37,7 +36,8 @@ def report_faults(fits: RowFits, deficient: Flags, inflated: Iterable[int]) -> N
         warn(f"{found}Such columns are left out, as NaN: see the status", CollinearityWarning)
     for position in inflated:
         if near := near_dependencies(fits.estimate(position)):
-            where_found = f" in the {noun} {fits.keys[position]!r}, and perhaps in others"
+            key = quoted_key(fits.keys[position])
+            where_found = f" in the {noun} {key}, and perhaps in others"
             warn_nearly_dependent(near[0], where_found)
             break
     if (inaccurate := fits.stack.outcome == Outcome.INACCURATE.value).any():

@@ -13,6 +13,7 @@ from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import Frozen, lazy
 from perpend._inference.stacked import Outcome, StackedErrors, statuses
+from perpend._table.row_labels import quoted_key
 from perpend._table.table import Table
 
 _UNSOLVED = {
@@ -57,7 +58,7 @@ class Fits(Frozen):
     def __getitem__(self, key: Any) -> Fit:
         fit_set, position = self._fit_set, self._position(key)
         if reason := _UNSOLVED.get(fit_set.stack.outcome[position]):
-            raise InputError(f"there is no fit for {key!r}, because {reason}")
+            raise InputError(f"there is no fit for {quoted_key(key)}, because {reason}")
         return fit_set.fit(position)
 
     @property
@@ -198,7 +199,7 @@ class Fits(Frozen):
     def _position(self, key: Any) -> int:
         position = self._fit_set.position(key)
         if position is None:
-            shown = ", ".join(map(repr, self.keys[:5])) + (", …" if len(self) > 5 else "")
+            shown = ", ".join(map(quoted_key, self.keys[:5])) + (", …" if len(self) > 5 else "")
             raise KeyError(f"there is no key {key!r}: the keys are {shown}")
         return position
 

@@ -14,6 +14,7 @@ from perpend._engine.settings import Settings
 from perpend._formula.by_group import learn_alone
 from perpend._inference.estimate import OrdinaryEstimate
 from perpend._inference.stacked import Outcome, StackedEstimates, check_nobs
+from perpend._table.row_labels import quoted_key
 
 
 class Solutions(NamedTuple):
@@ -48,7 +49,8 @@ def solve_groups(
         try:
             _solve_alone(own, bool(differs[position]), position, solutions, settings)
         except RankError as error:
-            raise RankError(f"in the group {partition.keys[position]!r}, {error}") from None
+            key = quoted_key(partition.keys[position])
+            raise RankError(f"in the group {key}, {error}") from None
     return solutions
 
 

@@ -37,6 +37,7 @@ from perpend._engine.system import NEARLY_DEPENDENT
 from perpend._formula.by_group import lacked_columns, learn_alone, share_design
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.kinds import Cov, read_cov
+from perpend._table.row_labels import quoted_key
 
 #: The most coefficients of all groups together. Each stacked array then takes 1 GiB.
 MAX_COEFFICIENTS = 2**27
@@ -188,7 +189,8 @@ class Groups(RowFits):
                 own = learn_alone(own)
             except InputError as error:
                 raise InputError(
-                    f"there is no fit for {self.keys[position]!r}, because among its rows {error}"
+                    f"there is no fit for {quoted_key(self.keys[position])}, because among its "
+                    f"rows {error}"
                 ) from error
             # The shared design is built again, since its products do not show a later edit.
             one_group = np.zeros(own.n_rows, np.int32)
@@ -216,7 +218,7 @@ class Groups(RowFits):
         if None in positions:
             code = positions.index(None)
             raise RowError(
-                f"there is no group {partition.keys[code]!r}, which is that of",
+                f"there is no group {quoted_key(partition.keys[code])}, which is that of",
                 int((partition.codes == code).argmax()),
                 " of new: leave such rows out",
             )

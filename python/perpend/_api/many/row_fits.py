@@ -21,6 +21,7 @@ from perpend._engine.windows import evaluate_own_fits
 from perpend._inference import prediction
 from perpend._inference.covariance.classical import CLASSICAL
 from perpend._inference.estimate import Estimate
+from perpend._table.row_labels import quoted_key
 
 #: The rounded coefficients and their remainders, with a column for each fit.
 Coefficients: TypeAlias = tuple[Floats, Floats]
@@ -97,7 +98,8 @@ class RowFits(FitSet):
         try:
             return prediction.read_new(estimate, table)
         except RowError as error:
-            place = f"row {positions[error.row]} (of the {self.noun} {self.keys[fit]!r})"
+            key = quoted_key(self.keys[fit])
+            place = f"row {positions[error.row]} (of the {self.noun} {key})"
             raise error.at(place) from None
 
     def _served(self, rows: MemoryRows, fits: Positions, chosen: Flags) -> Positions:
