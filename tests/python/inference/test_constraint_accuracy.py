@@ -51,3 +51,10 @@ def test_a_total_that_was_rounded_needs_no_warning(seed):
     fit = fitted(case)
     assert digits(fit.coef, case.exact()[0]) >= 12
     np.testing.assert_allclose(fit.predict(X[:, 1:]), fit.fitted, atol=1e-12)
+
+
+def test_a_weight_that_would_overflow_t_is_refused():
+    data = dict(zip("yab", np.random.default_rng(0).normal(size=(3, 50)), strict=True))
+    with pytest.raises(perpend.InputError, match="rescale"):
+        perpend.ols("y ~ a + b", data, constraints="a + 1e-308 * b = 1")
+    assert np.isfinite(perpend.ols("y ~ a + b", data, constraints="a + 1e-290 * b = 1").t).all()

@@ -35,6 +35,8 @@ _MAX_ROUNDS = 48
 _REFINEMENTS = 3
 #: A correction below this fraction of the result needs no extra precision.
 _NEGLIGIBLE = 2.0**-30
+#: A smaller error beside its coefficient could overflow t, as under ``a + 1e-308 b = 1``.
+_LEAST_RELATIVE_ERROR = 2.0**-1010
 
 
 class ConstrainedEstimate(Estimate):
@@ -108,6 +110,9 @@ class ConstrainedEstimate(Estimate):
             values = linalg.residuals(self.null_space(), values)[:, 0]
         self.coef = np.where(self._is_fixed(identity), particular, values)
         self.unit_errors = linalg.row_norms(self.loadings)
+        is_tiny = self.unit_errors * self.sigma < _LEAST_RELATIVE_ERROR * np.abs(self.coef)
+        if self.sigma > 0 and (is_tiny & (self.unit_errors > 0)).any():
+            raise FloatingPointError
         self.hide_undetermined()
 
     @property
