@@ -7,6 +7,7 @@
 
 #include "perpend/data.h"
 #include "perpend/execution.h"
+#include "perpend/pass.h"
 
 namespace perpend::bindings {
 
@@ -55,6 +56,9 @@ auto unlocked_unless_tiny(const Data& data, int threads, const Work& work) {
   }
   return unlocked(threads, work);
 }
+
+// Rows whose passes a Python function runs. The function must outlive the source.
+RowSource python_source(const DataShape& shape, const pybind11::function& run_pass);
 
 void register_clusters(pybind11::module_& module);
 void register_correlated(pybind11::module_& module);

@@ -37,11 +37,7 @@ BoundedSolution solve_any(const py::object& source, const Solution& start,
                     [&](const Execution& run) { return solve_rows(source_of(sums, run), run); });
   }
   const auto streamed = source.cast<std::pair<DataShape, py::function>>();
-  const RowSource rows{
-      streamed.first, [&](const Pass& pass, const ScaledModel& model) {
-        const py::gil_scoped_acquire gil;
-        return to_variant<PassResult>(streamed.second(Pass(pass), ScaledModel(model)));
-      }};
+  const RowSource rows = python_source(streamed.first, streamed.second);
   return unlocked(threads, [&](const Execution& run) { return solve_rows(rows, run); });
 }
 

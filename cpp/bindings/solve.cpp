@@ -37,10 +37,7 @@ py::tuple key_results(const py::object& self) {
 Solution solve_source(const DataShape& shape, const py::function& run_pass, const Options& options,
                       int threads, const HeldData* cells,
                       const std::optional<py::array_t<double, py::array::c_style>>& repeats) {
-  const RowSource source{shape, [&](const Pass& pass, const ScaledModel& model) {
-                           const py::gil_scoped_acquire gil;
-                           return to_variant<PassResult>(run_pass(Pass(pass), ScaledModel(model)));
-                         }};
+  const RowSource source = python_source(shape, run_pass);
   if (cells == nullptr) {
     return unlocked(threads, [&](const Execution& run) { return solve(source, options, run); });
   }
@@ -59,6 +56,13 @@ Solution solve_source(const DataShape& shape, const py::function& run_pass, cons
 }
 
 }  // namespace
+
+RowSource python_source(const DataShape& shape, const py::function& run_pass) {
+  return {shape, [&run_pass](const Pass& pass, const ScaledModel& model) {
+            const py::gil_scoped_acquire gil;
+            return to_variant<PassResult>(run_pass(Pass(pass), ScaledModel(model)));
+          }};
+}
 
 void register_solvers(py::module_& module) {
   module.def("solve", [](const HeldData& held, const Options& options, int threads) {

@@ -62,6 +62,21 @@ inline TwoFloat operator/(TwoFloat a, double b) {
   return exact_sum(quotient, (a - (TwoFloat{quotient} * b)).high / b);
 }
 
+inline TwoFloat operator*(TwoFloat a, TwoFloat b) {
+  const TwoFloat head = a * b.high;
+  return {head.high, head.low + (a.high * b.low)};
+}
+
+inline TwoFloat operator/(TwoFloat a, TwoFloat b) {
+  const double head = a.high / b.high;
+  return exact_sum(head, (a - (b * head)).high / b.high);
+}
+
+inline TwoFloat square_root(TwoFloat a) {
+  const double head = std::sqrt(a.high);
+  return exact_sum(head, (a - exact_product(head, head)).high / (2 * head));
+}
+
 inline TwoFloat entry(const TwoFloatMatrix& matrix, Index i, Index j) {
   return {matrix.high(i, j), matrix.low(i, j)};
 }

@@ -30,6 +30,12 @@ class DataChanged : public std::invalid_argument {
   DataChanged() : std::invalid_argument("the data changed while they were being fitted") {}
 };
 
+class CoefficientOutOfRange : public std::range_error {
+ public:
+  CoefficientOutOfRange()
+      : std::range_error("a coefficient is beyond the range of float64: rescale the data") {}
+};
+
 // The projection on absorbed effects could not be made accurate enough. The message says why.
 class NotConverged : public std::runtime_error {
  public:

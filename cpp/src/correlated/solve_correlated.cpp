@@ -145,7 +145,7 @@ Solution solve_correlated(const Data& data, const Eigen::Ref<const Matrix>& cova
   }
   inference.explained_norm[0] = inference.effects.norm() * unit;
   if (options.check_range && !solution.coef.allFinite()) {
-    throw std::range_error("a coefficient is beyond the range of float64: rescale the data");
+    throw CoefficientOutOfRange();
   }
   return solution;
 }

@@ -97,7 +97,7 @@ class Search {
         value = (standing < Standing::inside ? given.lower : given.upper)[variable];
         scaled = {std::scalbn(value, -exponent)};
       } else if (scaled.high != 0 && !std::isnormal(value)) {
-        throw std::range_error("a coefficient is beyond the range of float64: rescale the data");
+        throw CoefficientOutOfRange();
       }
       solution.coef(variable, response_) = value;
       assign(solution.model.coef, variable, response_, scaled);

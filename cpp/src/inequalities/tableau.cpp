@@ -24,13 +24,6 @@ double rounding_in(double weight) {
   return leading == std::trunc(leading) ? 0 : 4 * kRoundoff * std::abs(weight);
 }
 
-TwoFloat product(TwoFloat a, TwoFloat b) { return (a * b.high) + TwoFloat{a.high * b.low}; }
-
-TwoFloat quotient(TwoFloat a, TwoFloat b) {
-  const double first = a.high / b.high;
-  return exact_sum(first, (a - (b * first)).high / b.high);
-}
-
 }  // namespace
 
 Tableau::Tableau(Inequalities inequalities, Index num_typed)
@@ -113,7 +106,7 @@ Vector Tableau::reduce(std::span<const TwoFloat> gradient) const {
     TwoFloat sum = coordinates_[j] < p ? gradient[coordinates_[j]] : TwoFloat{};
     for (Index row = 0; row < size_of(basic_); ++row) {
       if (basic_[row] >= p || rates_.high(row, j) == 0) continue;
-      sum = sum + product(entry(rates_, row, j), gradient[basic_[row]]);
+      sum = sum + (entry(rates_, row, j) * gradient[basic_[row]]);
     }
     reduced[j] = sum.high;
   }
@@ -188,7 +181,7 @@ void Tableau::exchange(Index variable, Index coordinate) {
   const double pivot_error =
       (errors_(pivot_row, coordinate) / std::abs(pivot.high)) + kTwoFloatRoundoff;
   const auto divide = [&](Index row, Index j, TwoFloat divisor) {
-    assign(rates_, row, j, quotient(entry(rates_, row, j), divisor));
+    assign(rates_, row, j, entry(rates_, row, j) / divisor);
     errors_(row, j) =
         (errors_(row, j) / std::abs(pivot.high)) + (pivot_error * std::abs(rates_.high(row, j)));
   };
@@ -198,7 +191,7 @@ void Tableau::exchange(Index variable, Index coordinate) {
     const TwoFloat ratio = entry(rates_, pivot_row, j);
     for (Index row = 0; row < size_of(basic_); ++row) {
       if (row == pivot_row || rates_.high(row, coordinate) == 0) continue;
-      const TwoFloat term = product(entry(rates_, row, coordinate), ratio);
+      const TwoFloat term = entry(rates_, row, coordinate) * ratio;
       const TwoFloat rest = entry(rates_, row, j) + term;
       errors_(row, j) += (errors_(row, coordinate) * std::abs(ratio.high)) +
                          (errors_(pivot_row, j) * std::abs(rates_.high(row, coordinate)));
@@ -224,7 +217,7 @@ void Tableau::recompute_basic_values() {
     const TwoFloat amount = values_[coordinates_[j]];
     for (Index row = 0; row < size_of(basic_) && amount.high != 0; ++row) {
       if (rates_.high(row, j) == 0) continue;
-      values_[basic_[row]] = values_[basic_[row]] + product(entry(rates_, row, j), amount);
+      values_[basic_[row]] = values_[basic_[row]] + (entry(rates_, row, j) * amount);
     }
   }
 }

@@ -109,7 +109,7 @@ void restore_units(const DataShape& shape, const Vector& squares, bool check_ran
       const double scaled = model.coef.high(i, k);
       const double value = rescaled(scaled, scale[model.order[i]], scale[shape.num_predictors + k]);
       if (check_range && std::isfinite(scaled) && scaled != 0 && !std::isnormal(value)) {
-        throw std::range_error("a coefficient is beyond the range of float64: rescale the data");
+        throw CoefficientOutOfRange();
       }
       solution.coef(model.order[i], k) = value;
     }

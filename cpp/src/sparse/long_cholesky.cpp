@@ -73,8 +73,7 @@ class LongCholesky {
     const double ridge = kRidge * gram_(row, row).high;
     const TwoFloat pivot = remainders(row, row, row + 1)[0] + TwoFloat{ridge};
     if (!(pivot.high > ridge / 4)) return;
-    const double root = std::sqrt(pivot.high);
-    diagonal_[row] = {root, (pivot - (TwoFloat{root} * root)).high / (2 * root)};
+    diagonal_[row] = square_root(pivot);
   }
 
   void solve_row(Index row, Index left, Index right) {

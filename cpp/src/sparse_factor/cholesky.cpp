@@ -15,12 +15,7 @@ namespace {
 // That of the factorization which this thread is running.
 thread_local Checkpoint* running = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
 
-double root(double a) { return std::sqrt(a); }
-
-TwoFloat root(TwoFloat a) {
-  const double head = std::sqrt(a.high);
-  return exact_sum(head, (a - (TwoFloat{head} * head)).high / (2 * head));
-}
+double square_root(double a) { return std::sqrt(a); }
 
 // `Value` is double or TwoFloat.
 template <class Value>
@@ -57,7 +52,7 @@ struct Polled {
 
   friend Polled sqrt(Polled a) {
     running->check();
-    return of(root(a.value));
+    return of(square_root(a.value));
   }
 };
 
@@ -105,7 +100,7 @@ class EigenFactor final : public SparseFactor {
 
   [[nodiscard]] bool is_definite() const { return llt_.info() == Eigen::Success; }
 
-  [[nodiscard]] Vector whiten(const TwoFloats& gradient) const override {
+  [[nodiscard]] Vector whiten(const TwoFloatList& gradient) const override {
     Numbers numbers(size_of(order_));
     for (Index step = 0; step < numbers.size(); ++step) {
       numbers[step] = is_omitted(step) ? 0 : Number::nearest(gradient[order_[step]]);
@@ -118,13 +113,13 @@ class EigenFactor final : public SparseFactor {
     return result;
   }
 
-  [[nodiscard]] TwoFloats coefficients(const Vector& whitened) const override {
+  [[nodiscard]] TwoFloatList coefficients(const Vector& whitened) const override {
     Numbers numbers(size_of(order_));
     for (Index step = 0; step < numbers.size(); ++step) {
       numbers[step] = is_omitted(step) ? 0 : whitened[order_[step]];
     }
     substitute_back(numbers);
-    TwoFloats result(order_.size());
+    TwoFloatList result(order_.size());
     for (Index step = 0; step < numbers.size(); ++step) {
       result[order_[step]] = numbers[step].parts();
     }

@@ -20,10 +20,10 @@ class SparseFactor {
   virtual ~SparseFactor() = default;
 
   // inv(R') times a gradient. The norm of the result is that of the change in the fit.
-  [[nodiscard]] virtual Vector whiten(const TwoFloats& gradient) const = 0;
+  [[nodiscard]] virtual Vector whiten(const TwoFloatList& gradient) const = 0;
 
   // inv(R) times such a result.
-  [[nodiscard]] virtual TwoFloats coefficients(const Vector& whitened) const = 0;
+  [[nodiscard]] virtual TwoFloatList coefficients(const Vector& whitened) const = 0;
 };
 
 // Each diagonal entry first gains a few roundoffs of itself, so that dependent columns have a

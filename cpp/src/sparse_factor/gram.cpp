@@ -95,7 +95,7 @@ void add_values(const ScaledRows& scaled, const Compressed& columns, OrderedGram
                 Checkpoint& checkpoint) {
   const Order steps = steps_of(gram.order);
   Order last_seen(steps.size(), -1);
-  TwoFloats sums(steps.size());
+  TwoFloatList sums(steps.size());
   gram.starts.push_back(0);
   for (std::int32_t step = 0; step < size_of(steps); ++step) {
     gram.rows.push_back(step);

@@ -16,7 +16,7 @@ struct OrderedGram {
   std::vector<std::int32_t> order;
   std::vector<std::int32_t> starts;
   std::vector<std::int32_t> rows;
-  TwoFloats values;
+  TwoFloatList values;
   Fill fill;
 
   // The cost of a factor whose numbers have so many floats.

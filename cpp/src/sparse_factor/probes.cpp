@@ -19,7 +19,7 @@ constexpr int kNumAscents = 3;
 
 }  // namespace
 
-Vector leading_parts(const TwoFloats& values) {
+Vector leading_parts(const TwoFloatList& values) {
   Vector parts(size_of(values));
   std::ranges::transform(values, parts.data(), &TwoFloat::high);
   return parts;
@@ -60,8 +60,8 @@ Vector Probes::unit_errors() {
 
 // Each ascent finds the combination of unit fit that goes furthest along the signs of the last, as
 // in Hager's estimate of a 1-norm.
-TwoFloats Probes::weakest_combination() {
-  TwoFloats combination = factor_.coefficients(draw());
+TwoFloatList Probes::weakest_combination() {
+  TwoFloatList combination = factor_.coefficients(draw());
   for (int ascent = 0; ascent < kNumAscents; ++ascent) {
     checkpoint_.check();
     for (Index j = 0; j < size_of(combination); ++j) {

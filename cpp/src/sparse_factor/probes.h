@@ -18,7 +18,7 @@ struct Decay {
   // A bound on the share of any error that a step leaves, if that is small enough to refine with.
   std::optional<double> contraction;
   // Otherwise, what is left of the error as coefficients, and whether steps no longer change it.
-  TwoFloats remainder;
+  TwoFloatList remainder;
   bool settled = false;
 };
 
@@ -34,7 +34,7 @@ class Probes {
   Vector unit_errors();
 
   // The combination of the kept columns with about the lowest score under the rank rule.
-  TwoFloats weakest_combination();
+  TwoFloatList weakest_combination();
 
  private:
   // Entries of mean 0 and variance 1, with zeros for the omitted columns.
@@ -47,6 +47,6 @@ class Probes {
   Random random_;
 };
 
-Vector leading_parts(const TwoFloats& values);
+Vector leading_parts(const TwoFloatList& values);
 
 }  // namespace perpend::internal

@@ -19,7 +19,7 @@ constexpr double kNewShare = 0x1p-12;
 // A pivot is at least this share of its vector's largest entry.
 constexpr double kPivotShare = 0x1p-6;
 
-double score_of(const TwoFloats& combination, const ScaledRows& scaled, Checkpoint& checkpoint) {
+double score_of(const TwoFloatList& combination, const ScaledRows& scaled, Checkpoint& checkpoint) {
   return std::sqrt(gradient_at(combination, {}, scaled, checkpoint).square) /
          leading_parts(combination).cwiseAbs().dot(scaled.norms);
 }
@@ -54,7 +54,7 @@ class RankSearch {
 
  private:
   // Weights cannot change the rank, so the score has to be low without them too.
-  bool is_dependency(TwoFloats combination) {
+  bool is_dependency(TwoFloatList combination) {
     if (!(score_of(combination, scaled_, checkpoint_) <= tolerance_)) return false;
     if (problem_.weights.minCoeff() == problem_.weights.maxCoeff()) return true;
     if (!unweighted_) unweighted_.emplace(problem_, problem_.weights.cwiseSign(), checkpoint_);
@@ -65,7 +65,7 @@ class RankSearch {
     return score_of(combination, *unweighted_, checkpoint_) <= tolerance_;
   }
 
-  [[nodiscard]] Vector on_unit_columns(const TwoFloats& combination) const {
+  [[nodiscard]] Vector on_unit_columns(const TwoFloatList& combination) const {
     return leading_parts(combination).cwiseProduct(scaled_.norms);
   }
 
@@ -110,12 +110,12 @@ class RankSearch {
     checked_.amplification = checked_.unit_errors.dot(scaled_.norms);
     // No score is below the inverse of the amplification.
     if (checked_.amplification * tolerance_ >= 1) {
-      const TwoFloats weakest = probes.weakest_combination();
+      const TwoFloatList weakest = probes.weakest_combination();
       if (is_dependency(weakest)) return failure(weakest, true);
     }
     std::vector<Dependency> dependencies;
     for (const Index column : dependent_) {
-      TwoFloats start(scaled_.num_columns());
+      TwoFloatList start(scaled_.num_columns());
       start[column] = {1};
       Refined vector = refine_sparse(std::move(start), {}, scaled_, checked_, true, checkpoint_);
       if (!vector.accurate || !is_dependency(vector.coef)) return {.suspect = column};
@@ -124,7 +124,7 @@ class RankSearch {
     return {std::move(checked_), std::move(dependencies)};
   }
 
-  [[nodiscard]] SparseRank failure(const TwoFloats& combination, bool hopeless) const {
+  [[nodiscard]] SparseRank failure(const TwoFloatList& combination, bool hopeless) const {
     return {.suspect = pivot_of(on_unit_columns(combination)), .hopeless = hopeless};
   }
 

@@ -14,7 +14,7 @@ namespace {
 // What a third float leaves of the noise of two, with room for long rows.
 constexpr double kThirdFloatGain = 0x1p-44;
 
-double smallest_contribution(const TwoFloats& coef, const CheckedFactor& checked) {
+double smallest_contribution(const TwoFloatList& coef, const CheckedFactor& checked) {
   double least = std::numeric_limits<double>::infinity();
   for (Index j = 0; j < size_of(coef); ++j) {
     if (!checked.omitted[j])
@@ -40,16 +40,17 @@ void clear_noise(const Progress& progress, const Vector& unit_errors, Refined& r
 
 }  // namespace
 
-Refined refine_sparse(TwoFloats start, std::span<const double> response, const ScaledRows& scaled,
-                      const CheckedFactor& checked, bool to_noise, Checkpoint& checkpoint) {
+Refined refine_sparse(TwoFloatList start, std::span<const double> response,
+                      const ScaledRows& scaled, const CheckedFactor& checked, bool to_noise,
+                      Checkpoint& checkpoint) {
   Refined result{std::move(start), Vector::Zero(scaled.num_columns())};
-  TwoFloats& coef = result.coef;
+  TwoFloatList& coef = result.coef;
   std::vector<double> tails(coef.size());
   Progress progress;
   for (int count = 0; count <= kMostSteps && !progress.finished; ++count) {
     const Gradient gradient = gradient_at(coef, response, scaled, checkpoint, tails);
     const Vector whitened = checked.factor->whiten(gradient.values);
-    const TwoFloats step = checked.factor->coefficients(whitened);
+    const TwoFloatList step = checked.factor->coefficients(whitened);
     for (Index j = 0; j < size_of(coef); ++j) {
       const ThreeFloat sum =
           ThreeFloat{coef[j].high, coef[j].low, tails[j]} + ThreeFloat{step[j].high, step[j].low};

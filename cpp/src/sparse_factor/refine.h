@@ -15,7 +15,7 @@ struct CheckedFactor {
 };
 
 struct Refined {
-  TwoFloats coef;
+  TwoFloatList coef;
   Vector errors;  // Bounds on those of `coef`, if it was refined to the noise.
   double square = 0;
   bool accurate = false;
@@ -23,7 +23,8 @@ struct Refined {
 
 // Omitted columns keep their coefficients from `start`. An empty `response` stands for zeros.
 // `to_noise` asks for all the digits of two floats, for a result that will cancel.
-Refined refine_sparse(TwoFloats start, std::span<const double> response, const ScaledRows& scaled,
-                      const CheckedFactor& checked, bool to_noise, Checkpoint& checkpoint);
+Refined refine_sparse(TwoFloatList start, std::span<const double> response,
+                      const ScaledRows& scaled, const CheckedFactor& checked, bool to_noise,
+                      Checkpoint& checkpoint);
 
 }  // namespace perpend::internal

@@ -24,7 +24,7 @@ constexpr int kNoExponent = -10000;  // Below that of any weighted value.
 }
 
 ThreeFloat residual_of(double response, std::span<const std::int32_t> columns, const double* values,
-                       const TwoFloats& coef, std::span<const double> tails = {}) {
+                       const TwoFloatList& coef, std::span<const double> tails = {}) {
   ThreeFloat sum{response};
   for (const std::int32_t column : columns) {
     const double tail = tails.empty() ? 0 : tails[column];
@@ -101,7 +101,7 @@ ScaledRows::ScaledRows(const SparseProblem& problem, const Vector& row_weights,
   norms = norms.cwiseSqrt();
 }
 
-Gradient gradient_at(const TwoFloats& coef, std::span<const double> response,
+Gradient gradient_at(const TwoFloatList& coef, std::span<const double> response,
                      const ScaledRows& scaled, Checkpoint& checkpoint,
                      std::span<const double> tails) {
   const Compressed& rows = scaled.rows;
@@ -128,7 +128,7 @@ Gradient gradient_at(const TwoFloats& coef, std::span<const double> response,
     }
     square_of_terms += weight * terms * terms;
   }
-  Gradient result{TwoFloats(coef.size()), rounded(square), std::sqrt(square_of_terms)};
+  Gradient result{TwoFloatList(coef.size()), rounded(square), std::sqrt(square_of_terms)};
   std::ranges::transform(sums, result.values.begin(), [](ThreeFloat sum) {
     sum = normalized(sum);
     return TwoFloat{sum.high, sum.middle};
@@ -137,7 +137,7 @@ Gradient gradient_at(const TwoFloats& coef, std::span<const double> response,
 }
 
 void write_residuals(const SparseProblem& problem, const ScaledRows& scaled, Index k,
-                     const TwoFloats& coef, Matrix& residuals, Checkpoint& checkpoint) {
+                     const TwoFloatList& coef, Matrix& residuals, Checkpoint& checkpoint) {
   const int exponent = scaled.response_exponents[k];
   std::vector<double> values;
   for (Index row = 0; row < problem.num_rows(); ++row) {

@@ -12,17 +12,7 @@
 
 namespace perpend::internal {
 
-using TwoFloats = std::vector<TwoFloat>;
-
-inline TwoFloat operator*(TwoFloat a, TwoFloat b) {
-  const TwoFloat head = a * b.high;
-  return {head.high, head.low + (a.high * b.low)};
-}
-
-inline TwoFloat operator/(TwoFloat a, TwoFloat b) {
-  const double head = a.high / b.high;
-  return exact_sum(head, (a - (b * head)).high / b.high);
-}
+using TwoFloatList = std::vector<TwoFloat>;
 
 inline TwoFloat times_power_of_two(TwoFloat value, int exponent) {
   return {std::ldexp(value.high, exponent), std::ldexp(value.low, exponent)};
@@ -54,19 +44,19 @@ struct ScaledRows {
 };
 
 struct Gradient {
-  TwoFloats values;  // X'We.
-  double square;     // e'We.
-  double magnitude;  // The weighted norm of |y| + |X| |coef|.
+  TwoFloatList values;  // X'We.
+  double square;        // e'We.
+  double magnitude;     // The weighted norm of |y| + |X| |coef|.
 };
 
 // The sums are formed in three floats. An empty `response` stands for zeros. `tails`, if given, are
 // third floats of the coefficients.
-Gradient gradient_at(const TwoFloats& coef, std::span<const double> response,
+Gradient gradient_at(const TwoFloatList& coef, std::span<const double> response,
                      const ScaledRows& scaled, Checkpoint& checkpoint,
                      std::span<const double> tails = {});
 
 // Writes y - X coef for response k, in the problem's own units and for all its rows.
 void write_residuals(const SparseProblem& problem, const ScaledRows& scaled, Index k,
-                     const TwoFloats& coef, Matrix& residuals, Checkpoint& checkpoint);
+                     const TwoFloatList& coef, Matrix& residuals, Checkpoint& checkpoint);
 
 }  // namespace perpend::internal

@@ -42,12 +42,13 @@ void validate(const SparseProblem& problem) {
   require(problem.weights.maxCoeff() > 0, "every weight is 0, so there is nothing to fit");
 }
 
-void write_coefficients(const TwoFloats& coef, const ScaledRows& scaled, Index k, Matrix& result) {
+void write_coefficients(const TwoFloatList& coef, const ScaledRows& scaled, Index k,
+                        Matrix& result) {
   for (Index j = 0; j < size_of(coef); ++j) {
     result(j, k) =
         std::ldexp(coef[j].high, scaled.response_exponents[k] - scaled.column_exponents[j]);
     if (!std::isfinite(result(j, k)) || (result(j, k) == 0 && coef[j].high != 0)) {
-      throw std::range_error("a coefficient is beyond the range of float64: rescale the data");
+      throw CoefficientOutOfRange();
     }
   }
 }
@@ -74,7 +75,7 @@ SparseSolution solve_responses(const SparseProblem& problem, const ScaledRows& s
   share_tasks(count, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
     for (Index k = 0; tasks.take(k);) {
       const std::span response(scaled.responses.col(k).data(), scaled.weights.size());
-      Refined refined = refine_sparse(TwoFloats(problem.num_columns), response, scaled, checked,
+      Refined refined = refine_sparse(TwoFloatList(problem.num_columns), response, scaled, checked,
                                       !null_space.is_trivial(), checkpoint);
       write_residuals(problem, scaled, k, refined.coef, result.residuals, checkpoint);
       result.residual_norms[k] =
