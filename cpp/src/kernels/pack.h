@@ -110,7 +110,11 @@ class Writer {
   PERPEND_INLINE void put(const PackColumn& column, double* out, Index row, Vec raw) {
     if constexpr (Hashed) {
       const Bits hash = multiply_halves(bits_of(raw) ^ read<Bits>(row_keys_ + row) ^ column.key);
-      hash_ += HashesZeros ? hash : (raw != 0 ? hash : Bits{});
+      if constexpr (HashesZeros) {
+        hash_ += hash;
+      } else {
+        hash_ += raw != 0 ? hash : Bits{};
+      }
     }
     const Vec offset = broadcast(column.offset);
     if constexpr (Multiplied) {
