@@ -7,6 +7,8 @@ from perpend import _core
 
 # Without this, polars 1 turns periods and other extension types into plain numbers.
 os.environ["POLARS_UNKNOWN_EXTENSION_TYPE_BEHAVIOR"] = "load_as_extension"
+# No test may open a window.
+os.environ["MPLBACKEND"] = "agg"
 
 
 @pytest.fixture(scope="session")
