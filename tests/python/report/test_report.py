@@ -77,7 +77,7 @@ def test_names_stay_text_and_nothing_is_fetched(written):
 @pytest.mark.parametrize(
     ("formula", "options", "phrase"),
     [
-        ("y ~ 1", {}, "nothing to test"),
+        ("y ~ 1", {}, "rank 1,"),
         ("y ~ 0 + a", {"sigma": 2}, "Uncentred"),
         ("y ~ C(g)", {"cov": perpend.Cluster("firm")}, "classical variance"),
         ("y ~ a + b + I(a + b)", {"weights": "w"}, "a + b"),
