@@ -37,7 +37,7 @@ class ClusterAdjuster {
     gather(rows_.basis, members, basis_);
     if (effects_) effects_->load(members);
     if (effects_ && size > 2 * columns.cols()) {
-      for (Index j = 0; j < columns.cols(); ++j) adjust_by_lanczos(columns.col(j));
+      for (Index j = 0; j < columns.cols(); ++j) adjust_by_lanczos(*effects_, columns.col(j));
       return;
     }
     block_.setIdentity(size, size);
@@ -71,7 +71,7 @@ class ClusterAdjuster {
     block_.leftCols(count) *= solver_.eigenvectors();
   }
 
-  void adjust_by_lanczos(Eigen::Ref<Vector> column) {
+  void adjust_by_lanczos(EffectBlock& effects, Eigen::Ref<Vector> column) {
     const double norm = column.norm();
     if (norm == 0) return;
     const Index size = column.size();
@@ -86,7 +86,7 @@ class ClusterAdjuster {
       vectors_.col(steps - 1) = next_;
       // Working with -H keeps a small leverage from cancelling against the identity.
       next_.noalias() = basis_ * -(basis_.transpose() * found.col(steps - 1));
-      effects_->subtract_product(found.col(steps - 1), next_);
+      effects.subtract_product(found.col(steps - 1), next_);
       diagonal.conservativeResize(steps);
       diagonal[steps - 1] = 1 + next_.dot(found.col(steps - 1));
       for (int round = 0; round < 2; ++round) next_ -= found * (found.transpose() * next_).eval();

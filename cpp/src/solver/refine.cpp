@@ -120,6 +120,13 @@ void clear_noise(Index k, const Progress& progress, const Vector& unit_errors, d
   }
 }
 
+void check_shape(const GradientSums& sums, const ScaledModel& model) {
+  const Index targets = model.num_targets();
+  require(sums.gradients.rows() >= model.rank() && sums.gradients.cols() == 3 * targets &&
+              sums.residual_squares.size() == targets,
+          "the source changed its shape");
+}
+
 }  // namespace
 
 void add_step(const Eigen::Ref<const Vector>& step, Index k, ScaledModel& model) {
@@ -167,9 +174,7 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
   std::vector<Progress> progress(targets);
   for (int count = 1; count <= kMostSteps; ++count) {
     GradientSums sums = source.run(pass, model);
-    require(sums.gradients.rows() >= rank && sums.gradients.cols() == 3 * targets &&
-                sums.residual_squares.size() == targets,
-            "the source changed its shape");
+    check_shape(sums, model);
     if (count > 1 && sums.fingerprint != result.fingerprint) throw DataChanged();
     result.fingerprint = sums.fingerprint;
     result.squares = std::move(sums.residual_squares);
