@@ -8,7 +8,7 @@ namespace perpend::internal {
 namespace {
 
 TEST(TwoFloat, ProductsAreExact) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   for (int trial = 0; trial < 10000; ++trial) {
     const std::uint64_t a = random() >> 11;
     const std::uint64_t b = random() >> 11;

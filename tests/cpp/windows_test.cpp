@@ -76,7 +76,7 @@ struct ListingFitter {
 };
 
 TEST(Windows, TheSweepGivesEachItsOwnRowsAndAddsEachRowAtMostThreeTimes) {
-  std::mt19937_64 engine(1);
+  std::mt19937_64 engine(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   for (const Index length : {1, 7, 60, 1000}) {
     std::vector<internal::Window> windows;
     for (Index start = 0, end = 1; end < 400; end += static_cast<Index>(engine() % 3)) {

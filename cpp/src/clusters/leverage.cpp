@@ -37,7 +37,8 @@ class ClusterAdjuster {
     gather(rows_.basis, members, basis_);
     if (effects_) effects_->load(members);
     if (effects_ && size > 2 * columns.cols()) {
-      for (Index j = 0; j < columns.cols(); ++j) adjust_by_lanczos(*effects_, columns.col(j));
+      EffectBlock& effects = *effects_;
+      for (Index j = 0; j < columns.cols(); ++j) adjust_by_lanczos(effects, columns.col(j));
       return;
     }
     block_.setIdentity(size, size);
