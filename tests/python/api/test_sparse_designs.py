@@ -243,7 +243,7 @@ def test_stored_zeros_change_nothing_and_edits_are_found():
 
 def test_threads_change_no_bit():
     rng = np.random.default_rng(4)
-    X = sparse.random_array((40_000, 300), density=0.03, rng=rng, format="csr")
+    X = sparse.random_array((40_000, 300), density=0.03, random_state=rng, format="csr")
     y, cluster = rng.normal(size=40_000), perpend.Cluster(np.arange(40_000) % 500)
     fits = [perpend.ols(X, y, threads=count, method="qr") for count in (1, 3)]
     assert_array_equal(*(fit.coef for fit in fits))
@@ -332,7 +332,7 @@ def test_a_one_hot_pipeline_gives_the_dense_coefficients():
 
 def test_x_is_never_made_dense():
     rng = np.random.default_rng(8)
-    X = sparse.random_array((50_000, 200), density=0.01, rng=rng, format="csc")
+    X = sparse.random_array((50_000, 200), density=0.01, random_state=rng, format="csc")
     y = rng.normal(size=50_000)
     tracemalloc.start()
     fit = perpend.ols(X, y, cov="HC3")
