@@ -212,7 +212,9 @@ def test_many_dependencies_are_an_error_past_the_limit_and_the_least_norm_below(
 def test_a_factor_too_large_is_refused_before_it_is_made(monkeypatch):
     monkeypatch.setattr(sparse_factor, "usable_memory", lambda: 2**28)
     p = 21_000
-    scattered = sparse.random_array((2 * p, p), density=3 / p, random_state=0)
+    scattered = sparse.random_array(
+        (2 * p, p), density=3 / p, random_state=np.random.default_rng(0)
+    )
     for extra in (scattered, np.ones((1, p))):
         X = sparse.vstack([chain(p), sparse.csr_array(extra)])
         with pytest.raises(MemoryError, match=r"21,000 columns needs at least .* GiB"):
@@ -229,7 +231,12 @@ def test_a_factor_too_slow_is_refused(monkeypatch):
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
 def test_a_signal_stops_a_factorization_that_would_take_minutes():
     X = sparse.vstack(
-        [chain(21_000), sparse.random_array((40_000, 21_000), density=2e-4, random_state=0)]
+        [
+            chain(21_000),
+            sparse.random_array(
+                (40_000, 21_000), density=2e-4, random_state=np.random.default_rng(0)
+            ),
+        ]
     )
     previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     start = time.process_time()
