@@ -1,6 +1,5 @@
 """Linear algebra on small dense matrices, with the core's range and precision."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +18,6 @@ lagged_products = _core.lagged_products
 _BY_QR = Settings("qr", inference=False)
 #: A sum within this share of its terms is zero.
 CANCELLED = 2.0**-42
-#: With more columns than this, finding all the eigenvalues takes far longer than the fit did.
-_MOST_DECOMPOSED = 1000
 
 
 def view(matrix: Numbers, responses: Floats | None = None) -> _core.Data:
@@ -37,9 +34,9 @@ def row_norms(matrix: Floats) -> Floats:
     """The norm of each row, even where its square is out of range."""
     if not matrix.size:
         return np.zeros(len(matrix))
-    with np.errstate(over="ignore", under="ignore"):
-        norms: Floats = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    if not 1e-140 < norms.min() <= norms.max() < 1e140:
+    # einsum does not warn of squares out of range.
+    norms: Floats = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    if not 1e-140 < norms[norms.argmin()] <= norms[norms.argmax()] < 1e140:
         extreme = ~((norms > 1e-140) & (norms < 1e140))
         norms[extreme] = np.hypot.reduce(matrix[extreme], axis=1, initial=0.0)
     return norms
@@ -50,20 +47,15 @@ def norm(vector: Floats) -> float:
     return float(row_norms(vector[None, :])[0])
 
 
-def spectral_norm(matrix: Floats) -> float:
-    """The largest singular value, to at least 10 digits."""
-    size: int = matrix.shape[1]
-    if size > _MOST_DECOMPOSED:
-        from scipy.sparse.linalg import ArpackError, aslinearoperator, eigsh
-
-        gram = aslinearoperator(matrix.T) @ aslinearoperator(matrix)
-        start = np.random.default_rng(0).standard_normal(size)
-        # Lanczos iteration is slow if the largest values crowd together, as for differences along
-        # a chain. It gives up after about the time of the full decomposition.
-        with suppress(ArpackError):
-            values, _ = eigsh(gram, 1, v0=start, ncv=32, maxiter=size // 128, tol=1e-10)
-            return float(np.sqrt(values[0]))
-    return float(np.sqrt(np.linalg.eigvalsh(matrix.T @ matrix)[-1]))
+def exceeds(gram: Floats, least: float) -> bool:
+    """Whether all eigenvalues are above `least`, by a Cholesky factor of the upper triangle."""
+    shifted = gram.T.copy()
+    shifted.ravel()[:: len(gram) + 1] -= least
+    try:
+        np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 class ColumnRank(NamedTuple):

@@ -138,7 +138,7 @@ class SolvedSystem:
     @lazy
     def loadings(self) -> Floats:
         """The loadings of the coefficients, with zeros for the aliased ones."""
-        scaling, kept = self.record.model.scaling, self.kept
+        scaling, kept = self.record.model.scaling, self._kept_index
         loadings = np.zeros((len(self.coef), self.rank))
         loadings[kept] = self._inverse() * scaling.root_weight_scale * scaling.scale[kept, None]
         return loadings
@@ -216,7 +216,7 @@ class SolvedSystem:
 
     def unit_columns(self) -> Floats:
         """A small matrix with the Gram matrix of the kept columns, weighted and of unit length."""
-        columns: Floats = _core.compress(self.record)[:, self.kept] / self._kept_norms
+        columns: Floats = _core.compress(self.record)[:, self._kept_index] / self._kept_norms
         return columns
 
     def centred_unit_columns(self) -> Floats:
@@ -249,12 +249,17 @@ class SolvedSystem:
                 found.append([self.kept[i] for i in np.flatnonzero(terms > 1e-3 * terms.max())])
         return found
 
+    @property
+    def _kept_index(self) -> slice | list[int]:
+        """Selects the kept columns, without a copy if that is all of them."""
+        return slice(self.rank) if self.rank == len(self.coef) else self.kept
+
     @lazy
     def _kept_norms(self) -> Floats:
         """The norms of the kept columns or, with absorbed effects, of their within parts."""
         if self.absorbed is None:
-            return self.record.norms[self.kept]
-        return linalg.row_norms(_core.compress(self.record)[:, self.kept].T)
+            return self.record.norms[self._kept_index]
+        return linalg.row_norms(_core.compress(self.record)[:, self._kept_index].T)
 
     def _inverse(self) -> Floats:
         """The map from the basis to the scaled coefficients of the kept columns."""

@@ -56,4 +56,5 @@ class TwoFloats:
 
     def above(self, other: "TwoFloats") -> "TwoFloats":
         """These rows, and then the other's."""
-        return TwoFloats(np.vstack([self.high, other.high]), np.vstack([self.low, other.low]))
+        high, low = np.concatenate([self.high, other.high]), np.concatenate([self.low, other.low])
+        return TwoFloats(high, low)

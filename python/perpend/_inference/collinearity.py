@@ -4,7 +4,7 @@ import numpy as np
 
 from perpend._base.errors import CollinearityWarning, RankError, warn
 from perpend._base.wording import listed
-from perpend._engine.linalg import spectral_norm
+from perpend._engine.spectral_norm import spectral_norm
 from perpend._inference.effects import explaining_sets
 from perpend._inference.estimate import Estimate
 from perpend._inference.parsing.equations import spell

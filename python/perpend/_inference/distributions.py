@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from types import ModuleType
 from typing import Any
 
@@ -89,7 +89,12 @@ def check_level(level: Any) -> None:
 def critical_value(level: Any, df: float | Floats) -> Any:
     """The half-width, in standard errors, of a two-sided interval."""
     check_level(level)
-    functions, tail = special(), (1 - level) / 2
+    tail = (1 - level) / 2
+    return _upper_quantile(tail, df) if isinstance(df, np.ndarray) else _known_quantile(tail, df)
+
+
+def _upper_quantile(tail: float, df: Any) -> Any:
+    functions = special()
     t = -functions.stdtrit(df, tail)
     # Before SciPy 1.17 that keeps 11 digits, and a Newton step on the tail gives the rest. The step
     # needs few digits of the density, so a large df can stand for an infinite one.
@@ -99,6 +104,10 @@ def critical_value(level: Any, df: float | Floats) -> Any:
         density = np.exp(-decay - functions.betaln(finite / 2, 0.5)) / np.sqrt(finite)
         step = (functions.stdtr(df, -t) - tail) / density
     return t + np.where(np.isfinite(step), step, 0.0)
+
+
+# A loop of small fits asks for the same few, and each takes longer than such a fit.
+_known_quantile = lru_cache(maxsize=256, typed=True)(_upper_quantile)
 
 
 def chi2_test(statistic: float, df: int, reason: str = "") -> Test:

@@ -94,6 +94,8 @@ class Estimate(ABC):
     absorbed: AbsorbedEffects | None = None
     #: If the basis spans fits on instruments, the same solution on the model's own columns.
     structural: "Estimate | None" = None
+    #: Whether the basis is already known to be determined without any one of the clusters.
+    needs_no_cluster = False
     #: The equalities that hold: those that were stated, and the inequalities that bind.
     constraints: Equations | None = None
     #: Set if there are bounds or inequalities. `refit` keeps the binding ones, and drops this.

@@ -58,7 +58,7 @@ def run_by_cluster(
 def weighted_gram(
     rows: Rows, model: FittedModel, clustering: Clustering, factors: Floats
 ) -> Floats:
-    """The upper triangle of Z'WZ, once each cluster's weights are multiplied by its factor."""
+    """Z'WZ in its upper triangle, once each cluster's weights are multiplied by its factor."""
     step = partial(_reweigh, model.record, factors)
     return fold_clusters(rows, model, clustering, step, operator.add)
 
@@ -98,4 +98,4 @@ def _reweigh(model: _core.ScaledModel, factors: Floats, rows: MemoryRows, codes:
     if rows.observations.weights is not None:
         weights *= rows.observations.weights
     gram: Floats = rows.replace(weights=weights).run(_core.WhitenedPass(), model).products
-    return np.triu(gram)
+    return gram

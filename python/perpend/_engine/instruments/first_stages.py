@@ -41,10 +41,14 @@ class Shifting(NamedTuple):
 
     def times(self, coef: TwoFloats) -> TwoFloats:
         """S times coefficients on the shifted columns, which gives those on the unshifted ones."""
+        if not self.shifts.any():
+            return coef
         return (coef[:1] - TwoFloats.of(self.shifts[None, :]) @ coef).above(coef[1:])
 
     def transposed_times(self, products: TwoFloats) -> TwoFloats:
         """S' times products with the unshifted columns, which gives those with the shifted ones."""
+        if not self.shifts.any():
+            return products
         return products - TwoFloats.of(self.shifts[:, None]) @ products[:1]
 
     def inverse(self) -> "Shifting":
@@ -95,7 +99,8 @@ class FirstStages:
         """Read the rows, for X'We of a model's columns X and residuals e, and the first e'We."""
         sums = rows.run(_core.GradientPass(three_floats=model.basis.compensated), model)
         check_unchanged(sums.fingerprint, self.system.model.fingerprint)
-        high, middle, low = np.hsplit(sums.gradients[: len(model.coef.high)], 3)
+        size = len(model.coef.high)
+        high, middle, low = sums.gradients[:size].reshape(size, 3, -1).swapaxes(0, 1)
         high, lost = linalg.long_sum(high, middle)
         return TwoFloats(high, lost + low), float(sums.residual_squares[0])
 

@@ -40,6 +40,8 @@ class Covariance:
     effective_clusters: Floats | None = None
     #: With it, the mean square of the clusters' sizes over their squared mean: 1 if they are even.
     size_spread = 1.0
+    #: Whether a search found every direction to be determined without any one of the clusters.
+    needs_no_cluster = False
 
     def __init__(self, estimate: Estimate) -> None:
         df_resid, known_sigma = estimate.df_resid, estimate.settings.sigma

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -106,7 +107,7 @@ class Cluster(CovarianceKind):
             linalg.triangle(each, estimate.rows.threads) * math.sqrt(factor)
             for each, factor in zip(scores, factors, strict=True)
         ]
-        added = np.vstack(triangles[:2])
+        added = np.concatenate(triangles[:2])
         ways = describe_ways(zip(sums.names, counts, strict=False))
         covariance = ClusterSandwich(
             estimate,
@@ -123,6 +124,7 @@ class Cluster(CovarianceKind):
         covariance.clustering = clustering if self.b is None else None
         covariance.effective_clusters = None if power else _effective_clusters(sums.shares)
         covariance.size_spread = max(map(size_spread, sums.sizes[:2]))
+        covariance.needs_no_cluster = not (covariance.untestable or len(unmeasured))
         return covariance
 
 
@@ -144,5 +146,5 @@ def _unit_rows(loadings: Floats) -> Floats:
 
 def _effective_clusters(shares: list[Floats]) -> Floats:
     """Carter, Schnepel and Steigerwald's effective number, for the worse of the ways."""
-    squares = np.max([np.einsum("gj,gj->j", each, each) for each in shares], axis=0)
+    squares = reduce(np.maximum, (np.einsum("gj,gj->j", each, each) for each in shares))
     return 1 / np.where(squares > 0, squares, np.nan)

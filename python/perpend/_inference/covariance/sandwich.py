@@ -117,13 +117,15 @@ class Sandwich(Covariance):
 
     def errors(self, loadings: Floats) -> Floats:
         sizes = linalg.row_norms(loadings)
-        added = linalg.row_norms(loadings @ self.added.T)
-        removed = linalg.row_norms(loadings @ self.removed.T)
-        excess = added - removed
-        defined = (excess > self._least_error() * sizes) & self.measures(loadings)
-        errors = np.sqrt(np.abs(excess)) * np.sqrt(added + removed)
-        no_residuals = self.untestable == PERFECT_FIT and not self.added.any()
-        return self.scale * np.where(defined | (sizes == 0) | no_residuals, errors, np.nan)
+        errors = excess = added = linalg.row_norms(loadings @ self.added.T)
+        if len(self.removed):
+            removed = linalg.row_norms(loadings @ self.removed.T)
+            excess = added - removed
+            errors = np.sqrt(np.abs(excess)) * np.sqrt(added + removed)
+        if self.untestable != PERFECT_FIT or self.added.any():
+            defined = (excess > self._least_error() * sizes) & self.measures(loadings)
+            errors = np.where(defined | (sizes == 0), errors, np.nan)
+        return self.scale * errors
 
     def measures(self, loadings: Floats) -> Flags:
         """Which functions have no part in the unmeasured directions."""
@@ -208,7 +210,12 @@ def noise_of_sums(estimate: Estimate, added: Floats) -> float:
 
 
 def gram_factor(gram: Floats) -> tuple[Floats, float]:
-    """F for which F'F has this upper triangle, and the ratio of its extreme eigenvalues."""
+    """F for which F'F has this upper triangle, and the ratio of its extreme eigenvalues.
+
+    A ratio within `GRAM_RANGE` may be given as that bound.
+    """
+    if linalg.exceeds(gram, gram.trace() / GRAM_RANGE):
+        return np.asarray(np.linalg.cholesky(gram.T).T, np.float64), GRAM_RANGE
     variances, axes = np.linalg.eigh(gram, UPLO="U")
     least, greatest = variances.min(initial=math.inf), variances.max(initial=0.0)
     spread = greatest / least if least > 0 else math.inf

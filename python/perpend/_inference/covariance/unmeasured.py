@@ -29,6 +29,10 @@ _FULL_RANK_MARGIN = 1e4
 #: A part of the rows *determines* a direction if it has this share of the norm that an even spread
 #: would give it. A smaller norm is tested further, since it may be rounding error.
 _DETERMINED = 1e-2
+#: Rounding moves no eigenvalue of a Gram matrix by this share of its trace.
+_GRAM_NOISE = 1e-10
+#: Up to this many entries of the basis, a search of all the rows is quicker than another fit.
+_CELLS_SEARCHED = 1 << 16
 #: The first sample has this many rows for each column, and some more.
 _SAMPLE_ROWS = 64
 
@@ -39,7 +43,7 @@ def unmeasured_directions(
     """Orthonormal rows that span the directions of the basis that some one cluster determines."""
     found = [np.empty((0, estimate.rank))]
     if estimate.rank and estimate.df_resid > 0 and not estimate.perfect:
-        for way in range(len(labels)):
+        for way in range(0 if estimate.needs_no_cluster else len(labels)):
             clustering = sums.clustering(way, labels[way], estimate.absorbed is not None)
             if clustering.crossing:
                 found += _lost_by_refits(estimate, clustering, lost)
@@ -47,7 +51,7 @@ def unmeasured_directions(
                 found.append(_confined_to_one(estimate, clustering, sums.scores[way]))
         if estimate.structural is not None:
             found.append(_lost_by_own_columns(estimate.structural, labels, sums))
-    if len(directions := np.vstack(found)) and len(found) > 2:
+    if len(directions := np.concatenate(found)) and len(found) > 2:
         _, sizes, axes = np.linalg.svd(directions, full_matrices=False)
         return axes[sizes > math.sqrt(LOST)]
     return directions
@@ -66,12 +70,11 @@ def _lost_by_own_columns(
     """The directions of a fit with instruments in which the model's own columns need one cluster.
 
     The basis spans the first stages' fits, which vary wherever the instruments do. So the rule is
-    applied to the least-squares fit on the columns themselves, unless a sample shows no need.
+    applied to the least-squares fit on the columns themselves, unless quick tests show no need.
     """
     absorbing, nothing = structural.absorbed is not None, np.empty((0, structural.rank))
     ways = (sums.clustering(way, variable, absorbing) for way, variable in enumerate(labels))
-    # In chunks a sample would cost as many passes as the fit that it may spare.
-    if all(way.codes is not None and not _doubtful(structural, way).shape[1] for way in ways):
+    if not any(_may_need_one(structural, way) for way in ways):
         return nothing
     rows, settings = structural.rows, structural.settings._replace(collinear="drop")
     plain = OrdinaryEstimate(rows, rows.solve(settings), settings)
@@ -84,20 +87,32 @@ def _lost_by_own_columns(
     return np.linalg.qr(np.linalg.solve(loadings / sizes, coefficients / sizes)).Q.T
 
 
+def _may_need_one(estimate: Estimate, clustering: Clustering) -> bool:
+    """Whether a direction might be lost, by tests that need no orthonormal basis."""
+    if clustering.codes is None:
+        # In chunks they would cost as many passes as the fit that they may spare.
+        return True
+    if clustering.crossing or clustering.sizes.sum() * estimate.rank <= _CELLS_SEARCHED:
+        return next(_lost_by_refits(estimate, clustering, _DETERMINED), None) is not None
+    return bool(_doubtful(estimate, clustering).shape[1])
+
+
 def _confined_to_one(estimate: Estimate, clustering: Clustering, scores: Floats) -> Floats:
     """The directions in which Z is zero outside one cluster. No effects may cross the clusters."""
     rows, model, noise = estimate.rows, estimate.model, estimate.basis_noise
     # Such a direction has no score in any cluster, which usually rules all of them out.
     least = noise * estimate.residual_norm / model.response_unit
-    factor = linalg.triangle(scores, rows.threads)
-    if (np.abs(factor.diagonal()) > _FULL_RANK_MARGIN * least).all():
-        return np.empty((0, estimate.rank))
-    candidates = _null_space(factor, least)
+    if len(scores) > estimate.rank:
+        scores = linalg.triangle(scores, rows.threads)
+        if (np.abs(scores.diagonal()) > _FULL_RANK_MARGIN * least).all():
+            return np.empty((0, estimate.rank))
+    candidates = _null_space(scores, least)
     count = len(clustering.sizes)
     if candidates.shape[1] > 1:
         # If each cluster's weights get a factor of their own, the direction is an eigenvector of
         # the Gram matrix, with that factor as its eigenvalue. Others fall between the two bands.
-        factors = 1 + np.arange(count) / (4 * count) + 2 * (np.arange(count) % 2)
+        factors = 1 + np.arange(count) / (4 * count)
+        factors[1::2] += 2
         gram = weighted_gram(rows, model.rotated(candidates), clustering, factors)
         values, axes = np.linalg.eigh(gram, UPLO="U")
         distances = np.abs(values[:, None] - factors).min(axis=1)
@@ -143,9 +158,12 @@ def _shuffled(sizes: Floats) -> Positions:
 def _doubtful(estimate: Estimate, clustering: Clustering) -> Floats:
     """Columns that span all but the directions that two small groups of clusters each determine."""
     sizes, directions = clustering.sizes, np.eye(estimate.rank)
+    wanted = _SAMPLE_ROWS * (estimate.rank + 16)
+    if sizes.sum() < wanted:
+        return directions
     clusters = _shuffled(sizes)
     totals = np.cumsum(sizes[clusters])
-    count = max(int(np.searchsorted(totals, _SAMPLE_ROWS * (estimate.rank + 16))) + 1, 2)
+    count = max(int(np.searchsorted(totals, wanted)) + 1, 2)
     if 8 * count > len(clusters):
         return directions
     chosen = clusters[: 2 * count]
@@ -172,12 +190,16 @@ def _undetermined(
         tolerance = _DETERMINED * math.sqrt(sizes[clusters].sum() / sizes.sum())
     threads = estimate.rows.threads
     within = rows.within(_flags(sizes, clusters), directions, threads)
-    return directions @ _null_space(linalg.triangle(within, threads), tolerance)
+    factor = linalg.triangle(within, threads)
+    gram = factor.T @ factor
+    if linalg.exceeds(gram, tolerance**2 + _GRAM_NOISE * gram.trace()):
+        return directions[:, :0]
+    return directions @ _null_space(factor, tolerance)
 
 
-def _null_space(square: Floats, tolerance: float) -> Floats:
-    _, spreads, axes = np.linalg.svd(square)
-    return axes[spreads <= tolerance].T
+def _null_space(matrix: Floats, tolerance: float) -> Floats:
+    _, spreads, axes = np.linalg.svd(matrix)
+    return axes[np.count_nonzero(spreads > tolerance) :].T
 
 
 def _flags(sizes: Floats, clusters: Positions) -> Flags:

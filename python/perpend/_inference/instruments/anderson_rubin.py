@@ -7,6 +7,7 @@ det(c Ω(s) − t(s) t(s)'), which are eigenvalues.
 """
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -14,8 +15,9 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._engine import linalg
-from perpend._inference.covariance.classical import Covariance, CovarianceKind
+from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import check_level, special
+from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis, within_range
 from perpend._inference.instruments.stages import Stages
 
@@ -37,7 +39,9 @@ class AndersonRubin(NamedTuple):
     df: tuple[int, int]
 
     @classmethod
-    def measure(cls, stages: Stages, kind: CovarianceKind, first: Covariance) -> Self | str:
+    def measure(
+        cls, stages: Stages, covariance_of: Callable[[Estimate], Covariance], first: Covariance
+    ) -> Self | str:
         """Read the rows, given the first stage's covariance. Text says why there is no set."""
         rows, directions = stages.design.rows, stages.instrument_directions
         noise, strength = stages.first.of_endogenous(0)
@@ -47,7 +51,7 @@ class AndersonRubin(NamedTuple):
             # model's residuals are orthogonal to the first stage's, so that Ω does not cancel.
             centre += float(stages.second.residual_slopes[0])
         residuals, effect = stages.first.of_difference(rows, centre)
-        at_centre = kind.estimate(stages.scores(residuals))
+        at_centre = covariance_of(stages.scores(residuals))
         reason = at_centre.test(Hypothesis(directions, effect)).reason
         if not (reason or noise.negligible):
             reason = first.test(Hypothesis(directions, strength)).reason
@@ -55,7 +59,7 @@ class AndersonRubin(NamedTuple):
             return f"there is no Anderson-Rubin set, because {reason}"
         step = residuals.norm / math.hypot(noise.norm, linalg.norm(strength))
         step = max((centre + step) - centre, math.ulp(centre))
-        beside = kind.estimate(stages.scores(stages.first.of_difference(rows, centre + step)[0]))
+        beside = covariance_of(stages.scores(stages.first.of_difference(rows, centre + step)[0]))
 
         # With t₁ along the first axis, its size cannot swamp Ω on the others.
         pair = np.column_stack([strength * step, effect]) / residuals.norm

@@ -44,12 +44,9 @@ class InstrumentedEstimate(OrdinaryEstimate):
         design, second = stages.design, stages.second
         rows = structural_rows(design.rows)
         estimate = cls(rows, second.system, design.settings, second.residuals.norm)
-        estimate._scores = stages.structural_scores(estimate)
-        covariance = kind.estimate(estimate._scores)
-        if covariance.clusters:
-            kind = kind.with_groupings({"clusters": covariance.clusters})
-        estimate.evidence = estimate.measured = MeasuredEvidence(stages, kind)
-        return estimate, covariance
+        estimate.evidence = estimate.measured = measured = MeasuredEvidence(stages, kind)
+        estimate._scores = scores = stages.structural_scores(estimate)
+        return estimate, measured.covariance_of(scores)
 
     def stages(self, purpose: str) -> MeasuredEvidence:
         """The stages and their covariances, which a loaded model lacks."""

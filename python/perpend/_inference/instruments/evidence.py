@@ -14,7 +14,7 @@ from perpend._engine.instruments.rows import control_rows, encoding_of, scored_r
 from perpend._engine.rows import Rows
 from perpend._inference.covariance.classical import CLASSICAL, Covariance, CovarianceKind
 from perpend._inference.distributions import Test, chi2_test
-from perpend._inference.estimate import OrdinaryEstimate
+from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.hypothesis import Hypothesis, orthonormal
 from perpend._inference.instruments.anderson_rubin import AndersonRubin
 from perpend._inference.instruments.stages import Stages, StageScores
@@ -74,7 +74,7 @@ class MeasuredEvidence(Evidence):
     """The tests of a fit that has its rows. What the summary needs is measured at once."""
 
     def __init__(self, stages: Stages, kind: CovarianceKind) -> None:
-        self.stages, self._kind = stages, kind
+        self.stages = stages
         design, directions = stages.design, stages.instrument_directions
         encoding, strength = encoding_of(design.rows), {}
         #: The covariance of each first stage.
@@ -82,11 +82,20 @@ class MeasuredEvidence(Evidence):
         for position, name in enumerate(encoding.endogenous_names):
             residuals, effect = stages.first.of_endogenous(position)
             self.covariances.append(covariance := kind.estimate(stages.scores(residuals)))
+            if covariance.clusters:
+                kind = kind.with_groupings({"clusters": covariance.clusters})
             strength[name] = covariance.test(Hypothesis(directions, effect))
+        self._kind = kind
         kept = design.system.kept[stages.first.exogenous_rank :]
         super().__init__(design.rows, tuple(design.names[j] for j in kept), strength)
         if self.weak and len(strength) == 1:
             _ = self.inversion
+
+    def covariance_of(self, scores: Estimate) -> Covariance:
+        """That of other residuals, in the first stages' basis or a part of it."""
+        # A search of the whole basis that found nothing need not be repeated.
+        scores.needs_no_cluster = self.covariances[0].needs_no_cluster
+        return self._kind.estimate(scores)
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle keeps no source, and the labels of the covariance may be part of one.
@@ -105,7 +114,7 @@ class MeasuredEvidence(Evidence):
     def inversion(self) -> AndersonRubin | str:
         """The Anderson-Rubin statistic of the only endogenous column, or why it has none."""
         self._rows.require_readable("anderson_rubin")
-        return AndersonRubin.measure(self.stages, self._kind, self.covariances[0])
+        return AndersonRubin.measure(self.stages, self.covariance_of, self.covariances[0])
 
     def _endogeneity(self) -> Test:
         """Wu and Hausman's test: do the first stages' residuals add to a least-squares fit?"""
@@ -130,5 +139,5 @@ class MeasuredEvidence(Evidence):
             scored_rows(self._rows), design, second.residuals, second.spare_directions
         )
         scores.df_resid, scores.small_sample_factor = design.nobs, False
-        test = self._kind.estimate(scores).test(Hypothesis(np.eye(count), second.spare_residuals))
+        test = self.covariance_of(scores).test(Hypothesis(np.eye(count), second.spare_residuals))
         return chi2_test(test.statistic * count, count, test.reason)
