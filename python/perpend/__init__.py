@@ -17,9 +17,6 @@ from perpend._base.errors import (
     RankError,
 )
 from perpend._base.version import __version__ as __version__
-from perpend._inference.covariance.clustered import Cluster
-from perpend._inference.covariance.driscoll_kraay import DriscollKraay
-from perpend._inference.covariance.hac import HAC
 from perpend._inference.distributions import Test
 from perpend._inference.hat import Hat
 from perpend._inference.validation import Score
@@ -40,6 +37,9 @@ if TYPE_CHECKING:
     from perpend._api.many.rolling import ols_rolling
     from perpend._api.side_by_side import side_by_side
     from perpend._diagnostics.finding import Finding, Findings
+    from perpend._inference.covariance.clustered import Cluster
+    from perpend._inference.covariance.driscoll_kraay import DriscollKraay
+    from perpend._inference.covariance.hac import HAC
     from perpend._report.summary import Summary
     from perpend._sources.files.options import File
 
@@ -86,11 +86,14 @@ __all__ = [
 # These are imported when first used, which keeps `import perpend` quick.
 _HOMES = {
     "Accumulator": "_api.accumulator",
+    "Cluster": "_inference.covariance.clustered",
+    "DriscollKraay": "_inference.covariance.driscoll_kraay",
     "File": "_sources.files.options",
     "Finding": "_diagnostics.finding",
     "Findings": "_diagnostics.finding",
     "Fits": "_api.many.fits",
     "GaussMarkov": "_api.gauss_markov",
+    "HAC": "_inference.covariance.hac",
     "InstrumentedFit": "_api.instrumented_fit",
     "Summary": "_report.summary",
     "gauss_markov": "_api.gauss_markov",

@@ -20,7 +20,6 @@ from perpend._inference.covariance.kinds import Cov, check_cov, read_cov
 from perpend._inference.distributions import Test
 from perpend._inference.estimate import Estimate
 from perpend._inference.fitted_range import FittedRange
-from perpend._report.digest import digest
 from perpend._table.table import Table
 
 if TYPE_CHECKING:
@@ -205,6 +204,7 @@ class Fit(FitAnswers):
 
     def summary(self, level: float = 0.95) -> Summary:
         """Describe the fit, in text or, in a notebook, in HTML. It reads no rows."""
+        from perpend._report.digest import digest
         from perpend._report.summary import Summary
 
         return Summary(digest(self._estimate, self._covariance, level))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from perpend._base.arrays import Floats
+from perpend._base.arrays import Flags, Floats
 
 _Kind = TypeVar("_Kind")
 
@@ -36,19 +36,25 @@ def write_number(value: float) -> float | str:
 
 def write_vector(values: Floats) -> list[float | str]:
     """A list of numbers."""
-    return [write_number(value) for value in values.tolist()]
+    numbers: list[Any] = values.astype(np.float64, copy=False).tolist()
+    return numbers if math.isfinite(sum(numbers)) else list(map(write_number, numbers))
 
 
 def write_matrix(matrix: Floats) -> dict[str, Any]:
     """Base64 takes half the room of digits, and a small part of the time."""
-    upper = not np.tril(matrix, -1).any()
-    cells = matrix[_upper_cells(*matrix.shape)] if upper else matrix
+    upper = is_upper(matrix)
+    cells = matrix[~_lower_cells(*matrix.shape)] if upper else matrix
     return {
         "rows": matrix.shape[0],
         "columns": matrix.shape[1],
         "upper": upper,
         "float64": write_array(cells.astype(np.float64, copy=False)),
     }
+
+
+def is_upper(matrix: Floats) -> bool:
+    """Whether all entries below the diagonal are 0."""
+    return not np.count_nonzero(matrix[_lower_cells(*matrix.shape)])
 
 
 def write_array(values: NDArray[Any]) -> str:
@@ -66,7 +72,8 @@ class Section:
         self._name = name
 
     def __getitem__(self, key: str) -> Any:
-        self.expect(key in self._members, key, "present")
+        if key not in self._members:
+            raise self._damage(key, "present")
         return self._members[key]
 
     def __contains__(self, key: str) -> bool:
@@ -75,7 +82,7 @@ class Section:
     def expect(self, holds: Any, key: str, what: str) -> None:
         """Refuse the file unless a member is as described."""
         if not holds:
-            raise Damage(f"expected {self._name}.{key} to be {what}")
+            raise self._damage(key, what)
 
     def has(self, key: str) -> bool:
         """Whether a member that may be null is not."""
@@ -87,34 +94,37 @@ class Section:
 
     def typed(self, key: str, kind: type[_Kind]) -> _Kind:
         """Text, a truth value or a list."""
-        self.expect(type(self[key]) is kind, key, f"of type {kind.__name__}")
         value: _Kind = self[key]
+        if type(value) is not kind:
+            raise self._damage(key, f"of type {kind.__name__}")
         return value
 
     def items(self, key: str, kind: type[_Kind]) -> list[_Kind]:
         """A list of one type."""
         items = self.typed(key, list)
-        self.expect(all(type(item) is kind for item in items), key, f"a list of {kind.__name__}")
+        self.expect(set(map(type, items)) <= {kind}, key, f"a list of {kind.__name__}")
         return items
 
     def count(self, key: str, least: int = 0, most: int = 2**63 - 1) -> int:
         """A whole number within bounds."""
         value = self.typed(key, int)
-        self.expect(least <= value <= most, key, f"from {least} to {most}")
+        if not least <= value <= most:
+            raise self._damage(key, f"from {least} to {most}")
         return value
 
     def number(self, key: str, least: float | None = None, most: float = math.inf) -> float:
         """A number, which may be NaN only if it has no bounds."""
         value = self._number(self[key], key)
-        self.expect(least is None or least <= value <= most, key, f"from {least} to {most}")
+        if least is not None and not least <= value <= most:
+            raise self._damage(key, f"from {least} to {most}")
         return value
 
     def vector(self, key: str, length: int, most: float | None = None) -> Floats:
         """Numbers, none of them greater in size than `most` if that is given."""
         items = self.typed(key, list)
         self.expect(len(items) == length, key, f"of length {length}")
-        values = np.array([self._number(item, key) for item in items])
-        self.expect(most is None or (np.abs(values) <= most).all(), key, "within range")
+        values = np.array([v if type(v) is float else self._number(v, key) for v in items])
+        self.expect(most is None or _within(values, most), key, "within range")
         return values
 
     def matrix(self, key: str, rows: range | int, columns: int, most: float = SCALED) -> Floats:
@@ -130,7 +140,7 @@ class Section:
         if not upper:
             return values.reshape(height, columns)
         matrix = np.zeros((height, columns))
-        matrix[_upper_cells(height, columns)] = values
+        matrix[~_lower_cells(height, columns)] = values
         return matrix
 
     def array(
@@ -141,9 +151,11 @@ class Section:
         cells = base64.b64decode(self.typed(key, str), validate=True)
         self.expect(len(cells) == stored.itemsize * size, key, f"{size} numbers")
         values = np.frombuffer(cells, stored).astype(kind).reshape(shape)
-        in_range = -most <= values.min(initial=0) and values.max(initial=0) <= most
-        self.expect(in_range, key, "within range")
+        self.expect(_within(values, most), key, "within range")
         return values
+
+    def _damage(self, key: str, what: str) -> Damage:
+        return Damage(f"expected {self._name}.{key} to be {what}")
 
     def _number(self, value: Any, key: str) -> float:
         if type(value) is str and value in _NOT_FINITE:
@@ -152,5 +164,11 @@ class Section:
         return float(value)
 
 
-def _upper_cells(rows: int, columns: int) -> Any:
-    return ~np.tri(rows, columns, -1, dtype=bool)
+def _within(values: NDArray[Any], most: float) -> bool:
+    """Whether no entry is NaN, or greater in size than `most`."""
+    flat = values.ravel()
+    return not flat.size or bool(-most <= flat[flat.argmin()] and flat[flat.argmax()] <= most)
+
+
+def _lower_cells(rows: int, columns: int) -> Flags:
+    return np.arange(rows)[:, None] > np.arange(columns)

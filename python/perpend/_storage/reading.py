@@ -11,7 +11,9 @@ from perpend._engine.settings import Settings, read_settings
 from perpend._formula.saved import load as load_encoding
 from perpend._inference.constraints.equalities import ConstrainedEstimate
 from perpend._inference.covariance.classical import Covariance
-from perpend._inference.covariance.kinds import load_covariance
+from perpend._inference.covariance.cluster_sandwich import ClusterSandwich
+from perpend._inference.covariance.driscoll_kraay import PeriodSandwich
+from perpend._inference.covariance.sandwich import Sandwich
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._inference.hypothesis import independent_equations
@@ -59,7 +61,7 @@ def read_model(model: Section) -> tuple[Estimate, Covariance, FittedRange | None
     in_range = estimate.system.is_rounding(total) or estimate.residual_norm < SCALED * total
     expect(in_range, "residuals that leave R² within range")
     saved = model.section("covariance") if model.has("covariance") else None
-    covariance = load_covariance(saved, estimate)
+    covariance = _covariance(saved, estimate)
     fitted_range = _fitted_range(model.section("extent"), size) if model.has("extent") else None
     return estimate, covariance, fitted_range
 
@@ -78,6 +80,16 @@ def _settings(saved: Section) -> Settings:
         True,
         source,
     )
+
+
+def _covariance(saved: Section | None, estimate: Estimate) -> Covariance:
+    """Rebuild what `Covariance.save` described."""
+    if saved is None:
+        return Covariance(estimate)
+    expect(not estimate.settings.correlated, "no robust covariance beside noise_cov")
+    if "by_period" in saved:
+        return PeriodSandwich.load(saved, estimate)
+    return (ClusterSandwich if "clusters" in saved else Sandwich).load(saved, estimate)
 
 
 def _constrained(saved: Section, free: Estimate) -> Estimate:

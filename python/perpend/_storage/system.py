@@ -1,5 +1,6 @@
 """The section ``solution`` of a saved model: the state of a solved system, as strict JSON."""
 
+import math
 import sys
 from typing import Any
 
@@ -10,6 +11,7 @@ from perpend._base.saved_values import (
     SCALED,
     Section,
     expect,
+    is_upper,
     write_matrix,
     write_number,
     write_vector,
@@ -64,8 +66,8 @@ def read_system(
     state |= {key: np.asarray(state[key])[..., None] for key in BY_RESPONSE & state.keys()}
     system = system_from(state, weights, absorbed)
     factors = [state[key] for key in ("triangle", "inverse", "correction") if key in state]
-    expect(not any(np.tril(factor, -1).any() for factor in factors), "upper triangular factors")
-    expect(_agree(np.prod([factor.diagonal() for factor in factors], axis=0), 1), "an inverse")
+    expect(all(map(is_upper, factors)), "upper triangular factors")
+    expect(_agree(math.prod(factor.diagonal() for factor in factors), 1), "an inverse")
     _check_range(system)
     return system
 

@@ -3,14 +3,9 @@
 from typing import Any, Literal, TypeAlias
 
 from perpend._base.errors import InputError
-from perpend._base.saved_values import Section, expect
 from perpend._engine.settings import Settings
-from perpend._inference.covariance.classical import CLASSICAL, Covariance, CovarianceKind
-from perpend._inference.covariance.cluster_sandwich import ClusterSandwich
-from perpend._inference.covariance.driscoll_kraay import PeriodSandwich
+from perpend._inference.covariance.classical import CLASSICAL, CovarianceKind
 from perpend._inference.covariance.heteroskedastic import LEVERAGE_POWERS, Heteroskedastic
-from perpend._inference.covariance.sandwich import Sandwich
-from perpend._inference.estimate import Estimate
 
 Cov: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3"] | CovarianceKind
 
@@ -39,13 +34,3 @@ def check_cov(kind: CovarianceKind, settings: Settings) -> None:
     """Refuse a robust covariance beside a given covariance of the noise."""
     if settings.correlated and kind is not CLASSICAL:
         raise InputError("a robust cov estimates the noise, and noise_cov states it: give only one")
-
-
-def load_covariance(saved: Section | None, estimate: Estimate) -> Covariance:
-    """Rebuild what `Covariance.save` described."""
-    if saved is None:
-        return Covariance(estimate)
-    expect(not estimate.settings.correlated, "no robust covariance beside noise_cov")
-    if "by_period" in saved:
-        return PeriodSandwich.load(saved, estimate)
-    return (ClusterSandwich if "clusters" in saved else Sandwich).load(saved, estimate)
