@@ -207,7 +207,7 @@ def solve(
     settings = read_settings(method, rank_tol, threads, "min_norm", "precision", None, False)
     work = _solve if bounds is None else partial(_solve_within, bounds)
     # A specification would add a tenth to the time of a tiny problem.
-    if observations := observe_float_arrays(X, y, weights, False):
+    if observations := observe_float_arrays(X, y, weights, False, True):
         return work(rows_to_fit(observations, settings), settings)
     if isinstance(X, str):
         raise TypeError("X must be an array or a table, not text: ols takes formulas")

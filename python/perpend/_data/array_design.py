@@ -95,9 +95,10 @@ def array_encoding(
 
 
 @lru_cache(maxsize=32)
-def default_encoding(n_columns: int, intercept: bool) -> ArrayEncoding:
-    """The encoding of unnamed columns and one unnamed response."""
-    return array_encoding(_numbered("x", n_columns), intercept, ("y",), named=False)
+def default_encoding(n_columns: int, intercept: bool, n_responses: int = 0) -> ArrayEncoding:
+    """The encoding of unnamed columns, and an unnamed vector or so many columns of responses."""
+    responses = _numbered("y", n_responses) or ["y"]
+    return array_encoding(_numbered("x", n_columns), intercept, responses, named=False)
 
 
 def observe_arrays(
@@ -162,13 +163,16 @@ def _is_names(y: Any, frame: Frame) -> bool:
 
 
 def _read_new_rows(new: Any, n_columns: int) -> Numbers | SparseRows:
-    """A vector is one row, unless the fit has one column."""
     if is_sparse(new):
         return read_sparse(new.reshape(1, -1) if new.ndim == 1 < n_columns else new, "new")
-    matrix = read_numbers([new] if isinstance(new, int | float) else new, "new")
-    if matrix.ndim == 1:
-        return matrix[:, None] if n_columns == 1 else matrix[None, :]
-    return matrix
+    return as_rows(read_numbers([new] if isinstance(new, int | float) else new, "new"), n_columns)
+
+
+def as_rows(new: Numbers, n_columns: int) -> Numbers:
+    """Rows to predict as a matrix. A vector is one row, unless the fit has one column."""
+    if new.ndim == 1:
+        return new[:, None] if n_columns == 1 else new[None, :]
+    return new
 
 
 def _read_matrix(values: Any, name: str, offset: int) -> Numbers | SparseRows:

@@ -9,29 +9,16 @@ from perpend._base.arrays import Floats, Numbers
 from perpend._data import refusals
 from perpend._data.census import Form, first_cell, survey
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Labels, as_array, as_text, as_vector, column_library, library_of
+from perpend._data.labels import Labels, as_array, as_text, as_vector, column_library
 from perpend._data.native import arrow_values, plain_column
 from perpend._data.refusals import Subject
 from perpend._data.time_columns import read_times
 from perpend._data.times import Times
 
-_FLOAT64 = np.dtype(np.float64)
-
 
 def read_column(values: Any, name: str) -> Numbers | Labels:
     """Read values of a numeric type as numbers, refuse times, and read the rest as labels."""
     return _refusing_times(values, Subject(name))
-
-
-def plain_floats(values: Any) -> Floats | None:
-    """A column of type float64 in place, or else None. Such a column needs none of the checks."""
-    library = library_of(values)
-    if library == "polars":
-        is_plain = type(getattr(values, "dtype", None)) is sys.modules["polars"].Float64
-    else:
-        is_known = library == "pandas" or type(values) is np.ndarray
-        is_plain = is_known and values.ndim == 1 and values.dtype is _FLOAT64
-    return None if not is_plain else values.to_numpy() if library else values
 
 
 def read_typed(values: Any, subject: Subject) -> Numbers | Times | Labels:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.labels import is_dask, library_of
 from perpend._data.native import table_column
@@ -17,6 +18,7 @@ from perpend._data.sparse import is_sparse
 # A table that can be edited in place is copied for later look-ups of labels, within these sizes.
 _CELLS_COPIED_WHOLE = 2**17
 _LABEL_CELLS_COPIED = 2**22
+_FLOAT64 = np.dtype(np.float64)
 
 
 class Frame:
@@ -24,8 +26,10 @@ class Frame:
 
     def __init__(self, native: Any, keys: Collection[Any], n_rows: int, index: Any = None) -> None:
         self.names = tuple(map(str, keys))
-        check_distinct(self.names, "the table")
-        self._keys = dict(zip(self.names, keys, strict=True))
+        self._keys = tuple(keys)
+        self._positions = dict(zip(self.names, range(len(keys)), strict=True))
+        if len(self._positions) < len(keys):
+            check_distinct(self.names, "the table")
         self.native = native
         self.n_rows = n_rows
         self.index = index
@@ -36,16 +40,18 @@ class Frame:
     def index_levels(self) -> tuple[str, ...]:
         """The named levels of the pandas index. They serve as columns that a dot skips."""
         names = () if self.index is None else self.index.names
-        return tuple(name for name in names if isinstance(name, str) and name not in self._keys)
+        return tuple(
+            name for name in names if isinstance(name, str) and name not in self._positions
+        )
 
     def __contains__(self, name: str) -> bool:
-        return name in self._keys or name in self.extra or name in self.index_levels
+        return name in self._positions or name in self.extra or name in self.index_levels
 
     def __getitem__(self, name: str) -> Any:
-        if name in self._keys:
+        if name in self._positions:
             if library_of(self.native) == "pyarrow":
                 return table_column(self.native, name)
-            return self.native[self._keys[name]]
+            return self.native[self._keys[self._positions[name]]]
         if name in self.extra:
             return self.extra[name]
         if (count := self.index_levels.count(name)) > 1:
@@ -53,6 +59,21 @@ class Frame:
         if count:
             return self.index.get_level_values(name).to_series(index=self.index)
         raise ColumnError(name, (*self.names, *self.index_levels))
+
+    def floats(self, name: str) -> Floats | None:
+        """A column of type float64 in place, or else None. Such a column needs no checks."""
+        position, native = self._positions.get(name), self.native
+        if position is None:
+            return None
+        library = library_of(native)
+        if library == "pandas" and (read := getattr(native, "_get_column_array", None)):
+            # Making the column's Series takes longer than fitting a thousand of its rows.
+            if type(values := read(position)) is not np.ndarray:
+                return None
+            values = values.view()
+            values.flags.writeable = False
+            return _plain_floats(values)
+        return _plain_floats(native.to_series(position) if library == "polars" else self[name])
 
     def pair(self, values: Any, name: str) -> Any:
         """Return a vector after checking its length and index, or return the column of a name."""
@@ -103,7 +124,7 @@ class Frame:
         elif library != "pyarrow":
             native = self._copy_labels()
             return Frame(native, native, self.n_rows, self.index)
-        return Frame(native, self._keys.values(), self.n_rows, self.index)
+        return Frame(native, self._keys, self.n_rows, self.index)
 
     def _copy_labels(self) -> dict[str, Any]:
         """Copy all columns of a small table, and of a large one those that could be labels."""
@@ -163,6 +184,16 @@ def check_distinct(names: Iterable[str], owner: str) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{owner} has {count} columns named {name!r}: rename all but one")
+
+
+def _plain_floats(values: Any) -> Floats | None:
+    library = library_of(values)
+    if library == "polars":
+        is_plain = type(getattr(values, "dtype", None)) is sys.modules["polars"].Float64
+    else:
+        is_known = library == "pandas" or type(values) is np.ndarray
+        is_plain = is_known and values.ndim == 1 and values.dtype is _FLOAT64
+    return None if not is_plain else values.to_numpy() if library else values
 
 
 def _from_mapping(data: Mapping[Any, Any], name: str) -> Frame:

@@ -95,6 +95,8 @@ def _from_close_integers(array: NDArray[Any], low: int, high: int) -> Labels:
     offsets = np.subtract(array, low, dtype=np.int64) if low else array
     found = np.zeros(high - low + 1, dtype=bool)
     found[offsets] = True
+    if found.all():
+        return Labels(offsets.astype(np.int32), list(range(low, high + 1)))
     codes = (np.cumsum(found, dtype=np.int32) - np.int32(1)).take(offsets)
     return Labels(codes, (np.flatnonzero(found) + low).tolist())
 

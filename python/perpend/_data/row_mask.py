@@ -142,12 +142,13 @@ class RowMask:
         is_effect_slope: bool = False,
     ) -> Numbers:
         """Read one more column of numbers, which is given by name or as a vector."""
-        name = values if isinstance(values, str) else argument
-        title = column_title(name) if isinstance(values, str) else argument
         column = values if isinstance(values, str) else None
-        subject = Subject(title, column, is_response, is_effect_slope)
-        numbers = read_numbers(self.frame.pair(values, argument), subject, self.offset)
-        numbers = as_vector(numbers, title)
+        name = argument if column is None else column
+        if column is None or (numbers := self.frame.floats(column)) is None:
+            title = argument if column is None else column_title(name)
+            subject = Subject(title, column, is_response, is_effect_slope)
+            given = self.frame.pair(values, argument)
+            numbers = as_vector(read_numbers(given, subject, self.offset), title)
         self.include(name, numbers)
         return numbers
 

@@ -4,12 +4,11 @@ from typing import Any
 
 from numpy import dtype, ndarray
 
-from perpend._base.arrays import Floats
 from perpend._data.array_design import default_encoding, observe_arrays
 from perpend._data.observations import Observations
 from perpend._data.specification import Specification
 
-_FLOAT64 = dtype("float64")
+_FLOATS = frozenset([dtype("float64"), dtype("float32")])
 
 
 def observe(specification: Specification) -> Observations:
@@ -24,28 +23,38 @@ def observe(specification: Specification) -> Observations:
     has_labels = roles.by or roles.clusters or roles.effects or roles.time
     if has_defaults and type(intercept) is bool and not has_labels:
         observations = observe_float_arrays(
-            specification.data, roles.response, roles.weights, intercept
+            specification.data,
+            roles.response,
+            roles.weights,
+            intercept,
+            specification.several_responses,
         )
     return observations or observe_arrays(specification)
 
 
-def observe_float_arrays(X: Any, y: Any, weights: Any, intercept: bool) -> Observations | None:
-    """Take float64 arrays of matching shapes as they are. Anything else gives None.
+def observe_float_arrays(
+    X: Any, y: Any, weights: Any, intercept: bool, several_responses: bool
+) -> Observations | None:
+    """Take arrays of floats with matching shapes as they are. Anything else gives None.
 
     The general route takes several times as long as a small fit.
     """
     if (
         type(X) is type(y) is ndarray
-        and X.dtype is y.dtype is _FLOAT64
-        and X.ndim == 2
-        and y.ndim == 1
-        and (weights is None or _is_like(weights, y))
+        and X.dtype in _FLOATS
+        and y.dtype in _FLOATS
+        and 0 < X.ndim <= 2
+        and 0 < y.ndim <= 1 + several_responses
+        and X.size
+        and y.size
+        and (n_rows := len(X)) == len(y)
+        and (weights is None or _is_vector(weights, n_rows))
     ):
-        n_rows, n_columns = X.shape
-        if n_columns and 0 < n_rows == len(y):
-            return Observations((X,), y, weights, n_rows, default_encoding(n_columns, intercept))
+        X = X if X.ndim == 2 else X[:, None]
+        encoding = default_encoding(X.shape[1], intercept, y.shape[1] if y.ndim == 2 else 0)
+        return Observations((X,), y, weights, n_rows, encoding)
     return None
 
 
-def _is_like(values: Any, vector: Floats) -> bool:
-    return type(values) is ndarray and values.dtype is _FLOAT64 and values.shape == vector.shape
+def _is_vector(values: Any, length: int) -> bool:
+    return type(values) is ndarray and values.dtype in _FLOATS and values.shape == (length,)

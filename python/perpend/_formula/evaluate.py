@@ -58,14 +58,14 @@ class Evaluation(TransformStates):
 
     def value(self, factor: Factor) -> FactorValue:
         """Evaluate a factor. The result has the input's length, whichever rows are used."""
-        variables, expression = self._variables, factor.expression
-        if not variables.undecided.keys().isdisjoint(expression.values.values()):
+        variables, undecided = self._variables, self._variables.undecided.keys()
+        if undecided and not undecided.isdisjoint(factor.expression.values.values()):
             raise NeedsScan
         if not factor.is_code:
             column = integers.rounded(variables.values[factor.text])
             assert isinstance(column, Labels | np.ndarray)
             return Category(column) if isinstance(column, Labels) else Numeric(column)
-        if self._chunk and not expression.options.isdisjoint(self._resolved.variables):
+        if self._chunk and not factor.expression.options.isdisjoint(self._resolved.variables):
             raise not_streamable(factor, "its options are computed from the rows")
         self._check_unchanged(factor)
         inputs = self._inputs(factor)

@@ -10,7 +10,7 @@ from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data import refusals
 from perpend._data.census import Census, Form
-from perpend._data.columns import as_numbers, plain_floats, read_typed
+from perpend._data.columns import as_numbers, read_typed
 from perpend._data.counted_rows import CountedRows
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
@@ -132,12 +132,11 @@ class Variables:
     def _column(self, name: str) -> Numbers | Labels | Times:
         if self.numeric.get(name) is False and name not in self.times:
             return self._read_labels(name)
-        given = self.rows.frame[name]
-        if name not in self.times and (floats := plain_floats(given)) is not None:
+        if name not in self.times and (floats := self.rows.frame.floats(name)) is not None:
             self.numeric[name] = True
             return floats
         subject, offset = self._subject(name), self.rows.offset
-        column = read_typed(given, subject)
+        column = read_typed(self.rows.frame[name], subject)
         if name not in self.numeric:
             self._classify(name, column)
         if name in self.times:

@@ -6,6 +6,7 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.errors import EstimabilityWarning, InputError, warn
+from perpend._data.array_design import as_rows
 from perpend._data.known_errors import NewErrors
 from perpend._data.places import RowError
 from perpend._engine import linalg
@@ -88,13 +89,11 @@ def predict(estimate: Estimate, new: Any) -> Floats:
     """Predict each row, with NaN where a value is missing or the prediction is not estimable."""
     encoding = estimate.rows.encoding
     width = len(encoding.names) - encoding.intercept
-    is_float_matrix = (
-        type(new) is np.ndarray and new.dtype is _FLOAT64 and new.shape[1:] == (width,)
-    )
-    is_plain = encoding.formula is None and not encoding.absorbed
-    if is_float_matrix and is_plain and estimate.full_rank:
+    is_plain = encoding.formula is None and not encoding.absorbed and estimate.full_rank
+    is_float = type(new) is np.ndarray and new.dtype is _FLOAT64
+    if is_plain and is_float and (matrix := as_rows(new, width)).shape[1:] == (width,):
         # A bad value shows in its prediction, which spares clean arrays a scan of their own.
-        values = estimate.model.predict(new, encoding.intercept, estimate.rows.threads)
+        values = estimate.model.predict(matrix, encoding.intercept, estimate.rows.threads)
         if np.count_nonzero(np.isfinite(values)) == len(values):
             return values
     rows = read_new(estimate, new)
