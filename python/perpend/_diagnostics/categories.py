@@ -10,6 +10,7 @@ import numpy as np
 
 from perpend._base.arrays import Codes, Floats, Positions
 from perpend._base.errors import InputError
+from perpend._base.wording import listed
 from perpend._data.column_groups import Coded, group_width
 from perpend._data.labels import Grouping
 from perpend._data.level_array import LevelArray
@@ -18,6 +19,7 @@ from perpend._data.spelt_times import as_dates
 from perpend._data.time_levels import time_key
 from perpend._diagnostics.refit import rows_of
 from perpend._engine.label_coding import code_integers, code_labels
+from perpend._engine.rows import MemoryRows
 from perpend._inference.estimate import Estimate
 
 #: A category with fewer levels is a term for the model, and cannot serve as clusters.
@@ -84,15 +86,23 @@ class Panel(NamedTuple):
 
 
 def categories_of(
-    estimate: Estimate, clusters: Sequence[Grouping]
-) -> tuple[list[Category], list[str]]:
-    """Each category with enough levels, and the names of the columns that were left unread."""
-    rows = rows_of(estimate)
-    observations, table = rows.observations, rows.observations.origin.table
+    estimate: Estimate, clusters: Sequence[Grouping], fitted: MemoryRows
+) -> tuple[list[Category], str]:
+    """Each category with enough levels, and why some columns were left unread, if any were.
+
+    `estimate` may be a refit of some of the `fitted` rows, which alone know their source.
+    """
+    rows, why_unread = rows_of(estimate), ""
+    most = min(max(_MOST_CELLS // rows.observations.n_rows, _FEWEST_COLUMNS), _MOST_COLUMNS)
+    try:
+        wider, unread = fitted.with_more_columns(most)
+    except InputError as error:
+        wider, unread, why_unread = fitted, [], f"the unused columns cannot be read, since {error}"
+    table = wider.observations.origin.table
+    observations = rows.observations._replace(origin=rows.observations.origin._replace(table=table))
     given = [*clusters, *itertools.chain(*rows.groupings.values()), *_of_model(observations)]
     found = {each.name: Category(each, table is not None and each.name in table) for each in given}
     names = [name for name in _label_columns(observations) if name not in found]
-    most = min(max(_MOST_CELLS // observations.n_rows, _FEWEST_COLUMNS), _MOST_COLUMNS)
     numeric = _predictors(observations)
     names.sort(key=numeric.__contains__)
     for name in names[:most]:
@@ -105,7 +115,9 @@ def categories_of(
         each._replace(sizes=np.bincount(rows.take(each.grouping.codes))) for each in found.values()
     )
     kept = [each for each in sized if 1 < each.num_levels < rows.n_used]
-    return kept, [name for name in names[most:] if name not in numeric]
+    if unread := [name for name in names[most:] if name not in numeric] + unread:
+        why_unread = f"the table has too many columns of labels, so not {listed(unread)}"
+    return kept, why_unread
 
 
 def can_cluster(category: Category) -> bool:

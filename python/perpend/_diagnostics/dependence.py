@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from perpend._base.frozen import lazy
-from perpend._base.wording import listed
 from perpend._data.labels import Grouping
 from perpend._diagnostics.categories import (
     Category,
@@ -16,7 +15,7 @@ from perpend._diagnostics.categories import (
     find_panel,
 )
 from perpend._diagnostics.finding import ALPHA, Finding, Skipped, p_text
-from perpend._diagnostics.refit import rows_of
+from perpend._diagnostics.refit import for_tests, rows_of
 from perpend._diagnostics.score_sums import Excess, Scores, scores_of, tested_coefficients
 from perpend._engine.clusters.nesting import is_nested
 from perpend._inference.covariance.classical import Covariance
@@ -48,9 +47,11 @@ class Structure:
     """The categories of a fit's rows, and what its covariance allows for within them."""
 
     def __init__(self, estimate: Estimate, covariance: Covariance) -> None:
-        self.estimate, self.covariance = estimate, covariance
+        self.estimate, self.covariance = for_tests(estimate, "diagnose"), covariance
         self.clusters = covariance.clusters
-        self.categories, self._unread = categories_of(estimate, self.clusters)
+        self.categories, self._why_unread = categories_of(
+            self.estimate, self.clusters, rows_of(estimate)
+        )
         self.tested = list(filter(can_cluster, self.categories))
 
     @lazy
@@ -143,9 +144,8 @@ class Structure:
 
     def describe(self, shared: Shared | None) -> Iterator[Finding | Skipped]:
         """Report the dependence, unless the covariance's lags already allow for it."""
-        if self._unread:
-            reason = f"the table has too many columns of labels, so not {listed(self._unread)}"
-            yield Skipped(("dependence",), reason)
+        if self._why_unread:
+            yield Skipped(("dependence",), self._why_unread)
         if shared is None:
             return
         name, (ratio, coefficient) = shared.category.name, self._harm(shared)

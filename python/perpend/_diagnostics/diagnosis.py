@@ -11,7 +11,7 @@ from perpend._diagnostics import curvature, factor_checks, noise, outliers
 from perpend._diagnostics.deletion import Deletion
 from perpend._diagnostics.dependence import Shared, Structure
 from perpend._diagnostics.finding import Finding, Findings, Skipped
-from perpend._diagnostics.refit import for_tests, refit
+from perpend._diagnostics.refit import refit
 from perpend._diagnostics.screening import draw_subsample
 from perpend._diagnostics.serial import NO_ORDER
 from perpend._inference.covariance.classical import Covariance
@@ -56,7 +56,7 @@ def diagnose(estimate: Estimate, covariance: Covariance) -> Findings:
     except InputError as absence:
         results.append(Skipped(_MEAN + _NOISE, str(absence)))
     else:
-        structure = Structure(for_tests(estimate, "diagnose"), covariance)
+        structure = Structure(estimate, covariance)
         results += _from_rows(structure)
     found = [result for result in results if isinstance(result, Finding)]
     found.sort(key=lambda each: (_SEVERITIES.index(each.severity), _KINDS.index(each.kind)))

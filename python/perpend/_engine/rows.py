@@ -209,6 +209,10 @@ class MemoryRows(RowView, Rows):
         """The same rows with some fields of their observations changed, such as `used`."""
         return self.of(self.observations._replace(**changes))
 
+    def with_more_columns(self, most: int) -> tuple["MemoryRows", list[str]]:
+        """The rows with up to `most` unused columns of their source, and the names of the rest."""
+        return self, []
+
     def solve(self, settings: Settings) -> SolvedSystem:
         if len(self.encoding.names) > FEW_COLUMNS:
             check_size(self.n_used, len(self.encoding.names), self.threads)

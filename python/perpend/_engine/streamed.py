@@ -16,6 +16,7 @@ from perpend._engine.cells import Cells
 from perpend._engine.chunk_reader import Change, ChunkReader, learn
 from perpend._engine.clusters.chunk_sums import merge_clusters, sum_clusters
 from perpend._engine.clusters.scores import ClusterScores
+from perpend._engine.fingerprints import check_unchanged
 from perpend._engine.model import FittedModel
 from perpend._engine.observe import observe
 from perpend._engine.row_counts import RowCounts
@@ -245,6 +246,15 @@ class LoadedRows(MemoryRows):
     ) -> Result:
         with self._chunks.placing_errors():
             return MemoryRows.fold(self._with_columns(labels), step, merge, labels, purpose)
+
+    def with_more_columns(self, most: int) -> tuple[MemoryRows, list[str]]:
+        chunks, table = self._chunks, self.observations.origin.table or ()
+        unused = [name for name in chunks.available if name not in table]
+        with chunks.placing_errors():
+            wider = self._with_columns(unused[:most])
+        if wider is not self:
+            check_unchanged(wider.fingerprint(), self.fingerprint())
+        return wider, unused[most:]
 
     def _with_columns(self, labels: Sequence[Any]) -> MemoryRows:
         """These rows, with the columns that the label variables name."""

@@ -1,10 +1,12 @@
 """diagnose finds noise that the rows of a category share, and judges it against the covariance."""
 
+import itertools
 import pickle
 import re
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import perpend
@@ -181,3 +183,44 @@ def test_dependence_within_few_levels_is_sent_to_cr2():
     fit = perpend.ols("y ~ x", panel(states=7, years=60, state=1))
     (remedy,) = advised(found(fit))
     assert not {"dependence", "few_clusters"} & set(fit.with_cov(remedy).diagnose().kinds)
+
+
+@pytest.mark.parametrize("source", ["csv", "parquet", "lazy"])
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x | year"])
+def test_a_source_gives_the_findings_of_its_table(tmp_path, source, formula):
+    data = panel(state=1, order="year").reset_index(drop=True)
+    data["w"] = np.where(data.index % 50 == 0, 0.0, 1.0)
+    data.loc[7, "y"] = np.nan
+    path = tmp_path / "panel"
+    (data.to_csv if source == "csv" else data.to_parquet)(path, index=False)
+    given = pl.scan_parquet(path) if source == "lazy" else path
+    options = {"weights": "w", "missing": "drop", "cov": Cluster("year")}
+    fit = perpend.ols(formula, given, **options)
+    finding = found(fit)
+    assert finding.columns == ("state",)
+    assert finding == found(perpend.ols(formula, data, **options))
+    assert found(fit.with_cov(*advised(finding))) is None
+
+
+def test_a_file_that_is_gone_leaves_the_other_checks(tmp_path):
+    path = tmp_path / "panel.csv"
+    panel(state=1).to_csv(path, index=False)
+    fit = perpend.ols("y ~ x", path)
+    path.unlink()
+    findings = fit.diagnose()
+    assert "outlier" in findings.checked
+    (reason,) = [each.reason for each in findings.skipped if "dependence" in each.kinds]
+    assert "panel.csv" in reason
+    with pytest.raises(perpend.InputError, match=r"panel\.csv"):
+        fit.with_cov(Cluster("state"))
+
+
+def test_labels_from_a_query_that_changes_its_order_are_not_used():
+    query = pl.from_pandas(panel(state=1)).lazy()
+    seeds = itertools.count()
+    shuffled = query.map_batches(
+        lambda rows: rows.sample(fraction=1, shuffle=True, seed=next(seeds)),
+        projection_pushdown=False,
+    )
+    findings = perpend.ols("y ~ x", shuffled).diagnose()
+    assert any("the data changed" in each.reason for each in findings.skipped)

@@ -87,6 +87,7 @@ class TextSource(Source):
 
     def attempt(self, columns: Sequence[str], work: Callable[[], Result]) -> Result:
         """Do the work under the guessed kinds, and again whenever a row belies them."""
+        self._check_unchanged()
         names = self._guessed(self._checked(columns))
         earlier, self._on_trial = self._on_trial, self._on_trial.union(names)
         try:
