@@ -53,3 +53,15 @@ def test_a_coefficient_without_an_error_is_not_named():
     note = note_of(fit_of([20] * 6, [0]))
     assert "'x'" in note
     assert "'d'" not in note
+
+
+def test_the_note_offers_only_what_the_fit_accepts(tmp_path):
+    y, x, z = np.random.default_rng(0).normal(size=(3, 120))
+    data = {"y": y, "x": x + z, "z": z, "g": np.arange(120) % 6, "h": np.arange(120) // 6}
+    two_way = perpend.ols("y ~ x", data, cov=perpend.Cluster("g", "h"))
+    instrumented = perpend.iv("y ~ [x ~ z]", data, cov=perpend.Cluster("g"))
+    for fit, remedy in (two_way, "the one way"), (instrumented, "to the instruments with ols"):
+        assert remedy in note_of(fit)
+        assert "bootstrap" not in note_of(fit)
+        fit.save(tmp_path / "model.json")
+        assert note_of(perpend.load(tmp_path / "model.json")) == note_of(fit)

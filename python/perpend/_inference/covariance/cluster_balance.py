@@ -12,6 +12,7 @@ import numpy as np
 from perpend._base.arrays import Flags, Floats
 from perpend._base.wording import listed
 from perpend._inference.covariance.classical import Covariance
+from perpend._inference.covariance.cluster_ways import ways_of
 from perpend._inference.estimate import Estimate
 
 #: The effective clusters that a coefficient needs if all clusters have one size. With 8 treated
@@ -49,6 +50,20 @@ def balance_notes(estimate: Estimate, covariance: Covariance) -> Iterator[str]:
         yield (
             f"The clusters are too few or too uneven for the tests of {names}, which may reject "
             f"too often: their effective number is {'as low as ' * int(flags.sum() > 1)}"
-            f'{covariance.effective_clusters[flags].min():.1f}. Cluster(..., kind="CR2") does '
-            "better, and so does bootstrap() unless only a few clusters are treated."
+            f"{covariance.effective_clusters[flags].min():.1f}. {_remedy(estimate, covariance)}"
         )
+
+
+def _remedy(estimate: Estimate, covariance: Covariance) -> str:
+    """CR2 and the bootstrap take neither instruments nor two ways of clustering."""
+    if estimate.instrumented:
+        return (
+            "To test for any effect, fit the response to the instruments with ols and "
+            'Cluster(..., kind="CR2").'
+        )
+    if len(ways_of(covariance.description)) == 2:
+        return 'Compare Cluster(..., kind="CR2") in the one way that has fewer clusters.'
+    return (
+        'Cluster(..., kind="CR2") does better, and so does bootstrap() unless only a few clusters '
+        "are treated."
+    )
