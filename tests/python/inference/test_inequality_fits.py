@@ -205,3 +205,12 @@ def test_edited_rows_are_noticed():
     design[0, 0] += 1
     with pytest.raises(InputError, match="changed"):
         _ = solution.residuals
+
+
+@pytest.mark.parametrize("fit", [perpend.ols, perpend.solve])
+def test_a_list_with_the_limits_of_each_column_is_not_taken_for_lower_and_upper(fit):
+    X = np.random.default_rng(0).normal(size=(20, 2))
+    with pytest.raises(InputError, match="lower limits and then the upper"):
+        fit(X, X @ [1, 2], bounds=[(0, None), (0, None)])
+    for bounds in ([0, 0], [None, None]), ((0, 0), (None, None)), [[0, 0], [None, None]]:
+        assert_allclose(fit(X, X @ [1, 2], bounds=bounds).coef[-2:], [1, 2])

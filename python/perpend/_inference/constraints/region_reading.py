@@ -47,6 +47,12 @@ def _as_pair(bounds: Any) -> Sequence[Any]:
         raise TypeError(
             "bounds must be a pair (lower, upper) of numbers or of vectors, such as (0, np.inf)"
         )
+    if all(isinstance(each, tuple) and len(each) == 2 for each in bounds):
+        # SciPy's minimize takes such a list, with both limits of one coefficient in each tuple.
+        raise InputError(
+            f"bounds is {bounds}, which could hold the limits of each column in turn: write the "
+            "lower limits and then the upper ones, as in bounds=([0, 0], [1, np.inf])"
+        )
     return list(bounds)
 
 
