@@ -1,5 +1,6 @@
 """Learns the encoding of a formula, from one table or from repeated scans of chunks."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
@@ -27,6 +28,8 @@ from perpend._formula.variables import Variables, decide
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
+#: The names that polars, pandas and pyarrow give to a stored index that had none.
+_ROW_LABELS = re.compile(r"|Unnamed: 0(?:\.\d+)?|__index_level_\d+__")
 
 
 class ScanResult(NamedTuple):
@@ -183,8 +186,10 @@ def observe_formula(specification: Specification) -> Observations:
 def _resolve(
     specification: Specification, columns: Collection[str], frame: Frame | None = None
 ) -> ResolvedFormula:
-    """A dot in the formula leaves out the columns that have a role."""
+    """A dot in the formula leaves out row labels, and the columns that have a role."""
     formula, reserved = specification.formula or "", specification.reserved_columns()
+    if "." in formula:
+        reserved += filter(_ROW_LABELS.fullmatch, columns)
     if not specification.instrumented and "[" in formula and find_bracket(formula):
         raise InputError(
             "a bracket with a '~' asks for instruments, which least squares does not use: give "

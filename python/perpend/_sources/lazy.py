@@ -7,7 +7,6 @@ from typing import Any
 
 from perpend._base.errors import InputError, unstable_interface
 from perpend._data.specification import Roles, Specification
-from perpend._sources.files.parquet import UNNAMED_INDEX
 from perpend._sources.local import LOADED_CELLS, LocalChunks, rechunked
 
 
@@ -24,7 +23,6 @@ class LazyChunks(LocalChunks):
         self._query = specification.data
         with _explained():
             available = tuple(self._query.collect_schema().names())
-        self.index_columns = tuple(filter(UNNAMED_INDEX.fullmatch, available))
         super().__init__(specification, available, None)
 
     def load_if_small(self, roles: Roles) -> Any:

@@ -2,7 +2,11 @@
 
 import re
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import perpend
@@ -55,3 +59,20 @@ def test_its_neighbours_are_fitted(formula, column):
 
 def test_a_dot_of_one_column_has_powers():
     assert perpend.ols("y ~ .^2", {"y": DATA["y"], "x": DATA["x"]}).names == ("Intercept", "x")
+
+
+@pytest.mark.parametrize("reader", ["pandas", "polars", "lazy", "dask", "arrow", "written twice"])
+def test_a_dot_leaves_out_row_labels_whoever_read_them(tmp_path, reader):
+    path = tmp_path / "rows.csv"
+    table = pd.DataFrame({"y": [1, 3, 2, 5, 9], "x": [2, 1, 4, 4, 8]}, index=[0, 1, 3, 4, 9])
+    table.to_csv(path)
+    if reader == "written twice":
+        pd.read_csv(path).to_csv(path)
+    read = {"pandas": pd.read_csv, "polars": pl.read_csv, "lazy": pl.scan_csv, "dask": dd.read_csv}
+    data = pa.table(table) if reader == "arrow" else read.get(reader, str)(path)
+    fit = perpend.ols("y ~ .", data)
+    assert fit.names == ("Intercept", "x")
+    fit.save(tmp_path / "model.json")
+    assert perpend.load(tmp_path / "model.json").names == fit.names
+    if reader == "pandas":
+        assert perpend.ols("y ~ . + `Unnamed: 0`", data).names[-1] == "Unnamed: 0"

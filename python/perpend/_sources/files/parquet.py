@@ -15,7 +15,7 @@ from perpend._sources.files.paths import fixed_partition_keys, partition_values
 from perpend._sources.files.source import Source, StampedFile
 
 #: pandas stores an index that has no name under such a name.
-UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 #: These options describe text. They are ignored, so that one `File` serves for CSV and Parquet.
 _IGNORED_OPTIONS = ("delimiter", "decimal", "thousands", "encoding", "skip", "na")
 
@@ -132,7 +132,7 @@ def _read_footer(file: StampedFile) -> _Footer:
     with _opened(file) as reader:
         schema, metadata = reader.schema_arrow, reader.metadata
     n_rows, names = int(metadata.num_rows), list(schema.names)
-    index, ranges = [name for name in names if UNNAMED_INDEX.fullmatch(name)], {}
+    index, ranges = [name for name in names if _UNNAMED_INDEX.fullmatch(name)], {}
     for level in (schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(level, str):
             index.append(level)
