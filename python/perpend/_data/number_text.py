@@ -14,10 +14,11 @@ _DIGITS = (
 NUMERIC = rf"\(?[-+−]?{_SIGN}[-+−]?{_DIGITS}{_SIGN}\)?-?"
 #: A number that Python reads. It also reads 1_2 as twelve, which nobody means in a table.
 PLAIN = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
-#: Bounds such as <5, digits with stray separators, and money with a suffix such as $5k.
+#: Bounds such as <5, digits with stray separators, money such as $5k, and Fortran's 1.5D+02.
 MISWRITTEN = (
     r"[-+−(<>≤≥]?[$€£¥]?\s?[-+]?[.,]?\d[\d.,'\s]*[%$€£)]?"
     rf"|[-+−]?[{_CURRENCIES}]\s?{_DIGITS}\s?/?[A-Za-z]{{1,8}}"
+    r"|[-+]?\d*\.\d+[dD][-+]\d+"
 )
 _WORD = r"(?:°\s?)?[^\W\d_]{1,12}[\d²³]?\.?"
 #: A letter right after digits is more often a label, as in 3B, unless it is a common unit.

@@ -201,7 +201,7 @@ class Observations(NamedTuple):
                 )
             values = table[labels]
         else:
-            values = index_only.pair(labels, "the labels")
+            values = index_only.pair(labels, "the vector of labels")
         name = label_name(labels, 0)
         found = label_reader(values, column_title(name))
         lacking = np.flatnonzero((found.codes if self.used is None else found.codes[self.used]) < 0)
