@@ -196,7 +196,7 @@ def _variable(
     part = _restricted(encoding, terms, columns)
     labels = as_array(list(groups.labels), "by")
     origin, titles = rows.observations.origin, " ".join(term.name for term in part.terms)
-    is_days = _is_date(encoding, name) and f"days({name})" in titles and name in origin.hidden
+    is_days = _is_date(encoding, name) and f"days({name}" in titles and name in origin.hidden
 
     def expand(values: Floats, codes: Codes) -> Floats:
         own = np.rint(values * (1e6 * DAY)).astype("M8[us]") if is_days else values

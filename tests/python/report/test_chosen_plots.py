@@ -153,3 +153,12 @@ def test_names_cover_no_dot_and_no_other_name(kind, seed, size):
 def test_what_cannot_be_chosen_is_refused(terms, kind, options, message):
     with pytest.raises(perpend.InputError, match=message):
         chart(perpend.ols(f"y ~ {terms}", DATA), kind, **options)
+
+
+def test_an_interrupted_trend_is_drawn_against_dates():
+    fit = perpend.ols("y ~ days(date - '2009-01-01') * I(date >= '2009-01-01')", DATA)
+    assert drawn(fit, "fit").get_xlabel() == "date"
+    line = chart(fit, "fit").lines[0]
+    since = line.x - np.datetime64("2009-01-01").astype(int)
+    after = since >= 0
+    assert_allclose(line.y, np.column_stack([since**0, since, after, since * after]) @ fit.coef)
