@@ -43,7 +43,7 @@ class FactorColumns(NamedTuple):
     levels: tuple[str, ...] = ()
     #: The position among those of the level that has no column.
     baseline: int | None = None
-    #: The column of the data that a category is made of, as in C(year).
+    #: What a category is made of: the year of C(year), or the month(d) of C(month(d)).
     variable: str | None = None
 
 

@@ -16,6 +16,7 @@ from perpend._data.terms import INTERCEPT, Crossing, FactorColumns, Term, TermSt
 from perpend._formula.coding import NUMBER, FactorCoding
 from perpend._formula.limits import MAX_CATEGORIES_IN_TERM, check_cells, check_columns
 from perpend._formula.parse import Factor, ParsedFormula, term_name
+from perpend._formula.quoting import first_argument
 
 #: A product of factors, each with whether it is in reduced rank. A term is a list of these.
 Subterm: TypeAlias = tuple[tuple[Factor, bool], ...]
@@ -89,7 +90,7 @@ def crossings(layout: Layout, codings: Codings, intercept: bool) -> list[Crossin
 def _factor_columns(factor: Factor, coding: FactorCoding, reduced: bool) -> FactorColumns:
     baseline = coding.baseline if reduced else None
     levels = () if baseline is None else coding.full
-    variable = category_variable(factor) if coding.levels is not None else None
+    variable = category_name(factor) if coding.levels is not None else None
     return FactorColumns(factor.text, coding.suffixes(reduced), levels, baseline, variable)
 
 
@@ -101,6 +102,13 @@ def category_variable(factor: Factor) -> str | None:
         return next(iter(factor.expression.names), None)
     names = factor.expression.categories
     return min(names) if len(names) == 1 and factor.expression.outermost[0] == "C" else None
+
+
+def category_name(factor: Factor) -> str | None:
+    """What a category may go by: its column, or the argument month(d) of C(month(d), ...)."""
+    if (variable := category_variable(factor)) is not None:
+        return variable
+    return first_argument(factor.text) if factor.expression.outermost[0] == "C" else None
 
 
 def complete_categories(layout: Layout, codings: Codings) -> set[str]:

@@ -61,6 +61,16 @@ def replace_names(
     return _TOKEN.sub(replace, text)
 
 
+def first_argument(call: str) -> str:
+    """The text of a call's first argument."""
+    depth, start = 0, call.index("(") + 1
+    for token in _TOKEN.finditer(call, start):
+        if depth == 0 and token[0] in (",", ")"):
+            return call[start : token.start()].strip()
+        depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
+    return call[start:]
+
+
 def mask(formula: str) -> str:
     """Rewrite a formula for formulaic, which refuses keywords and counts brackets in strings.
 

@@ -113,3 +113,15 @@ def test_free_spacing_changes_no_exact_reading():
     _, a, b, joined, _, spaced, _ = fit.coef
     found = fit.contrast("a - b, a-b, 2 * a, a  b")["estimate"]
     np.testing.assert_allclose(found, [a - b, joined, 2 * a, spaced])
+
+
+@pytest.mark.parametrize("inner", ["np.clip(t, -2, 2)", "np.where(`a, b` == ')', 0, t // 2)"])
+def test_a_computed_category_goes_by_its_argument(inner):
+    rng = np.random.default_rng(0)
+    data = {"y": rng.normal(size=70), "t": np.arange(70) % 7 - 3, "a, b": ["(", ")"] * 35}
+    fit = perpend.ols(f"y ~ C({inner}, Treatment(-1))", data)
+    term = fit.names[1].partition("[")[0]
+    for name in inner, f"C({inner.replace(', -', ',-')})":
+        assert fit.test(name).statistic == pytest.approx(fit.f_test.statistic)
+        assert fit[f"{name}[1]"] == fit[fit.names[-1 - inner.startswith("np.clip")]]
+        assert fit.means(name)["estimate"].tolist() == fit.means(term)["estimate"].tolist()

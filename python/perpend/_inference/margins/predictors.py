@@ -25,6 +25,7 @@ from perpend._formula.layout import (
     Layout,
     Subterm,
     build_column_groups,
+    category_name,
     category_variable,
     width,
 )
@@ -93,6 +94,9 @@ class Predictors:
         spellings = [(each, each) for each in known]
         for variable, factors in self.categories.items():
             spellings += [(f"C({variable})", variable), *((f.text, variable) for f in factors)]
+        for text, factor in self.derived.items():
+            if argument_text := category_name(factor):
+                spellings += [(argument_text, text), (f"C({argument_text})", text)]
         found = {meant for text, meant in spellings if spelling_key(text) == spelling_key(name)}
         if len(found) == 1:
             return found.pop()
