@@ -161,10 +161,14 @@ def test_a_window_that_lacks_a_level_is_rank_deficient(table, formula, collinear
     assert len(recwarn) == (collinear == "drop")
     for i in range(5, 90):
         alone = fits[i]
-        is_full = table["firm"][i - 5 : i + 1].nunique() == 3 and "size" not in formula
+        firms = set(table["firm"][i - 5 : i + 1])
+        is_full = len(firms) == 3 and "size" not in formula
         assert fits.status[i] == ("ok" if is_full else "rank deficient")
         for member in "coef", "se", "r2":
             expected = getattr(alone, member)
+            if member != "r2" and collinear == "drop" and "a" not in firms:
+                is_lost = ["0 +" not in formula and name != "x" for name in fits.names]
+                expected = np.where(is_lost, np.nan, expected)
             np.testing.assert_allclose(getattr(fits, member)[i], expected, rtol=1e-10)
 
 

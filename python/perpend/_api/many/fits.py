@@ -28,8 +28,8 @@ class Fits(Frozen):
     """Fits that share their columns, as `ols_many`, `ols_by` and `ols_rolling` return them.
 
     Each array has a row for each of `keys`, and holds what that key's `Fit` would. A value that is
-    undefined is NaN, and `status` says why. A loop gives the keys, and ``fits[key]`` the full
-    `Fit`, for which the caller's data must be unchanged.
+    undefined, or that needs a level which the fit lacks, is NaN, and `status` says why. A loop
+    gives the keys, and ``fits[key]`` the full `Fit`, for which the caller's data must be unchanged.
     """
 
     _fit_set: FitSet

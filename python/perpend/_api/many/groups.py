@@ -17,6 +17,7 @@ from perpend._api.pipeline import specify
 from perpend._base.arrays import Flags, Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
+from perpend._data.counted_rows import CountedRows
 from perpend._data.frames import Frame
 from perpend._data.known_errors import weighting
 from perpend._data.places import RowError
@@ -64,8 +65,8 @@ def ols_by(
 
     ``fits[key]`` is `ols` on that group's rows alone, with its own levels and its own state of
     transforms such as ``center``. The stacked arrays have the columns of the whole table, and NaN
-    where a group lacks one. A group that is too small or rank deficient gets a `Fits.status`, and
-    stops no other.
+    where a group lacks a level that one needs, such as the baseline. A group that is too small or
+    rank deficient gets a `Fits.status`, and stops no other.
 
     Parameters
     ----------
@@ -125,7 +126,7 @@ def _fit_groups(kind: CovarianceKind, settings: Settings, specification: Specifi
     report_faults(groups, stack.deficient, _inflated(groups, suspects))
     stack.coef[np.isnan(stack.unit_errors)] = np.nan
     use_least_norm(groups)
-    return Fits(groups, groups.errors())
+    return Fits(groups, groups.without_inestimable(groups.errors()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,6 +224,14 @@ class Groups(RowFits):
                 " of new: leave such rows out",
             )
         return np.array([*positions, -1], np.int64)[partition.codes]
+
+    def presence(self, chosen: Positions, cells: Positions, n_cells: int) -> Flags:
+        observations = self.all_rows.observations
+        counted = CountedRows.of(observations.used, observations.weights, False).positions
+        rows = slice(None) if counted is None else counted
+        present = np.zeros((len(self.keys), n_cells), bool)
+        present[self.partition.codes[rows], cells[rows]] = True
+        return present[chosen]
 
     def solved_alone(self) -> Flags:
         return self.alone

@@ -166,7 +166,10 @@ def _fit_windows(
     deficient = stack.solved & (stack.rank < size) & (stack.nobs >= size)
     report_faults(windows, deficient, windows.most_inflated(inflation))
     use_least_norm(windows)
-    return Fits(windows, windows.errors())
+    errors = windows.errors()
+    # A least-norm solution has a value for every column, and takes no other level as its baseline.
+    is_least_norm = settings.collinear == "min_norm"
+    return Fits(windows, errors if is_least_norm else windows.without_inestimable(errors))
 
 
 def _refuse_learners(observations: Observations) -> None:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, TypeAlias, get_args
 
 import numpy as np
@@ -18,9 +19,11 @@ from perpend._data.labels import as_array, library_of
 from perpend._data.places import RowError
 from perpend._engine.rows import MemoryRows
 from perpend._engine.windows import evaluate_own_fits
+from perpend._formula.absent_levels import inestimable_columns
 from perpend._inference import prediction
 from perpend._inference.covariance.classical import CLASSICAL
 from perpend._inference.estimate import Estimate
+from perpend._inference.stacked import StackedErrors
 from perpend._table.row_labels import quoted_key
 
 #: The rounded coefficients and their remainders, with a column for each fit.
@@ -45,6 +48,20 @@ class RowFits(FitSet):
     @abstractmethod
     def solve_again(self) -> Coefficients:
         """The coefficients on the shared design, 0 or NaN where aliased. It detects edits."""
+
+    @abstractmethod
+    def presence(self, chosen: Positions, cells: Positions, n_cells: int) -> Flags:
+        """Whether each chosen fit has an observation in each cell, given the input rows' cells."""
+
+    def without_inestimable(self, errors: StackedErrors) -> StackedErrors:
+        """Put NaN in the stack and its errors where a lacking level changes a column's meaning."""
+        stack = self.stack
+        if len(chosen := np.flatnonzero(stack.deficient)):
+            lost = np.zeros(stack.coef.shape, bool)
+            presence = partial(self.presence, chosen)
+            lost[chosen] = inestimable_columns(self.all_rows.observations, len(chosen), presence)
+            stack.coef[lost] = stack.unit_errors[lost] = errors.se[lost] = np.nan
+        return errors
 
     def solved_alone(self) -> Flags:
         """Which fits have a design of their own, and so are solved one at a time."""

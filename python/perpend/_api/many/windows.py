@@ -57,7 +57,7 @@ class WindowPlan(NamedTuple):
         if order is not None or weights is not None:
             # The core reads these rows out of order and skips weight 0, so they are checked first.
             rows.check_values()
-        if (counted := self._counted(rows)) is not None:
+        if (counted := self.counted(rows)) is not None:
             selection = np.flatnonzero(counted) if order is None else order[counted]
             before = np.concatenate([[0], np.cumsum(counted)])
             starts, ends = before[starts], before[ends]
@@ -73,7 +73,7 @@ class WindowPlan(NamedTuple):
         found = solve_windows(rows, selection, bounds, order, self.min_rows, settings, remainders)
         return found, nobs
 
-    def _counted(self, rows: MemoryRows) -> Flags | None:
+    def counted(self, rows: MemoryRows) -> Flags | None:
         """Which of the sorted rows are observations, or None if all are."""
         observations, order = rows.observations, self.bounds.order
         counted = np.full(observations.n_rows, observations.used is None)
@@ -175,6 +175,19 @@ class Windows(RowFits):
                 f": give the position of a window, from 0 to {count - 1}, or NaN for none",
             )
         return np.where(known, given.astype(np.float64), -1).astype(np.int64)
+
+    def presence(self, chosen: Positions, cells: Positions, n_cells: int) -> Flags:
+        order, starts, ends, _ = self.plan.bounds
+        if order is not None:
+            cells, chosen = cells[order], self._places[chosen]
+        if (counted := self.plan.counted(self.all_rows)) is not None:
+            cells = np.where(counted, cells, -1)
+        starts, ends = starts[chosen], ends[chosen]
+        present, before = np.empty((n_cells, len(chosen)), bool), np.zeros(len(cells) + 1, np.int64)
+        for cell in range(n_cells):
+            np.cumsum(cells == cell, out=before[1:])
+            present[cell] = before[ends] > before[starts]
+        return present.T
 
     def solve_again(self) -> Coefficients:
         self._check_all_rows()
