@@ -142,7 +142,7 @@ def test_a_word_for_missing_can_be_copied(fit):
         "firm,year,x,y\n" + rows("f{x},2024,{x},{y}") + "Total,2024,5,6\n",
         "sector,year,x,y\n" + rows("s{x},202{y},{x},{y}") + "Media,2024,9,1\n",
         "g,x,y\na,0,2\nb,1,3\nall,1,9\n",
-        "sex,x,y\n" + "m,1,2\nf,2,2\nTotal,3,4\n" * 3,
+        "sex,x,y\n" + "m,1,2\nf,2,3\nTotal,1.5,2.5\n" * 3,
     ],
 )
 def test_ordinary_last_rows_are_not_totals(fit, content):

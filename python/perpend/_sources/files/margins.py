@@ -14,16 +14,16 @@ from perpend._sources.files.layout import Layout, Record
 TAIL_RECORDS = 12
 
 _WORD = re.compile(r"[^\W\d]{3}")
-_TOTAL = re.compile(
-    r"(?i)\b(totals?|totale|totaal|totalt|sum|summe|suma|somme|summa|gesamt\w*|insgesamt|razem|"
-    r"all|overall|итого|всего)\b|合计|总计|合計|Σ"
+TOTAL = re.compile(
+    r"(?i)\b((sub)?(totals?|totale|totaal)|totalt|sum|(zwischen)?summe|suma|somme|(del)?summa|"
+    r"gesamt\w*|insgesamt|ergebnis|razem|all|overall|итого?|всего)\b|[合总小][计計]|Σ"
 )
 _MEAN = re.compile(r"(?i)\b(mean|average|avg|mittelwert|durchschnitt|moyenne|media|promedio)\b")
 #: A labelled total may have been summed before the rows were rounded.
-_LABELLED_TOLERANCE = 0.01
-_UNLABELLED_TOLERANCE = 1e-6
+LABELLED_TOLERANCE = 0.01
+UNLABELLED_TOLERANCE = 1e-6
 #: With fewer rows, one is too often the sum of the others by chance.
-_FEW_ROWS = 4
+FEW_ROWS = 4
 
 
 class RowFault(InputError):
@@ -70,23 +70,23 @@ def is_total(row: Record, others: Sequence[Record], sums: Sequence["ColumnSum"])
     varied = [each for each in sums if each.least < each.most]
     label = _label(row, others)
     if label is None:
-        matches = sum(each.is_sum(_UNLABELLED_TOLERANCE) for each in varied)
-        return matches > 1 and 2 * matches > len(varied) and len(others) >= _FEW_ROWS
+        matches = sum(each.is_sum(UNLABELLED_TOLERANCE) for each in varied)
+        return matches > 1 and 2 * matches > len(varied) and len(others) >= FEW_ROWS
     if _MEAN.search(label):
-        return 2 * sum(each.is_mean(_LABELLED_TOLERANCE) for each in varied) > len(varied)
+        return 2 * sum(each.is_mean(LABELLED_TOLERANCE) for each in varied) > len(varied)
     # Subtotals among the rows double the sum.
     has_subtotals = any("total" in field.lower() for other in others for field in other.fields)
     matches = sum(
-        each.is_sum(_LABELLED_TOLERANCE) or (has_subtotals and each.is_sum(_LABELLED_TOLERANCE, 2))
+        each.is_sum(LABELLED_TOLERANCE) or (has_subtotals and each.is_sum(LABELLED_TOLERANCE, 2))
         for each in varied
     )
     # Rates and ratios do not add up, so one column is evidence enough unless the rows are few.
-    return matches > 0 and (len(others) >= _FEW_ROWS or 2 * matches > len(varied))
+    return matches > 0 and (len(others) >= FEW_ROWS or 2 * matches > len(varied))
 
 
 def may_follow_total(row: Record) -> bool:
     """Whether a row is another summary or a note, and not ordinary data."""
-    has_word = any(_TOTAL.search(field) or _MEAN.search(field) for field in row.fields)
+    has_word = any(TOTAL.search(field) or _MEAN.search(field) for field in row.fields)
     return has_word or not any(map(looks_numeric, row.fields))
 
 
@@ -119,7 +119,7 @@ class ColumnSum:
 def _label(row: Record, others: Iterable[Record]) -> str | None:
     """A field such as ``Total`` that the other rows lack, since one that recurs is a level."""
     for position, field in enumerate(row.fields):
-        is_word = _TOTAL.search(field) or _MEAN.search(field)
+        is_word = TOTAL.search(field) or _MEAN.search(field)
         if is_word and all(other.field(position) != field for other in others):
             return field
     return None

@@ -7,12 +7,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
+import numpy as np
+
 from perpend._base.errors import InputError
 from perpend._data.places import CellError
-from perpend._sources.files.engine import library
-from perpend._sources.files.fields import NUMBERS, Kind, Notation
+from perpend._sources.files.engine import library, text_array
+from perpend._sources.files.fields import NUMBERS, Kind, Notation, tidied
 from perpend._sources.files.layout import Layout, Record
 from perpend._sources.files.margins import (
+    TOTAL,
     ColumnSum,
     RowFault,
     count_footer,
@@ -23,12 +26,15 @@ from perpend._sources.files.margins import (
 from perpend._sources.files.options import File, advice
 from perpend._sources.files.source import Result, Source, StampedFile
 from perpend._sources.files.spellings import Spellings
+from perpend._sources.files.subtotals import RUNNING_COLUMNS, RunningSums, labelled_subtotal
 from perpend._sources.interrupts import closed
 
 #: A table may end with several rows of sums and means.
 _LAST_TOTALS = 4
 #: The sum of so many rows is no accident, whatever follows it.
 _MANY_ROWS = 8
+#: Each row that may be a subtotal costs a pass, so only so many are judged below the first rows.
+_MAX_SUSPECTS = 4
 
 
 class TextTable(Protocol):
@@ -80,6 +86,8 @@ class TextSource(Source):
         self._numeric: dict[str, Any] = {}
         #: The number of rows in each table that has been read to its end.
         self._row_counts: dict[int, int] = {}
+        #: The tables, each with the columns that have been searched for subtotals.
+        self._searched: set[tuple[int, tuple[str, ...]]] = set()
 
     def use_as_labels(self, columns: Iterable[str]) -> None:
         """Have the spelling of these columns count, unless they have been read already."""
@@ -206,7 +214,7 @@ class TextSource(Source):
         rows = 0
         try:
             with closed(self._tables[part].fields(names, self._numeric, self.threads)) as batches:
-                for batch in filter(len, batches):
+                for batch in self._without_subtotals(part, names, filter(len, batches)):
                     rows += len(batch)
                     yield batch
         except RowFault as fault:
@@ -218,6 +226,68 @@ class TextSource(Source):
         if part not in self._row_counts:
             self._check_ends(part, rows)
             self._row_counts[part] = rows
+
+    def _without_subtotals(
+        self, part: int, names: Sequence[str], batches: Iterator[Any]
+    ) -> Iterator[Any]:
+        """Pass on the batches of a table, but refuse a row that adds up those above it."""
+        table, sample = self._tables[part], self._tables[part].layout.sample
+        summed = [n for n in names if self._kinds[n] in NUMBERS and n not in self._labels]
+        key = part, tuple(summed[:RUNNING_COLUMNS])
+        if key in self._searched or len(table.layout.positions) == 1:
+            yield from batches
+            return
+        if (row := labelled_subtotal(table.layout, self._notation)) is not None:
+            self._refuse_subtotal(part, row)
+        sums, start, n_suspects = RunningSums(), 0, 0
+        for batch in batches:
+            columns = [self._summands(batch[name]) for name in key[1]]
+            for row in (start + each for each in (sums.suspects(columns) if columns else ())):
+                if (n_suspects := n_suspects + (row >= len(sample))) > _MAX_SUSPECTS:
+                    break
+                record = self._record(table, row)
+                # The labels of the first rows have been judged together, which is safer.
+                is_judged = row < len(sample) and any(map(TOTAL.search, record.fields))
+                if not is_judged and self._is_total(table, record, sample[:row], range(row)):
+                    self._refuse_subtotal(part, row)
+            start += len(batch)
+            yield batch
+        self._searched.add(key)
+
+    def _summands(self, fields: Any) -> Any:
+        arrow = library("pyarrow")
+        numbers = self._notation.numbers(fields) if fields.type == arrow.string() else fields
+        if numbers.null_count:
+            numbers = numbers.fill_null(text_array(["0"]).cast(numbers.type)[0])
+        return np.from_dlpack(numbers)
+
+    def _record(self, table: TextTable, row: int) -> Record:
+        layout = table.layout
+        if row < len(layout.sample):
+            return layout.sample[row]
+        fields = [""] * layout.width
+        with closed(table.fields(list(layout.positions), {}, self.threads)) as batches:
+            while row >= len(batch := next(batches)):
+                row -= len(batch)
+        for name, position in layout.positions.items():
+            fields[position] = tidied(batch[name][row].as_py())
+        return Record(0, 1, fields)
+
+    def _refuse_subtotal(self, part: int, row: int) -> None:
+        """Raise, unless `rows` stops above the row, or vouches for all rows by their number."""
+        table, counts = self._tables[part], [0] * len(self._tables)
+        for n, each in enumerate(self._tables):
+            with suppress(RowFault):
+                for batch in each.fields(list(each.layout.positions)[:1], {}, self.threads):
+                    counts[n] += len(batch)
+        if sum(counts[:part]) + row >= self._row_limit or sum(counts) == self._row_limit:
+            return
+        if self._options.rows is None:
+            self._check_ends(part, counts[part])
+        raise InputError(
+            f"{table.unit} {table.line(row)} of {table.name} holds a subtotal of rows above it: "
+            f"remove all such rows. If they are data, pass {advice('rows', sum(counts))}"
+        )
 
     def _count_rows(self, part: int) -> int:
         """A table that has not been read to its end holds the row that is being looked for."""
