@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from perpend import File, InputError, ols
+from perpend import InputError, ols
 
 
 @pytest.fixture
@@ -122,13 +122,3 @@ def test_periods_are_dates_whatever_was_imported(tmp_path, frame):
     for data in (path, pl.scan_parquet(path)):
         slopes += [ols("y ~ days(p)", data, chunk_rows=rows).coef[1] for rows in (None, 5)]
     assert_allclose(slopes, expected.coef[1], rtol=1e-13)
-
-
-def test_options_for_text_are_ignored_and_the_others_refused(tmp_path, frame):
-    path = tmp_path / "a.parquet"
-    frame.to_parquet(path)
-    file = File(path, delimiter=";", decimal=",", skip=2, na="9", encoding="cp1252", rows=10)
-    assert_same(ols("y ~ .", file), ols("y ~ .", frame[:10]))
-    for option, value in {"sheet": 0, "skip_after_header": 1, "date_format": "%Y"}.items():
-        with pytest.raises(InputError, match=f"{option} does not apply"):
-            ols("y ~ x", File(path, **{option: value}))

@@ -12,6 +12,7 @@ import numpy as np
 
 from perpend._data.number_text import looks_numeric
 from perpend._sources.files.engine import library, text_array
+from perpend._sources.files.missing_values import with_nulls
 from perpend._sources.files.options import File, advice
 
 MISSING = ("", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
@@ -70,6 +71,12 @@ class Notation:
             Kind.LONG_INTEGER: f"[-+−]?{whole}",
             Kind.REAL: f"[-+−]?(?i:{real})",
         }
+        self._to_plain = str.maketrans("−" + self.decimal, "-.", marks)
+        self._missing_numbers = [
+            word.translate(self._to_plain)
+            for word in map(tidied, options.na)
+            if re.fullmatch(self._patterns[Kind.REAL], word, re.ASCII)
+        ]
 
     def guess(self, sample: Iterable[str]) -> Kind:
         """A kind that is no later than that of any column with these tidied fields."""
@@ -101,14 +108,15 @@ class Notation:
         for old, new in changes.items():
             text = text if old == new else compute.replace_substring(text, old, new)
         if kind is Kind.REAL:
-            return text.cast(arrow.float64())
+            return with_nulls(text.cast(arrow.float64()), self._missing_numbers)
         # A cast of more digits than a decimal holds can wrap around.
         if kind is Kind.LONG_INTEGER and compute.match_substring_regex(text, r"\d{39}").true_count:
             return None
         try:
-            return text.cast(arrow.int64() if kind is Kind.INTEGER else arrow.decimal128(38, 0))
+            whole = text.cast(arrow.int64() if kind is Kind.INTEGER else arrow.decimal128(38, 0))
         except arrow.ArrowInvalid:
             return None
+        return with_nulls(whole, self._missing_numbers)
 
     def present(self, fields: Any, kind: Kind = Kind.TEXT) -> Any:
         """An Arrow array of tidied text, with null for the missing values."""
@@ -126,8 +134,7 @@ class Notation:
         """The value of one tidied field, if it is a number."""
         if field in self.missing or not re.fullmatch(self._patterns[Kind.REAL], field, re.ASCII):
             return None
-        marks = str.maketrans("−" + self.decimal, "-.", self._group_marks)
-        return float(field.translate(marks))
+        return float(field.translate(self._to_plain))
 
     def numbers(self, fields: Any) -> Any:
         """An Arrow array of floats, with null for each field that is not a number."""

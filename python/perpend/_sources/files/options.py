@@ -25,8 +25,7 @@ class File:
     """One or more local files, to be read as one table.
 
     The formats are CSV, TSV, Parquet, Excel, Stata and SPSS. A plain path serves wherever a `File`
-    does. An option that the format cannot honour is an error, except that Parquet ignores
-    `delimiter`, `decimal`, `thousands`, `encoding`, `skip` and `na`.
+    does. An option that the format cannot honour is an error.
 
     Parameters
     ----------
@@ -43,7 +42,8 @@ class File:
     skip
         The number of lines above the header. By default a title is recognised.
     na
-        More words that mean a missing value, besides ``NA``, ``N/A``, ``NaN`` and ``NULL``.
+        More words that mean a missing value, besides ``NA``, ``N/A``, ``NaN`` and ``NULL``. A
+        number matches by its value.
     text
         Columns of categories, kept as written even where they look like numbers or like ``NA``.
     date_format

@@ -10,14 +10,13 @@ import numpy as np
 
 from perpend._base.errors import InputError
 from perpend._sources.files.engine import batch_rows, library
+from perpend._sources.files.missing_values import with_nulls
 from perpend._sources.files.options import File
 from perpend._sources.files.paths import fixed_partition_keys, partition_values
 from perpend._sources.files.source import Source, StampedFile
 
 #: pandas stores an index that has no name under such a name.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
-#: These options describe text. They are ignored, so that one `File` serves for CSV and Parquet.
-_IGNORED_OPTIONS = ("delimiter", "decimal", "thousands", "encoding", "skip", "na")
 
 
 class _Footer(NamedTuple):
@@ -38,9 +37,10 @@ class ParquetSource(Source):
     """Columns keep their stored types, widened where the files differ."""
 
     def __init__(self, files: Sequence[StampedFile], options: File) -> None:
-        options.check_honoured(("text", "rows", *_IGNORED_OPTIONS), files[0].name, "a Parquet file")
+        options.check_honoured(("na", "text", "rows"), files[0].name, "a Parquet file")
+        self._options = options
         self._footers = footers = [_read_footer(file) for file in files]
-        self._partitions = _partition_columns(files, footers, options.text)
+        self._partitions = _partition_columns(files, footers, options)
         self._types = {name: values.type for name, values in self._partitions.items()}
         shared = set.intersection(*({*footer.names, *footer.ranges} for footer in footers))
         index = dict.fromkeys(name for footer in footers for name in footer.index_names)
@@ -75,12 +75,21 @@ class ParquetSource(Source):
                         values = arrow.array(np.arange(span.start, span.stop, span.step))
                     else:
                         values = batch[name]
-                    columns.append(self._widened(values, name))
+                    columns.append(self._widened(self._without_missing(values, name), name))
                 start += len(batch)
                 yield arrow.record_batch(columns, names=names)
 
     def _count_rows(self, part: int) -> int:
         return self._footers[part].n_rows
+
+    def _without_missing(self, values: Any, name: str) -> Any:
+        if not self._options.na or name in self._options.text:
+            return values
+        # Arrow cannot compare these two types.
+        if str(values.type) in ("halffloat", "string_view"):
+            wide = values.cast(_widest(values.type))
+            return with_nulls(wide, self._options.na).cast(values.type)
+        return with_nulls(values, self._options.na)
 
     def _widened(self, values: Any, name: str) -> Any:
         arrow, common = library("pyarrow"), self._types[name]
@@ -167,7 +176,7 @@ def _stored_type(field: Any) -> Any:
 
 
 def _partition_columns(
-    files: Sequence[StampedFile], footers: Sequence[_Footer], text: Sequence[str]
+    files: Sequence[StampedFile], footers: Sequence[_Footer], options: File
 ) -> dict[str, Any]:
     """For each key in the folders of all files and stored in none, an array of a value a file."""
     arrow, paths = library("pyarrow"), [partition_values(file.name) for file in files]
@@ -177,7 +186,7 @@ def _partition_columns(
         if key in stored or not all(key in path for path in paths):
             continue
         values = arrow.array([path[key] for path in paths], arrow.string())
-        columns[key] = values if key in text else _typed(values)
+        columns[key] = values if key in options.text else _typed(with_nulls(values, options.na))
     return columns
 
 
