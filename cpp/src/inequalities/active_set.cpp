@@ -214,7 +214,7 @@ Descent ActiveSet::descend(std::span<const TwoFloat> gradient, SlopeNoise noise,
   }
   if (descent.changed_set && rebalance(checkpoint)) stale_ = true;
   if (stale_) tableau_.rebuild(checkpoint);
-  tableau_.recompute_basic_values();
+  tableau_.correct_basic_values();
   // The basic values that guided the steps had rounding errors, which can hide a broken bound.
   if (!tableau_.feasible()) {
     if (!tableau_.make_feasible(checkpoint).empty()) {

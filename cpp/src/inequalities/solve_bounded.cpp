@@ -17,6 +17,8 @@ namespace {
 constexpr int kMostPasses = 60;
 // The error of a basic variable, as a share of its terms. Exchanges cost two floats some bits.
 constexpr double kTableauNoise = 0x1p-90;
+// The error of a gradient in three floats, even from long sums, as a share of its terms.
+constexpr double kThreeFloatNoise = 0x1p-144;
 // The searches of a batch of responses share their passes, and hold about this many numbers.
 constexpr Index kBatchCells = Index{1} << 24;
 
@@ -55,8 +57,7 @@ class Search {
           exact_sum(parts(j, k), parts(j, targets + k)) + TwoFloat{parts(j, (2 * targets) + k)};
     }
     if (!std::isfinite(sums.residual_squares[k])) throw_out_of_range();
-    const SlopeNoise noise{4 * kTwoFloatNoise * std::sqrt(sums.residual_squares[k]),
-                           4 * kTwoFloatNoise * magnitude()};
+    const SlopeNoise noise = slope_noise(std::sqrt(sums.residual_squares[k]), three_floats);
     Checkpoint checkpoint(execution);
     const Descent descent = active_set_.descend(gradient_, noise, checkpoint);
     square_ = std::max(sums.residual_squares[k] - descent.gain, 0.0);
@@ -123,6 +124,16 @@ class Search {
     return sum;
   }
 
+  // The noise in a pass's gradient. Binding rows and absorbed effects hold only to two floats, so
+  // with them a third does not help.
+  [[nodiscard]] SlopeNoise slope_noise(double residual_norm, bool three_floats) const {
+    if (three_floats && !active_set_.tableau().ties_coefficients() &&
+        reduced_.model.effects == nullptr) {
+      return {(kTwoFloatNoise * residual_norm) + (kThreeFloatNoise * magnitude()), 0};
+    }
+    return {4 * kTwoFloatNoise * residual_norm, 4 * kTwoFloatNoise * magnitude()};
+  }
+
   // The smallest change in the fit that could take a variable to a bound, or a coefficient to 0.
   [[nodiscard]] double smallest_margin() const {
     const Tableau& tableau = active_set_.tableau();
@@ -139,14 +150,19 @@ class Search {
   }
 
   [[nodiscard]] double noise_in(Index variable) const {
-    return progress_.noise_of(face_.unit_errors[variable]) +
-           (kTableauNoise * active_set_.tableau().terms(variable));
+    const Tableau& tableau = active_set_.tableau();
+    const double noise = progress_.noise_of(face_.unit_errors[variable]);
+    if (variable < num_predictors() && !tableau.ties_coefficients()) return noise;
+    return noise + (kTableauNoise * tableau.terms(variable));
   }
 
   [[nodiscard]] Standing standing_of(Index variable, double noise, double residual_norm) const {
     const Tableau& tableau = active_set_.tableau();
+    const double size = std::abs(tableau.value(variable).high);
+    // Noise is a generous bound, so it may not move a coefficient by more than the promised error.
+    if (variable < num_predictors() && size > noise) noise = std::min(noise, kPromise * size);
     // A value that rounds to its bound counts as being there.
-    noise += kRoundoff / 2 * std::abs(tableau.value(variable).high);
+    noise += kRoundoff / 2 * size;
     const bool firm = active_set_.is_firm(variable, residual_norm);
     if (tableau.room({variable, false}) <= noise) {
       return firm ? Standing::firm_lower : Standing::lower;

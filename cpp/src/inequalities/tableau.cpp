@@ -88,6 +88,11 @@ double Tableau::terms(Index variable) const {
   return sum;
 }
 
+bool Tableau::ties_coefficients() const {
+  const auto rows = std::span(places_).subspan(num_coordinates(), num_typed_);
+  return std::ranges::any_of(rows, [](Index place) { return place >= 0; });
+}
+
 void Tableau::spread(std::span<const Index> coordinates, const Vector& amounts,
                      Vector& changes) const {
   changes.setZero(num_variables());
@@ -209,6 +214,15 @@ void Tableau::exchange(Index variable, Index coordinate) {
   }
   std::swap(places_[variable], places_[coordinates_[coordinate]]);
   std::swap(basic_[pivot_row], coordinates_[coordinate]);
+}
+
+void Tableau::correct_basic_values() {
+  const std::vector<TwoFloat> moved = values_;
+  recompute_basic_values();
+  for (const Index variable : basic_) {
+    const double drift = std::abs((moved[variable] - values_[variable]).high);
+    if (drift <= kTwoFloatRoundoff * terms(variable)) values_[variable] = moved[variable];
+  }
 }
 
 void Tableau::recompute_basic_values() {

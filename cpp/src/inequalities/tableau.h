@@ -47,6 +47,8 @@ class Tableau {
   }
   // The sum of the absolute terms in a variable's value.
   [[nodiscard]] double terms(Index variable) const;
+  // Whether any of the user's rows is a coordinate, and so ties the coefficients together.
+  [[nodiscard]] bool ties_coefficients() const;
   // A limit on the steps of any search, far above what one takes unless rounding defeats it.
   [[nodiscard]] Index most_steps() const { return 1000 + (50 * num_variables()); }
 
@@ -64,8 +66,9 @@ class Tableau {
   // Forms the rates again from the constraints, with large pivots. Those that a search takes can
   // cost even two floats all their digits, in mixed units. Coordinates may change their places.
   void rebuild(Checkpoint& checkpoint);
-  // Moves leave rounding errors in the basic values, and this removes them.
-  void recompute_basic_values();
+  // Moves leave rounding errors in the basic values, and this removes them. A value that is right
+  // to the rounding of its terms stays, since small moves give a tiny one more digits than its sum.
+  void correct_basic_values();
 
   // Whether each bound holds, up to the rounding of the constraints' own numbers.
   [[nodiscard]] bool feasible() const;
@@ -79,6 +82,7 @@ class Tableau {
   double& limit(Bound bound) { return (bound.upper ? upper_ : lower_)[bound.variable]; }
   [[nodiscard]] Index row_of(Index variable) const { return -1 - places_[variable]; }
   void start_from_coefficients();
+  void recompute_basic_values();
   [[nodiscard]] bool broken(Bound bound) const;
   [[nodiscard]] std::optional<Index> helpful_coordinate(Bound bound) const;
   Bound break_tie(const Vector& changes);
