@@ -66,8 +66,8 @@ def durbin_watson(fit: Fit, *, alternative: serial.Alternative = "two-sided") ->
 def breusch_godfrey(fit: Fit, order: int = 1) -> Test:
     """Test whether each residual is correlated with those of the `order` rows before, by χ².
 
-    Unlike `durbin_watson`, it holds when a lagged response is among the columns. It refuses a fit
-    with absorbed effects.
+    Unlike `durbin_watson`, it holds when a lagged response is among the columns. It refuses
+    absorbed effects that have so few rows each that they would pass for serial correlation.
 
     Parameters
     ----------

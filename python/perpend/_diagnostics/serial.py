@@ -14,7 +14,7 @@ from perpend._engine import linalg
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, chi2_test, special
 from perpend._inference.estimate import Estimate
-from perpend._inference.hat import project
+from perpend._inference.hat import on_effects, project
 
 Alternative: TypeAlias = Literal["two-sided", "positive", "negative"]
 
@@ -28,6 +28,8 @@ _EXACT_CELLS = 1 << 22
 _PROBE_CELLS, _FEWEST_PROBES, _MOST_PROBES = 1 << 21, 4, 256
 #: Users seed their own noise with small numbers, and the probes must not repeat it.
 _PROBE_SEED = 0x5E71A1
+#: A shift of this many standard deviations takes a test at 5% to about 8%.
+_MOST_EXCESS = 0.2
 
 
 class _Tails(NamedTuple):
@@ -41,15 +43,15 @@ class _Tails(NamedTuple):
 def breusch_godfrey(estimate: Estimate, order: int) -> Test:
     """Test whether earlier residuals help to predict each one. Those before the first are 0."""
     _check_ordered(estimate)
-    if estimate.absorbed is not None:
-        raise InputError(
-            "absorbed effects correlate the residuals within each level, and this test would "
-            "report that as a fault: use durbin_watson, which allows for it"
-        )
     if reason := Covariance(estimate).untestable:
         return chi2_test(math.nan, order, reason)
     if order >= estimate.df_resid:
         return chi2_test(math.nan, order, "the lags leave no residual degrees of freedom")
+    if estimate.absorbed is not None and _excess_from_effects(estimate, order) > _MOST_EXCESS:
+        raise InputError(
+            "the absorbed effects have so few rows each that they correlate the residuals, and "
+            "this test would report that as a fault: use durbin_watson, which allows for it"
+        )
     padded = np.append(np.zeros(order), unit_residuals(estimate))
     weights, rows = precisions(estimate), rows_of(estimate)
     lags = (padded[order - lag : -lag] for lag in range(1, order + 1))
@@ -60,6 +62,29 @@ def breusch_godfrey(estimate: Estimate, order: int) -> Test:
     share = (linalg.norm(discrepancies) / estimate.residual_norm) ** 2
     reason = "" if len(discrepancies) else "the lagged residuals are aliased with the columns"
     return chi2_test(estimate.nobs * share, len(discrepancies), reason)
+
+
+def _excess_from_effects(estimate: Estimate, order: int) -> float:
+    """The standard deviations by which the effects raise the statistic, for independent errors.
+
+    The effects take degrees of freedom, and their projection P gives the residuals a correlation
+    at each lag, which is that diagonal's sum in P over the degrees of freedom.
+    """
+    n, df, weights = estimate.nobs, estimate.df_resid + estimate.rank, precisions(estimate)
+    roots = 1.0 if weights is None else np.sqrt(weights)[:, None]
+    probes = _random_signs(n)
+    fitted = roots * on_effects(estimate, probes / roots)
+    sums = [np.einsum("ij,ij", fitted[lag:], fitted[:-lag]) for lag in range(1, order + 1)]
+    correlations = np.array(sums) / (probes.shape[1] * df)
+    return float(order * (n / df - 1) + n * correlations @ correlations) / math.sqrt(2 * order)
+
+
+def _random_signs(n_rows: int) -> Floats:
+    """Seeded columns of ±1, for Hutchinson's estimator of a trace."""
+    count = min(max(_PROBE_CELLS // n_rows, _FEWEST_PROBES), _MOST_PROBES)
+    bits = np.random.default_rng(_PROBE_SEED).integers(0, 2, (count, n_rows), np.int8)
+    signs: Floats = bits.T * 2.0 - 1
+    return signs
 
 
 def durbin_watson(estimate: Estimate, alternative: Alternative) -> Test:
@@ -148,10 +173,8 @@ def _probed_moments(estimate: Estimate) -> tuple[float, float]:
 
     The variance includes that of the estimated mean, so that the test keeps its level.
     """
-    n, df = estimate.nobs, estimate.df_resid
-    count = min(max(_PROBE_CELLS // n, _FEWEST_PROBES), _MOST_PROBES)
-    signs = np.random.default_rng(_PROBE_SEED).integers(0, 2, (count, n), np.int8).T * 2.0 - 1
-    probes = _residuals_of(estimate, signs)
+    probes = _residuals_of(estimate, _random_signs(estimate.nobs))
+    count, df = probes.shape[1], estimate.df_resid
     steps, squares = np.diff(probes, axis=0), np.einsum("ij,ij", probes, probes)
     mean = float(np.einsum("ij,ij", steps, steps) / squares)
     # (A − mean) applied to each probe, where e'Ae sums the squared differences of e.

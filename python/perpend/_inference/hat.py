@@ -65,7 +65,7 @@ class Hat(Frozen):
         values = self._read(vectors if np.ndim(vectors) < 2 else np.transpose(vectors))
         result, weights = _on_basis(self._estimate, values, None).T, self._rows.weights()
         if self._estimate.absorbed is not None:
-            result += _on_effects(self._estimate, _per_weight(values, weights)).T
+            result += on_effects(self._estimate, _per_weight(values, weights)).T
         return self._rows.spread((result if weights is None else result * weights).T).T
 
     def residual(self, vectors: Any) -> Floats:
@@ -89,7 +89,7 @@ class Hat(Frozen):
             for start in range(0, rows.n_used, _COLUMNS_AT_ONCE):
                 columns = rows.positions(slice(start, start + _COLUMNS_AT_ONCE))
                 units = np.eye(rows.n_used, len(columns), -start)
-                matrix[:, columns] += rows.spread(_on_effects(self._estimate, units))
+                matrix[:, columns] += rows.spread(on_effects(self._estimate, units))
         return matrix
 
     def _read(self, vectors: Any) -> Floats:
@@ -109,10 +109,10 @@ class Hat(Frozen):
 def project(estimate: Estimate, values: Floats, weights: Floats | None) -> Floats:
     """Hv for a vector v over the used rows, or for each column of a matrix."""
     projected = _on_basis(estimate, values, weights)
-    return projected if estimate.absorbed is None else projected + _on_effects(estimate, values)
+    return projected if estimate.absorbed is None else projected + on_effects(estimate, values)
 
 
-def _on_effects(estimate: Estimate, values: Floats) -> Floats:
+def on_effects(estimate: Estimate, values: Floats) -> Floats:
     """The projection on the absorbed effects, to which the basis is orthogonal."""
     estimate.check_unchanged(_PURPOSE)
     rows = estimate.rows

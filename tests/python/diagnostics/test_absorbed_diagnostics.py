@@ -122,9 +122,34 @@ def test_the_tests_keep_their_level_in_small_levels(design, test):
     assert not (np.array(p) < 0.05).sum() > 7
 
 
-def test_breusch_godfrey_is_refused():
+@pytest.mark.parametrize("design", DESIGNS)
+def test_breusch_godfrey_is_refused_in_small_levels(design):
     with pytest.raises(perpend.InputError, match="use durbin_watson"):
-        diagnostics.breusch_godfrey(fit_pair("one set")[0])
+        diagnostics.breusch_godfrey(clean_fit(design, 100, 0))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("order", [1, 4, 12])
+def test_breusch_godfrey_in_large_levels_is_that_of_the_dummies(order, weighted):
+    rng, step = np.random.default_rng(0), np.arange(900)
+    x, noise = rng.normal(size=(2, 900))
+    data = {"y": x + lfilter([1], [1, -0.1], noise), "x": x, "month": step % 12, "era": step // 300}
+    data["x"][5] = np.nan
+    options = {"weights": rng.lognormal(size=900) if weighted else None, "missing": "drop"}
+    ours, truth = (
+        diagnostics.breusch_godfrey(perpend.ols(formula, data, **options), order)
+        for formula in ("y ~ x | month + era", "y ~ x + C(month) + C(era)")
+    )
+    assert ours.df == truth.df
+    assert_allclose([ours.statistic, ours.p], [truth.statistic, truth.p], rtol=1e-10)
+
+
+def test_breusch_godfrey_tells_runs_of_a_level_from_scattered_rows():
+    rng = np.random.default_rng(0)
+    (x, y), runs = rng.normal(size=(2, 2000)), np.arange(2000) // 40
+    assert diagnostics.breusch_godfrey(perpend.ols(x, y, absorb=[rng.permutation(runs)])).p > 0.05
+    with pytest.raises(perpend.InputError, match="use durbin_watson"):
+        diagnostics.breusch_godfrey(perpend.ols(x, y, absorb=[runs]))
 
 
 @pytest.mark.parametrize("design", DESIGNS)
