@@ -1,9 +1,10 @@
-"""Non-negative least squares."""
+"""Non-negative least squares, and many equalities."""
 
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from scipy.linalg.lapack import dgglse
 from scipy.optimize import nnls
 
 import perpend
@@ -25,3 +26,12 @@ def measure(seed: int) -> Iterator[Result]:
             partial(nnls, X, y),
             target,
         )
+    X, y = rng.normal(size=(2000, 600)), rng.normal(size=2000)
+    C, d = rng.normal(size=(300, 600)), rng.normal(size=300)
+    yield versus(
+        f"`ols` with 300 equalities, {shape(*X.shape)}",
+        partial(perpend.ols, X, y, intercept=False, constraints=(C, d)),
+        "LAPACK's `dgglse`, with no errors",
+        partial(dgglse, X, C, y, d, lwork=1 << 18),
+        0.5,
+    )

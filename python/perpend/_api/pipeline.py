@@ -3,14 +3,13 @@
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from perpend._api.fit import Fit
 from perpend._api.label_arguments import with_effects
-from perpend._base.errors import AccuracyWarning, OutOfRangeError, warn
+from perpend._base.errors import AccuracyWarning, warn
 from perpend._data.specification import Roles, Specification
-from perpend._engine.bounded import Optimum, solve_bounded
+from perpend._engine.bounded import Optimum
 from perpend._engine.inherited_error import TOLERATED_BOUND
 from perpend._engine.label_coding import code_labels
 from perpend._engine.rows import Rows
@@ -24,11 +23,6 @@ from perpend._inference.constraints.region_reading import read_region
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.parsing.equations import Equations
-
-_CANCELLING_COEFFICIENTS = (
-    "the coefficients of least norm are so large, and cancel so far, that X @ coef in float64 does "
-    "not give the fit: centre or remove a dependent column, or use ols with collinear='drop'"
-)
 
 
 def specify(
@@ -81,10 +75,19 @@ def solve_rows(rows: Rows, settings: Settings) -> SolvedSystem:
 def solve_freely(rows: Rows, settings: Settings) -> SolvedSystem:
     """The same where no constraint follows, so that the user gets these very coefficients."""
     system = solve_rows(rows, settings)
-    is_shortest = system.rank < len(system.coef) and settings.collinear == "min_norm"
-    if is_shortest and system.accurate and system.least_norm_cancels():
-        warn(_CANCELLING_COEFFICIENTS, AccuracyWarning)
+    if settings.collinear == "min_norm" and system.least_norm_cancels():
+        warn_cancelling()
     return system
+
+
+def warn_cancelling(where: str = "") -> None:
+    """Say that the least-norm coefficients do not reproduce the fit."""
+    warn(
+        "the coefficients of least norm are so large, and cancel so far, that X @ coef in float64 "
+        f"does not give the fit{where}: centre or remove a dependent column, or use "
+        "collinear='drop' with ols",
+        AccuracyWarning,
+    )
 
 
 def solve_within(rows: Rows, region: Region, settings: Settings) -> tuple[SolvedSystem, Optimum]:
@@ -114,6 +117,9 @@ def fit_rows(
         estimate = OrdinaryEstimate(rows, system, settings)
         if region is not None and region.stated is not None:
             estimate = _constrain(estimate, region, region.stated)
+    is_shortest = region is not None and settings.collinear == "min_norm" and estimate.aliased
+    if is_shortest and estimate.system.least_norm_cancels(estimate.coef, estimate.residual_norm):
+        warn_cancelling()
     if system.least_independence <= NEARLY_DEPENDENT or estimate.rank < len(estimate.names):
         report_collinearity(estimate)
     return with_covariance(estimate, kind)
@@ -125,12 +131,7 @@ def _constrain(free: Estimate, region: Region, equations: Equations) -> Estimate
         estimate.system = free.system.with_accuracy(False)
         free.rows.report_inaccuracy(free.system)
     elif free.system.accurate and free.full_rank:
-        # The move onto the equalities has only the digits of the basis. The search uses the rows,
-        # but needs each equation's terms to be within float64's range of each other.
-        with suppress(OutOfRangeError):
-            found = solve_bounded(free.rows, free.system, region.limits, free.settings.rank_tol)
-            if found.accurate and not found.conflict:
-                estimate.coef = found.coef[:, 0]
+        estimate.coef = estimate.refined_coef(region.limits)
     return estimate
 
 
@@ -138,7 +139,7 @@ def with_covariance(estimate: Estimate, kind: CovarianceKind) -> Fit:
     """The fit of an estimate, with the labels that were read with its rows."""
     if groupings := estimate.rows.groupings:
         kind = kind.with_groupings(groupings)
-    return Fit(estimate, kind.estimate(estimate))
+    return Fit(estimate, kind.estimate_or_warn(estimate))
 
 
 def _variables_of_caller() -> Mapping[str, Any]:

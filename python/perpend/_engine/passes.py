@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 from perpend import _core
 from perpend._base.arrays import Floats
+from perpend._engine import linalg
 from perpend._engine.clusters.scores import ClusterScores
 from perpend._engine.fingerprints import check_unchanged
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
+from perpend._engine.two_floats import TwoFloats
 
 
 class ScoreProducts(NamedTuple):
@@ -52,6 +54,18 @@ def score_products(
         sums.max_row_norm * model.record.scaling.root_weight_scale,
         sums.num_saturated_rows,
     )
+
+
+def gradient(
+    rows: Rows, model: _core.ScaledModel, fingerprint: int, three_floats: bool = False
+) -> tuple[TwoFloats, float]:
+    """X'We for a model's scaled columns X and residuals e, and the first e'We."""
+    sums = rows.run(_core.GradientPass(three_floats=three_floats), model)
+    check_unchanged(sums.fingerprint, fingerprint)
+    size = len(model.coef.high)
+    high, middle, low = sums.gradients[:size].reshape(size, 3, -1).swapaxes(0, 1)
+    high, lost = linalg.long_sum(high, middle)
+    return TwoFloats(high, lost + low), float(sums.residual_squares[0])
 
 
 def lagged_score_products(rows: Rows, model: FittedModel, lags: int) -> Floats:

@@ -165,19 +165,23 @@ class SolvedSystem:
         response = float(self.record.norms[len(coef)]) * self.model.response_unit
         return 2.0**-52 * (response + float(np.abs(coef) @ self.column_norms))
 
-    def least_norm_cancels(self) -> bool:
+    def least_norm_cancels(self, coef: Floats | None = None, residual_norm: float = 0.0) -> bool:
         """Whether the terms of the least-norm coefficients are so large that rounding them to
-        float64 spoils the fit, where those of the kept columns would not."""
+        float64 spoils the fit, where those of the kept columns would not.
+
+        The arguments are those of a fit under constraints. An inaccurate fit has its own warning.
+        """
         record, size = self.record, len(self.coef)
         # The shortcut for wide designs keeps no norms. It needs well-conditioned rows.
-        if len(record.norms) <= size:
+        if self.rank == size or not self.accurate or len(record.norms) <= size:
             return False
+        shortest = record.coef if coef is None else coef[:, None]
         scaling, count = record.model.scaling, record.coef.shape[1]
         responses, scale = record.norms[size : size + count], scaling.scale[size : size + count]
         with np.errstate(all="ignore"):
-            terms = record.norms[:size] @ np.abs(record.coef / scaling.scale[:size, None] * scale)
+            terms = record.norms[:size] @ np.abs(shortest / scaling.scale[:size, None] * scale)
         kept = responses + record.norms[self.kept] @ np.abs(record.model.coef.high[:, :count])
-        residuals = record.residual_norm * scale * scaling.root_weight_scale
+        residuals = np.fmax(record.residual_norm, residual_norm) * scale * scaling.root_weight_scale
         # A perfect fit has no residuals to judge by, and may lose 6 digits of the response.
         allowed = np.where(residuals > 2.0**-52 * kept, 2.0**42 * residuals, 2.0**20 * responses)
         return bool((terms > np.maximum(allowed, 16 * kept)).any())

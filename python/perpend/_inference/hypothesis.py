@@ -98,7 +98,8 @@ def separate(estimate: Estimate, *parts: Floats) -> Separated:
 
 def project_parts(project: Callable[[Floats, Floats], Projection], *parts: Floats) -> Projection:
     """Project the sum of matrices, each with targets as its last column."""
-    found = [project(part[:, :-1], part[:, -1]) for part in parts]
+    needed = (parts[0], *filter(np.any, parts[1:]))
+    found = [project(part[:, :-1], part[:, -1]) for part in needed]
     return Projection(*(np.sum(members, axis=0) for members in zip(*found, strict=True)))
 
 

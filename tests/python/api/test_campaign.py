@@ -1,5 +1,8 @@
 """A short slice of the campaign against exact arithmetic, and the faults that it has found."""
 
+import warnings
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -7,6 +10,7 @@ import perpend
 from support.campaign import KINDS
 from support.exact import digits, exact_fit, exact_r2
 from support.hard_cases import make
+from support.random_cases import draw
 
 #: The tall kind has its slice beside the other tests of the single pass.
 SEEDS = {name: range(40) for name in KINDS if name != "tall"} | {
@@ -17,6 +21,9 @@ SEEDS = {name: range(40) for name in KINDS if name != "tall"} | {
     # Fits that are perfect but for rounding.
     "effects": [*range(40), 49, 70, 127, 372],
     "equalities": [*range(40), 76, 169, 252],
+    # Tiny intercepts that only just clear their limits.
+    "inequalities": [*range(40), 3000101, 5001555, 5003318, 5005596, 5006051, 5006585],
+    "bounds": [*range(40), 5004269],
 }
 
 
@@ -29,6 +36,15 @@ def test_random_problems_keep_the_promise(name):
     # Only the stiff weights that these two draw are reason to refuse a problem.
     allowed = 1 if name in ("stiff_weights", "sparse_factors") else 0
     assert list(results.values()).count(None) <= allowed
+
+
+@pytest.mark.parametrize("seed", [5002191, 5003191])
+def test_robust_errors_of_residuals_far_below_rounding_are_reported(seed):
+    fit = draw(seed, small=True).fit()
+    with pytest.warns(perpend.AccuracyWarning, match="robust errors"):
+        fit.with_cov("HC1")
+    with pytest.warns(perpend.AccuracyWarning, match="robust errors"):
+        draw(seed, small=True).fit(cov=perpend.HAC(2))
 
 
 @pytest.mark.parametrize("name", ["shares", "fahrenheit"])
@@ -52,6 +68,36 @@ def test_least_norm_coefficients_that_cancel_are_reported():
     X = np.column_stack([np.ones(200), t, t / 86_400 + 40_587])
     found = perpend.solve(X, y)
     assert digits(((y - X @ found.coef) ** 2).sum(), found.rss) >= 6
+
+
+def _accumulated(data, **options):
+    stream = perpend.Accumulator()
+    stream.update(np.column_stack([data["t"], data["u"]]), data["y"])
+    return stream.fit(**options)
+
+
+LEAST_NORM_ROUTES = {
+    "groups": partial(perpend.ols_by, "y ~ t + u", by="g"),
+    "groups one at a time": partial(perpend.ols_by, "y ~ t + u + center(z)", by="g"),
+    "responses": partial(perpend.ols_many, "z + y ~ t + u"),
+    "windows": partial(perpend.ols_rolling, "y ~ t + u", window=190),
+    "equalities": partial(perpend.ols, "y ~ t + u + z", constraints="z = 0"),
+    "bounds": partial(perpend.ols, "y ~ t + u + z", bounds=({"z": 0}, None)),
+    "accumulator": _accumulated,
+}
+
+
+@pytest.mark.parametrize("route", LEAST_NORM_ROUTES)
+def test_every_route_reports_least_norm_coefficients_that_cancel(route):
+    rng = np.random.default_rng(0)
+    seconds, z, noise = rng.uniform(0, 3600, 200), *rng.normal(size=(2, 200))
+    data = {"y": seconds / 3600 + 1e-3 * noise, "z": z, "g": np.arange(200) % 2}
+    fit, t = partial(LEAST_NORM_ROUTES[route], collinear="min_norm"), 1.7e9 + seconds
+    with pytest.warns(perpend.AccuracyWarning, match="X @ coef") as caught:
+        fit(data | {"t": t, "u": t + 0.1})
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        fit(data | {"t": seconds, "u": 2 * seconds})
 
 
 def test_a_saved_model_keeps_the_coefficients_under_equalities(tmp_path):

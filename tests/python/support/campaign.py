@@ -14,6 +14,7 @@ from scipy import sparse
 import perpend
 from perpend import _core
 from perpend._engine import sparse_factor
+from perpend._inference.constraints import equalities as constrained
 from support import panels
 from support.constrained_cases import ConstrainedCase
 from support.correlated import ExactGls, covariances
@@ -218,7 +219,9 @@ def _constrained_case(seed):
 
 def equalities(seed):
     case, *constraints = _constrained_case(seed)
-    fit = case.fit(constraints=tuple(constraints))
+    # Odd seeds take the route of many equalities.
+    with mock.patch.object(constrained, "_QUICK_SEARCH", -1 if seed % 2 else np.inf):
+        fit = case.fit(constraints=tuple(constraints))
     truth = ConstrainedCase(case.design, case.y, case.weights, *constraints)
     coef, errors = truth.exact()
     return {"coef": digits(fit.coef, coef), "se": digits(fit.se, errors)}

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from perpend._api.many.row_fits import RowFits
+from perpend._api.pipeline import warn_cancelling
 from perpend._base.arrays import Flags
 from perpend._base.errors import AccuracyWarning, CollinearityWarning, RankError, warn
 from perpend._base.wording import listed
@@ -16,21 +17,16 @@ from perpend._table.row_labels import quoted_key
 HARMLESS_INFLATION = 1e8
 
 
-def report_faults(fits: RowFits, deficient: Flags, inflated: Iterable[int]) -> None:
+def report_dependence(fits: RowFits, deficient: Flags, inflated: Iterable[int]) -> None:
     """Warn or raise. `inflated` are the fits in which to look for nearly dependent columns."""
     collinear, noun = fits.settings.collinear, fits.noun
-
-    def where(flags: Flags) -> str:
-        first = quoted_key(fits.keys[int(flags.argmax())])
-        return f"in {np.count_nonzero(flags):,} of {len(flags):,} {noun}s, the first being {first}"
-
     if collinear != "min_norm" and deficient.any():
         first = fits.estimate(int(deficient.argmax()))
         faults, own = dependencies(first), set(first.names)
         if lacking := [name for name in fits.all_rows.encoding.names if name not in own]:
             faults.append(f"the {noun}'s own levels give no {listed(lacking)}")
         relations = "; ".join(faults)
-        found = f"the columns are dependent {where(deficient)}, where {relations}. "
+        found = f"the columns are dependent {_where(fits, deficient)}, where {relations}. "
         if collinear == "raise":
             raise RankError(f"{found}With collinear='drop', such {noun}s only get a status")
         warn(f"{found}Such columns are left out, as NaN: see the status", CollinearityWarning)
@@ -40,17 +36,27 @@ def report_faults(fits: RowFits, deficient: Flags, inflated: Iterable[int]) -> N
             where_found = f" in the {noun} {key}, and perhaps in others"
             warn_nearly_dependent(near[0], where_found)
             break
-    if (inaccurate := fits.stack.outcome == Outcome.INACCURATE.value).any():
+
+
+def settle_accuracy(fits: RowFits) -> None:
+    """Enter the least-norm results if they were asked for, and then warn of any lost digits."""
+    stack, names = fits.stack, fits.all_rows.encoding.names
+    if fits.settings.collinear == "min_norm":
+        cancelling = np.zeros(len(stack.rank), bool)
+        for position in np.flatnonzero(stack.deficient).tolist():
+            estimate = fits.estimate(position)
+            stack.fill(estimate, np.array([position]), names)
+            cancelling[position] = estimate.system.least_norm_cancels()
+        if cancelling.any():
+            warn_cancelling(f" {_where(fits, cancelling)}")
+    if (inaccurate := stack.outcome == Outcome.INACCURATE.value).any():
         warn(
-            f"the result may have fewer correct digits than promised {where(inaccurate)}: centre "
-            "or drop some of the columns, or raise rank_tol",
+            f"the result may have fewer correct digits than promised {_where(fits, inaccurate)}: "
+            "centre or drop some of the columns, or raise rank_tol",
             AccuracyWarning,
         )
 
 
-def use_least_norm(fits: RowFits) -> None:
-    """Under collinear="min_norm", enter the least-norm results of each deficient fit."""
-    if fits.settings.collinear == "min_norm":
-        stack, names = fits.stack, fits.all_rows.encoding.names
-        for position in np.flatnonzero(stack.deficient).tolist():
-            stack.fill(fits.estimate(position), np.array([position]), names)
+def _where(fits: RowFits, flags: Flags) -> str:
+    first = quoted_key(fits.keys[int(flags.argmax())])
+    return f"in {np.count_nonzero(flags):,} of {len(flags):,} {fits.noun}s, the first being {first}"

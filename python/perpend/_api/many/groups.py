@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perpend._api.label_arguments import label_variables
-from perpend._api.many.faults import HARMLESS_INFLATION, report_faults, use_least_norm
+from perpend._api.many.faults import HARMLESS_INFLATION, report_dependence, settle_accuracy
 from perpend._api.many.fits import Fits
 from perpend._api.many.group_solutions import solve_groups
 from perpend._api.many.partition import Partition, observe_groups, partition_of, subset
@@ -123,9 +123,9 @@ def _fit_groups(kind: CovarianceKind, settings: Settings, specification: Specifi
     kind = kind.with_groupings(rows.groupings)
     groups = Groups(rows, settings, kind, stack, partition, fingerprints, differs, alone)
     suspects = stack.solved & (least_independence <= NEARLY_DEPENDENT)
-    report_faults(groups, stack.deficient, _inflated(groups, suspects))
+    report_dependence(groups, stack.deficient, _inflated(groups, suspects))
     stack.coef[np.isnan(stack.unit_errors)] = np.nan
-    use_least_norm(groups)
+    settle_accuracy(groups)
     return Fits(groups, groups.without_inestimable(groups.errors()))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from perpend._api.many.fit_set import FitSet, RowValues, has_observations
 from perpend._api.many.fits import Fits
 from perpend._api.many.missing_responses import observe_responses
-from perpend._api.pipeline import specify, with_covariance
+from perpend._api.pipeline import specify, warn_cancelling, with_covariance
 from perpend._base.arrays import Floats, Positions
 from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._base.frozen import lazy
@@ -253,6 +253,7 @@ def _solve(
     batches = []
     # Each fault is reported once, however many batches have it.
     inaccurate = deficient = nearly_dependent = None
+    cancelling = False
     for columns in filter(None, alike.values()):
         own = _batch_rows(rows, columns, missing_rows)
         if missing_rows and not has_observations(own):
@@ -263,6 +264,7 @@ def _solve(
         batches.append(_Batch(columns, system.model.fingerprint))
         if not system.accurate and (inaccurate is None or system.extreme_weights):
             inaccurate = system
+        cancelling |= settings.collinear == "min_norm" and system.least_norm_cancels()
         if deficient is None and estimate.aliased:
             deficient = estimate
         if nearly_dependent is None and near_dependencies(estimate):
@@ -271,6 +273,8 @@ def _solve(
         raise InputError("no response has a complete row of positive weight: a fit needs one")
     if inaccurate is not None:
         rows.report_inaccuracy(inaccurate)
+    if cancelling:
+        warn_cancelling()
     if deficient is not None:
         report_collinearity(deficient)
     if nearly_dependent is not None and not nearly_dependent.aliased:

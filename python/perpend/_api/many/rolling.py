@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from perpend._api.label_arguments import label_variables
-from perpend._api.many.faults import report_faults, use_least_norm
+from perpend._api.many.faults import report_dependence, settle_accuracy
 from perpend._api.many.fits import Fits
 from perpend._api.many.partition import frame_of, observe_groups
 from perpend._api.many.windows import WindowPlan, Windows
@@ -164,8 +164,8 @@ def _fit_windows(
     windows = Windows(rows, settings, kind, stack, plan, rows.fingerprint())
     # A window with fewer rows than columns was asked for by min_rows, and has its own status.
     deficient = stack.solved & (stack.rank < size) & (stack.nobs >= size)
-    report_faults(windows, deficient, windows.most_inflated(inflation))
-    use_least_norm(windows)
+    report_dependence(windows, deficient, windows.most_inflated(inflation))
+    settle_accuracy(windows)
     errors = windows.errors()
     # A least-norm solution has a value for every column, and takes no other level as its baseline.
     is_least_norm = settings.collinear == "min_norm"

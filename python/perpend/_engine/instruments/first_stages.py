@@ -12,9 +12,8 @@ import numpy as np
 
 from perpend import _core
 from perpend._base.arrays import Floats
-from perpend._engine import linalg
-from perpend._engine.fingerprints import check_unchanged
 from perpend._engine.model import FittedModel
+from perpend._engine.passes import gradient
 from perpend._engine.rows import Rows
 from perpend._engine.system import SolvedSystem, rounding_limit
 from perpend._engine.two_floats import TwoFloats
@@ -97,12 +96,7 @@ class FirstStages:
 
     def products(self, rows: Rows, model: _core.ScaledModel) -> tuple[TwoFloats, float]:
         """Read the rows, for X'We of a model's columns X and residuals e, and the first e'We."""
-        sums = rows.run(_core.GradientPass(three_floats=model.basis.compensated), model)
-        check_unchanged(sums.fingerprint, self.system.model.fingerprint)
-        size = len(model.coef.high)
-        high, middle, low = sums.gradients[:size].reshape(size, 3, -1).swapaxes(0, 1)
-        high, lost = linalg.long_sum(high, middle)
-        return TwoFloats(high, lost + low), float(sums.residual_squares[0])
+        return gradient(rows, model, self.system.model.fingerprint, model.basis.compensated)
 
     def refine(self, rows: Rows) -> None:
         """Refine once more, for when the coefficients of different responses cancel."""

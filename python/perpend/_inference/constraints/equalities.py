@@ -7,12 +7,16 @@ An equation is stored as a row ``[weights, target]``, and ``high + low`` holds i
 """
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
 from perpend._base.arrays import Flags, Floats
+from perpend._base.errors import OutOfRangeError
 from perpend._base.frozen import lazy
 from perpend._engine import linalg
+from perpend._engine.bounded import Limits, solve_bounded
+from perpend._engine.equality_steps import Equalities, refine
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
 from perpend._engine.system import SolvedSystem
@@ -37,6 +41,8 @@ _REFINEMENTS = 3
 _NEGLIGIBLE = 2.0**-30
 #: A smaller error beside its coefficient could overflow t, as under ``a + 1e-308 b = 1``.
 _LEAST_RELATIVE_ERROR = 2.0**-1010
+#: The search takes about equalities² × columns operations, and up to this many it is the quicker.
+_QUICK_SEARCH = 20_000
 
 
 class ConstrainedEstimate(Estimate):
@@ -92,11 +98,34 @@ class ConstrainedEstimate(Estimate):
         self._unrotated = free.model
         for _ in range(_REFINEMENTS if self.restricted else 0):
             self._unrotated = self._unrotated.moved(-(discrepancies @ directions))
-            remaining = project_parts(self._project_unrotated, restricting.high, restricting.low)
-            discrepancies = restricting.mixing @ remaining.values
+            remaining = sum(
+                self._unrotated.values(part[:, :-1], part[:, -1], self.rows.threads)
+                for part in (restricting.high, restricting.low)
+            )
+            discrepancies = restricting.mixing @ remaining
         self._model = free.model
         if self.restricted:
             self._model = self._unrotated.restricted(high[:, :-1], self.directions)
+
+    def refined_coef(self, limits: Limits) -> Floats:
+        """The coefficients of a design of full rank, refined on the rows if that can be confirmed.
+
+        The move onto the equalities has only the digits of the basis. `limits` restate them.
+        """
+        rows, system, (high, low, mixing, hypothesis) = self.rows, self.system, self._restricting
+        is_large = len(limits.rows) * limits.rows.size > _QUICK_SEARCH
+        if is_large and rows.readable and not self.settings.correlated and not low.any():
+            stated = Equalities(high[:, :-1], high[:, -1], mixing, hypothesis.directions)
+            with suppress(FloatingPointError), np.errstate(all="raise"):
+                coef = refine(rows, system, self._unrotated, stated, self._held_at_zero)
+                if coef is not None:
+                    return coef
+        # The search needs each equation's terms to be within float64's range of each other.
+        with suppress(OutOfRangeError):
+            found = solve_bounded(rows, system, limits, self.settings.rank_tol)
+            if found.accurate and not found.conflict:
+                return found.coef[:, 0]
+        return self.coef
 
     def _project_unrotated(self, functions: Floats, targets: Floats | None) -> Projection:
         return project_on(self._unrotated, self._free, functions, targets)

@@ -96,7 +96,7 @@ def _agrees(estimate: Estimate, found: ActiveSet) -> bool:
         # The least norm is sensitive to rounding in a dependency, so it only has to be feasible.
         if not found.region.contains(estimate.coef, _AGREEMENT):
             return False
-        allowed[estimate.undetermined] = np.inf
+        allowed[estimate.undetermined | estimate.null_space().any(axis=1)] = np.inf
     misses = np.abs(np.nan_to_num(estimate.coef) - found.coef)
     fixed = estimate.unit_errors == 0
     same_fit = abs(estimate.residual_norm - found.residual_norm) <= noise

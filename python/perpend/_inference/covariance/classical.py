@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from perpend._base.arrays import Floats
-from perpend._base.errors import InputError
+from perpend._base.errors import AccuracyWarning, InputError, warn
 from perpend._data.labels import Grouping
 from perpend._data.specification import Roles
 from perpend._engine import linalg
@@ -22,6 +22,9 @@ from perpend._inference.noise import is_testable, reference_df
 NO_RESIDUAL_DF = "there are no residual degrees of freedom"
 PERFECT_FIT = "the fit is perfect, so the residuals are only rounding noise"
 _NOTHING_TO_TEST = "there is nothing to test"
+#: Single residuals come from two floats. Below this share of the inputs' rounding, they keep fewer
+#: than 10 digits.
+_LEAST_RESIDUAL = 2.0**-21
 
 
 class Covariance:
@@ -134,6 +137,18 @@ class CovarianceKind(ABC):
     @abstractmethod
     def estimate(self, estimate: Estimate) -> Covariance:
         """Estimate the covariance of a fit, with whatever passes over its rows that takes."""
+
+    def estimate_or_warn(self, estimate: Estimate) -> Covariance:
+        """The same for a fit that the user gets, with a warning if the scores lack digits."""
+        covariance = self.estimate(estimate)
+        least_norm = _LEAST_RESIDUAL * estimate.system.rounding_norm
+        if not covariance.classical and 0 < estimate.residual_norm < least_norm:
+            warn(
+                "the fit is so nearly exact that its robust errors, which measure only rounding, "
+                "may have fewer than 10 correct digits: use the classical covariance",
+                AccuracyWarning,
+            )
+        return covariance
 
     @property
     def allows_instruments(self) -> bool:
