@@ -18,6 +18,8 @@ lagged_products = _core.lagged_products
 _BY_QR = Settings("qr", inference=False)
 #: A sum within this share of its terms is zero.
 CANCELLED = 2.0**-42
+#: Rounding moves no eigenvalue of a Gram matrix by this share of its trace.
+_GRAM_NOISE = 1e-10
 
 
 def view(matrix: Numbers, responses: Floats | None = None) -> _core.Data:
@@ -56,6 +58,12 @@ def exceeds(gram: Floats, least: float) -> bool:
     except np.linalg.LinAlgError:
         return False
     return True
+
+
+def clearly_exceeds(matrix: Floats, least: float) -> bool:
+    """Whether the Gram matrix shows, beyond its rounding, all singular values above `least`."""
+    gram = matrix.T @ matrix
+    return exceeds(gram, least**2 + _GRAM_NOISE * gram.trace())
 
 
 class ColumnRank(NamedTuple):

@@ -41,18 +41,18 @@ def _gram_product(matrix: Floats) -> Callable[[Floats], Floats]:
 
 
 def _lanczos(product: Callable[[Floats], Floats], size: int) -> float | None:
-    """The largest eigenvalue, or None if the iteration does not settle.
+    """The largest eigenvalue, or None after about the time of a full decomposition.
 
-    It takes about `size` steps if the largest values crowd together, as for differences along a
-    chain, and ARPACK's restarts would take many more. The vectors lose their orthogonality only as
-    an eigenvalue converges, which leaves the bound on its error valid.
+    That happens if the largest values crowd together, as for differences along a chain. ARPACK
+    would test for convergence only at a restart, long after most designs have converged. The
+    vectors lose their orthogonality only as an eigenvalue converges, so none need be kept.
     """
     from scipy.linalg import eigh_tridiagonal
 
-    diagonal, beside = np.empty((2, 2 * size))
+    diagonal, beside = np.empty((2, size // 6))
     vector, previous = np.random.default_rng(0).standard_normal(size), np.zeros(size)
     length = float(np.linalg.norm(vector))
-    for step in range(2 * size):
+    for step in range(len(diagonal)):
         current = vector / length
         vector = product(current) - length * previous
         diagonal[step] = vector @ current

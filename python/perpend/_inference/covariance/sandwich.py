@@ -66,6 +66,7 @@ class Sandwich(Covariance):
         self.unmeasured = no_rows if unmeasured is None else unmeasured
         self.allows_dependence = allows_dependence
         self.clusters = clusters
+        self._threads = estimate.rows.threads
 
     def save(self, estimate: Estimate) -> dict[str, Any]:
         """The section ``covariance`` of a saved model."""
@@ -171,19 +172,25 @@ class Sandwich(Covariance):
     def _wald(self, directions: Floats, discrepancies: Floats) -> tuple[float, str]:
         if not self.measures(directions).all():
             return math.nan, self.why_unmeasured
-        _, spreads, axes = np.linalg.svd(self.added @ directions.T, full_matrices=False)
-        rank = int((spreads > self._least_error()).sum())
-        if rank < len(discrepancies):
-            return math.nan, (
-                f"the covariance, {self.name}, can support only {rank} of the {len(discrepancies)} "
-                "restrictions"
-            )
-        standardise = axes / spreads[:, None]
-        removed = standardise @ (directions @ self.removed.T)
-        shares, axes = np.linalg.eigh(np.eye(len(discrepancies)) - removed @ removed.T)
-        if shares.min() <= self.noise:
-            return math.nan, "the two-way covariance of the restrictions is not positive definite"
-        return float(((standardise @ discrepancies @ axes) ** 2 / shares).sum()), ""
+        count, least = len(discrepancies), self._least_error()
+        factor = linalg.triangle(self.added @ directions.T, self._threads)
+        if not linalg.clearly_exceeds(factor, least):
+            rank = np.count_nonzero(np.linalg.svd(factor, compute_uv=False) > least)
+            if rank < count:
+                return math.nan, (
+                    f"the covariance, {self.name}, can support only {rank} of the {count} "
+                    "restrictions"
+                )
+        both = np.column_stack([discrepancies, directions @ self.removed.T])
+        standardised = np.linalg.solve(factor.T, both)
+        squares, removed = standardised[:, 0] ** 2, standardised[:, 1:]
+        if removed.size:
+            shares, axes = np.linalg.eigh(np.eye(count) - removed @ removed.T)
+            if shares.min() <= self.noise:
+                reason = "the two-way covariance of the restrictions is not positive definite"
+                return math.nan, reason
+            squares = (standardised[:, 0] @ axes) ** 2 / shares
+        return float(squares.sum()), ""
 
 
 def read_loadings(

@@ -29,10 +29,6 @@ _FULL_RANK_MARGIN = 1e4
 #: A part of the rows *determines* a direction if it has this share of the norm that an even spread
 #: would give it. A smaller norm is tested further, since it may be rounding error.
 _DETERMINED = 1e-2
-#: Rounding moves no eigenvalue of a Gram matrix by this share of its trace.
-_GRAM_NOISE = 1e-10
-#: Up to this many entries of the basis, a search of all the rows is quicker than another fit.
-_CELLS_SEARCHED = 1 << 16
 #: The first sample has this many rows for each column, and some more.
 _SAMPLE_ROWS = 64
 
@@ -92,7 +88,7 @@ def _may_need_one(estimate: Estimate, clustering: Clustering) -> bool:
     if clustering.codes is None:
         # In chunks they would cost as many passes as the fit that they may spare.
         return True
-    if clustering.crossing or clustering.sizes.sum() * estimate.rank <= _CELLS_SEARCHED:
+    if clustering.crossing:
         return next(_lost_by_refits(estimate, clustering, _DETERMINED), None) is not None
     return bool(_doubtful(estimate, clustering).shape[1])
 
@@ -191,8 +187,7 @@ def _undetermined(
     threads = estimate.rows.threads
     within = rows.within(_flags(sizes, clusters), directions, threads)
     factor = linalg.triangle(within, threads)
-    gram = factor.T @ factor
-    if linalg.exceeds(gram, tolerance**2 + _GRAM_NOISE * gram.trace()):
+    if linalg.clearly_exceeds(factor, tolerance):
         return directions[:, :0]
     return directions @ _null_space(factor, tolerance)
 
