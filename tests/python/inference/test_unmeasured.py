@@ -1,6 +1,7 @@
 """What could not be estimated without some one cluster has no clustered error."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -160,3 +161,28 @@ def test_an_endogenous_treatment_of_one_cluster_has_no_error(firms, effects, tmp
     np.testing.assert_allclose(chunked.se, fit.se, 1e-9)
     data["treated"] += (data.g == 2) * (data.t > 3)
     assert not lacking(perpend.iv(formula, data, cov=perpend.Cluster("g"), **options))
+
+
+@pytest.mark.parametrize("formula", ["y ~ treated + I(0 * x) | g", "y ~ treated + x | g"])
+def test_cr2_gives_a_summary_when_no_coefficient_has_an_error(formula):
+    with warnings.catch_warnings(action="ignore", category=perpend.CollinearityWarning):
+        fit = perpend.ols(
+            formula,
+            panel(6),
+            cov=perpend.Cluster("g", kind="CR2"),
+            constraints=None if "0 * x" in formula else "x = 1",
+        )
+    assert np.isnan(fit.p).all()
+    assert "treated" in lacking(fit)
+    assert REASON in " ".join(str(fit.summary()).split())
+
+
+@pytest.mark.parametrize("cov", ["HC1", "HC3", perpend.HAC(1, time="t", unit="g")], ids=str)
+@pytest.mark.parametrize("formula", ["y ~ treated | g", "y ~ treated + C(g)"])
+def test_a_slope_that_rests_on_rows_without_residuals_has_no_robust_error(formula, cov):
+    data = panel(6)
+    data["y"] = data["y"].where(data["g"] != 1, 0.7 + 0.3 * data["treated"])
+    fit = perpend.ols(formula, data, weights="w", cov=cov)
+    assert fit["treated"].estimate == pytest.approx(0.3)
+    assert "treated" in lacking(fit)
+    assert "robust variance is zero" in " ".join(str(fit.summary()).split())

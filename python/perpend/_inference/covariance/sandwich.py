@@ -51,7 +51,7 @@ class Sandwich(Covariance):
         removed: Floats | None = None,
         unmeasured: Floats | None = None,
         df: int | None = None,
-        noise: float = 0.0,
+        noise: float | None = None,
         allows_dependence: bool = False,
         clusters: tuple[Grouping, ...] = (),
     ) -> None:
@@ -60,6 +60,10 @@ class Sandwich(Covariance):
         self.name = name
         self.scale = estimate.model.response_unit if estimate.df_resid > 0 else math.nan
         self.df = self.df if df is None else df
+        if noise is None:
+            # With absorbed effects the basis may miss every row that has a residual. The scores
+            # are then all rounding, and cannot be judged against one another.
+            noise = noise_of_sums(estimate, added) if estimate.rows.encoding.absorbed else 0.0
         self.noise = max(estimate.basis_noise, noise)
         self.added = added
         self.removed = no_rows if removed is None else removed

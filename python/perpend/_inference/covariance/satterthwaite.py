@@ -71,7 +71,7 @@ class Satterthwaite:
         return self._of(directions @ self.axes)
 
     def _of(self, directions: Floats) -> float:
-        if np.isnan(directions).any():
+        if not directions.size or np.isnan(directions).any():
             return math.nan
         if (moments := self.kept) is not None:
             for _ in range(4):
