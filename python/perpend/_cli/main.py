@@ -18,6 +18,7 @@ from perpend._cli.arguments import build_parser
 _FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
 
 _PYTHON_OPTION = re.compile(r"\b(missing|collinear|weight_kind|cov)=['\"](\w+)['\"]")
+_IV_CALL = re.compile(r"perpend\.iv\((.*), data\)")
 _PANEL_OPTION = re.compile(r"(?<=add )(time|unit)=")
 _FILE_OPTION = re.compile(r"File\(path, \w+=.*?\) or (?=--)")
 
@@ -116,6 +117,7 @@ def _say(kind: str, message: str) -> None:
     message = _PYTHON_OPTION.sub(lambda m: f"--{m[1].replace('_', '-')} {m[2]}", message)
     message = _PANEL_OPTION.sub(r"--\1", message)
     message = message.replace("perpend.DriscollKraay(time)", "--cov DriscollKraay")
+    message = _IV_CALL.sub(r"\1", message)
     # A value from a file may hold line breaks, or terminal control codes.
     line = "".join(c if c.isprintable() else " " for c in message)
     with suppress(OSError):

@@ -384,3 +384,12 @@ def test_a_model_saved_without_its_effects_cannot_predict(run, refusal):
     run("fit", "data.csv", "y ~ x | g", "--save", "private.json", "--no-effects")
     assert "north" not in Path("private.json").read_text()
     assert "without --no-effects" in refusal("predict", "private.json", "data.csv")
+
+
+def test_the_rewritten_formula_of_fixest_can_be_pasted_back(tmp_path, capfd):
+    path = tmp_path / "rows.csv"
+    path.write_text("y,d,z\n1,1,2\n3,2,1\n2,4,4\n6,5,7\n7,8,6\n", encoding="utf-8")
+    assert main(["fit", str(path), "y ~ 1 | d ~ z"]) == 1
+    formula = capfd.readouterr().err.partition(": write ")[2].strip().strip("'")
+    assert main(["fit", str(path), formula]) == 0
+    assert "two-stage" in capfd.readouterr().out.lower()
