@@ -249,7 +249,7 @@ class LoadedRows(MemoryRows):
 
     def with_more_columns(self, most: int) -> tuple[MemoryRows, list[str]]:
         chunks, table = self._chunks, self.observations.origin.table or ()
-        unused = [name for name in chunks.available if name not in table]
+        unused = [name for name in chunks.label_candidates() if name not in table]
         with chunks.placing_errors():
             wider = self._with_columns(unused[:most])
         if wider is not self:

@@ -85,6 +85,10 @@ class Chunks(ABC):
                 raise ColumnError(name, self.available)
         return list(dict.fromkeys([*self._design_columns, *named])) or list(self.available[:1])
 
+    def label_candidates(self) -> list[str]:
+        """The columns that may hold labels, as far as can be told without reading them."""
+        return list(self.available)
+
     @abstractmethod
     def fold(self, step: Step[Result], merge: Merge[Result], roles: Roles, title: str) -> Result:
         """Apply `step` to every chunk, and merge the results in order, in a fixed tree."""

@@ -44,6 +44,9 @@ class FileChunks(LocalChunks):
         self._source.use_as_labels(name for name in labels if isinstance(name, str))
         return super().needed(roles)
 
+    def label_candidates(self) -> list[str]:
+        return [name for name in self.available if not self._source.shows_fractions(name)]
+
     def load(self, roles: Roles) -> Any:
         """The needed columns as a pyarrow table."""
         check_table_size(self._cells(roles), self.name)

@@ -224,3 +224,12 @@ def test_labels_from_a_query_that_changes_its_order_are_not_used():
     )
     findings = perpend.ols("y ~ x", shuffled).diagnose()
     assert any("the data changed" in each.reason for each in findings.skipped)
+
+
+def test_unused_measurements_in_a_file_are_not_read_as_labels(tmp_path):
+    data = panel(state=1)
+    typed = {f"m{k}": np.resize(["1.5", "1.50", "2"], len(data)) for k in range(60)}
+    pd.concat([pd.DataFrame(typed, data.index), data], axis=1).to_csv(tmp_path / "panel.csv")
+    findings = perpend.ols("y ~ x", tmp_path / "panel.csv").diagnose()
+    assert "state" in findings.categories
+    assert not any("dependence" in each.kinds for each in findings.skipped)

@@ -129,6 +129,10 @@ class Source(ABC):
     def use_as_labels(self, columns: Iterable[str]) -> None:  # noqa: B027
         """Note that these columns are labels. Only a format without types needs to know."""
 
+    def shows_fractions(self, column: str) -> bool:
+        """Whether a column starts with fractions. Only text is slow enough to be worth a look."""
+        return False
+
     def use_as_numbers(self, columns: Iterable[str]) -> None:  # noqa: B027
         """Note that these columns are not text. Only a format with value labels needs to know."""
 

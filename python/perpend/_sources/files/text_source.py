@@ -93,6 +93,11 @@ class TextSource(Source):
         """Have the spelling of these columns count, unless they have been read already."""
         self._labels.update(name for name in columns if name not in self._kinds)
 
+    def shows_fractions(self, column: str) -> bool:
+        """Whether any of the column's first fields is a number that is not whole."""
+        numbers = map(self._notation.number, self._tables[0].layout.column(column))
+        return column not in self.categories and any(n is not None and n % 1 for n in numbers)
+
     def attempt(self, columns: Sequence[str], work: Callable[[], Result]) -> Result:
         """Do the work under the guessed kinds, and again whenever a row belies them."""
         self._check_unchanged()
