@@ -16,6 +16,7 @@ TwoFloat unshifted_entry(const ScaledModel& model, Index j, bool compensated) {
   TwoFloat entry{column[0]};
   for (Index i = 1; i <= j; ++i) {
     const double shift = model.scaling.shift[model.order[i]];
+    if (shift == 0) continue;
     if (compensated) {
       entry = entry - (TwoFloat{shift} * column[i]);
     } else {

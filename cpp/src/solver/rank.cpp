@@ -57,6 +57,20 @@ void set_dependencies(Matrix coordinates, const RankRule& rule, Reduction& reduc
   }
 }
 
+// Shrinks an upper trapezoid to factor(kept, kept), in place.
+void keep_triangle(const Indices& kept, Matrix& factor) {
+  const Index rank = size_of(kept);
+  Eigen::Map<Matrix> triangle(factor.data(), rank, rank);
+  for (Index j = 0; j < rank; ++j) {
+    for (Index i = 0; i <= j; ++i) triangle(i, j) = factor(kept[i], kept[j]);
+    triangle.col(j).tail(rank - j - 1).setZero();
+  }
+  // Eigen's resize() keeps the values if their number stays the same.
+  factor.resize(1, factor.size());
+  factor.conservativeResize(1, rank * rank);
+  factor.resize(rank, rank);
+}
+
 // Judges the columns [first, end), which are zero from row `bottom` on, and reflects those that it
 // keeps into Reduction::triangle. The later columns are carried along.
 void judge_batch(Matrix& factor, Index first, Index end, Index bottom, const RankRule& rule,
@@ -115,20 +129,14 @@ std::optional<Reduction> keep_pivots(Matrix& factor, const Vector& leftovers, co
   for (Index j = 0; j < p; ++j) (factor(j, j) > 0 ? kept : reduction.aliased).push_back(j);
   reduction.presumed = !reduction.aliased.empty();
   reduction.set_aside = rule.set_aside;
-  if (reduction.presumed) reduction.triangle = factor(kept, kept);
-  if (!score_kept(reduction.presumed ? reduction.triangle : factor, rule, reduction, execution)) {
-    return {};
-  }
+  Matrix coordinates = factor(kept, reduction.aliased);
+  reduction.projections = factor(kept, Eigen::seqN(p, leftovers.size()));
+  if (reduction.presumed) keep_triangle(kept, factor);
+  if (!score_kept(factor, rule, reduction, execution)) return {};
   reduction.leftovers = leftovers;
-  if (reduction.presumed) {
-    reduction.projections = factor(kept, Eigen::seqN(p, leftovers.size()));
-    set_dependencies(factor(kept, reduction.aliased), rule, reduction, execution);
-  } else {
-    reduction.projections = factor.rightCols(leftovers.size());
-    factor.conservativeResize(p, p);
-    reduction.triangle = std::move(factor);
-    reduction.dependencies.resize(p, 0);
-  }
+  factor.conservativeResize(size_of(kept), size_of(kept));
+  reduction.triangle = std::move(factor);
+  set_dependencies(std::move(coordinates), rule, reduction, execution);
   return reduction;
 }
 

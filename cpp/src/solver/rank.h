@@ -49,7 +49,7 @@ inline double root_weight_ratio(const WeightTotals& weight_totals) {
 
 // Keeps the columns of the upper trapezoid `factor` that have a positive diagonal entry. The
 // others, whose rows must be zero, are presumed to be aliased. If a kept column fails the rule,
-// this gives nothing and leaves `factor` unchanged; otherwise it may move from `factor`.
+// this gives nothing. It uses up `factor`, unless it gives nothing and no column is presumed.
 std::optional<Reduction> keep_pivots(Matrix& factor, const Vector& leftovers, const RankRule& rule,
                                      const Execution& execution);
 

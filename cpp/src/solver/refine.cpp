@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "solver/convergence.h"
+#include "solver/triangular.h"
 #include "two_float.h"
 
 namespace perpend::internal {
@@ -36,24 +37,11 @@ Changes find_steps(const Matrix& gradients, Index first, const ScaledModel& mode
   Changes changes{};
   // Empty columns and exact dependencies have no gradient.
   if (steps.isZero(0)) return changes;
-  const auto times_transpose = [&](const Matrix& upper) {
-    for (Index j = upper.rows() - 1; j >= 0; --j) {
-      for (auto step : steps.colwise()) step[j] = upper.col(j).head(j + 1).dot(step.head(j + 1));
-    }
-  };
-  const auto times = [&](const Matrix& upper) {
-    for (Index j = 0; j < upper.rows(); ++j) {
-      for (auto step : steps.colwise()) {
-        step.head(j) += step[j] * upper.col(j).head(j);
-        step[j] *= upper(j, j);
-      }
-    }
-  };
-  times_transpose(model.basis.inverse);
-  times_transpose(model.basis.correction);
+  apply_transposed_upper(model.basis.inverse, steps);
+  apply_transposed_upper(model.basis.correction, steps);
   for (Index k = 0; k < steps.cols(); ++k) changes.at(k) = steps.col(k).norm();
-  times(model.basis.correction);
-  times(model.basis.inverse);
+  apply_upper(model.basis.correction, steps);
+  apply_upper(model.basis.inverse, steps);
   return changes;
 }
 

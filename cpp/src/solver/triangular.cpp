@@ -11,21 +11,87 @@ namespace perpend::internal {
 namespace {
 
 // A strip is wide enough for the kernel to reuse what it loads, and narrow enough to stay in cache.
-constexpr Index kStripColumns = 48;
+constexpr Index kStripSize = 32;
+// The width of a tile of Kernels::multiply.
+constexpr Index kTileColumns = 5;
+// That kernel keeps one running sum for each entry, whose rounding error grows with its length.
+constexpr Index kLongestSum = 128;
 
 // The diagonal entry of a skipped column. Dividing by it makes the rest of its row zero.
 constexpr double kSkippedPivot = std::numeric_limits<double>::infinity();
 
 double cubed(Index size) { return std::pow(static_cast<double>(size), 3); }
 
-// A step in solving R'X = strip in place: subtracts the terms in the solved rows [first, top) from
-// the rows [top, top + count). The rows of X before `first` are zero.
-void subtract_known_rows(const Matrix& upper, Index first, Index top, Index count, Panel strip) {
-  Lookahead nothing;
-  kernels().cross(top - first, {&upper.coeffRef(first, top), upper.rows(), count},
-                  {strip.data + first, strip.stride, strip.columns}, count, -1,
-                  {strip.data + top, strip.stride, strip.columns}, nothing);
+Index num_strips(Index size) { return (size + kStripSize - 1) / kStripSize; }
+
+// The next two are the kernels of these names, for any length.
+double dot(Index size, const double* left, const double* right) {
+  const Index whole = size - (size % kRowMultiple);
+  double sum = whole > 0 ? kernels().dot(whole, left, right) : 0;
+  for (Index i = whole; i < size; ++i) sum += left[i] * right[i];
+  return sum;
 }
+
+void add_multiple(Index size, double multiple, const double* source, double* target) {
+  const Index whole = size - (size % kRowMultiple);
+  if (whole > 0) kernels().add_multiple(whole, multiple, source, target);
+  for (Index i = whole; i < size; ++i) target[i] += multiple * source[i];
+}
+
+// Solves X R = B for a strip of rows at a time. The vectors of the kernel run across the rows,
+// which is 1.5 times as fast as products of columns, because it loads less for each product.
+class RowSolver {
+ public:
+  // R is the leading square of `upper` of this size.
+  RowSolver(const Matrix& upper, Index size, Index most_rows)
+      : upper_(upper), size_(size), scratch_(most_rows, size + kTileColumns) {}
+
+  // Starts a strip of B whose columns before `first` are zero. Returns its others, set to zero too.
+  BlockMap start(Index rows, Index first) {
+    rows_ = padded(rows);
+    first_ = first;
+    const Panel strip = scratch_.columns(first, size_ - first);
+    map(strip, rows_).setZero();
+    return map(strip, rows);
+  }
+
+  // Overwrites the strip with that of X.
+  void solve() const {
+    for (Index left = first_; left < size_; left += kTileColumns) {
+      const Index width = std::min(kTileColumns, size_ - left);
+      for (Index top = first_; top < left; top += kLongestSum) {
+        subtract_terms(top, std::min(kLongestSum, left - top), left, width);
+      }
+      for (Index j = left; j < left + width; ++j) {
+        Eigen::Map<Vector> unknown(column(j), rows_);
+        for (Index k = left; k < j; ++k) {
+          unknown -= upper_(k, j) * Eigen::Map<Vector>(column(k), rows_);
+        }
+        unknown /= upper_(j, j);
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] double* column(Index j) const { return scratch_.columns(j, 1).data; }
+
+  // Subtracts the terms in `depth` solved columns from `top` on, from `width` columns from `left`.
+  void subtract_terms(Index top, Index depth, Index left, Index width) const {
+    const Panel terms = scratch_.columns(size_, width);
+    Lookahead nothing;
+    kernels().multiply(rows_, as_input(scratch_.columns(top, depth)),
+                       {&upper_.coeffRef(top, left), upper_.rows(), width}, false, terms, nothing);
+    for (Index j = 0; j < width; ++j) {
+      kernels().add_multiple(rows_, -1, column(size_ + j), column(left + j));
+    }
+  }
+
+  const Matrix& upper_;
+  Index size_;
+  Scratch scratch_;
+  Index rows_ = 0;
+  Index first_ = 0;
+};
 
 double remainder(const double* upper_column, const double* column, Index top, Index row) {
   double known = 0;
@@ -41,29 +107,25 @@ void solve_row(const Matrix& upper, Index top, Index row, Panel strip) {
   }
 }
 
-void forward_substitute(const Matrix& upper, Index first, Index end, Panel strip) {
-  for (Index top = first; top < end; top += kRowMultiple) {
-    const Index count = std::min(kRowMultiple, end - top);
-    subtract_known_rows(upper, first, top, count, strip);
-    for (Index row = top; row < top + count; ++row) solve_row(upper, top, row, strip);
-  }
-}
-
 Panel columns_of(Matrix& matrix, Index first, Index end) {
   return {matrix.data() + (first * matrix.rows()), matrix.rows(), end - first};
 }
 
-// Overwrites the first `rows` rows of the columns [first, end) of `matrix` with inv(R') times them.
-void substitute_strips(const Matrix& upper, Index rows, Matrix& matrix, Index first, Index end,
+// Overwrites the first `rows` rows of the columns [first, end) with inv(R') times them.
+void substitute_strips(Matrix& gram, Index rows, Index first, Index end,
                        const Execution& execution) {
-  const Index strips = (end - first + kStripColumns - 1) / kStripColumns;
   const double cycles = static_cast<double>(rows * rows * (end - first)) / 8;
+  const Index strips = num_strips(end - first);
   share_tasks(strips, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
-    for (Index strip = 0; tasks.take(strip);) {
+    RowSolver solver(gram, rows, kStripSize);
+    for (Index task = 0; tasks.take(task);) {
       checkpoint.check();
-      const Index left = first + (strip * kStripColumns);
-      forward_substitute(upper, 0, rows,
-                         columns_of(matrix, left, std::min(left + kStripColumns, end)));
+      const Index left = first + (task * kStripSize);
+      auto columns = gram.block(0, left, rows, std::min(kStripSize, end - left));
+      BlockMap strip = solver.start(columns.cols(), 0);
+      strip = columns.transpose();
+      solver.solve();
+      columns = strip.transpose();
     }
   });
 }
@@ -73,7 +135,10 @@ void factor_diagonal(Matrix& gram, const Vector& least_pivots, Index first, Inde
   const Index last_row = std::min(end, gram.rows());
   for (Index top = first; top < last_row; top += kRowMultiple) {
     const Index count = std::min(kRowMultiple, last_row - top);
-    subtract_known_rows(gram, 0, top, count, columns_of(gram, top, end));
+    const Panel rest = columns_of(gram, top, end);
+    Lookahead nothing;
+    kernels().cross(top, {rest.data, rest.stride, count}, as_input(rest), count, -1,
+                    {rest.data + top, rest.stride, rest.columns}, nothing);
     for (Index row = top; row < top + count; ++row) {
       const double* const column = gram.col(row).data();
       const double pivot = remainder(column, column, top, row);
@@ -83,16 +148,41 @@ void factor_diagonal(Matrix& gram, const Vector& least_pivots, Index first, Inde
   }
 }
 
+// Overwrites a few columns with inv(upper) times them.
+void substitute_back(const Eigen::Ref<const Matrix>& upper, Panel columns) {
+  const Index size = upper.rows();
+  const Scratch scratch(size, size > kStripSize ? columns.columns : 0);
+  for (Index end = size; end > 0;) {
+    const Index top = (end - 1) / kStripSize * kStripSize;
+    for (Index i = end - 1; i >= top; --i) {
+      for (auto column : map(columns, size).colwise()) {
+        column[i] /= upper(i, i);
+        add_multiple(i - top, -column[i], upper.col(i).data() + top, column.data() + top);
+      }
+    }
+    if (top == 0) return;
+    const Panel terms = scratch.columns(0, columns.columns);
+    Lookahead nothing;
+    kernels().multiply(top, {upper.col(top).data(), upper.outerStride(), end - top},
+                       {columns.data + top, columns.stride, columns.columns}, false, terms,
+                       nothing);
+    for (Index j = 0; j < columns.columns; ++j) {
+      add_multiple(top, -1, terms.data + (j * terms.stride), columns.data + (j * columns.stride));
+    }
+    end = top;
+  }
+}
+
 }  // namespace
 
 void cholesky(Matrix& gram, double negligible, const Execution& execution) {
   const Index size = gram.rows();
   const Vector least_pivots = negligible * gram.diagonal();
   // The strips of a batch need only the columns before it, so threads can share them.
-  constexpr Index kBatchColumns = 4 * kStripColumns;
+  constexpr Index kBatchColumns = 6 * kStripSize;
   for (Index first = 0; first < gram.cols(); first += kBatchColumns) {
     const Index end = std::min(first + kBatchColumns, gram.cols());
-    if (first > 0) substitute_strips(gram, std::min(first, size), gram, first, end, execution);
+    if (first > 0) substitute_strips(gram, std::min(first, size), first, end, execution);
     factor_diagonal(gram, least_pivots, first, end);
   }
   for (Index j = 0; j < size; ++j) {
@@ -104,20 +194,20 @@ Matrix invert_upper(const Matrix& upper, const Execution& execution) {
   const Index size = upper.rows();
   Matrix inverse(size, size);
   prefer_large_pages(inverse.data(), inverse.size());
-  const Index strips = (size + kStripColumns - 1) / kStripColumns;
-  // Each row of the inverse is a forward substitution, which makes the error of inverse * upper
-  // small, entry by entry.
+  const Index strips = num_strips(size);
+  // Each row of the inverse is a substitution, which makes the error of inverse * upper small,
+  // entry by entry.
   share_tasks(strips, cubed(size) / 24, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
-    const Scratch scratch(size, std::min(size, kStripColumns));
+    RowSolver solver(upper, size, std::min(size, kStripSize));
     for (Index task = 0; tasks.take(task);) {
       if (strips > 1) checkpoint.check();
-      const Index first = task * kStripColumns;
-      const Panel strip = scratch.columns(0, std::min(kStripColumns, size - first));
-      BlockMap rows = map(strip, size);
-      rows.setZero();
-      rows.diagonal(-first).setOnes();
-      forward_substitute(upper, first, size, strip);
-      inverse.middleRows(first, strip.columns) = rows.transpose();
+      const Index first = task * kStripSize;
+      const Index count = std::min(kStripSize, size - first);
+      BlockMap rows = solver.start(count, first);
+      rows.diagonal().setOnes();
+      solver.solve();
+      inverse.block(first, first, count, size - first) = rows;
+      inverse.block(first + count, first, size - first - count, count).setZero();
     }
   });
   return inverse;
@@ -125,13 +215,31 @@ Matrix invert_upper(const Matrix& upper, const Execution& execution) {
 
 Matrix solve_upper(const Eigen::Ref<const Matrix>& upper, Matrix rhs, const Execution& execution) {
   if (rhs.size() == 0) return rhs;
-  // With its rows and columns in reverse order, back substitution is forward substitution.
-  Matrix reversed(upper.rows(), upper.rows());
-  reversed.triangularView<Eigen::Upper>() = upper.transpose().reverse();
-  rhs.colwise().reverseInPlace();
-  substitute_strips(reversed, upper.rows(), rhs, 0, rhs.cols(), execution);
-  rhs.colwise().reverseInPlace();
+  const double cycles = static_cast<double>(upper.size() * rhs.cols()) / 8;
+  share_tasks(num_strips(rhs.cols()), cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
+    for (Index task = 0; tasks.take(task);) {
+      checkpoint.check();
+      const Index first = task * kStripSize;
+      substitute_back(upper, columns_of(rhs, first, std::min(first + kStripSize, rhs.cols())));
+    }
+  });
   return rhs;
+}
+
+void apply_upper(const Matrix& upper, Eigen::Ref<Matrix> columns) {
+  for (Index j = 0; j < upper.rows(); ++j) {
+    for (auto column : columns.colwise()) {
+      add_multiple(j, column[j], upper.col(j).data(), column.data());
+      column[j] *= upper(j, j);
+    }
+  }
+}
+
+void apply_transposed_upper(const Matrix& upper, Eigen::Ref<Matrix> columns) {
+  for (Index j = upper.rows() - 1; j >= 0; --j) {
+    for (auto column : columns.colwise())
+      column[j] = dot(j + 1, upper.col(j).data(), column.data());
+  }
 }
 
 Matrix times_upper(const Matrix& left, const Matrix& upper, const Execution& execution) {
@@ -164,9 +272,9 @@ double squared_norm_estimate(const Matrix& upper, const Vector& row_scales) {
   double estimate = 0;
   for (int step = 0; step < 4; ++step) {
     direction.normalize();
-    const Vector image =
-        squared_scales.cwiseProduct(upper.triangularView<Eigen::Upper>() * direction);
-    direction = upper.triangularView<Eigen::Upper>().transpose() * image;
+    apply_upper(upper, direction);
+    direction.array() *= squared_scales.array();
+    apply_transposed_upper(upper, direction);
     estimate = direction.norm();
   }
   return estimate;

@@ -19,6 +19,11 @@ Matrix invert_upper(const Matrix& upper, const Execution& execution);
 // inv(upper) * rhs, by substitution.
 Matrix solve_upper(const Eigen::Ref<const Matrix>& upper, Matrix rhs, const Execution& execution);
 
+// These overwrite a few columns with upper, or its transpose, times them. An empty `upper` stands
+// for the identity.
+void apply_upper(const Matrix& upper, Eigen::Ref<Matrix> columns);
+void apply_transposed_upper(const Matrix& upper, Eigen::Ref<Matrix> columns);
+
 // left * upper.
 Matrix times_upper(const Matrix& left, const Matrix& upper, const Execution& execution);
 
