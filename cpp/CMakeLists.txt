@@ -91,6 +91,7 @@ add_library(perpend STATIC
   src/sparse/cross_product.cpp
   src/sparse/factoring.cpp
   src/sparse/gram.cpp
+  src/sparse/hac.cpp
   src/sparse/layout.cpp
   src/sparse/long_cholesky.cpp
   src/sparse/reader.cpp

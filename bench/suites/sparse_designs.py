@@ -24,6 +24,7 @@ def measure(seed: int) -> Iterator[Result]:
     yield _one_hot("uneven", 1 / np.arange(1, 401), 3, rng)
     # Even levels make the design nearly orthogonal, so the peer needs only a few iterations.
     yield _one_hot("even", np.ones(400), 1, rng)
+    yield _newey_west(rng)
 
 
 def _category(levels: int, rng: np.random.Generator) -> Result:
@@ -43,3 +44,16 @@ def _one_hot(kind: str, shares: Any, target: float, rng: np.random.Generator) ->
     ours, theirs = LinearRegression(), linear_model.LinearRegression()
     work = f"Estimator, one-hot with {kind} levels, {shape(*X.shape)}"
     return versus(work, lambda: ours.fit(X, y), "scikit-learn", lambda: theirs.fit(X, y), target)
+
+
+def _newey_west(rng: np.random.Generator) -> Result:
+    n, levels = 40_000, 500
+    X = sparse.csr_array((np.ones(n), rng.integers(levels, size=n), np.arange(n + 1)))[:, 1:]
+    dense, y, cov = X.toarray(), rng.standard_normal(n), perpend.HAC(10)
+    return versus(
+        f"Newey-West, 10 lags, one-hot, {shape(*X.shape)}",
+        lambda: perpend.ols(X, y, cov=cov).se,
+        "perpend on the dense array",
+        lambda: perpend.ols(dense, y, cov=cov).se,
+        2,
+    )

@@ -1,4 +1,6 @@
 // The lagged products of the scores, for Newey and West's covariance (Econometrica, 1987).
+#include "passes/hac.h"
+
 #include <algorithm>
 #include <functional>
 #include <limits>
@@ -6,6 +8,7 @@
 #include "parallel.h"
 #include "passes/scores.h"
 #include "perpend/lagged_products.h"
+#include "sparse/passes.h"
 
 namespace perpend {
 
@@ -94,6 +97,10 @@ void add_block(const Eigen::Ref<const Matrix>& scores, Timeline timeline, Index 
 
 }  // namespace
 
+Matrix internal::kernel_sums(const Matrix& scores, Index first, Index lags) {
+  return (lagged_sums(scores, lags) + (0.5 * scores)).bottomRows(scores.rows() - first);
+}
+
 Matrix lagged_products(const Eigen::Ref<const Matrix>& scores, Timeline timeline, Index lags,
                        const Execution& execution) {
   const Index count = size_of(timeline.order);
@@ -134,6 +141,7 @@ Matrix lagged_products(const Eigen::Ref<const Matrix>& scores, Timeline timeline
 HacSums HacPass::compute(const ScaledModel& model, const Data& data,
                          const Execution& execution) const {
   require(lags >= 0, "the number of lags must not be negative");
+  if (auto sparse = from_nonzeros(*this, model, data, execution)) return *std::move(sparse);
   const Index dimension = model.basis.dimension();
   const auto start = [&] { return HacSums{{}, zeros(dimension, dimension)}; };
   const auto add = [&](Block& block, Panel whitened, Panel residual, HacSums& sums) {
@@ -149,7 +157,7 @@ HacSums HacPass::compute(const ScaledModel& model, const Data& data,
       }
     }
     HacSums piece = start();
-    add_products(scores, lagged_sums(scores, lags) + (0.5 * scores), piece.lagged_products);
+    add_products(scores, kernel_sums(scores, 0, lags), piece.lagged_products);
     piece.edge_scores = edges(scores, scores, lags);
     combine(sums, piece, execution);
   };

@@ -23,6 +23,8 @@ std::optional<ScoreSums> from_nonzeros(const ScoresPass& pass, const ScaledModel
                                        const Data& data, const Execution& execution);
 std::optional<ClusterSums> from_nonzeros(const ClusterPass& pass, const ScaledModel& model,
                                          const Data& data, const Execution& execution);
+std::optional<HacSums> from_nonzeros(const HacPass& pass, const ScaledModel& model,
+                                     const Data& data, const Execution& execution);
 
 // Like evaluate(), whose checks the arguments must have passed.
 std::optional<std::uint64_t> evaluate_nonzeros(const ScaledModel& model, const Data& data,

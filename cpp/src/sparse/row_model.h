@@ -47,6 +47,16 @@ class SparseWhitener {
   // The whitener that gives z * functions.
   [[nodiscard]] SparseWhitener times(const Matrix& functions, const Execution& execution) const;
 
+  // The whitener that gives `count` entries of z, from `first` on.
+  [[nodiscard]] SparseWhitener entries(Index first, Index count) const {
+    Table part(padded(count), table_.num_rows());
+    part.transposed().topRows(count) = table_.transposed().middleRows(first, count);
+    return {kept_, std::move(part)};
+  }
+
+  // B, for which z = x B. Its columns past the dimension are zero.
+  [[nodiscard]] Matrix matrix() const { return table_.transposed().transpose(); }
+
   // Writes one row, and zeros after it up to a multiple of kRowMultiple.
   void apply(const SparseReader& reader, Index row, Vector& whitened) const {
     whitened.resize(table_.row_size());

@@ -241,13 +241,29 @@ def test_stored_zeros_change_nothing_and_edits_are_found():
         _ = fit.residuals
 
 
+@pytest.mark.parametrize("lags", [0, 5, 100])
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("design", ["rare baseline", "timestamp"])
+def test_newey_west_errors_are_those_of_the_definition(design, weights, lags):
+    X, y, w = problem(design, weights)
+    fit = perpend.ols(sparse.csr_array(X), y, weights=w, cov=perpend.HAC(lags))
+    roots = np.ones(len(y)) if w is None else np.sqrt(w)
+    # Centring changes only the intercept.
+    centred = np.column_stack([np.ones(len(y)), X - X.mean(axis=0)]) * roots[:, None]
+    basis, triangle = np.linalg.qr(centred[roots > 0])
+    scores = np.linalg.solve(triangle, basis.T) * (roots * fit.residuals)[roots > 0]
+    times = np.arange(len(basis))
+    kernel = np.maximum(1 - np.abs(times - times[:, None]) / (lags + 1), 0)
+    assert_allclose(fit.se[1:], np.sqrt((scores @ kernel * scores).sum(axis=1))[1:], rtol=1e-10)
+
+
 def test_threads_change_no_bit():
     rng = np.random.default_rng(4)
     X = sparse.random_array((40_000, 300), density=0.03, random_state=rng, format="csr")
     y, cluster = rng.normal(size=40_000), perpend.Cluster(np.arange(40_000) % 500)
     fits = [perpend.ols(X, y, threads=count, method="qr") for count in (1, 3)]
     assert_array_equal(*(fit.coef for fit in fits))
-    for cov in ("classical", "HC3", cluster):
+    for cov in ("classical", "HC3", cluster, perpend.HAC(3)):
         assert_array_equal(*(fit.with_cov(cov).se for fit in fits))
 
 
@@ -311,7 +327,7 @@ def test_a_category_in_chunks_gives_the_fit_in_memory(tmp_path):
     table[["g", "c"]] = rng.integers([100, 30], size=(2030, 2))
     table.to_parquet(path := tmp_path / "rows.parquet")
     # The last chunk has fewer rows than there are levels, and so is read densely.
-    for cov in ("classical", "HC3", perpend.Cluster("c")):
+    for cov in ("classical", "HC3", perpend.Cluster("c"), perpend.HAC(40)):
         fit = perpend.ols("y ~ x + C(g)", path, cov=cov, chunk_rows=500)
         whole = perpend.ols("y ~ x + C(g)", table, cov=cov)
         assert_allclose(fit.coef, whole.coef, rtol=1e-14)

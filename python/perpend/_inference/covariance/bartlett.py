@@ -13,6 +13,9 @@ from perpend._engine import linalg
 from perpend._inference.covariance.sandwich import GRAM_RANGE, gram_factor
 
 MAX_LAGS = 10_000
+#: An axis is scaled as if it had at least this share of the largest one's size. The products of an
+#: axis of no variance are rounding errors, which at full size would make the sum indefinite.
+_LEAST_UNIT = 2.0**-23
 
 
 def check_lags(lags: int | None) -> None:
@@ -35,8 +38,9 @@ def accurate_factor(gram: Floats, rotated_gram: Callable[[Floats], Floats]) -> F
     axes = np.linalg.eigh(gram).eigenvectors
     gram = rotated_gram(axes)
     sizes = np.sqrt(np.abs(gram.diagonal()))
-    units = np.where(sizes > 0, sizes, 1.0)
-    refined: Floats = gram_factor(gram / units / units[:, None])[0] * sizes @ axes.T
+    units = np.maximum(sizes, _LEAST_UNIT * sizes.max() or 1.0)
+    factor = gram_factor(gram / units / units[:, None])[0]
+    refined: Floats = factor * np.where(sizes > 0, units, 0.0) @ axes.T
     return refined
 
 
