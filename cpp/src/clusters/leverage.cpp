@@ -9,6 +9,8 @@
 #include "clusters/members.h"
 #include "parallel.h"
 #include "perpend/cluster_leverage.h"
+#include "solver/triangular.h"
+#include "sparse/cross_product.h"
 
 namespace perpend {
 namespace internal {
@@ -21,6 +23,8 @@ constexpr double kSmallGap = 1e-3;
 constexpr double kLeastGapWithEffects = 1e-9;
 constexpr double kLanczosTolerance = 1e-12;
 constexpr Index kMaxLanczosSteps = 2000;
+// Without effects, finding all the gaps is faster unless there are this many rows for each column.
+constexpr Index kLanczosRowsPerColumn = 32;
 
 class ClusterAdjuster {
  public:
@@ -36,9 +40,9 @@ class ClusterAdjuster {
     basis_.resize(size, rows_.basis.cols());
     gather(rows_.basis, members, basis_);
     if (effects_) effects_->load(members);
-    if (effects_ && size > 2 * columns.cols()) {
-      EffectBlock& effects = *effects_;
-      for (Index j = 0; j < columns.cols(); ++j) adjust_by_lanczos(effects, columns.col(j));
+    const bool is_large = size > (effects_ ? 2 : kLanczosRowsPerColumn) * columns.cols();
+    if (is_large && (effects_ || has_no_small_gap())) {
+      for (Index j = 0; j < columns.cols(); ++j) adjust_by_lanczos(columns.col(j));
       return;
     }
     block_.setIdentity(size, size);
@@ -58,6 +62,16 @@ class ClusterAdjuster {
     return gaps.unaryExpr([&](double gap) { return gap > least_gap_ ? std::pow(gap, -power) : 0; });
   }
 
+  // Without effects. The Lanczos method alone could overlook such a gap.
+  bool has_no_small_gap() {
+    if (basis_.squaredNorm() < 1 - kSmallGap) return true;
+    const Matrix rows = basis_.transpose();
+    block_ = (1 - kSmallGap) * Matrix::Identity(basis_.rows(), basis_.rows());
+    add_cross_product(rows, -rows, block_);
+    cholesky(block_, 0, Execution{1});
+    return (block_.diagonal().array() > 0).all();
+  }
+
   // For an eigenvector x, Hx has the squared norm gap * (1 - gap) outside the cluster.
   void refine_small_gaps(Index cluster) {
     const Index count = (gaps_.array() < kSmallGap).count();
@@ -72,7 +86,7 @@ class ClusterAdjuster {
     block_.leftCols(count) *= solver_.eigenvectors();
   }
 
-  void adjust_by_lanczos(EffectBlock& effects, Eigen::Ref<Vector> column) {
+  void adjust_by_lanczos(Eigen::Ref<Vector> column) {
     const double norm = column.norm();
     if (norm == 0) return;
     const Index size = column.size();
@@ -87,7 +101,7 @@ class ClusterAdjuster {
       vectors_.col(steps - 1) = next_;
       // Working with -H keeps a small leverage from cancelling against the identity.
       next_.noalias() = basis_ * -(basis_.transpose() * found.col(steps - 1));
-      effects.subtract_product(found.col(steps - 1), next_);
+      if (effects_) effects_->subtract_product(found.col(steps - 1), next_);
       diagonal.conservativeResize(steps);
       diagonal[steps - 1] = 1 + next_.dot(found.col(steps - 1));
       for (int round = 0; round < 2; ++round) next_ -= found * (found.transpose() * next_).eval();
@@ -96,7 +110,10 @@ class ClusterAdjuster {
       if (complete || steps >= check_at) {
         check_at = steps + 1 + (steps / 8);
         solver_.computeFromTridiagonal(diagonal, below);
-        if (complete || length * last_weight() <= kLanczosTolerance) {
+        // Without effects, the products are precise enough to match the error of finding all gaps.
+        const double tolerance =
+            effects_ ? kLanczosTolerance : 8 * kRoundoff / solver_.eigenvalues()[0];
+        if (complete || length * last_weight() <= tolerance) {
           const Matrix& axes = solver_.eigenvectors();
           const Vector weights = powers(solver_.eigenvalues(), power_);
           column.noalias() =

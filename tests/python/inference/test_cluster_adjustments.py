@@ -117,6 +117,20 @@ def test_many_coefficients_get_their_df_one_at_a_time(tmp_path):
     assert np.isnan(row["p"][0]) and "need the fitted rows" in row.notes[0]
 
 
+@pytest.mark.parametrize("outside", [1, 0.1, 1e-3], ids=["even", "high leverage", "small gap"])
+def test_large_clusters_of_many_columns(outside):
+    rng = np.random.default_rng(5)
+    X, y, g = rng.normal(size=(400, 50)), rng.normal(size=400), np.arange(400) % 5
+    X[g > 0, :2] *= outside
+    truth, functions = DenseClusters(X, y, g, None), np.eye(50)
+    fit = perpend.ols(X, y, intercept=False, cov=perpend.Cluster(g, kind="CR3"))
+    np.testing.assert_allclose(fit.se**2, truth.jackknife(functions).diagonal(), rtol=1e-11)
+    fit = fit.with_cov(perpend.Cluster(g, kind="CR2"))
+    variances, df = zip(*(truth.cr2(each[None]) for each in functions[:3]), strict=True)
+    np.testing.assert_allclose(fit.se[:3] ** 2, np.ravel(variances), rtol=1e-9)
+    np.testing.assert_allclose(fit.p[:3], 2 * stats.t.sf(np.abs(fit.t[:3]), df), rtol=1e-9)
+
+
 def test_constraints_give_the_errors_of_the_substituted_model():
     data = uneven(4)
     fit = perpend.ols("y ~ a + b + c | t", data, constraints="a = b, c = 0", cov=CR2)

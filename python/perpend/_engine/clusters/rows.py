@@ -19,6 +19,9 @@ from perpend._engine.fingerprints import check_unchanged
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Rows
 
+#: A cluster with this many numbers in the basis is worth a matrix product of its own.
+_LARGE_CLUSTER = 2048
+
 
 class ClusterRows:
     """Rows that have the same products within each cluster as the fitted ones.
@@ -72,7 +75,7 @@ class ClusterRows:
 
     def scores(self, column: Floats) -> Floats:
         """The product of each piece of a column with Z."""
-        return self._in_full_basis(self.sums(self._basis * column[:, None]))
+        return self._in_full_basis(self._products(column[:, None])[0])
 
     def adjusted(self, columns: Floats, power: float) -> Floats:
         """Multiply each piece of the columns by the pseudoinverse of ``(I - H_gg) ** power``."""
@@ -97,8 +100,14 @@ class ClusterRows:
         Pieces x and y have ``x @ H @ y == coordinates(x) @ metric(coordinates(y))``, if they are
         orthogonal to the effects that are nested in the clusters.
         """
-        slopes = self.sums(self._basis * column[:, None])
-        return slopes if self._effects is None else self._effects.beside(slopes, column)
+        return self.coordinates_of_each(column[:, None])[0]
+
+    def coordinates_of_each(self, columns: Floats) -> list[Any]:
+        """The `coordinates` of several columns, for which the basis is read once."""
+        slopes = self._products(columns)
+        if self._effects is None:
+            return list(slopes)
+        return list(map(self._effects.beside, slopes, columns.T))
 
     def metric(self, coordinates: Floats) -> Floats:
         """Apply H to dense coordinates, which stand in columns."""
@@ -106,6 +115,20 @@ class ClusterRows:
             return coordinates
         slopes, sums = np.split(coordinates, [self._basis.shape[1]])
         return np.concatenate([slopes, self._effects.solve(sums)])
+
+    def _products(self, columns: Floats) -> Floats:
+        """For each column, the product of each of its pieces with the stored basis."""
+        basis, clusters = self._basis, self._clusters
+        products = np.empty((columns.shape[1], basis.shape[1], self.count)).transpose(0, 2, 1)
+        if basis.size >= _LARGE_CLUSTER * self.count and (clusters[1:] >= clusters[:-1]).all():
+            starts = np.searchsorted(clusters, np.arange(self.count + 1))
+            for cluster, part in enumerate(map(slice, starts, starts[1:])):
+                products[:, cluster] = columns[part].T @ basis[part]
+        else:
+            for column, target in zip(columns.T, products, strict=True):
+                for j, axis in enumerate(basis.T):
+                    target[:, j] = self.sums(axis * column)
+        return products
 
     @lazy
     def _indices(self) -> Any:
@@ -123,7 +146,8 @@ def stack_clusters(
     stacks = run_by_cluster(
         rows, model if axes is None else model.rotated(axes), clustering, request
     )
-    kept = (clustering.sizes > 0)[stacks.clusters]
+    informative = clustering.sizes > 0
+    kept = slice(None) if informative.all() else informative[stacks.clusters]
     values, clusters = stacks.rows[kept], _renumbered(clustering, stacks.clusters[kept])
     return ClusterRows(values[:, :-1], values[:, -1], clusters, noise, rows.threads, axes)
 

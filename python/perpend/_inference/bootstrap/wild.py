@@ -106,7 +106,9 @@ class _Samples:
         standardise = np.linalg.inv(self.triangle)
         self._plain, self._adjusted = self.columns @ standardise, adjusted @ standardise
         self._clusters = self._active_clusters()
-        self._coordinates = [rows.coordinates(each)[self._clusters] for each in self._adjusted.T]
+        self._coordinates = [
+            each[self._clusters] for each in rows.coordinates_of_each(self._adjusted)
+        ]
         self.weights = WildWeights(len(self._clusters), draws, random)
 
     def _active_clusters(self) -> Positions:

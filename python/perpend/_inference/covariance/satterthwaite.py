@@ -58,7 +58,7 @@ class Satterthwaite:
         sizes = linalg.row_norms(loadings)
         units = loadings / np.where(sizes > 0, sizes, np.nan)[:, None]
         if (kept := self.kept) is None:
-            return np.array([self._of(unit[None]) for unit in units])
+            return 1 / self._separate_moments(units)
         squares = kept.reshape(units.shape[1] ** 2, units.shape[1] ** 2)
         variances = np.empty(len(units))
         for part in _slices(len(units), _BLOCK_CELLS // (len(squares) + 1)):
@@ -88,29 +88,59 @@ class Satterthwaite:
         columns = self._rows.basis @ self.axes
         return columns, self._rows.adjusted(columns, 0.5)
 
+    def _pieces(self, directions: Floats) -> tuple[Floats, Floats]:
+        """The same for the functions in some directions."""
+        columns, pieces = ((directions @ each.T).T for each in self._columns)
+        return columns, pieces
+
+    def _separate_moments(self, units: Floats) -> Floats:
+        """The one moment of each function. Many are taken at once, since that reads the rows."""
+        rows, moments = self._rows, np.full(len(units), np.nan)
+        if rows is None:
+            return moments
+        known = np.flatnonzero(~np.isnan(units).any(axis=1))
+        step = _BLOCK_CELLS // max(len(rows.residuals), rows.count * rows.dimension)
+        for part in _slices(len(known), step):
+            columns, pieces = self._pieces(units[known[part]])
+            for j, coordinates in enumerate(rows.coordinates_of_each(pieces)):
+                found = _moments_of(rows, columns[:, j, None], pieces[:, j, None], [coordinates])
+                moments[known[part][j]] = found.item()
+        return moments
+
     def _moments(self, directions: Floats) -> Floats | None:
         rows, count = self._rows, len(directions)
         if rows is None or not count or count > _MAX_JOINT_FUNCTIONS:
             return None
-        width = rows.dimension * count
-        by_pairs = rows.count <= rows.dimension or width > _MAX_WIDTH
-        if by_pairs:
+        if _goes_by_pairs(rows, count):
             products = (rows.count * count) ** 2 * (count**2 + min(rows.dimension, 100))
         else:
-            products = width**2 * (rows.count + count**2)
+            products = (rows.dimension * count) ** 2 * (rows.count + count**2)
         if count > 1 and products > _MAX_PRODUCTS:
             return None
-        columns, pieces = ((directions @ each.T).T for each in self._columns)
-        own, squares = _products(rows, columns), _products(rows, pieces)
-        coordinates = [rows.coordinates(piece) for piece in pieces.T]
-        diagonal = np.arange(count) * (count + 1)
-        paired = by_pairs | (squares[:, diagonal] > _MAX_INFLATION * own[:, diagonal]).any(axis=1)
-        # P_gg needs no adjustment, which is what makes CR2 unbiased.
-        moments = own.T @ own + _sum_by_pairs(rows, coordinates, paired)
-        if not paired.all():
-            leverage = (squares - own)[~paired]
-            moments += _sum_by_coordinates(rows, coordinates, ~paired) - leverage.T @ leverage
-        return np.reshape(moments, (count,) * 4)
+        columns, pieces = self._pieces(directions)
+        return _moments_of(rows, columns, pieces, rows.coordinates_of_each(pieces))
+
+
+def _goes_by_pairs(rows: ClusterRows, count: int) -> bool:
+    """Whether the moments of so many functions are best summed over all pairs of clusters."""
+    return bool(rows.count <= rows.dimension or rows.dimension * count > _MAX_WIDTH)
+
+
+def _moments_of(
+    rows: ClusterRows, columns: Floats, pieces: Floats, coordinates: list[Any]
+) -> Floats:
+    """The moments of some functions, from their columns and their adjusted pieces."""
+    count = len(coordinates)
+    own, squares = _products(rows, columns), _products(rows, pieces)
+    diagonal = np.arange(count) * (count + 1)
+    inflated = (squares[:, diagonal] > _MAX_INFLATION * own[:, diagonal]).any(axis=1)
+    paired: Flags = np.logical_or(inflated, _goes_by_pairs(rows, count))
+    # P_gg needs no adjustment, which is what makes CR2 unbiased.
+    moments = own.T @ own + _sum_by_pairs(rows, coordinates, paired)
+    if not paired.all():
+        leverage = (squares - own)[~paired]
+        moments += _sum_by_coordinates(rows, coordinates, ~paired) - leverage.T @ leverage
+    return np.reshape(moments, (count,) * 4)
 
 
 def _products(rows: ClusterRows, columns: Floats) -> Floats:
