@@ -38,7 +38,6 @@ TwoFloatMatrix long_product(const Data& left, const Matrix& right, const Executi
   model.order.resize(depth + width);
   std::iota(model.order.begin(), model.order.end(), 0);
   model.coef = {right, Matrix::Zero(depth, width)};
-  model.basis.inverse.setIdentity(depth, depth);
   evaluate(model, left, {.fitted = product.high.data(), .fingerprint = false}, execution);
 
   Data extended = left;

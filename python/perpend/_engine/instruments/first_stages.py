@@ -67,7 +67,7 @@ class FirstStages:
         self.responses = list(range(len(system.coef), len(system.coef) + model.coef.high.shape[1]))
         self.coef = TwoFloats.from_core(model.coef)
         self.inverse, correction = model.basis.inverse, model.basis.correction
-        self.correction = correction if len(correction) else np.eye(len(kept))
+        self.correction = correction if len(correction) else np.eye(len(kept), order="F")
         self._shifting = Shifting(model.scaling.shift[kept])
         #: The user's unit of each response's weighted norm.
         self.units = 1 / model.scaling.root_weight_scale / model.scaling.scale[self.responses]
@@ -133,9 +133,13 @@ class FirstStages:
         order.insert(rank + extra, target)
         basis = record.basis
         if extra:
-            inverse, correction = np.zeros((rank + extra,) * 2), np.zeros((rank + extra, rank))
+            # The core is slow to copy a large matrix that is not in its own order.
+            inverse = np.zeros((rank + extra, rank + extra), order="F")
+            correction = np.zeros((rank + extra, rank), order="F")
             inverse[:rank, :rank], correction[:rank] = self.inverse, self.correction
-            basis = basis.replace(inverse=inverse, correction=correction)
+            basis = _core.OrthonormalBasis(
+                inverse=inverse, correction=correction, compensated=basis.compensated
+            )
         record = record.replace(
             order=order, coef=coef.to_core(), basis=basis, effects=effects or record.effects
         )

@@ -33,7 +33,9 @@ class SecondFactor:
         self._fits = first.coef[:, :-1]
         # W comes first in both stages, so its part of the factor is known.
         known, added = slice(start), slice(start, None)
-        self.inverse, self.correction, self.triangle = np.zeros((3, size, size))
+        self.inverse, self.correction, self.triangle = (
+            np.zeros((size, size), order="F") for _ in range(3)
+        )
         self.inverse[known, known] = inverse = first.inverse[known, known]
         self.correction[known, known] = correction = first.correction[known, known]
         self.triangle[known, known] = record.triangle[known, known]
