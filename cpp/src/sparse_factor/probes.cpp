@@ -10,8 +10,9 @@ namespace {
 // A random vector has less than this share of a given direction about once in 10⁹ draws.
 constexpr double kLeastShare = 0x1p-30;
 constexpr int kMostPowers = 12;
-// A bound below the first is not worth tightening, and one above the second is of no use.
-constexpr double kQuickContraction = 0x1p-8;
+// A bound below the first is not worth tightening: each power costs as much as a step of
+// refinement, and a loose bound adds at most a few of those. One above the second is of no use.
+constexpr double kQuickContraction = 0x1p-3;
 constexpr double kSlowContraction = 0.5;
 constexpr double kSettledChange = 0x1p-20;
 constexpr int kNumSamples = 4;
