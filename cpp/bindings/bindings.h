@@ -75,5 +75,6 @@ void register_records(pybind11::module_& module);
 void register_results(pybind11::module_& module);
 void register_solvers(pybind11::module_& module);
 void register_sparse_solver(pybind11::module_& module);
+void register_windows(pybind11::module_& module);
 
 }  // namespace perpend::bindings

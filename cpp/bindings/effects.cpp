@@ -37,7 +37,7 @@ void register_effect_records(py::module_& module) {
       PERPEND_ARRAY(EffectLeverage, positions), PERPEND_FIELD(EffectLeverage, inverse),
       PERPEND_FIELD(EffectLeverage, inverse_diagonal));
   bind_record<AbsorbedNorms>(module, "AbsorbedNorms", PERPEND_FIELD(AbsorbedNorms, total_norm),
-                             PERPEND_FIELD(AbsorbedNorms, effects_norm));
+                             PERPEND_FIELD(AbsorbedNorms, within_norm));
 }
 
 void register_effects(py::module_& module) {

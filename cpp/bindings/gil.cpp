@@ -35,8 +35,9 @@ void GilRelease::poll() {
   if (first) return;
   restore_or_park(state_);
   std::exception_ptr interruption;
-  if (PyErr_CheckSignals() != 0)
+  if (PyErr_CheckSignals() != 0) {
     interruption = std::make_exception_ptr(pybind11::error_already_set());
+  }
   state_ = PyEval_SaveThread();
   if (interruption) std::rethrow_exception(interruption);
 }

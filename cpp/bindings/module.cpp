@@ -42,6 +42,7 @@ PYBIND11_MODULE(_core, module) {
   register_correlated(module);
   register_inequalities(module);
   register_groups(module);
+  register_windows(module);
   register_labels(module);
   register_passes(module);
   register_evaluation(module);

@@ -20,9 +20,9 @@ py::tuple key_results(const py::object& self) {
   const FitStatistics& inference = solution.inference;
   require(solution.coef.cols() > 0 && solution.residual_norm.size() > 0, "the solution is empty");
   const auto frozen = [&](const double* values, Index size) {
-    py::array_t<double> array(size, values, self);
-    py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
-    return array;
+    // A map of constants becomes a read-only array.
+    return py::cast(Eigen::Map<const Vector>(values, size),
+                    py::return_value_policy::reference_internal, self);
   };
   const bool inferred = inference.rounding_norm.size() > 0;
   return py::make_tuple(
@@ -30,8 +30,8 @@ py::tuple key_results(const py::object& self) {
       solution.residual_norm[0], solution.weight_totals.num_rows,
       solution.independence.size() > 0 ? solution.independence.minCoeff() : 1,
       inferred ? inference.rounding_norm[0] : 0,
-      inferred ? py::object(frozen(inference.unit_errors.data(), inference.unit_errors.size()))
-               : py::none());
+      inferred ? frozen(inference.unit_errors.data(), inference.unit_errors.size())
+               : py::object(py::none()));
 }
 
 Solution solve_source(const DataShape& shape, const py::function& run_pass, const Options& options,

@@ -1,7 +1,6 @@
 #include "block_effects.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "two_float.h"
 
@@ -107,7 +106,7 @@ const double* BlockEffects::locate(const Block& block, const double* multipliers
     for (Index i = 0; i < block.rows(); ++i) {
       marked[i] = multipliers != nullptr ? multipliers[i] : 1;
       if (i < block.count() && (levels[i] < 0 || levels[i] >= places.end)) {
-        marked[i] = std::numeric_limits<double>::quiet_NaN();
+        marked[i] = kNaN;
       }
     }
     multipliers = marked;

@@ -248,7 +248,7 @@ class FitStatistics(_Record):
 
 class AbsorbedNorms(_Record):
     total_norm: Floats
-    effects_norm: Floats
+    within_norm: Floats
 
 class SolveResult(_Record):
     method: SolveMethod

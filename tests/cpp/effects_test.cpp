@@ -221,7 +221,7 @@ TEST_P(Effects, RecoverAPlantedSolution) {
     EXPECT_LE(distance(per_row(absorbed.model, planted.panel.data(), &RowResults::within, 2),
                        planted.within.leftCols(2)),
               1000 * kElevenDigits);
-    EXPECT_NEAR(norms_of(absorbed).effects_norm[0] / planted.within.col(2).norm(), 1,
+    EXPECT_NEAR(norms_of(absorbed).within_norm[0] / planted.within.col(2).norm(), 1,
                 kFourteenDigits);
     const Eigen::ArrayXd response = planted.panel.responses;
     EXPECT_NEAR(norms_of(absorbed).total_norm[0] / (response - response.mean()).matrix().norm(), 1,

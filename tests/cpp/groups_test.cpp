@@ -77,8 +77,8 @@ TEST(Groups, OneThatFailsStopsNoOther) {
   const GroupSolutions found = solve_groups(table.data(), 5);
   EXPECT_EQ(found.outcome, (std::vector{Outcome::no_rows, Outcome::out_of_range, Outcome::solved,
                                         Outcome::solved, Outcome::no_rows}));
-  EXPECT_EQ(found.rank, (Indices{0, 0, 3, 4, 0}));
-  EXPECT_EQ(found.num_rows, (Indices{0, 10, 10, 10, 0}));
+  EXPECT_EQ(found.rank, (IndexVector{{0, 0, 3, 4, 0}}));
+  EXPECT_EQ(found.num_rows, (IndexVector{{0, 10, 10, 10, 0}}));
   EXPECT_TRUE(found.coef.leftCols(2).array().isNaN().all());
 }
 

@@ -17,21 +17,24 @@ enum class Outcome : std::uint8_t {
   too_few_rows,     // A window is shorter than was asked for.
 };
 
-// What inference needs of each group's Solution, with an entry or a column for each group. A group
-// that has no solution has rank 0 and NaN for its results, but keeps its weight totals.
-struct GroupSolutions {
+// What inference needs of each of many Solutions, with an entry or a column for each. A fit that
+// has no solution has rank 0 and NaN for its results.
+struct StackedSolutions {
   std::vector<Outcome> outcome;
-  Indices rank;
-  std::vector<std::uint64_t> fingerprint;
+  IndexVector rank;
   Matrix coef;
   Matrix remainders;  // What rounding took from `coef`, unless that is of least norm.
   Matrix unit_errors;
   Vector residual_norm;
   Vector explained_norm;
   Vector rounding_norm;
+};
+
+struct GroupSolutions : StackedSolutions {
+  std::vector<std::uint64_t> fingerprint;
   Vector least_independence;
-  // These four come from Solution::weight_totals.
-  Indices num_rows;
+  // These four come from Solution::weight_totals. A group that has no solution keeps them.
+  IndexVector num_rows;
   Vector weight_sum;
   Vector least_weight;
   Vector greatest_weight;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <limits>
 #include <vector>
 
 #include "perpend/column.h"
@@ -20,6 +21,9 @@ struct TwoFloatMatrix {
 
 // The largest relative error of one rounding.
 inline constexpr double kRoundoff = 0x1p-53;
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 template <class Container>
 Index size_of(const Container& container) {

@@ -4,6 +4,7 @@
 // scales are powers of two, so they change no digit, and they keep squares within range.
 #pragma once
 
+#include <cmath>
 #include <memory>
 
 #include "perpend/execution.h"
@@ -20,6 +21,12 @@ struct ColumnScaling {
   Vector scale;
   Vector shift;
   double root_weight_scale = 1;
+
+  // The scaled coefficient of a predictor, times 2 to this power, is in the caller's units. The
+  // ratio of the two scales may itself be out of range.
+  [[nodiscard]] int coef_exponent(Index predictor, Index target) const {
+    return std::ilogb(scale[predictor]) - std::ilogb(scale[target]);
+  }
 };
 
 // Z = X * inverse * correction has orthonormal columns under the weights, where X is the kept

@@ -11,7 +11,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <utility>
 #include <variant>
 
@@ -27,7 +26,7 @@ struct WeightTotals {
   Index num_rows = 0;
   double sum = 0;
   double sum_of_logs = 0;
-  double least = std::numeric_limits<double>::infinity();
+  double least = kInfinity;
   double greatest = 0;
 
   WeightTotals& operator+=(const WeightTotals& other);

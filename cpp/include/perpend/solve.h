@@ -62,8 +62,8 @@ struct FitStatistics {
 
 // For each response of a fit with absorbed effects, in the caller's units.
 struct AbsorbedNorms {
-  Vector total_norm;    // The norm of the response about its mean.
-  Vector effects_norm;  // The residual norm of the effects alone.
+  Vector total_norm;   // The norm of the response about its mean.
+  Vector within_norm;  // The norm of what the effects alone leave of it.
 };
 
 struct Solution {

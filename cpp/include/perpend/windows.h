@@ -18,16 +18,8 @@ struct Windows {
   bool remainders = false;             // Whether to fill WindowSolutions::remainders.
 };
 
-// An entry or a column for each window. One that has no solution has rank 0 and NaN for the rest.
-struct WindowSolutions {
-  std::vector<Outcome> outcome;
-  IndexVector rank;
-  Matrix coef;        // NaN where aliased, as in `unit_errors`.
-  Matrix remainders;  // What rounding took from `coef`.
-  Matrix unit_errors;
-  Vector residual_norm;
-  Vector explained_norm;
-  Vector rounding_norm;
+// An aliased column has NaN in `coef`, as in `unit_errors`.
+struct WindowSolutions : StackedSolutions {
   Vector inflation;  // The sum of the variance inflations, which are centred beside an intercept.
   Vector evenness;   // The least weight over the greatest. It is empty without weights.
 };

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "clusters/effect_block.h"
-#include "clusters/members.h"
+#include "members.h"
 #include "parallel.h"
 #include "perpend/cluster_leverage.h"
 #include "solver/triangular.h"

@@ -72,11 +72,10 @@ void change_basis(const Matrix& factor, const Matrix& inverse, Solution& solutio
 void move_fit(const Vector& step, Solution& solution, const Execution& execution) {
   solution.model = moved(std::move(solution.model), step, execution);
   const ScaledModel& model = solution.model;
-  const Vector& scale = model.scaling.scale;
   solution.coef.setZero();
   for (Index i = 0; i < model.rank(); ++i) {
     const Index column = model.order[i];
-    const int exponent = std::ilogb(scale[column]) - std::ilogb(scale[solution.coef.rows()]);
+    const int exponent = model.scaling.coef_exponent(column, solution.coef.rows());
     solution.coef(column, 0) = std::scalbn(model.coef.high(i, 0), exponent);
   }
   FitStatistics& inference = solution.inference;

@@ -12,6 +12,7 @@ namespace {
 
 // The relative error in the columns of the factor or, for Cholesky's, in their products.
 constexpr double kFactorError = 16 * kRoundoff;
+// A free coordinate gives way to a basic variable whose term in its column is this much larger.
 constexpr double kImbalance = 16;
 
 }  // namespace
@@ -27,7 +28,6 @@ ActiveSet::ActiveSet(const DesignFactor& design, Tableau tableau, Checkpoint& ch
 // Forms the coordinates' columns afresh, and frees those that are off their bounds.
 void ActiveSet::refactor(Checkpoint& checkpoint) {
   const Index p = tableau_.num_coordinates();
-  const Indices& basic = tableau_.basic();
   columns_.reset(design_.columns.rows(), p);
   for (Index i = 0; i < p; ++i) {
     const Index variable = design_.variables[i];
@@ -36,7 +36,7 @@ void ActiveSet::refactor(Checkpoint& checkpoint) {
       continue;
     }
     checkpoint.check();
-    const auto rates = tableau_.rates().row(std::ranges::find(basic, variable) - basic.begin());
+    const auto rates = tableau_.rates().row(tableau_.row_of(variable));
     for (Index j = 0; j < p; ++j) {
       if (rates[j] != 0) columns_.add(j, rates[j], design_.columns.col(i));
     }
@@ -179,9 +179,7 @@ void ActiveSet::fix(Bound bound) {
     return;
   }
   // The variable replaces the free coordinate that moves it with the least change in the fit.
-  const Indices& basic = tableau_.basic();
-  const Index row = std::ranges::find(basic, bound.variable) - basic.begin();
-  const auto rates = tableau_.rates().row(row);
+  const auto rates = tableau_.rates().row(tableau_.row_of(bound.variable));
   const Index pivot = std::ranges::max(columns_.free(), {},
                                        [&](Index j) { return std::abs(rates[j]) / terms_[j]; });
   const Vector ratios = rates.transpose() / rates[pivot];
@@ -238,13 +236,15 @@ FaceSensitivity ActiveSet::sensitivity(const Execution& execution) const {
     const Matrix inverse = invert_upper(columns_.triangle(), execution);
     Matrix rates(size_of(basic), size_of(free));
     for (Index i = 0; i < size_of(free); ++i) {
-      for (Index k = 0; k <= i; ++k)
+      for (Index k = 0; k <= i; ++k) {
         result.loadings(tableau_.variable_at(free[k]), i) = inverse(k, i);
+      }
       rates.col(i) = tableau_.rates().col(free[i]);
     }
     if (!basic.empty()) rates = times_upper(rates, inverse, execution);
-    for (Index row = 0; row < size_of(basic); ++row)
+    for (Index row = 0; row < size_of(basic); ++row) {
       result.loadings.row(basic[row]) = rates.row(row);
+    }
   }
   result.unit_errors = result.loadings.rowwise().norm();
   for (const Index j : free) {

@@ -82,9 +82,7 @@ Tableau scaled_tableau(const Inequalities& given, const Reduced& reduced, Index 
   const Index p = reduced.design.columns.cols();
   const Index m = given.rows.rows();
   const Index size = reduced.design.norms.size();
-  const auto exponent = [&](Index j) {
-    return std::ilogb(scaling.scale[j]) - std::ilogb(scaling.scale[p + k]);
-  };
+  const auto exponent = [&](Index j) { return scaling.coef_exponent(j, p + k); };
   Inequalities scaled{Matrix(size - p, p), Vector::Constant(size, -kInfinity),
                       Vector::Constant(size, kInfinity)};
   const auto set_bounds = [&](Index variable, int unit) {

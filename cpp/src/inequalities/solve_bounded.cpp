@@ -90,7 +90,7 @@ class Search {
       const Standing standing = standing_of(variable, noise, norm);
       solution.standings.push_back(standing);
       if (variable >= p) continue;
-      const int exponent = std::ilogb(scaling.scale[variable]) - unit;
+      const int exponent = scaling.coef_exponent(variable, p + response_);
       TwoFloat scaled = tableau.value(variable);
       if (std::abs(scaled.high) <= noise) scaled = {};
       double value = std::scalbn(scaled.high, exponent);

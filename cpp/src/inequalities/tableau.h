@@ -6,7 +6,6 @@
 // tells a rate that has cancelled from a small one, in any units.
 #pragma once
 
-#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -16,8 +15,6 @@
 #include "two_float.h"
 
 namespace perpend::internal {
-
-inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // The first bound that a move meets, after this multiple of it.
 struct Blocking {
@@ -36,6 +33,8 @@ class Tableau {
   [[nodiscard]] Index variable_at(Index coordinate) const { return coordinates_[coordinate]; }
   [[nodiscard]] std::optional<Index> coordinate_of(Index variable) const;
   [[nodiscard]] const Indices& basic() const { return basic_; }
+  // Where a basic variable stands in basic() and rates().
+  [[nodiscard]] Index row_of(Index variable) const { return -1 - places_[variable]; }
   // How fast each basic variable changes with each coordinate.
   [[nodiscard]] const Matrix& rates() const { return rates_.high; }
 
@@ -80,7 +79,6 @@ class Tableau {
     return bound.upper ? upper_[bound.variable] : lower_[bound.variable];
   }
   double& limit(Bound bound) { return (bound.upper ? upper_ : lower_)[bound.variable]; }
-  [[nodiscard]] Index row_of(Index variable) const { return -1 - places_[variable]; }
   void start_from_coefficients();
   void recompute_basic_values();
   [[nodiscard]] bool broken(Bound bound) const;

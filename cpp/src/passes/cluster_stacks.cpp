@@ -2,7 +2,7 @@
 // columns is reduced to its triangle.
 #include <algorithm>
 
-#include "clusters/members.h"
+#include "members.h"
 #include "passes/scores.h"
 
 namespace perpend {

@@ -115,7 +115,6 @@ ColumnRanges RangePass::compute(const ScaledModel& /*model*/, const Data& data,
                                 const Execution& execution) {
   if (auto sparse = ranges_from_nonzeros(data, execution)) return *std::move(sparse);
   const Index columns = size_of(data.columns);
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   ColumnRanges result{
       {}, Vector::Constant(columns, kInfinity), Vector::Constant(columns, -kInfinity)};
   Checkpoint checkpoint(execution);

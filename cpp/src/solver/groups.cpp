@@ -2,14 +2,12 @@
 #include "perpend/groups.h"
 
 #include <algorithm>
-#include <limits>
 #include <mutex>
-#include <numeric>
 #include <optional>
 #include <span>
 #include <utility>
 
-#include "block.h"
+#include "members.h"
 #include "parallel.h"
 #include "solver/solve_from_factor.h"
 #include "solver/stacking.h"
@@ -18,41 +16,9 @@ namespace perpend {
 namespace internal {
 namespace {
 
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
 // The least cost, in processor cycles, of a task for one thread and of a fit for several.
 constexpr double kTaskCycles = 5e5;
 constexpr double kLargeCycles = 4e6;
-
-// A counting sort, which keeps each group's rows in their order.
-class Partition {
- public:
-  Partition(const Data& data, Index count) : starts_(count + 1), positions_(data.num_rows) {
-    for (Index row = 0; row < data.num_rows; ++row) {
-      const Index group = data.clusters[data.position(row)];
-      require(group >= 0 && group < count, "a group code is out of range");
-      ++starts_[group + 1];
-    }
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    Indices next(starts_.begin(), starts_.end() - 1);
-    prefer_large_pages(positions_.data(), positions_.size());
-    for (Index row = 0; row < data.num_rows; ++row) {
-      const Index position = data.position(row);
-      const Index group = data.clusters[position];
-      require(group >= 0 && group < count && next[group] < starts_[group + 1],
-              "the group codes changed while they were being sorted");
-      positions_[next[group]++] = position;
-    }
-  }
-
-  [[nodiscard]] std::span<const Index> rows(Index group) const {
-    return {positions_.data() + starts_[group], positions_.data() + starts_[group + 1]};
-  }
-
- private:
-  Indices starts_;
-  Eigen::Matrix<Index, Eigen::Dynamic, 1> positions_;
-};
 
 Column advanced(Column column, Index rows) {
   column.values = static_cast<const char*>(column.values) + (rows * column.stride);
@@ -76,21 +42,21 @@ Index select_rows(const Data& whole, std::span<const Index> rows, Data& part) {
 }
 
 GroupSolutions unsolved(Index predictors, Index count) {
-  const Vector unknown = Vector::Constant(count, kNaN);
-  return {.outcome = std::vector<Outcome>(count, Outcome::no_rows),
-          .rank = Indices(count),
-          .fingerprint = std::vector<std::uint64_t>(count),
-          .coef = Matrix::Constant(predictors, count, kNaN),
-          .remainders = Matrix::Zero(predictors, count),
-          .unit_errors = Matrix::Constant(predictors, count, kNaN),
-          .residual_norm = unknown,
-          .explained_norm = unknown,
-          .rounding_norm = unknown,
-          .least_independence = unknown,
-          .num_rows = Indices(count),
-          .weight_sum = Vector::Zero(count),
-          .least_weight = unknown,
-          .greatest_weight = unknown};
+  GroupSolutions results;
+  results.outcome.assign(count, Outcome::no_rows);
+  results.rank.setZero(count);
+  results.coef.setConstant(predictors, count, kNaN);
+  results.remainders.setZero(predictors, count);
+  results.unit_errors = results.coef;
+  for (Vector* vector :
+       {&results.residual_norm, &results.explained_norm, &results.rounding_norm,
+        &results.least_independence, &results.least_weight, &results.greatest_weight}) {
+    vector->setConstant(count, kNaN);
+  }
+  results.fingerprint.resize(count);
+  results.num_rows.setZero(count);
+  results.weight_sum.setZero(count);
+  return results;
 }
 
 // Threads may solve different groups at once, each with a `part` of its own to point at them.
@@ -99,17 +65,17 @@ class GroupSolver {
   GroupSolver(const Data& data, Index count, const Options& options)
       : data_(data),
         options_(options),
-        partition_(data, count),
+        members_(data, count),
         results_(unsolved(data.shape.num_predictors, count)) {}
 
   [[nodiscard]] double cycles(Index group) const {
     const auto columns = static_cast<double>(data_.shape.num_columns());
-    const auto rows = static_cast<double>(partition_.rows(group).size());
+    const auto rows = static_cast<double>(members_.of(group).size());
     return 1e4 + (rows * columns * (8 + (columns / 8)));
   }
 
   void solve_group(Index group, Data& part, const Execution& execution) {
-    const std::span<const Index> rows = partition_.rows(group);
+    const std::span<const Index> rows = members_.of(group);
     if (rows.empty()) return;
     const Index origin = select_rows(data_, rows, part);
     try {
@@ -166,7 +132,7 @@ class GroupSolver {
 
   const Data& data_;
   const Options& options_;
-  Partition partition_;
+  Members members_;
   GroupSolutions results_;
   std::mutex mutex_;
   std::optional<std::pair<Index, Index>> first_bad_;

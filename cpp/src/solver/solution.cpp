@@ -120,10 +120,9 @@ Solution select_response(const Solution& solution, Index index) {
     selected.model.effect_leverage = solution.model.effect_leverage;
   }
   if (const auto& norms = solution.absorbed) {
-    require(norms->total_norm.size() == count && norms->effects_norm.size() == count,
+    require(norms->total_norm.size() == count && norms->within_norm.size() == count,
             "the parts of the solution do not fit together");
-    selected.absorbed = {norms->total_norm.segment(index, 1),
-                         norms->effects_norm.segment(index, 1)};
+    selected.absorbed = {norms->total_norm.segment(index, 1), norms->within_norm.segment(index, 1)};
   }
   return selected;
 }

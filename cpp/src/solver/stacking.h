@@ -16,12 +16,11 @@ inline Outcome outcome_of(const Solution& solution) {
 // units.
 inline Vector coef_remainders(const Solution& solution) {
   const ScaledModel& model = solution.model;
-  const Vector& scale = model.scaling.scale;
   const Index p = solution.coef.rows();
   Vector remainders = Vector::Zero(p);
   for (Index i = 0; i < model.rank(); ++i) {
     const Index j = model.order[i];
-    remainders[j] = std::ldexp(model.coef.low(i, 0), std::ilogb(scale[j]) - std::ilogb(scale[p]));
+    remainders[j] = std::ldexp(model.coef.low(i, 0), model.scaling.coef_exponent(j, p));
   }
   return remainders;
 }

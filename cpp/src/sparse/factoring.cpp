@@ -2,7 +2,6 @@
 #include "passes/factoring.h"
 
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "sparse/long_cholesky.h"
@@ -60,7 +59,6 @@ std::optional<ColumnRanges> ranges_from_nonzeros(const Data& data, const Executi
   if (!layout) return {};
   const Indices columns = all_columns(data);
   const Index size = size_of(columns);
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   ColumnRanges ranges{{}, Vector::Constant(size, kInfinity), Vector::Constant(size, -kInfinity)};
   const auto include = [&](Index j, double value) {
     ranges.least[j] = std::min(ranges.least[j], value);

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "passes/reducer.h"
@@ -104,7 +103,7 @@ LongProducts products_of(const Data& data, const ScaledModel& model, const Execu
         if (block.weights() == nullptr) return;
         add_products(block, nullptr, is_first, sums.unweighted);
         if (std::isnan(Eigen::Map<Vector>(block.root_weights(), block.count()).sum())) {
-          sums.weighted.high(0, 0) = std::numeric_limits<double>::quiet_NaN();
+          sums.weighted.high(0, 0) = kNaN;
         }
       });
 }

@@ -1,7 +1,6 @@
 #include "sums/two_float_gram.h"
 
 #include <cmath>
-#include <limits>
 
 #include "passes/reducer.h"
 #include "sums/three_float.h"
@@ -71,7 +70,7 @@ class BlockProducts {
     // A negative weight or a NaN would otherwise count as 0.
     if (has_weights &&
         std::isnan(Eigen::Map<Vector>(block_.root_weights(), block_.count()).sum())) {
-      latest.high(0, 0) = std::numeric_limits<double>::quiet_NaN();
+      latest.high(0, 0) = kNaN;
     }
     for (Index k = 0; k < size_of(inexact_); ++k) add_shift_errors(inexact_[k], shift_errors(k));
     kernels().add_two_floats(latest.high.size(), {latest.high.data(), latest.low.data()},

@@ -1,14 +1,11 @@
 #include "windows/careful_fitter.h"
 
-#include <limits>
 #include <utility>
 
 #include "solver/stacking.h"
 
 namespace perpend::internal {
 namespace {
-
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 // Up to about this length, reading a window's rows costs less than merging and solving long sums.
 constexpr Index kShortWindow = 512;

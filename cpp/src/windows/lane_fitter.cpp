@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 namespace perpend::internal {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Within these ranges no product of shifted values and weights overflows or loses its low float.
 constexpr double kValueRange = 0x1p150;
@@ -23,7 +20,7 @@ constexpr Index kScalarOutputs = 6;
 double within(double range, double value) {
   const double size = std::abs(value);
   const bool usable = size <= range && (size * range >= 1 || size == 0);
-  return usable ? value : std::numeric_limits<double>::quiet_NaN();
+  return usable ? value : kNaN;
 }
 
 double* start_of(const Scratch& scratch) { return scratch.columns(0, 1).data; }

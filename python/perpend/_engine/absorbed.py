@@ -52,7 +52,7 @@ class AbsorbedEffects:
     def explained_norms(self) -> Floats:
         """The `explained_norm` of every response."""
         assert self._norms is not None
-        total, within = self._norms.total_norm, self._norms.effects_norm
+        total, within = self._norms.total_norm, self._norms.within_norm
         norms: Floats = np.sqrt(np.maximum(total - within, 0)) * np.sqrt(total + within)
         return norms
 

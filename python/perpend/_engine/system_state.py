@@ -67,7 +67,7 @@ def absorbed_state_of(system: SolvedSystem) -> dict[str, Any]:
     return {
         **{name: getattr(structure, name) for name in _STRUCTURE_TOTALS},
         "total_norm": norms.total_norm[0],
-        "within_norm": norms.effects_norm[0],
+        "within_norm": norms.within_norm[0],
         "nodes": {
             "offsets": structure.offsets,
             "components": structure.component,
@@ -122,7 +122,7 @@ def system_from(
         total, within = np.array([[absorbed["total_norm"]], [absorbed["within_norm"]]])
         record = record.replace(
             model=model.replace(effects=_effects_from(absorbed, size + count)),
-            absorbed=_core.AbsorbedNorms(total_norm=total, effects_norm=within),
+            absorbed=_core.AbsorbedNorms(total_norm=total, within_norm=within),
         )
     _core.validate(record)
     return SolvedSystem(record)

@@ -157,8 +157,8 @@ class _Solver:
             )
             norms[n_exogenous:-1] = linalg.row_norms(unshifted)
         else:
-            total, within = absorbed.total_norm[-1:], absorbed.effects_norm[-1:]
-            absorbed = absorbed.replace(total_norm=total, effects_norm=within)
+            total, within = absorbed.total_norm[-1:], absorbed.within_norm[-1:]
+            absorbed = absorbed.replace(total_norm=total, within_norm=within)
             model = model.replace(effects=self._own_effects())
         # The aliased columns of W come first, and depend on W alone.
         lost = slice(n_exogenous - start)
