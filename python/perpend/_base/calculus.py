@@ -1,4 +1,4 @@
-"""The derivatives of elementary functions, under NumPy's names."""
+"""The derivatives of elementary functions."""
 
 import math
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+#: The derivative of f(x), under NumPy's name for f.
 DERIVATIVES: dict[str, Callable[[Any], Any]] = {
     "exp": np.exp,
     "expm1": np.exp,
@@ -33,4 +34,19 @@ DERIVATIVES: dict[str, Callable[[Any], Any]] = {
     "arctanh": lambda x: 1 / ((1 - x) * (1 + x)),
     "deg2rad": lambda _: math.pi / 180,
     "rad2deg": lambda _: 180 / math.pi,
+}
+
+#: The derivative of f(a, b) in a and in b, given a, b and f.
+PARTIALS: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    np.add: (lambda a, b, f: 1.0, lambda a, b, f: 1.0),
+    np.subtract: (lambda a, b, f: 1.0, lambda a, b, f: -1.0),
+    np.multiply: (lambda a, b, f: b, lambda a, b, f: a),
+    np.divide: (lambda a, b, f: 1 / b, lambda a, b, f: -f / b),
+    np.power: (
+        lambda a, b, f: b * a ** np.where(b == 0, 1, b - 1),
+        lambda a, b, f: np.where(f == 0, 0, f * np.log(a)),
+    ),
+    np.mod: (lambda a, b, f: 1.0, lambda a, b, f: -(a // b)),
+    np.hypot: (lambda a, b, f: a / f, lambda a, b, f: b / f),
+    np.arctan2: (lambda a, b, f: b / (a * a + b * b), lambda a, b, f: -a / (a * a + b * b)),
 }

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from perpend._base.calculus import DERIVATIVES
+from perpend._base.calculus import DERIVATIVES, PARTIALS
 from perpend._formula import operators
 from perpend._formula.time_functions import Misuse
 from perpend._formula.transforms import KNOWN
@@ -50,20 +50,6 @@ def _slope(value: Any) -> Any:
     return value.slope if isinstance(value, Dual) else 0.0
 
 
-#: The derivative of f(a, b) in a and in b, given a, b and f.
-_PARTIALS: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {
-    np.add: (lambda a, b, f: 1.0, lambda a, b, f: 1.0),
-    np.subtract: (lambda a, b, f: 1.0, lambda a, b, f: -1.0),
-    np.multiply: (lambda a, b, f: b, lambda a, b, f: a),
-    np.divide: (lambda a, b, f: 1 / b, lambda a, b, f: -f / b),
-    np.power: (
-        lambda a, b, f: b * a ** np.where(b == 0, 1, b - 1),
-        lambda a, b, f: np.where(f == 0, 0, f * np.log(a)),
-    ),
-    np.mod: (lambda a, b, f: 1.0, lambda a, b, f: -(a // b)),
-    np.hypot: (lambda a, b, f: a / f, lambda a, b, f: b / f),
-    np.arctan2: (lambda a, b, f: b / (a * a + b * b), lambda a, b, f: -a / (a * a + b * b)),
-}
 _STEPS = (np.floor, np.ceil, np.rint, np.round, np.trunc, np.sign, np.isnan, np.isfinite)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_not)
 _EXTREMES = {np.maximum: 1, np.fmax: 1, np.minimum: -1, np.fmin: -1}
@@ -74,7 +60,7 @@ def _chain(function: Any, value: Any, *operands: Any) -> Any:
     if not any(isinstance(operand, Dual) for operand in operands):
         return value
     numbers = [np.asarray(primal(operand), np.float64) for operand in operands]
-    pairs = zip(_PARTIALS[function], operands, strict=True)
+    pairs = zip(PARTIALS[function], operands, strict=True)
     result = np.asarray(value, np.float64)
     return Dual(
         value,
@@ -102,7 +88,7 @@ def call_with_duals(
     if not any(isinstance(each, Dual) for each in given) or function in (*_STEPS, *_LOGICAL):
         return value
     first, name = given[0], getattr(function, "__name__", "").lstrip("_")
-    if function in _PARTIALS:
+    if function in PARTIALS:
         return _chain(function, value, *args)
     if function in _EXTREMES:
         return Dual(value, _extreme(_EXTREMES[function], *args).slope)

@@ -4,7 +4,6 @@ The text is parsed into a list of steps, and is never run as code. One sweep alo
 the value and one back the exact gradient, whose variance is that of a contrast.
 """
 
-import operator
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perpend._base.arrays import Floats
-from perpend._base.calculus import DERIVATIVES
+from perpend._base.calculus import DERIVATIVES, PARTIALS
 from perpend._base.errors import InputError
 from perpend._inference import wald
 from perpend._inference.covariance.classical import Covariance
@@ -31,21 +30,16 @@ class _Rule(NamedTuple):
     """A function, and its derivative in each operand given the operands and its value."""
 
     function: Callable[..., Any]
-    partials: Callable[..., tuple[Any, ...]]
+    partials: tuple[Callable[..., Any], ...]
 
 
 def _of_one(function: Callable[[Any], Any], derivative: Callable[[Any], Any]) -> _Rule:
-    return _Rule(function, lambda a, _: (derivative(a),))
+    return _Rule(function, (lambda a, _: derivative(a),))
 
 
-_NEGATIVE = _of_one(operator.neg, lambda _: -1.0)
-_OPERATORS = {
-    "+": _Rule(operator.add, lambda *_: (1.0, 1.0)),
-    "-": _Rule(operator.sub, lambda *_: (1.0, -1.0)),
-    "*": _Rule(operator.mul, lambda a, b, _: (b, a)),
-    "/": _Rule(operator.truediv, lambda _, b, value: (1 / b, -value / b)),
-    "**": _Rule(operator.pow, lambda a, b, value: (b * a ** (b - 1), value * np.log(a))),
-}
+_NEGATIVE = _of_one(np.negative, lambda _: -1.0)
+_UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power}
+_OPERATORS = {symbol: _Rule(ufunc, PARTIALS[ufunc]) for symbol, ufunc in _UFUNCS.items()}
 _FUNCTIONS = {
     **{
         name: _of_one(getattr(np, name), DERIVATIVES[name])
@@ -155,9 +149,9 @@ def _differentiate(steps: list[_Step], coef: Floats) -> tuple[float, Floats]:
     for k in reversed(range(len(steps))):
         rule, operands, token = steps[k]
         if rule is not None:
-            partials = rule.partials(*(values[j] for j in operands), values[k])
-            for operand, partial in zip(operands, partials, strict=True):
-                weights[operand] = weights[k] * partial
+            arguments = [values[j] for j in (*operands, k)]
+            for operand, partial in zip(operands, rule.partials, strict=True):
+                weights[operand] = weights[k] * partial(*arguments)
         elif token is not None and token.positions:
             gradient[token.positions[0]] += weights[k]
     return float(values[-1]), gradient
@@ -182,7 +176,8 @@ def delta(estimate: Estimate, covariance: Covariance, functions: Any, level: flo
         free = estimate.null_space()
         elsewhere = coef + free @ np.linspace(0.7, 1.3, free.shape[1])
         moved = estimate.project(_evaluate(programs, elsewhere)[1]).null_components
-        projection = projection._replace(null_components=np.hstack([projection[2], moved]))
+        both = np.hstack([projection.null_components, moved])
+        projection = projection._replace(null_components=both)
     found = wald.Estimates.of(projection, covariance)
     notes = found.reasons(estimate, covariance)
     if (undefined := ~defined & found.estimable).any():

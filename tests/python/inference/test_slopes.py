@@ -161,3 +161,8 @@ def test_intervals_for_a_peak_and_for_a_slope_cover():
         tables = [answer(fits[name]) for name in responses]
         covered = np.mean([t["ci_lower"][0] < truth < t["ci_upper"][0] for t in tables])
         assert abs(covered - 0.8) < 3 * np.sqrt(0.8 * 0.2 / draws)
+
+
+def test_a_power_of_a_coefficient_that_is_zero_has_a_slope():
+    fit = perpend.ols("y ~ x + z", DATA, constraints="z = 0")
+    assert_allclose(fit.delta("x + z**0, x + z**(2 + x**2)")["se"], fit.se[1], 1e-12)
