@@ -51,9 +51,8 @@ def coefficients(data: PlotData, keep: Any = None, drop: Any = None) -> Interval
     limits = wald.intervals(estimate.coef, errors, df, CONFIDENCE)
     # A baseline takes the row of zeros that is added at the end.
     rows = [-1 if entry.position is None else entry.position for entry in shown]
-    values, lower, upper = np.vstack([np.column_stack([estimate.coef, limits]), np.zeros(3)])[
-        rows
-    ].T
+    table = np.vstack([np.column_stack([estimate.coef, limits]), np.zeros(3)])
+    values, lower, upper = table[rows].T
     along = _common_scale(shown, by_term)
     names = short_names(encoding, (entry.name for entry in shown))
     return Intervals(

@@ -115,12 +115,9 @@ def _bands(data: PlotData, grid: Floats, curve: Floats, loadings: Floats) -> tup
     noise, label = estimate.sigma, f"{CONFIDENCE:.0%} for a new row"
     if data.precisions is not None:
         typical = float(np.median(data.precisions))
-        noise, label = (
-            noise / typical**0.5,
-            f"{CONFIDENCE:.0%} for a new row of weight {typical:.3g}",
-        )
-        if spread_argument(estimate.settings) == "sigma":
-            label = f"{CONFIDENCE:.0%} for a new row of error {noise:.3g}"
+        noise /= math.sqrt(typical)
+        has_errors = spread_argument(estimate.settings) == "sigma"
+        label += f" of error {noise:.3g}" if has_errors else f" of weight {typical:.3g}"
     spreads = {label: np.hypot(errors, noise), f"{CONFIDENCE:.0%} for the mean": errors}
     return tuple(
         Band(grid, curve - width * s, curve + width * s, name) for name, s in spreads.items()

@@ -4,6 +4,8 @@ import io
 import math
 import threading
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 from matplotlib import style
 from matplotlib.axes import Axes
@@ -16,7 +18,7 @@ from perpend._report.chart import Chart, GroupMeans, Intervals, Scatter, Triangl
 from perpend._report.interval_drawing import draw_intervals, tick_names
 from perpend._report.means_drawing import draw_means
 from perpend._report.plot_style import BLUE, LINES, LITERAL, NOTE, ORANGE
-from perpend._report.scatter_drawing import draw_scatter
+from perpend._report.scatter_drawing import cloud_notes, draw_scatter
 from perpend._table.display import cut_middle, printable
 
 #: Text stays text, so that the browser's fonts supply the scripts that matplotlib's lack.
@@ -34,21 +36,8 @@ _SETTINGS_LOCK = threading.Lock()
 
 def draw(chart: Chart, ax: Axes) -> None:
     """Draw any chart, with its title above and its notes below."""
-    notes = list(chart.notes)
-    if isinstance(chart, Scatter):
-        draw_scatter(chart, ax)
-        if chart.cloud.density is not None:
-            notes.append("Darker cells hold more rows. Dots are the most extreme.")
-        if chart.cloud.points.shares is not None:
-            notes.append("Larger dots have more weight.")
-        if chart.cloud.points.errors is not None:
-            notes.append("Bars reach one known standard deviation each way.")
-    elif isinstance(chart, Intervals):
-        draw_intervals(chart, ax)
-    elif isinstance(chart, GroupMeans):
-        draw_means(chart, ax)
-    else:
-        _triangle(chart, ax)
+    _DRAWERS[type(chart)](chart, ax)
+    notes = [*chart.notes, *(cloud_notes(chart.cloud) if isinstance(chart, Scatter) else ())]
     # The padding leaves a line for the legend.
     ax.set_title(
         chart.title, loc="left", y=1, pad=18, fontweight="bold", fontsize="medium", **LITERAL
@@ -95,6 +84,14 @@ def _triangle(chart: Triangle, ax: Axes) -> None:
     ax.margins(0.02)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set_axis_off()
+
+
+_DRAWERS: dict[type, Callable[[Any, Axes], None]] = {
+    Scatter: draw_scatter,
+    Intervals: draw_intervals,
+    GroupMeans: draw_means,
+    Triangle: _triangle,
+}
 
 
 def chart_svg(chart: Chart) -> bytes:

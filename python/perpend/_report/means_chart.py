@@ -10,9 +10,9 @@ from perpend._inference.margins.grid import spell
 from perpend._inference.margins.predictors import Predictors
 from perpend._inference.margins.tables import cell_labels, estimate_means, mean_grid, mean_notes
 from perpend._report.chart import GroupMeans
+from perpend._report.model_charts import CONFIDENCE
 from perpend._report.plot_data import PlotData
 
-_CONFIDENCE = 0.95
 _MOST_GROUPS, _MOST_LEVELS = 20, 500
 
 
@@ -28,9 +28,9 @@ def means(data: PlotData, column: str | None = None, by: Any = None, at: Any = N
             f"{_MOST_GROUPS} of {_MOST_LEVELS}: choose some levels with at="
         )
     found, _ = estimate_means(estimate, covariance, grid)
-    lower, upper = wald.intervals(found.values, found.errors, found.df, _CONFIDENCE).T
+    lower, upper = wald.intervals(found.values, found.errors, found.df, CONFIDENCE).T
     notes = mean_notes(estimate, grid)
-    notes.append(f"{_CONFIDENCE:.0%} intervals. Covariance: {covariance.description}.")
+    notes.append(f"{CONFIDENCE:.0%} intervals. Covariance: {covariance.description}.")
     if not found.estimable.all():
         notes.append("Means that are not estimable are left out.")
     if (found.estimable & np.isnan(lower)).any():

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from perpend._data.observations import Encoding
 from perpend._data.terms import Term
 from perpend._inference.parsing.names import names_of, short_levels, spelling_key
-from perpend._report.selection import entries_by_term, find_in_each, short_names
+from perpend._report.selection import column_terms, entries_by_term, find_in_each, short_names
 
 
 def shown_names(
@@ -14,9 +14,8 @@ def shown_names(
     """The coefficients in the order of `keep`, or else as they come, with each term's together."""
     by_term: dict[str, dict[str, None]] = {}
     for encoding in encodings:
-        owners = {column: term.name for term in encoding.terms for column in term.columns}
-        for column, name in enumerate(encoding.names):
-            by_term.setdefault(owners.get(column, name), {})[name] = None
+        for term, name in zip(column_terms(encoding), encoding.names, strict=True):
+            by_term.setdefault(term, {})[name] = None
     names = (name for own in by_term.values() for name in own)
     dropped = set(_coefficients(encodings, drop, "drop"))
     kept = dict.fromkeys(names if keep is None else _coefficients(encodings, keep, "keep"))

@@ -1,5 +1,6 @@
 """Draws rows as dots or a density, with their lines, bands and names."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import matplotlib.dates
@@ -62,6 +63,16 @@ def draw_scatter(chart: Scatter, ax: Axes) -> None:
         group_legend(ax, group_lines, chart.by, chart.groups)
     else:
         _legend(ax)
+
+
+def cloud_notes(cloud: Cloud) -> Iterator[str]:
+    """How to read the dots."""
+    if cloud.density is not None:
+        yield "Darker cells hold more rows. Dots are the most extreme."
+    if cloud.points.shares is not None:
+        yield "Larger dots have more weight."
+    if cloud.points.errors is not None:
+        yield "Bars reach one known standard deviation each way."
 
 
 def _bands(chart: Scatter, ax: Axes, x_unit: float, y_unit: float, colours: list[Any]) -> None:

@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from perpend._data.number_text import PLAIN
 from perpend._data.observations import Encoding
 from perpend._data.terms import Crossing
 from perpend._inference.parsing.names import Match, names_of, short_levels
 
+_NUMBER = re.compile(PLAIN)
 _DATE = re.compile(r"\d{4}(-\d\d|Q\d)\b")
 
 
@@ -50,13 +52,19 @@ def find_in_each(encodings: Sequence[Encoding], name: str, argument: str) -> lis
     return matches
 
 
+def column_terms(encoding: Encoding) -> list[str]:
+    """The name of each column's term. The intercept goes by its own name."""
+    owners = {column: term.name for term in encoding.terms for column in term.columns}
+    return [owners.get(column, name) for column, name in enumerate(encoding.names)]
+
+
 def entries_by_term(encoding: Encoding) -> dict[str, list[Entry]]:
     """The entries of the intercept and of each term, in level order and with the baselines."""
-    owners = {column: term.name for term in encoding.terms for column in term.columns}
+    owners = column_terms(encoding)
     found: dict[str, list[Entry]] = {}
     for crossing in encoding.crossings():
         if all(factor.suffixes for factor in crossing.factors):
-            term = owners.get(crossing.start, encoding.names[crossing.start])
+            term = owners[crossing.start]
             found.setdefault(term, []).extend(_entries(crossing, encoding))
     return found
 
@@ -94,7 +102,4 @@ def is_on_a_scale(level: str) -> bool:
 
 
 def _is_number(level: str) -> bool:
-    try:
-        return math.isfinite(float(level))
-    except ValueError:
-        return False
+    return bool(_NUMBER.fullmatch(level)) and math.isfinite(float(level))

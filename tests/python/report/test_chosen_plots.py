@@ -45,6 +45,15 @@ def test_an_event_study_runs_in_level_order_through_its_baseline(term):
     assert [tick.get_text() for tick in ax.get_xticklabels()][:4] == ["−3", "−2", "−1", "0"]
 
 
+def test_levels_with_an_underscore_are_no_numbers():
+    months = ["2020_9", "2020_10", "2021_1"]
+    data = DATA.assign(month=pd.Categorical(np.resize(months, len(DATA)), months))
+    shown = chart(perpend.ols("y ~ month", data), "coefficients")
+    assert [
+        name.removesuffix("]").split("[")[-1].removeprefix("T.") for name in shown.names
+    ] == months
+
+
 def test_an_interaction_with_the_treated_has_its_baseline_too():
     data = DATA.assign(treated=DATA["region"] == "west")
     fit = perpend.ols("y ~ C(treated) * C(date)", data)
