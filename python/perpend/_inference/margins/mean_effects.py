@@ -105,7 +105,7 @@ def _sum_chunk(
             else:
                 totals[name] = np.array([repeats @ values, repeats.sum()])
     starts = np.arange(len(roots) + 1) * len(entries)
-    dummies = sparse.csr_matrix(
+    dummies = sparse.csr_array(
         (np.hstack(entries).ravel(), np.hstack(nodes).ravel(), starts), (len(roots), n_nodes)
     )
     return _Sums((dummies.T @ dummies).tocsr(), totals, distinct)

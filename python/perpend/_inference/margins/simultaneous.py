@@ -6,9 +6,11 @@ of smooth functions, which converge geometrically and keep the relative accuracy
 SciPy's own functions integrate afresh for each p-value, and its Dunnett's p is random.
 """
 
+import inspect
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -247,4 +249,7 @@ def _sobol(dimension: int, points: int) -> Floats:
     """A fixed scrambling of Sobol's points, one to a column."""
     from scipy.stats import qmc
 
-    return np.asarray(qmc.Sobol(dimension, seed=0).random(points).T)
+    # SciPy 1.15 renamed `seed` to `rng`, and plans to drop the old name.
+    keyword = "rng" if "rng" in inspect.signature(qmc.Sobol).parameters else "seed"
+    seeding: dict[str, Any] = {keyword: 0}
+    return np.asarray(qmc.Sobol(dimension, **seeding).random(points).T)
