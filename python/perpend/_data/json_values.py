@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from perpend._data.labels import python_scalar
 from perpend._data.time_levels import TimeLevel, is_period, time_key
 
 _Kind = TypeVar("_Kind")
@@ -24,8 +25,7 @@ _TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
 
 def to_json(value: Any) -> Any:
     """Encode a value. A type that JSON lacks becomes an object with one key, which names it."""
-    if isinstance(value, np.number | np.bool_) and not isinstance(value, np.timedelta64):
-        value = value.item()
+    value = python_scalar(value)
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, float) and math.isfinite(value):

@@ -143,7 +143,7 @@ def sorted_labels(codes: NDArray[Any], distinct: Iterable[Any]) -> Labels:
     if set(map(type, levels)) in ({str}, {int}):
         order = sort_order(levels)
     else:
-        levels = [level.item() if _is_numpy_scalar(level) else level for level in levels]
+        levels = list(map(python_scalar, levels))
         real = [code for code, level in enumerate(levels) if not is_missing(level)]
         order = [real[i] for i in sort_order([levels[code] for code in real])]
     new_codes = np.full(len(levels) + 1, -1, dtype=np.int32)
@@ -151,8 +151,10 @@ def sorted_labels(codes: NDArray[Any], distinct: Iterable[Any]) -> Labels:
     return Labels(new_codes.take(codes), [levels[code] for code in order])
 
 
-def _is_numpy_scalar(level: Any) -> bool:
-    return isinstance(level, _NUMPY_SCALARS) and not isinstance(level, np.timedelta64)
+def python_scalar(value: Any) -> Any:
+    """A NumPy number or text as Python's own. A duration stays, since it could become an int."""
+    is_plain = isinstance(value, _NUMPY_SCALARS) and not isinstance(value, np.timedelta64)
+    return value.item() if is_plain else value
 
 
 def is_blank(level: Any) -> bool:

@@ -323,6 +323,13 @@ def test_dates_are_held_at_their_mean_and_their_categories_averaged():
     assert_allclose(found, fit.predict({"g": list("abcd"), "day": "2024-01-10"}))
 
 
+@pytest.mark.parametrize("term", ["days(wait)", "C(wait)"])
+def test_a_duration_in_nanoseconds_stays_a_duration(term):
+    fit = perpend.ols(f"y ~ g + {term}", DATA.assign(wait=pd.to_timedelta(DATA.dose, unit="D")))
+    found = fit.means("g", at={"wait": np.array([5], "m8[D]").astype("m8[ns]")})
+    assert_same(found, fit.means("g", at={"wait": pd.Timedelta(days=5)}))
+
+
 def test_variables_behind_code_are_found_or_refused():
     ranked = pd.Categorical(DATA.h, ["r", "p", "q"], ordered=True)
     data = DATA.assign(**{"my g": DATA.g}, h=ranked, start=2**61 + DATA.firm)

@@ -10,7 +10,7 @@ from perpend._base.arrays import Floats, Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._base.wording import abridged, listed
 from perpend._data.column_groups import Coded, ColumnGroup
-from perpend._data.labels import Labels, is_missing, sort_order
+from perpend._data.labels import Labels, is_missing, python_scalar, sort_order
 from perpend._data.level_matching import UNSEEN, match_levels
 from perpend._data.raw_columns import RawColumns
 from perpend._data.times import Times
@@ -225,12 +225,14 @@ class ReferenceGrid:
 def _as_list(name: str, given: Any) -> list[Any]:
     """One value or several, as a list without repeats."""
     given = given[()] if isinstance(given, np.ndarray) else given
-    is_single = isinstance(given, str | bytes) or not np.iterable(given)
-    values = [given] if is_single else list(given)
-    values = [v.item() if isinstance(v, np.number | np.bool_ | np.str_) else v for v in values]
-    if not values or any(np.ndim(value) or is_missing(value) for value in values):
+    values = list(map(python_scalar, given if _is_several(given) else [given]))
+    if not values or any(_is_several(value) or is_missing(value) for value in values):
         raise InputError(f"at must give {name!r} a value or a list of values, with none missing")
     return list(dict.fromkeys(values))
+
+
+def _is_several(given: Any) -> bool:
+    return np.iterable(given) and not isinstance(given, str | bytes)
 
 
 def joined(parts: Iterable[RawColumns]) -> RawColumns:
