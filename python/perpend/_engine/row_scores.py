@@ -10,10 +10,7 @@ from perpend import _core
 from perpend._base.arrays import Floats, Positions
 from perpend._data.labels import Grouping
 from perpend._data.level_array import LevelArray
-from perpend._engine.fingerprints import (
-    check_unchanged,
-    combined_fingerprint,
-)
+from perpend._engine.fingerprints import check_unchanged, combined_fingerprint
 from perpend._engine.label_coding import unite
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Rows

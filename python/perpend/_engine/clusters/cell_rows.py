@@ -13,10 +13,7 @@ from perpend._engine.cell_scan import join_lazily
 from perpend._engine.cells import Cells
 from perpend._engine.clusters.passes import fold_clusters
 from perpend._engine.clusters.scores import Clustering
-from perpend._engine.fingerprints import (
-    check_unchanged,
-    combined_fingerprint,
-)
+from perpend._engine.fingerprints import check_unchanged, combined_fingerprint
 from perpend._engine.label_coding import code_labels, joint_keys
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Rows

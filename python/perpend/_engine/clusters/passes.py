@@ -13,10 +13,7 @@ from perpend._base.errors import InputError
 from perpend._data.labels import Grouping
 from perpend._data.level_array import LevelArray
 from perpend._engine.clusters.scores import Clustering
-from perpend._engine.fingerprints import (
-    check_unchanged,
-    merge_with_fingerprints,
-)
+from perpend._engine.fingerprints import check_unchanged, merge_with_fingerprints
 from perpend._engine.label_coding import unite
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Merge, Result, Rows

@@ -10,10 +10,7 @@ from perpend._data.array_design import array_encoding
 from perpend._data.column_groups import ColumnGroup, group_width
 from perpend._data.labels import Grouping
 from perpend._data.observations import Observations
-from perpend._engine.fingerprints import (
-    check_unchanged,
-    combined_fingerprint,
-)
+from perpend._engine.fingerprints import check_unchanged, combined_fingerprint
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Derivation, MemoryRows, Rows
 from perpend._formula.instrumented import InstrumentedEncoding

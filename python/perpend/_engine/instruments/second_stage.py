@@ -11,7 +11,7 @@ import numpy as np
 
 from perpend import _core
 from perpend._base.arrays import Floats
-from perpend._base.errors import InputError
+from perpend._base.errors import OutOfRangeError
 from perpend._engine import linalg
 from perpend._engine.instruments.first_stages import FirstStages, Residuals
 from perpend._engine.instruments.rows import residual_rows
@@ -199,7 +199,7 @@ class _Solver:
             errors[kept] = self.unit_errors * scaling.root_weight_scale * scaling.scale[kept]
         sizes = np.abs(np.append(coef[kept][scaled != 0], errors[kept]))
         if not 2.0**-1022 <= sizes.min() <= sizes.max() < math.inf:
-            raise InputError("a coefficient is beyond the range of float64: rescale the data")
+            raise OutOfRangeError("a coefficient is beyond the range of float64: rescale the data")
         return coef, errors
 
     def _statistics(self, unit_errors: Floats, rounding_norm: float) -> _core.FitStatistics:

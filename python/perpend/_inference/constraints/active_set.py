@@ -30,8 +30,9 @@ class ActiveSet(NamedTuple):
     @property
     def active(self) -> tuple[str, ...]:
         """The labels of the bounds and inequalities that bind."""
-        signs = self.region.signs
-        equalities = {each for each, sign in zip(self.region.conditions, signs) if not sign}  # noqa: B905
+        # The stated relations come first among the conditions, and only they have signs.
+        stated = zip(self.region.conditions, self.region.signs, strict=False)
+        equalities = {condition for condition, sign in stated if not sign}
         return tuple(dict.fromkeys(c.label for c in self.binding() if c not in equalities))
 
     @property

@@ -72,7 +72,8 @@ class Region:
             if sign <= 0:
                 upper[variable] = min(upper[variable], value)
         limits = Limits(rows, lower, upper)
-        for variable in np.flatnonzero(lower > upper).tolist():
+        if (crossed := lower > upper).any():
+            variable = int(crossed.argmax())
             raise self._conflict([(variable, False), (variable, True)], limits)
         return limits
 
@@ -132,7 +133,7 @@ class Region:
         _, lower, upper = limits or self.limits
         wanted, labels = set(ends), []
         for variable, sign, value, label in self.conditions:
-            for is_upper in {sign < 0, sign <= 0}:
+            for is_upper in [sign < 0] if sign else [False, True]:
                 tightest = (upper if is_upper else lower)[variable]
                 if (variable, is_upper) in wanted and value == tightest:
                     wanted.remove((variable, is_upper))

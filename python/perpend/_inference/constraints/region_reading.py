@@ -60,7 +60,7 @@ def _read_end(given: Any, open_end: float, title: str, encoding: Encoding) -> Fl
     values = np.empty(len(encoding.names))
     if given is None or isinstance(given, float | int):
         values.fill(number := open_end if given is None else float(given))
-        usable = number == number != -open_end
+        usable = not math.isnan(number) and number != -open_end
         if encoding.intercept:
             values[0] = open_end
     else:
@@ -101,27 +101,31 @@ def _numbers(given: Any, open_end: float, title: str) -> Floats:
 
 @within_range("constraints")
 def _read_constraints(given: Any, names: Names) -> tuple[Equations, tuple[int, ...]]:
-    """Read text, ``(C, d)`` or ``(C, lower, upper)``, less equalities that others imply."""
-    is_sequence = isinstance(given, list | tuple)
-    if is_sequence and len(given) == 2 and not isinstance(given[0], str):
-        stated = read_equations(given[0], given[1], names, "constraints")
-        signs: tuple[int, ...] = (0,) * len(stated.labels)
-    elif is_sequence and len(given) == 3 and not isinstance(given[0], str):
-        stated, signs = _read_ranges(given[0], given[1:], names)
-    elif isinstance(given, str | list | tuple) and all(isinstance(part, str) for part in given):
-        text = given if isinstance(given, str) else ", ".join(given)
-        stated, signs = read_relations(text, names, "constraints")
-    else:
-        raise TypeError(
-            "constraints must be text such as 'a + b = 1, a >= 0', a pair (C, d), or "
-            "(C, lower, upper)"
-        )
+    """The relations and their signs, less equalities that others imply."""
+    stated, signs = _read_relations(given, names)
     equal = [row for row, sign in enumerate(signs) if not sign]
     kept = [equal[row] for row in independent_equations(stated.select(equal), "constraints")]
     kept = sorted(kept + [row for row, sign in enumerate(signs) if sign])
     if not kept:
         raise InputError("constraints involves no coefficient")
     return stated.select(kept), tuple(signs[row] for row in kept)
+
+
+def _read_relations(given: Any, names: Names) -> tuple[Equations, tuple[int, ...]]:
+    """Read text, a list of texts, ``(C, d)`` or ``(C, lower, upper)``."""
+    parts = given if isinstance(given, list | tuple) else [given]
+    is_text = [isinstance(part, str) for part in parts]
+    if all(is_text):
+        return read_relations(", ".join(parts), names, "constraints")
+    if is_text[0] or len(parts) not in (2, 3):
+        raise TypeError(
+            "constraints must be text such as 'a + b = 1, a >= 0', a pair (C, d), or "
+            "(C, lower, upper)"
+        )
+    if len(parts) == 3:
+        return _read_ranges(parts[0], parts[1:], names)
+    stated = read_equations(parts[0], parts[1], names, "constraints")
+    return stated, (0,) * len(stated.labels)
 
 
 def _read_ranges(

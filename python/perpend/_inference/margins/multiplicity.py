@@ -44,10 +44,8 @@ def adjust_tukey(t: Floats, df: float | Floats, level: float, n_means: int) -> A
 
     if n_means == 2:
         return adjust("none", t, df, level, 1)
-    distribution, note = (
-        tukey(n_means),
-        f"P-values and intervals are Tukey's, for {n_means:,} means.",
-    )
+    distribution = tukey(n_means)
+    note = f"P-values and intervals are Tukey's, for {n_means:,} means."
     return Adjusted(distribution.p(t, df), distribution.critical_value(level, df), note)
 
 

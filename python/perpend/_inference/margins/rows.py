@@ -12,10 +12,7 @@ from perpend._data.counted_rows import CountedRows
 from perpend._data.labels import Labels
 from perpend._data.raw_columns import RawColumns, subset
 from perpend._data.typical import Typical
-from perpend._engine.fingerprints import (
-    check_unchanged,
-    merge_with_fingerprints,
-)
+from perpend._engine.fingerprints import check_unchanged, merge_with_fingerprints
 from perpend._engine.rows import MemoryRows
 from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.layout import build_column_groups
