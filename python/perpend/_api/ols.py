@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from perpend._api.fit import Fit
-from perpend._api.pipeline import fit_rows, specify
+from perpend._api.pipeline import fit_rows, response_or_table, specify
 from perpend._data.known_errors import read_noise_cov, weighting
 from perpend._engine.reading import with_correlated_rows, with_rows
 from perpend._engine.settings import Collinear, MethodName, Missing, WeightKind, read_settings
@@ -97,9 +97,8 @@ def ols(
         noise_cov = read_noise_cov(noise_cov)
     weights, sigma, source = weighting(weights, sigma, noise_cov)
     settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, True, source)
-    if (y is None) == (data is None) or (data is not None and not isinstance(X, str)):
-        raise TypeError("ols takes a design and a response, or a formula and a table")
-    kind, y = read_cov(cov, settings.sigma), y if data is None else data
+    y = response_or_table(X, y, data, "ols takes a design and a response")
+    kind = read_cov(cov, settings.sigma)
     specification = specify(
         X, y, weights, kind, intercept, False, progress, names, missing, chunk_rows, absorb
     )

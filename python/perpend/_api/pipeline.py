@@ -25,6 +25,13 @@ from perpend._inference.estimate import Estimate, OrdinaryEstimate
 from perpend._inference.parsing.equations import Equations
 
 
+def response_or_table(X: Any, y: Any, data: Any, usage: str) -> Any:
+    """The second argument of a fit. After a formula it is the table, which may come as `data`."""
+    if (y is None) == (data is None) or (data is not None and not isinstance(X, str)):
+        raise TypeError(f"{usage}, or a formula and a table")
+    return y if data is None else data
+
+
 def specify(
     X: Any,
     y: Any,

@@ -1,7 +1,7 @@
 """Phrases that messages and notes share."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 #: A level in square brackets, a word, or any other character.
 _PARTS = re.compile(r"\[[^]]*]|[^\W\d_]+|.")
@@ -21,6 +21,13 @@ def listed(labels: Sequence[object], most: int = 6) -> str:
 def counted(number: int, one: str, many: str = "") -> str:
     """A number with its noun, whose plural by default adds an s."""
     return f"1 {one}" if number == 1 else f"{number:,} {many or one + 's'}"
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """A name, with as many underscores after it as it needs to differ from some others."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def nearest(word: str, names: Iterable[str]) -> str | None:

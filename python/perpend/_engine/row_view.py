@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from perpend import _core
-from perpend._base.arrays import Codes, Floats, Numbers, Positions
+from perpend._base.arrays import Codes, Flags, Floats, Numbers, Positions
 from perpend._base.errors import BadCellError
 from perpend._data.observations import Observations
 from perpend._engine.fingerprints import check_unchanged
@@ -121,12 +121,19 @@ class RowView:
         used = self.observations.used
         return np.arange(*part.indices(self.n_used)) if used is None else used[part]
 
+    def is_used(self) -> Flags:
+        """Whether each row of the input is used."""
+        used = self.observations.used
+        flags = np.full(self.observations.n_rows, used is None)
+        if used is not None:
+            flags[used] = True
+        return flags
+
     def dropped_rows(self) -> Positions:
         """The positions of the rows left out for missing values."""
         if self.observations.used is None:
             return np.empty(0, np.int64)
-        lacking = np.ones(self.observations.n_rows, bool)
-        lacking[self.observations.used] = False
+        lacking = ~self.is_used()
         if self.observations.unencoded is not None:
             lacking[self.observations.unencoded] = False
         return np.flatnonzero(lacking)

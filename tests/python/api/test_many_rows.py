@@ -115,6 +115,24 @@ def test_what_a_fit_cannot_estimate_is_nan_with_one_warning(table):
         assert np.isnan(fits.predict({"x": [2, 3]})).tolist() == [[False] * 2, [True] * 2]
 
 
+@pytest.mark.parametrize("n_rows", [0, 2])
+def test_new_rows_may_all_be_incomplete_or_be_none(table, n_rows):
+    table.loc[:60, "x"] = table.loc[table["g"] == "a", "x"] = 2.0
+    new = pd.DataFrame({"x": [np.nan] * 2, "g": "a", "h": "u"})[:n_rows]
+    for by in "g", ["g", "h"]:
+        found = perpend.ols_by("z ~ x", table, by=by, missing="drop").predict(new)
+        assert np.isnan(found).tolist() == [True] * n_rows
+    windows = perpend.ols_rolling("z ~ x", table, window=10, missing="drop")
+    assert windows.status[30] == "rank deficient"
+    assert np.isnan(windows.predict(new, keys=30)).tolist() == [True] * n_rows
+
+
+def test_only_names_and_whole_numbers_are_keys_of_responses(table):
+    fits = perpend.ols_many("t + z ~ w", table)
+    keys = "z", np.int8(-2), 2, True, ["z"], np.timedelta64(1, "D")
+    assert [key in fits for key in keys] == [True, True, False, False, False, False]
+
+
 def test_edited_rows_are_noticed():
     x, y, z = np.random.default_rng(2).normal(size=(3, 40))
     data = {"x": x, "y": y, "z": z, "g": np.arange(40) % 2}

@@ -1,5 +1,6 @@
 """What `Fits` keeps of many fits. A full `Fit` is made by solving again when it is asked for."""
 
+import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perpend._api.fit import Fit
+from perpend._api.many.partition import key_parts
 from perpend._api.pipeline import with_covariance
 from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.errors import TooFewClustersError
@@ -67,8 +69,7 @@ class FitSet(ABC):
     def labels(self) -> list[tuple[str, NDArray[Any]]]:
         """The named columns that tell the fits apart in a table."""
         names = self.key_names
-        parts = zip(*self.keys, strict=True) if len(names) > 1 else [self.keys]
-        return list(zip(names, map(_label_array, parts), strict=True))
+        return list(zip(names, map(_label_array, key_parts(self.keys, names)), strict=True))
 
     def dropped_rows(self) -> Positions:
         """The rows that missing values kept out of every fit."""
@@ -114,6 +115,13 @@ def has_observations(rows: MemoryRows) -> bool:
     """Whether any complete row has a weight other than 0."""
     weights = rows.weights()
     return rows.n_used > 0 and (weights is None or bool(weights.any()))
+
+
+def as_position(key: Any, count: int) -> int | None:
+    """The position among `count` fits that a whole number stands for, as in a list."""
+    if not isinstance(key, numbers.Integral) or isinstance(key, bool | np.timedelta64):
+        return None
+    return int(key) % count if -count <= int(key) < count else None
 
 
 def _label_array(labels: Sequence[Any]) -> NDArray[Any]:

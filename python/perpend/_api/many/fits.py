@@ -12,6 +12,7 @@ from perpend._api.many.fit_set import FitSet
 from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.errors import InputError
 from perpend._base.frozen import Frozen, lazy
+from perpend._base.wording import unused_name
 from perpend._inference.stacked import Outcome, StackedErrors, statuses
 from perpend._table.row_labels import quoted_key
 from perpend._table.table import Table
@@ -209,12 +210,10 @@ def labelled_table(
     columns: dict[str, Any],
     blanks: dict[str, Any] | None = None,
 ) -> Table:
-    """A table whose index is the first of the labels. Labels give way where names clash."""
+    """A table whose index is the first of the labels. A label's name gives way to a column's."""
     leading: dict[str, NDArray[Any]] = {}
     for name, values in labels:
-        while name in columns or name in leading:
-            name += "_"
-        leading[name] = values
+        leading[unused_name(name, [*columns, *leading])] = values
     first = next(iter(leading))
     index = leading.pop(first)
     return Table(leading | columns, index=index, index_name=first, blanks=blanks or {})

@@ -11,7 +11,7 @@ from perpend._api.label_arguments import label_variables
 from perpend._api.many.faults import HARMLESS_INFLATION, report_dependence, settle_accuracy
 from perpend._api.many.fits import Fits
 from perpend._api.many.group_solutions import solve_groups
-from perpend._api.many.partition import Partition, observe_groups, partition_of, subset
+from perpend._api.many.partition import Partition, key_parts, observe_groups, partition_of, subset
 from perpend._api.many.row_fits import Coefficients, RowFits
 from perpend._api.pipeline import specify
 from perpend._base.arrays import Flags, Positions
@@ -262,8 +262,7 @@ class Groups(RowFits):
 
     @lazy
     def _time_indexes(self) -> list[tuple[list[Any], TimeIndex]]:
-        parts = zip(*self.keys, strict=True) if len(self.key_names) > 1 else [self.keys]
-        distinct = (list(dict.fromkeys(part)) for part in parts)
+        distinct = (list(dict.fromkeys(part)) for part in key_parts(self.keys, self.key_names))
         return [(labels, TimeIndex(labels)) for labels in distinct]
 
     @lazy

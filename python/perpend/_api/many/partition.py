@@ -33,9 +33,16 @@ class Partition(NamedTuple):
 
     def row_labels(self) -> list[tuple[str, NDArray[Any]]]:
         """The name of each label variable, with its label in every row."""
-        parts = zip(*self.keys, strict=True) if len(self.names) > 1 else [self.keys]
+        parts = key_parts(self.keys, self.names)
         labels = (np.fromiter([*part, None], object).take(self.codes) for part in parts)
         return list(zip(self.names, labels, strict=True))
+
+
+def key_parts(keys: Sequence[Any], names: Sequence[str]) -> list[Sequence[Any]]:
+    """For each name, its part of every key. With several names, the keys are tuples."""
+    if len(names) == 1:
+        return [keys]
+    return [[key[position] for key in keys] for position in range(len(names))]
 
 
 def observe_groups(specification: Specification) -> tuple[Observations, Partition]:
@@ -106,8 +113,8 @@ def subset(observations: Observations, positions: Positions) -> Observations:
 
 def _among(rows: Positions | None, positions: Positions) -> Positions | None:
     """Where some ascending rows of the table stand among those at `positions`."""
-    if rows is None:
-        return None
+    if rows is None or not len(rows):
+        return rows
     return np.flatnonzero(rows.take(np.searchsorted(rows, positions), mode="clip") == positions)
 
 
@@ -142,7 +149,7 @@ def _crossed(parts: Sequence[Grouping]) -> Partition:
         pairs[(codes < 0) | (part.codes < 0)] = -1
         numbered = read_labels(pairs, "by")
         codes, found = numbered.codes, numbered.levels
-        if found[0] < 0:
+        if len(found) and found[0] < 0:
             codes, found = codes - np.int32(1), found[1:]
         keys = [(*keys[pair // part.count], part.labels[pair % part.count]) for pair in found]
     return Partition(names, codes, tuple(keys))

@@ -1,6 +1,5 @@
 """Many responses on one design."""
 
-import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perpend._api.many.fit_set import FitSet, RowValues, has_observations
+from perpend._api.many.fit_set import FitSet, RowValues, as_position, has_observations
 from perpend._api.many.fits import Fits
 from perpend._api.many.missing_responses import observe_responses
-from perpend._api.pipeline import specify, warn_cancelling, with_covariance
+from perpend._api.pipeline import response_or_table, specify, warn_cancelling, with_covariance
 from perpend._base.arrays import Floats, Positions
 from perpend._base.errors import EstimabilityWarning, InputError, warn
 from perpend._base.frozen import lazy
@@ -94,9 +93,8 @@ def ols_many(
     """
     weights, sigma, source = weighting(weights, sigma)
     settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, True, source)
-    if (Y is None) == (data is None) or (data is not None and not isinstance(X, str)):
-        raise TypeError("ols_many takes a design and responses, or a formula and a table")
-    kind, Y = read_cov(cov, settings.sigma), Y if data is None else data
+    Y = response_or_table(X, Y, data, "ols_many takes a design and responses")
+    kind = read_cov(cov, settings.sigma)
     specification = specify(
         X, Y, weights, kind, intercept, True, progress, names, missing, absorb=absorb
     )
@@ -141,10 +139,9 @@ class Responses(FitSet):
         return f"{counted(len(self.keys), 'response')} on {size:,} columns"
 
     def position(self, key: Any) -> int | None:
-        if isinstance(key, numbers.Integral):
-            count = len(self.keys)
-            return int(key) % count if -count <= int(key) < count else None
-        return self._positions.get(key)
+        if isinstance(key, str):
+            return self._positions.get(key)
+        return as_position(key, len(self.keys))
 
     def rows(self, position: int) -> Positions:
         return np.arange(self.all_rows.observations.n_rows)
@@ -299,8 +296,7 @@ def _without(rows: MemoryRows, missing_rows: Positions | None) -> MemoryRows:
     """Also leave out the rows that the responses lack."""
     if missing_rows is None:
         return rows
-    complete = np.zeros(rows.observations.n_rows, bool)
-    complete[rows.positions()] = True
+    complete = rows.is_used()
     complete[missing_rows] = False
     dropped = (*rows.observations.dropped, (rows.encoding.response_names[0], len(missing_rows)))
     return rows.replace(used=np.flatnonzero(complete), dropped=dropped)

@@ -11,7 +11,7 @@ from perpend._api.many.faults import report_dependence, settle_accuracy
 from perpend._api.many.fits import Fits
 from perpend._api.many.partition import frame_of, observe_groups
 from perpend._api.many.windows import WindowPlan, Windows
-from perpend._api.pipeline import specify
+from perpend._api.pipeline import response_or_table, specify
 from perpend._base.checks import whole_number
 from perpend._base.errors import InputError
 from perpend._base.memory import usable_memory
@@ -92,9 +92,8 @@ def ols_rolling(
     """
     weights, sigma, source = weighting(weights, sigma)
     settings = read_settings("auto", rank_tol, threads, collinear, weight_kind, sigma, True, source)
-    if (y is None) == (data is None) or (data is not None and not isinstance(X, str)):
-        raise TypeError("ols_rolling takes a design and a response, or a formula and a table")
-    kind, y = read_cov(cov, settings.sigma), y if data is None else data
+    y = response_or_table(X, y, data, "ols_rolling takes a design and a response")
+    kind = read_cov(cov, settings.sigma)
     length, description = _read_window(window, on)
     if min_rows is not None:
         min_rows = whole_number("min_rows", min_rows, 1, length.rows or 2**62)

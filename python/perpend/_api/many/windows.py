@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perpend._api.many.faults import HARMLESS_INFLATION
+from perpend._api.many.fit_set import as_position
 from perpend._api.many.partition import Partition, subset
 from perpend._api.many.row_fits import Coefficients, RowFits
 from perpend._base.arrays import Flags, Floats, Positions
@@ -76,9 +77,7 @@ class WindowPlan(NamedTuple):
     def counted(self, rows: MemoryRows) -> Flags | None:
         """Which of the sorted rows are observations, or None if all are."""
         observations, order = rows.observations, self.bounds.order
-        counted = np.full(observations.n_rows, observations.used is None)
-        if observations.used is not None:
-            counted[observations.used] = True
+        counted = rows.is_used()
         if observations.weights is not None:
             counted &= observations.weights > 0
         if counted.all():
@@ -110,10 +109,7 @@ class Windows(RowFits):
         return f"{model} in {self.plan.description}{by}"
 
     def position(self, key: Any) -> int | None:
-        count = len(self.keys)
-        if not isinstance(key, numbers.Integral) or isinstance(key, bool | np.timedelta64):
-            return None
-        return int(key) % count if -count <= int(key) < count else None
+        return as_position(key, len(self.keys))
 
     def labels(self) -> list[tuple[str, NDArray[Any]]]:
         """The pandas index or else the position, and then the groups and the times."""
@@ -209,9 +205,8 @@ class Windows(RowFits):
 
     def _block_fingerprint(self, block: int) -> int:
         positions = self._sorted_rows(block * _CHECKED_ROWS, (block + 1) * _CHECKED_ROWS)
-        return self.all_rows.replace(
-            used=np.sort(positions[self._complete[positions]])
-        ).fingerprint()
+        used = np.sort(positions[self._complete[positions]])
+        return self.all_rows.replace(used=used).fingerprint()
 
     @lazy
     def _fingerprints(self) -> list[int]:
@@ -221,9 +216,7 @@ class Windows(RowFits):
 
     @lazy
     def _complete(self) -> Flags:
-        complete = np.zeros(len(self.keys), bool)
-        complete[self.all_rows.positions()] = True
-        return complete
+        return self.all_rows.is_used()
 
     @lazy
     def _places(self) -> Positions:

@@ -10,7 +10,7 @@ import numpy as np
 from perpend._base.arrays import Floats, Positions
 from perpend._base.checks import choice
 from perpend._base.errors import InputError
-from perpend._base.wording import listed
+from perpend._base.wording import listed, unused_name
 from perpend._data.level_matching import UNSEEN, match_levels
 from perpend._inference import wald
 from perpend._inference.covariance.classical import Covariance
@@ -96,7 +96,11 @@ def _with_mean_effects(
     )
     if math.isnan(average.value):
         return found._replace(estimable=np.zeros(len(functions), bool)), [_UNDETERMINED]
-    why = _UNSETTLED * math.isnan(average.unit_error) if covariance.classical else _ONLY_DIFFERENCES
+    why = ""
+    if not covariance.classical:
+        why = _ONLY_DIFFERENCES
+    elif math.isnan(average.unit_error):
+        why = _UNSETTLED
     return found, found.reasons(estimate, covariance, why)
 
 
@@ -253,13 +257,11 @@ def _table(
     """Label the rows by the `inner` axes, and give each `outer` one a column."""
     index = cell_labels(inner) if labels is None else labels
     shape = (*(len(axis.values) for axis in outer), len(index))
-    positions, groups = np.indices(shape).reshape(len(shape), -1), {}
+    positions = np.indices(shape).reshape(len(shape), -1)
+    groups: dict[str, list[Any]] = {}
     for axis, own in zip(outer, positions, strict=False):
-        name = axis.name
-        while name in columns or name in groups:
-            name += "_"
         values = plain(axis.values)
-        groups[name] = [values[k] for k in own.tolist()]
+        groups[unused_name(axis.name, [*columns, *groups])] = [values[k] for k in own.tolist()]
     return Table(
         groups | columns,
         index=index * (positions.shape[1] // len(index)),
