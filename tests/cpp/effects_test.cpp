@@ -2,7 +2,6 @@
 #include "perpend/effects.h"
 
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "fixtures.h"
@@ -17,7 +16,6 @@ using Codes = std::vector<std::int32_t>;
 
 constexpr double kFourteenDigits = 64 * kRoundoff;
 constexpr double kElevenDigits = 1e-11;
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 Codes random_codes(Index rows, int levels, unsigned seed) {
   std::mt19937 engine(seed);
@@ -484,7 +482,7 @@ TEST(AbsorbedEffects, NameTheFirstBadCell) {
   expect_bad(200, 4);
   panel.weights[150] = -1;
   expect_bad(150, 3);
-  panel.design(100, 1) = std::numeric_limits<double>::infinity();
+  panel.design(100, 1) = kInfinity;
   expect_bad(100, 1);
 }
 
