@@ -11,6 +11,14 @@
 namespace perpend::internal {
 namespace {
 
+// A correction suits the rounded inverse, and not the triangle. It leaves the triangle with the
+// error of that inversion, which reaches even a face that is well conditioned.
+double corrected_triangle_error(const Solution& start) {
+  const Vector norms = start.triangle.colwise().norm();
+  const double condition = (norms.asDiagonal() * start.model.basis.inverse).norm();
+  return start.inference.basis_error + (4 * kRoundoff * condition);
+}
+
 // A solution of full rank has the factor. Any other has rounded its aliased columns into the span
 // of the kept ones, and that error can be large beside the few columns that bounds leave free.
 void find_factor(const RowSource& source, const Solution& start, Reduced& reduced) {
@@ -24,7 +32,7 @@ void find_factor(const RowSource& source, const Solution& start, Reduced& reduce
     design.columns = start.triangle;
     const bool corrected = model.basis.correction.rows() > 0;
     design.route = corrected ? Method::qr : start.method;
-    design.basis_error = corrected ? start.inference.basis_error : 0;
+    design.basis_error = corrected ? corrected_triangle_error(start) : 0;
     reduced.responses.setZero(p, count);
     for (Index k = 0; k < count; ++k) {
       const auto coef = model.coef.high.col(k);
