@@ -25,14 +25,18 @@ SchurOperator::SchurOperator(const Cells& cells, const LevelBlocks& largest, Ind
       largest_(largest),
       columns_(columns),
       execution_(execution),
-      slopes_(cells.sets.size()),
       remaining_(table_size()) {
   for (Index s = 0; s < size_of(cells.sets); ++s) {
     const CellSet& set = cells.sets[s];
-    for (const Buffer<double>& slope : set.slopes) slopes_[s].push_back(slope.data());
-    if (s == cells.largest) continue;
-    others_.push_back(
-        {set.codes.data(), slopes_[s].data(), set.width(), cells.remaining_offsets[s]});
+    for (Index k = 0; k < set.width(); ++k) {
+      const double* const slope = k > 0 ? set.slopes[k - 1].data() : nullptr;
+      if (s != cells.largest) {
+        const Index start = (cells.remaining_offsets[s] + k) * columns;
+        terms_.push_back({set.codes.data(), slope, start, set.width() * columns});
+      } else if (k > 0) {
+        slopes_.push_back(slope);
+      }
+    }
   }
   const Index parts = count_parts(cells);
   for (Index part = 0; part <= parts; ++part) {
@@ -52,9 +56,10 @@ void SchurOperator::run(SchurStep step, double* eliminated) {
                  .starts = cells_.starts.data(),
                  .weights = cells_.weights.data(),
                  .whitening = largest_.whitening.data(),
-                 .largest = {nullptr, slopes_[cells_.largest].data(), largest_.width, 0},
-                 .others = others_.data(),
-                 .num_others = size_of(others_),
+                 .slopes = slopes_.data(),
+                 .width = largest_.width,
+                 .terms = terms_.data(),
+                 .num_terms = size_of(terms_),
                  .columns = columns_,
                  .remaining = remaining_.data(),
                  .sums = part_sums_[part].data(),

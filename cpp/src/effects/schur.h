@@ -33,8 +33,8 @@ class SchurOperator {
   const LevelBlocks& largest_;
   Index columns_;
   const Execution& execution_;
-  std::vector<std::vector<const double*>> slopes_;  // By set.
-  std::vector<SchurSet> others_;
+  std::vector<const double*> slopes_;  // Those of the largest set.
+  std::vector<SchurTerm> terms_;
   // Each part of the largest set's levels has sums of its own. The parts depend on the graph alone.
   Indices part_starts_;
   std::vector<Buffer<double>> part_sums_;

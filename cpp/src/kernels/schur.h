@@ -57,70 +57,66 @@ struct NodeRow {
   Piece pieces[kPieces];
 };
 
-// The rows of D2, for `Sets` sets without slopes, or for any sets if that is 0.
-template <int Columns, int Sets>
+PERPEND_INLINE double value_or_one(const double* values, Index cell) {
+  return values != nullptr ? values[cell] : 1;
+}
+
+// The rows of D2. A fixed number of terms stays in registers, and `Terms` is 0 for any number.
+template <int Columns, int Terms, bool Sloped>
 class OtherSets {
  public:
   using Row = NodeRow<Columns>;
 
-  PERPEND_INLINE OtherSets(const SchurJob& job, Index column, int first_set = 0)
-      : job_(job), column_(column), stride_(job.columns) {
-    for (int s = 0; s < Sets; ++s) {
-      const SchurSet& set = job.others[first_set + s];
-      codes_[s] = set.codes;
-      remaining_[s] = job.remaining + (set.offset * stride_) + column;
-      sums_[s] = job.sums + (set.offset * stride_) + column;
-    }
+  PERPEND_INLINE OtherSets(const SchurJob& job, Index column, int first_term = 0)
+      : job_(job), column_(column) {
+    for (int k = 0; k < Terms; ++k) held_[k] = read_term(first_term + k);
   }
 
   [[nodiscard]] PERPEND_INLINE Row gather(Index cell) const {
-    if constexpr (Sets > 0) {
-      Row value = Row::at(remaining_[0] + (codes_[0][cell] * stride_));
-      PERPEND_UNROLL
-      for (int s = 1; s < Sets; ++s) value.add(remaining_[s] + (codes_[s][cell] * stride_));
-      return value;
-    } else {
-      Row value{};
-      for_each_node(cell, [&](Index at, double entry) { value.add(job_.remaining + at, entry); });
-      return value;
-    }
+    Row value = Row::at(term(0).remaining + place(0, cell));
+    for (Index k = 1; k < count(); ++k)
+      value.add(term(k).remaining + place(k, cell), entry(k, cell));
+    return value;
   }
 
   PERPEND_INLINE void scatter(Index cell, const Row& value) const {
-    if constexpr (Sets > 0) {
-      PERPEND_UNROLL
-      for (int s = 0; s < Sets; ++s) value.add_to(sums_[s] + (codes_[s][cell] * stride_));
-    } else {
-      for_each_node(cell, [&](Index at, double entry) { value.add_to(job_.sums + at, entry); });
-    }
+    value.add_to(term(0).sums + place(0, cell));
+    for (Index k = 1; k < count(); ++k) value.add_to(term(k).sums + place(k, cell), entry(k, cell));
   }
 
  private:
-  template <class Visit>
-  PERPEND_INLINE void for_each_node(Index cell, Visit visit) const {
-    for (Index s = 0; s < job_.num_others; ++s) {
-      const SchurSet& set = job_.others[s];
-      const Index at = ((set.offset + (set.codes[cell] * set.width)) * stride_) + column_;
-      visit(at, 1);
-      for (Index k = 1; k < set.width; ++k) visit(at + (k * stride_), set.slopes[k - 1][cell]);
-    }
+  struct Term : SchurTerm {
+    const double* remaining;
+    double* sums;
+  };
+
+  [[nodiscard]] PERPEND_INLINE Term read_term(Index k) const {
+    const Index start = job_.terms[k].start + column_;
+    return {job_.terms[k], job_.remaining + start, job_.sums + start};
+  }
+  [[nodiscard]] PERPEND_INLINE Index count() const { return Terms > 0 ? Terms : job_.num_terms; }
+  [[nodiscard]] PERPEND_INLINE Term term(Index k) const {
+    return Terms > 0 ? held_[k] : read_term(k);
+  }
+  [[nodiscard]] PERPEND_INLINE Index place(Index k, Index cell) const {
+    return term(k).codes[cell] * term(Sloped ? k : 0).step;
+  }
+  [[nodiscard]] PERPEND_INLINE double entry(Index k, Index cell) const {
+    return Sloped ? value_or_one(term(k).slope, cell) : 1;
   }
 
   const SchurJob& job_;
   Index column_;
-  Index stride_;
-  const std::int32_t* codes_[Sets + 1] = {};
-  const double* remaining_[Sets + 1] = {};
-  double* sums_[Sets + 1] = {};
+  Term held_[Terms + 1] = {};
 };
 
 // Takes one step at a level of the largest set, which has cells and no slopes.
-template <bool Weighted, int Columns, int Sets>
+template <bool Weighted, class Others>
 PERPEND_INLINE void schur_level(const SchurJob& job, Index column, Index level,
-                                const OtherSets<Columns, Sets>& others) {
-  using Row = NodeRow<Columns>;
+                                const Others& others) {
+  using Row = typename Others::Row;
   const double* const weights = job.weights;
-  const auto weight = [&](Index cell) { return Weighted ? weights[cell] : 1.0; };
+  const auto weight = [&](Index cell) { return Weighted ? value_or_one(weights, cell) : 1; };
   const Index first = job.starts[level];
   const Index end = job.starts[level + 1];
   if (job.step == SchurStep::reduce) {
@@ -159,48 +155,49 @@ PERPEND_INLINE void schur_level(const SchurJob& job, Index column, Index level,
 // Whether a set has one code in all the cells of a level, as the firm of a worker who never moves.
 // Such a set adds nothing to the level's part of a product.
 PERPEND_INLINE bool stays(const SchurJob& job, Index set, Index level) {
-  const std::int32_t* const codes = job.others[set].codes;
+  const std::int32_t* const codes = job.terms[set].codes;
   const Index first = job.starts[level];
   Index cell = job.starts[level + 1] - 1;
   while (cell > first && codes[cell] == codes[first]) --cell;
   return cell == first;
 }
 
-// The largest set has no slopes.
-template <int Columns, int Sets, bool Weighted>
+// The largest set has no slopes. The sets that stay are passed over where that leaves one or none.
+template <int Columns, int Terms, bool Sloped, bool Weighted = true>
 void schur_constants(const SchurJob& job, Index column) {
-  const OtherSets<Columns, Sets> others(job, column);
-  const bool may_skip = Sets > 0 && job.step == SchurStep::multiply;
+  const OtherSets<Columns, Terms, Sloped> others(job, column);
+  const bool may_skip = !Sloped && job.step == SchurStep::multiply;
   for (Index level = job.first_level; level < job.end_level; ++level) {
     if (job.starts[level] == job.starts[level + 1]) continue;
-    int staying = may_skip ? 0 : Sets;
-    while (staying < Sets && !stays(job, staying, level)) ++staying;
-    if (staying == Sets) {
+    int staying = may_skip ? 0 : Terms;
+    while (staying < Terms && !stays(job, staying, level)) ++staying;
+    if (staying == Terms) {
       schur_level<Weighted>(job, column, level, others);
-    } else if constexpr (Sets == 2) {
-      schur_level<Weighted>(job, column, level, OtherSets<Columns, 1>(job, column, 1 - staying));
+    } else if constexpr (Terms == 2 && !Sloped) {
+      const OtherSets<Columns, 1, false> moving(job, column, 1 - staying);
+      schur_level<Weighted>(job, column, level, moving);
     }
   }
 }
 
-// The largest set has slopes.
-template <int Columns>
+// The largest set has slopes. `Width` is 0 for any number of them.
+template <int Columns, int Terms, int Width>
 class SchurSlopes {
  public:
   SchurSlopes(const SchurJob& job, Index column)
-      : job_(job), others_(job, column), column_(column), width_(job.largest.width) {}
+      : job_(job), others_(job, column), column_(column) {}
 
-  void apply(Index level) const {
+  PERPEND_INLINE void apply(Index level) {
     const Index first = job_.starts[level];
     const Index end = job_.starts[level + 1];
     if (first == end) return;
     const auto eliminated = [&](Index k) {
-      return job_.eliminated + (((level * width_) + k) * job_.columns) + column_;
+      return job_.eliminated + (((level * width()) + k) * job_.columns) + column_;
     };
     if (job_.step == SchurStep::reduce) {
       for (Index cell = first; cell < end; ++cell) {
         Row value{};
-        for (Index k = 0; k < width_; ++k) value.add(eliminated(k), entry(cell, k));
+        for (Index k = 0; k < width(); ++k) value.add(eliminated(k), entry(cell, k));
         value.scale(weight(cell));
         others_.scatter(cell, value);
       }
@@ -210,13 +207,13 @@ class SchurSlopes {
     fit(level, origin);
     if (job_.step == SchurStep::substitute) {
       origin.add_to(fitted(0));
-      for (Index k = 0; k < width_; ++k) Row::at(fitted(k)).add_to(eliminated(k), -1);
+      for (Index k = 0; k < width(); ++k) Row::at(fitted(k)).add_to(eliminated(k), -1);
       return;
     }
     for (Index cell = first; cell < end; ++cell) {
       Row value = others_.gather(cell);
       value.add(origin, -1);
-      for (Index k = 0; k < width_; ++k) value.add(fitted(k), -entry(cell, k));
+      for (Index k = 0; k < width(); ++k) value.add(fitted(k), -entry(cell, k));
       value.scale(weight(cell));
       others_.scatter(cell, value);
     }
@@ -225,26 +222,27 @@ class SchurSlopes {
  private:
   using Row = NodeRow<Columns>;
 
-  [[nodiscard]] double weight(Index cell) const {
-    return job_.weights != nullptr ? job_.weights[cell] : 1;
-  }
+  [[nodiscard]] Index width() const { return Width > 0 ? Width : job_.width; }
+  [[nodiscard]] double weight(Index cell) const { return value_or_one(job_.weights, cell); }
   [[nodiscard]] double entry(Index cell, Index k) const {
-    return k == 0 ? 1 : job_.largest.slopes[k - 1][cell];
+    return k == 0 ? 1 : job_.slopes[k - 1][cell];
   }
-  [[nodiscard]] double* fitted(Index k) const { return job_.scratch + (k * Columns); }
-  [[nodiscard]] double* total(Index k) const { return fitted(width_ + k); }
+  [[nodiscard]] double* fitted(Index k) {
+    return (Width > 0 ? held_ : job_.scratch) + (k * Columns);
+  }
+  [[nodiscard]] double* total(Index k) { return fitted(width() + k); }
 
   // Regresses the values of a level's cells, less `origin`, on the level's own columns.
-  void fit(Index level, const Row& origin) const {
-    for (Index k = 0; k < 2 * width_; ++k) Row{}.write(fitted(k));
+  PERPEND_INLINE void fit(Index level, const Row& origin) {
+    for (Index k = 0; k < 2 * width(); ++k) Row{}.write(fitted(k));
     const Index end = job_.starts[level + 1];
     for (Index cell = job_.starts[level] + 1; cell < end; ++cell) {
       Row value = others_.gather(cell);
       value.add(origin, -1);
-      for (Index k = 0; k < width_; ++k) value.add_to(total(k), weight(cell) * entry(cell, k));
+      for (Index k = 0; k < width(); ++k) value.add_to(total(k), weight(cell) * entry(cell, k));
     }
-    for (Index k = 0; k < width_; ++k) {
-      const double* const direction = job_.whitening + (((level * width_) + k) * width_);
+    for (Index k = 0; k < width(); ++k) {
+      const double* const direction = job_.whitening + (((level * width()) + k) * width());
       Row whitened{};
       for (Index i = 0; i <= k; ++i) whitened.add(total(i), direction[i]);
       for (Index i = 0; i <= k; ++i) whitened.add_to(fitted(i), direction[i]);
@@ -252,36 +250,43 @@ class SchurSlopes {
   }
 
   const SchurJob& job_;
-  OtherSets<Columns, 0> others_;
+  OtherSets<Columns, Terms, true> others_;
   Index column_;
-  Index width_;
+  double held_[(2 * Width * Columns) + 1];  // The scratch rows, which can so stay in registers.
 };
 
-template <int Columns, bool Weighted>
-void schur_columns(const SchurJob& job, Index column) {
-  bool slopes = false;
-  for (Index s = 0; s < job.num_others; ++s) slopes = slopes || job.others[s].width > 1;
-  if (job.largest.width > 1) {
-    const SchurSlopes<Columns> levels(job, column);
-    for (Index level = job.first_level; level < job.end_level; ++level) levels.apply(level);
-  } else if (slopes || job.num_others > 2) {
-    schur_constants<Columns, 0, Weighted>(job, column);
-  } else if (job.num_others == 2) {
-    schur_constants<Columns, 2, Weighted>(job, column);
-  } else {
-    schur_constants<Columns, 1, Weighted>(job, column);
+template <int Columns, int Terms, int Width>
+void schur_slopes(const SchurJob& job, Index column) {
+  SchurSlopes<Columns, Terms, Width> levels(job, column);
+  for (Index level = job.first_level; level < job.end_level; ++level) levels.apply(level);
+}
+
+using SchurKernel = void (*)(const SchurJob& job, Index column);
+
+// The commonest structures have kernels of their own, which are two to four times as fast.
+template <int Columns>
+SchurKernel schur_kernel(const SchurJob& job) {
+  const Index terms = job.num_terms;
+  if (job.width > 2) return schur_slopes<Columns, 0, 0>;
+  if (job.width == 2) {
+    if (terms > 2) return schur_slopes<Columns, 0, 2>;
+    return terms == 1 ? schur_slopes<Columns, 1, 2> : schur_slopes<Columns, 2, 2>;
   }
+  if (terms > 3) return schur_constants<Columns, 0, true>;
+  if (terms == 3) return schur_constants<Columns, 3, true>;
+  if (job.terms[terms - 1].slope != nullptr) return schur_constants<Columns, 2, true>;
+  if (job.weights != nullptr) {
+    return terms == 1 ? schur_constants<Columns, 1, false> : schur_constants<Columns, 2, false>;
+  }
+  return terms == 1 ? schur_constants<Columns, 1, false, false>
+                    : schur_constants<Columns, 2, false, false>;
 }
 
 inline void apply_schur(const SchurJob& job) {
   // Three rows are live at once, and have to fit in the registers.
   constexpr int kMostQuads = kRegisters * kPieceLanes / 32;
   for_column_tiles<kMostQuads>(0, job.columns / 4, [&]<int Quads>(Index quad) {
-    if (job.weights != nullptr) {
-      schur_columns<4 * Quads, true>(job, 4 * quad);
-    } else {
-      schur_columns<4 * Quads, false>(job, 4 * quad);
-    }
+    schur_kernel<4 * Quads>(job)(job, 4 * quad);
   });
 }
 

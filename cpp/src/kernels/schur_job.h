@@ -7,11 +7,12 @@
 
 namespace perpend::internal {
 
-struct SchurSet {
+// One node of each level of a set: its constant, or one of its slopes.
+struct SchurTerm {
   const std::int32_t* codes;
-  const double* const* slopes;
-  Index width;
-  Index offset;  // The row of the set's first node in the tables of remaining nodes.
+  const double* slope;  // Null for the constant.
+  Index start;          // The place of level 0 in a table of remaining nodes, in doubles.
+  Index step;           // The distance from one level to the next.
 };
 
 // With D1 the largest set's columns, D2 the others', and M the inverse of D1'WD1:
@@ -29,9 +30,10 @@ struct SchurJob {
   const std::uint32_t* starts;
   const double* weights;  // Null for ones.
   const double* whitening;
-  SchurSet largest;
-  const SchurSet* others;
-  Index num_others;
+  const double* const* slopes;  // Those of the largest set.
+  Index width;                  // One more than its slopes.
+  const SchurTerm* terms;       // Those of the other sets, starting with a constant.
+  Index num_terms;
 
   Index columns;
   const double* remaining;
