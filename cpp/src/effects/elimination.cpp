@@ -1,12 +1,14 @@
 #include "effects/elimination.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <numeric>
 
 #include "effects/cells.h"
 #include "effects/laplacian.h"
 #include "effects/levels.h"
+#include "effects/random.h"
 #include "two_float.h"
 
 namespace perpend::internal {
@@ -96,7 +98,17 @@ SparseRows coupling_of(const Cells& cells, const LevelBlocks& blocks, const Indi
   return rows.take();
 }
 
+void prefetch_cell(const Cells& cells, Index cell) {
+  if (cells.weights.data() != nullptr) __builtin_prefetch(&cells.weights[cell]);
+  for (const CellSet& set : cells.sets) {
+    if (&set == &cells.sets[cells.largest]) continue;
+    __builtin_prefetch(&set.codes[cell]);
+    for (const Buffer<double>& slope : set.slopes) __builtin_prefetch(&slope[cell]);
+  }
+}
+
 SparseRows rest_of(const Cells& cells, Checkpoint& checkpoint) {
+  constexpr Index kLookahead = 24;
   RowSums rows(cells, remaining_sets(cells), cells.num_remaining());
   const Buffer<std::uint32_t> order(cells.count);
   for (const CellSet& set : cells.sets) {
@@ -110,6 +122,7 @@ SparseRows rest_of(const Cells& cells, Checkpoint& checkpoint) {
       if (level % 256 == 0) checkpoint.check();
       for (Index k = 0; k < set.width(); ++k) {
         rows.add_row(next[level] - set.counts[level], next[level], [&](Index i) {
+          prefetch_cell(cells, order[std::min(i + kLookahead, cells.count - 1)]);
           const Index cell = order[i];
           return std::pair{cell, cells.weight(cell) * (k == 0 ? 1 : set.slopes[k - 1][cell])};
         });
@@ -133,7 +146,48 @@ bool is_small_and_crossed(const Cells& cells, const CellSet& set) {
   return changes > kSamples / 4;
 }
 
+// A *link* joins two levels of a set that follow each other in a level of the largest.
+struct Links {
+  double count;
+  double distinct;
+};
+
+// The number of distinct links is judged from how often a sample draws one twice.
+Links estimate_links(const Cells& cells, const CellSet& set) {
+  const auto total = static_cast<double>(cells.count);
+  const auto samples = static_cast<Index>(2 * std::sqrt(total));
+  const Buffer<std::int32_t>& largest = cells.sets[cells.largest].codes;
+  std::vector<std::pair<std::int32_t, std::int32_t>> links;
+  Random random;
+  for (Index k = 0; k < samples; ++k) {
+    const auto cell = static_cast<Index>(std::abs(random.next()) * (total - 1));
+    if (cell == 0 || largest[cell - 1] != largest[cell]) continue;
+    if (set.codes[cell - 1] != set.codes[cell]) {
+      links.emplace_back(std::minmax(set.codes[cell - 1], set.codes[cell]));
+    }
+  }
+  const auto drawn = static_cast<double>(links.size());
+  std::ranges::sort(links);
+  const auto repeats = static_cast<double>(std::ranges::unique(links).size());
+  const double count = total * drawn / static_cast<double>(samples);
+  return {count, repeats > 0 ? std::min(count, drawn * drawn / (2 * repeats)) : count};
+}
+
 }  // namespace
+
+double laplacian_cost(const Cells& cells) {
+  // These were measured against the time that a product spends on one cell.
+  constexpr double kPerLink = 40;
+  constexpr double kPerDistinctLink = 400;
+  constexpr Index kPerNode = 8;
+  double cost = 0;
+  for (const Index s : remaining_sets(cells)) {
+    if (cells.sets[s].num_levels < kLeastFactoredLevels) continue;
+    const Links links = estimate_links(cells, cells.sets[s]);
+    cost += (kPerLink * links.count) + (kPerDistinctLink * links.distinct);
+  }
+  return cost / static_cast<double>(cells.count + (kPerNode * cells.num_remaining()));
+}
 
 Elimination eliminate_roughly(const Cells& cells, const std::vector<LevelBlocks>& blocks,
                               const Execution& execution) {

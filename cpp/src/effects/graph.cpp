@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <optional>
 
 #include "effects/conjugate_gradients.h"
 #include "effects/dense_rank.h"
@@ -23,7 +24,8 @@ namespace {
 constexpr Index kMostDenseNodes = 5000;
 constexpr Index kMostCheapNodes = 300;
 
-// The steps that each preconditioner may still need, before the next is worth building.
+// The steps that each preconditioner may still need, before the next is worth building. The blocks
+// also get the steps that building the Laplacians would cost.
 constexpr Index kBlockPatience = 32;
 constexpr Index kLaplacianPatience = 500;
 constexpr Index kLastPatience = 20'000;
@@ -117,6 +119,12 @@ class GraphSolver {
       auto rows = iterate.residual.middleRows(first, cells_.sets[s].num_nodes());
       rows = sums.middleRows(structure_->offsets[s], rows.rows()) - rows;
     });
+    Checkpoint checkpoint(execution);
+    if (needs_probe_ && can_be_dense() && has_shared_trend(cells_, blocks_, checkpoint)) {
+      // The probe would only find that the dense factor is needed.
+      settle_rank(execution);
+      needs_probe_ = false;
+    }
     if (stage_ == Stage::blocks && cells_.weight_ratio > kUnevenWeights) advance(execution);
     if (needs_probe_) {
       converge_with_probe(schur, execution, iterate);
@@ -186,11 +194,18 @@ class GraphSolver {
     stage_ = Stage::laplacian;
   }
 
+  // A product with more columns takes longer, though not in proportion.
+  [[nodiscard]] Index block_patience(Index columns) {
+    if (!laplacian_cost_) laplacian_cost_ = laplacian_cost(cells_);
+    const double products = 0.5 + (0.5 * static_cast<double>(columns) / kNodeTableMultiple);
+    return kBlockPatience + static_cast<Index>(*laplacian_cost_ / products);
+  }
+
   bool converge(SchurOperator& schur, const Execution& execution, Iterate& iterate) {
     for (;; advance(execution)) {
       const bool last = stage_ == Stage::dense || (stage_ == Stage::laplacian && !can_be_dense());
-      Index patience = stage_ == Stage::blocks ? kBlockPatience : kLaplacianPatience;
-      if (last) patience = kLastPatience;
+      Index patience = last ? kLastPatience : kLaplacianPatience;
+      if (stage_ == Stage::blocks) patience = block_patience(iterate.residual.cols());
       const bool converged =
           conjugate_gradients(schur, *null_space_, preconditioner_, patience, execution, iterate);
       if (converged || last) return converged;
@@ -261,7 +276,6 @@ class GraphSolver {
         count_redundant(structure_->rank, execution);
       }
     } else if (can_be_dense()) {
-      if (stage_ != Stage::dense) use_dense(execution);
       settle_rank(execution);
       iterate = start;
       converge(schur, execution, iterate);
@@ -308,6 +322,7 @@ class GraphSolver {
   }
 
   void settle_rank(const Execution& execution) {
+    if (stage_ != Stage::dense) use_dense(execution);
     EffectStructure& structure = *structure_;
     const Index rank = occupied(cells_.largest) - largest().num_dependent + dense_->rank();
     if (rank < structure.rank) {
@@ -330,6 +345,7 @@ class GraphSolver {
 
   Stage stage_ = Stage::blocks;
   Preconditioner preconditioner_;
+  std::optional<double> laplacian_cost_;
   std::unique_ptr<LaplacianPreconditioner> laplacian_;
   std::unique_ptr<DenseSchur> dense_;
 };

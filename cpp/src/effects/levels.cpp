@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <utility>
 
 #include "effects/node_table.h"
 #include "two_float.h"
@@ -148,7 +150,36 @@ LevelBlocks whiten_set(const Cells& cells, const CellSet& set, Checkpoint& check
   return blocks;
 }
 
+// Whether slope k of `set`, with its centres added back, varies within no level of `other`.
+bool follows(const Cells& cells, const CellSet& set, const LevelBlocks& blocks, Index k,
+             const CellSet& other, Checkpoint& checkpoint) {
+  std::vector<double> values(other.num_levels, std::numeric_limits<double>::quiet_NaN());
+  bool varies = false;
+  for_each_stretch(0, cells.count, checkpoint, [&](Index cell, Index end) {
+    for (; cell < end && !varies; ++cell) {
+      const double centre = blocks.centres[(set.codes[cell] * blocks.width) + k];
+      const double value = centre + set.slopes[k - 1][cell];
+      const double earlier = std::exchange(values[other.codes[cell]], value);
+      varies = std::abs(value - earlier) > kRankTolerance * (std::abs(value) + std::abs(centre));
+    }
+  });
+  return !varies;
+}
+
 }  // namespace
+
+bool has_shared_trend(const Cells& cells, const std::vector<LevelBlocks>& blocks,
+                      Checkpoint& checkpoint) {
+  for (Index s = 0; s < size_of(blocks); ++s) {
+    const CellSet& set = cells.sets[s];
+    for (Index k = 1; k < set.width(); ++k) {
+      for (const CellSet& other : cells.sets) {
+        if (&other != &set && follows(cells, set, blocks[s], k, other, checkpoint)) return true;
+      }
+    }
+  }
+  return false;
+}
 
 std::vector<LevelBlocks> whiten_levels(Cells& cells, const Execution& execution) {
   std::vector<LevelBlocks> blocks(cells.sets.size());

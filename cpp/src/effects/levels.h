@@ -24,6 +24,11 @@ struct LevelBlocks {
 // Also takes each slope of `cells` about its centres. It becomes 0 where it does not vary.
 std::vector<LevelBlocks> whiten_levels(Cells& cells, const Execution& execution);
 
+// Whether some slope appears to have one value in each level of another set, as the trend does in
+// `unit[year] + year`. Such a slope adds a dependency that no pair of constants shows.
+bool has_shared_trend(const Cells& cells, const std::vector<LevelBlocks>& blocks,
+                      Checkpoint& checkpoint);
+
 // Writes FF' sums for the nodes of one set, and adds the squares of F' sums to `squares`. Both
 // tables have a row for each node and a column for each entry of `squares`.
 void solve_levels(const LevelBlocks& blocks, const double* sums, double* solution, Vector& squares);
