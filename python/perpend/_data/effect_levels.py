@@ -29,7 +29,7 @@ class EffectColumn(NamedTuple):
     num_levels: int
     slopes: tuple[Numbers, ...]
 
-    def take(self, rows: Positions) -> "EffectColumn":
+    def take(self, rows: Positions | slice) -> "EffectColumn":
         """The same set, on some of the rows."""
         return EffectColumn(self.codes[rows], self.num_levels, tuple(t[rows] for t in self.slopes))
 

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import Any
 
@@ -32,8 +33,9 @@ class LevelArray(Sequence[Any]):
         """Hold a sequence of distinct labels."""
         if isinstance(levels, LevelArray):
             return levels
-        if all(type(level) is int and level in _INT64 for level in levels):
-            return LevelArray(np.array(levels, np.int64))
+        if set(map(type, levels)) <= {int}:
+            with suppress(OverflowError):
+                return LevelArray(np.array(levels, np.int64))
         return LevelArray(np.fromiter(levels, object, len(levels)))
 
     @staticmethod

@@ -21,6 +21,8 @@ _Entry = TypeVar("_Entry", bound=np.generic)
 _LINK_TOLERANCE = 2.0**-26
 #: The relative error of a level's centre.
 _CENTRE_ERROR = 2.0**-50
+#: The arrays of so many cells stay in the cache.
+_CELLS_AT_ONCE = 1 << 14
 
 
 class AbsorbedEffects:
@@ -87,16 +89,15 @@ class AbsorbedEffects:
 
     def at(self, cells: Cells, by_node: Floats) -> Floats:
         """The sum of the effects at each used cell."""
-        terms = (terms[:, 0] for terms, _ in self._terms(cells, by_node[:, None]))
-        return sum(terms, np.zeros(1))
+        return sum((terms for terms, _ in self._terms(cells, by_node)), np.zeros(1))
 
     def unseen(self, cells: Cells, position: int) -> Flags:
         """Which used cells have a level of one set that had no row of positive weight."""
-        return self.components(position)[cells.take(cells.sets[position].codes)] < 0
+        return (self.components(position) < 0).take(cells.take(cells.sets[position].codes))
 
     def in_singleton_levels(self, cells: Cells) -> Flags:
         """Which used cells have a level that holds singleton rows alone."""
-        flags = np.zeros(cells.length if cells.used is None else len(cells.used), bool)
+        flags = np.zeros(cells.n_used, bool)
         for position, each in enumerate(cells.sets):
             by_code = self.by_level(np.asarray(self._structure.is_singleton), position)[:, 0]
             flags |= by_code[cells.take(each.codes)] > 0
@@ -104,14 +105,10 @@ class AbsorbedEffects:
 
     def linked(self, cells: Cells) -> Flags:
         """Which used cells have a sum of effects that the fitted rows determine."""
-        linked: Flags = ~np.any([self.unseen(cells, k) for k in range(len(cells.sets))], axis=0)
-        if not self._null_vectors.size:
-            return linked
-        products = allowed = np.zeros(1)
-        for terms, error in self._terms(cells, self._null_vectors):
-            products = products + terms
-            allowed = allowed + _LINK_TOLERANCE * np.abs(terms) + error
-        linked &= (np.abs(products) <= allowed).all(axis=1)
+        linked = np.empty(cells.n_used, bool)
+        for start in range(0, cells.n_used, _CELLS_AT_ONCE):
+            part = slice(start, start + _CELLS_AT_ONCE)
+            linked[part] = self._linked(cells.part(part))
         return linked
 
     def determines(self, by_node: Floats, slope_sizes: Floats) -> bool:
@@ -127,15 +124,25 @@ class AbsorbedEffects:
 
     @lazy
     def _null_vectors(self) -> Floats:
-        return np.ascontiguousarray(self._structure.null_vectors)
+        return np.asfortranarray(self._structure.null_vectors)
+
+    def _linked(self, cells: Cells) -> Flags:
+        linked: Flags = ~np.any([self.unseen(cells, k) for k in range(len(cells.sets))], axis=0)
+        for vector in self._null_vectors.T:
+            product = allowed = np.zeros(1)
+            for terms, error in self._terms(cells, vector):
+                product = product + terms
+                allowed = allowed + (_LINK_TOLERANCE * np.abs(terms) + error)
+            linked &= np.abs(product) <= allowed
+        return linked
 
     def _terms(self, cells: Cells, by_node: Floats) -> Iterator[tuple[Floats, Floats | float]]:
         """Each node's term at the used cells, and how far the rounding of its centre moves it."""
         for position, (codes, _, slopes) in enumerate(cells.sets):
             used = cells.take(codes)
-            values = self.by_level(by_node, position)[used]
+            values = self.by_level(by_node, position).take(used, axis=0)
             yield values[:, 0], 0.0
             for k, slope in enumerate(slopes):
-                centres, effects = self.centres(position)[used, k, None], values[:, k + 1]
+                centres, effects = self.centres(position)[used, k], values[:, k + 1]
                 error = _CENTRE_ERROR * np.abs(effects * centres)
-                yield effects * (cells.take(slope)[:, None] - centres), error
+                yield effects * (cells.take(slope) - centres), error
