@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 
 #include "passes/reducer.h"
 #include "solver/basis.h"
@@ -24,6 +25,8 @@ constexpr Index kLeastCells = Index{1} << 19;
 
 // The sums may use this much of the error that is allowed in a variance.
 constexpr double kMostBasisError = kVarianceTolerance / 8;
+// This covers the error of the basis itself, in a bound that is computed from it.
+constexpr double kBasisAllowance = 100 * kUsableError;
 
 Index sample_size(const DataShape& shape) { return 64 + (4 * shape.num_predictors); }
 
@@ -80,6 +83,15 @@ bool saves_work(const Data& data, const Options& options, const ColumnSample& sa
     return kRoundoff * summation_error(data.num_rows) * squared_condition > kVarianceTolerance;
   }
   return error_bound(Method::cholesky, std::sqrt(squared_condition)) > kUsableError;
+}
+
+// A basis for the model's shifted columns, in terms of the columns less other shifts.
+Matrix reshifted(Matrix basis, const ScaledModel& model, const Vector& shift) {
+  for (Index i = 1; i < basis.rows(); ++i) {
+    const Index column = model.order[i];
+    basis.row(0) += (shift[column] - model.scaling.shift[column]) * basis.row(i);
+  }
+  return basis;
 }
 
 }  // namespace
@@ -143,21 +155,16 @@ bool SinglePass::has_scales_of(const ScaledModel& model) const {
          model.scaling.root_weight_scale == own.root_weight_scale;
 }
 
-// The norm of |B|'n, where n holds the norms of the columns that were summed, and B is the basis in
-// terms of them. A correction is too near the identity to matter.
+// n, the norms of the kept columns as they were summed.
+Vector SinglePass::summed_norms(const ScaledModel& model) const {
+  return gram_.norms(std::span(model.order).first(model.rank()));
+}
+
+// The norm of |B|'n, where B is the basis in terms of the columns that were summed. A correction is
+// too near the identity to matter.
 double SinglePass::amplification(const ScaledModel& model) const {
-  const Matrix& inverse = model.basis.inverse;
-  Vector sizes = Vector::Zero(inverse.cols());
-  for (Index j = 0; j < inverse.cols(); ++j) {
-    double first = inverse(0, j);
-    for (Index i = 1; i <= j; ++i) {
-      const Index column = model.order[i];
-      first += (gram_.scaling.shift[column] - model.scaling.shift[column]) * inverse(i, j);
-      sizes[j] += gram_.norms[column] * std::abs(inverse(i, j));
-    }
-    sizes[j] += gram_.norms[model.order[0]] * std::abs(first);
-  }
-  return sizes.norm();
+  const Matrix basis = reshifted(model.basis.inverse, model, gram_.scaling.shift);
+  return (basis.cwiseAbs().transpose() * summed_norms(model)).norm();
 }
 
 bool SinglePass::can_check(const ScaledModel& model) const {
@@ -170,8 +177,11 @@ double SinglePass::basis_error(const ScaledModel& model) const {
 }
 
 // The residuals are a combination v of the summed columns. With E for the error of the sums, the
-// fitted values err by B'E v, and the sum of squares by v'E v.
-SinglePass::FitErrors SinglePass::fit_errors(const ScaledModel& model) const {
+// fitted values err by B'E v, the sum of squares by v'E v, and the coefficients by UB'E v, where U
+// is the unshifted basis. Most of UB' cancels, which a bound through the fitted values would not
+// see.
+SinglePass::FitErrors SinglePass::fit_errors(const ScaledModel& model,
+                                             const Vector& unit_errors) const {
   const Vector& shift = gram_.scaling.shift;
   Vector terms(model.num_targets());
   for (Index k = 0; k < terms.size(); ++k) {
@@ -184,8 +194,17 @@ SinglePass::FitErrors SinglePass::fit_errors(const ScaledModel& model) const {
     }
     terms[k] += gram_.norms[model.order[0]] * std::abs(first);
   }
-  return {kTwoFloatGramError * amplification(model) * terms,
-          kTwoFloatGramError * terms.cwiseAbs2()};
+  const Matrix& correction = model.basis.correction;
+  const Matrix& inverse = model.basis.inverse;
+  const Matrix basis =
+      correction.size() > 0 ? times_upper(inverse, correction, execution_) : inverse;
+  const Matrix products = reshifted(basis, model, Vector::Zero(shift.size())) *
+                          reshifted(basis, model, shift).transpose();
+  const double whole = amplification(model);
+  const Vector by_coefficient =
+      (products.cwiseAbs() * summed_norms(model)) + (kBasisAllowance * whole * unit_errors);
+  return {kTwoFloatGramError * by_coefficient * terms.transpose(),
+          kTwoFloatGramError * whole * terms, kTwoFloatGramError * terms.cwiseAbs2()};
 }
 
 }  // namespace perpend::internal

@@ -37,13 +37,15 @@ class SinglePass {
 
   // Bounds for each target, in scaled units.
   struct FitErrors {
+    Matrix coef;     // On the error in each coefficient.
     Vector fits;     // On the weighted norm of the error in the fitted values.
     Vector squares;  // On the error in the residual sum of squares.
   };
-  [[nodiscard]] FitErrors fit_errors(const ScaledModel& model) const;
+  [[nodiscard]] FitErrors fit_errors(const ScaledModel& model, const Vector& unit_errors) const;
 
  private:
   [[nodiscard]] bool has_scales_of(const ScaledModel& model) const;
+  [[nodiscard]] Vector summed_norms(const ScaledModel& model) const;
   [[nodiscard]] double amplification(const ScaledModel& model) const;
   [[nodiscard]] std::optional<PassResult> factor(const Pass& pass, const ScaledModel& model) const;
 

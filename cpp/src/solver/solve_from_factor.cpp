@@ -259,15 +259,20 @@ std::optional<Refinement> refine_by_sums(const SinglePass& single_pass, const Ve
                                          const Sensitivity& sensitivity, double contraction,
                                          Aim aim, ScaledModel& model) {
   Refinement refinement = refine(single_pass.sums(), norms, sensitivity, contraction, aim, model);
-  const SinglePass::FitErrors errors = single_pass.fit_errors(model);
+  const SinglePass::FitErrors errors = single_pass.fit_errors(model, sensitivity.unit_errors);
   const DataShape& shape = single_pass.sums().shape;
   for (Index k = 0; k < model.num_targets(); ++k) {
     // The residuals of the column of ones only show whether it is spanned.
     const bool spanned_ones =
         shape.ones_column && model.order[model.rank() + k] == shape.num_columns() - 1 &&
         is_spanned(refinement.squares[k] + errors.squares[k], refinement.magnitudes[k]);
-    refinement.converged &= is_within_aim(errors.fits[k], k, norms, sensitivity, aim, model) &&
-                            (spanned_ones || errors.squares[k] < kPromise * refinement.squares[k]);
+    const bool coefficients_hold =
+        is_within_aim(errors.fits[k], k, norms, sensitivity, aim, model) ||
+        (k < aim.num_exact && (aim.margin * errors.coef.col(k).array() <=
+                               kPromise * model.coef.high.col(k).array().abs())
+                                  .all());
+    refinement.converged &=
+        coefficients_hold && (spanned_ones || errors.squares[k] < kPromise * refinement.squares[k]);
   }
   if (!refinement.converged) return {};
   refinement.fingerprint = single_pass.fingerprint();
