@@ -200,7 +200,11 @@ struct LongTile {
 template <bool Compensated>
 void sum_by_level_in(const EffectsJob job, double* sums, double* remainders, Lookahead& ahead) {
   Prefetcher prefetcher(ahead, kPackCost * kTileWidth * kLanes);
-  for (Index row = 0; row < job.rows; row += kLanes) {
+  // Sorted rows add to one node many times over, and each addition waits for the last. So the tiles
+  // come from the two halves of the block in turn.
+  const Index tiles = job.rows / kLanes;
+  for (Index tile = 0; tile < tiles; ++tile) {
+    const Index row = kLanes * ((tile / 2) + ((tile % 2) * ((tiles + 1) / 2)));
     for (Index left = 0; left < job.num_columns; left += kTileWidth) {
       LongTile<Compensated> columns{};
       PERPEND_UNROLL

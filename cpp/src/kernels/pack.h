@@ -24,6 +24,27 @@ PERPEND_INLINE Vec load_as(const char* address) {
   }
 }
 
+PERPEND_INLINE Vec load_integers(const void* address) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_cvtepi32_pd(0xff, read<__m256i>(address));
+#else
+  return __builtin_convertvector(read<Integers>(address), Vec);
+#endif
+}
+
+// The one level at which a category's column is not +0, or -1 if it is no such dummy.
+inline Index dummy_level(const Column& column) {
+  if (column.codes == nullptr || column.values != &kOne || column.num_levels >= kManyLevels)
+    return -1;
+  Index found = -1;
+  for (Index level = 0; level < column.num_levels; ++level) {
+    if (read<std::uint64_t>(column.table + (level * column.table_stride)) == 0) continue;
+    if (found >= 0) return -1;
+    found = level;
+  }
+  return found;
+}
+
 template <class Read, int... Lane>
 PERPEND_INLINE Vec gather(Read read_lane, std::integer_sequence<int, Lane...> /*lanes*/) {
   return Vec{static_cast<double>(read_lane(Lane))...};
@@ -214,13 +235,20 @@ struct Packer {
   // Contiguous 32-bit integers, such as codes, need no staging.
   void integers(const PackColumn& column) const {
     const char* const start = address_of(column.source, job.first);
-    down_column(column, job.count, [=](Index row) {
-      const auto values = read<Integers>(start + (row * sizeof(std::int32_t)));
-#if defined(__AVX512F__)
-      return Vec(_mm512_maskz_cvtepi32_pd(0xff, __m256i(values)));
-#else
-      return __builtin_convertvector(values, Vec);
-#endif
+    down_column(column, job.count,
+                [=](Index row) { return load_integers(start + (row * sizeof(std::int32_t))); });
+  }
+
+  // Nor does a dummy, which compares whole vectors of codes with its level.
+  void dummy(const PackColumn& column, Index level) const {
+    const Column& source = column.source;
+    const Vec entry = broadcast(source.table[level * source.table_stride]);
+    const auto own = static_cast<double>(level);
+    const auto end = static_cast<double>(source.num_levels);
+    down_column(column, job.count, [=, start = source.codes + job.first](Index row) {
+      const Vec codes = load_integers(start + row);
+      const Vec value = codes == own ? entry : Vec{};
+      return (codes >= 0) & (codes < end) ? value : broadcast(__builtin_nan(""));
     });
   }
 
@@ -261,6 +289,8 @@ struct Packer {
       } else if (plain && source.type == Type::int32 && source.stride == sizeof(std::int32_t) &&
                  job.selection == nullptr) {
         integers(job.columns[j++]);
+      } else if (const Index level = dummy_level(source); level >= 0 && job.selection == nullptr) {
+        dummy(job.columns[j++], level);
       } else {
         j += staged(job.columns + j, job.count);
       }
