@@ -6,6 +6,7 @@ from flint import nmod_mat
 
 import perpend
 from support import panels
+from support.exact import digits
 from support.planted_digits import PROMISE, planted_digits
 
 
@@ -37,3 +38,38 @@ def test_results_do_not_depend_on_the_threads(family):
     one, several = (perpend.ols(formula, table, cov="HC1", threads=n) for n in (1, 3))
     for member in ("coef", "se", "residuals"):
         assert np.array_equal(getattr(one, member), getattr(several, member))
+
+
+# Each has a kernel of its own, or takes the one for any number of terms.
+STRUCTURES = {
+    "a + b + c + d": "C(a) + C(b) + C(c) + C(d)",
+    "a + b + c + d + e": "C(a) + C(b) + C(c) + C(d) + C(e)",
+    "a + b[t]": "C(a) + C(b)*t",
+    "a + b[t] + c": "C(a) + C(b)*t + C(c)",
+    "a + b[trend] + c": "C(a) + C(b)*trend + C(c)",
+    "a + b[t] + c[t]": "C(a) + C(b)*t + C(c)*t",
+    "a[t] + b": "C(a)*t + C(b)",
+    "a[trend] + c": "C(a)*trend + C(c)",
+    "a[t] + b[t]": "C(a)*t + C(b)*t",
+    "a[t] + b + c + d": "C(a)*t + C(b) + C(c) + C(d)",
+    "a[t, trend] + b": "C(a)*(t + trend) + C(b)",
+}
+
+
+@pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")
+@pytest.mark.parametrize("slopes", [2, 18])
+@pytest.mark.parametrize("absorbed", STRUCTURES)
+def test_every_structure_is_the_fit_with_dummies(absorbed, slopes, instruction_set):
+    rng = np.random.default_rng(5)
+    sizes = {"a": 30, "b": 9, "c": 6, "d": 4, "e": 3}
+    labels = {name: rng.integers(0, size, 500) for name, size in sizes.items()}
+    table = panels.ordinary(labels, slopes, rng)
+    table |= {"t": rng.normal(size=500), "trend": 0.1 * labels["c"]}
+    model = panels.formula(labels, slopes).split(" | ")[0]
+    for weights in (None, rng.exponential(size=500)):
+        fit = perpend.ols(f"{model} | {absorbed}", table, weights=weights)
+        truth = perpend.ols(f"{model} + {STRUCTURES[absorbed]}", table, weights=weights)
+        own = [truth.names.index(name) for name in fit.names]
+        assert fit.df_resid == truth.df_resid
+        assert digits(fit.coef, truth.coef[own]) >= 14
+        assert digits(fit.se, truth.se[own]) >= 11

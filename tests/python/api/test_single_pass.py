@@ -48,6 +48,13 @@ def test_real_designs_keep_the_promise(name, weighted, instruction_set):
     assert digits(perpend.solve(with_ones(X), y, weights=weights).coef, truth.coef) >= 14
 
 
+@pytest.mark.parametrize("noise", [1e-4, 2e-5, 4e-6])
+def test_many_sensors_keep_the_promise_where_the_bound_gives_out(noise):
+    X, y = real_designs.sensors_of_three_sources(128, np.random.default_rng(7), 24, noise)
+    fit = perpend.ols(np.tile(X, (512, 1)), np.tile(y, 512))
+    assert digits(fit.coef, exact_fit(with_ones(X), y).coef) >= 14
+
+
 @pytest.mark.parametrize("name", DESIGNS)
 def test_robust_errors_are_those_of_the_rows(name, instruction_set):
     # Each row comes with a residual of 1 and of -1, so HC1 is the classical covariance.
