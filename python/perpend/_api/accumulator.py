@@ -10,7 +10,7 @@ import numpy as np
 
 from perpend._api.fit import Fit
 from perpend._api.pipeline import fit_rows
-from perpend._base.checks import choice
+from perpend._base.checks import choice, flag, is_several
 from perpend._base.errors import InputError
 from perpend._base.saved_values import Section
 from perpend._base.wording import listed
@@ -60,12 +60,12 @@ class Accumulator:
         missing: Missing = "raise",
         threads: int | None = None,
     ) -> None:
-        if intercept not in (True, False):
-            raise TypeError(f"intercept must be True or False, not {intercept!r}")
         choice("missing", missing, ("raise", "drop"))
         self._settings = read_settings(threads=threads, weight_kind=weight_kind)
-        self._intercept = bool(intercept)
-        self._names: Any = names if names is None or isinstance(names, str | set) else list(names)
+        self._intercept = flag("intercept", intercept)
+        self._names: Any = (
+            list(names) if is_several(names) and not isinstance(names, set) else names
+        )
         self._missing = missing
         # This is replaced whole, so a failure changes nothing.
         self._rows: SummedRows | None = None

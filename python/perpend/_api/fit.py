@@ -9,10 +9,9 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from perpend._api.fit_answers import FitAnswers
 from perpend._base.arrays import Floats
+from perpend._base.checks import flag
 from perpend._inference import nested, prediction, validation, wald
 from perpend._inference.anova import anova
 from perpend._inference.covariance.classical import Covariance
@@ -266,10 +265,9 @@ class Fit(FitAnswers):
         """
         from perpend._storage.writing import has_quick_leverage, save
 
-        if not isinstance(effects, bool | np.bool_):
-            raise TypeError(f"effects must be True or False, not {effects!r}")
+        effects = flag("effects", effects)
         fitted_range = self._fitted_range if has_quick_leverage(self._estimate) else None
-        save(self._estimate, self._covariance, fitted_range, path, bool(effects))
+        save(self._estimate, self._covariance, fitted_range, path, effects)
 
 
 def compare(smaller: Fit, larger: Fit) -> Test:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from perpend._api.fit_statistics import FitStatistics
 from perpend._base.arrays import Floats
+from perpend._base.checks import flag
 from perpend._base.frozen import lazy
 from perpend._inference import effects
 from perpend._inference.estimate import RowResult
@@ -108,7 +109,7 @@ class FitRows(FitStatistics):
         from perpend._diagnostics.influence import influence
 
         self._estimate.require_ordinary("influence")
-        return influence(self._estimate, dfbetas)
+        return influence(self._estimate, flag("dfbetas", dfbetas))
 
     def dfbetas(self) -> Floats:
         """Return how far each row moves each coefficient, in standard errors, as n × p."""

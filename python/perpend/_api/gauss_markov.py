@@ -8,6 +8,7 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.columns import read_numbers
+from perpend._data.labels import as_array
 from perpend._data.specification import Roles, Specification
 from perpend._engine import linalg
 from perpend._engine.observe import observe
@@ -52,7 +53,7 @@ def gauss_markov(X: Any, C: Any) -> GaussMarkov:
     weights = np.atleast_2d(np.asarray(read_numbers(C, "C"), np.float64))
     if weights.ndim != 2 or not np.isfinite(weights).all():
         raise InputError("C must be a matrix of finite numbers")
-    shape = np.shape(X)
+    shape = X.shape if hasattr(X, "shape") else as_array(X, "X").shape
     if shape[:1] != weights.shape[1:] or (*shape, 1)[1] != len(weights):
         raise InputError(
             f"C must have the shape of X transposed, but {weights.shape} and {shape} differ"

@@ -7,6 +7,7 @@ from typing import Any
 from perpend._api.accumulator import read_accumulator
 from perpend._api.fit import Fit
 from perpend._api.instrumented_fit import InstrumentedFit
+from perpend._base.checks import file_name
 from perpend._base.errors import InputError
 from perpend._storage.envelope import MODEL, check_bytes, unseal
 from perpend._storage.reading import read_model
@@ -34,7 +35,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     InputError
         If the file cannot be read, is damaged, is larger than 1 GiB or comes from a newer format.
     """
-    name = os.fspath(path)
+    name = file_name(path)
     contents = _contents(name)
     try:
         kind, saved = unseal(contents, name)

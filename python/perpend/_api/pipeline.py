@@ -7,6 +7,7 @@ from typing import Any
 
 from perpend._api.fit import Fit
 from perpend._api.label_arguments import with_effects
+from perpend._base.checks import choice, flag
 from perpend._base.errors import AccuracyWarning, warn
 from perpend._data.specification import Roles, Specification
 from perpend._engine.bounded import Optimum
@@ -49,6 +50,11 @@ def specify(
 
     Only a public function may call this, since a formula sees the variables of that one's caller.
     """
+    # The defaults skip their checks, which a tiny fit would notice.
+    if intercept is not True or progress is not True:
+        intercept, progress = flag("intercept", intercept), flag("progress", progress)
+    if type(missing) is not str or missing != "raise":
+        choice("missing", missing, ("raise", "drop"))
     formula, data, response, context = None, X, y, None
     if isinstance(X, str):
         formula, data, response, context = X, y, None, _variables_of_caller()

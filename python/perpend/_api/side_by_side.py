@@ -5,7 +5,7 @@ from typing import Any
 
 from perpend._api.fit import Fit
 from perpend._api.many.fits import Fits
-from perpend._base.checks import real_number, whole_number
+from perpend._base.checks import is_several, real_number, whole_number
 from perpend._base.errors import InputError
 from perpend._report.selection import read_names
 from perpend._report.side_by_side import FitColumn, TableOptions, table_of_fits
@@ -85,7 +85,7 @@ def _read_labels(rename: Any) -> Mapping[str, str]:
 def _read_stars(stars: Any) -> Sequence[float]:
     if stars is None or isinstance(stars, bool):
         return _STAR_LEVELS if stars else ()
-    if isinstance(stars, str | Mapping) or not isinstance(stars, Iterable):
+    if isinstance(stars, Mapping) or not is_several(stars):
         raise TypeError(f"stars must be False, or levels of p such as [0.1, 0.05], not {stars!r}")
     levels = sorted((real_number("each of stars", level) for level in stars), reverse=True)
     if len(set(levels)) < len(levels) or not all(0 < level < 1 for level in levels):
@@ -106,7 +106,7 @@ def _titled(fits: Any) -> dict[str, Fit]:
         titled = dict(zip(key_texts(list(fits)), fits.values(), strict=True))
         if len(titled) < len(fits):
             raise InputError("fits has two keys that print alike: give each a title of its own")
-    elif isinstance(fits, Iterable) and not isinstance(fits, str):
+    elif is_several(fits):
         titled = {f"Model {number}": fit for number, fit in enumerate(fits, start=1)}
     else:
         raise TypeError(f"fits must be a list or a dict of fits, not {type(fits).__name__}")

@@ -7,6 +7,7 @@ import numpy as np
 
 from perpend._api.pipeline import solve_freely, solve_within
 from perpend._base.arrays import Floats
+from perpend._base.checks import flag
 from perpend._base.errors import InputError
 from perpend._base.frozen import Frozen, lazy
 from perpend._base.limits import MAX_COLUMNS
@@ -217,7 +218,9 @@ def solve(
         and (system := solve_by_sparse_factor(X, y, weights, settings))
     ):
         return SparseSolution(system)
-    specification = Specification(None, X, Roles(y, weights), False, True, progress)
+    specification = Specification(
+        None, X, Roles(y, weights), False, True, flag("progress", progress)
+    )
     return with_rows(specification, settings, work)
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from perpend._base.checks import file_name
+
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
@@ -15,7 +17,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     As with `open`, a link is followed, an old file keeps its permissions, and a new one gets the
     usual ones.
     """
-    name = os.fspath(path)
+    name = file_name(path)
     exists = os.path.exists(name)
     if not os.path.basename(name) or (exists and not os.path.isfile(name)):
         # A device or a pipe must stay what it is, and a folder gets the system's own error.

@@ -1,6 +1,6 @@
 """Designs whose columns are given as they are: arrays, and tables without a formula."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from perpend._base.arrays import Numbers
+from perpend._base.checks import is_several
 from perpend._base.errors import InputError
 from perpend._base.wording import listed
 from perpend._data.columns import read_numbers
@@ -107,8 +108,6 @@ def observe_arrays(
     """Read an array or a table of numbers. `sets` are the levels of its effects, if known."""
     X, roles, intercept = specification.data, specification.roles, specification.intercept
     names, offset = specification.names, specification.offset
-    if intercept not in (True, False):
-        raise TypeError(f"intercept must be True or False, not {intercept!r}")
     table = as_frame(X, "X")
     if table is None:
         matrix = _read_matrix(X, "X", offset or 0)
@@ -198,7 +197,7 @@ def _own_name(values: Any) -> str | None:
 
 
 def _read_names(names: Any, n_columns: int) -> list[str]:
-    if isinstance(names, str | set) or not isinstance(names, Iterable):
+    if isinstance(names, set) or not is_several(names):
         raise TypeError(f"names must be a list of column names, not {type(names).__name__}")
     given = [str(name) for name in names]
     if len(given) != n_columns:

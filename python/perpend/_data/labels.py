@@ -168,4 +168,5 @@ def is_missing(level: Any) -> bool:
         return False
     if level is None or level is getattr(sys.modules.get("pandas"), "NA", None):
         return True
-    return bool(level != level)
+    # Comparing an expression or a lazy table gives another, or fails.
+    return library_of(level) != "polars" and bool(level != level)

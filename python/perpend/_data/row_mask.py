@@ -48,8 +48,6 @@ class RowMask:
         label_reader: LabelReader = read_labels,
         weights_name: str = "weights",
     ) -> None:
-        if missing not in ("raise", "drop"):
-            raise InputError(f"missing must be 'raise' or 'drop', not {missing!r}")
         self.frame = frame
         self.offset = offset or 0
         self._whole = offset is None

@@ -220,7 +220,7 @@ def overall_test(estimate: Estimate, covariance: Covariance) -> Test:
 
 def simulate(estimate: Estimate, covariance: Covariance, draws: Any, seed: Any) -> Floats:
     """Draw coefficients from their normal sampling distribution about the estimates."""
-    draws = whole_number("draws", draws, 1)
+    draws = whole_number("draws", draws, 1, 2**40)
     if estimate.df_resid <= 0 and estimate.settings.sigma is None:
         raise InputError(f"nothing can be simulated because {covariance.untestable}: give sigma")
     errors = covariance.draws(generator(seed).standard_normal((draws, estimate.rank)))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from perpend._base.checks import is_several
 from perpend._data.number_text import PLAIN
 from perpend._data.observations import Encoding
 from perpend._data.terms import Crossing
@@ -34,7 +35,7 @@ def short_names(encoding: Encoding, names: Iterable[str]) -> list[str]:
 def read_names(given: Any, argument: str) -> list[str]:
     """One name or several, as a list."""
     names = [] if given is None else [given] if isinstance(given, str) else given
-    if not isinstance(names, Iterable):
+    if not is_several(names):
         raise TypeError(f"{argument} must be a name or a list of names, not {type(given).__name__}")
     names = sorted(names, key=str) if isinstance(names, set | frozenset) else list(names)
     for name in names:

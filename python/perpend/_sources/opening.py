@@ -17,8 +17,6 @@ def open_chunks(specification: Specification) -> "Chunks | None":
     chunks_type = _chunks_type(specification.data, specification.formula is not None)
     if chunks_type is None:
         return None
-    if not isinstance(specification.progress, bool):
-        raise TypeError(f"progress must be True or False, not {specification.progress!r}")
     if specification.chunk_rows is not None:
         chunk_rows = whole_number("chunk_rows", specification.chunk_rows, 1)
         specification = specification._replace(chunk_rows=chunk_rows)

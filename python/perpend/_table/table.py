@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from perpend._base.checks import flag
 from perpend._base.errors import InputError
 from perpend._base.wording import suggestion
 from perpend._table import row_labels
@@ -226,7 +227,7 @@ class Table:
         """
         from perpend._table.latex import table_latex
 
-        return table_latex(self, dcolumn)
+        return table_latex(self, flag("dcolumn", dcolumn))
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write the table as CSV, with numbers at full precision and NaN as an empty field.

@@ -122,7 +122,6 @@ def test_a_bad_cell_is_named_with_its_kind():
         ((pd.DataFrame(np.ones((6, 2)), columns=["a", "a"]), Y), {}, "2 columns named 'a'"),
         ((np.ones((6, 2)), Y), {"names": ["a", "a"]}, "2 columns named 'a'"),
         ((X, Y), {"names": ["a", "b"]}, "names has 2"),
-        ((X, Y), {"missing": "skip"}, "missing must be"),
         ((X, Y * np.nan), {"missing": "drop"}, "all 6 rows"),
         (({"g": G}, Y), {}, "'g' holds 'b' in row 0.*formula"),
         (({"g": pd.Categorical(X)}, Y), {}, "'g' is categorical.*formula"),

@@ -15,6 +15,7 @@ from perpend._api.many.partition import Partition, key_parts, observe_groups, pa
 from perpend._api.many.row_fits import Coefficients, RowFits
 from perpend._api.pipeline import specify
 from perpend._base.arrays import Flags, Positions
+from perpend._base.checks import is_hashable
 from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
 from perpend._data.counted_rows import CountedRows
@@ -156,7 +157,11 @@ class Groups(RowFits):
         if len(self.key_names) == 1 and isinstance(key, tuple) and len(key) == 1:
             (key,) = key
         parts = key if len(self.key_names) > 1 else (key,)
-        if not isinstance(parts, tuple) or len(parts) != len(self.key_names):
+        if (
+            not isinstance(parts, tuple)
+            or len(parts) != len(self.key_names)
+            or not is_hashable(key)
+        ):
             return None
         # Python takes the two readings of a repeated hour for equal.
         if key in self._positions and not any(getattr(part, "tzinfo", None) for part in parts):
@@ -250,7 +255,7 @@ class Groups(RowFits):
         """The position of the group, if `keys` is one key rather than a vector of them."""
         is_column = isinstance(keys, str) and keys in frame
         parts = keys if isinstance(keys, tuple) else (keys,)
-        if is_column or any(np.ndim(part) for part in parts):
+        if is_column or any(isinstance(part, list) or np.ndim(part) for part in parts):
             return None
         if (position := self.position(keys)) is None:
             raise InputError(f"keys is {keys!r}, which is no group and no column of new")

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from perpend._base.arrays import Floats
+from perpend._base.checks import real_number
 from perpend._base.errors import InputError
 from perpend._data.columns import read_numbers
 from perpend._data.observations import Encoding
+from perpend._data.sparse import is_sparse
 from perpend._inference.constraints.region import RELATIONS, Region, finite_ends
 from perpend._inference.hypothesis import independent_equations, within_range
 from perpend._inference.parsing.equations import Equations, read_equations, read_relations, spell
@@ -42,7 +44,9 @@ def read_bounds(bounds: Any, encoding: Encoding) -> tuple[Floats, Floats]:
 def _as_pair(bounds: Any) -> Sequence[Any]:
     if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
         return [np.squeeze(bounds.lb), np.squeeze(bounds.ub)]
-    is_sequence = isinstance(bounds, list | tuple) or np.ndim(bounds) > 0
+    is_sequence = isinstance(bounds, list | tuple) or (
+        np.ndim(bounds) > 0 and not (is_sparse(bounds) or hasattr(bounds, "columns"))
+    )
     if not is_sequence or len(bounds) != 2:
         raise TypeError(
             "bounds must be a pair (lower, upper) of numbers or of vectors, such as (0, np.inf)"
@@ -59,7 +63,7 @@ def _as_pair(bounds: Any) -> Sequence[Any]:
 def _read_end(given: Any, open_end: float, title: str, encoding: Encoding) -> Floats:
     values = np.empty(len(encoding.names))
     if given is None or isinstance(given, float | int):
-        values.fill(number := open_end if given is None else float(given))
+        values.fill(number := open_end if given is None else real_number(title, +given))
         usable = not math.isnan(number) and number != -open_end
         if encoding.intercept:
             values[0] = open_end
@@ -79,7 +83,9 @@ def _fill_end(values: Floats, given: Any, open_end: float, title: str, encoding:
             positions = list(names_of(encoding).resolve(name, title).positions)
             if not positions:
                 raise InputError(f"{title} names the baseline {name!r}, which is always 0")
-            values[positions] = _numbers([value], open_end, title)
+            if (number := _numbers([value], open_end, title)).size != 1:
+                raise InputError(f"{title} must give {name!r} one number")
+            values[positions] = number
         return
     numbers, own = _numbers(given, open_end, title), values[int(encoding.intercept) :]
     if numbers.ndim and numbers.shape != own.shape:

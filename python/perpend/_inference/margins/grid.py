@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perpend._base.arrays import Floats, Numbers, Positions
+from perpend._base.checks import is_hashable, is_several
 from perpend._base.errors import InputError
 from perpend._base.wording import abridged, listed
 from perpend._data.column_groups import Coded, ColumnGroup
@@ -225,14 +226,10 @@ class ReferenceGrid:
 def _as_list(name: str, given: Any) -> list[Any]:
     """One value or several, as a list without repeats."""
     given = given[()] if isinstance(given, np.ndarray) else given
-    values = list(map(python_scalar, given if _is_several(given) else [given]))
-    if not values or any(_is_several(value) or is_missing(value) for value in values):
+    values = list(map(python_scalar, given if is_several(given) else [given]))
+    if not values or any(is_several(v) or not is_hashable(v) or is_missing(v) for v in values):
         raise InputError(f"at must give {name!r} a value or a list of values, with none missing")
     return list(dict.fromkeys(values))
-
-
-def _is_several(given: Any) -> bool:
-    return np.iterable(given) and not isinstance(given, str | bytes)
 
 
 def joined(parts: Iterable[RawColumns]) -> RawColumns:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from perpend._base.arrays import Floats, Positions
-from perpend._base.checks import choice
+from perpend._base.checks import choice, is_hashable
 from perpend._base.errors import InputError
 from perpend._base.wording import listed, unused_name
 from perpend._data.level_matching import UNSEEN, match_levels
@@ -191,7 +191,7 @@ def _pairs(
 def _control(axes: list[Axis], control: Any) -> int:
     """The cell of the control, which has a level of each compared variable."""
     given = list(control) if isinstance(control, list | tuple) else [control]
-    if len(given) != len(axes) or any(np.ndim(each) or isinstance(each, Mapping) for each in given):
+    if len(given) != len(axes) or any(not is_hashable(each) or np.ndim(each) for each in given):
         raise InputError(f"control must be one level of {listed([axis.name for axis in axes])}")
     position = 0
     for axis, wanted in zip(axes, given, strict=True):

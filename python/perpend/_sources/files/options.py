@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from numbers import Integral
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from perpend._base.errors import InputError
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -18,6 +20,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(["skip", "skip_after_header", "rows"], (int,)),
     "sheet": (str, int),
 }
+_MAX_SKIPPED = 10**9
 
 
 @dataclass(frozen=True)
@@ -76,12 +79,12 @@ class File:
             raise InputError("path is an empty list: give at least one file")
         if isinstance(self.path, list):
             object.__setattr__(self, "path", tuple(self.path))
+        self._check_types()
         # A tab is hard to type in a shell.
         if self.delimiter in ("\\t", "tab"):
             object.__setattr__(self, "delimiter", "\t")
         for option in ("na", "text"):
             object.__setattr__(self, option, _strings(option, getattr(self, option)))
-        self._check_types()
         self._check_values()
 
     @property
@@ -99,7 +102,7 @@ class File:
     def _check_types(self) -> None:
         for option, expected in _TYPES.items():
             value = getattr(self, option)
-            if isinstance(value, Integral) and not isinstance(value, bool):
+            if isinstance(value, Integral) and not isinstance(value, bool | np.timedelta64):
                 object.__setattr__(self, option, value := int(value))
             is_default = value is getattr(File, option)
             if not is_default and (not isinstance(value, expected) or isinstance(value, bool)):
@@ -119,6 +122,8 @@ class File:
         for option, least in {"skip": 0, "skip_after_header": 0, "rows": 1, "sheet": 0}.items():
             if isinstance(value := getattr(self, option), int) and value < least:
                 raise InputError(f"{option} must be {least} or more, not {value}")
+        if self.skip_after_header > _MAX_SKIPPED:
+            raise InputError(f"skip_after_header must be at most {_MAX_SKIPPED:,}")
         if self.date_format is not None and not _is_date_format(self.date_format):
             raise InputError(
                 "date_format must be in the codes of strptime and have a year, such as "
