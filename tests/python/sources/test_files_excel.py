@@ -2,6 +2,8 @@
 
 import re
 from datetime import date, datetime, timedelta
+from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -159,3 +161,29 @@ def test_bad_files_and_options_are_named(write):
 def test_a_mistyped_level_is_shown(write, typo):
     with pytest.warns(LevelWarning, match=f"'a' and '{typo}'"):
         ols("y ~ g", write([HEADER, *ROWS, [typo, 2, 2]]))
+
+
+def with_macros(path):
+    """The same workbook, under the name and the content type of one that may hold macros."""
+    plain = b"application/vnd.openxmlformats-officedocument.spreadsheetml.sheet.main+xml"
+    enabled = b"application/vnd.ms-excel.sheet.macroEnabled.main+xml"
+    with ZipFile(path) as old, ZipFile(path.with_suffix(".xlsm"), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(plain, enabled))
+    return path.with_suffix(".xlsm")
+
+
+@pytest.mark.parametrize("suffix", ["ods", "xlsb", "xlsm"])
+def test_other_formats_keep_their_types(write, suffix):
+    """Gnumeric wrote the stored .ods, and pyxlsbwriter the .xlsb."""
+    expected = CLEAN | {
+        "day": [date(2024, 1, day) for day in range(1, 7)],
+        "ok": [True, False] * 3,
+        "gap": [0.1, None, None, -2, 3, 4],
+    }
+    path = Path(__file__).parents[1] / "fixtures" / "workbooks" / f"trial.{suffix}"
+    if suffix == "xlsm":
+        rows = [list(expected), *zip(*expected.values(), strict=True)]
+        path = with_macros(write(rows, Cover=[["Notes"]]))
+    for file in path, File(path, sheet="Data"):
+        assert open_source(file).read(list(expected)).to_pydict() == expected
