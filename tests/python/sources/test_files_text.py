@@ -347,3 +347,18 @@ def test_ctrl_c_as_a_thread_starts_is_an_interrupt(save, monkeypatch, chunk_rows
     finally:
         assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
     assert not any(thread.is_alive() for thread in started)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"], ids=["LF", "CRLF", "CR"])
+@pytest.mark.parametrize("late", ["a", "é", '"b,\nc"'], ids=["plain", "accent", "quoted"])
+def test_undecoded_blocks_give_way_to_text(tmp_path, monkeypatch, ending, late):
+    monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 50)
+    lines = ["\ufeffn,g", *(f"{n % 2}.5,{late if n == 300 else 'a'}" for n in range(400))]
+    (path := tmp_path / "a.csv").write_bytes(ending.join(lines).encode())
+    assert open_source(path).read(["n", "g"]).to_pydict() == {
+        "n": [0.5, 1.5] * 200,
+        "g": [*"a" * 300, late.strip('"'), *"a" * 99],
+    }
+    path.write_bytes(ending.join([*lines[:380], "1,2,3", *lines[380:]]).encode())
+    with pytest.raises(InputError, match=f"line {381 + late.count(chr(10))} of .* has 3 fields"):
+        open_source(path).read(["n"])

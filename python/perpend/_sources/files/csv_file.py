@@ -11,11 +11,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from perpend._sources.files.csv_syntax import QuoteError, split_head
+from perpend._sources.files.csv_syntax import BLANKS, QuoteError, split_head
 from perpend._sources.files.csv_text import MAX_LINE, TextFile
 from perpend._sources.files.engine import library, map_ahead, text_array
 from perpend._sources.files.fields import Notation
@@ -29,13 +29,20 @@ BLOCK_CHARACTERS = 1 << 20
 #: Each column of a block has a fixed cost, so a wide file has longer blocks.
 _MAX_BLOCK_SCALE = 16
 _COLUMNS_PER_SCALE = 32
+#: A long file has longer blocks too, while they need no decoding and are many enough for threads.
+_MAX_UNQUOTED_BYTES = 1 << 22
+_LEAST_BLOCKS = 64
 
 
-class _Block(NamedTuple):
+class _Quoted(NamedTuple):
     """Whole records. If the quotes are not plain, pyarrow cannot be trusted with them."""
 
     text: str
-    has_plain_quotes: bool
+    are_plain: bool
+
+
+#: Lines of UTF-8 without quotes stay bytes, since they seldom need decoding.
+_Block: TypeAlias = bytes | _Quoted
 
 
 class _Fault(NamedTuple):
@@ -50,7 +57,7 @@ class _Parsed(NamedTuple):
     """The rows of a block, up to its first fault."""
 
     batch: Any
-    text: str
+    text: str | bytes
     n_lines: int
     fault: _Fault | None = None
     #: The empty lines after the last row, which in a file of one column may be missing values.
@@ -73,6 +80,7 @@ class CsvFile:
         self.layout = layout = find_layout(records, file.name, options)
         self._file.check("".join(lines[: layout.header.stop - skip]), skip)
         self._width = layout.width
+        self._unquoted_size = min(file.size // _LEAST_BLOCKS, _MAX_UNQUOTED_BYTES)
         #: Rows may end with delimiters, and so with more fields than there are columns.
         self._n_fields = max([self._width, *(len(row.fields) for row in layout.sample[:1])])
         self._tail: list[Record] | None = None
@@ -86,7 +94,7 @@ class CsvFile:
     ) -> Iterator[Any]:
         """Yield these columns as record batches, or raise `RowFault` at a bad line."""
         parse = partial(self._parse, names, numeric if self._notation.is_plain else {})
-        line, n_empty, last_texts = self.layout.data_start, 0, deque[str](maxlen=2)
+        line, n_empty, last_texts = self.layout.data_start, 0, deque[str | bytes](maxlen=2)
         with closing(interruptible(map_ahead(parse, self._blocks(), threads))) as blocks:
             for parsed in blocks:
                 if len(parsed.batch):
@@ -114,7 +122,7 @@ class CsvFile:
             parsed = self._parse(names, {}, block)
             if row < len(parsed.batch):
                 if self._width > 1:
-                    row = next(islice(self._syntax.records(parsed.text), row, None)).start
+                    row = next(islice(self._syntax.records(_decoded(parsed.text)), row, None)).start
                 break
             row -= parsed.n_lines if self._width == 1 else len(parsed.batch)
             line += parsed.n_lines
@@ -122,31 +130,39 @@ class CsvFile:
 
     def _blocks(self) -> Iterator[_Block]:
         size = BLOCK_CHARACTERS * min(1 + self._width // _COLUMNS_PER_SCALE, _MAX_BLOCK_SCALE)
-        rest = ""
-        with self._file.opened(self.layout.data_start) as stream:
+        rest, skip = "", self.layout.data_start
+        start = yield from self._file.unquoted_blocks(skip, max(size, self._unquoted_size))
+        with self._file.opened(0 if start else skip, start) as stream:
             while len(rest) <= MAX_LINE and (more := stream.read(size)):
                 text = rest + more
                 stop, is_plain = self._syntax.cut(text)
                 if stop:
-                    yield _Block(text[:stop], is_plain)
+                    yield _Quoted(text[:stop], is_plain)
                 rest = text[stop:]
         if rest:
-            yield _Block(rest + "\n", has_plain_quotes=False)
+            yield _Quoted(rest + "\n", are_plain=False)
 
     def _parse(self, names: Sequence[str], numeric: Mapping[str, Any], block: _Block) -> _Parsed:
         types = {name: numeric.get(name) for name in names}
-        if block.has_plain_quotes and (parsed := self._parse_plain(types, block.text)):
+        text, is_plain = (block, True) if isinstance(block, bytes) else block
+        if is_plain and (parsed := self._parse_plain(types, text)):
             return parsed
-        return self._parse_untidy(types, block.text)
+        return self._parse_untidy(types, _decoded(text))
 
-    def _parse_plain(self, types: Mapping[str, Any], text: str) -> _Parsed | None:
-        """Parse a block as it stands, or give None if it needs tidying or has a fault."""
-        spaced = self._syntax.single_spaced(text)
-        if spaced is None or "\0" in text or not self._syntax.delimiter.isascii():
-            return None
+    def _encoded(self, text: str | bytes) -> bytes | None:
+        """Valid UTF-8 with one delimiter between fields, or None if the text cannot be made so."""
+        if isinstance(text, bytes) and text.isascii() and self._syntax.delimiter != BLANKS:
+            return text
+        spaced = self._syntax.single_spaced(_decoded(text))
         try:
-            encoded = spaced.encode()
+            return None if spaced is None else spaced.encode()
         except UnicodeError:
+            return None
+
+    def _parse_plain(self, types: Mapping[str, Any], text: str | bytes) -> _Parsed | None:
+        """Parse a block as it stands, or give None if it needs tidying or has a fault."""
+        encoded = self._encoded(text)
+        if encoded is None or b"\0" in encoded or not self._syntax.delimiter.isascii():
             return None
         batch = self._read(types, encoded, self._syntax.delimiter, self._n_fields)
         if batch is None:
@@ -156,7 +172,7 @@ class CsvFile:
             return None
         string = library("pyarrow").string()
         is_full = any(column.type != string and not column.null_count for column in batch.columns)
-        if not is_full and self._syntax.has_empty_row(text):
+        if not is_full and self._syntax.has_empty_row(_decoded(text)):
             return None
         return _Parsed(batch, text, n_lines)
 
@@ -248,10 +264,10 @@ class CsvFile:
         n_data = sum(len(row.fields) >= width and row.has_values for row in below)
         return _Fault(record.start, reason, stands_apart or 2 * n_data <= len(below))
 
-    def _keep_tail(self, texts: Sequence[str]) -> None:
+    def _keep_tail(self, texts: Sequence[str | bytes]) -> None:
         if self._tail is not None:
             return
-        text = "".join(texts)
+        text = "".join(map(_decoded, texts))
         start = len(text.rstrip(f" \t\n{self._syntax.delimiter}"))
         for _ in range(2 * TAIL_RECORDS):
             start = max(text.rfind("\n", 0, start), 0)
@@ -262,6 +278,10 @@ class CsvFile:
 _MISQUOTED = (
     "has a misplaced or unclosed quote: mend the line, or fetch the file again if it was cut short"
 )
+
+
+def _decoded(text: str | bytes) -> str:
+    return text if isinstance(text, str) else text.decode(errors="surrogateescape")
 
 
 def _may_misread(text: bytes, has_integers: bool) -> bool:

@@ -3,7 +3,7 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TextIO
@@ -51,13 +51,40 @@ class TextFile:
                     break
         return lines
 
+    def unquoted_blocks(self, skip: int, size: int) -> Generator[bytes, None, int]:
+        """Yield whole lines undecoded, from a line on, while they are UTF-8 without quotes.
+
+        Return the byte at which the rest starts, or 0 if the lines could not even be skipped.
+        """
+        if self._codec or self._encoding != "utf-8":
+            return 0
+        with open(self._file.path, "rb") as stream:
+            for _ in range(skip):
+                line = stream.readline(MAX_LINE)
+                if not line.endswith(b"\n") or b"\r" in line[:-2]:
+                    return 0
+            while (start := stream.tell()) < self._file.size:
+                # Finding the end of the block first saves a copy.
+                stream.seek(start + size)
+                length = min(size + len(stream.readline(MAX_LINE)), self._file.size - start)
+                stream.seek(start)
+                block = stream.read(length)
+                if b'"' in block or not block.endswith(b"\n"):
+                    break
+                if b"\r" in block:
+                    block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                yield block
+        return start
+
     @contextmanager
-    def opened(self, skip: int) -> Iterator[TextIO]:
-        """The text, from a line on."""
+    def opened(self, skip: int, start: int = 0) -> Iterator[TextIO]:
+        """The text, after so many lines from a byte on."""
         with (
             self._bytes() as (stream, _),
             io.TextIOWrapper(stream, self._encoding, "surrogateescape") as text,
         ):
+            if start:
+                stream.seek(start)
             try:
                 while skip and (line := text.readline(MAX_LINE)):
                     skip -= line.endswith("\n")

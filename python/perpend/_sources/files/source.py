@@ -9,9 +9,12 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from perpend._base.errors import InputError
 from perpend._data.frames import check_distinct
 from perpend._data.places import CellError, ColumnError
-from perpend._sources.files.engine import library
+from perpend._sources.files.engine import library, map_ahead
 from perpend._sources.files.options import File
-from perpend._sources.interrupts import closed
+from perpend._sources.interrupts import closed, interruptible
+
+#: From so many batches on, joining them is worth threads.
+_MANY_BATCHES = 16
 
 Result = TypeVar("Result")
 #: Passes batches on, as a progress bar does.
@@ -115,7 +118,13 @@ class Source(ABC):
         batches = self.attempt(columns, lambda: list(watch(self.batches(columns))))
         if not batches:
             raise InputError(f"{self._files[0].name} has column names but no data rows")
-        return library("pyarrow").Table.from_batches(batches).combine_chunks()
+        arrow = library("pyarrow")
+        table = arrow.Table.from_batches(batches)
+        if len(batches) < _MANY_BATCHES:
+            return table.combine_chunks()
+        singles = (table.select([n]) for n in range(table.num_columns))
+        joined = map_ahead(lambda column: column.combine_chunks()[0], singles, self.threads)
+        return arrow.table(list(interruptible(joined)), names=table.column_names)
 
     def locate(self, row: int) -> Location:
         """Find the file that holds a row of the whole table."""
