@@ -2,63 +2,23 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Protocol
-
-import numpy as np
+from typing import Any
 
 from perpend._base.errors import InputError
 from perpend._data.places import CellError
-from perpend._sources.files.engine import library, text_array
-from perpend._sources.files.fields import NUMBERS, Kind, Notation, tidied
-from perpend._sources.files.layout import Layout, Record
-from perpend._sources.files.margins import (
-    TOTAL,
-    ColumnSum,
-    RowFault,
-    count_footer,
-    is_total,
-    may_be_total,
-    may_follow_total,
-)
+from perpend._sources.files.engine import library
+from perpend._sources.files.fields import NUMBERS, Kind, Notation
+from perpend._sources.files.margins import RowFault
 from perpend._sources.files.options import File, advice
+from perpend._sources.files.row_checks import RowChecks
 from perpend._sources.files.source import Result, Source, StampedFile
 from perpend._sources.files.spellings import Spellings
-from perpend._sources.files.subtotals import RUNNING_COLUMNS, RunningSums, labelled_subtotal
+from perpend._sources.files.subtotals import RUNNING_COLUMNS
+from perpend._sources.files.text_table import TextTable
 from perpend._sources.interrupts import closed
-
-#: A table may end with several rows of sums and means.
-_LAST_TOTALS = 4
-#: The sum of so many rows is no accident, whatever follows it.
-_MANY_ROWS = 8
-#: Each row that may be a subtotal costs a pass, so only so many are judged below the first rows.
-_MAX_SUSPECTS = 4
-
-
-class TextTable(Protocol):
-    """One text file or sheet. Its data rows are its records from `layout.data_start` on."""
-
-    #: What messages call the table, and one of its lines.
-    name: str
-    unit: str
-    layout: Layout
-    estimated_rows: int
-
-    def fields(
-        self, names: Sequence[str], numeric: Mapping[str, Any], threads: int
-    ) -> Iterator[Any]:
-        """Yield these columns as record batches of text, or raise `RowFault` at a bad line.
-
-        A column in `numeric` may come in the Arrow type given there, if its fields all fit that.
-        """
-
-    def tail(self) -> Sequence[Record]:
-        """The last `TAIL_RECORDS` rows that `fields` gave. Their lines may count from anywhere."""
-
-    def line(self, row: int) -> int:
-        """The line of a data row, as an editor counts it."""
 
 
 class _MisfitError(Exception):
@@ -86,8 +46,7 @@ class TextSource(Source):
         self._numeric: dict[str, Any] = {}
         #: The number of rows in each table that has been read to its end.
         self._row_counts: dict[int, int] = {}
-        #: The tables, each with the columns that have been searched for subtotals.
-        self._searched: set[tuple[int, tuple[str, ...]]] = set()
+        self._checks = RowChecks(tables, options, self._row_counts)
 
     def use_as_labels(self, columns: Iterable[str]) -> None:
         """Have the spelling of these columns count, unless they have been read already."""
@@ -216,83 +175,34 @@ class TextSource(Source):
         return values
 
     def _stream(self, part: int, names: Sequence[str]) -> Iterator[Any]:
-        rows = 0
+        checks, rows = self._checks, 0
+        checks.threads = self.threads
+        summed = [n for n in names if n in self._numeric and self._kinds[n] in NUMBERS]
+        summed = summed[:RUNNING_COLUMNS]
         try:
             with closed(self._tables[part].fields(names, self._numeric, self.threads)) as batches:
-                for batch in self._without_subtotals(part, names, filter(len, batches)):
+                typed = (self._with_numbers(batch, summed) for batch in filter(len, batches))
+                for batch in checks.without_subtotals(part, summed, typed):
                     rows += len(batch)
                     yield batch
         except RowFault as fault:
             if not fault.is_footer or not rows:
                 raise InputError(str(fault)) from None
-            self._check_ends(part, rows)
-            remedy = self._without_rows(part, rows)
+            checks.check_ends(part, rows)
+            remedy = checks.without_rows(part, rows)
             raise InputError(f"{fault}. If it starts a footer, {remedy}") from None
         if part not in self._row_counts:
-            self._check_ends(part, rows)
+            checks.check_ends(part, rows)
             self._row_counts[part] = rows
 
-    def _without_subtotals(
-        self, part: int, names: Sequence[str], batches: Iterator[Any]
-    ) -> Iterator[Any]:
-        """Pass on the batches of a table, but refuse a row that adds up those above it."""
-        table, sample = self._tables[part], self._tables[part].layout.sample
-        summed = [n for n in names if self._kinds[n] in NUMBERS and n not in self._labels]
-        key = part, tuple(summed[:RUNNING_COLUMNS])
-        if key in self._searched or len(table.layout.positions) == 1:
-            yield from batches
-            return
-        if (row := labelled_subtotal(table.layout, self._notation)) is not None:
-            self._refuse_subtotal(part, row)
-        sums, start, n_suspects = RunningSums(), 0, 0
-        for batch in batches:
-            columns = [self._summands(batch[name]) for name in key[1]]
-            for row in (start + each for each in (sums.suspects(columns) if columns else ())):
-                if (n_suspects := n_suspects + (row >= len(sample))) > _MAX_SUSPECTS:
-                    break
-                record = self._record(table, row)
-                # The labels of the first rows have been judged together, which is safer.
-                is_judged = row < len(sample) and any(map(TOTAL.search, record.fields))
-                if not is_judged and self._is_total(table, record, sample[:row], range(row)):
-                    self._refuse_subtotal(part, row)
-            start += len(batch)
-            yield batch
-        self._searched.add(key)
-
-    def _summands(self, fields: Any) -> Any:
-        arrow = library("pyarrow")
-        numbers = self._notation.numbers(fields) if fields.type == arrow.string() else fields
-        if numbers.null_count:
-            numbers = numbers.fill_null(text_array(["0"]).cast(numbers.type)[0])
-        return np.from_dlpack(numbers)
-
-    def _record(self, table: TextTable, row: int) -> Record:
-        layout = table.layout
-        if row < len(layout.sample):
-            return layout.sample[row]
-        fields = [""] * layout.width
-        with closed(table.fields(list(layout.positions), {}, self.threads)) as batches:
-            while row >= len(batch := next(batches)):
-                row -= len(batch)
-        for name, position in layout.positions.items():
-            fields[position] = tidied(batch[name][row].as_py())
-        return Record(0, 1, fields)
-
-    def _refuse_subtotal(self, part: int, row: int) -> None:
-        """Raise, unless `rows` stops above the row, or vouches for all rows by their number."""
-        table, counts = self._tables[part], [0] * len(self._tables)
-        for n, each in enumerate(self._tables):
-            with suppress(RowFault):
-                for batch in each.fields(list(each.layout.positions)[:1], {}, self.threads):
-                    counts[n] += len(batch)
-        if sum(counts[:part]) + row >= self._row_limit or sum(counts) == self._row_limit:
-            return
-        if self._options.rows is None:
-            self._check_ends(part, counts[part])
-        raise InputError(
-            f"{table.unit} {table.line(row)} of {table.name} holds a subtotal of rows above it: "
-            f"remove all such rows. If they are data, pass {advice('rows', sum(counts))}"
-        )
+    def _with_numbers(self, batch: Any, names: Sequence[str]) -> Any:
+        """Convert these columns now if they fit, so that adding them up does not do it again."""
+        for name in names:
+            if batch[name].type == library("pyarrow").string() and name in self._numeric:
+                values = self._notation.convert(batch[name], self._kinds[name])
+                if values is not None:
+                    batch = batch.set_column(batch.schema.get_field_index(name), name, values)
+        return batch
 
     def _count_rows(self, part: int) -> int:
         """A table that has not been read to its end holds the row that is being looked for."""
@@ -317,58 +227,3 @@ class TextSource(Source):
                 f"file's commas. Pass {advice('thousands', '.')} if the point separates thousands. "
                 f"For a decimal point, pass {advice('decimal', '.')}"
             )
-
-    def _check_ends(self, part: int, n_rows: int) -> None:
-        """Refuse totals and footers. Only a suspect row costs a pass, to add up the others."""
-        table = self._tables[part]
-        tail = table.tail()
-        footer = count_footer(tail, table.layout, self._notation)
-        tail, stop = tail[: len(tail) - footer], n_rows - footer
-        start = stop - len(tail)
-        head = table.layout.sample[: max(start, 0)]
-        for n in range(len(tail))[-_LAST_TOTALS:]:
-            row, above = start + n, [*head, *tail[:n]]
-            is_last = all(map(may_follow_total, tail[n + 1 :])) or len(above) >= _MANY_ROWS
-            if is_last and self._is_total(table, tail[n], above, range(row)):
-                raise InputError(
-                    f"{table.unit} {table.line(row)} of {table.name} holds totals or means of the "
-                    f"rows above it: {self._without_rows(part, row)}"
-                )
-        known = [*head, *tail]
-        if known and self._is_total(table, known[0], known[1:], range(1, stop)):
-            raise InputError(
-                f"{table.unit} {table.line(0)} of {table.name} holds totals or means of the rows "
-                "below it: remove it, or pass "
-                + advice("skip_after_header", self._options.skip_after_header + 1)
-            )
-        if footer:
-            raise InputError(
-                f"{table.unit} {table.line(stop)} of {table.name} starts a footer, with text in "
-                f"the first column alone: {self._without_rows(part, stop)}"
-            )
-
-    def _is_total(
-        self, table: TextTable, record: Record, others: Sequence[Record], rows: range
-    ) -> bool:
-        notation = self._notation
-        if len(rows) < 2 or not may_be_total(record, others, notation):
-            return False
-        values = {n: notation.number(record.field(at)) for n, at in table.layout.positions.items()}
-        sums = {name: ColumnSum(value) for name, value in values.items() if value is not None}
-        if not sums:
-            return False
-        start = 0
-        for batch in table.fields(list(sums), {}, self.threads):
-            for name, column_sum in sums.items():
-                chosen = batch[name][max(rows.start - start, 0) : rows.stop - start]
-                column_sum.add(notation.numbers(chosen))
-            if (start := start + len(batch)) >= rows.stop:
-                break
-        return is_total(record, others, list(sums.values()))
-
-    def _without_rows(self, part: int, row: int) -> str:
-        """Say how to leave out the end of a table, from this row on."""
-        if part < len(self._tables) - 1:
-            return "remove it, and whatever follows it in that file"
-        earlier = sum(map(self._count_rows, range(part)))
-        return f"remove it, or read only the rows above it with {advice('rows', earlier + row)}"
