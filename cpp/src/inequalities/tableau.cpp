@@ -217,7 +217,19 @@ void Tableau::exchange(Index variable, Index coordinate) {
 }
 
 void Tableau::correct_basic_values() {
-  const std::vector<TwoFloat> moved = values_;
+  std::vector<TwoFloat> moved = values_;
+  for (Index row = 0; row < num_typed_; ++row) {
+    const auto coordinate = coordinate_of(num_coordinates() + row);
+    if (!coordinate) continue;
+    // A binding row's own terms can be far smaller than those of the rates, and round less.
+    TwoFloat miss = values_[num_coordinates() + row];
+    for (Index j = 0; j < num_coordinates(); ++j) {
+      if (rows_(row, j) != 0) miss = miss - (values_[j] * rows_(row, j));
+    }
+    for (Index i = 0; i < size_of(basic_); ++i) {
+      moved[basic_[i]] = moved[basic_[i]] + TwoFloat{rates_.high(i, *coordinate) * miss.high};
+    }
+  }
   recompute_basic_values();
   for (const Index variable : basic_) {
     const double drift = std::abs((moved[variable] - values_[variable]).high);

@@ -20,8 +20,8 @@ SEEDS = {name: range(40) for name in KINDS if name != "tall"} | {
     "stiff_weights": [*range(40), 227, 537, 871, 1168, 1794],
     # Fits that are perfect but for rounding.
     "effects": [*range(40), 49, 70, 127, 372],
-    # The last has a well-conditioned face in an ill-conditioned design.
-    "equalities": [*range(40), 76, 169, 252, 6001931],
+    # The last two constrain only tiny terms, and leave a sound face of a nearly singular design.
+    "equalities": [*range(40), 76, 169, 252, 5005269, 6001931],
     # Tiny intercepts that only just clear their limits.
     "inequalities": [*range(40), 3000101, 5001555, 5003318, 5005596, 5006051, 5006585],
     "bounds": [*range(40), 5004269],
