@@ -11,7 +11,7 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.labels import is_dask, library_of
-from perpend._data.native import arrow_floats, table_column
+from perpend._data.native import table_column
 from perpend._data.places import ColumnError
 from perpend._data.sparse import is_sparse
 
@@ -73,8 +73,6 @@ class Frame:
             values = values.view()
             values.flags.writeable = False
             return _plain_floats(values)
-        if library == "pyarrow":
-            return arrow_floats(native.column(position))
         return _plain_floats(native.to_series(position) if library == "polars" else self[name])
 
     def pair(self, values: Any, name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perpend._base.arrays import Codes, Flags, Floats
+from perpend._base.arrays import Codes, Flags
 from perpend._data.labels import library_of
 
 _PERIOD = "pandas.period"
@@ -80,14 +80,6 @@ def arrow_values(array: Any) -> tuple[NDArray[Any], Flags]:
     array = getattr(array, "storage", array)
     missing = _stored(array.is_null()) if array.null_count else np.zeros(len(array), bool)
     return _stored(array), missing
-
-
-def arrow_floats(array: Any) -> Floats | None:
-    """A view of a column of float64 that is in one piece and has no nulls, or else None."""
-    if array.type != sys.modules["pyarrow"].float64() or array.null_count:
-        return None
-    pieces = getattr(array, "chunks", [array])
-    return _stored(pieces[0]) if len(pieces) == 1 else None
 
 
 def dictionary_codes(array: Any) -> Codes:
