@@ -98,7 +98,8 @@ class Satterthwaite:
         rows, moments = self._rows, np.full(len(units), np.nan)
         if rows is None:
             return moments
-        known = np.flatnonzero(~np.isnan(units).any(axis=1))
+        # A function of norm 0 is all NaN, and without axes it has no entries.
+        known = np.flatnonzero(np.isfinite(units).any(axis=1))
         step = _BLOCK_CELLS // max(len(rows.residuals), rows.count * rows.dimension)
         for part in _slices(len(known), step):
             columns, pieces = self._pieces(units[known[part]])
