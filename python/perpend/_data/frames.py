@@ -65,15 +65,8 @@ class Frame:
         position, native = self._positions.get(name), self.native
         if position is None:
             return None
-        library = library_of(native)
-        if library == "pandas" and (read := getattr(native, "_get_column_array", None)):
-            # Making the column's Series takes longer than fitting a thousand of its rows.
-            if type(values := read(position)) is not np.ndarray:
-                return None
-            values = values.view()
-            values.flags.writeable = False
-            return _plain_floats(values)
-        return _plain_floats(native.to_series(position) if library == "polars" else self[name])
+        is_polars = library_of(native) == "polars"
+        return _plain_floats(native.to_series(position) if is_polars else self[name])
 
     def pair(self, values: Any, name: str) -> Any:
         """Return a vector after checking its length and index, or return the column of a name."""
