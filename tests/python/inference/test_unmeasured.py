@@ -186,3 +186,14 @@ def test_a_slope_that_rests_on_rows_without_residuals_has_no_robust_error(formul
     assert fit["treated"].estimate == pytest.approx(0.3)
     assert "treated" in lacking(fit)
     assert "robust variance is zero" in " ".join(str(fit.summary()).split())
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}])
+def test_samples_of_a_long_panel_settle_only_what_other_clusters_determine(options):
+    data = panel(6000, periods=4)
+    data["once"] = data["a"] * (data["t"] == 2)
+    # No sample of every second level or fewer has a row in which this column is not 0.
+    data["odd"] = data["b"] * (data["g"] % 2)
+    for terms, expected in [("x", []), ("x + odd", []), ("x + once + odd", ["once"])]:
+        fit = perpend.ols(f"y ~ {terms} | g", data, cov=perpend.Cluster("t"), **options)
+        assert lacking(fit) == expected

@@ -59,7 +59,7 @@ class CellRows(NamedTuple):
         _, sets, weights, _ = self.cells
         if not sets:
             return values
-        sets = tuple(each.take(rows) for each in sets)
+        sets = tuple(_without_empty_levels(each.take(rows)) for each in sets)
         weights = None if weights is None else weights[rows]
         cells = Cells(len(rows), sets, weights, None)
         if weights is None:
@@ -68,6 +68,14 @@ class CellRows(NamedTuple):
             roots = np.sqrt(weights[used])[:, None]
             values[used] -= roots * cells._replace(used=used).project(values[used] / roots, threads)
         return values
+
+    def sample(self, step: int) -> "CellRows":
+        """The rows of one level in `step`, a power of two, of the set with the most levels."""
+        _, sets, weights, _ = self.cells
+        rows = np.flatnonzero(max(sets, key=lambda each: each.num_levels).codes & (step - 1) == 0)
+        sets = tuple(each.take(rows) for each in sets)
+        cells = Cells(len(rows), sets, None if weights is None else weights[rows], None)
+        return CellRows(self.basis[rows], self.residuals[rows], self.clusters[rows], cells)
 
     def reduced(self, num_clusters: int) -> "CellRows":
         """One row for each cell of each cluster, and a few for the variation within those cells."""
@@ -98,6 +106,14 @@ class CellRows(NamedTuple):
         cells = Cells(len(sources), tuple(each.take(sources) for each in sets), weights, None)
         clusters = np.concatenate([self.clusters[first[kept]], stacks.clusters])
         return CellRows(np.asfortranarray(values[:, :-1]), values[:, -1], clusters, cells)
+
+
+def _without_empty_levels(effects: EffectColumn) -> EffectColumn:
+    """Renumber the levels if they outnumber the rows, since a fit has work for each."""
+    if effects.num_levels <= len(effects.codes):
+        return effects
+    levels, codes = np.unique(effects.codes, return_inverse=True)
+    return EffectColumn(codes.astype(np.int32), len(levels), effects.slopes)
 
 
 def gather_cells(rows: Rows, model: FittedModel, clustering: Clustering, chosen: Flags) -> CellRows:

@@ -31,6 +31,8 @@ _FULL_RANK_MARGIN = 1e4
 _DETERMINED = 1e-2
 #: The first sample has this many rows for each column, and some more.
 _SAMPLE_ROWS = 64
+#: A sample of levels has at least one in so many, so that its norms can exceed `_DETERMINED`.
+_LONGEST_STEP = 256
 
 
 def unmeasured_directions(
@@ -182,14 +184,31 @@ def _undetermined(
     tolerance: float | None = None,
 ) -> Floats:
     """The combinations of some directions that the effects explain in these clusters."""
-    if tolerance is None:
-        tolerance = _DETERMINED * math.sqrt(sizes[clusters].sum() / sizes.sum())
-    threads = estimate.rows.threads
-    within = rows.within(_flags(sizes, clusters), directions, threads)
+    threads, chosen = estimate.rows.threads, _flags(sizes, clusters)
+    determined = _DETERMINED * math.sqrt(sizes[clusters].sum() / sizes.sum())
+    tolerance = determined if tolerance is None else tolerance
+    if _sample_exceeds(rows, chosen, directions, 2 * max(tolerance, determined), threads):
+        return directions[:, :0]
+    within = rows.within(chosen, directions, threads)
     factor = linalg.triangle(within, threads)
     if linalg.clearly_exceeds(factor, tolerance):
         return directions[:, :0]
     return directions @ _null_space(factor, tolerance)
+
+
+def _sample_exceeds(
+    rows: CellRows, chosen: Flags, directions: Floats, least: float, threads: int
+) -> bool:
+    """Whether the effects leave this norm of every direction in a sample, and so in the whole."""
+    count = directions.shape[1]
+    step = int(np.count_nonzero(chosen[rows.clusters])) // (_SAMPLE_ROWS * (count + 16))
+    if step < 4 or not rows.cells.sets:
+        return False
+    sample = rows.sample(min(1 << (step.bit_length() - 1), _LONGEST_STEP))
+    if np.count_nonzero(chosen[sample.clusters]) <= count:
+        return False
+    factor = linalg.triangle(sample.within(chosen, directions, threads), threads)
+    return linalg.clearly_exceeds(factor, least)
 
 
 def _null_space(matrix: Floats, tolerance: float) -> Floats:
