@@ -14,7 +14,8 @@ from perpend._base.wording import listed
 from perpend._data.columns import read_numbers
 from perpend._data.effect_levels import EffectLevels
 from perpend._data.frames import Frame, as_frame, as_new_frame, check_distinct
-from perpend._data.labels import library_of
+from perpend._data.label_columns import read_labels
+from perpend._data.labels import LabelReader, library_of
 from perpend._data.observations import Encoding, Observations
 from perpend._data.refusals import Subject
 from perpend._data.row_mask import RowMask, keep_table, new_rows
@@ -29,7 +30,14 @@ class ArrayEncoding(Encoding):
 
     named: bool
 
-    def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> Observations:
+    def encode(
+        self,
+        new: Any,
+        *,
+        weights: Any = None,
+        response: Any = None,
+        label_reader: LabelReader = read_labels,
+    ) -> Observations:
         """Match a table's columns by name, and an array's by position."""
         columns = self.names[self.intercept :]
         frame = as_new_frame(new)
@@ -52,7 +60,7 @@ class ArrayEncoding(Encoding):
         else:
             if not self.named and frame.names == tuple(map(str, range(len(columns)))):
                 columns = frame.names
-            rows = new_rows(frame, weights, self.absorbed)
+            rows = new_rows(frame, weights, self.absorbed, label_reader)
             column_groups = [rows.vector(name, name) for name in columns]
         several = len(self.response_names) > 1
         if response is True:

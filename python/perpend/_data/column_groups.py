@@ -5,8 +5,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from perpend._base.arrays import Codes, Floats, Numbers, Positions
+from perpend._base.arrays import Codes, Flags, Floats, Numbers, Positions
 from perpend._data.sparse import SparseRows
+
+_CELLS_AT_ONCE = 1 << 16
 
 
 class Coded(NamedTuple):
@@ -45,6 +47,29 @@ def column_entries(groups: Iterable[ColumnGroup], column: int, rows: Positions |
             return _entries(group, column, rows)
         column -= group_width(group)
     raise IndexError("the column lies beyond the data")
+
+
+def rows_beyond(group: ColumnGroup, least: Floats, greatest: Floats, n_rows: int) -> Flags:
+    """Which rows have an entry outside its column's limits. Incomplete rows get any answer."""
+    flags = np.zeros(n_rows, bool)
+    singly = np.isfinite(least) | np.isfinite(greatest)
+    if isinstance(group, SparseRows):
+        values, columns = group.values, group.columns
+        entries = np.flatnonzero((values < least[columns]) | (values > greatest[columns]))
+        flags[group.rows_of_entries(entries)] = True
+        # The zeros, which are not stored, matter only in these columns.
+        singly = (least > 0) | (greatest < 0)
+    elif not isinstance(group, Coded) and len(least) > 1 and singly.any():
+        step = max(_CELLS_AT_ONCE // len(least), 256)
+        for start in range(0, n_rows, step):
+            block = group[start : start + step]
+            if (cells := (block < least) | (block > greatest)).any():
+                flags[start : start + step] = cells.any(axis=1)
+        return flags
+    for column in np.flatnonzero(singly).tolist() if n_rows else ():
+        values = _entries(group, column, slice(None))
+        flags |= (values < least[column]) | (values > greatest[column])
+    return flags
 
 
 def _entries(group: ColumnGroup, column: int, rows: Positions | slice) -> Floats:

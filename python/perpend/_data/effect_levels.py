@@ -59,7 +59,8 @@ class VariableLevels(NamedTuple):
 
     def code(self, labels: Labels) -> Codes:
         """The code of each row's label: -1 if it is missing, and UNSEEN if it is no level."""
-        return labels.recode(self.levels.find(LevelArray.of(labels.levels), self.day_first))
+        codes = self.levels.find(LevelArray.of(labels.levels), self.day_first)
+        return labels.codes if (codes == np.arange(len(codes))).all() else labels.recode(codes)
 
     def ranks(self) -> Positions:
         """The place of each level in sorted or declared order."""

@@ -35,7 +35,14 @@ class Encoding(ABC):
     absorbed: tuple[EffectLevels, ...] = field(default=(), kw_only=True)
 
     @abstractmethod
-    def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> "Observations":
+    def encode(
+        self,
+        new: Any,
+        *,
+        weights: Any = None,
+        response: Any = None,
+        label_reader: LabelReader = read_labels,
+    ) -> "Observations":
         """Read new rows as the fit read its own, leaving incomplete ones out of `used`.
 
         `response` is True to take it from the table, or a vector. Without it the result's

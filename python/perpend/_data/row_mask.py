@@ -266,7 +266,12 @@ def nothing_to_fit(n_rows: int, dropped: Iterable[tuple[str, int]]) -> InputErro
     )
 
 
-def new_rows(frame: Frame, weights: Any, absorbed: Sequence[EffectLevels] = ()) -> RowMask:
+def new_rows(
+    frame: Frame,
+    weights: Any,
+    absorbed: Sequence[EffectLevels] = (),
+    label_reader: LabelReader = read_labels,
+) -> RowMask:
     """Rows to predict, of which incomplete ones are left out. One weight may serve for all."""
     weights, name = (
         (weights.values, "sigma") if type(weights) is NewErrors else (weights, "weights")
@@ -286,7 +291,7 @@ def new_rows(frame: Frame, weights: Any, absorbed: Sequence[EffectLevels] = ()) 
         for each in absorbed
     )
     roles = Roles(None, weights, effects=labels, effect_slopes=slopes)
-    return RowMask(frame, roles, "drop", None, terms, weights_name=name)
+    return RowMask(frame, roles, "drop", None, terms, label_reader, name)
 
 
 def keep_table(observations: Observations, frame: Frame) -> Observations:

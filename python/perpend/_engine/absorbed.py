@@ -93,6 +93,8 @@ class AbsorbedEffects:
 
     def unseen(self, cells: Cells, position: int) -> Flags:
         """Which used cells have a level of one set that had no row of positive weight."""
+        if self._structure.levels[position] == cells.sets[position].num_levels:
+            return np.zeros(cells.n_used, bool)
         return (self.components(position) < 0).take(cells.take(cells.sets[position].codes))
 
     def in_singleton_levels(self, cells: Cells) -> Flags:
@@ -105,10 +107,12 @@ class AbsorbedEffects:
 
     def linked(self, cells: Cells) -> Flags:
         """Which used cells have a sum of effects that the fitted rows determine."""
-        linked = np.empty(cells.n_used, bool)
-        for start in range(0, cells.n_used, _CELLS_AT_ONCE):
+        linked = np.ones(cells.n_used, bool)
+        for position in range(len(cells.sets)):
+            linked &= ~self.unseen(cells, position)
+        for start in () if self._links_all else range(0, cells.n_used, _CELLS_AT_ONCE):
             part = slice(start, start + _CELLS_AT_ONCE)
-            linked[part] = self._linked(cells.part(part))
+            linked[part] &= self._cancels_null_vectors(cells.part(part))
         return linked
 
     def determines(self, by_node: Floats, slope_sizes: Floats) -> bool:
@@ -126,8 +130,15 @@ class AbsorbedEffects:
     def _null_vectors(self) -> Floats:
         return np.asfortranarray(self._structure.null_vectors)
 
-    def _linked(self, cells: Cells) -> Flags:
-        linked: Flags = ~np.any([self.unseen(cells, k) for k in range(len(cells.sets))], axis=0)
+    @lazy
+    def _links_all(self) -> bool:
+        """Whether only a constant can move between the sets, which changes no sum of effects."""
+        levels, has_slopes = self.levels, max(self._structure.widths) > 1
+        is_connected = self.rank == int(levels.sum()) - len(levels) + 1
+        return is_connected and self.rank_is_exact and not has_slopes
+
+    def _cancels_null_vectors(self, cells: Cells) -> Flags:
+        linked = np.ones(cells.n_used, bool)
         for vector in self._null_vectors.T:
             product = allowed = np.zeros(1)
             for terms, error in self._terms(cells, vector):

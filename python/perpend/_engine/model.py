@@ -66,11 +66,17 @@ class FittedModel:
 
     def loadings(self, functions: Floats, threads: int) -> Floats:
         """The coordinates in Z of rows of the design, or of any estimable functions."""
-        model, basis, first = self, self.record.basis, functions[:, :1]
+        return self.exact_for(functions[:, :1]).evaluate(
+            linalg.view(functions), "whitened", threads
+        )
+
+    def exact_for(self, first: Floats) -> "FittedModel":
+        """The same model, able to whiten rows that have these entries in the first column."""
+        basis = self.record.basis
         # In one float, the shift by a multiple of the first entry is exact only for 0 and 1.
-        if not basis.compensated and not ((first == 0) | (first == 1)).all():
-            model = self._with(self.record.replace(basis=basis.replace(compensated=True)))
-        return model.evaluate(linalg.view(functions), "whitened", threads)
+        if basis.compensated or ((first == 0) | (first == 1)).all():
+            return self
+        return self._with(self.record.replace(basis=basis.replace(compensated=True)))
 
     def rotated(self, directions: Floats) -> "FittedModel":
         """The model whose basis is ``Z @ directions``."""

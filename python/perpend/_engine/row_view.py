@@ -8,7 +8,9 @@ import numpy as np
 from perpend import _core
 from perpend._base.arrays import Codes, Flags, Floats, Numbers, Positions
 from perpend._base.errors import BadCellError
+from perpend._data.column_groups import column_entries
 from perpend._data.observations import Observations
+from perpend._engine import linalg
 from perpend._engine.fingerprints import check_unchanged
 from perpend._engine.model import FittedModel, PerRow
 
@@ -96,6 +98,23 @@ class RowView:
         if what == "leverage":
             values *= model.record.scaling.root_weight_scale**2
         return values
+
+    def loading_norms(self, model: FittedModel) -> Floats:
+        """The norm of each used row's loadings, from its nonzeros. No effects may be absorbed."""
+        groups, positions = self.observations.column_groups, self.positions()
+        if self.encoding.names and not self.encoding.intercept:
+            model = model.exact_for(column_entries(groups, 0, positions))
+        data = self._design_view(self.observations.used, None)
+        squares = model.evaluate(data, "leverage", self.threads)[:, 0]
+        norms: Floats = np.sqrt(squares) * model.record.scaling.root_weight_scale
+        # A square that is out of range has lost its digits.
+        extreme = np.flatnonzero(~((squares > 1e-280) & (squares < 1e280)))
+        for part in self.parts():
+            if not len(some := extreme[part]):
+                break
+            design = self.design(positions[some])
+            norms[some] = linalg.row_norms(model.loadings(design, self.threads))
+        return norms
 
     def design(self, positions: Positions) -> Floats:
         """The dense design at a few positions, intercept included."""

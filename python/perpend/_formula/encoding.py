@@ -11,7 +11,8 @@ from perpend._base.arrays import Numbers
 from perpend._base.errors import InputError
 from perpend._data.frames import Frame, as_frame, as_new_frame
 from perpend._data.json_values import to_json
-from perpend._data.labels import is_blank
+from perpend._data.label_columns import read_labels
+from perpend._data.labels import LabelReader, is_blank
 from perpend._data.level_matching import UNSEEN
 from perpend._data.observations import Encoding, Observations
 from perpend._data.raw_columns import RawColumns
@@ -51,10 +52,17 @@ class FormulaEncoding(Encoding):
         common = (layout.names, parsed.intercept, responses, resolved.formula, layout.terms)
         return cls(*common, resolved, codings, layout)
 
-    def encode(self, new: Any, *, weights: Any = None, response: Any = None) -> Observations:
+    def encode(
+        self,
+        new: Any,
+        *,
+        weights: Any = None,
+        response: Any = None,
+        label_reader: LabelReader = read_labels,
+    ) -> Observations:
         """Match columns by name. A vector for `response` is on the scale of the left side."""
         frame = as_new_frame(new) or require_table(new, "new")
-        rows = new_rows(frame, weights, self.absorbed)
+        rows = new_rows(frame, weights, self.absorbed, label_reader)
         given = None if response is None or response is True else rows.vector(response, "y")
         parsed = self.resolved.parsed
         return self._read(parsed.factors if response is True else parsed.predictors, rows, given)

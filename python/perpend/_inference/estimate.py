@@ -153,6 +153,11 @@ class Estimate(ABC):
         """The loadings, if they do not follow from `system` and so have to be saved."""
         return None
 
+    @property
+    def basis_gives_loadings(self) -> bool:
+        """Whether the loadings of a new row are its row of Z, and give all of its variance."""
+        return False
+
     def homogeneous(self) -> "Estimate":
         """A fit whose refits have 0 on the right of every constraint, and so are projections."""
         return self
@@ -380,6 +385,10 @@ class OrdinaryEstimate(Estimate):
 
     def project(self, functions: Floats, targets: Floats | None = None) -> Projection:
         return project_on(self.model, self, functions, targets)
+
+    @property
+    def basis_gives_loadings(self) -> bool:
+        return self.absorbed is None
 
     def loose_coefficients(self) -> Flags:
         return self.system.null_space.loose_coefficients()

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perpend._base.arrays import Flags, Floats, Positions
+from perpend._base.arrays import Flags, Floats
+from perpend._data.column_groups import group_width, rows_beyond
+from perpend._data.observations import Observations
 from perpend._data.ranges import Ranges
 from perpend._engine import linalg
 from perpend._engine.passes import column_ranges
-from perpend._engine.rows import MemoryRows
 from perpend._inference.estimate import Estimate
 from perpend._inference.leverage import high_leverage, score_products
 
@@ -27,21 +28,26 @@ class FittedRange(NamedTuple):
     #: The range of each variable that has no column of its own. Older saved models lack them.
     hidden: Ranges
 
-    def outside(self, rows: MemoryRows, part: slice, design: Floats, columns: Positions) -> Flags:
-        """Which of some used rows leave the range of a hidden variable, or of one of `columns`."""
-        positions, hidden = rows.positions(part), rows.observations.origin.hidden
-        least, greatest = self.least[columns], self.greatest[columns]
-        crossed = (design.min(axis=0)[columns] < least) | (design.max(axis=0)[columns] > greatest)
-        flags = _beyond(design[:, columns[crossed]], least[crossed], greatest[crossed]).any(axis=1)
+    def outside(self, new: Observations) -> Flags:
+        """Which rows leave the range of a variable. Incomplete rows get any answer."""
+        flags, hidden = np.zeros(new.n_rows, bool), new.origin.hidden
+        telling = np.array(new.encoding.telling_columns(self.hidden), np.int64)
+        least, greatest = np.full(len(self.least), -np.inf), np.full(len(self.least), np.inf)
+        least[telling], greatest[telling] = _widened(self.least[telling], self.greatest[telling])
+        stop = int(new.encoding.intercept)
+        for group in new.column_groups:
+            columns = slice(stop, stop := stop + group_width(group))
+            flags |= rows_beyond(group, least[columns], greatest[columns], new.n_rows)
         for name in hidden.keys() & self.hidden.keys():
-            flags |= _beyond(hidden[name][positions].astype(np.float64), *self.hidden[name])
-        return np.asarray(flags)
+            limits = _widened(*np.array(self.hidden[name], np.float64)[:, None])
+            flags |= rows_beyond(hidden[name], *limits, new.n_rows)
+        return flags
 
 
-def _beyond(values: Floats, least: Floats | float, greatest: Floats | float) -> Flags:
+def _widened(least: Floats, greatest: Floats) -> tuple[Floats, Floats]:
     # A transform may round a fitted row differently when it meets it again.
     margin = np.nan_to_num(1e-12 * greatest - 1e-12 * least, posinf=0, neginf=0)
-    return (values < least - margin) | (values > greatest + margin)
+    return least - margin, greatest + margin
 
 
 def measure_range(estimate: Estimate) -> FittedRange:

@@ -1,6 +1,7 @@
 """Predictions at new rows, and their intervals."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from perpend._data.array_design import as_rows
 from perpend._data.known_errors import NewErrors
 from perpend._data.places import RowError
 from perpend._engine import linalg
+from perpend._engine.label_coding import code_labels
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._inference import effects
@@ -24,12 +26,15 @@ _FLOAT64 = np.dtype(np.float64)
 #: So few rows are quicker to make dense than to screen for those that may not be estimable.
 _FEW_ROWS = 256
 _CELLS_AT_ONCE = 1 << 20
+_ROWS_AT_ONCE = 1 << 14
 INTERVAL_COLUMNS = ("fit", "se_fit", "ci_lower", "ci_upper", "pi_lower", "pi_upper")
 
 
 def read_new(estimate: Estimate, new: Any, weights: Any = None, response: Any = None) -> MemoryRows:
     """Encode new rows as the fit encoded its own."""
-    observations = estimate.rows.encoding.encode(new, weights=weights, response=response)
+    observations = estimate.rows.encoding.encode(
+        new, weights=weights, response=response, label_reader=code_labels
+    )
     rows = MemoryRows(observations, estimate.rows.threads)
     if estimate.absorbed is not None:
         effects.check_levels(estimate, rows)
@@ -122,13 +127,54 @@ def predict_interval(
             "covers only the slopes: use with_cov('classical'), or predict"
         )
     rows = read_new(estimate, new, weights if sigma is None else NewErrors(sigma))
-    linked = None if estimate.absorbed is None else estimate.absorbed.linked(rows.cells())
     noise = np.broadcast_to(_new_noise(estimate, rows, sigma is not None), rows.n_used)
     columns = np.empty((len(INTERVAL_COLUMNS), rows.n_used))
-    outside = np.zeros(rows.observations.n_rows, bool)
-    measured = () if fitted_range is None else fitted_range.hidden
-    telling = np.array(estimate.rows.encoding.telling_columns(measured), np.int64)
-    # A chunk at a time, so that no temporary is as long as the rows.
+    far = np.zeros(rows.n_used, bool)
+    for part, values, errors, sizes, df in _means(estimate, covariance, rows):
+        width = critical_value(level, df)
+        narrow, wide = width * errors, width * np.hypot(errors, noise[part])
+        limits = values - narrow, values + narrow, values - wide, values + wide
+        columns[:, part] = values, errors, *limits
+        if fitted_range is not None:
+            far[part] = (sizes > fitted_range.max_row_norm * (1 + 1e-9)) | np.isnan(values)
+    warn_inestimable(estimate, rows, columns[0])
+    table: dict[str, Any] = dict(zip(INTERVAL_COLUMNS, map(rows.spread, columns), strict=True))
+    notes = []
+    if not covariance.classical:
+        notes.append("Prediction intervals add the pooled residual variance to the robust se_fit.")
+    if estimate.settings.correlated:
+        notes.append("Prediction intervals are for noise that is independent of the fitted rows'.")
+    if fitted_range is None:
+        table["extrapolated"] = np.full(rows.observations.n_rows, np.nan)
+        notes.append("Extrapolation cannot be judged, because the fit saw its rows only once.")
+    else:
+        outside = table["extrapolated"] = np.zeros(rows.observations.n_rows, bool)
+        outside[rows.positions()] = far | rows.take(fitted_range.outside(rows.observations))
+    return Table(table, index=rows.observations.table_index, notes=notes)
+
+
+class _Means(NamedTuple):
+    """The predictions at some used rows. They and their errors are NaN where not estimable."""
+
+    part: slice
+    values: Floats
+    errors: Floats
+    #: The classical errors for a noise level of 1.
+    sizes: Floats
+    df: Floats | float
+
+
+def _means(estimate: Estimate, covariance: Covariance, rows: MemoryRows) -> Iterator[_Means]:
+    """The used rows in runs, so that loadings and temporaries stay small."""
+    if covariance.classical and estimate.basis_gives_loadings and rows.n_used > _FEW_ROWS:
+        # Only the norms of the loadings count, and those need no dense rows.
+        values, sizes = predict_used(estimate, rows), rows.loading_norms(estimate.model)
+        for start in range(0, rows.n_used, _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            errors = np.where(np.isnan(values[part]), np.nan, covariance.scale * sizes[part])
+            yield _Means(part, values[part], errors, sizes[part], covariance.df)
+        return
+    linked = None if estimate.absorbed is None else estimate.absorbed.linked(rows.cells())
     for part, design in rows.chunks():
         functions, base = _as_functions(estimate, rows, part, design)
         projection = estimate.project(functions)
@@ -139,26 +185,7 @@ def predict_interval(
             sizes = np.hypot(sizes, effects.unit_errors_at(estimate, rows, rows.positions(part)))
         errors = covariance.scale * sizes if covariance.classical else covariance.errors(loadings)
         values[lost] = errors[lost] = np.nan
-        width = critical_value(level, covariance.df_of(loadings))
-        narrow, wide = width * errors, width * np.hypot(errors, noise[part])
-        limits = values - narrow, values + narrow, values - wide, values + wide
-        columns[:, part] = values, errors, *limits
-        if fitted_range is not None:
-            far = sizes > fitted_range.max_row_norm * (1 + 1e-9)
-            beyond = fitted_range.outside(rows, part, design, telling)
-            outside[rows.positions(part)] = far | lost | beyond
-    warn_inestimable(estimate, rows, columns[0])
-    table: dict[str, Any] = dict(zip(INTERVAL_COLUMNS, map(rows.spread, columns), strict=True))
-    table["extrapolated"] = outside
-    notes = []
-    if not covariance.classical:
-        notes.append("Prediction intervals add the pooled residual variance to the robust se_fit.")
-    if estimate.settings.correlated:
-        notes.append("Prediction intervals are for noise that is independent of the fitted rows'.")
-    if fitted_range is None:
-        table["extrapolated"] = np.full(rows.observations.n_rows, np.nan)
-        notes.append("Extrapolation cannot be judged, because the fit saw its rows only once.")
-    return Table(table, index=rows.observations.table_index, notes=notes)
+        yield _Means(part, values, errors, sizes, covariance.df_of(loadings))
 
 
 def warn_inestimable(estimate: Estimate, rows: MemoryRows, values: Floats) -> None:

@@ -1,8 +1,12 @@
 """Prediction, its intervals, and validation on held-out rows."""
 
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
 import perpend
 from support import hard_cases
@@ -101,3 +105,38 @@ def test_predictions_and_intervals_agree_on_what_is_estimable(weight):
         found, expected = fit.predict(new), fit.predict_interval(new, weights=1)["fit"]
     assert np.isfinite(found[0]) and np.isnan(found[-1])
     assert_allclose(found, expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize("form", ["category", "aliased", "dense", "sparse", "no intercept"])
+@pytest.mark.parametrize("weight", [None, 1e-60])
+def test_intervals_of_many_rows_are_those_of_a_few_at_a_time(form, weight):
+    rng, n = np.random.default_rng(5), 3000
+    options = {} if weight is None else {"weights": weight * rng.uniform(1, 2, n)}
+    if form in ("category", "aliased"):
+        x, g = rng.normal(size=n), np.arange(n) % 150
+        data = pd.DataFrame({"x": x + 1e4, "z": 2 * (g == 3), "g": g, "y": rng.normal(size=n)})
+        formula = "y ~ x + C(g)" + " + z" * (form == "aliased")
+        new = data[:1000].assign(x=1e4 + 2 * x[:1000])
+        new.loc[3, "z"], new.loc[5, "x"] = 1, np.nan
+        arguments = formula, data
+    else:
+        matrix = rng.normal(size=(n, 120)) * (rng.random((n, 120)) < 0.02)
+        matrix[:, 0] = rng.uniform(1, 2, n)
+        new = matrix[:1000] * rng.uniform(0.95, 1.1, (1000, 1))
+        new[1, 0], new[2], new[3], new[4, 7] = 0, 1e170 * new[2], 1e-170 * new[3], np.nan
+        options["intercept"] = form != "no intercept"
+        if form != "dense":
+            matrix, new = csr_array(matrix), csr_array(new)
+        arguments = matrix, rng.normal(size=n)
+    with warnings.catch_warnings(action="ignore"):
+        fit = perpend.ols(*arguments, **options)
+        whole = fit.predict_interval(new, weights=weight)
+        few = [fit.predict_interval(new[i : i + 200], weights=weight) for i in range(0, 1000, 200)]
+    for name in ("fit", "se_fit", "extrapolated"):
+        expected = np.concatenate([each[name] for each in few])
+        assert_allclose(whole[name], expected, rtol=1e-14)
+    assert 0 < whole["extrapolated"].sum() < 500
+    if form not in ("category", "aliased"):
+        rows, fitted = (csr_array(each).toarray() for each in (new, matrix))
+        beyond = ((rows < fitted.min(axis=0)) | (rows > fitted.max(axis=0))).any(axis=1)
+        assert whole["extrapolated"][beyond & ~np.isnan(rows).any(axis=1)].all()
