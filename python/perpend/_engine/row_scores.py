@@ -43,6 +43,15 @@ def row_scores(rows: Rows, model: FittedModel, labels: Sequence[Any], purpose: s
     )
 
 
+def scores_at(rows: MemoryRows, model: FittedModel, positions: Positions) -> Floats:
+    """The scores of some observations, in the order given. Edits are not detected."""
+    codes = np.zeros(rows.observations.n_rows, np.int32)
+    codes[positions] = np.arange(len(positions))
+    request = _core.ClusterPass(num_clusters=len(positions))
+    scores: Floats = rows.replace(used=np.sort(positions)).run(request, model.record, codes).scores
+    return scores.T
+
+
 def observed_labels(rows: Rows, labels: Any, purpose: str) -> LevelArray:
     """The labels that some observation has. Unlike the sizes of clusters, it counts singletons."""
     return unite(rows.gather(_labels, [labels], purpose))[0]

@@ -343,3 +343,19 @@ def test_edited_rows_are_refused(cov):
     data["x"][0] += 1
     with pytest.raises(InputError, match="changed after the fit"):
         fit.with_cov(cov)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + C(k)", "y ~ x + C(k) | unit", "y ~ C(k) + [x ~ z]"])
+@pytest.mark.parametrize("lags", [0, 3])
+def test_hac_of_a_wide_design_is_the_same_in_runs(formula, lags, monkeypatch):
+    rng, n = np.random.default_rng(8), 2000
+    unit, time = np.divmod(rng.permutation(3000)[:n], 300)
+    x, y, z = rng.normal(size=(3, n))
+    y[::17] = np.nan
+    data = {"x": x + z, "y": y, "z": z, "k": rng.integers(0, 40, n), "unit": unit, "time": time}
+    fit = perpend.iv if "[" in formula else perpend.ols
+    options = {"weights": rng.integers(0, 5, n), "missing": "drop"}
+    options["cov"] = perpend.HAC(lags, time="time", unit="unit")
+    expected = fit(formula, data, **options).se
+    monkeypatch.setattr("perpend._inference.covariance.hac._CELLS_AT_ONCE", 4000)
+    np.testing.assert_allclose(fit(formula, data, **options).se, expected, rtol=1e-13)

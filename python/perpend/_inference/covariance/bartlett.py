@@ -54,14 +54,31 @@ class ScoreSeries(NamedTuple):
 
     def factor(self, scores: Floats, threads: int) -> Floats:
         """F for which F'F sums the products of the scores that are up to `lags` apart."""
+        return accurate_factor(
+            self._gram(scores, threads), lambda axes: self._gram(scores @ axes, threads)
+        )
+
+    def gram_in_runs(
+        self, scores_at: Callable[[Positions], Floats], length: int, threads: int
+    ) -> Floats:
+        """The same sum of products, from the scores of about `length` rows at a time."""
+        length, total = max(length, 8 * self.lags), np.zeros(())
+        for start in range(0, len(self.rows), length):
+            # A run takes in the rows that a lag can reach, but not their products with each other.
+            first = max(start - self.lags, 0)
+            scores = scores_at(self.rows[first : start + length])
+            for count, sign in (len(scores), 1), (start - first, -1):
+                if count:
+                    run = ScoreSeries(np.arange(count), self.steps[first:][: count - 1], self.lags)
+                    total = total + sign * run._gram(scores, threads)
+            del scores
+        return total
+
+    def _gram(self, scores: Floats, threads: int) -> Floats:
         times = np.zeros(len(self.rows), np.int64)
         np.cumsum(self.steps, out=times[1:])
-
-        def gram(values: Floats) -> Floats:
-            half = linalg.lagged_products(values.T, self.rows, times, self.lags, threads)
-            return half + half.T
-
-        return accurate_factor(gram(scores), lambda axes: gram(scores @ axes))
+        half = linalg.lagged_products(scores.T, self.rows, times, self.lags, threads)
+        return half + half.T
 
     def describe(self, time: str) -> str:
         """The lags, as the summary states them."""

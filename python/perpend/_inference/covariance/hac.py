@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._base.wording import counted
 from perpend._data.labels import Grouping
 from perpend._data.observations import column_title, label_name
 from perpend._data.periods import order_periods, shown
 from perpend._data.specification import Roles
+from perpend._engine.model import FittedModel
 from perpend._engine.passes import lagged_score_products
-from perpend._engine.row_scores import RowScores, row_scores
+from perpend._engine.row_scores import RowScores, row_scores, scores_at
+from perpend._engine.rows import MemoryRows
 from perpend._inference.covariance.bartlett import (
     ScoreSeries,
     accurate_factor,
@@ -23,6 +27,10 @@ from perpend._inference.covariance.bartlett import (
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.sandwich import Sandwich
 from perpend._inference.estimate import Estimate
+
+_PURPOSE = "a HAC covariance"
+#: With more scores and columns than these, rows in memory give their scores a run at a time.
+_CELLS_AT_ONCE, _FEW_COLUMNS = 1 << 23, 32
 
 
 @dataclass(frozen=True)
@@ -94,18 +102,41 @@ class HAC(CovarianceKind):
     def _by_time(self, estimate: Estimate) -> Sandwich:
         variables = self._variables()
         names = [label_name(values, 0, role) for role, values in variables.items()]
-        found = row_scores(estimate.rows, estimate.model, [*variables.values()], "a HAC covariance")
-        series = _series(found, names, self.lags)
+        series, factor = _factor(estimate, [*variables.values()], names, self.lags)
         time, unit = names[0], names[1] if names[1:] else None
         within = "" if unit is None else f" within {unit}"
         covariance = Sandwich(
             estimate,
             f"HAC (Newey-West, {series.describe(time + within)})",
-            series.factor(found.scores, estimate.rows.threads),
+            factor,
             allows_dependence=True,
         )
         covariance.time, covariance.unit = time, unit
         return covariance
+
+
+def _factor(
+    estimate: Estimate, labels: list[Any], names: list[str], lags: int | None
+) -> tuple[ScoreSeries, Floats]:
+    """The rows in time order, and a factor of the sum of their scores' lagged products."""
+    rows, model, size = estimate.rows, estimate.model, estimate.model.dimension
+    if (
+        not isinstance(rows, MemoryRows)
+        or rows.n_used * size <= _CELLS_AT_ONCE
+        or size <= _FEW_COLUMNS
+    ):
+        found = row_scores(rows, model, labels, _PURPOSE)
+        series = _series(found, names, lags)
+        return series, series.factor(found.scores, rows.threads)
+    # A basis of no columns gives the labels and the check for edits, without the scores.
+    labelled = row_scores(rows, model.rotated(np.empty((size, 0))), labels, _PURPOSE)
+    series = _series(labelled, names, lags)
+
+    def gram(basis: FittedModel) -> Floats:
+        scores = partial(scores_at, rows, basis)
+        return series.gram_in_runs(scores, _CELLS_AT_ONCE // size, rows.threads)
+
+    return series, accurate_factor(gram(model), lambda axes: gram(model.rotated(axes)))
 
 
 def _series(found: RowScores, names: list[str], lags: int | None) -> ScoreSeries:
