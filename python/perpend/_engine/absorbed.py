@@ -19,6 +19,8 @@ _Entry = TypeVar("_Entry", bound=np.generic)
 
 #: A row is linked if its products with the null vectors cancel to this share of their terms.
 _LINK_TOLERANCE = 2.0**-26
+#: Two errors of this size stay within that tolerance.
+_SAME = _LINK_TOLERANCE / 4
 #: The relative error of a level's centre.
 _CENTRE_ERROR = 2.0**-50
 #: The arrays of so many cells stay in the cache.
@@ -107,12 +109,15 @@ class AbsorbedEffects:
 
     def linked(self, cells: Cells) -> Flags:
         """Which used cells have a sum of effects that the fitted rows determine."""
-        linked = np.ones(cells.n_used, bool)
-        for position in range(len(cells.sets)):
-            linked &= ~self.unseen(cells, position)
-        for start in () if self._links_all else range(0, cells.n_used, _CELLS_AT_ONCE):
-            part = slice(start, start + _CELLS_AT_ONCE)
-            linked[part] &= self._cancels_null_vectors(cells.part(part))
+        linked = np.full(cells.n_used, bool(self._usual_levels))
+        for usual, each in zip(self._usual_levels, cells.sets, strict=False):
+            if not usual.all():
+                linked &= usual.take(cells.take(each.codes))
+        doubtful = np.flatnonzero(~linked)
+        for start in range(0, len(doubtful), _CELLS_AT_ONCE):
+            some = doubtful[start : start + _CELLS_AT_ONCE]
+            used = some if cells.used is None else cells.used[some]
+            linked[some] = self._linked(cells._replace(used=used))
         return linked
 
     def determines(self, by_node: Floats, slope_sizes: Floats) -> bool:
@@ -131,14 +136,26 @@ class AbsorbedEffects:
         return np.asfortranarray(self._structure.null_vectors)
 
     @lazy
-    def _links_all(self) -> bool:
-        """Whether only a constant can move between the sets, which changes no sum of effects."""
-        levels, has_slopes = self.levels, max(self._structure.widths) > 1
-        is_connected = self.rank == int(levels.sum()) - len(levels) + 1
-        return is_connected and self.rank_is_exact and not has_slopes
+    def _usual_levels(self) -> list[Flags]:
+        """For each set, levels of which every combination is linked. The list may be empty.
 
-    def _cancels_null_vectors(self, cells: Cells) -> Flags:
-        linked = np.ones(cells.n_used, bool)
+        They share their entries in the null vectors, as most do if one component is large.
+        """
+        if max(self._structure.widths) > 1 or not self.levels.all():
+            return []
+        vectors, flags, terms = self._null_vectors, [], []
+        for position in range(len(self.levels)):
+            usual = self.components(position) >= 0
+            if vectors.size:
+                entries = self.by_level(vectors, position)[:, 0]
+                terms.append(np.median(entries[usual], axis=0))
+                usual &= (np.abs(entries - terms[-1]) <= _SAME * np.abs(terms[-1])).all(axis=1)
+            flags.append(usual)
+        cancels = np.abs(np.sum(terms, axis=0)) <= _SAME * np.abs(terms).sum(axis=0)
+        return flags if cancels.all() else []
+
+    def _linked(self, cells: Cells) -> Flags:
+        linked: Flags = ~np.any([self.unseen(cells, k) for k in range(len(cells.sets))], axis=0)
         for vector in self._null_vectors.T:
             product = allowed = np.zeros(1)
             for terms, error in self._terms(cells, vector):

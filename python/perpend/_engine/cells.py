@@ -24,14 +24,6 @@ class Cells(NamedTuple):
         """The number of cells that count."""
         return self.length if self.used is None else len(self.used)
 
-    def part(self, run: slice) -> "Cells":
-        """A run of the used cells."""
-        if self.used is not None:
-            return self._replace(used=self.used[run])
-        sets = tuple(each.take(run) for each in self.sets)
-        weights = None if self.weights is None else self.weights[run]
-        return Cells(len(range(self.length)[run]), sets, weights, None)
-
     def view(self, responses: Floats | None = None) -> _core.Data:
         """The core's view of the used cells."""
         length, sets, weights, used = self
