@@ -23,6 +23,15 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests" / "python")
 from support import panels
 
 _FIXEST = Path(__file__).with_name("fixest.R")
+_STRUCTURES = (
+    "worker + firm + year + job",
+    "worker + state^year",
+    "worker + state^year + industry^year",
+    "worker + firm^year",
+    "worker[t] + year",
+    "worker + state[t] + year",
+    "worker + firm[t]",
+)
 
 
 @functools.cache
@@ -90,6 +99,33 @@ def as_users_have_them(family: str, seed: int) -> Iterator[Result]:
     yield race(f"`{family}`", *panel(family, 1000, 2, seed), 1)
 
 
+def other_structures(seed: int) -> Iterator[Result]:
+    """The workers and firms of `movers`, with the other effects that such a study would try."""
+    formula, frame = panel("movers", 10**6, 2, seed)
+    frame = frame.assign(
+        state=frame.firm % 50,
+        industry=frame.firm % 37,
+        job=np.random.default_rng(seed).integers(0, 300, len(frame)),
+        t=1.0 * frame.year,
+        since=np.where(frame.worker % 3 == 0, -1, frame.year - frame.worker % 7),
+    )
+    for absorbed in _STRUCTURES:
+        yield race(f"`{absorbed}`", f"y ~ x0 + x1 | {absorbed}", frame, 1)
+    study = "y ~ C(since) + x0 | worker + year"
+    yield race("An event study of 16 periods, clustered", study, frame, 1, cluster="state")
+    two_way, vcov = perpend.Cluster("worker", "firm"), {"CRV1": "worker+firm"}
+    yield versus(
+        "`movers`, two-way clusters, 1M rows",
+        lambda: perpend.ols(formula, frame, cov=two_way).se,
+        "fereg",
+        lambda: fereg.feols(formula, frame, vcov=vcov).se(),
+    )
+    ours, theirs = perpend.ols(formula, frame), fereg.feols(formula, frame)
+    work = "`predict` for `movers`, 1M rows"
+    yield versus(work, lambda: ours.predict(frame), "fereg", lambda: theirs.predict(frame))
+    yield race("`clumps`", *panel("clumps", 10**6, 2, seed), 1)
+
+
 def measure(seed: int) -> Iterator[Result]:
     for slopes in (2, 10):
         results = []
@@ -101,3 +137,4 @@ def measure(seed: int) -> Iterator[Result]:
         yield Result(f"Geometric mean, {slopes} slopes", "the faster", ours, theirs, 2)
     for family in ("one_way", "movers"):
         yield from as_users_have_them(family, seed)
+    yield from other_structures(seed)

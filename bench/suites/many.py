@@ -15,6 +15,7 @@ def measure(seed: int) -> Iterator[Result]:
     yield groups(10_000, 100, 5, seed, scattered=False, target=3)
     yield groups(10_000, 100, 5, seed, scattered=True, target=3)
     yield groups(100_000, 10, 2, seed, scattered=False, target=1)
+    yield groups(100, 10_000, 6, seed, scattered=True, target=1)
     yield groups(4, 250_000, 10, seed, scattered=True, target=1)
     yield groups(10, 100, 5, seed, scattered=False, target=1)
     yield responses(100_000, 20, 1000, seed, target=3)

@@ -1,9 +1,12 @@
 """Shapes drawn from the seed, from one column to 2,000 and from tall to wide."""
 
+import multiprocessing
+import os
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -35,6 +38,13 @@ def against_lapack(work: str, X: np.ndarray, y: np.ndarray, *, full_rank: bool =
 def ill_conditioned(name: str, X: np.ndarray, y: np.ndarray) -> Result:
     work, theirs = f"`ols`, {shape(*X.shape)}, {name}", partial(normal_equations, X, y)
     return versus(work, partial(errors, X, y), "normal equations", theirs, 1.5)
+
+
+def on_avx2(p: int, seed: int) -> Result:
+    _core.use_instruction_set("avx2")
+    X, y = problem(10**6, p, seed)
+    work, theirs = f"`ols`, {shape(*X.shape)}, both on AVX2", partial(normal_equations, X, y)
+    return versus(work, partial(errors, X, y), "normal equations", theirs, 2 if p > 10 else 1.5)
 
 
 def measure(seed: int) -> Iterator[Result]:
@@ -79,11 +89,9 @@ def measure(seed: int) -> Iterator[Result]:
         lambda: np.linalg.lstsq(X, y),
     )
     if "avx2" in _core.instruction_sets():
-        X, y = problem(10**6, 50, seed)
-        chosen = _core.instruction_set()
-        _core.use_instruction_set("avx2")
-        work = "`ols` on the AVX2 kernels, 1M × 50"
-        yield versus(
-            work, partial(errors, X, y), "normal equations", partial(normal_equations, X, y), 2
-        )
-        _core.use_instruction_set(chosen)
+        # OpenBLAS chooses its kernels as it loads, so both sides need a new process.
+        with (
+            mock.patch.dict(os.environ, OPENBLAS_CORETYPE="Haswell"),
+            multiprocessing.get_context("spawn").Pool(1) as pool,
+        ):
+            yield from pool.map(partial(on_avx2, seed=seed), (10, 50))
