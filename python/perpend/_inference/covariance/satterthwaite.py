@@ -96,7 +96,7 @@ class Satterthwaite:
     def _separate_moments(self, units: Floats) -> Floats:
         """The one moment of each function. Many are taken at once, since that reads the rows."""
         rows, moments = self._rows, np.full(len(units), np.nan)
-        if rows is None:
+        if rows is None or not units.size:
             return moments
         # A function of norm 0 is all NaN, and without axes it has no entries.
         known = np.flatnonzero(np.isfinite(units).any(axis=1))
