@@ -29,6 +29,7 @@ add_library(perpend STATIC
   src/effects/elimination.cpp
   src/effects/graph.cpp
   src/effects/laplacian.cpp
+  src/effects/laplacian_cost.cpp
   src/effects/leverage.cpp
   src/effects/levels.cpp
   src/effects/null_space.cpp

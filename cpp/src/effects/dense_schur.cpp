@@ -7,8 +7,8 @@
 #include <span>
 
 #include "block.h"
-#include "effects/random.h"
 #include "parallel.h"
+#include "random.h"
 #include "solver/triangular.h"
 
 namespace perpend::internal {
@@ -27,6 +27,8 @@ constexpr Index kStripColumns = 120;
 
 // Like terms round the same way, so no plain sum has more than this many.
 constexpr Index kPlainTerms = 64;
+// Dense products are faster if over one entry of C in so many is present.
+constexpr Index kLeastFill = 10;
 
 SparseRows transposed(const SparseRows& matrix, Index num_columns, Checkpoint& checkpoint) {
   SparseRows result{Indices(num_columns + 1), std::vector<std::int32_t>(matrix.columns.size()),
@@ -46,10 +48,10 @@ SparseRows transposed(const SparseRows& matrix, Index num_columns, Checkpoint& c
 }
 
 void add_row(const SparseRows& matrix, Index row, double multiple,
-             const std::vector<std::int32_t>& positions, double* sums) {
+             const std::vector<std::int32_t>& positions, double* sums, Index stride = 1) {
   for (Index k = matrix.starts[row]; k < matrix.starts[row + 1]; ++k) {
     const std::int32_t position = positions[matrix.columns[k]];
-    if (position >= 0) sums[position] += multiple * matrix.values[k];
+    if (position >= 0) sums[position * stride] += multiple * matrix.values[k];
   }
 }
 
@@ -62,13 +64,11 @@ void carry(Index count, double* terms, double* sums) {
   }
 }
 
-// The upper triangle of S, and then the probes.
-Matrix form_schur(const Elimination& elimination, const Indices& nodes,
-                  const std::vector<std::int32_t>& positions, const Execution& execution) {
+// Forms S a column at a time, from the entries of C.
+void form_sparsely(const Elimination& elimination, const Indices& nodes,
+                   const std::vector<std::int32_t>& positions, const Execution& execution,
+                   Matrix& schur) {
   const Index size = size_of(nodes);
-  Matrix schur(size, size + kNumProbes);
-  prefer_large_pages(schur.data(), schur.size());
-  schur.setZero();
   Checkpoint caller(execution);
   const SparseRows by_node = transposed(elimination.coupling, size_of(positions), caller);
   const auto cycles = static_cast<double>(20 * size_of(by_node.columns));
@@ -91,6 +91,47 @@ Matrix form_schur(const Elimination& elimination, const Indices& nodes,
       }
     }
   });
+}
+
+// Forms S from dense blocks of the rows of C.
+void form_in_blocks(const Elimination& elimination, const Indices& nodes,
+                    const std::vector<std::int32_t>& positions, const Execution& execution,
+                    Matrix& schur) {
+  const Index size = size_of(nodes);
+  const Index rows = size_of(elimination.coupling.starts) - 1;
+  Matrix terms = Matrix::Zero(size, size);
+  const auto carry_all = [&] {
+    for (Index j = 0; j < size; ++j) carry(j + 1, terms.col(j).data(), schur.col(j).data());
+  };
+  for (Index j = 0; j < size; ++j) {
+    add_row(elimination.rest, nodes[j], 1, positions, terms.col(j).data());
+  }
+  carry_all();
+  const Scratch scratch(kPlainTerms, size);
+  const Panel block = scratch.columns(0, size);
+  Checkpoint checkpoint(execution);
+  Lookahead nothing;
+  for (Index first = 0; first < rows; first += kPlainTerms) {
+    checkpoint.check();
+    map(block, kPlainTerms).setZero();
+    for (Index row = first; row < std::min(first + kPlainTerms, rows); ++row) {
+      add_row(elimination.coupling, row, 1, positions, block.data + (row - first), block.stride);
+    }
+    kernels().cross(kPlainTerms, as_input(block), as_input(block), 0, -1, panel_of(terms), nothing);
+    carry_all();
+  }
+}
+
+// The upper triangle of S, and then the probes.
+Matrix form_schur(const Elimination& elimination, const Indices& nodes,
+                  const std::vector<std::int32_t>& positions, const Execution& execution) {
+  const Index size = size_of(nodes);
+  Matrix schur(size, size + kNumProbes);
+  prefer_large_pages(schur.data(), schur.size());
+  schur.setZero();
+  const SparseRows& coupling = elimination.coupling;
+  const bool is_full = kLeastFill * size_of(coupling.columns) > size * size_of(coupling.starts);
+  (is_full ? form_in_blocks : form_sparsely)(elimination, nodes, positions, execution, schur);
   Random random;
   for (Index i = 0; i < size; ++i) {
     const double scale = std::sqrt(3 * elimination.rest.diagonal(nodes[i]));

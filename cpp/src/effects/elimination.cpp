@@ -1,14 +1,13 @@
 #include "effects/elimination.h"
 
 #include <algorithm>
-#include <cmath>
 #include <iterator>
 #include <numeric>
+#include <span>
 
 #include "effects/cells.h"
 #include "effects/laplacian.h"
 #include "effects/levels.h"
-#include "effects/random.h"
 #include "two_float.h"
 
 namespace perpend::internal {
@@ -21,15 +20,19 @@ Indices remaining_sets(const Cells& cells) {
   return sets;
 }
 
-// Appends rows of the form sum(factor(cell) * D2's row of the cell) to a sparse matrix, in the
-// columns of some sets.
+// Sums rows of D2, in the columns of some sets, into the rows of a sparse matrix. Several of those
+// can be open at once.
 class RowSums {
  public:
-  RowSums(const Cells& cells, Indices sets, Index expected_entries)
-      : cells_(cells),
-        sets_(std::move(sets)),
-        places_(cells.num_remaining(), -1),
-        sums_(cells.num_remaining()) {
+  RowSums(const Cells& cells, const Indices& sets, Index open_rows, Index expected_entries)
+      : stride_(cells.num_remaining()), entries_(open_rows * stride_), columns_(open_rows) {
+    for (const Index s : sets) {
+      const CellSet& set = cells.sets[s];
+      for (Index k = 0; k < set.width(); ++k) {
+        terms_.push_back({set.codes.data(), k > 0 ? set.slopes[k - 1].data() : nullptr,
+                          cells.remaining_offsets[s] + k, set.width()});
+      }
+    }
     rows_.starts = {0};
     rows_.columns.reserve(expected_entries);
     rows_.values.reserve(expected_entries);
@@ -37,43 +40,55 @@ class RowSums {
     prefer_large_pages(rows_.values.data(), expected_entries);
   }
 
-  template <class Factor>
-  void add_row(Index first, Index end, const Factor& factor) {
-    const Index start = rows_.starts.back();
-    Index count = start;
-    const auto add = [&](Index node, double value) {
-      if (places_[node] >= start) {
-        accumulate(sums_[places_[node] - start], value);
-        return;
-      }
-      sums_[count - start] = {value, 0};
-      places_[node] = count++;
-      rows_.columns.push_back(static_cast<std::int32_t>(node));
-    };
-    for (const Index s : sets_) {
-      const CellSet& set = cells_.sets[s];
-      const Index width = set.width();
-      const Index offset = cells_.remaining_offsets[s];
-      for (Index i = first; i < end; ++i) {
-        const auto [cell, value] = factor(i);
-        const Index node = offset + (set.codes[cell] * width);
-        add(node, value);
-        for (Index k = 1; k < width; ++k) add(node + k, value * set.slopes[k - 1][cell]);
+  void prefetch(Index cell) const {
+    for (const SchurTerm& term : terms_) {
+      __builtin_prefetch(term.codes + cell);
+      if (term.slope != nullptr) __builtin_prefetch(term.slope + cell);
+    }
+  }
+
+  // Adds a multiple of a cell's row to an open row.
+  void add(Index row, Index cell, double multiple) {
+    Entry* const entries = entries_.data() + (row * stride_);
+    for (const SchurTerm& term : terms_) {
+      const Index node = term.start + (term.codes[cell] * term.step);
+      const double value = term.slope != nullptr ? multiple * term.slope[cell] : multiple;
+      Entry& entry = entries[node];
+      if (entry.used) {
+        accumulate(entry.sum, value);
+      } else {
+        entry = {{value, 0}, true};
+        columns_[row].push_back(static_cast<std::int32_t>(node));
       }
     }
-    for (Index k = 0; k < count - start; ++k) rows_.values.push_back(rounded(sums_[k]));
-    rows_.starts.push_back(size_of(rows_.columns));
+  }
+
+  // Appends the first `count` open rows to the matrix, and empties them.
+  void close(Index count) {
+    for (Index row = 0; row < count; ++row) {
+      for (const std::int32_t node : columns_[row]) {
+        Entry& entry = entries_[(row * stride_) + node];
+        rows_.columns.push_back(node);
+        rows_.values.push_back(rounded(entry.sum));
+        entry.used = false;
+      }
+      columns_[row].clear();
+      rows_.starts.push_back(size_of(rows_.columns));
+    }
   }
 
   SparseRows take() { return std::move(rows_); }
 
  private:
-  const Cells& cells_;
-  Indices sets_;
-  Indices places_;  // The latest entry of each column.
-  // The entries of the current row. Like terms round the same way, and in a plain sum their error
-  // would pass for rank.
-  std::vector<TwoFloat> sums_;
+  struct Entry {
+    TwoFloat sum;  // Like terms round the same way, and a plain sum's error would pass for rank.
+    bool used = false;
+  };
+
+  std::vector<SchurTerm> terms_;  // For a table of one column.
+  Index stride_;
+  std::vector<Entry> entries_;
+  std::vector<std::vector<std::int32_t>> columns_;  // Those that each open row has used.
   SparseRows rows_;
 };
 
@@ -81,55 +96,75 @@ SparseRows coupling_of(const Cells& cells, const LevelBlocks& blocks, const Indi
                        Checkpoint& checkpoint) {
   const CellSet& largest = cells.sets[cells.largest];
   const Index width = largest.width();
-  RowSums rows(cells, sets, cells.count * size_of(sets));
-  for_each_stretch(0, largest.num_levels, checkpoint, [&](Index level, Index end) {
-    for (; level < end; ++level) {
-      for (Index k = 0; k < width; ++k) {
-        const double* const direction = &blocks.whitening[((level * width) + k) * width];
-        const Index first = cells.starts[level];
-        rows.add_row(first, direction[k] == 0 ? first : cells.starts[level + 1], [&](Index cell) {
-          double value = direction[0];
-          for (Index j = 1; j <= k; ++j) value += direction[j] * largest.slopes[j - 1][cell];
-          return std::pair{cell, cells.weight(cell) * value};
-        });
+  RowSums rows(cells, sets, 1, cells.count * size_of(sets) * width);
+  for_each_stretch(0, largest.num_nodes(), checkpoint, [&](Index node, Index end) {
+    for (; node < end; ++node) {
+      const Index level = node / width;
+      const Index k = node % width;
+      const double* const direction = &blocks.whitening[node * width];
+      const Index last = direction[k] == 0 ? 0 : cells.starts[level + 1];
+      for (Index cell = cells.starts[level]; cell < last; ++cell) {
+        double value = direction[0];
+        for (Index j = 1; j <= k; ++j) value += direction[j] * largest.slopes[j - 1][cell];
+        rows.add(0, cell, cells.weight(cell) * value);
       }
+      rows.close(1);
     }
   });
   return rows.take();
 }
 
-void prefetch_cell(const Cells& cells, Index cell) {
-  if (cells.weights.data() != nullptr) __builtin_prefetch(&cells.weights[cell]);
-  for (const CellSet& set : cells.sets) {
-    if (&set == &cells.sets[cells.largest]) continue;
-    __builtin_prefetch(&set.codes[cell]);
-    for (const Buffer<double>& slope : set.slopes) __builtin_prefetch(&slope[cell]);
-  }
-}
-
-SparseRows rest_of(const Cells& cells, Checkpoint& checkpoint) {
+// One set's rows of B. Its levels are taken in slices whose rows fit in the cache together, so the
+// cells of a small set are read in order.
+SparseRows rest_of(const Cells& cells, const CellSet& set, Checkpoint& checkpoint) {
+  constexpr Index kCachedEntries = Index{1} << 17;
   constexpr Index kLookahead = 24;
-  RowSums rows(cells, remaining_sets(cells), cells.num_remaining());
+  const Index width = set.width();
+  const Index fitting =
+      std::min(kCachedEntries, cells.count) / (width * (cells.num_remaining() + 1));
+  const Index slice = std::max<Index>(std::min(fitting, set.num_levels), 1);
+  const Index slices = (set.num_levels + slice - 1) / slice;
+  std::vector<std::int32_t> slice_of(set.num_levels);
+  CellCounts next(slices + 1);
+  for (Index level = 0; level < set.num_levels; ++level) {
+    slice_of[level] = static_cast<std::int32_t>(level / slice);
+    next[slice_of[level] + 1] += set.counts[level];
+  }
+  std::partial_sum(next.begin(), next.end(), next.begin());
   const Buffer<std::uint32_t> order(cells.count);
-  for (const CellSet& set : cells.sets) {
-    if (&set == &cells.sets[cells.largest]) continue;
-    CellCounts next(set.num_levels);
-    std::exclusive_scan(set.counts.begin(), set.counts.end(), next.begin(), 0U);
-    for_each_stretch(0, cells.count, checkpoint, [&](Index cell, Index end) {
-      for (; cell < end; ++cell) order[next[set.codes[cell]]++] = static_cast<std::uint32_t>(cell);
-    });
-    for (Index level = 0; level < set.num_levels; ++level) {
-      if (level % 256 == 0) checkpoint.check();
-      for (Index k = 0; k < set.width(); ++k) {
-        rows.add_row(next[level] - set.counts[level], next[level], [&](Index i) {
-          prefetch_cell(cells, order[std::min(i + kLookahead, cells.count - 1)]);
-          const Index cell = order[i];
-          return std::pair{cell, cells.weight(cell) * (k == 0 ? 1 : set.slopes[k - 1][cell])};
-        });
-      }
+  for_each_stretch(0, cells.count, checkpoint, [&](Index cell, Index end) {
+    for (; cell < end; ++cell) {
+      order[next[slice_of[set.codes[cell]]]++] = static_cast<std::uint32_t>(cell);
     }
+  });
+
+  RowSums rows(cells, remaining_sets(cells), slice * width, set.num_nodes());
+  for (Index part = 0; part < slices; ++part) {
+    const Index first = part * slice;
+    for_each_stretch(part > 0 ? next[part - 1] : 0, next[part], checkpoint,
+                     [&](Index i, Index end) {
+                       for (; i < end; ++i) {
+                         if (slices > 1)
+                           rows.prefetch(order[std::min(i + kLookahead, cells.count - 1)]);
+                         const Index cell = order[i];
+                         const Index row = (set.codes[cell] - first) * width;
+                         const double weight = cells.weight(cell);
+                         rows.add(row, cell, weight);
+                         for (Index k = 1; k < width; ++k)
+                           rows.add(row + k, cell, weight * set.slopes[k - 1][cell]);
+                       }
+                     });
+    rows.close(std::min(slice, set.num_levels - first) * width);
   }
   return rows.take();
+}
+
+void append(const SparseRows& rows, SparseRows& matrix) {
+  const Index offset = size_of(matrix.columns);
+  for (const Index start : std::span(rows.starts).subspan(1))
+    matrix.starts.push_back(offset + start);
+  matrix.columns.insert(matrix.columns.end(), rows.columns.begin(), rows.columns.end());
+  matrix.values.insert(matrix.values.end(), rows.values.begin(), rows.values.end());
 }
 
 // Whether a set is like the years of a panel: it has few levels, and varies so freely within those
@@ -146,48 +181,7 @@ bool is_small_and_crossed(const Cells& cells, const CellSet& set) {
   return changes > kSamples / 4;
 }
 
-// A *link* joins two levels of a set that follow each other in a level of the largest.
-struct Links {
-  double count;
-  double distinct;
-};
-
-// The number of distinct links is judged from how often a sample draws one twice.
-Links estimate_links(const Cells& cells, const CellSet& set) {
-  const auto total = static_cast<double>(cells.count);
-  const auto samples = static_cast<Index>(2 * std::sqrt(total));
-  const Buffer<std::int32_t>& largest = cells.sets[cells.largest].codes;
-  std::vector<std::pair<std::int32_t, std::int32_t>> links;
-  Random random;
-  for (Index k = 0; k < samples; ++k) {
-    const auto cell = static_cast<Index>(std::abs(random.next()) * (total - 1));
-    if (cell == 0 || largest[cell - 1] != largest[cell]) continue;
-    if (set.codes[cell - 1] != set.codes[cell]) {
-      links.emplace_back(std::minmax(set.codes[cell - 1], set.codes[cell]));
-    }
-  }
-  const auto drawn = static_cast<double>(links.size());
-  std::ranges::sort(links);
-  const auto repeats = static_cast<double>(std::ranges::unique(links).size());
-  const double count = total * drawn / static_cast<double>(samples);
-  return {count, repeats > 0 ? std::min(count, drawn * drawn / (2 * repeats)) : count};
-}
-
 }  // namespace
-
-double laplacian_cost(const Cells& cells) {
-  // These were measured against the time that a product spends on one cell.
-  constexpr double kPerLink = 40;
-  constexpr double kPerDistinctLink = 400;
-  constexpr Index kPerNode = 8;
-  double cost = 0;
-  for (const Index s : remaining_sets(cells)) {
-    if (cells.sets[s].num_levels < kLeastFactoredLevels) continue;
-    const Links links = estimate_links(cells, cells.sets[s]);
-    cost += (kPerLink * links.count) + (kPerDistinctLink * links.distinct);
-  }
-  return cost / static_cast<double>(cells.count + (kPerNode * cells.num_remaining()));
-}
 
 Elimination eliminate_roughly(const Cells& cells, const std::vector<LevelBlocks>& blocks,
                               const Execution& execution) {
@@ -212,14 +206,19 @@ Elimination eliminate_roughly(const Cells& cells, const std::vector<LevelBlocks>
 }
 
 Elimination eliminate(const Cells& cells, const LevelBlocks& largest, const Execution& execution) {
-  Elimination result{cells.largest, cells.remaining_offsets, {}, {}};
-  for_each_task(2, 20 * cells.count, execution, [&](Index task, Checkpoint& checkpoint) {
-    if (task == 0) {
-      result.coupling = coupling_of(cells, largest, remaining_sets(cells), checkpoint);
-    } else {
-      result.rest = rest_of(cells, checkpoint);
-    }
-  });
+  Elimination result{cells.largest, cells.remaining_offsets, {}, {.starts = {0}}};
+  const Indices sets = remaining_sets(cells);
+  std::vector<SparseRows> by_set(sets.size());
+  const Index tasks = size_of(sets) + 1;
+  for_each_task(tasks, 10 * tasks * cells.count, execution,
+                [&](Index task, Checkpoint& checkpoint) {
+                  if (task == 0) {
+                    result.coupling = coupling_of(cells, largest, sets, checkpoint);
+                  } else {
+                    by_set[task - 1] = rest_of(cells, cells.sets[sets[task - 1]], checkpoint);
+                  }
+                });
+  for (const SparseRows& rows : by_set) append(rows, result.rest);
   return result;
 }
 

@@ -48,8 +48,4 @@ Elimination eliminate(const Cells& cells, const LevelBlocks& largest, const Exec
 Elimination eliminate_roughly(const Cells& cells, const std::vector<LevelBlocks>& blocks,
                               const Execution& execution);
 
-// About how many products with S, of one vector of columns, take as long as that and the
-// LaplacianPreconditioner do to build.
-double laplacian_cost(const Cells& cells);
-
 }  // namespace perpend::internal

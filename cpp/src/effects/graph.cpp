@@ -13,6 +13,7 @@
 #include "effects/conjugate_gradients.h"
 #include "effects/dense_rank.h"
 #include "effects/laplacian.h"
+#include "effects/laplacian_cost.h"
 #include "effects/node_table.h"
 #include "effects/singletons.h"
 #include "perpend/effect_graph.h"

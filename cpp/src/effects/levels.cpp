@@ -18,8 +18,9 @@ constexpr double kRankTolerance = 0x1p-46;
 // blocks of D'WD would square the tolerance.
 class SlopeWhitener {
  public:
-  SlopeWhitener(const Cells& cells, const CellSet& set, LevelBlocks& blocks, Checkpoint& checkpoint)
-      : cells_(cells), set_(set), blocks_(blocks), checkpoint_(checkpoint), width_(set.width()) {}
+  SlopeWhitener(const Cells& cells, const CellSet& set, LevelBlocks& blocks,
+                const Execution& execution)
+      : cells_(cells), set_(set), blocks_(blocks), execution_(execution), width_(set.width()) {}
 
   void add_slope(Index k) {
     centre(k);
@@ -44,16 +45,27 @@ class SlopeWhitener {
                        &blocks_.null_directions[((level * width_) + k) * width_]);
       ++blocks_.num_dependent;
     }
+    if (blocks_.num_dependent == 0) return;
     for_each_cell([&](Index cell, Index level) {
       if (constant[level]) set_.slopes[k - 1][cell] = 0;
     });
   }
 
  private:
+  // Threads can share the largest set, whose cells are sorted by level.
   template <class Visit>
   void for_each_cell(const Visit& visit) {
-    for_each_stretch(0, cells_.count, checkpoint_, [&](Index cell, Index end) {
-      for (; cell < end; ++cell) visit(cell, set_.codes[cell]);
+    constexpr Index kSharedParts = 8;
+    const bool sorted = &set_ == &cells_.sets[cells_.largest] && !cells_.starts.empty();
+    const Index parts = sorted ? kSharedParts : 1;
+    const auto start = [&](Index part) -> Index {
+      const Index even = cells_.count * part / parts;
+      return sorted ? *std::ranges::lower_bound(cells_.starts, even) : even;
+    };
+    for_each_task(parts, 4 * cells_.count, execution_, [&](Index part, Checkpoint& checkpoint) {
+      for_each_stretch(start(part), start(part + 1), checkpoint, [&](Index cell, Index end) {
+        for (; cell < end; ++cell) visit(cell, set_.codes[cell]);
+      });
     });
   }
 
@@ -122,12 +134,13 @@ class SlopeWhitener {
   const Cells& cells_;
   const CellSet& set_;
   LevelBlocks& blocks_;
-  Checkpoint& checkpoint_;
+  const Execution& execution_;
   Index width_;
 };
 
-LevelBlocks whiten_set(const Cells& cells, const CellSet& set, Checkpoint& checkpoint) {
+LevelBlocks whiten_set(const Cells& cells, const CellSet& set, const Execution& execution) {
   LevelBlocks blocks;
+  Checkpoint checkpoint(execution);
   const Index width = blocks.width = set.width();
   if (cells.weights.data() == nullptr) {
     blocks.weights.assign(set.counts.begin(), set.counts.end());
@@ -145,7 +158,7 @@ LevelBlocks whiten_set(const Cells& cells, const CellSet& set, Checkpoint& check
   if (width == 1) return blocks;
   blocks.centres.resize(set.num_nodes());
   blocks.null_directions.resize(blocks.whitening.size());
-  SlopeWhitener whitener(cells, set, blocks, checkpoint);
+  SlopeWhitener whitener(cells, set, blocks, execution);
   for (Index k = 1; k < width; ++k) whitener.add_slope(k);
   return blocks;
 }
@@ -183,13 +196,16 @@ bool has_shared_trend(const Cells& cells, const std::vector<LevelBlocks>& blocks
 
 std::vector<LevelBlocks> whiten_levels(Cells& cells, const Execution& execution) {
   std::vector<LevelBlocks> blocks(cells.sets.size());
+  // Slopes in the largest set have all the threads, and the other sets one each.
+  const Index shared = cells.sets[cells.largest].width() > 1 ? cells.largest : -1;
+  if (shared >= 0) blocks[shared] = whiten_set(cells, cells.sets[shared], execution);
   Index cycles = 0;
   for (const CellSet& set : cells.sets) {
     const Index per_cell = (cells.weights.data() != nullptr ? 4 : 0) + (30 * size_of(set.slopes));
     cycles += (per_cell * cells.count) + (4 * set.num_levels);
   }
   for_each_task(size_of(blocks), cycles, execution, [&](Index s, Checkpoint& checkpoint) {
-    blocks[s] = whiten_set(cells, cells.sets[s], checkpoint);
+    if (s != shared) blocks[s] = whiten_set(cells, cells.sets[s], {1, [&] { checkpoint.check(); }});
   });
   return blocks;
 }
@@ -199,26 +215,31 @@ void solve_levels(const LevelBlocks& blocks, const double* sums, double* solutio
   const Index width = blocks.width;
   const Index columns = squares.size();
   const Index num_nodes = size_of(blocks.weights) * width;
-  for (Index j = 0; j < columns; j += kNodeTableMultiple) {
-    const auto from = [&](Index node) { return quad(sums + (node * columns) + j); };
-    const auto to = [&](Index node) { return quad(solution + (node * columns) + j); };
-    Quad total = Quad::Zero();
-    for (Index node = 0; width == 1 && node < num_nodes; ++node) {
-      const Quad whitened = from(node) * blocks.whitening[node];
-      total += whitened.square();
-      to(node) = whitened * blocks.whitening[node];
-    }
-    for (Index first = 0; width > 1 && first < num_nodes; first += width) {
-      for (Index k = 0; k < width; ++k) {
-        const double* const direction = &blocks.whitening[(first + k) * width];
-        Quad whitened = Quad::Zero();
-        for (Index i = 0; i <= k; ++i) whitened += from(first + i) * direction[i];
+  // A stretch of levels stays in the cache while its columns are taken in turn.
+  const Index stretch = 256 * width;
+  for (Index start = 0; start < num_nodes; start += stretch) {
+    const Index end = std::min(start + stretch, num_nodes);
+    for (Index j = 0; j < columns; j += kNodeTableMultiple) {
+      const auto from = [&](Index node) { return quad(sums + (node * columns) + j); };
+      const auto to = [&](Index node) { return quad(solution + (node * columns) + j); };
+      Quad total = Quad::Zero();
+      for (Index node = start; width == 1 && node < end; ++node) {
+        const Quad whitened = from(node) * blocks.whitening[node];
         total += whitened.square();
-        to(first + k).setZero();
-        for (Index i = 0; i <= k; ++i) to(first + i) += whitened * direction[i];
+        to(node) = whitened * blocks.whitening[node];
       }
+      for (Index first = start; width > 1 && first < end; first += width) {
+        for (Index k = 0; k < width; ++k) {
+          const double* const direction = &blocks.whitening[(first + k) * width];
+          Quad whitened = Quad::Zero();
+          for (Index i = 0; i <= k; ++i) whitened += from(first + i) * direction[i];
+          total += whitened.square();
+          to(first + k).setZero();
+          for (Index i = 0; i <= k; ++i) to(first + i) += whitened * direction[i];
+        }
+      }
+      quad(&squares[j]) += total;
     }
-    quad(&squares[j]) += total;
   }
 }
 

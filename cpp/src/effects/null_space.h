@@ -8,7 +8,7 @@
 
 #include "effects/components.h"
 #include "effects/levels.h"
-#include "effects/random.h"
+#include "random.h"
 
 namespace perpend::internal {
 

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <utility>
 
-#include "effects/random.h"
 #include "perpend/errors.h"
+#include "random.h"
 
 namespace perpend::internal {
 namespace {

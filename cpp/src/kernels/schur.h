@@ -166,7 +166,7 @@ PERPEND_INLINE bool stays(const SchurJob& job, Index set, Index level) {
 template <int Columns, int Terms, bool Sloped, bool Weighted = true>
 void schur_constants(const SchurJob& job, Index column) {
   const OtherSets<Columns, Terms, Sloped> others(job, column);
-  const bool may_skip = !Sloped && job.step == SchurStep::multiply;
+  const bool may_skip = !Sloped && Terms <= 2 && job.step == SchurStep::multiply;
   for (Index level = job.first_level; level < job.end_level; ++level) {
     if (job.starts[level] == job.starts[level + 1]) continue;
     int staying = may_skip ? 0 : Terms;
@@ -273,8 +273,12 @@ SchurKernel schur_kernel(const SchurJob& job) {
     return terms == 1 ? schur_slopes<Columns, 1, 2> : schur_slopes<Columns, 2, 2>;
   }
   if (terms > 3) return schur_constants<Columns, 0, true>;
+  bool sloped = false;
+  for (Index k = 0; k < terms; ++k) sloped = sloped || job.terms[k].slope != nullptr;
+  if (terms == 3 && !sloped && job.weights == nullptr)
+    return schur_constants<Columns, 3, false, false>;
   if (terms == 3) return schur_constants<Columns, 3, true>;
-  if (job.terms[terms - 1].slope != nullptr) return schur_constants<Columns, 2, true>;
+  if (sloped) return schur_constants<Columns, 2, true>;
   if (job.weights != nullptr) {
     return terms == 1 ? schur_constants<Columns, 1, false> : schur_constants<Columns, 2, false>;
   }

@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "effects/random.h"
+#include "random.h"
 #include "sparse_factor/cholesky.h"
 
 namespace perpend::internal {
