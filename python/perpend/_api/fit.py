@@ -59,7 +59,8 @@ class Fit(FitAnswers):
         """Return the same fit with another covariance, given as to `ols`."""
         kind = read_cov(cov, self._estimate.settings.sigma)
         check_cov(kind, self._estimate.settings)
-        covariance = kind.estimate_or_warn(self._estimate)
+        covariance = kind.estimate(self._estimate)
+        covariance.check_digits(self._estimate)
         return Fit(self._estimate, covariance, self.__dict__.get("_fitted_range"))
 
     def contrast(

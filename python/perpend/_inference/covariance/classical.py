@@ -70,6 +70,17 @@ class Covariance:
         """The section ``covariance`` of a saved model. The classical one needs none."""
         return None
 
+    def check_digits(self, estimate: Estimate) -> None:
+        """Warn if the residuals are too small to give robust errors their digits."""
+        if self.classical:
+            return
+        if 0 < estimate.residual_norm < _LEAST_RESIDUAL * estimate.system.rounding_norm:
+            warn(
+                "the fit is so nearly exact that its robust errors, which measure only rounding, "
+                "may have fewer than 10 correct digits: use the classical covariance",
+                AccuracyWarning,
+            )
+
     def coefficient_errors(self, estimate: Estimate) -> Floats:
         """The standard errors of the coefficients."""
         return estimate.unit_errors * self.scale
@@ -137,18 +148,6 @@ class CovarianceKind(ABC):
     @abstractmethod
     def estimate(self, estimate: Estimate) -> Covariance:
         """Estimate the covariance of a fit, with whatever passes over its rows that takes."""
-
-    def estimate_or_warn(self, estimate: Estimate) -> Covariance:
-        """The same for a fit that the user gets, with a warning if the scores lack digits."""
-        covariance = self.estimate(estimate)
-        least_norm = _LEAST_RESIDUAL * estimate.system.rounding_norm
-        if not covariance.classical and 0 < estimate.residual_norm < least_norm:
-            warn(
-                "the fit is so nearly exact that its robust errors, which measure only rounding, "
-                "may have fewer than 10 correct digits: use the classical covariance",
-                AccuracyWarning,
-            )
-        return covariance
 
     @property
     def allows_instruments(self) -> bool:
