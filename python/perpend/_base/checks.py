@@ -60,7 +60,7 @@ def file_name(path: Any) -> str:
 
 
 def is_several(values: Any) -> bool:
-    """Whether a loop gives the values. Sparse arrays and those of no dimensions only claim so."""
+    """Whether this is a collection of values, and not text, a sparse array or a 0-d array."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return False
     return getattr(values, "ndim", 1) != 0 and not hasattr(values, "nnz")

@@ -105,7 +105,7 @@ def array_encoding(
 
 @lru_cache(maxsize=32)
 def default_encoding(n_columns: int, intercept: bool, n_responses: int = 0) -> ArrayEncoding:
-    """The encoding of unnamed columns, and an unnamed vector or so many columns of responses."""
+    """The encoding of unnamed columns and responses. `n_responses` is 0 for a vector."""
     responses = _numbered("y", n_responses) or ["y"]
     return array_encoding(_numbered("x", n_columns), intercept, responses, named=False)
 

@@ -89,7 +89,7 @@ class Satterthwaite:
         return columns, self._rows.adjusted(columns, 0.5)
 
     def _pieces(self, directions: Floats) -> tuple[Floats, Floats]:
-        """The same for the functions in some directions."""
+        """The columns of the functions in some directions, and their adjusted pieces."""
         columns, pieces = ((directions @ each.T).T for each in self._columns)
         return columns, pieces
 

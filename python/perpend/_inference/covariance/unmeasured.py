@@ -31,7 +31,7 @@ _FULL_RANK_MARGIN = 1e4
 _DETERMINED = 1e-2
 #: The first sample has this many rows for each column, and some more.
 _SAMPLE_ROWS = 64
-#: A sample of levels has at least one in so many, so that its norms can exceed `_DETERMINED`.
+#: A sample takes at least one level in this many. A thinner one's norms would be too small to pass.
 _LONGEST_STEP = 256
 
 
@@ -41,8 +41,9 @@ def unmeasured_directions(
     """Orthonormal rows that span the directions of the basis that some one cluster determines."""
     found = [np.empty((0, estimate.rank))]
     if estimate.rank and estimate.df_resid > 0 and not estimate.perfect:
-        for way in range(0 if estimate.needs_no_cluster else len(labels)):
-            clustering = sums.clustering(way, labels[way], estimate.absorbed is not None)
+        unsearched = () if estimate.needs_no_cluster else labels
+        for way, variable in enumerate(unsearched):
+            clustering = sums.clustering(way, variable, estimate.absorbed is not None)
             if clustering.crossing:
                 found += _lost_by_refits(estimate, clustering, lost)
             else:

@@ -92,7 +92,7 @@ class MeasuredEvidence(Evidence):
             _ = self.inversion
 
     def covariance_of(self, scores: Estimate) -> Covariance:
-        """That of other residuals, in the first stages' basis or a part of it."""
+        """The covariance from other residuals, in the first stages' basis or a part of it."""
         # A search of the whole basis that found nothing need not be repeated.
         scores.needs_no_cluster = self.covariances[0].needs_no_cluster
         return self._kind.estimate(scores)

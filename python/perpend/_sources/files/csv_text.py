@@ -78,7 +78,7 @@ class TextFile:
 
     @contextmanager
     def opened(self, skip: int, start: int = 0) -> Iterator[TextIO]:
-        """The text, after so many lines from a byte on."""
+        """The text from the byte `start` on, less its first `skip` lines."""
         with (
             self._bytes() as (stream, _),
             io.TextIOWrapper(stream, self._encoding, "surrogateescape") as text,

@@ -139,7 +139,7 @@ class Source(ABC):
         """Note that these columns are labels. Only a format without types needs to know."""
 
     def shows_fractions(self, column: str) -> bool:
-        """Whether a column starts with fractions. Only text is slow enough to be worth a look."""
+        """Whether a column is known to hold fractions. Only text, which is slow to read, tells."""
         return False
 
     def use_as_numbers(self, columns: Iterable[str]) -> None:  # noqa: B027

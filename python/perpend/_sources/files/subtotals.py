@@ -27,7 +27,7 @@ _JUDGED_GROUPS = 7
 
 
 def labelled_subtotal(layout: Layout, notation: Notation) -> int | None:
-    """One of the first rows that has a total's label, or none, and sums those since the last."""
+    """A subtotal among the first rows. Its label is a word such as Total, or a blank."""
     sample, positions = layout.sample, list(layout.positions.values())[:_SAMPLED_COLUMNS]
     for position in positions if sample else ():
         if position != positions[0] and looks_numeric(sample[0].field(position)):
