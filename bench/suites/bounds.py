@@ -33,5 +33,4 @@ def measure(seed: int) -> Iterator[Result]:
         partial(perpend.ols, X, y, intercept=False, constraints=(C, d)),
         "LAPACK's `dgglse`, with no errors",
         partial(dgglse, X, C, y, d, lwork=1 << 18),
-        0.4,
     )
