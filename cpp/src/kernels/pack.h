@@ -248,7 +248,7 @@ struct Packer {
     down_column(column, job.count, [=, start = source.codes + job.first](Index row) {
       const Vec codes = load_integers(start + row);
       const Vec value = codes == own ? entry : Vec{};
-      return (codes >= 0) & (codes < end) ? value : broadcast(__builtin_nan(""));
+      return ((codes >= 0) & (codes < end)) ? value : broadcast(__builtin_nan(""));
     });
   }
 
