@@ -27,7 +27,7 @@ constexpr Index kStripColumns = 120;
 
 // Like terms round the same way, so no plain sum has more than this many.
 constexpr Index kPlainTerms = 64;
-// Dense products are faster if over one entry of C in so many is present.
+// Dense products are faster if more than 1 / kLeastFill of C's entries are present.
 constexpr Index kLeastFill = 10;
 
 SparseRows transposed(const SparseRows& matrix, Index num_columns, Checkpoint& checkpoint) {

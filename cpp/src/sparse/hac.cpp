@@ -78,7 +78,7 @@ class StripSummer {
 std::optional<HacSums> from_nonzeros(const HacPass& pass, const ScaledModel& model,
                                      const Data& data, const Execution& execution) {
   const Index dimension = model.basis.dimension();
-  // Each block sums its lags afresh.
+  // Each block sums its lags afresh, so the dense pass is faster if there are very many.
   if (data.num_rows < model.rank() || pass.lags > dimension ||
       !SparseWhitener::suits(model, data.num_rows)) {
     return {};
