@@ -157,7 +157,7 @@ bool SinglePass::has_scales_of(const ScaledModel& model) const {
 
 // n, the norms of the kept columns as they were summed.
 Vector SinglePass::summed_norms(const ScaledModel& model) const {
-  return gram_.norms(std::span(model.order).first(model.rank()));
+  return gram_.norms(std::span(model.order).first(model.basis.inverse.rows()));
 }
 
 // The norm of |B|'n, where B is the basis in terms of the columns that were summed. A correction is
