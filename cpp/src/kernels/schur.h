@@ -114,7 +114,7 @@ class OtherSets {
 template <bool Weighted, class Others>
 PERPEND_INLINE void schur_level(const SchurJob& job, Index column, Index level,
                                 const Others& others) {
-  using Row = typename Others::Row;
+  using Row = decltype(others.gather(0));
   const double* const weights = job.weights;
   const auto weight = [&](Index cell) { return Weighted ? value_or_one(weights, cell) : 1; };
   const Index first = job.starts[level];
