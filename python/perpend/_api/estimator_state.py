@@ -21,7 +21,8 @@ from perpend._inference.constraints.inequalities import estimate_on
 from perpend._inference.constraints.region import Region
 from perpend._inference.constraints.region_reading import read_bounds
 from perpend._inference.covariance.classical import CLASSICAL
-from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.estimate import Estimate
+from perpend._inference.ordinary import OrdinaryEstimate
 from perpend._storage import pickles, pickles_0_2
 
 _NO_ROWS = "is that of a pickled or copied estimator, which carries none: fit again"

@@ -15,7 +15,7 @@ from perpend._engine.observe import observe
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._inference.collinearity import report_collinearity
-from perpend._inference.estimate import OrdinaryEstimate
+from perpend._inference.ordinary import OrdinaryEstimate
 
 _TOLERANCE = 1e-11
 

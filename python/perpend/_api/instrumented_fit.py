@@ -7,9 +7,9 @@ from perpend._api.fit import Fit
 from perpend._base.frozen import lazy
 from perpend._engine.instruments.rows import first_stage_rows
 from perpend._inference.covariance.kinds import Cov, read_cov
-from perpend._inference.estimate import OrdinaryEstimate
 from perpend._inference.instruments import wording
 from perpend._inference.instruments.estimate import InstrumentedEstimate, check_covariance
+from perpend._inference.ordinary import OrdinaryEstimate
 from perpend._table.table import Table
 
 

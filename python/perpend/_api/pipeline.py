@@ -22,7 +22,8 @@ from perpend._inference.constraints.inequalities import fit_within, report_ties
 from perpend._inference.constraints.region import Region
 from perpend._inference.constraints.region_reading import read_region
 from perpend._inference.covariance.classical import CovarianceKind
-from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.estimate import Estimate
+from perpend._inference.ordinary import OrdinaryEstimate
 from perpend._inference.parsing.equations import Equations
 
 

@@ -14,9 +14,10 @@ from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.cluster_sandwich import ClusterSandwich
 from perpend._inference.covariance.driscoll_kraay import PeriodSandwich
 from perpend._inference.covariance.sandwich import Sandwich
-from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.estimate import Estimate
 from perpend._inference.fitted_range import FittedRange
 from perpend._inference.hypothesis import independent_equations
+from perpend._inference.ordinary import OrdinaryEstimate
 from perpend._inference.parsing.equations import Equations
 from perpend._storage.absorbed import read_absorbed, read_explaining_sets
 from perpend._storage.inequalities import read_inequalities

@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 import perpend
 from perpend._engine.absent_rows import AbsentRows
 from perpend._inference.covariance.classical import Covariance
-from perpend._inference.estimate import OrdinaryEstimate
+from perpend._inference.ordinary import OrdinaryEstimate
 from perpend._table.display import display_width
 
 pytestmark = pytest.mark.filterwarnings("ignore::perpend.CollinearityWarning")

@@ -17,7 +17,8 @@ from perpend._base.errors import TooFewClustersError
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._inference.covariance.classical import CLASSICAL, CovarianceKind
-from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.estimate import Estimate
+from perpend._inference.ordinary import OrdinaryEstimate
 from perpend._inference.stacked import StackedErrors, StackedEstimates, by_name, classical_errors
 
 RowValues: TypeAlias = Literal["fitted", "residuals"]

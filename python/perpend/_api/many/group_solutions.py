@@ -12,7 +12,7 @@ from perpend._base.errors import InputError, OutOfRangeError, RankError
 from perpend._engine.rows import MemoryRows
 from perpend._engine.settings import Settings
 from perpend._formula.by_group import learn_alone
-from perpend._inference.estimate import OrdinaryEstimate
+from perpend._inference.ordinary import OrdinaryEstimate
 from perpend._inference.stacked import Outcome, StackedEstimates, check_nobs
 from perpend._table.row_labels import quoted_key
 

@@ -34,7 +34,8 @@ from perpend._inference import prediction
 from perpend._inference.collinearity import near_dependencies, report_collinearity
 from perpend._inference.covariance.classical import CLASSICAL, CovarianceKind
 from perpend._inference.covariance.kinds import Cov, read_cov
-from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.estimate import Estimate
+from perpend._inference.ordinary import OrdinaryEstimate
 from perpend._inference.stacked import StackedEstimates
 
 

@@ -20,7 +20,7 @@ from perpend._engine.equality_steps import Equalities, refine
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
 from perpend._engine.system import SolvedSystem
-from perpend._inference.estimate import Estimate, Projection, Variation, project_on
+from perpend._inference.estimate import Estimate, Projection, Variation
 from perpend._inference.hypothesis import (
     LOOSE_TOLERANCE,
     project_parts,
@@ -29,6 +29,7 @@ from perpend._inference.hypothesis import (
     within_range,
 )
 from perpend._inference.noise import residual_df
+from perpend._inference.ordinary import project_on
 from perpend._inference.parsing.equations import Equations
 
 #: Loadings that the constraints shrink by more than this factor have lost digits to cancellation.

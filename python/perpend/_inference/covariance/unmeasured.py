@@ -15,7 +15,8 @@ from perpend._engine.clusters.cell_rows import CellRows, gather_cells
 from perpend._engine.clusters.passes import cluster_shares, weighted_gram
 from perpend._engine.clusters.scores import Clustering, ClusterScores
 from perpend._engine.passes import cluster_scores
-from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.estimate import Estimate
+from perpend._inference.ordinary import OrdinaryEstimate
 
 NEEDS_ONE_CLUSTER = (
     "it could not be estimated without one of the clusters, so clustering cannot measure its "

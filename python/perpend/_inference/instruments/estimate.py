@@ -10,7 +10,7 @@ from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
 from perpend._inference.covariance.classical import Covariance, CovarianceKind
-from perpend._inference.estimate import Estimate, OrdinaryEstimate, RowResult
+from perpend._inference.estimate import Estimate, RowResult
 from perpend._inference.instruments.evidence import Evidence, MeasuredEvidence
 from perpend._inference.instruments.stages import Stages
 from perpend._inference.instruments.wording import (
@@ -18,6 +18,7 @@ from perpend._inference.instruments.wording import (
     instrument_notes,
     instrument_remark,
 )
+from perpend._inference.ordinary import OrdinaryEstimate
 
 
 class InstrumentedEstimate(OrdinaryEstimate):

@@ -14,10 +14,11 @@ from perpend._engine.instruments.rows import control_rows, encoding_of, scored_r
 from perpend._engine.rows import Rows
 from perpend._inference.covariance.classical import CLASSICAL, Covariance, CovarianceKind
 from perpend._inference.distributions import Test, chi2_test
-from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis, orthonormal
 from perpend._inference.instruments.anderson_rubin import AndersonRubin
 from perpend._inference.instruments.stages import Stages, StageScores
+from perpend._inference.ordinary import OrdinaryEstimate
 
 #: Staiger and Stock's rule of thumb (1997): instruments are weak below this first-stage F.
 WEAK_F = 10

@@ -18,7 +18,8 @@ from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
 from perpend._formula.instrumented import too_few_instruments
 from perpend._inference.collinearity import dependencies
-from perpend._inference.estimate import Estimate, OrdinaryEstimate
+from perpend._inference.estimate import Estimate
+from perpend._inference.ordinary import OrdinaryEstimate
 
 
 class StageScores(OrdinaryEstimate):
