@@ -33,6 +33,12 @@ class Cells(NamedTuple):
         """The entries of the used cells, from an array with an entry for each position."""
         return values if self.used is None else values[self.used]
 
+    def at(self, positions: Positions) -> "Cells":
+        """Copies of the cells at some positions, all of which count."""
+        sets = tuple(each.take(positions) for each in self.sets)
+        weights = None if self.weights is None else self.weights[positions]
+        return Cells(len(positions), sets, weights, None)
+
     def rank(self, threads: int) -> int:
         """The rank of the effects. With over two sets it may be an upper bound."""
         options = core_options(Settings(inference=False))

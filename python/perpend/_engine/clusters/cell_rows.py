@@ -14,7 +14,7 @@ from perpend._engine.cells import Cells
 from perpend._engine.clusters.passes import fold_clusters
 from perpend._engine.clusters.scores import Clustering
 from perpend._engine.fingerprints import check_unchanged, combined_fingerprint
-from perpend._engine.label_coding import code_labels, joint_keys
+from perpend._engine.label_coding import code_integers, code_labels, joint_keys
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import MemoryRows, Rows
 
@@ -39,30 +39,28 @@ class CellRows(NamedTuple):
         """The rows at some positions, or all the used ones, which lie in these clusters."""
         basis = rows.evaluate(model, "whitened", positions)
         residuals = rows.evaluate(model, "residuals", positions)[:, 0] / model.response_unit
-        _, sets, weights, used = rows.cells()
-        if (used := used if positions is None else positions) is not None:
-            sets = tuple(each.take(used) for each in sets)
-            weights = None if weights is None else weights[used]
-        if weights is not None:
-            weights = np.asarray(weights, np.float64)
+        cells = rows.cells()
+        if (used := cells.used if positions is None else positions) is not None:
+            cells = cells.at(used)
+        if cells.weights is not None:
+            weights = np.asarray(cells.weights, np.float64)
+            cells = cells._replace(weights=weights)
             roots = np.sqrt(weights)
             # A row of weight 0 may have levels that no fitted row has, and so be NaN.
             basis[roots == 0], residuals[roots == 0] = 0, 0
             basis *= roots[:, None]
             residuals *= roots
-        return cls(basis, residuals, clusters, Cells(len(clusters), sets, weights, None))
+        return cls(basis, residuals, clusters, cells)
 
     def within(self, chosen: Flags, directions: Floats, threads: int) -> Floats:
         """What the effects leave of ``basis @ directions`` in a fit of the chosen clusters."""
         rows = np.flatnonzero(chosen[self.clusters])
         values = np.asfortranarray((self.basis @ directions)[rows])
-        _, sets, weights, _ = self.cells
-        if not sets:
+        if not self.cells.sets:
             return values
-        sets = tuple(_without_empty_levels(each.take(rows)) for each in sets)
-        weights = None if weights is None else weights[rows]
-        cells = Cells(len(rows), sets, weights, None)
-        if weights is None:
+        cells = self.cells.at(rows)
+        cells = cells._replace(sets=tuple(map(_with_few_levels, cells.sets)))
+        if (weights := cells.weights) is None:
             return values - cells.project(values, threads)
         if (used := np.flatnonzero(weights)).size:
             roots = np.sqrt(weights[used])[:, None]
@@ -71,10 +69,9 @@ class CellRows(NamedTuple):
 
     def sample(self, step: int) -> "CellRows":
         """The rows of one level in `step`, a power of two, of the set with the most levels."""
-        _, sets, weights, _ = self.cells
-        rows = np.flatnonzero(max(sets, key=lambda each: each.num_levels).codes & (step - 1) == 0)
-        sets = tuple(each.take(rows) for each in sets)
-        cells = Cells(len(rows), sets, None if weights is None else weights[rows], None)
+        finest = max(self.cells.sets, key=lambda each: each.num_levels)
+        rows = np.flatnonzero(finest.codes & (step - 1) == 0)
+        cells = self.cells.at(rows)
         return CellRows(self.basis[rows], self.residuals[rows], self.clusters[rows], cells)
 
     def reduced(self, num_clusters: int) -> "CellRows":
@@ -108,12 +105,12 @@ class CellRows(NamedTuple):
         return CellRows(np.asfortranarray(values[:, :-1]), values[:, -1], clusters, cells)
 
 
-def _without_empty_levels(effects: EffectColumn) -> EffectColumn:
+def _with_few_levels(effects: EffectColumn) -> EffectColumn:
     """Renumber the levels if they outnumber the rows, since a fit has work for each."""
     if effects.num_levels <= len(effects.codes):
         return effects
-    levels, codes = np.unique(effects.codes, return_inverse=True)
-    return EffectColumn(codes.astype(np.int32), len(levels), effects.slopes)
+    codes, levels = code_integers(effects.codes)
+    return EffectColumn(codes, len(levels), effects.slopes)
 
 
 def gather_cells(rows: Rows, model: FittedModel, clustering: Clustering, chosen: Flags) -> CellRows:
