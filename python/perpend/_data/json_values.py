@@ -25,21 +25,25 @@ _TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
 
 def to_json(value: Any) -> Any:
     """Encode a value. A type that JSON lacks becomes an object with one key, which names it."""
-    value = python_scalar(value)
-    if value is None or isinstance(value, int | str):
-        return value
-    if isinstance(value, float) and math.isfinite(value):
-        return value
-    if isinstance(value, list | tuple):
-        return [to_json(item) for item in value]
-    if isinstance(value, np.ndarray):
-        return {"array": to_json(value.tolist())}
-    if isinstance(value, dict):
-        return {"dict": to_json(list(value.items()))}
+    match value := python_scalar(value):
+        case None | int() | str():
+            return value
+        case float() if math.isfinite(value):
+            return value
+        case list() | tuple():
+            return [to_json(item) for item in value]
+        case np.ndarray():
+            return {"array": to_json(value.tolist())}
+        case dict():
+            return {"dict": to_json(list(value.items()))}
+    return _scalar_to_json(value)
+
+
+def _scalar_to_json(value: Any) -> Any:
+    """Encode a time, a decimal, a float that is not finite, or a level of any other type."""
     has_nanoseconds = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
-    if (has_nanoseconds or is_period(value) or isinstance(value, TimeLevel)) and (
-        key := time_key(value)
-    ):
+    exceeds_datetime = has_nanoseconds or is_period(value) or isinstance(value, TimeLevel)
+    if exceeds_datetime and (key := time_key(value)):
         return {"exact_time": [key.kind, str(key.nanoseconds), str(value), key.offset]}
     if isinstance(value, datetime.timedelta):
         return {"duration": [value.days, value.seconds, value.microseconds]}

@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import dataclass, field
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -36,35 +37,58 @@ class TimeLevel:
         return TimeLevel("clock", self.nanoseconds + self.offset * BILLION, self.text)
 
 
+@singledispatch
 def time_key(value: Any) -> TimeLevel | None:
     """What a time of any library has in common with every equal time. Other values give None."""
-    if isinstance(value, TimeLevel):
-        return value
-    if isinstance(value, datetime.timedelta):
-        return TimeLevel("duration", _nanoseconds(value))
-    if isinstance(value, datetime.datetime):
-        if value != value:
-            return None
-        clock = datetime.datetime.combine(value.date(), value.time())
-        total = _nanoseconds(clock - EPOCH) + getattr(value, "nanosecond", 0)
-        if (offset := value.utcoffset()) is None:
-            return TimeLevel("clock", total)
-        return TimeLevel("instant", total - _nanoseconds(offset), "", int(offset.total_seconds()))
-    if isinstance(value, datetime.date):
-        return TimeLevel("clock", _nanoseconds(value - EPOCH.date()))
-    if isinstance(value, datetime.time) and value.tzinfo is None:
-        return TimeLevel(
-            "time of day", _nanoseconds(datetime.datetime.combine(EPOCH, value) - EPOCH)
-        )
-    if isinstance(value, np.datetime64 | np.timedelta64) and not np.isnat(value):
-        seconds = value.astype(f"{value.dtype.kind}8[s]")
-        rest = (value - seconds).astype("m8[ns]").astype(np.int64)
-        total = int(seconds.astype(np.int64)) * BILLION + int(rest)
-        return TimeLevel("clock" if value.dtype.kind == "M" else "duration", total)
-    if is_period(value):
-        unit = period_unit(value.freqstr)
-        return time_key(np.datetime64(value.asfreq(unit, "start").ordinal, unit))
-    return None
+    # A period cannot be registered like the other types, since that would import pandas.
+    if not is_period(value):
+        return None
+    unit = period_unit(value.freqstr)
+    return time_key(np.datetime64(value.asfreq(unit, "start").ordinal, unit))
+
+
+@time_key.register(TimeLevel)
+def _level_key(value: TimeLevel) -> TimeLevel:
+    return value
+
+
+@time_key.register(datetime.timedelta)
+def _duration_key(value: datetime.timedelta) -> TimeLevel:
+    return TimeLevel("duration", _nanoseconds(value))
+
+
+@time_key.register(datetime.datetime)
+def _datetime_key(value: datetime.datetime) -> TimeLevel | None:
+    if value != value:
+        return None
+    clock = datetime.datetime.combine(value.date(), value.time())
+    total = _nanoseconds(clock - EPOCH) + getattr(value, "nanosecond", 0)
+    if (offset := value.utcoffset()) is None:
+        return TimeLevel("clock", total)
+    return TimeLevel("instant", total - _nanoseconds(offset), "", int(offset.total_seconds()))
+
+
+@time_key.register(datetime.date)
+def _date_key(value: datetime.date) -> TimeLevel:
+    return TimeLevel("clock", _nanoseconds(value - EPOCH.date()))
+
+
+@time_key.register(datetime.time)
+def _time_of_day_key(value: datetime.time) -> TimeLevel | None:
+    if value.tzinfo is not None:
+        return None
+    return TimeLevel("time of day", _nanoseconds(datetime.datetime.combine(EPOCH, value) - EPOCH))
+
+
+@time_key.register(np.datetime64)
+@time_key.register(np.timedelta64)
+def _numpy_key(value: Any) -> TimeLevel | None:
+    if np.isnat(value):
+        return None
+    seconds = value.astype(f"{value.dtype.kind}8[s]")
+    rest = (value - seconds).astype("m8[ns]").astype(np.int64)
+    total = int(seconds.astype(np.int64)) * BILLION + int(rest)
+    return TimeLevel("clock" if value.dtype.kind == "M" else "duration", total)
 
 
 def is_period(value: Any) -> bool:

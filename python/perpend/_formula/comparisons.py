@@ -54,12 +54,24 @@ def learn_column(labels: Labels | None, native: Any) -> dict[str, Any]:
 def compare(relation: _Relation, left: Any, right: Any) -> Any:
     """Apply a relation such as `operator.ge` to two operands of any kind."""
     left, right = _operand(left), _operand(right)
-    if isinstance(left, Times):
-        return left.compare(relation, time_operand(right))
-    if isinstance(right, Times) or (isinstance(right, Compared) and not isinstance(left, Compared)):
-        return compare(lambda a, b: relation(b, a), right, left)
-    if isinstance(left, Compared):
-        return _compare_levels(relation, left, right)
+    match left, right:
+        case Times(), _:
+            return left.compare(relation, time_operand(right))
+        case _, Times():
+            return compare(_mirrored(relation), right, left)
+        case Compared(), _:
+            return _compare_levels(relation, left, right)
+        case _, Compared():
+            return _compare_levels(_mirrored(relation), right, left)
+    return _compare_numbers(relation, left, right)
+
+
+def _mirrored(relation: _Relation) -> _Relation:
+    return lambda left, right: relation(right, left)
+
+
+def _compare_numbers(relation: _Relation, left: Any, right: Any) -> Any:
+    """Compare exactly. Text beside a column of numbers must spell a number."""
     if isinstance(left, str) != isinstance(right, str) and np.ndim(left) + np.ndim(right):
         left, right = _required_number(left), _required_number(right)
     if integers.are_large(left, right):
@@ -146,9 +158,8 @@ def _ranks(value: Any, order: Sequence[Any]) -> Any:
         raise Misuse("its two sides declare different orders: give them the same levels")
     labels = value.labels
     present = zip(labels.levels, labels.present(), strict=True)
-    return np.array([*(rank(level) if used else 0 for level, used in present), np.nan])[
-        labels.codes
-    ]
+    ranks = [rank(level) if used else 0 for level, used in present]
+    return np.array([*ranks, np.nan])[labels.codes]
 
 
 def _unranked(value: Any) -> Any:
