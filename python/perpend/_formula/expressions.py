@@ -1,9 +1,8 @@
-"""Finds what a factor's code reads, checks it against the allowlist, and compiles it."""
+"""Finds what a factor's code reads, and compiles it."""
 
 import ast
 import copy
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
@@ -11,19 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from perpend._base.errors import InputError
+from perpend._formula import syntax
 from perpend._formula.quoting import replace_names
-from perpend._formula.time_functions import CALENDAR, spelt_times
-from perpend._formula.transforms import ATTRIBUTES, KNOWN, STATEFUL
+from perpend._formula.time_functions import spelt_times
+from perpend._formula.transforms import ATTRIBUTES
 
 #: Compiled code finds functions under this prefix, so that no column can hide one.
 FUNCTION = "_function_"
 _LABELS = "_labels_"
-_AGGREGATE = re.compile(
-    r"(nan)?(mean|average|median|std|var|sum|prod|min|max|ptp|quantile|percentile|cumsum|cumprod"
-    r"|sort|argsort|diff|roll|unique|len)"
-)
 _MISSING_TESTS = ("np.isnan", "np.isfinite", "np.nan_to_num")
-_INTEGER_FUNCTIONS = ("C", "I", "abs", "np.where", "np.minimum", "np.maximum", *CALENDAR)
 _RELATIONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 #: The operators that keep large integers exact, each of which has a helper of its name.
 _EXACT_OPERATORS = (ast.Add, ast.Sub, ast.USub, ast.FloorDiv, ast.Mod)
@@ -32,11 +27,6 @@ _LOGICAL_HELPERS: dict[type, str] = {
     ast.BitOr: "_truth_",
     ast.BitXor: "_xor_operand_",
 }
-_ALLOWED_NODES = (
-    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Dict, ast.Constant, ast.Name),
-    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
-    *(ast.BitXor, ast.unaryop, ast.cmpop, ast.Load),
-)
 
 
 class Method(NamedTuple):
@@ -120,37 +110,32 @@ class _Rewriter(ast.NodeTransformer):
             node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store
         }
         calls = [node for node in nodes if isinstance(node, ast.Call)]
-        tests = [call for call in calls if ast.unparse(call.func) in _MISSING_TESTS]
-        missing_allowed = self._names([argument for call in tests for argument in call.args[:1]])
-        aggregated = self._names(list(_aggregates(tree)))
-        options = self._names([option for call in calls for option in _options(call)])
-        allowlisted = _is_allowlisted(tree)
-        keeps_integers = not any(map(_makes_fractions, ast.walk(_calendar_category(tree) or tree)))
         comparisons = [node for node in nodes if isinstance(node, ast.Compare)]
         sides = [side for node in comparisons for side in (node.left, *node.comparators)]
-        compared = self._names([side for side in sides if self._is_free(side)])
-        methods = tuple(self._methods(tree, tree)) if not allowlisted else ()
-        outermost = _outermost(tree)
-        firsts = [call.args[0] for call in calls if ast.unparse(call.func) == "C" and call.args]
-        categories = self._names([first for first in firsts if self._is_free(first)])
+        allowlisted = syntax.is_allowlisted(tree)
+        as_written = Expression(
+            code=None,
+            values={},
+            allowlisted=allowlisted,
+            missing_allowed=self._names(syntax.first_arguments(calls, _MISSING_TESTS)),
+            aggregated=self._names(syntax.aggregates(tree)),
+            options=self._names(option for call in calls for option in syntax.options_of(call)),
+            keeps_integers=syntax.keeps_integers(tree),
+            outermost=syntax.outermost_call(tree),
+            categories=self._names(filter(self._is_free, syntax.first_arguments(calls, ("C",)))),
+            compared=self._names(filter(self._is_free, sides)),
+            methods=() if allowlisted else tuple(self._methods(tree, tree)),
+        )
+        # Visiting changes the tree in place, so it comes last.
         rewritten = ast.fix_missing_locations(ast.Expression(self.visit(tree)))
-        code = compile(rewritten, "<formula>", "eval")
-        names = (self._values, self._labels, frozenset(self._functions))
-        return Expression(
-            code,
-            *names,
-            allowlisted,
-            missing_allowed,
-            aggregated,
-            options,
-            keeps_integers,
-            outermost,
-            categories,
-            compared,
-            methods,
+        return as_written._replace(
+            code=compile(rewritten, "<formula>", "eval"),
+            values=self._values,
+            labels=self._labels,
+            functions=frozenset(self._functions),
         )
 
-    def _names(self, trees: list[ast.expr]) -> frozenset[str]:
+    def _names(self, trees: Iterable[ast.expr]) -> frozenset[str]:
         found = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name))
         return frozenset(self._aliases.get(node.id, node.id) for node in found)
 
@@ -269,65 +254,3 @@ def _is_level(node: ast.AST) -> bool:
         case ast.Constant(str(text)):
             return spelt_times([text]) is None
     return False
-
-
-def _calendar_category(node: ast.expr) -> ast.expr | None:
-    """The first argument of a C() around a part of a date, whose options do not change it."""
-    match node:
-        case ast.Call(ast.Name("C"), [first, *_]):
-            calls = (part.func for part in ast.walk(first) if isinstance(part, ast.Call))
-            return first if any(ast.unparse(name) in CALENDAR for name in calls) else None
-    return None
-
-
-def _makes_fractions(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call):
-        return ast.unparse(node.func) not in _INTEGER_FUNCTIONS
-    return isinstance(node, ast.Div) or (
-        isinstance(node, ast.Constant) and type(node.value) is float
-    )
-
-
-def _outermost(node: ast.expr) -> tuple[str, ...]:
-    match node:
-        case ast.Call(ast.Name(function), [_, *options], keywords):
-            return (function, *[""] * len(options), *(word.arg or "" for word in keywords))
-    return ("",)
-
-
-def _options(call: ast.Call) -> list[ast.expr]:
-    if isinstance(call.func, ast.Name) and (call.func.id in STATEFUL or call.func.id == "C"):
-        return [*call.args[1:], *(keyword.value for keyword in call.keywords)]
-    return []
-
-
-def _aggregates(node: ast.AST) -> Iterator[ast.expr]:
-    """The calls that combine rows, except in a transform's options, which become its state."""
-    remembered = []
-    if isinstance(node, ast.Call):
-        name = getattr(node.func, "attr", "len" if ast.unparse(node.func) == "len" else "")
-        if _AGGREGATE.fullmatch(name) and not any(word.arg == "axis" for word in node.keywords):
-            yield node
-        remembered = _options(node)
-    for child in ast.iter_child_nodes(node):
-        if (child.value if isinstance(child, ast.keyword) else child) not in remembered:
-            yield from _aggregates(child)
-
-
-def _is_allowlisted(node: ast.AST) -> bool:
-    match node:
-        case ast.Attribute(ast.Name(module), name):
-            return name in ATTRIBUTES.get(module, ())
-        case ast.Call(function, arguments, keywords):
-            known = function.id in KNOWN if isinstance(function, ast.Name) else False
-            known = known or (isinstance(function, ast.Attribute) and _is_allowlisted(function))
-            return known and all(map(_is_allowlisted, [*arguments, *keywords]))
-        case ast.keyword(name, value):
-            return (
-                name not in (None, "out", "where")
-                and str(name)[0] != "_"
-                and _is_allowlisted(value)
-            )
-    return isinstance(node, _ALLOWED_NODES) and all(
-        map(_is_allowlisted, ast.iter_child_nodes(node))
-    )
