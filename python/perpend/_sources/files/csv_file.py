@@ -20,9 +20,9 @@ from perpend._sources.files.csv_text import MAX_LINE, TextFile
 from perpend._sources.files.engine import library, map_ahead, text_array
 from perpend._sources.files.fields import Notation
 from perpend._sources.files.layout import HEAD_RECORDS, Record, find_layout
-from perpend._sources.files.margins import TAIL_RECORDS, RowFault
 from perpend._sources.files.options import File
 from perpend._sources.files.source import StampedFile
+from perpend._sources.files.text_table import TAIL_RECORDS, RowFault
 from perpend._sources.interrupts import interruptible
 
 BLOCK_CHARACTERS = 1 << 20

@@ -11,10 +11,10 @@ from perpend._base.errors import InputError
 from perpend._sources.files.engine import batch_rows, library, text_array
 from perpend._sources.files.fields import Kind, Notation, tidied
 from perpend._sources.files.layout import HEAD_RECORDS, Record, find_layout
-from perpend._sources.files.margins import TAIL_RECORDS
 from perpend._sources.files.options import File, advice
 from perpend._sources.files.source import StampedFile
 from perpend._sources.files.text_source import TextSource
+from perpend._sources.files.text_table import TAIL_RECORDS
 from perpend._sources.files.workbook import read_sheet
 
 _OPTIONS = (

@@ -12,18 +12,17 @@ from perpend._base.errors import InputError
 from perpend._sources.files.engine import library, text_array
 from perpend._sources.files.fields import Notation, tidied
 from perpend._sources.files.layout import Record
-from perpend._sources.files.margins import (
+from perpend._sources.files.options import File, advice
+from perpend._sources.files.subtotals import RunningSums, labelled_subtotal
+from perpend._sources.files.text_table import RowFault, TextTable
+from perpend._sources.files.totals import (
     TOTAL,
     ColumnSum,
-    RowFault,
     count_footer,
     is_total,
     may_be_total,
     may_follow_total,
 )
-from perpend._sources.files.options import File, advice
-from perpend._sources.files.subtotals import RunningSums, labelled_subtotal
-from perpend._sources.files.text_table import TextTable
 from perpend._sources.interrupts import closed
 
 #: A table may end with several rows of sums and means.

@@ -13,11 +13,12 @@ from perpend._base.arrays import Floats
 from perpend._data.number_text import looks_numeric
 from perpend._sources.files.fields import Notation
 from perpend._sources.files.layout import Layout, Record
-from perpend._sources.files.margins import (
+from perpend._sources.files.totals import (
     FEW_ROWS,
     LABELLED_TOLERANCE,
     TOTAL,
     UNLABELLED_TOLERANCE,
+    matches_sum,
 )
 
 #: Only so many columns are added up, so that a wide table costs no more than a narrow one.
@@ -54,13 +55,16 @@ def _numbers(records: Sequence[Record], positions: Sequence[int], notation: Nota
 
 @np.errstate(all="ignore")
 def _adds_up(group: Floats, has_word: bool) -> bool:
-    """Whether the last row of a group is the sum of the others."""
+    """Whether the last row of a group is the sum of the others.
+
+    The evidence that it needs differs from that of `is_total`, which judges a row whose label no
+    other has. Here the label recurs or is blank, so it may be a level or a missing value.
+    """
     rows, total = group[:-1], group[-1]
     least, most = np.fmin.reduce(rows), np.fmax.reduce(rows)
     varied = (least < most) & ~np.isnan(total)
     tolerance = LABELLED_TOLERANCE if has_word else UNLABELLED_TOLERANCE
-    is_near = abs(total - np.nansum(rows, axis=0)) < tolerance * abs(total)
-    is_sum = varied & is_near & (total != least) & (total != most)
+    is_sum = varied & matches_sum(total, np.nansum(rows, axis=0), least, most, tolerance)
     n_sums, n_varied, are_few = is_sum.sum(), varied.sum(), len(rows) < FEW_ROWS
     is_largest = is_sum & (abs(total) > np.fmax(-least, most))
     if has_word:

@@ -11,13 +11,12 @@ from perpend._base.errors import InputError
 from perpend._data.places import CellError
 from perpend._sources.files.engine import library
 from perpend._sources.files.fields import NUMBERS, Kind, Notation
-from perpend._sources.files.margins import RowFault
 from perpend._sources.files.options import File, advice
 from perpend._sources.files.row_checks import RowChecks
 from perpend._sources.files.source import Result, Source, StampedFile
 from perpend._sources.files.spellings import Spellings
 from perpend._sources.files.subtotals import RUNNING_COLUMNS
-from perpend._sources.files.text_table import TextTable
+from perpend._sources.files.text_table import RowFault, TextTable
 from perpend._sources.interrupts import closed
 
 

@@ -3,7 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+from perpend._base.errors import InputError
 from perpend._sources.files.layout import Layout, Record
+
+#: The number of last rows among which totals and footers are looked for.
+TAIL_RECORDS = 12
+
+
+class RowFault(InputError):
+    """A line that cannot be a data row. If `is_footer`, no data seem to follow it."""
+
+    def __init__(self, message: str, *, is_footer: bool) -> None:
+        super().__init__(message)
+        self.is_footer = is_footer
 
 
 class TextTable(Protocol):

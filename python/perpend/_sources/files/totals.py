@@ -4,14 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from perpend._base.errors import InputError
 from perpend._data.number_text import looks_numeric
 from perpend._sources.files.engine import library
 from perpend._sources.files.fields import Notation
 from perpend._sources.files.layout import Layout, Record
-
-#: The number of last rows among which totals and footers are looked for.
-TAIL_RECORDS = 12
 
 _WORD = re.compile(r"[^\W\d]{3}")
 TOTAL = re.compile(
@@ -24,14 +20,6 @@ LABELLED_TOLERANCE = 0.01
 UNLABELLED_TOLERANCE = 1e-6
 #: With fewer rows, one is too often the sum of the others by chance.
 FEW_ROWS = 4
-
-
-class RowFault(InputError):
-    """A line that cannot be a data row. If `is_footer`, no data seem to follow it."""
-
-    def __init__(self, message: str, *, is_footer: bool = False) -> None:
-        super().__init__(message)
-        self.is_footer = is_footer
 
 
 def count_footer(tail: Sequence[Record], layout: Layout, notation: Notation) -> int:
@@ -90,6 +78,14 @@ def may_follow_total(row: Record) -> bool:
     return has_word or not any(map(looks_numeric, row.fields))
 
 
+def matches_sum(value: Any, total: Any, least: Any, most: Any, tolerance: float) -> Any:
+    """Whether a value is near the total of some numbers, and is not their least or most again.
+
+    Arrays give an answer for each entry.
+    """
+    return (abs(value - total) < tolerance * abs(value)) & (value != least) & (value != most)
+
+
 class ColumnSum:
     """The sum and range of some of a column's numbers, and a `value` that may be their total."""
 
@@ -107,9 +103,8 @@ class ColumnSum:
             self.total, self.count = self.total + compute.sum(numbers).as_py(), self.count + count
 
     def is_sum(self, tolerance: float, repeats: int = 1) -> bool:
-        """Whether the value is near the sum, and is not just one of the numbers again."""
-        is_near = abs(self.value - self.total / repeats) < tolerance * abs(self.value)
-        return is_near and self.value not in (self.least, self.most)
+        """Whether the value stands for the sum, in which each row counts `repeats` times."""
+        return bool(matches_sum(self.value, self.total / repeats, self.least, self.most, tolerance))
 
     def is_mean(self, tolerance: float) -> bool:
         """Whether the value is near the mean, beside the range of the numbers."""
