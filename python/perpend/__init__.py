@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from perpend._api.fit import Fit, compare
 from perpend._api.ols import ols
-from perpend._api.solve import Solution, solve
 from perpend._base.errors import (
     AccuracyWarning,
     CollinearityWarning,
@@ -18,8 +17,6 @@ from perpend._base.errors import (
 )
 from perpend._base.version import __version__ as __version__
 from perpend._inference.distributions import Test
-from perpend._inference.hat import Hat
-from perpend._inference.validation import Score
 from perpend._inference.wald import Coefficient
 from perpend._storage.old_names import register_old_names
 from perpend._table.table import Table
@@ -36,10 +33,13 @@ if TYPE_CHECKING:
     from perpend._api.many.responses import ols_many
     from perpend._api.many.rolling import ols_rolling
     from perpend._api.side_by_side import side_by_side
+    from perpend._api.solve import Solution, solve
     from perpend._diagnostics.finding import Finding, Findings
     from perpend._inference.covariance.clustered import Cluster
     from perpend._inference.covariance.driscoll_kraay import DriscollKraay
     from perpend._inference.covariance.hac import HAC
+    from perpend._inference.hat import Hat
+    from perpend._inference.validation import Score
     from perpend._report.summary import Summary
     from perpend._sources.files.options import File
 
@@ -94,7 +94,10 @@ _HOMES = {
     "Fits": "_api.many.fits",
     "GaussMarkov": "_api.gauss_markov",
     "HAC": "_inference.covariance.hac",
+    "Hat": "_inference.hat",
     "InstrumentedFit": "_api.instrumented_fit",
+    "Score": "_inference.validation",
+    "Solution": "_api.solve",
     "Summary": "_report.summary",
     "gauss_markov": "_api.gauss_markov",
     "iv": "_api.iv",
@@ -103,6 +106,7 @@ _HOMES = {
     "ols_many": "_api.many.responses",
     "ols_rolling": "_api.many.rolling",
     "side_by_side": "_api.side_by_side",
+    "solve": "_api.solve",
 }
 
 

@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any, Literal
 from perpend._api.fit_answers import FitAnswers
 from perpend._base.arrays import Floats
 from perpend._base.checks import flag
-from perpend._inference import nested, prediction, validation, wald
-from perpend._inference.anova import anova
+from perpend._inference import prediction, wald
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.covariance.kinds import Cov, check_cov, read_cov
 from perpend._inference.distributions import Test
 from perpend._inference.estimate import Estimate
-from perpend._inference.fitted_range import FittedRange
 from perpend._table.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from perpend._inference.fitted_range import FittedRange
+    from perpend._inference.validation import Score
     from perpend._report.summary import Summary
 
 
@@ -88,7 +88,9 @@ class Fit(FitAnswers):
         RankError
             If a function is not estimable.
         """
-        return wald.contrast(self._estimate, self._covariance, functions, level, adjust)
+        from perpend._inference.contrasts import contrast
+
+        return contrast(self._estimate, self._covariance, functions, level, adjust)
 
     def test(self, hypothesis: Any, rhs: Any = None) -> Test:
         """Test linear equations together, by F or, if sigma is known, by χ².
@@ -106,7 +108,9 @@ class Fit(FitAnswers):
         RankError
             If an equation is not estimable.
         """
-        return wald.joint_test(self._estimate, self._covariance, hypothesis, rhs)
+        from perpend._inference.contrasts import joint_test
+
+        return joint_test(self._estimate, self._covariance, hypothesis, rhs)
 
     def bootstrap(
         self,
@@ -136,6 +140,8 @@ class Fit(FitAnswers):
             1 tests a term after those before it; 2 after all that do not contain it; 3 after all
             others, as under sum-to-zero coding, whatever coding the fit used.
         """
+        from perpend._inference.anova import anova
+
         self._estimate.require_ordinary("anova")
         return anova(self._estimate, self._covariance, type)
 
@@ -177,11 +183,13 @@ class Fit(FitAnswers):
             self._estimate, self._covariance, self._fitted_range, new, level, weights, sigma
         )
 
-    def score(self, new: Any, y: Any = None, *, weights: Any = None) -> validation.Score:
+    def score(self, new: Any, y: Any = None, *, weights: Any = None) -> Score:
         """Score the complete rows of held-out data, whose response is in `new` or in `y`."""
-        return validation.score(self._estimate, new, y, weights)
+        from perpend._inference.validation import score
 
-    def cross_validate(self, folds: int = 10, seed: Any = 0, *, by: Any = None) -> validation.Score:
+        return score(self._estimate, new, y, weights)
+
+    def cross_validate(self, folds: int = 10, seed: Any = 0, *, by: Any = None) -> Score:
         """Score the predictions of each of `folds` random parts of the rows from the others.
 
         Transforms learn from those others alone, so spline knots are chosen again for each part.
@@ -197,8 +205,10 @@ class Fit(FitAnswers):
         by
             Groups to keep whole in place of the clusters: a vector, or the name of a column.
         """
+        from perpend._inference.validation import cross_validate
+
         self._estimate.require_ordinary("cross_validate")
-        return validation.cross_validate(self._estimate, self._covariance, folds, seed, by)
+        return cross_validate(self._estimate, self._covariance, folds, seed, by)
 
     # Output
 
@@ -279,6 +289,8 @@ def compare(smaller: Fit, larger: Fit) -> Test:
     InputError
         If the fits differ in their rows, responses or weights, or the models are not nested.
     """
+    from perpend._inference import nested
+
     for name, fit in (("smaller", smaller), ("larger", larger)):
         if not isinstance(fit, Fit):
             raise TypeError(f"{name} must be a Fit, not {type(fit).__name__}")

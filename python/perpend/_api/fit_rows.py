@@ -10,13 +10,12 @@ from perpend._base.checks import flag
 from perpend._base.frozen import lazy
 from perpend._inference import effects
 from perpend._inference.estimate import RowResult
-from perpend._inference.fitted_range import FittedRange, measure_range
-from perpend._inference.hat import Hat
-from perpend._inference.verify import verify
 from perpend._table.table import Table
 
 if TYPE_CHECKING:
     from perpend._diagnostics.finding import Findings
+    from perpend._inference.fitted_range import FittedRange
+    from perpend._inference.hat import Hat
 
 
 class FitRows(FitStatistics):
@@ -46,6 +45,8 @@ class FitRows(FitStatistics):
 
         It leaves out single rows, whatever the covariance. For new clusters, use `cross_validate`.
         """
+        from perpend._inference.fitted_range import measure_range
+
         self._estimate.require_ordinary("press")
         fitted_range = self._fitted_range or measure_range(self._estimate)
         return fitted_range.press_norm * fitted_range.press_norm
@@ -57,6 +58,8 @@ class FitRows(FitStatistics):
 
     @lazy
     def _fitted_range(self) -> FittedRange | None:
+        from perpend._inference.fitted_range import measure_range
+
         estimate = self._estimate
         measurable = estimate.rows.readable and not estimate.why_no_leverage
         return measure_range(estimate) if measurable else None
@@ -84,6 +87,8 @@ class FitRows(FitStatistics):
     @lazy
     def hat(self) -> Hat:
         """The hat matrix, as an operator."""
+        from perpend._inference.hat import Hat
+
         self._estimate.require_ordinary("hat")
         return Hat(self._estimate)
 
@@ -94,6 +99,8 @@ class FitRows(FitStatistics):
 
     def verify(self) -> Table:
         """Measure the identities of a projection on this fit, and say which do not apply."""
+        from perpend._inference.verify import verify
+
         self._estimate.require_ordinary("verify")
         return verify(self._estimate)
 

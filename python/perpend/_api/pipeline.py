@@ -1,30 +1,31 @@
 """The steps that every way of fitting shares: specify, read the rows, solve, and report faults."""
 
+from __future__ import annotations
+
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perpend._api.fit import Fit
 from perpend._api.label_arguments import with_effects
 from perpend._base.checks import choice, flag
 from perpend._base.errors import AccuracyWarning, warn
 from perpend._data.specification import Roles, Specification
-from perpend._engine.bounded import Optimum
 from perpend._engine.inherited_error import TOLERATED_BOUND
 from perpend._engine.label_coding import code_labels
 from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
 from perpend._engine.system import NEARLY_DEPENDENT, SolvedSystem
 from perpend._inference.collinearity import report_collinearity
-from perpend._inference.constraints.equalities import ConstrainedEstimate
-from perpend._inference.constraints.inequalities import fit_within, report_ties
-from perpend._inference.constraints.region import Region
-from perpend._inference.constraints.region_reading import read_region
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.estimate import Estimate
 from perpend._inference.ordinary import OrdinaryEstimate
-from perpend._inference.parsing.equations import Equations
+
+if TYPE_CHECKING:
+    from perpend._engine.bounded import Optimum
+    from perpend._inference.constraints.region import Region
+    from perpend._inference.parsing.equations import Equations
 
 
 def response_or_table(X: Any, y: Any, data: Any, usage: str) -> Any:
@@ -119,10 +120,14 @@ def fit_rows(
     """Make the full fit of some rows, and say what is wrong with it."""
     region = None
     if constraints is not None or bounds is not None:
+        from perpend._inference.constraints.region_reading import read_region
+
         region = read_region(constraints, bounds, rows.encoding)
         # A constraint that identifies multiplies a dependency's error by coefficients of any size.
         settings = settings._replace(exact_dependencies=True)
     if region is not None and region.has_inequalities:
+        from perpend._inference.constraints.inequalities import fit_within, report_ties
+
         system = rows.solve(settings)
         estimate = fit_within(OrdinaryEstimate(rows, system, settings), region)
         report_ties(estimate)
@@ -140,6 +145,8 @@ def fit_rows(
 
 
 def _constrain(free: Estimate, region: Region, equations: Equations) -> Estimate:
+    from perpend._inference.constraints.equalities import ConstrainedEstimate
+
     estimate = ConstrainedEstimate(free, equations)
     if free.system.accurate and estimate.dependency_error() > TOLERATED_BOUND:
         estimate.system = free.system.with_accuracy(False)

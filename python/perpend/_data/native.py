@@ -1,6 +1,5 @@
 """Columns as pandas, polars and Arrow hold them, without the wrappings that hide their type."""
 
-import json
 import sys
 from typing import Any
 
@@ -67,6 +66,8 @@ def _expand_runs(values: Any) -> Any:
 
 def _periods(ordinals: NDArray[Any], missing: Flags, metadata: str | bytes) -> Any:
     """An array of pandas periods, since only pandas knows what their ordinals count."""
+    import json
+
     import pandas as pd
 
     kind = pd.PeriodDtype(json.loads(metadata)["freq"])

@@ -7,7 +7,6 @@ from perpend._base.wording import listed
 from perpend._engine.spectral_norm import spectral_norm
 from perpend._inference.effects import explaining_sets
 from perpend._inference.estimate import Estimate
-from perpend._inference.parsing.equations import spell
 
 #: Messages spell out this many aliased columns. A saved model holds the sets that explain them.
 MOST_SHOWN = 8
@@ -15,6 +14,8 @@ MOST_SHOWN = 8
 
 def dependencies(estimate: Estimate, columns: list[int] | None = None) -> list[str]:
     """Each aliased column, or each of some, in terms of the others, as ``total = a + b``."""
+    from perpend._inference.parsing.equations import spell
+
     names, aliased = list(estimate.names), columns or estimate.aliased
     if estimate.rows.encoding.intercept:
         names[0] = ""

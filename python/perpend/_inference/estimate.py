@@ -9,7 +9,7 @@ Absorbed effects have no coefficients here. Z then spans only what the slopes ad
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,9 +23,11 @@ from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
 from perpend._engine.settings import Settings
 from perpend._engine.system import SolvedSystem
-from perpend._inference.constraints.active_set import ActiveSet
 from perpend._inference.noise import noise_level
-from perpend._inference.parsing.equations import Equations
+
+if TYPE_CHECKING:
+    from perpend._inference.constraints.active_set import ActiveSet
+    from perpend._inference.parsing.equations import Equations
 
 RowResult: TypeAlias = Literal["fitted", "residuals", "leverage"]
 
@@ -96,9 +98,9 @@ class Estimate(ABC):
     #: Whether the basis is already known to be determined without any one of the clusters.
     needs_no_cluster = False
     #: The equalities that hold: those that were stated, and the inequalities that bind.
-    constraints: Equations | None = None
+    constraints: "Equations | None" = None
     #: Set if there are bounds or inequalities. `refit` keeps the binding ones, and drops this.
-    active_set: ActiveSet | None = None
+    active_set: "ActiveSet | None" = None
     #: Whether constraints change the fitted values, and do not only identify aliased columns.
     restricted = False
     #: Under constraints, the axes of this basis in the basis of the unconstrained fit.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from perpend._base.errors import BadCellError, InputError, RankError
 from perpend._base.wording import listed
 from perpend._engine import linalg
 from perpend._inference.estimate import Estimate, Projection
-from perpend._inference.parsing.equations import Equations
+
+if TYPE_CHECKING:
+    from perpend._inference.parsing.equations import Equations
 
 #: A rank tolerance for null components and for numbers that users type, which have few digits.
 LOOSE_TOLERANCE = 1e-10
@@ -111,7 +113,7 @@ def estimable_part(estimate: Estimate, matrix: Floats) -> Hypothesis:
     return orthonormal(estimate, matrix)
 
 
-def independent_equations(equations: Equations, argument: str) -> list[int]:
+def independent_equations(equations: "Equations", argument: str) -> list[int]:
     """The positions of the equations that earlier ones do not imply. A contradiction raises."""
     matrix, targets, labels = equations
     kept, implied, relations = linalg.independent_columns(matrix.T)

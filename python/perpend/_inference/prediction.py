@@ -1,7 +1,7 @@
 """Predictions at new rows, and their intervals."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,10 @@ from perpend._inference.collinearity import dependencies
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import check_level, critical_value
 from perpend._inference.estimate import Estimate
-from perpend._inference.fitted_range import FittedRange
 from perpend._table.table import Table
+
+if TYPE_CHECKING:
+    from perpend._inference.fitted_range import FittedRange
 
 _FLOAT64 = np.dtype(np.float64)
 #: So few rows are quicker to make dense than to screen for those that may not be estimable.
@@ -110,7 +112,7 @@ def predict(estimate: Estimate, new: Any) -> Floats:
 def predict_interval(
     estimate: Estimate,
     covariance: Covariance,
-    fitted_range: FittedRange | None,
+    fitted_range: "FittedRange | None",
     new: Any,
     level: float,
     weights: Any,

@@ -20,11 +20,11 @@ from perpend._engine import linalg
 from perpend._engine.clusters.rows import ClusterRows
 from perpend._inference.bootstrap.interval import count_extreme, outermost_accepted, quartics
 from perpend._inference.bootstrap.weights import WildWeights
+from perpend._inference.contrasts import read_hypothesis
 from perpend._inference.covariance.classical import Covariance
 from perpend._inference.distributions import Test, check_level
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import orthonormal, within_range
-from perpend._inference.wald import read_hypothesis
 
 #: An interval keeps five numbers for each draw.
 MAX_DRAWS = 10_000_000

@@ -6,18 +6,20 @@ A covariance is a matrix in the basis, so that of any function follows from its 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perpend._base.arrays import Floats
 from perpend._base.errors import AccuracyWarning, InputError, warn
 from perpend._data.labels import Grouping
 from perpend._data.specification import Roles
 from perpend._engine import linalg
-from perpend._engine.clusters.rows import ClusterRows
 from perpend._inference.distributions import Test, chi2_test, f_test
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis
 from perpend._inference.noise import is_testable, reference_df
+
+if TYPE_CHECKING:
+    from perpend._engine.clusters.rows import ClusterRows
 
 NO_RESIDUAL_DF = "there are no residual degrees of freedom"
 PERFECT_FIT = "the fit is perfect, so the residuals are only rounding noise"
@@ -114,7 +116,7 @@ class Covariance:
         """Why `df_of` can give NaN for a function that has an error."""
         return ""
 
-    def cluster_rows(self, estimate: Estimate) -> tuple[ClusterRows, float]:
+    def cluster_rows(self, estimate: Estimate) -> tuple["ClusterRows", float]:
         """The rows of the clusters, and the power of I − H_gg that divides their residuals."""
         raise InputError(
             f"the bootstrap needs a clustered or an HC covariance, and this one is "
