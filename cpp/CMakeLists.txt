@@ -36,6 +36,7 @@ add_library(perpend STATIC
   src/effects/schur.cpp
   src/effects/singletons.cpp
   src/effects/sparse_cholesky.cpp
+  src/effects/twins.cpp
   src/inequalities/active_set.cpp
   src/inequalities/free_columns.cpp
   src/inequalities/reduced.cpp

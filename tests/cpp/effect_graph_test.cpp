@@ -84,11 +84,24 @@ Design random_design(std::mt19937& random) {
   return design;
 }
 
+// Gives each level of the first set two twins.
+Design tripled(Design design) {
+  const Index rows = design.rows();
+  const std::int32_t levels = std::ranges::max(design.codes[0]) + 1;
+  for (Index s = 0; s < size_of(design.codes); ++s) {
+    auto& codes = design.codes[s];
+    for (Index i = 0; i < 2 * rows; ++i) codes.push_back(codes[i] + (s == 0 ? levels : 0));
+    design.slopes[s] = design.slopes[s].replicate(3, 1).eval();
+  }
+  design.weights = design.weights.replicate(3, 1).eval();
+  return design;
+}
+
 TEST(EffectGraph, EqualsTheFitWithDummies) {
-  for (int seed = 0; seed < 400; ++seed) {
+  for (int seed = 0; seed < 600; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    const Design design = random_design(random);
+    const Design design = seed < 400 ? random_design(random) : tripled(random_design(random));
     EffectGraph graph(design.data(), nullptr);
     Vector values(design.rows());
     for (double& value : values) value = std::normal_distribution()(random);

@@ -28,8 +28,8 @@ struct Parts {
 
 struct Numbers {
   Buffer<double> values;
-  double least = std::numeric_limits<double>::infinity();
-  double greatest = -std::numeric_limits<double>::infinity();
+  double least = kInfinity;
+  double greatest = -kInfinity;
   bool finite = true;
 };
 
@@ -299,6 +299,25 @@ Cells read_cells(const Data& data, const Column* repeats, const Execution& execu
   sort_cells(counted[cells.largest], execution, cells);
   if (cells.weights.data() != nullptr) put_heaviest_first(execution, cells);
   return cells;
+}
+
+Indices remaining_sets(const Cells& cells) {
+  Indices sets(cells.sets.size());
+  std::iota(sets.begin(), sets.end(), 0);
+  std::erase(sets, cells.largest);
+  return sets;
+}
+
+std::vector<SchurTerm> terms_of(const Cells& cells, const Indices& sets, Index columns) {
+  std::vector<SchurTerm> terms;
+  for (const Index s : sets) {
+    const CellSet& set = cells.sets[s];
+    for (Index k = 0; k < set.width(); ++k) {
+      terms.push_back({set.codes.data(), k > 0 ? set.slopes[k - 1].data() : nullptr,
+                       (cells.remaining_offsets[s] + k) * columns, set.width() * columns});
+    }
+  }
+  return terms;
 }
 
 }  // namespace perpend::internal

@@ -47,6 +47,12 @@ struct Cells {
 // The arguments and the errors are those of EffectGraph's constructor.
 Cells read_cells(const Data& data, const Column* repeats, const Execution& execution);
 
+// All the sets but the largest.
+Indices remaining_sets(const Cells& cells);
+
+// A term for each node of a level of these remaining sets, in a table of so many columns.
+std::vector<SchurTerm> terms_of(const Cells& cells, const Indices& sets, Index columns);
+
 // Calls work(task, checkpoint) for each task, on as many threads as `cycles` can use.
 template <class Work>
 void for_each_task(Index count, Index cycles, const Execution& execution, const Work& work) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "effects/node_table.h"
 
@@ -24,7 +23,7 @@ struct Lane {
   bool converged = false;
 
   Index best_step = 0;
-  double best_error = std::numeric_limits<double>::infinity();
+  double best_error = kInfinity;
   Vector best_solution;  // Kept only while later steps are worse.
   Vector best_residual;
   double best_squared_norm = 0;

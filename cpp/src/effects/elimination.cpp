@@ -13,26 +13,15 @@
 namespace perpend::internal {
 namespace {
 
-Indices remaining_sets(const Cells& cells) {
-  Indices sets(cells.sets.size());
-  std::iota(sets.begin(), sets.end(), 0);
-  std::erase(sets, cells.largest);
-  return sets;
-}
-
 // Sums rows of D2, in the columns of some sets, into the rows of a sparse matrix. Several of those
 // can be open at once.
 class RowSums {
  public:
   RowSums(const Cells& cells, const Indices& sets, Index open_rows, Index expected_entries)
-      : stride_(cells.num_remaining()), entries_(open_rows * stride_), columns_(open_rows) {
-    for (const Index s : sets) {
-      const CellSet& set = cells.sets[s];
-      for (Index k = 0; k < set.width(); ++k) {
-        terms_.push_back({set.codes.data(), k > 0 ? set.slopes[k - 1].data() : nullptr,
-                          cells.remaining_offsets[s] + k, set.width()});
-      }
-    }
+      : terms_(terms_of(cells, sets, 1)),
+        stride_(cells.num_remaining()),
+        entries_(open_rows * stride_),
+        columns_(open_rows) {
     rows_.starts = {0};
     rows_.columns.reserve(expected_entries);
     rows_.values.reserve(expected_entries);
@@ -141,19 +130,17 @@ SparseRows rest_of(const Cells& cells, const CellSet& set, Checkpoint& checkpoin
   RowSums rows(cells, remaining_sets(cells), slice * width, set.num_nodes());
   for (Index part = 0; part < slices; ++part) {
     const Index first = part * slice;
-    for_each_stretch(part > 0 ? next[part - 1] : 0, next[part], checkpoint,
-                     [&](Index i, Index end) {
-                       for (; i < end; ++i) {
-                         if (slices > 1)
-                           rows.prefetch(order[std::min(i + kLookahead, cells.count - 1)]);
-                         const Index cell = order[i];
-                         const Index row = (set.codes[cell] - first) * width;
-                         const double weight = cells.weight(cell);
-                         rows.add(row, cell, weight);
-                         for (Index k = 1; k < width; ++k)
-                           rows.add(row + k, cell, weight * set.slopes[k - 1][cell]);
-                       }
-                     });
+    const Index start = part > 0 ? next[part - 1] : 0;
+    for_each_stretch(start, next[part], checkpoint, [&](Index i, Index end) {
+      for (; i < end; ++i) {
+        if (slices > 1) rows.prefetch(order[std::min(i + kLookahead, cells.count - 1)]);
+        const Index cell = order[i];
+        const Index row = (set.codes[cell] - first) * width;
+        const double weight = cells.weight(cell);
+        rows.add(row, cell, weight);
+        for (Index k = 1; k < width; ++k) rows.add(row + k, cell, weight * set.slopes[k - 1][cell]);
+      }
+    });
     rows.close(std::min(slice, set.num_levels - first) * width);
   }
   return rows.take();
@@ -183,16 +170,19 @@ bool is_small_and_crossed(const Cells& cells, const CellSet& set) {
 
 }  // namespace
 
-Elimination eliminate_roughly(const Cells& cells, const std::vector<LevelBlocks>& blocks,
-                              const Execution& execution) {
-  const LevelBlocks& largest = blocks[cells.largest];
+std::optional<Index> lone_laplacian_set(const Cells& cells) {
   Indices sets = remaining_sets(cells);
   std::erase_if(sets, [&](Index s) { return is_small_and_crossed(cells, cells.sets[s]); });
   const bool slopes = std::ranges::any_of(cells.sets, [](auto& set) { return set.width() > 1; });
   if (slopes || sets.size() != 1 ||
-      (blocks.size() > 2 && cells.sets[sets[0]].num_levels < kLeastFactoredLevels)) {
-    return eliminate(cells, largest, execution);
+      (cells.sets.size() > 2 && cells.sets[sets[0]].num_levels < kLeastFactoredLevels)) {
+    return std::nullopt;
   }
+  return sets[0];
+}
+
+Elimination eliminate_roughly(const Cells& cells, const LevelBlocks& largest, Index lone,
+                              const std::vector<LevelBlocks>& blocks, const Execution& execution) {
   SparseRows diagonal{
       Indices(cells.num_remaining() + 1), std::vector<std::int32_t>(cells.num_remaining()), {}};
   std::iota(diagonal.starts.begin(), diagonal.starts.end(), 0);
@@ -201,7 +191,7 @@ Elimination eliminate_roughly(const Cells& cells, const std::vector<LevelBlocks>
     std::ranges::copy(blocks[s].weights, std::back_inserter(diagonal.values));
   }
   Checkpoint checkpoint(execution);
-  return {cells.largest, cells.remaining_offsets, coupling_of(cells, largest, sets, checkpoint),
+  return {cells.largest, cells.remaining_offsets, coupling_of(cells, largest, {lone}, checkpoint),
           std::move(diagonal)};
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "perpend/effect_graph.h"
@@ -43,9 +44,12 @@ struct LevelBlocks;
 // `cells` has two sets or more, and `largest` holds the blocks of its largest.
 Elimination eliminate(const Cells& cells, const LevelBlocks& largest, const Execution& execution);
 
-// Enough of it for a LaplacianPreconditioner. Where only one set needs a Laplacian, C has that
-// set's columns alone, and B its diagonal.
-Elimination eliminate_roughly(const Cells& cells, const std::vector<LevelBlocks>& blocks,
-                              const Execution& execution);
+// The set that needs a Laplacian, if the diagonal of B will do for all the others.
+std::optional<Index> lone_laplacian_set(const Cells& cells);
+
+// Enough of it for a LaplacianPreconditioner, if there is a `lone` set. C has that set's columns
+// alone, and B its diagonal, which comes from the `blocks` of the remaining sets.
+Elimination eliminate_roughly(const Cells& cells, const LevelBlocks& largest, Index lone,
+                              const std::vector<LevelBlocks>& blocks, const Execution& execution);
 
 }  // namespace perpend::internal

@@ -16,6 +16,7 @@
 #include "effects/laplacian_cost.h"
 #include "effects/node_table.h"
 #include "effects/singletons.h"
+#include "effects/twins.h"
 #include "perpend/effect_graph.h"
 
 namespace perpend {
@@ -79,6 +80,7 @@ class GraphSolver {
     shared_structure = structure_;
     null_space_ = std::make_unique<NullSpace>(cells_, blocks_, pairs);
     needs_probe_ = !structure_->rank_is_exact;
+    if (cells_.sets.size() > 1) distinct_ = merge_twins(cells_, largest(), checkpoint);
     preconditioner_.apply = [this](const NodeTable& residual, NodeTable& result, const Execution&) {
       Vector squares = Vector::Zero(residual.cols());
       for_each_remaining_set([&](Index s, Index first) {
@@ -108,9 +110,17 @@ class GraphSolver {
       return result;
     }
 
-    SchurOperator schur(cells_, largest(), columns, execution);
+    Checkpoint checkpoint(execution);
+    if (needs_probe_ && can_be_dense() && has_shared_trend(cells_, blocks_, checkpoint)) {
+      // The probe would only find that the dense factor is needed.
+      settle_rank(execution);
+      needs_probe_ = false;
+    }
+    if (stage_ == Stage::blocks && cells_.weight_ratio > kUnevenWeights) advance(execution);
+
+    SchurOperator all_levels(cells_, largest(), columns, execution);
     Iterate iterate{NodeTable::Zero(cells_.num_remaining(), columns),
-                    schur.reduce(eliminated),
+                    all_levels.reduce(eliminated),
                     Vector::Zero(columns),
                     Vector::Constant(columns, relative),
                     squares,
@@ -120,19 +130,13 @@ class GraphSolver {
       auto rows = iterate.residual.middleRows(first, cells_.sets[s].num_nodes());
       rows = sums.middleRows(structure_->offsets[s], rows.rows()) - rows;
     });
-    Checkpoint checkpoint(execution);
-    if (needs_probe_ && can_be_dense() && has_shared_trend(cells_, blocks_, checkpoint)) {
-      // The probe would only find that the dense factor is needed.
-      settle_rank(execution);
-      needs_probe_ = false;
-    }
-    if (stage_ == Stage::blocks && cells_.weight_ratio > kUnevenWeights) advance(execution);
+    SchurOperator schur = multiplier(columns, execution);
     if (needs_probe_) {
       converge_with_probe(schur, execution, iterate);
     } else {
       converge(schur, execution, iterate);
     }
-    if (!iterate.solution.isZero(0)) schur.substitute(iterate.solution, eliminated);
+    if (!iterate.solution.isZero(0)) all_levels.substitute(iterate.solution, eliminated);
     place_remaining(iterate.solution, result.effects);
     result.norms = iterate.squared_norms.cwiseSqrt();
     result.errors = iterate.errors;
@@ -143,6 +147,17 @@ class GraphSolver {
 
  private:
   [[nodiscard]] const LevelBlocks& largest() const { return blocks_[cells_.largest]; }
+
+  // The fewest cells that give S, and the blocks of their largest set.
+  [[nodiscard]] const Cells& fewest() const { return distinct_ ? distinct_->cells : cells_; }
+  [[nodiscard]] const LevelBlocks& fewest_blocks() const {
+    return distinct_ ? distinct_->largest : largest();
+  }
+
+  // An operator that only multiplies, since it may lack some levels of the largest set.
+  [[nodiscard]] SchurOperator multiplier(Index columns, const Execution& execution) const {
+    return {fewest(), fewest_blocks(), columns, execution};
+  }
 
   // Calls visit(set, its first remaining node).
   template <class Visit>
@@ -172,7 +187,7 @@ class GraphSolver {
 
   void use_dense(const Execution& execution) {
     dense_ = std::make_unique<DenseSchur>(factor_densely(
-        cells_, eliminate(cells_, largest(), execution), LevelOrder::ascending, execution));
+        cells_, eliminate(fewest(), fewest_blocks(), execution), LevelOrder::ascending, execution));
     preconditioner_ = {[this](const NodeTable& residual, NodeTable& result, const Execution&) {
       result = residual;
       dense_->solve(result);
@@ -187,8 +202,11 @@ class GraphSolver {
       use_dense(execution);
       return;
     }
+    const std::optional<Index> lone = lone_laplacian_set(cells_);
     laplacian_ = std::make_unique<LaplacianPreconditioner>(
-        eliminate_roughly(cells_, blocks_, execution), structure_->widths, execution);
+        lone ? eliminate_roughly(fewest(), fewest_blocks(), *lone, blocks_, execution)
+             : eliminate(fewest(), fewest_blocks(), execution),
+        structure_->widths, execution);
     preconditioner_ = {[this](const NodeTable& residual, NodeTable& result, const Execution& how) {
       laplacian_->apply(residual, result, how);
     }};
@@ -197,7 +215,7 @@ class GraphSolver {
 
   // A product with more columns takes longer, though not in proportion.
   [[nodiscard]] Index block_patience(Index columns) {
-    if (!laplacian_cost_) laplacian_cost_ = laplacian_cost(cells_);
+    if (!laplacian_cost_) laplacian_cost_ = laplacian_cost(fewest());
     const double products = 0.5 + (0.5 * static_cast<double>(columns) / kNodeTableMultiple);
     return kBlockPatience + static_cast<Index>(*laplacian_cost_ / products);
   }
@@ -239,7 +257,7 @@ class GraphSolver {
       probe(schur, lane, execution, iterate);
       return;
     }
-    SchurOperator narrow(cells_, largest(), kNodeTableMultiple, execution);
+    SchurOperator narrow = multiplier(kNodeTableMultiple, execution);
     const NodeTable table = NodeTable::Zero(cells_.num_remaining(), kNodeTableMultiple);
     const Vector zeros = Vector::Zero(kNodeTableMultiple);
     Iterate alone{table, table, zeros, zeros, zeros, zeros};
@@ -303,7 +321,7 @@ class GraphSolver {
     NodeTable table = NodeTable::Zero(scales.size(), kNodeTableMultiple);
     table.col(0) = leftover.normalized().cwiseProduct(scales);
     NodeTable product;
-    SchurOperator(cells_, largest(), kNodeTableMultiple, execution).multiply(table, product);
+    multiplier(kNodeTableMultiple, execution).multiply(table, product);
     if (!(column_products(table, product)[0] <= kMostEnergy)) return;
     const Vector units = node_scales(true);
     const double size =
@@ -340,6 +358,7 @@ class GraphSolver {
 
   Cells cells_;
   std::vector<LevelBlocks> blocks_;
+  std::optional<DistinctLevels> distinct_;
   std::shared_ptr<EffectStructure> structure_;
   std::unique_ptr<NullSpace> null_space_;
   bool needs_probe_ = false;

@@ -168,14 +168,17 @@ class LaplacianPreconditioner::Builder {
   }
 
  private:
-  // The multiply-adds that an exact factor may take for each entry of C. A Laplacian has the
+  // The multiply-adds that an exact factor may take for each entry of C, of which an edge counts as
+  // several. A Laplacian has the
   // approximate factor to fall back on, and a block with slopes has nothing as good.
   static constexpr double kLaplacianEffort = 4;
   static constexpr double kBlockEffort = 64;
+  static constexpr double kEntriesPerEdge = 8;
 
   // The cap keeps Eigen, which cannot be interrupted, to a moment.
   [[nodiscard]] bool is_affordable(const OrderedGraph& graph, double effort) {
-    return graph.factor_products(checkpoint_) <= std::min(1e5 + (effort * num_entries_), 5e8);
+    const double size = num_entries_ + (kEntriesPerEdge * static_cast<double>(graph.num_edges()));
+    return graph.factor_products(checkpoint_) <= std::min(1e5 + (effort * size), 5e8);
   }
 
   // The levels of the largest set are split into parts that depend on the graph alone, and are few

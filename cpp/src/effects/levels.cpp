@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "effects/node_table.h"
@@ -14,6 +13,25 @@ namespace {
 // The rank rule: a slope is dependent if this share of its norm, or less, is left unexplained.
 constexpr double kRankTolerance = 0x1p-46;
 
+// Sums in two floats. The parts lie apart, since a compiler would store neighbours as one vector,
+// and the next term would then wait for the low part too.
+class Totals {
+ public:
+  explicit Totals(Index count) : high_(Vector::Zero(count)), low_(high_) {}
+
+  void add(Index i, double term) {
+    const TwoFloat sum = exact_sum(high_[i], term);
+    high_[i] = sum.high;
+    low_[i] += sum.low;
+  }
+
+  [[nodiscard]] Vector rounded() const { return high_ + low_; }
+
+ private:
+  Vector high_;
+  Vector low_;
+};
+
 // Orthogonalises the columns of all levels of a set at once, by Gram-Schmidt on the rows. The
 // blocks of D'WD would square the tolerance.
 class SlopeWhitener {
@@ -23,8 +41,7 @@ class SlopeWhitener {
       : cells_(cells), set_(set), blocks_(blocks), execution_(execution), width_(set.width()) {}
 
   void add_slope(Index k) {
-    centre(k);
-    const Vector spreads = squared_norms(k);
+    const Vector spreads = centre(k);
     // Two rounds leave a column orthogonal to rounding. The centre did the first slope's first.
     for (int round = k == 1 ? 1 : 0; round < 2; ++round) orthogonalise(k);
     const Vector left = squared_norms(k);
@@ -77,12 +94,14 @@ class SlopeWhitener {
   double whitened(Index cell, Index level, Index k) {
     const double* const direction = column(level, k);
     double value = direction[0];
+    if (k == 1) return value + (direction[1] * set_.slopes[0][cell]);  // Spares a loop's set-up.
     for (Index j = 1; j <= k; ++j) value += direction[j] * set_.slopes[j - 1][cell];
     return value;
   }
 
-  // Also starts column k of F with a scale that keeps the squares of the slope in range.
-  void centre(Index k) {
+  // Also starts column k of F with a scale that keeps the squares of the slope in range. Returns
+  // the rough squared norms of that column.
+  Vector centre(Index k) {
     const Buffer<double>& values = set_.slopes[k - 1];
     // The mean is taken about one of the values, so that of equal values is exact.
     Vector origins = Vector::Zero(set_.num_levels);
@@ -101,31 +120,35 @@ class SlopeWhitener {
       blocks_.centres[(level * width_) + k] = origins[level];
       column(level, k)[k] = std::isnormal(sizes[level]) ? 1 / sizes[level] : 1;
     }
-    for_each_cell([&](Index cell, Index level) { values[cell] -= origins[level]; });
+    sums.setZero();
+    for_each_cell([&](Index cell, Index level) {
+      values[cell] -= origins[level];
+      const double scaled = column(level, k)[k] * values[cell];
+      sums[level] += cells_.weight(cell) * scaled * scaled;
+    });
+    return sums;
   }
 
   Vector squared_norms(Index k) {
-    std::vector<TwoFloat> sums(set_.num_levels);
+    Totals sums(set_.num_levels);
     for_each_cell([&](Index cell, Index level) {
       const double value = whitened(cell, level, k);
-      accumulate(sums[level], cells_.weight(cell) * value * value);
+      sums.add(level, cells_.weight(cell) * value * value);
     });
-    Vector squares(set_.num_levels);
-    std::ranges::transform(sums, squares.begin(), rounded);
-    return squares;
+    return sums.rounded();
   }
 
   void orthogonalise(Index k) {
-    std::vector<TwoFloat> products(k * set_.num_levels);
+    Totals sums(k * set_.num_levels);
     for_each_cell([&](Index cell, Index level) {
       const double value = cells_.weight(cell) * whitened(cell, level, k);
-      for (Index j = 0; j < k; ++j)
-        accumulate(products[(level * k) + j], value * whitened(cell, level, j));
+      for (Index j = 0; j < k; ++j) sums.add((level * k) + j, value * whitened(cell, level, j));
     });
+    const Vector products = sums.rounded();
     for (Index level = 0; level < set_.num_levels; ++level) {
       for (Index j = 0; j < k; ++j) {
         for (Index i = 0; i <= j; ++i) {
-          column(level, k)[i] -= rounded(products[(level * k) + j]) * column(level, j)[i];
+          column(level, k)[i] -= products[(level * k) + j] * column(level, j)[i];
         }
       }
     }
@@ -166,7 +189,7 @@ LevelBlocks whiten_set(const Cells& cells, const CellSet& set, const Execution& 
 // Whether slope k of `set`, with its centres added back, varies within no level of `other`.
 bool follows(const Cells& cells, const CellSet& set, const LevelBlocks& blocks, Index k,
              const CellSet& other, Checkpoint& checkpoint) {
-  std::vector<double> values(other.num_levels, std::numeric_limits<double>::quiet_NaN());
+  std::vector<double> values(other.num_levels, kNaN);
   bool varies = false;
   for_each_stretch(0, cells.count, checkpoint, [&](Index cell, Index end) {
     for (; cell < end && !varies; ++cell) {

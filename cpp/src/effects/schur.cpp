@@ -25,19 +25,10 @@ SchurOperator::SchurOperator(const Cells& cells, const LevelBlocks& largest, Ind
       largest_(largest),
       columns_(columns),
       execution_(execution),
+      terms_(terms_of(cells, remaining_sets(cells), columns)),
       remaining_(table_size()) {
-  for (Index s = 0; s < size_of(cells.sets); ++s) {
-    const CellSet& set = cells.sets[s];
-    for (Index k = 0; k < set.width(); ++k) {
-      const double* const slope = k > 0 ? set.slopes[k - 1].data() : nullptr;
-      if (s != cells.largest) {
-        const Index start = (cells.remaining_offsets[s] + k) * columns;
-        terms_.push_back({set.codes.data(), slope, start, set.width() * columns});
-      } else if (k > 0) {
-        slopes_.push_back(slope);
-      }
-    }
-  }
+  for (const Buffer<double>& slope : cells.sets[cells.largest].slopes)
+    slopes_.push_back(slope.data());
   const Index parts = count_parts(cells);
   for (Index part = 0; part <= parts; ++part) {
     part_starts_.push_back(std::ranges::lower_bound(cells.starts, cells.count * part / parts) -

@@ -17,6 +17,7 @@ class OrderedGraph {
 
   [[nodiscard]] const std::vector<std::int32_t>& components() const { return components_; }
   [[nodiscard]] Index num_components() const { return size_of(roots_); }
+  [[nodiscard]] Index num_edges() const { return size_of(neighbours_.columns) / 2; }
   [[nodiscard]] Vector weighted_degrees() const;
 
   // The multiply-adds of a factorization.

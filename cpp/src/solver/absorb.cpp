@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <optional>
 #include <sstream>
 #include <utility>
@@ -183,7 +182,7 @@ class Absorber {
           std::make_shared<const EffectValues>(corrected(*model.effects, std::move(correction)));
     };
     correct(project(std::move(first_.sums), Vector::Zero(columns), kFirstAccuracy).effects);
-    double last_shortfall = std::numeric_limits<double>::infinity();
+    double last_shortfall = kInfinity;
     for (int round = 1;; ++round) {
       const LevelSumsPass pass{.compensated = round > 1, .with_gram = true};
       LevelSums sums = source_.run(pass, model);
