@@ -59,7 +59,8 @@ def gauss_markov(X: Any, C: Any) -> GaussMarkov:
             f"C must have the shape of X transposed, but {weights.shape} and {shape} differ"
         )
     settings = Settings(collinear="raise")
-    rows = MemoryRows(observe(Specification(None, X, Roles(np.zeros(shape[0])), False)), 0)
+    specification = Specification(None, X, Roles(np.zeros(shape[0])), intercept=False)
+    rows = MemoryRows(observe(specification), threads=0)
     estimate = OrdinaryEstimate(rows, rows.solve(settings), settings)
     if estimate.aliased:
         report_collinearity(estimate)

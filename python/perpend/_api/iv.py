@@ -74,7 +74,14 @@ def iv(
     settings = read_settings(method, rank_tol, threads, collinear, weight_kind)
     check_covariance(kind := read_cov(cov, None))
     specification = specify(
-        formula, data, weights, kind, True, False, progress, None, missing, chunk_rows, absorb
+        formula,
+        data,
+        weights,
+        kind,
+        progress=progress,
+        missing=missing,
+        chunk_rows=chunk_rows,
+        absorb=absorb,
     )
     if find_bracket(specification.formula or "") is None:
         raise InputError(

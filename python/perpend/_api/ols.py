@@ -96,7 +96,7 @@ def ols(
     if noise_cov is not None:
         noise_cov = read_noise_cov(noise_cov)
     weights, sigma, source = weighting(weights, sigma, noise_cov)
-    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, True, source)
+    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, source)
     y = response_or_table(X, y, data, "ols takes a design and a response")
     kind = read_cov(cov, settings.sigma)
     specification = specify(

@@ -205,21 +205,19 @@ def solve(
     >>> perpend.solve([[1, 0], [1, 1], [1, 2]], [1, 3, 5]).coef
     array([1., 2.])
     """
-    settings = read_settings(method, rank_tol, threads, "min_norm", "precision", None, False)
+    settings = read_settings(method, rank_tol, threads, "min_norm", inference=False)
     work = _solve if bounds is None else partial(_solve_within, bounds)
     # A specification would add a tenth to the time of a tiny problem.
     if observations := observe_float_arrays(X, y, weights, False, True):
         return work(rows_to_fit(observations, settings), settings)
     if isinstance(X, str):
         raise TypeError("X must be an array or a table, not text: ols takes formulas")
-    if (
-        bounds is None
-        and is_sparse(X)
-        and (system := solve_by_sparse_factor(X, y, weights, settings))
-    ):
+    tries_sparse = bounds is None and is_sparse(X)
+    if tries_sparse and (system := solve_by_sparse_factor(X, y, weights, settings)):
         return SparseSolution(system)
+    progress = flag("progress", progress)
     specification = Specification(
-        None, X, Roles(y, weights), False, True, flag("progress", progress)
+        None, X, Roles(y, weights), intercept=False, several_responses=True, progress=progress
     )
     return with_rows(specification, settings, work)
 

@@ -5,12 +5,13 @@ import numbers
 import os
 from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache, wraps
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from perpend._base.errors import InputError
 
+Options = ParamSpec("Options")
 Checked = TypeVar("Checked")
 
 
@@ -82,12 +83,12 @@ def generator(seed: Any) -> "np.random.Generator":
     return np.random.default_rng(whole_number("seed", seed, 0))
 
 
-def remembered(check: Callable[..., Checked]) -> Callable[..., Checked]:
+def remembered(check: Callable[Options, Checked]) -> Callable[Options, Checked]:
     """Cache a check of options, and leave it to the check to refuse an array or a list."""
-    cached = lru_cache(maxsize=64, typed=True)(check)
+    cached: Callable[..., Checked] = lru_cache(maxsize=64, typed=True)(check)
 
     @wraps(check)
-    def call(*options: Any, **named: Any) -> Checked:
+    def call(*options: Options.args, **named: Options.kwargs) -> Checked:
         try:
             return cached(*options, **named)
         except TypeError:

@@ -118,7 +118,7 @@ def observe_arrays(
     names, offset = specification.names, specification.offset
     table = as_frame(X, "X")
     if table is None:
-        matrix = _read_matrix(X, "X", offset or 0)
+        matrix = _read_matrix(X, offset or 0)
         frame = _frame_of(X, matrix)
         own = _own_name(X)
         columns = [own] if own else _numbered("x", matrix.shape[1])
@@ -152,9 +152,8 @@ def _read_response(y: Any, rows: RowMask, several: bool) -> tuple[Numbers, list[
     if several and _is_names(y, rows.frame):
         return np.stack([rows.vector(name, name, is_response=True) for name in y]).T, list(y)
     if several and (table := as_frame(y, "y")) is not None and table.names:
-        return np.stack(
-            [rows.vector(table[name], name, is_response=True) for name in table.names]
-        ).T, [*table.names]
+        columns = [rows.vector(table[name], name, is_response=True) for name in table.names]
+        return np.stack(columns).T, list(table.names)
     if several and not isinstance(y, str) and not library_of(y):
         y = read_numbers(rows.frame.pair(y, "y"), Subject("y", is_response=True), rows.offset)
         if y.ndim == 2 and y.shape[1]:
@@ -182,12 +181,12 @@ def as_rows(new: Numbers, n_columns: int) -> Numbers:
     return new
 
 
-def _read_matrix(values: Any, name: str, offset: int) -> Numbers | SparseRows:
-    if is_sparse(values):
-        return read_sparse(values, name)
-    matrix = read_numbers(values, name, offset)
+def _read_matrix(X: Any, offset: int) -> Numbers | SparseRows:
+    if is_sparse(X):
+        return read_sparse(X, "X")
+    matrix = read_numbers(X, "X", offset)
     if matrix.ndim not in (1, 2):
-        raise InputError(f"{name} must have rows and columns, but has shape {matrix.shape}")
+        raise InputError(f"X must have rows and columns, but has shape {matrix.shape}")
     return matrix[:, None] if matrix.ndim == 1 else matrix
 
 

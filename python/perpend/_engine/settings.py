@@ -64,8 +64,9 @@ def read_settings(
     collinear: Any = "drop",
     weight_kind: Any = "precision",
     sigma: Any = None,
-    inference: bool = True,
     weights_from: WeightSource = "weights",
+    *,
+    inference: bool = True,
 ) -> Settings:
     """Check the options that every way of fitting shares."""
     choice("collinear", collinear, ("drop", "min_norm", "raise"))

@@ -73,9 +73,8 @@ class Evaluation(TransformStates):
             self._learn_compared(factor)
         value = self._compute(factor, inputs, variables.n_used)
         self._check_finite(factor, value)
-        if not self._resolved.is_allowlisted(factor) and not self._is_rowwise(
-            factor, inputs, value
-        ):
+        is_allowlisted = self._resolved.is_allowlisted(factor)
+        if not is_allowlisted and not self._is_rowwise(factor, inputs, value):
             if self._chunk:
                 raise not_streamable(factor, "its value for a row depends on other rows")
             self.row_dependent.add(factor)

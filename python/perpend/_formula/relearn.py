@@ -32,9 +32,8 @@ def relearn(
     resolved, raw_columns = encoding.resolved, cast(RawColumns, observations.origin.raw_columns)
     if rows is not None:
         resolved = resolved.forgetting(factors)
-        learning = Evaluation(
-            resolved, Variables.of(resolved, observations, rows), False, fitted=True
-        )
+        variables = Variables.of(resolved, observations, rows)
+        learning = Evaluation(resolved, variables, chunk=False, fitted=True)
         for factor in factors:
             learning.value(factor)
         resolved = replace(resolved, states=learning.states)

@@ -27,7 +27,7 @@ from perpend._table.table import Table
 
 @within_range("the contrast")
 def contrast(
-    estimate: Estimate, covariance: Covariance, functions: Any, level: float, method: str = "none"
+    estimate: Estimate, covariance: Covariance, functions: Any, level: float, method: str
 ) -> Table:
     """Estimate linear functions of the coefficients, which form one family."""
     choice("adjust", method, GENERAL)

@@ -116,7 +116,7 @@ def predict_interval(
     new: Any,
     level: float,
     weights: Any,
-    sigma: Any = None,
+    sigma: Any,
 ) -> Table:
     """Intervals for the mean at each new row, and for a new response there."""
     check_level(level)

@@ -3,10 +3,12 @@
 The checksum finds accidents. The checks here only keep an edited file from causing a crash.
 """
 
+from typing import cast
+
 import numpy as np
 
 from perpend._base.saved_values import FINITE, SCALED, Section, expect
-from perpend._data.known_errors import VECTOR_NAMES
+from perpend._data.known_errors import VECTOR_NAMES, WeightSource
 from perpend._engine.settings import Settings, read_settings
 from perpend._formula.saved import load as load_encoding
 from perpend._inference.constraints.equalities import ConstrainedEstimate
@@ -78,8 +80,7 @@ def _settings(saved: Section) -> Settings:
         saved.typed("collinear", str),
         saved.typed("weight_kind", str),
         saved.number("sigma") if saved.has("sigma") else None,
-        True,
-        source,
+        cast(WeightSource, source),
     )
 
 

@@ -23,7 +23,7 @@ class _Typeset(NamedTuple):
     lines: list[str]
 
 
-def table_latex(table: Contents, dcolumn: bool = False) -> str:
+def table_latex(table: Contents, dcolumn: bool) -> str:
     """Render every row as a ``tabular``, inside a ``table`` if there is a title or a note."""
     grid = format_table(table)
     columns = [_typeset(column, dcolumn) for column in grid.columns]

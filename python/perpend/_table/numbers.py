@@ -33,7 +33,7 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float | np.number) and not isinstance(value, bool)
 
 
-def format_column(values: Sequence[Any], kind: str = "number") -> list[str]:
+def format_column(values: Sequence[Any], kind: str) -> list[str]:
     """Format the cells of a column. Counts stay whole, even when NaN has made them floats."""
     finite = (value for value in values if is_number(value) and math.isfinite(value))
     are_counts = all(abs(value) < 1e12 and value == int(value) for value in finite)

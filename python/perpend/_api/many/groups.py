@@ -91,7 +91,7 @@ def ols_by(
     (('a', 'b'), [0.5, -2.0])
     """
     weights, sigma, source = weighting(weights, sigma)
-    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, True, source)
+    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, source)
     kind = read_cov(cov, settings.sigma)
     if not isinstance(formula, str):
         raise TypeError(f"formula must be text such as 'y ~ x', not {type(formula).__name__}")

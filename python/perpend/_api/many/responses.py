@@ -93,11 +93,20 @@ def ols_many(
     (('a', 'b'), [0.5, -2.0])
     """
     weights, sigma, source = weighting(weights, sigma)
-    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, True, source)
+    settings = read_settings(method, rank_tol, threads, collinear, weight_kind, sigma, source)
     Y = response_or_table(X, Y, data, "ols_many takes a design and responses")
     kind = read_cov(cov, settings.sigma)
     specification = specify(
-        X, Y, weights, kind, intercept, True, progress, names, missing, absorb=absorb
+        X,
+        Y,
+        weights,
+        kind,
+        intercept=intercept,
+        several_responses=True,
+        progress=progress,
+        names=names,
+        missing=missing,
+        absorb=absorb,
     )
     return with_table(specification, settings, partial(_fit_responses, kind, settings))
 

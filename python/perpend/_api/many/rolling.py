@@ -91,13 +91,15 @@ def ols_rolling(
     [nan, nan, 0.5, 1.0, 1.0]
     """
     weights, sigma, source = weighting(weights, sigma)
-    settings = read_settings("auto", rank_tol, threads, collinear, weight_kind, sigma, True, source)
+    settings = read_settings("auto", rank_tol, threads, collinear, weight_kind, sigma, source)
     y = response_or_table(X, y, data, "ols_rolling takes a design and a response")
     kind = read_cov(cov, settings.sigma)
     length, description = _read_window(window, on)
     if min_rows is not None:
         min_rows = whole_number("min_rows", min_rows, 1, length.rows or 2**62)
-    specification = specify(X, y, weights, kind, intercept, False, progress, names, missing)
+    specification = specify(
+        X, y, weights, kind, intercept=intercept, progress=progress, names=names, missing=missing
+    )
     if specification.absorbed:
         raise InputError(
             "windows cannot absorb effects: write a set with few levels as C(g) before the bar, or "
