@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from perpend._api.fit import Fit
+from perpend._cli.arguments import DEFAULT_LEVEL
 from perpend._table.table import Table
 
 _OF_A_VARIABLE: dict[str, Callable[..., Table]] = {
@@ -20,7 +21,7 @@ def asks_for_answers(arguments: Namespace) -> bool:
 
 def answers(fit: Fit, arguments: Namespace) -> list[tuple[str, str, Table]]:
     """Each flag with its text and its table. In "g | h", the variable h is `by`."""
-    found, level = [], arguments.level or 0.95
+    found, level = [], arguments.level or DEFAULT_LEVEL
     for flag, member in _OF_A_VARIABLE.items():
         for text in getattr(arguments, flag):
             variable, _, by = text.partition("|")

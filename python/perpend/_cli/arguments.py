@@ -2,11 +2,17 @@
 
 import argparse
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 import perpend
+from perpend._base.wording import counted
 from perpend._engine.settings import machine
 
+#: The `add_argument` of a group of options.
+_Add: TypeAlias = Callable[..., object]
+
+DEFAULT_LEVEL = 0.95
+_LEVEL = f"of the intervals (default: {DEFAULT_LEVEL})"
 _DATA = "a CSV, TSV, Parquet, Excel, Stata or SPSS file, a folder, or a quoted glob"
 _COVARIANCES = ["classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3"]
 _COVARIANCES += ["HAC", "DriscollKraay"]
@@ -21,7 +27,7 @@ def build_parser() -> argparse.ArgumentParser:
     """The parser of the whole command line."""
     parser = _Parser(prog="perpend", description=perpend.__doc__, allow_abbrev=False)
     instruction_set, threads = machine()
-    runs_on = f"{instruction_set}, {threads} thread{'' if threads == 1 else 's'}"
+    runs_on = f"{instruction_set}, {counted(threads, 'thread')}"
     parser.add_argument(
         "--version", action="version", version=f"perpend {perpend.__version__} ({runs_on})"
     )
@@ -46,7 +52,13 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         metavar="FORMULA",
         help="such as 'log(y) ~ x * C(g) | firm', or with instruments 'y ~ x + [d ~ z]'",
     )
-    add = parser.add_argument_group("model").add_argument
+    _add_model_options(parser.add_argument_group("model").add_argument)
+    _add_answer_options(parser.add_argument_group("answers, each repeatable").add_argument)
+    _add_bootstrap_options(parser.add_argument_group("wild bootstrap").add_argument)
+    _add_result_options(parser.add_argument_group("output").add_argument)
+
+
+def _add_model_options(add: _Add) -> None:
     _add_shared_options(add)
     add(
         "--cov",
@@ -74,7 +86,9 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--constraints", metavar="TEXT", help="such as 'a + b = 1, c >= 0'")
     add("--lower", type=float, metavar="NUMBER", help="a lower bound for every slope, such as 0")
     add("--upper", type=float, metavar="NUMBER", help="an upper bound for every slope")
-    add = parser.add_argument_group("answers, each repeatable").add_argument
+
+
+def _add_answer_options(add: _Add) -> None:
     for flag, metavar, meaning in (
         ("--means", "VARIABLE", "adjusted means by level; 'g | h' gives them within h"),
         ("--pairwise", "VARIABLE", "their differences, by Tukey's method"),
@@ -82,7 +96,9 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         ("--delta", "FUNCTION", "a function of the coefficients, such as 'a / b'"),
     ):
         add(flag, action="append", default=[], metavar=metavar, help=meaning)
-    add = parser.add_argument_group("wild bootstrap").add_argument
+
+
+def _add_bootstrap_options(add: _Add) -> None:
     add(
         "--bootstrap",
         action="append",
@@ -92,8 +108,10 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--draws", type=int, metavar="N", help="the number of samples (default: 9999)")
     add("--seed", type=int, metavar="N", help="of the random weights (default: 0)")
-    add = parser.add_argument_group("output").add_argument
-    add("--level", type=_level, metavar="SHARE", help="of the intervals (default: 0.95)")
+
+
+def _add_result_options(add: _Add) -> None:
+    add("--level", type=_level, metavar="SHARE", help=_LEVEL)
     add("--json", action="store_true", help="print the results as JSON, in place of the summary")
     add("--report", metavar="FILE", help="write a report as one HTML page")
     add("--save", metavar="FILE", help="save the model, for perpend predict")
@@ -115,7 +133,7 @@ def _add_rolling_options(parser: argparse.ArgumentParser) -> None:
     add("--no-progress", action="store_true", help="show no progress bar")
 
 
-def _add_shared_options(add: Callable[..., object]) -> None:
+def _add_shared_options(add: _Add) -> None:
     """The options of every command that fits."""
     add("--weights", metavar="COLUMN", help="non-negative weights")
     add(
@@ -139,7 +157,7 @@ def _add_predict_options(parser: argparse.ArgumentParser) -> None:
     add("data", metavar="DATA", help=_DATA)
     add("-o", "--output", metavar="FILE", help="write here, in place of standard output")
     add("--intervals", action="store_true", help="add intervals for the mean and a new response")
-    add("--level", type=_level, metavar="SHARE", help="of the intervals (default: 0.95)")
+    add("--level", type=_level, metavar="SHARE", help=_LEVEL)
     add(
         "--weights",
         metavar="COLUMN",

@@ -7,29 +7,25 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
 
+from perpend._api.fit import Fit
 from perpend._api.instrumented_fit import InstrumentedFit
 from perpend._api.iv import iv
 from perpend._api.ols import ols
 from perpend._base.errors import InputError
 from perpend._cli.answers import answers, asks_for_answers
+from perpend._cli.arguments import DEFAULT_LEVEL
 from perpend._cli.covariances import chosen_covariance
 from perpend._cli.paths import check_outputs, data_file, standard_output
 from perpend._formula.bracket import find_bracket
 from perpend._report.fit_dict import describe_rows, describe_test
+from perpend._table.table import Table
 
 Result = TypeVar("Result")
 
 
 def fit(arguments: Namespace) -> None:
     """Fit, write the files that were asked for, and then print."""
-    if (
-        arguments.json
-        and arguments.level
-        and not (arguments.bootstrap or asks_for_answers(arguments))
-    ):
-        raise InputError("--level is for the summary, which --json replaces: give only one")
-    if arguments.no_effects and arguments.save is None:
-        raise InputError("--no-effects is for the saved model: add --save, or leave it out")
+    _check_output_flags(arguments)
     check_order(arguments)
     resampling = _bootstrap_options(arguments)
     instrumented = find_bracket(arguments.formula) is not None
@@ -56,21 +52,38 @@ def fit(arguments: Namespace) -> None:
     if arguments.report is not None:
         result.report(arguments.report)
     if arguments.json:
-        members = result.to_dict()
-        if tests:
-            members["bootstrap"] = {text: describe_test(test) for text, test in tests.items()}
-        if of_instruments is not None:
-            members["instrument_tests"] = describe_rows(of_instruments)
-        for flag, asked, table in tables:
-            members.setdefault(flag, {})[asked] = table.to_dict()
-        text = json.dumps(members, indent=2, allow_nan=False)
+        text = _as_json(result, tests, of_instruments, tables)
     else:
-        text = str(result.summary(arguments.level or 0.95))
-        text += "".join(f"\n\nTest of {each}\n  {test}" for each, test in tests.items())
-        text += "" if of_instruments is None else f"\n\n{of_instruments}"
-        text += "".join(f"\n\n{table}" for _, _, table in tables)
+        parts: list[object] = [result.summary(arguments.level or DEFAULT_LEVEL)]
+        parts += [f"Test of {hypothesis}\n  {test}" for hypothesis, test in tests.items()]
+        parts += [] if of_instruments is None else [of_instruments]
+        text = "\n\n".join(map(str, [*parts, *(table for _, _, table in tables)]))
     with standard_output() as output:
         output.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
+
+
+def _check_output_flags(arguments: Namespace) -> None:
+    json_has_intervals = arguments.bootstrap or asks_for_answers(arguments)
+    if arguments.json and arguments.level and not json_has_intervals:
+        raise InputError("--level is for the summary, which --json replaces: give only one")
+    if arguments.no_effects and arguments.save is None:
+        raise InputError("--no-effects is for the saved model: add --save, or leave it out")
+
+
+def _as_json(
+    result: Fit,
+    tests: dict[str, Any],
+    of_instruments: Table | None,
+    tables: list[tuple[str, str, Table]],
+) -> str:
+    members = result.to_dict()
+    if tests:
+        members["bootstrap"] = {text: describe_test(test) for text, test in tests.items()}
+    if of_instruments is not None:
+        members["instrument_tests"] = describe_rows(of_instruments)
+    for flag, asked, table in tables:
+        members.setdefault(flag, {})[asked] = table.to_dict()
+    return json.dumps(members, indent=2, allow_nan=False)
 
 
 def _number_or_name(text: str | None) -> float | str | None:

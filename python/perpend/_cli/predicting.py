@@ -12,6 +12,7 @@ from perpend._api.load import load
 from perpend._base.arrays import Floats
 from perpend._base.atomic_write import atomic_write
 from perpend._base.errors import EstimabilityWarning, InputError, warn
+from perpend._cli.arguments import DEFAULT_LEVEL
 from perpend._cli.model_columns import ModelColumns
 from perpend._cli.paths import check_outputs, data_file, standard_output
 from perpend._data.places import CellError, RowError
@@ -71,7 +72,7 @@ def _predict_batch(model: Fit, batch: Any, weights: _Weights, arguments: Namespa
         if not arguments.intervals:
             return [model.predict(batch)]
         spread = {"sigma" if arguments.sigma else "weights": weights}
-        table = model.predict_interval(batch, arguments.level or 0.95, **spread)
+        table = model.predict_interval(batch, arguments.level or DEFAULT_LEVEL, **spread)
     return [table[name] for name in _INTERVALS]
 
 
