@@ -41,8 +41,8 @@ class PlotData:
         if self.estimate.absorbed is not None:
             # The labels are read as positions in a table, so they must be the fitted ones.
             self.estimate.check_unchanged(_PURPOSE)
-        flags = informative(self.estimate)
-        return slice(None) if flags.all() else np.flatnonzero(flags)
+        is_drawn = informative(self.estimate)
+        return slice(None) if is_drawn.all() else np.flatnonzero(is_drawn)
 
     def observed(self, values: _Vector) -> _Vector:
         """Drop the singletons and the rows of weight 0 from a vector over the used rows."""
@@ -115,7 +115,7 @@ class PlotData:
 
 def largest(scores: Floats, count: int) -> Positions:
     """The positions of the largest scores that are not NaN, from the largest down."""
-    lowered = -scores
-    chosen = np.argpartition(lowered, min(count, len(scores)) - 1)[:count]
-    chosen = chosen[np.lexsort((chosen, lowered[chosen]))]
+    negated = -scores
+    chosen = np.argpartition(negated, min(count, len(scores)) - 1)[:count]
+    chosen = chosen[np.lexsort((chosen, negated[chosen]))]
     return chosen[~np.isnan(scores[chosen])]

@@ -37,19 +37,17 @@ def cloud(
     named = extreme[:NAMED_ROWS]
     marks = tuple(map(Mark, x[named].tolist(), y[named].tolist(), data.labels(named)))
     shown = _defined(y)
-    if len(y) > MOST_DOTS:
-        counts = np.ones(len(y)) if data.frequencies is None else data.frequencies.copy()
-        counts[extreme] = 0
-        density = _density(x[shown], y[shown], counts[shown])
-        return Cloud(
-            Points(x[extreme], y[extreme], None, _take(errors, extreme), _take(groups, extreme)),
-            marks,
-            density,
-        )
-    shares = None if weights is None else weights[shown] / weights.max()
-    return Cloud(
-        Points(x[shown], y[shown], shares, _take(errors, shown), _take(groups, shown)), marks
-    )
+
+    def dots(rows: Positions | slice, shares: Floats | None) -> Points:
+        return Points(x[rows], y[rows], shares, _take(errors, rows), _take(groups, rows))
+
+    if len(y) <= MOST_DOTS:
+        shares = None if weights is None else weights[shown] / weights.max()
+        return Cloud(dots(shown, shares), marks)
+    counts = np.ones(len(y)) if data.frequencies is None else data.frequencies.copy()
+    # The extreme rows stay dots, so the density leaves them out.
+    counts[extreme] = 0
+    return Cloud(dots(extreme, None), marks, _density(x[shown], y[shown], counts[shown]))
 
 
 def cloud_of_data(
@@ -103,9 +101,8 @@ def _local_lines(x: Floats, y: Floats, mass: Floats, at: Floats) -> Floats:
 def _density(x: Floats, y: Floats, counts: Floats) -> Density:
     height, width = _GRID
     x_range, y_range = _range(x), _range(y)
-    cells = _bins(_to_unit_interval(y, y_range), height) * width + _bins(
-        _to_unit_interval(x, x_range), width
-    )
+    cells = _bins(_to_unit_interval(y, y_range), height) * width
+    cells += _bins(_to_unit_interval(x, x_range), width)
     totals = np.bincount(cells, counts, minlength=height * width).astype(np.float64)
     return Density(totals.reshape(_GRID), x_range, y_range)
 
@@ -115,6 +112,7 @@ def _take(values: NDArray[Any] | None, which: Positions | slice) -> NDArray[Any]
 
 
 def _defined(values: Floats) -> Positions | slice:
+    """The entries that are not NaN. The minimum is NaN if any is."""
     return np.flatnonzero(~np.isnan(values)) if np.isnan(values.min()) else slice(None)
 
 
@@ -131,4 +129,5 @@ def _to_unit_interval(values: Floats, span: tuple[float, float]) -> Floats:
 
 
 def _bins(places: Floats, count: int) -> Positions:
+    """The bin of each place from 0 to 1. The last bin includes 1."""
     return (places * (count - 1e-9)).astype(np.int64)

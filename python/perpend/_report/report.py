@@ -79,6 +79,7 @@ class _ReportBuilder:
         return Report(
             digest(estimate, covariance, CONFIDENCE),
             diagnose(estimate, covariance),
+            "Terms and residuals",
             self._attempt(tables),
             self._pictures(_CAPTIONS if self.has_rows else _NEED_NO_ROWS),
             self._checks(),
@@ -101,6 +102,7 @@ class _ReportBuilder:
         return Report(
             digest(estimate, covariance, CONFIDENCE),
             None,
+            "Instruments",
             self._attempt(tables),
             self._pictures(["coefficients"]),
             None,
@@ -128,9 +130,8 @@ class _ReportBuilder:
         )
 
     def _picture(self, kind: str) -> Picture:
-        data, column = self.data, None
-        if kind == "added_variable":
-            column = strongest(data)
+        data = self.data
+        column = strongest(data) if kind == "added_variable" else None
         caption = _CAPTIONS[kind]
         if kind == "fit" and data.estimate.absorbed is not None and not data.covariance.classical:
             caption = "The band is for the shape of the curve, and not for its height."

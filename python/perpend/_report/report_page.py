@@ -29,6 +29,7 @@ class Report(NamedTuple):
 
     digest: Digest
     findings: Findings | None
+    tables_heading: str
     tables: list[Table]
     pictures: list[Picture]
     checks: Table | None
@@ -104,7 +105,7 @@ _PAGE = """\
 </section>
 {% if tables %}
 <section id="tables">
-<h2>{{ "Terms and residuals" if findings else "Instruments" }}</h2>
+<h2>{{ report.tables_heading }}</h2>
 <div class="tables">{% for table in tables %}{{ table }}{% endfor %}</div>
 </section>
 {% endif %}
@@ -158,13 +159,13 @@ def report_html(report: Report) -> str:
         findings=None if report.findings is None else findings_html(report.findings),
         summary=summary_html(report.digest, max_rows=_MOST_COEFFICIENTS),
         tables=[table_html(table, max_rows=_MOST_ROWS) for table in report.tables],
-        figures=[(picture, _data_address(picture.chart)) for picture in report.pictures],
+        figures=[(picture, _data_url(picture.chart)) for picture in report.pictures],
         checks=None if report.checks is None else table_html(report.checks),
         printable=printable,
     )
 
 
-def _data_address(chart: Chart) -> str:
+def _data_url(chart: Chart) -> str:
     from perpend._report.drawing import chart_svg
 
     return "data:image/svg+xml;base64," + base64.b64encode(chart_svg(chart)).decode("ascii")

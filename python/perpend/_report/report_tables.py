@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from perpend._base.errors import LeverageLimitError
 from perpend._diagnostics import serial, shape, variance
@@ -41,11 +42,12 @@ _WITH_INSTRUMENTS = {
 def residual_tests(data: PlotData) -> Table:
     """One test for each assumption."""
     estimate = for_tests(data.estimate, "each residual test")
+    breusch_pagan = partial(variance.breusch_pagan, estimate, koenker=True)
     tests = {
         "RESET": ("linearity", shape.reset(estimate)),
-        "Breusch-Pagan": ("equal variance", _tried(lambda: variance.breusch_pagan(estimate, True))),
+        "Breusch-Pagan": ("equal variance", _test_or_nan(breusch_pagan)),
         "Durbin-Watson": ("independence", serial.durbin_watson(estimate, "two-sided")),
-        "Jarque-Bera": ("normality", _tried(lambda: shape.jarque_bera(estimate))),
+        "Jarque-Bera": ("normality", _test_or_nan(partial(shape.jarque_bera, estimate))),
     }
     reasons = [f"{name} is NaN: {test.reason}." for name, (_, test) in tests.items() if test.reason]
     return Table(
@@ -65,7 +67,7 @@ def residual_tests(data: PlotData) -> Table:
     )
 
 
-def _tried(run: Callable[[], Test]) -> Test:
+def _test_or_nan(run: Callable[[], Test]) -> Test:
     """The test, or NaN with the reason if it needs a leverage that is out of reach."""
     try:
         return run()
@@ -90,12 +92,12 @@ def checks(estimate: Estimate) -> Table:
 
 def influential_rows(data: PlotData) -> Table:
     """The rows with the largest Cook's distance."""
-    standardized = data.standardized
-    rows = largest(data.measure("cooks_distance"), _INFLUENTIAL_ROWS)
+    standardized, distances = data.standardized, data.measure("cooks_distance")
+    rows = largest(distances, _INFLUENTIAL_ROWS)
     columns = {
         "leverage": data.measure("leverage")[rows],
         "standardized": standardized[rows],
-        "cooks_distance": data.measure("cooks_distance")[rows],
+        "cooks_distance": distances[rows],
     }
     return Table(
         columns,
@@ -108,8 +110,8 @@ def influential_rows(data: PlotData) -> Table:
 
 def conventions(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
     """Each topic with its rule."""
-    known = covariance.df == math.inf
-    reference = "the normal and χ² distributions" if known else "the t and F distributions"
+    sigma_known = covariance.df == math.inf
+    reference = "the normal and χ² distributions" if sigma_known else "the t and F distributions"
     tests = f"Covariance: {covariance.description}. Tests use {reference}; p-values are two-sided."
     if estimate.instrumented:
         return {"Inference": tests, **_WITH_INSTRUMENTS}
@@ -127,7 +129,7 @@ def conventions(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
     if estimate.absorbed is not None:
         rules["Absorbed effects"] = _ABSORBED
         centring = "R² compares the fit with the mean, and the test with the effects alone."
-    counted = "the rank" if known else "the rank, and one more parameter for the variance"
+    counted = "the rank" if sigma_known else "the rank, and one more parameter for the variance"
     return rules | {
         "R² and overall test": centring,
         "AIC and BIC": f"They rest on the normal likelihood, and count {counted}.",

@@ -19,7 +19,9 @@ _TAIL = 100
 def residuals(data: PlotData) -> Scatter:
     """Residuals against fitted values."""
     x, y = data.fitted, data.weighted_residuals
-    notes = ["The fit is perfect, so rounding noise is drawn as 0."] * data.estimate.perfect
+    notes = []
+    if data.estimate.perfect:
+        notes.append("The fit is perfect, so rounding noise is drawn as 0.")
     if data.estimate.instrumented:
         notes.append("Endogenous columns tilt this plot, even if the model is sound.")
     scaling = " / sigma" if data.estimate.settings.weights_from == "sigma" else " × √weight"
@@ -129,7 +131,7 @@ def _contours(leverages: Floats, distances: Floats, rank: int) -> list[Line]:
     levels = [0.5, 1.0]
     if greatest < 0.25:
         decade = 10.0 ** math.floor(math.log10(greatest))
-        levels = [decade * (5 if greatest >= 5 * decade else 2 if greatest >= 2 * decade else 1)]
+        levels = [decade * next((step for step in (5, 2) if step * decade <= greatest), 1)]
     top = min(1.3 * float(leverages.max()), 1.0)
     h = np.geomspace(top / 1000, top, 200)
     label = "Cook's distance " + " and ".join(f"{level:g}" for level in levels)

@@ -63,10 +63,10 @@ class Summary(Frozen):
     def __repr__(self) -> str:
         digest = self.digest
         sections = [
-            wrap(short_title(digest), WIDTH) + _facts(digest.setup),
+            wrap(short_title(digest), WIDTH) + _fact_lines(digest.setup),
             [table_text(digest.coefficients)] if len(digest.coefficients.index) else [],
-            _beside(_measures(digest)),
-            _facts(_overall(digest)),
+            _side_by_side(_measures(digest)),
+            _fact_lines(_overall(digest)),
             *(wrap(note, WIDTH) for note in digest.notes),
         ]
         return "\n\n".join("\n".join(lines) for lines in sections if lines)
@@ -120,7 +120,8 @@ def _overall(digest: Digest) -> dict[str, str]:
     return {name: printable(test) for name, test in tests.items() if test}
 
 
-def _facts(facts: Mapping[str, str]) -> list[str]:
+def _fact_lines(facts: Mapping[str, str]) -> list[str]:
+    """Each name, with its text wrapped in a column to the right."""
     indent = max(map(display_width, facts), default=0) + 2
     return [
         pad("" if position else name, indent) + line
@@ -129,16 +130,16 @@ def _facts(facts: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _beside(groups: list[dict[str, str]]) -> list[str]:
-    """Set short lists of numbers side by side, and any that does not fit below the first."""
-    blocks = [_numbers(group) for group in groups]
+def _side_by_side(groups: list[dict[str, str]]) -> list[str]:
+    """Set short lists of numbers side by side. If they are too wide, the last goes below."""
+    blocks = [_number_lines(group) for group in groups]
     gap = "    "
     below = blocks.pop() if len(gap.join(block[0] for block in blocks)) > WIDTH else []
     rows = zip_longest(*blocks, fillvalue="")
     return [line.rstrip() for line in (*map(gap.join, rows), *below)]
 
 
-def _numbers(group: Mapping[str, str]) -> list[str]:
+def _number_lines(group: Mapping[str, str]) -> list[str]:
     cells = Column("", list(group.values()), is_numeric=True).aligned_cells()
     left, right = max(map(len, group)), max(map(len, cells))
     return [f"{name:<{left}}  {cell:>{right}}" for name, cell in zip(group, cells, strict=True)]
