@@ -63,7 +63,7 @@ class Evaluation(TransformStates):
             raise NeedsScan
         if not factor.is_code:
             column = integers.rounded(variables.values[factor.text])
-            assert isinstance(column, Labels | np.ndarray)
+            assert not isinstance(column, Times)
             return Category(column) if isinstance(column, Labels) else Numeric(column)
         if self._chunk and not factor.expression.options.isdisjoint(self._resolved.variables):
             raise not_streamable(factor, "its options are computed from the rows")

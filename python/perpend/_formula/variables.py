@@ -23,6 +23,7 @@ from perpend._data.row_mask import RowMask
 from perpend._data.specification import Roles
 from perpend._data.spelt_times import spelt_times
 from perpend._data.times import TimeKind, Times
+from perpend._formula.expressions import Expression
 from perpend._formula.parse import Factor
 from perpend._formula.resolved import ResolvedFormula
 
@@ -55,7 +56,10 @@ class Variables:
         for name in self._responses:
             self.numeric.setdefault(name, True)
         for factor in factors:
-            self._read(factor, resolved.variables)
+            if factor.is_code:
+                self._read_inputs(factor.expression)
+            elif factor.text in resolved.variables:
+                self._read_bare(factor.text)
         self._note_label_types(resolved.parsed.factors)
         used = rows.used()
         self._use(used, rows.counted(used))
@@ -94,24 +98,29 @@ class Variables:
         self.n_used = self.rows.frame.n_rows if used is None else len(used)
         self.n_counted = self.n_used if counted.among_used is None else len(counted.among_used)
 
-    def _read(self, factor: Factor, variables: frozenset[str]) -> None:
-        expression, rows = factor.expression, self.rows
+    def _read_bare(self, name: str) -> None:
+        if isinstance(values := self._values(name), np.ndarray):
+            self.rows.include(name, values)
+        elif isinstance(values, Times):
+            raise refusals.bare_times(self._subject(name))
+        else:
+            self.rows.require(name, values)
+
+    def _read_inputs(self, expression: Expression) -> None:
         for name in expression.labels.values():
             if name not in self.labels:
                 self.labels[name] = self._read_labels(name)
-            rows.require(name, self.labels[name])
+            self.rows.require(name, self.labels[name])
         for name in expression.values.values():
-            if name not in variables:
-                continue
-            if name not in self.values:
-                self.values[name] = self._column(name)
-            values = self.values[name]
-            if not factor.is_code and isinstance(values, Times):
-                raise refusals.bare_times(self._subject(name))
-            if not factor.is_code and isinstance(values, np.ndarray):
-                rows.include(name, values)
-            elif name not in expression.missing_allowed:
-                rows.require(name, values)
+            if name in self._resolved.variables:
+                values = self._values(name)
+                if name not in expression.missing_allowed:
+                    self.rows.require(name, values)
+
+    def _values(self, name: str) -> Numbers | Labels | Times:
+        if name not in self.values:
+            self.values[name] = self._column(name)
+        return self.values[name]
 
     def _note_label_types(self, factors: Iterable[Factor]) -> None:
         """Note whether each column of labels holds numbers or text, since a CSV does not say."""

@@ -289,7 +289,7 @@ def _read_only(values: ArrayLike) -> NDArray[Any]:
         is_mixed = not all(isinstance(value, str) for value in values)
         array = np.array(values, dtype=object) if is_mixed else array
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
