@@ -146,7 +146,7 @@ class Accumulator:
         rows = self._rows
         if rows is None or not rows.counts.n_used:
             raise InputError("the accumulator has no complete rows: call update before fit")
-        return fit_rows(CLASSICAL, constraints, rows, settings, bounds)
+        return fit_rows(CLASSICAL, constraints, bounds, rows, settings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sums so far as JSON, which `perpend.load` opens to take more rows.

@@ -102,7 +102,7 @@ def ols(
     specification = specify(
         X, y, weights, kind, intercept, False, progress, names, missing, chunk_rows, absorb
     )
-    work = partial(fit_rows, kind, constraints, bounds=bounds)
+    work = partial(fit_rows, kind, constraints, bounds)
     if noise_cov is not None:
         check_cov(kind, settings)
         return with_correlated_rows(specification, settings, noise_cov, work)

@@ -115,7 +115,7 @@ def solve_within(rows: Rows, region: Region, settings: Settings) -> tuple[Solved
 
 
 def fit_rows(
-    kind: CovarianceKind, constraints: Any, rows: Rows, settings: Settings, bounds: Any = None
+    kind: CovarianceKind, constraints: Any, bounds: Any, rows: Rows, settings: Settings
 ) -> Fit:
     """Make the full fit of some rows, and say what is wrong with it."""
     region = None

@@ -22,7 +22,7 @@ from perpend._engine.cells import Cells
 from perpend._engine.clusters.nesting import Nesting
 from perpend._engine.clusters.scores import ClusterScores
 from perpend._engine.fingerprints import check_unchanged
-from perpend._engine.label_coding import code_labels
+from perpend._engine.label_coding import code_integers, code_labels
 from perpend._engine.long_sums import LongSums
 from perpend._engine.model import FittedModel
 from perpend._engine.qr_factor import QrFactor
@@ -278,7 +278,8 @@ class MemoryRows(RowView, Rows):
         groups = self.groups(labels)
         if len(groups) == 2:
             first, second = groups
-            groups += self.groups([first.codes.astype(np.int64) * second.count + second.codes])
+            pairs = first.codes.astype(np.int64) * second.count + second.codes
+            groups.append(Grouping("pairs", *code_integers(pairs)))
         return groups
 
     def sum_clusters(

@@ -1,5 +1,6 @@
 """The choices that ``cov=`` takes."""
 
+from functools import cache
 from typing import Any, Literal, TypeAlias
 
 from perpend._base.errors import InputError
@@ -27,6 +28,7 @@ def read_cov(cov: Any, sigma: float | None) -> CovarianceKind:
     return kind
 
 
+@cache
 def _heteroskedastic(name: str) -> CovarianceKind:
     from perpend._inference.covariance.heteroskedastic import LEVERAGE_POWERS, Heteroskedastic
 

@@ -111,7 +111,8 @@ class Sandwich(Covariance):
     def coefficient_errors(self, estimate: Estimate) -> Floats:
         if self.known_errors is not None:
             return self.known_errors
-        return np.where(estimate.undetermined, np.nan, self.errors(estimate.loadings))
+        errors = self.errors(estimate.loadings)
+        return np.where(estimate.undetermined, np.nan, errors) if estimate.aliased else errors
 
     def coefficient_df(self, estimate: Estimate) -> float | Floats:
         return self.df_of(estimate.loadings)
@@ -128,8 +129,9 @@ class Sandwich(Covariance):
             excess = added - removed
             errors = np.sqrt(np.abs(excess)) * np.sqrt(added + removed)
         if self.untestable != PERFECT_FIT or self.added.any():
-            defined = (excess > self._least_error() * sizes) & self.measures(loadings)
-            errors = np.where(defined | (sizes == 0), errors, np.nan)
+            defined = excess > self._least_error() * sizes
+            if len(self.unmeasured) or np.count_nonzero(defined) < len(defined):
+                errors = np.where(defined & self.measures(loadings) | (sizes == 0), errors, np.nan)
         return self.scale * errors
 
     def measures(self, loadings: Floats) -> Flags:
