@@ -112,6 +112,9 @@ target_include_directories(perpend
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE src)
 target_link_libraries(perpend PUBLIC Eigen3::Eigen Threads::Threads)
+# Matrices start on a cache line, so that no row of four numbers straddles two. A program that
+# shares them must allocate in the same way, which by default would depend on its instruction set.
+target_compile_definitions(perpend PUBLIC EIGEN_MAX_ALIGN_BYTES=64 EIGEN_MAX_STATIC_ALIGN_BYTES=16)
 
 function(add_kernels variant)
   add_library(kernels_${variant} OBJECT

@@ -25,8 +25,7 @@ SchurOperator::SchurOperator(const Cells& cells, const LevelBlocks& largest, Ind
       largest_(largest),
       columns_(columns),
       execution_(execution),
-      terms_(terms_of(cells, remaining_sets(cells), columns)),
-      remaining_(table_size()) {
+      terms_(terms_of(cells, remaining_sets(cells), columns)) {
   for (const Buffer<double>& slope : cells.sets[cells.largest].slopes)
     slopes_.push_back(slope.data());
   const Index parts = count_parts(cells);
@@ -37,7 +36,7 @@ SchurOperator::SchurOperator(const Cells& cells, const LevelBlocks& largest, Ind
   }
 }
 
-void SchurOperator::run(SchurStep step, double* eliminated) {
+void SchurOperator::run(SchurStep step, const double* remaining, double* eliminated) {
   const Index cycles = cells_.count * size_of(cells_.sets) * columns_ / 2;
   for_each_task(size_of(part_sums_), cycles, execution_, [&](Index part, Checkpoint& checkpoint) {
     std::vector<double> scratch(2 * largest_.width * columns_);
@@ -52,7 +51,7 @@ void SchurOperator::run(SchurStep step, double* eliminated) {
                  .terms = terms_.data(),
                  .num_terms = size_of(terms_),
                  .columns = columns_,
-                 .remaining = remaining_.data(),
+                 .remaining = remaining,
                  .sums = part_sums_[part].data(),
                  .eliminated = eliminated,
                  .scratch = scratch.data()};
@@ -75,21 +74,19 @@ void SchurOperator::add_parts(NodeTable& total) const {
 }
 
 void SchurOperator::multiply(const NodeTable& remaining, NodeTable& product) {
-  std::copy_n(remaining.data(), table_size(), remaining_.data());
-  run(SchurStep::multiply, nullptr);
+  run(SchurStep::multiply, remaining.data(), nullptr);
   add_parts(product);
 }
 
 NodeTable SchurOperator::reduce(double* eliminated) {
-  run(SchurStep::reduce, eliminated);
+  run(SchurStep::reduce, nullptr, eliminated);
   NodeTable sums;
   add_parts(sums);
   return sums;
 }
 
 void SchurOperator::substitute(const NodeTable& remaining, double* eliminated) {
-  std::copy_n(remaining.data(), table_size(), remaining_.data());
-  run(SchurStep::substitute, eliminated);
+  run(SchurStep::substitute, remaining.data(), eliminated);
 }
 
 }  // namespace perpend::internal

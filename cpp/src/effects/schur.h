@@ -25,7 +25,7 @@ class SchurOperator {
   void substitute(const NodeTable& remaining, double* eliminated);
 
  private:
-  void run(SchurStep step, double* eliminated);
+  void run(SchurStep step, const double* remaining, double* eliminated);
   void add_parts(NodeTable& total) const;
   [[nodiscard]] Index table_size() const { return cells_.num_remaining() * columns_; }
 
@@ -38,7 +38,6 @@ class SchurOperator {
   // Each part of the largest set's levels has sums of its own. The parts depend on the graph alone.
   Indices part_starts_;
   std::vector<Buffer<double>> part_sums_;
-  Buffer<double> remaining_;  // An aligned copy, so that no row straddles two cache lines.
 };
 
 }  // namespace perpend::internal
