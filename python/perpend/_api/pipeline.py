@@ -152,7 +152,7 @@ def _constrain(free: Estimate, region: Region, equations: Equations) -> Estimate
         estimate.system = free.system.with_accuracy(False)
         free.rows.report_inaccuracy(free.system)
     elif free.system.accurate and free.full_rank:
-        estimate.coef = estimate.refined_coef(region.limits)
+        estimate.coef = estimate.refined_coef(region)
     return estimate
 
 

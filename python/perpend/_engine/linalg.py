@@ -93,10 +93,17 @@ def split_columns(solution: _core.SolveResult) -> tuple[list[int], list[int]]:
     return order[:rank], order[len(order) - lost :]
 
 
-def solve_equations(matrix: Floats, targets: Floats) -> tuple[Floats, Floats]:
-    """One solution of consistent equations, and the null space of their matrix."""
+class GeneralSolution(NamedTuple):
+    """One solution of some equations, and the null space of their matrix."""
+
+    particular: Floats
+    null_space: Floats
+
+
+def solve_equations(matrix: Floats, targets: Floats) -> GeneralSolution:
+    """Solve consistent equations."""
     solution = _core.solve(view(matrix, targets), core_options(_BY_QR), 1)
-    return solution.coef[:, 0], _core.null_space(solution, False)
+    return GeneralSolution(solution.coef[:, 0], _core.null_space(solution, False))
 
 
 def residuals(matrix: Floats, responses: Floats) -> Floats:

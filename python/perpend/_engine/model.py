@@ -72,9 +72,9 @@ class FittedModel:
 
     def exact_for(self, first: Floats) -> "FittedModel":
         """The same model, able to whiten rows that have these entries in the first column."""
-        basis = self.record.basis
+        basis, shifted = self.record.basis, self.record.scaling.shift.any()
         # In one float, the shift by a multiple of the first entry is exact only for 0 and 1.
-        if basis.compensated or ((first == 0) | (first == 1)).all():
+        if basis.compensated or not shifted or ((first == 0) | (first == 1)).all():
             return self
         return self._with(self.record.replace(basis=basis.replace(compensated=True)))
 

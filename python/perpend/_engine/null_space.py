@@ -82,6 +82,8 @@ class NullSpace:
 
     def rounded_components(self, functions: Floats) -> Floats:
         """The null components, with 0 only where the terms of one cancel to within rounding."""
+        if not self.aliased:
+            return np.empty((len(functions), 0))
         return linalg.cancelled_product(functions * self._scale, self._directions)
 
     def exact_components(self, functions: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -59,6 +60,8 @@ class Separated(NamedTuple):
     #: The combinations of them whose loadings are the directions of `hypothesis`.
     mixing: Floats
     hypothesis: Hypothesis
+    #: If requested, orthonormal columns that span the rest of the basis.
+    complement: Floats
 
 
 def orthonormal(estimate: Estimate, matrix: Floats, targets: Floats | None = None) -> Hypothesis:
@@ -71,23 +74,27 @@ def with_targets(matrix: Floats, targets: Floats | None) -> Floats:
     return np.column_stack([matrix, np.zeros(len(matrix)) if targets is None else targets])
 
 
-def separate(estimate: Estimate, *parts: Floats) -> Separated:
+def separate(estimate: Estimate, *parts: Floats, complete: bool = False) -> Separated:
     """Recombine independent, estimable equations until their loadings are well conditioned.
 
-    The equations are the sum of `parts`, which are one or two matrices from `with_targets`.
+    The equations are the sum of `parts`, which are one or two matrices from `with_targets`. The
+    result has a `complement` only if `complete` is set.
     """
     high, low = (*parts, np.zeros_like(parts[0]))[:2]
-    if not len(high):
+    count = len(high)
+    if not count:
         nothing = Hypothesis(np.empty((0, estimate.rank)), np.empty(0))
-        return Separated(high, low, np.empty((0, 0)), nothing)
+        everything = np.eye(estimate.rank, estimate.rank if complete else 0)
+        return Separated(high, low, np.empty((0, 0)), nothing, everything)
     values, loadings, _ = project_parts(estimate.project, *parts)
     for _ in range(4):
         sizes = linalg.row_norms(loadings)
-        directions, triangle = np.linalg.qr((loadings / sizes[:, None]).T)
-        mixing = np.linalg.inv(triangle).T
+        columns = (loadings / sizes[:, None]).T
+        directions, triangle = np.linalg.qr(columns, "complete" if complete else "reduced")
+        mixing = np.linalg.inv(triangle[:count]).T
         if np.abs(mixing).max() <= _WELL_CONDITIONED:
-            hypothesis = Hypothesis(directions.T, mixing @ (values / sizes))
-            return Separated(high, low, mixing / sizes, hypothesis)
+            hypothesis = Hypothesis(directions[:, :count].T, mixing @ (values / sizes))
+            return Separated(high, low, mixing / sizes, hypothesis, directions[:, count:])
         # Nearly parallel rows, as for raw powers of a year, are mixed in two floats and evaluated
         # afresh. Mixing their rounded loadings would lose what tells them apart.
         mixing = mixing / sizes
@@ -102,7 +109,7 @@ def project_parts(project: Callable[[Floats, Floats], Projection], *parts: Float
     """Project the sum of matrices, each with targets as its last column."""
     needed = (parts[0], *filter(np.any, parts[1:]))
     found = [project(part[:, :-1], part[:, -1]) for part in needed]
-    return Projection(*(np.sum(members, axis=0) for members in zip(*found, strict=True)))
+    return Projection(*(reduce(np.add, members) for members in zip(*found, strict=True)))
 
 
 def estimable_part(estimate: Estimate, matrix: Floats) -> Hypothesis:

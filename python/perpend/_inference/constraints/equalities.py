@@ -15,11 +15,12 @@ from perpend._base.arrays import Flags, Floats
 from perpend._base.errors import OutOfRangeError
 from perpend._base.frozen import lazy
 from perpend._engine import linalg
-from perpend._engine.bounded import Limits, solve_bounded
+from perpend._engine.bounded import solve_bounded
 from perpend._engine.equality_steps import Equalities, refine
 from perpend._engine.model import FittedModel
 from perpend._engine.rows import Rows
 from perpend._engine.system import SolvedSystem
+from perpend._inference.constraints.region import Region
 from perpend._inference.estimate import Estimate, Projection, Variation
 from perpend._inference.hypothesis import (
     LOOSE_TOLERANCE,
@@ -60,12 +61,12 @@ class ConstrainedEstimate(Estimate):
         self._free = free
         matrix, targets, _ = equations
         augmented = with_targets(matrix, targets)
-        components = free.project(matrix).null_components
+        components = matrix[:, :0] if free.full_rank else free.project(matrix).null_components
         identifying, restricting, _ = linalg.independent_columns(components.T, LOOSE_TOLERANCE)
         self._identify(augmented[identifying], components[identifying])
         self._restrict(augmented[restricting])
         self._identifying_projection = project_parts(self._project_unrotated, self._identifying)
-        self._set_coefficients(equations)
+        self._set_coefficients()
 
     def _identify(self, equations: Floats, components: Floats) -> None:
         """Find which null directions the identifying equations fix.
@@ -89,9 +90,9 @@ class ConstrainedEstimate(Estimate):
             multiples = self._exact_components(high, low) @ self._multiples
             high, low = _subtract_multiples(high, low, multiples, self._identifying)
         self._homogeneous = bool((np.abs(high[:, -1]) <= linalg.CANCELLED * target_sizes).all())
-        self._restricting = restricting = separate(free, high, low)
+        self._restricting = restricting = separate(free, high, low, complete=True)
         directions, discrepancies = restricting.hypothesis
-        self.directions = np.linalg.qr(directions.T, mode="complete").Q[:, len(high) :]
+        self.directions = restricting.complement
         self.rank = free.rank - len(high)
         self.df_resid = residual_df(self.nobs, self.total_rank)
         self.residual_norm = math.hypot(free.residual_norm, linalg.norm(discrepancies))
@@ -108,13 +109,14 @@ class ConstrainedEstimate(Estimate):
         if self.restricted:
             self._model = self._unrotated.restricted(high[:, :-1], self.directions)
 
-    def refined_coef(self, limits: Limits) -> Floats:
+    def refined_coef(self, region: Region) -> Floats:
         """The coefficients of a design of full rank, refined on the rows if that can be confirmed.
 
-        The move onto the equalities has only the digits of the basis. `limits` restate them.
+        The move onto the equalities has only the digits of the basis. `region` restates them.
         """
-        rows, system, (high, low, mixing, hypothesis) = self.rows, self.system, self._restricting
-        is_large = len(limits.rows) * limits.rows.size > _QUICK_SEARCH
+        rows, system = self.rows, self.system
+        high, low, mixing, hypothesis, _ = self._restricting
+        is_large = len(high) ** 2 * len(self.names) > _QUICK_SEARCH
         if is_large and rows.readable and not self.settings.correlated and not low.any():
             stated = Equalities(high[:, :-1], high[:, -1], mixing, hypothesis.directions)
             with suppress(FloatingPointError), np.errstate(all="raise"):
@@ -123,7 +125,7 @@ class ConstrainedEstimate(Estimate):
                     return coef
         # The search needs each equation's terms to be within float64's range of each other.
         with suppress(OutOfRangeError):
-            found = solve_bounded(rows, system, limits, self.settings.rank_tol)
+            found = solve_bounded(rows, system, region.limits, self.settings.rank_tol)
             if found.accurate and not found.conflict:
                 return found.coef[:, 0]
         return self.coef
@@ -131,14 +133,14 @@ class ConstrainedEstimate(Estimate):
     def _project_unrotated(self, functions: Floats, targets: Floats | None) -> Projection:
         return project_on(self._unrotated, self._free, functions, targets)
 
-    def _set_coefficients(self, equations: Equations) -> None:
-        particular, self._allowed_moves = linalg.solve_equations(*equations[:2])
-        self._held_at_zero = (particular == 0) & ~self._allowed_moves.any(axis=1)
+    def _set_coefficients(self) -> None:
         identity = np.eye(len(self.names))
         values, self.loadings, self._null_components = self.project(identity)
         if self.settings.collinear == "min_norm" and self.aliased:
             values = linalg.residuals(self.null_space(), values)[:, 0]
-        self.coef = np.where(self._is_fixed(identity), particular, values)
+        fixed = self._is_fixed(identity, self.loadings)
+        self.coef = np.where(fixed, self._solved.particular, values) if fixed.any() else values
+        self._held_at_zero = fixed & (self.coef == 0)
         self.unit_errors = linalg.row_norms(self.loadings)
         is_tiny = self.unit_errors * self.sigma < _LEAST_RELATIVE_ERROR * np.abs(self.coef)
         if self.sigma > 0 and (is_tiny & (self.unit_errors > 0)).any():
@@ -175,15 +177,17 @@ class ConstrainedEstimate(Estimate):
         direct = self._project_unrotated(functions, targets)
         components = self.system.null_space.rounded_components(functions)
         values, loadings, inexact = self._constrain(direct._replace(null_components=components))
-        is_fixed = self._is_fixed(functions)
+        is_fixed = self._is_fixed(functions, loadings)
         inexact &= ~is_fixed
         if inexact.any():
             again = with_targets(functions[inexact], None if targets is None else targets[inexact])
             values[inexact], loadings[inexact] = self._project_exactly(again)
-        loadings[is_fixed] = 0
-        # Refinement leaves a trace in a coefficient that is held at 0.
-        vanishes = is_fixed & ~functions[:, ~self._held_at_zero].any(axis=1)
-        values[vanishes] = 0 if targets is None else 0 - targets[vanishes]
+        if is_fixed.any():
+            loadings[is_fixed] = 0
+            # Refinement leaves a trace in a coefficient that is held at 0.
+            particular, moves = self._solved
+            vanishes = is_fixed & ~functions[:, (particular != 0) | moves.any(axis=1)].any(axis=1)
+            values[vanishes] = 0 if targets is None else 0 - targets[vanishes]
         still_free = linalg.cancelled_product(direct.null_components, self._free_directions)
         return Projection(values, loadings, still_free)
 
@@ -247,9 +251,22 @@ class ConstrainedEstimate(Estimate):
         total: Floats = np.sum(found, axis=0)
         return total
 
-    def _is_fixed(self, functions: Floats) -> Flags:
-        """Which functions have a value that the constraints alone determine."""
-        return np.logical_not(linalg.cancelled_product(functions, self._allowed_moves).any(axis=1))
+    @lazy
+    def _solved(self) -> linalg.GeneralSolution:
+        return linalg.solve_equations(*self.constraints[:2])
+
+    def _is_fixed(self, functions: Floats, loadings: Floats) -> Flags:
+        """Which functions have a value that the constraints alone determine.
+
+        Solving the equations can cost more than the fit, so it waits for a function whose
+        constrained `loadings` are small beside its terms. An aliased column's terms are NaN.
+        """
+        terms = np.abs(functions) @ self.system.unit_errors
+        fixed = ~(linalg.row_norms(loadings) > terms / _MAX_SHRINKAGE)
+        if fixed.any():
+            changes = linalg.cancelled_product(functions[fixed], self._solved.null_space)
+            fixed[fixed] = ~changes.any(axis=1)
+        return fixed
 
     def loose_coefficients(self) -> Flags:
         """Which coefficients can change without changing the fit or breaking a constraint."""

@@ -70,12 +70,12 @@ def _finite(equations: Equations, argument: str) -> Equations:
 
 def spell(weights: Floats, names: Sequence[str], most: int = 12) -> str:
     """Write a combination as ``a - 2 * b``. The name "" stands for a plain number."""
-    positions = np.flatnonzero(weights)
-    text = ""
-    for position in positions[:most]:
-        size, name = f"{abs(weights[position]):.6g}", names[position]
+    positions = weights.nonzero()[0]
+    shown, text = positions[:most], ""
+    for position, weight in zip(shown.tolist(), weights[shown].tolist(), strict=True):
+        size, name = f"{abs(weight):.6g}", names[position]
         term = size if not name else name if size == "1" else f"{size} * {name}"
-        text += f" {'-' if weights[position] < 0 else '+'} {term}"
+        text += f" {'-' if weight < 0 else '+'} {term}"
     if len(positions) > most:
         text += f" + … ({len(positions) - most} more)"
     return ("-" if text.startswith(" -") else "") + text[3:] or "0"
