@@ -16,6 +16,8 @@ namespace {
 constexpr double kCancelled = 0x1p-50;
 
 constexpr double kTwoFloatRoundoff = 0x1p-102;
+// The arithmetic leaves less than this share of a term that cancels, and rounded weights more.
+constexpr double kArithmeticNoise = 0x1p-80;
 
 // A weight with few bits, such as an integer or a half, is taken to be exact.
 double rounding_in(double weight) {
@@ -46,6 +48,7 @@ void Tableau::start_from_coefficients() {
   for (const Index j : coordinates_) places_[j] = j;
   for (Index row = 0; row < size_of(basic_); ++row) places_[basic_[row]] = -1 - row;
   rates_ = {rows_, Matrix::Zero(rows_.rows(), rows_.cols())};
+  dropped_rounding_ = false;
   errors_ = rates_.low;
   errors_.topRows(num_typed_) = rows_.topRows(num_typed_).unaryExpr(&rounding_in);
 }
@@ -104,17 +107,39 @@ void Tableau::spread(std::span<const Index> coordinates, const Vector& amounts,
   }
 }
 
-Vector Tableau::reduce(std::span<const TwoFloat> gradient) const {
+std::vector<TwoFloat> Tableau::reduce_by_rates(std::span<const TwoFloat> gradient) const {
   const Index p = num_coordinates();
-  Vector reduced(p);
+  std::vector<TwoFloat> reduced(p);
   for (Index j = 0; j < p; ++j) {
-    TwoFloat sum = coordinates_[j] < p ? gradient[coordinates_[j]] : TwoFloat{};
+    if (coordinates_[j] < p) reduced[j] = gradient[coordinates_[j]];
     for (Index row = 0; row < size_of(basic_); ++row) {
       if (basic_[row] >= p || rates_.high(row, j) == 0) continue;
-      sum = sum + (entry(rates_, row, j) * gradient[basic_[row]]);
+      reduced[j] = reduced[j] + (entry(rates_, row, j) * gradient[basic_[row]]);
     }
-    reduced[j] = sum.high;
   }
+  return reduced;
+}
+
+Vector Tableau::reduce(std::span<const TwoFloat> gradient) const {
+  const Index p = num_coordinates();
+  Vector reduced = Vector::Zero(p);
+  std::vector<TwoFloat> rest(gradient.begin(), gradient.end());
+  if (dropped_rounding_) {
+    // The binding rows hold back most of the gradient, and that part needs no rates.
+    for (Index row = 0; row < size_of(basic_); ++row) {
+      if (basic_[row] >= p || !is_inside(basic_[row])) continue;
+      reduced += gradient[basic_[row]].high * rates_.high.row(row).transpose();
+    }
+    for (Index j = 0; j < p; ++j) {
+      const Index row = coordinates_[j] - p;
+      if (row < 0 || row >= num_typed_) reduced[j] = 0;
+      for (Index i = 0; i < p && reduced[j] != 0; ++i) {
+        rest[i] = rest[i] - exact_product(reduced[j], rows_(row, i));
+      }
+    }
+  }
+  const std::vector<TwoFloat> by_rates = reduce_by_rates(rest);
+  for (Index j = 0; j < p; ++j) reduced[j] = (by_rates[j] + TwoFloat{reduced[j]}).high;
   return reduced;
 }
 
@@ -204,7 +229,9 @@ void Tableau::exchange(Index variable, Index coordinate) {
       const double noise = std::fmin(errors_(row, j), kCancelled * std::abs(term.high));
       const bool cancelled = std::abs(rest.high) <= noise;
       assign(rates_, row, j, cancelled ? TwoFloat{} : rest);
-      if (cancelled) errors_(row, j) = 0;
+      if (!cancelled) continue;
+      errors_(row, j) = 0;
+      dropped_rounding_ |= std::abs(rest.high) > kArithmeticNoise * std::abs(term.high);
     }
   }
   assign(rates_, pivot_row, coordinate, {1});
@@ -216,7 +243,8 @@ void Tableau::exchange(Index variable, Index coordinate) {
   std::swap(basic_[pivot_row], coordinates_[coordinate]);
 }
 
-void Tableau::correct_basic_values() {
+// The values, with the basic ones moved by what the binding rows miss.
+std::vector<TwoFloat> Tableau::values_on_rows() const {
   std::vector<TwoFloat> moved = values_;
   for (Index row = 0; row < num_typed_; ++row) {
     const auto coordinate = coordinate_of(num_coordinates() + row);
@@ -230,7 +258,18 @@ void Tableau::correct_basic_values() {
       moved[basic_[i]] = moved[basic_[i]] + TwoFloat{rates_.high(i, *coordinate) * miss.high};
     }
   }
+  return moved;
+}
+
+void Tableau::correct_basic_values() {
+  const std::vector<TwoFloat> moved = values_on_rows();
   recompute_basic_values();
+  if (dropped_rounding_) {
+    const std::vector<TwoFloat> exact = values_on_rows();
+    for (const Index variable : basic_) {
+      if (is_inside(variable)) values_[variable] = exact[variable];
+    }
+  }
   for (const Index variable : basic_) {
     const double drift = std::abs((moved[variable] - values_[variable]).high);
     if (drift <= kTwoFloatRoundoff * terms(variable)) values_[variable] = moved[variable];

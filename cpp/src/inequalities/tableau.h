@@ -4,6 +4,10 @@
 // binding constraint is a coordinate at its bound, so general inequalities look like plain bounds
 // to a search. The rates and values are held in two floats, which keeps the constraints exact and
 // tells a rate that has cancelled from a small one, in any units.
+//
+// A rate that only the rounding of the weights leaves is set to 0, so that 0.1 a + 0.3 b and
+// a + 3 b never bind as two constraints. Variables off their bounds are then corrected against the
+// constraints themselves, and so get the solution for the weights as they are.
 #pragma once
 
 #include <optional>
@@ -81,6 +85,8 @@ class Tableau {
   double& limit(Bound bound) { return (bound.upper ? upper_ : lower_)[bound.variable]; }
   void start_from_coefficients();
   void recompute_basic_values();
+  [[nodiscard]] std::vector<TwoFloat> reduce_by_rates(std::span<const TwoFloat> gradient) const;
+  [[nodiscard]] std::vector<TwoFloat> values_on_rows() const;
   [[nodiscard]] bool broken(Bound bound) const;
   [[nodiscard]] std::optional<Index> helpful_coordinate(Bound bound) const;
   Bound break_tie(const Vector& changes);
@@ -95,7 +101,8 @@ class Tableau {
   Indices basic_;
   Indices places_;  // Each variable's coordinate or, if it is basic, -1 less its row.
   TwoFloatMatrix rates_;
-  Matrix errors_;  // A running bound on the error in each rate.
+  Matrix errors_;                  // A running bound on the error in each rate.
+  bool dropped_rounding_ = false;  // Some rate was set to 0 that rounded weights had left.
   // At a degenerate corner, the infinitesimal room that each variable at a bound is given.
   Vector clearances_;
 };

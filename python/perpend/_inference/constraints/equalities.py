@@ -127,7 +127,7 @@ class ConstrainedEstimate(Estimate):
         with suppress(OutOfRangeError):
             found = solve_bounded(rows, system, region.limits, self.settings.rank_tol)
             if found.accurate and not found.conflict:
-                return found.coef[:, 0]
+                return np.where(self._held_at_zero, 0.0, found.coef[:, 0])
         return self.coef
 
     def _project_unrotated(self, functions: Floats, targets: Floats | None) -> Projection:
