@@ -77,6 +77,7 @@ add_library(perpend STATIC
   src/solver/single_pass.cpp
   src/solver/solution.cpp
   src/solver/solve.cpp
+  src/solver/statistics.cpp
   src/solver/svd.cpp
   src/solver/triangular.cpp
   src/solver/wide.cpp

@@ -1,8 +1,10 @@
 #include "solver/basis.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "passes/reducer.h"
+#include "solver/strips.h"
 #include "solver/triangular.h"
 #include "two_float.h"
 
@@ -32,6 +34,23 @@ Vector kept_entries(const Vector& values, const ScaledModel& model) {
   return kept;
 }
 
+// The coordinates of column k of `coef` from `first` on, and zeros before them. Multiplying by the
+// rounded triangle would lose digits.
+Vector solve_with_basis(const OrthonormalBasis& basis, const TwoFloatMatrix& coef, Index k,
+                        Index first) {
+  const Index rank = coef.high.rows();
+  std::vector<TwoFloat> rest(rank);
+  for (Index i = 0; i < rank; ++i) rest[i] = entry(coef, i, k);
+  Vector coordinates = Vector::Zero(rank);
+  for (Index j = rank - 1; j >= first; --j) {
+    const TwoFloat amount = rest[j] / basis.inverse(j, j);
+    for (Index i = first; i < j; ++i) rest[i] = rest[i] - (amount * basis.inverse(i, j));
+    coordinates[j] = amount.high;
+  }
+  if (basis.correction.rows() == 0) return coordinates;
+  return basis.correction.triangularView<Eigen::Upper>().solve(coordinates);
+}
+
 }  // namespace
 
 Sensitivity sensitivity_of(const ScaledModel& model, const Moments& moments,
@@ -46,7 +65,12 @@ Sensitivity sensitivity_of(const ScaledModel& model, const Moments& moments,
   const Matrix& whole = corrected ? product : basis.inverse;
 
   Vector& squares = result.unit_errors;
-  for (Index j = 0; j < rank; ++j) squares.head(j + 1) += whole.col(j).head(j + 1).cwiseAbs2();
+  for_each_strip(rank, kSweptRows, sweep_cycles(rank), execution, [&](Index top, Index bottom) {
+    for (Index j = top; j < rank; ++j) {
+      const Index count = std::min(j + 1, bottom) - top;
+      squares.segment(top, count) += whole.col(j).segment(top, count).cwiseAbs2();
+    }
+  });
   for (Index i = 0; i < rank; ++i) {
     const double norm = moments.shifted_norms[model.order[i]];
     result.condition += norm * norm * squares[i];
@@ -54,7 +78,9 @@ Sensitivity sensitivity_of(const ScaledModel& model, const Moments& moments,
   result.condition = std::sqrt(result.condition);
 
   Vector first_row(rank);
-  for (Index j = 0; j < rank; ++j) first_row[j] = unshifted_entry(model, j, corrected).high;
+  for_each_strip(rank, kSweptColumns, sweep_cycles(rank), execution, [&](Index first, Index end) {
+    for (Index j = first; j < end; ++j) first_row[j] = unshifted_entry(model, j, corrected).high;
+  });
   squares[0] = corrected ? (basis.correction.transpose() * first_row).squaredNorm()
                          : first_row.squaredNorm();
   result.unit_errors = squares.cwiseSqrt();
@@ -71,7 +97,7 @@ double error_bound(Method route, double condition) {
 // Rounding errors perturb a variance by their size times the squared 2-norm of the basis if they
 // fall on the Gram matrix, and times twice its 2-norm if they fall on the columns.
 double likely_error(const Solution& solution, const Moments& moments, double condition,
-                    double tolerance) {
+                    double tolerance, const Execution& execution) {
   const ScaledModel& model = solution.model;
   // Sums that were rounded once are as good as those of very few rows.
   const Index num_rows = moments.from_nonzeros ? 1 : solution.weight_totals.num_rows;
@@ -82,8 +108,8 @@ double likely_error(const Solution& solution, const Moments& moments, double con
   };
   const double crude = error(condition * condition);
   if (crude <= tolerance || crude > tolerance * static_cast<double>(model.rank())) return crude;
-  return error(
-      squared_norm_estimate(model.basis.inverse, kept_entries(moments.shifted_norms, model)));
+  const Vector norms = kept_entries(moments.shifted_norms, model);
+  return error(squared_norm_estimate(model.basis.inverse, norms, execution));
 }
 
 double correct_basis(const RowSource& source, double condition, double tolerance,
@@ -110,31 +136,17 @@ double correct_basis(const RowSource& source, double condition, double tolerance
   }
 }
 
-Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool intercept) {
-  const OrthonormalBasis& basis = solution.model.basis;
-  const Index rank = solution.rank();
-  Matrix effects = Matrix::Zero(rank, coef.high.cols());
-  const Index first = intercept ? 1 : 0;
-  std::vector<TwoFloat> rest(basis.compensated ? rank : 0);
-  for (Index k = 0; k < effects.cols(); ++k) {
-    auto column = effects.col(k);
-    if (!basis.compensated) {
-      for (Index j = first; j < rank; ++j) {
-        column.head(j + 1) += coef.high(j, k) * solution.triangle.col(j).head(j + 1);
-      }
-    } else {
-      // Multiplying by the rounded triangle would lose digits, so this solves with the basis.
-      for (Index i = 0; i < rank; ++i) rest[i] = entry(coef, i, k);
-      for (Index j = rank - 1; j >= first; --j) {
-        const TwoFloat amount = rest[j] / basis.inverse(j, j);
-        for (Index i = first; i < j; ++i) rest[i] = rest[i] - (amount * basis.inverse(i, j));
-        column[j] = amount.high;
-      }
-      if (basis.correction.rows() > 0)
-        basis.correction.triangularView<Eigen::Upper>().solveInPlace(column);
+Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool intercept,
+                  const Execution& execution) {
+  Matrix effects = coef.high;
+  if (solution.model.basis.compensated) {
+    for (Index k = 0; k < effects.cols(); ++k) {
+      effects.col(k) = solve_with_basis(solution.model.basis, coef, k, intercept ? 1 : 0);
     }
-    if (intercept) column[0] = 0;
+  } else {
+    apply_upper(solution.triangle, effects, execution);
   }
+  if (intercept) effects.row(0).setZero();
   return effects;
 }
 

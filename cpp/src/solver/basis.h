@@ -27,7 +27,7 @@ double error_bound(Method route, double condition);
 // The relative error to expect in the variances that such a basis gives. The estimate is crude
 // unless it is near `tolerance`.
 double likely_error(const Solution& solution, const Moments& moments, double condition,
-                    double tolerance);
+                    double tolerance, const Execution& execution);
 
 // Corrects the basis and the triangle by a Cholesky QR of Z, whose condition number is near 1
 // whatever that of X. Returns the error that remains.
@@ -36,6 +36,7 @@ double correct_basis(const RowSource& source, double condition, double tolerance
 
 // The columns of `coef`, which are scaled coefficients, as coordinates in the basis. With an
 // intercept the first coordinate, the mean's, is left at zero.
-Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool intercept);
+Matrix effects_of(const TwoFloatMatrix& coef, const Solution& solution, bool intercept,
+                  const Execution& execution);
 
 }  // namespace perpend::internal

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "perpend/matrix.h"
 
@@ -18,7 +17,7 @@ inline constexpr double kTwoFloatNoise = 4 * kRoundoff * kRoundoff;
 
 // How far the fit of one target is from the solution. All sizes are weighted norms of a fit.
 struct Progress {
-  double change = std::numeric_limits<double>::infinity();  // The change that the last step made.
+  double change = kInfinity;     // The change that the last step made.
   double residual_noise = 0;     // The error of holding the coefficients in two floats.
   double coefficient_noise = 0;  // The error of the arithmetic of a step.
   bool finished = false;

@@ -5,6 +5,7 @@
 
 #include "solver/dependencies.h"
 #include "solver/projection.h"
+#include "solver/triangular.h"
 #include "two_float.h"
 
 namespace perpend::internal {
@@ -138,7 +139,7 @@ void set_intercept(const Vector& offsets, Solution& solution) {
 
 // Whether Solution::coef still gives the fitted values of the kept columns. An error that is tiny
 // beside the norm can change them, if it multiplies a column of huge values.
-bool keeps_fit(const Solution& solution) {
+bool keeps_fit(const Solution& solution, const Execution& execution) {
   const ScaledModel& model = solution.model;
   const Index p = solution.coef.rows();
   const Index rank = solution.rank();
@@ -155,7 +156,8 @@ bool keeps_fit(const Solution& solution) {
       size += std::abs(model.coef.high(i, k)) * solution.norms[model.order[i]];
     }
     const double allowed = (kDefaultRankTolerance * size) + aliased.cwiseAbs().dot(solution.slack);
-    if (!((solution.triangle * gap).norm() <= allowed)) return false;
+    apply_upper(solution.triangle, gap, execution);
+    if (!(gap.norm() <= allowed)) return false;
   }
   return true;
 }
@@ -202,7 +204,7 @@ bool minimise_norm_by_dependencies(const Vector& offsets, bool free_intercept, S
       return false;
     }
     if (free_intercept) set_intercept(offsets, solution);
-    return keeps_fit(solution);
+    return keeps_fit(solution, execution);
   };
   // The smaller basis is the cheaper. But of two columns that are a huge multiple apart, the
   // smaller has a tiny coefficient, which projecting off the null space would get by cancellation.

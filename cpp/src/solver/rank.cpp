@@ -5,6 +5,7 @@
 
 #include "parallel.h"
 #include "solver/reflectors.h"
+#include "solver/strips.h"
 #include "solver/triangular.h"
 
 namespace perpend::internal {
@@ -37,13 +38,15 @@ bool score_kept(const Matrix& triangle, const RankRule& rule, Reduction& reducti
   }
   reduction.inverse = invert_upper(triangle, execution);
   reduction.scores.setZero(size_of(kept) + size_of(reduction.aliased));
-  for (Index i = 0; i < size_of(kept); ++i) {
-    // Column i of the inverse is (-c, 1) / r.
-    double& score = reduction.scores[kept[i]];
-    score = 1 / unshifted_size(reduction.inverse.col(i).head(i + 1), kept, 0, rule).second;
-    if (!(score > rule.tolerance)) return false;
-  }
-  return true;
+  const Index rank = size_of(kept);
+  for_each_strip(rank, kSweptColumns, sweep_cycles(rank), execution, [&](Index first, Index end) {
+    for (Index i = first; i < end; ++i) {
+      // Column i of the inverse is (-c, 1) / r.
+      const auto column = reduction.inverse.col(i).head(i + 1);
+      reduction.scores[kept[i]] = 1 / unshifted_size(column, kept, 0, rule).second;
+    }
+  });
+  return std::ranges::all_of(kept, [&](Index j) { return reduction.scores[j] > rule.tolerance; });
 }
 
 // `coordinates` are those of the shifted aliased columns in the kept ones' orthonormal basis.

@@ -29,7 +29,7 @@ TwoFloat shifted_gradient(const Matrix& gradients, Index i, Index k, const Scale
 // Writes the steps of the targets from `first` on, and returns the norms of the changes that they
 // make in the fits.
 Changes find_steps(const Matrix& gradients, Index first, const ScaledModel& model,
-                   Eigen::Ref<Matrix> steps) {
+                   Eigen::Ref<Matrix> steps, const Execution& execution) {
   for (Index k = first; auto step : steps.colwise()) {
     for (Index i = 0; i < step.size(); ++i) step[i] = shifted_gradient(gradients, i, k, model).high;
     ++k;
@@ -37,11 +37,11 @@ Changes find_steps(const Matrix& gradients, Index first, const ScaledModel& mode
   Changes changes{};
   // Empty columns and exact dependencies have no gradient.
   if (steps.isZero(0)) return changes;
-  apply_transposed_upper(model.basis.inverse, steps);
-  apply_transposed_upper(model.basis.correction, steps);
+  apply_transposed_upper(model.basis.inverse, steps, execution);
+  apply_transposed_upper(model.basis.correction, steps, execution);
   for (Index k = 0; k < steps.cols(); ++k) changes.at(k) = steps.col(k).norm();
-  apply_upper(model.basis.correction, steps);
-  apply_upper(model.basis.inverse, steps);
+  apply_upper(model.basis.correction, steps, execution);
+  apply_upper(model.basis.inverse, steps, execution);
   return changes;
 }
 
@@ -150,7 +150,7 @@ bool is_within_aim(double error, Index k, const Vector& norms, const Sensitivity
 }
 
 Refinement refine(const RowSource& source, const Vector& norms, const Sensitivity& sensitivity,
-                  double contraction, Aim aim, ScaledModel& model) {
+                  double contraction, Aim aim, ScaledModel& model, const Execution& execution) {
   const Index rank = model.rank();
   const Index targets = model.num_targets();
   GradientPass pass;
@@ -171,7 +171,7 @@ Refinement refine(const RowSource& source, const Vector& norms, const Sensitivit
       const Index place = k % kTargetsAtOnce;
       if (place == 0 && !long_steps) {
         const Index at_once = std::min(targets - k, kTargetsAtOnce);
-        changes = find_steps(sums.gradients, k, model, steps.leftCols(at_once));
+        changes = find_steps(sums.gradients, k, model, steps.leftCols(at_once), execution);
       }
       const double change =
           long_steps ? take_long_step(sums.gradients, k, model) : changes.at(place);

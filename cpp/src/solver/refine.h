@@ -38,6 +38,6 @@ bool is_within_aim(double error, Index k, const Vector& norms, const Sensitivity
 
 // `contraction` bounds the share of the error that a step leaves.
 Refinement refine(const RowSource& source, const Vector& norms, const Sensitivity& sensitivity,
-                  double contraction, Aim aim, ScaledModel& model);
+                  double contraction, Aim aim, ScaledModel& model, const Execution& execution);
 
 }  // namespace perpend::internal

@@ -62,7 +62,8 @@ double sampled_squared_condition(const Data& data, const ColumnScaling& scaling,
   const Reduction reduction =
       reveal_rank(std::move(factor.matrix), factor.squares, true, rule, execution);
   if (reduction.kept.empty()) return 0;
-  return squared_norm_estimate(reduction.inverse, factor.moments.shifted_norms(reduction.kept));
+  return squared_norm_estimate(reduction.inverse, factor.moments.shifted_norms(reduction.kept),
+                               execution);
 }
 
 // The sums cannot confirm that a shifted column is exactly zero, so they would be formed in vain.
@@ -160,11 +161,9 @@ Vector SinglePass::summed_norms(const ScaledModel& model) const {
   return gram_.norms(std::span(model.order).first(model.basis.inverse.rows()));
 }
 
-// The norm of |B|'n, where B is the basis in terms of the columns that were summed. A correction is
-// too near the identity to matter.
-double SinglePass::amplification(const ScaledModel& model) const {
-  const Matrix basis = reshifted(model.basis.inverse, model, gram_.scaling.shift);
-  return (basis.cwiseAbs().transpose() * summed_norms(model)).norm();
+// The norm of |B|'n, where B is the basis in terms of the columns that were summed.
+double SinglePass::amplification(const Matrix& summed_basis, const ScaledModel& model) const {
+  return (summed_basis.cwiseAbs().transpose() * summed_norms(model)).norm();
 }
 
 bool SinglePass::can_check(const ScaledModel& model) const {
@@ -173,7 +172,9 @@ bool SinglePass::can_check(const ScaledModel& model) const {
 }
 
 double SinglePass::basis_error(const ScaledModel& model) const {
-  return kTwoFloatGramError * std::pow(amplification(model), 2);
+  // A correction is too near the identity to matter.
+  const Matrix summed_basis = reshifted(model.basis.inverse, model, gram_.scaling.shift);
+  return kTwoFloatGramError * std::pow(amplification(summed_basis, model), 2);
 }
 
 // The residuals are a combination v of the summed columns. With E for the error of the sums, the
@@ -198,9 +199,10 @@ SinglePass::FitErrors SinglePass::fit_errors(const ScaledModel& model,
   const Matrix& inverse = model.basis.inverse;
   const Matrix basis =
       correction.size() > 0 ? times_upper(inverse, correction, execution_) : inverse;
-  const Matrix products = reshifted(basis, model, Vector::Zero(shift.size())) *
-                          reshifted(basis, model, shift).transpose();
-  const double whole = amplification(model);
+  const Matrix summed_basis = reshifted(basis, model, shift);
+  const Matrix products =
+      reshifted(basis, model, Vector::Zero(shift.size())) * summed_basis.transpose();
+  const double whole = amplification(summed_basis, model);
   const Vector by_coefficient =
       (products.cwiseAbs() * summed_norms(model)) + (kBasisAllowance * whole * unit_errors);
   return {kTwoFloatGramError * by_coefficient * terms.transpose(),

@@ -46,7 +46,7 @@ class SinglePass {
  private:
   [[nodiscard]] bool has_scales_of(const ScaledModel& model) const;
   [[nodiscard]] Vector summed_norms(const ScaledModel& model) const;
-  [[nodiscard]] double amplification(const ScaledModel& model) const;
+  [[nodiscard]] double amplification(const Matrix& summed_basis, const ScaledModel& model) const;
   [[nodiscard]] std::optional<PassResult> factor(const Pass& pass, const ScaledModel& model) const;
 
   TwoFloatGram gram_;

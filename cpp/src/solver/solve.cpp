@@ -2,7 +2,6 @@
 #include "perpend/solve.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "solver/absorb.h"
 #include "solver/basis.h"
@@ -72,7 +71,7 @@ Factored factor_observations(Problem problem, Factoring kind, bool ignore_weight
   return factored;
 }
 
-// Forming X'X squares the condition number, so the factor has to prove that it can be trusted.
+// Forming X'X squares the condition number, so solve_from_factor() may still reject the factor.
 std::optional<RankedFactor> try_cholesky(Problem problem, double tolerance, bool minimum_norm,
                                          Solution& solution, const Execution& execution) {
   Factored gram = factor_observations(problem, Factoring::gram, false, solution);
@@ -94,14 +93,6 @@ std::optional<RankedFactor> try_cholesky(Problem problem, double tolerance, bool
                       problem.set_aside};
   std::optional<Reduction> reduction = keep_pivots(gram.matrix, gram.squares, rule, execution);
   if (!reduction) return {};
-  Vector norms(size_of(reduction->kept));
-  double squared_condition = 0;
-  for (Index j = 0; j < norms.size(); ++j) {
-    norms[j] = moments.shifted_norms[reduction->kept[j]];
-    const auto column = reduction->inverse.col(j).head(j + 1);
-    squared_condition += column.cwiseProduct(norms.head(j + 1)).squaredNorm();
-  }
-  if (!(error_bound(Method::cholesky, std::sqrt(squared_condition)) <= kUsableError)) return {};
   return RankedFactor{*std::move(reduction), std::move(moments)};
 }
 

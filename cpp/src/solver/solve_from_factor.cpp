@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "solver/basis.h"
 #include "solver/convergence.h"
@@ -11,8 +10,8 @@
 #include "solver/least_norm.h"
 #include "solver/refine.h"
 #include "solver/single_pass.h"
+#include "solver/statistics.h"
 #include "solver/svd.h"
-#include "two_float.h"
 
 namespace perpend::internal {
 namespace {
@@ -27,8 +26,6 @@ constexpr double kSlowContraction = 1e-3;
 // Below this condition number, an uncorrected basis harms only terms near the noise of two floats.
 constexpr double kSwampingCondition = 1e7;
 constexpr double kSinglePassTolerance = 1e-10;
-// The relative error that the explained sum of squares may have without a pass of its own.
-constexpr double kTotalTolerance = 1e-12;
 
 // Which columns are fitted as targets, besides the responses.
 struct Targets {
@@ -86,141 +83,6 @@ void start_model(Reduction& reduction, const DataShape& shape, Targets targets, 
   solution.dependencies = std::move(reduction.dependencies);
 }
 
-// value * numerator / denominator for powers of two, whose own ratio may be out of range.
-double rescaled(double value, double numerator, double denominator) {
-  const double ratio = numerator / denominator;
-  return std::isnormal(ratio) ? value * ratio
-                              : std::scalbn(value, std::ilogb(numerator) - std::ilogb(denominator));
-}
-
-double response_norm(double scaled, Index k, const Solution& solution) {
-  const ColumnScaling& scaling = solution.model.scaling;
-  return rescaled(scaled / scaling.root_weight_scale, 1, scaling.scale[solution.coef.rows() + k]);
-}
-
-void restore_units(const DataShape& shape, const Vector& squares, bool check_range,
-                   Solution& solution) {
-  const ScaledModel& model = solution.model;
-  const Vector& scale = model.scaling.scale;
-  solution.coef.setZero(shape.num_predictors, shape.num_responses);
-  solution.residual_norm.resize(shape.num_responses);
-  for (Index k = 0; k < shape.num_responses; ++k) {
-    for (Index i = 0; i < model.rank(); ++i) {
-      const double scaled = model.coef.high(i, k);
-      const double value = rescaled(scaled, scale[model.order[i]], scale[shape.num_predictors + k]);
-      if (check_range && std::isfinite(scaled) && scaled != 0 && !std::isnormal(value)) {
-        throw CoefficientOutOfRange();
-      }
-      solution.coef(model.order[i], k) = value;
-    }
-    solution.residual_norm[k] = response_norm(std::sqrt(squares[k]), k, solution);
-  }
-}
-
-void centre_on_intercept(Solution& solution) {
-  const ScaledModel& model = solution.model;
-  FitStatistics& inference = solution.inference;
-  inference.effects = effects_of(model.coef, solution, true);
-  inference.constant = Vector::Unit(model.rank(), 0);
-  inference.mean_effects.resize(model.num_targets());
-  for (Index k = 0; k < model.num_targets(); ++k) {
-    TwoFloat mean = entry(model.coef, 0, k);
-    for (Index i = 1; i < model.rank(); ++i) {
-      const double offset = solution.triangle(0, i) / solution.triangle(0, 0);
-      const TwoFloat slope = entry(model.coef, i, k);
-      mean = mean + (slope * model.scaling.shift[model.order[i]]) + TwoFloat{slope.high * offset};
-    }
-    inference.mean_effects[k] = mean.high * solution.triangle(0, 0);
-  }
-}
-
-// The last target is the column of ones, whose coefficients combine the predictors into a constant.
-void centre_on_ones(Solution& solution) {
-  TwoFloatMatrix coef = solution.model.coef;
-  FitStatistics& inference = solution.inference;
-  const Index ones_column = coef.high.cols() - 1;
-  const Matrix plain = effects_of(coef, solution, false);
-  const double length = plain.col(ones_column).norm();
-  inference.constant = plain.col(ones_column) / length;
-  inference.mean_effects.resize(ones_column);
-  // Most of a large mean is subtracted in two floats, and the rest by projection.
-  for (Index k = 0; k < ones_column; ++k) {
-    inference.mean_effects[k] = plain.col(k).dot(inference.constant);
-    for (Index i = 0; i < coef.high.rows(); ++i) {
-      const TwoFloat mean = entry(coef, i, ones_column) * (inference.mean_effects[k] / length);
-      assign(coef, i, k, entry(coef, i, k) - mean);
-    }
-  }
-  inference.effects = effects_of(coef, solution, false);
-  for (auto effects : inference.effects.colwise()) {
-    effects -= effects.dot(inference.constant) * inference.constant;
-  }
-}
-
-// The sum of squares of each response about its mean, from a fit on the column of ones alone.
-Vector centred_squares(const RowSource& source, const Solution& solution) {
-  const DataShape& shape = source.shape;
-  const Index ones = shape.num_columns() - 1;
-  const double inverse = 1 / solution.norms[ones];
-  ScaledModel model{.scaling = solution.model.scaling, .order = {ones}};
-  for (Index j = 0; j < ones; ++j) model.order.push_back((shape.num_predictors + j) % ones);
-  model.basis.inverse = Matrix::Constant(1, 1, inverse);
-  set_coefficients(solution.inference.mean_effects.transpose() * inverse, model);
-  const Sensitivity sensitivity{Vector::Constant(1, inverse), 1, 1};
-  return refine(source, solution.norms, sensitivity, kSinglePassTolerance, {}, model).squares;
-}
-
-// Shares that sum to 1 span the constant only to rounding, and a large mean multiplies what they
-// miss of it. The explained part is then set so that it and the residuals make up the true total.
-void match_totals(const RowSource& source, const Vector& squares, Solution& solution) {
-  FitStatistics& inference = solution.inference;
-  const Index responses = source.shape.num_responses;
-  const double missed = std::sqrt(squares[responses]) / solution.norms.tail(1)[0];
-  Vector totals;
-  for (Index k = 0; k < responses; ++k) {
-    const double gap = missed * std::abs(inference.mean_effects[k]);
-    const double explained = inference.effects.col(k).squaredNorm();
-    if (explained == 0 || gap * (gap + std::sqrt(squares[k])) <= kTotalTolerance * explained) {
-      continue;
-    }
-    if (totals.size() == 0) totals = centred_squares(source, solution);
-    inference.effects.col(k) *= std::sqrt(std::max(totals[k] - squares[k], 0.0) / explained);
-  }
-}
-
-void add_inference(const DataShape& shape, const RowSource* source, bool spans_constant,
-                   const Sensitivity& sensitivity, const Refinement& refinement,
-                   Solution& solution) {
-  const ScaledModel& model = solution.model;
-  const Index responses = shape.num_responses;
-  FitStatistics& inference = solution.inference;
-  inference.unit_errors.setConstant(shape.num_predictors, std::numeric_limits<double>::quiet_NaN());
-  for (Index i = 0; i < model.rank(); ++i) {
-    const Index column = model.order[i];
-    inference.unit_errors[column] =
-        sensitivity.unit_errors[i] * model.scaling.root_weight_scale * model.scaling.scale[column];
-    if (solution.accurate && !std::isnormal(inference.unit_errors[column])) {
-      throw std::range_error("a standard error is beyond the range of float64: rescale the data");
-    }
-  }
-  if (shape.intercept) {
-    centre_on_intercept(solution);
-  } else if (spans_constant) {
-    centre_on_ones(solution);
-    if (source != nullptr) match_totals(*source, refinement.squares, solution);
-  } else {
-    inference.effects = effects_of(model.coef, solution, false);
-  }
-  inference.effects.conservativeResize(model.rank(), responses);
-  inference.explained_norm.resize(responses);
-  inference.rounding_norm.resize(responses);
-  for (Index k = 0; k < responses; ++k) {
-    inference.explained_norm[k] = response_norm(inference.effects.col(k).norm(), k, solution);
-    inference.rounding_norm[k] =
-        response_norm(2 * kRoundoff * refinement.magnitudes[k], k, solution);
-  }
-}
-
 void keep_targets(Index count, ScaledModel& model) {
   model.coef.high.conservativeResize(model.rank(), count);
   model.coef.low.conservativeResize(model.rank(), count);
@@ -257,8 +119,9 @@ bool is_spanned(double residual_square, double magnitude) {
 // Refines the coefficients against the sums. Gives nothing if the rows have to finish the work.
 std::optional<Refinement> refine_by_sums(const SinglePass& single_pass, const Vector& norms,
                                          const Sensitivity& sensitivity, double contraction,
-                                         Aim aim, ScaledModel& model) {
-  Refinement refinement = refine(single_pass.sums(), norms, sensitivity, contraction, aim, model);
+                                         Aim aim, ScaledModel& model, const Execution& execution) {
+  Refinement refinement =
+      refine(single_pass.sums(), norms, sensitivity, contraction, aim, model, execution);
   const SinglePass::FitErrors errors = single_pass.fit_errors(model, sensitivity.unit_errors);
   const DataShape& shape = single_pass.sums().shape;
   for (Index k = 0; k < model.num_targets(); ++k) {
@@ -295,7 +158,8 @@ Refinement correct_and_refine(const RowSource& source, const SinglePass* single_
       work <= kSmallProblem ? kSmallVarianceTolerance : kVarianceTolerance - sums_error;
   double contraction = error_bound(solution.method, condition);
   double& error = solution.inference.basis_error;
-  error = inference ? likely_error(solution, moments, condition, tolerance) : contraction;
+  error =
+      inference ? likely_error(solution, moments, condition, tolerance, execution) : contraction;
   const auto correct = [&](const RowSource& rows) {
     error = correct_basis(rows, condition, tolerance, solution, execution);
     sensitivity = sensitivity_of(model, moments, execution);
@@ -316,11 +180,12 @@ Refinement correct_and_refine(const RowSource& source, const SinglePass* single_
   }
   std::optional<Refinement> by_sums;
   if (single_pass != nullptr) {
-    by_sums = refine_by_sums(*single_pass, moments.norms, sensitivity, contraction, aim, model);
+    by_sums = refine_by_sums(*single_pass, moments.norms, sensitivity, contraction, aim, model,
+                             execution);
   }
-  Refinement refinement = by_sums
-                              ? *std::move(by_sums)
-                              : refine(source, moments.norms, sensitivity, contraction, aim, model);
+  Refinement refinement =
+      by_sums ? *std::move(by_sums)
+              : refine(source, moments.norms, sensitivity, contraction, aim, model, execution);
   // An uncorrected basis spreads the rounding of the large terms over the tiny ones.
   const auto is_swamped = [&](Index k) {
     const double noise = contraction * kTwoFloatNoise * refinement.magnitudes[k];
@@ -331,7 +196,7 @@ Refinement correct_and_refine(const RowSource& source, const SinglePass* single_
     while (k < aim.num_exact && !is_swamped(k)) ++k;
     if (k < aim.num_exact) {
       correct(source);
-      refinement = refine(source, moments.norms, sensitivity, contraction, aim, model);
+      refinement = refine(source, moments.norms, sensitivity, contraction, aim, model, execution);
     }
   }
   solution.accurate = refinement.converged && error <= (inference ? kVarianceTolerance : 0.5);
@@ -340,9 +205,9 @@ Refinement correct_and_refine(const RowSource& source, const SinglePass* single_
 }
 
 Refinement leave_unrefined(Vector leftovers, const Moments& moments, double condition,
-                           Solution& solution) {
+                           Solution& solution, const Execution& execution) {
   double& error = solution.inference.basis_error;
-  error = likely_error(solution, moments, condition, kSinglePassTolerance);
+  error = likely_error(solution, moments, condition, kSinglePassTolerance, execution);
   solution.accurate = error <= kSinglePassTolerance;
   return {std::move(leftovers), magnitudes_of(solution.model, moments.norms)};
 }
@@ -364,11 +229,15 @@ bool solve_from_factor(Reduction reduction, const Moments& moments, const DataSh
   solution.norms = moments.norms;
 
   Sensitivity sensitivity = sensitivity_of(model, moments, execution);
+  if (solution.method == Method::cholesky &&
+      !(error_bound(Method::cholesky, sensitivity.condition) <= kUsableError)) {
+    return false;
+  }
   const Refinement refinement = source != nullptr
                                     ? correct_and_refine(*source, single_pass, moments, options,
                                                          sensitivity, solution, execution)
                                     : leave_unrefined(std::move(reduction.leftovers), moments,
-                                                      sensitivity.condition, solution);
+                                                      sensitivity.condition, solution, execution);
   if (reduction.presumed &&
       !confirm_aliased(reduction, refinement, options.rank_tolerance, solution)) {
     return false;
@@ -384,7 +253,7 @@ bool solve_from_factor(Reduction reduction, const Moments& moments, const DataSh
   if (options.inference) {
     const bool spans_constant = targets.ones_column && is_spanned(refinement.squares[responses],
                                                                   refinement.magnitudes[responses]);
-    add_inference(shape, source, spans_constant, sensitivity, refinement, solution);
+    add_inference(shape, source, spans_constant, sensitivity, refinement, solution, execution);
   }
   keep_targets(responses, model);
   if (!least_norm) return true;

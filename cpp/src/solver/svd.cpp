@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <limits>
 #include <optional>
 #include <span>
 #include <utility>
@@ -251,7 +250,7 @@ Vector by_rotations(const Matrix& tall, Index count, Checkpoint& checkpoint) {
 
 Vector singular_values_of(Matrix matrix, Index count, const Execution& execution) {
   if (count == 0) return {};
-  if (!matrix.allFinite()) return Vector::Constant(count, std::numeric_limits<double>::infinity());
+  if (!matrix.allFinite()) return Vector::Constant(count, kInfinity);
   if (matrix.rows() < matrix.cols()) matrix.transposeInPlace();
   Checkpoint checkpoint(execution);
   const auto unscaled = [](const Vector& values, int exponent) -> Vector {

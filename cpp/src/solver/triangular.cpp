@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "block.h"
 #include "parallel.h"
+#include "solver/strips.h"
 
 namespace perpend::internal {
 namespace {
@@ -18,7 +18,7 @@ constexpr Index kTileColumns = 5;
 constexpr Index kLongestSum = 128;
 
 // The diagonal entry of a skipped column. Dividing by it makes the rest of its row zero.
-constexpr double kSkippedPivot = std::numeric_limits<double>::infinity();
+constexpr double kSkippedPivot = kInfinity;
 
 double cubed(Index size) { return std::pow(static_cast<double>(size), 3); }
 
@@ -130,14 +130,28 @@ void substitute_strips(Matrix& gram, Index rows, Index first, Index end,
   });
 }
 
-// Factors the columns [first, end), whose rows before `first` already hold R.
+// Subtracts from the square of the columns [first, end) the products of their earlier rows of R.
+void subtract_earlier_rows(Matrix& gram, Index first, Index end, const Execution& execution) {
+  const Index width = end - first;
+  const double cycles = static_cast<double>(first * width * width) / 16;
+  for_each_strip(width, 3 * kRowMultiple, cycles, execution, [&](Index left, Index right) {
+    const Panel strip = columns_of(gram, first + left, first + right);
+    const Panel reached = columns_of(gram, first, std::min(first + right, gram.rows()));
+    Lookahead nothing;
+    kernels().cross(first, as_input(reached), as_input(strip), left, -1,
+                    {strip.data + first, strip.stride, strip.columns}, nothing);
+  });
+}
+
+// Factors the square of the columns [first, end), from which the earlier rows were subtracted.
 void factor_diagonal(Matrix& gram, const Vector& least_pivots, Index first, Index end) {
   const Index last_row = std::min(end, gram.rows());
   for (Index top = first; top < last_row; top += kRowMultiple) {
     const Index count = std::min(kRowMultiple, last_row - top);
     const Panel rest = columns_of(gram, top, end);
     Lookahead nothing;
-    kernels().cross(top, {rest.data, rest.stride, count}, as_input(rest), count, -1,
+    kernels().cross(top - first, {rest.data + first, rest.stride, count},
+                    {rest.data + first, rest.stride, rest.columns}, count, -1,
                     {rest.data + top, rest.stride, rest.columns}, nothing);
     for (Index row = top; row < top + count; ++row) {
       const double* const column = gram.col(row).data();
@@ -183,6 +197,7 @@ void cholesky(Matrix& gram, double negligible, const Execution& execution) {
   for (Index first = 0; first < gram.cols(); first += kBatchColumns) {
     const Index end = std::min(first + kBatchColumns, gram.cols());
     if (first > 0) substitute_strips(gram, std::min(first, size), first, end, execution);
+    if (first > 0 && first < size) subtract_earlier_rows(gram, first, end, execution);
     factor_diagonal(gram, least_pivots, first, end);
   }
   for (Index j = 0; j < size; ++j) {
@@ -216,30 +231,39 @@ Matrix invert_upper(const Matrix& upper, const Execution& execution) {
 Matrix solve_upper(const Eigen::Ref<const Matrix>& upper, Matrix rhs, const Execution& execution) {
   if (rhs.size() == 0) return rhs;
   const double cycles = static_cast<double>(upper.size() * rhs.cols()) / 8;
-  share_tasks(num_strips(rhs.cols()), cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
-    for (Index task = 0; tasks.take(task);) {
-      checkpoint.check();
-      const Index first = task * kStripSize;
-      substitute_back(upper, columns_of(rhs, first, std::min(first + kStripSize, rhs.cols())));
-    }
+  for_each_strip(rhs.cols(), kStripSize, cycles, execution, [&](Index first, Index end) {
+    substitute_back(upper, columns_of(rhs, first, end));
   });
   return rhs;
 }
 
-void apply_upper(const Matrix& upper, Eigen::Ref<Matrix> columns) {
-  for (Index j = 0; j < upper.rows(); ++j) {
-    for (auto column : columns.colwise()) {
-      add_multiple(j, column[j], upper.col(j).data(), column.data());
-      column[j] *= upper(j, j);
+void apply_upper(const Matrix& upper, Eigen::Ref<Matrix> columns, const Execution& execution) {
+  const Index size = upper.rows();
+  if (size == 0) return;
+  const Matrix given = columns;
+  for_each_strip(size, kSweptRows, sweep_cycles(size), execution, [&](Index top, Index bottom) {
+    for (Index j = top; j < size; ++j) {
+      for (Index k = 0; k < given.cols(); ++k) {
+        add_multiple(std::min(j, bottom) - top, given(j, k), upper.col(j).data() + top,
+                     columns.col(k).data() + top);
+        if (j < bottom) columns(j, k) *= upper(j, j);
+      }
     }
-  }
+  });
 }
 
-void apply_transposed_upper(const Matrix& upper, Eigen::Ref<Matrix> columns) {
-  for (Index j = upper.rows() - 1; j >= 0; --j) {
-    for (auto column : columns.colwise())
-      column[j] = dot(j + 1, upper.col(j).data(), column.data());
-  }
+void apply_transposed_upper(const Matrix& upper, Eigen::Ref<Matrix> columns,
+                            const Execution& execution) {
+  const Index size = upper.rows();
+  if (size == 0) return;
+  const Matrix given = columns;
+  for_each_strip(size, kSweptColumns, sweep_cycles(size), execution, [&](Index first, Index end) {
+    for (Index j = first; j < end; ++j) {
+      for (Index k = 0; k < given.cols(); ++k) {
+        columns(j, k) = dot(j + 1, upper.col(j).data(), given.col(k).data());
+      }
+    }
+  });
 }
 
 Matrix times_upper(const Matrix& left, const Matrix& upper, const Execution& execution) {
@@ -264,7 +288,8 @@ Matrix times_upper(const Matrix& left, const Matrix& upper, const Execution& exe
   return product;
 }
 
-double squared_norm_estimate(const Matrix& upper, const Vector& row_scales) {
+double squared_norm_estimate(const Matrix& upper, const Vector& row_scales,
+                             const Execution& execution) {
   // Power iteration. The start is irregular, so that no design is likely to be orthogonal to it.
   Vector direction(upper.cols());
   for (Index j = 0; j < direction.size(); ++j) direction[j] = std::cos(static_cast<double>(j * j));
@@ -272,9 +297,9 @@ double squared_norm_estimate(const Matrix& upper, const Vector& row_scales) {
   double estimate = 0;
   for (int step = 0; step < 4; ++step) {
     direction.normalize();
-    apply_upper(upper, direction);
+    apply_upper(upper, direction, execution);
     direction.array() *= squared_scales.array();
-    apply_transposed_upper(upper, direction);
+    apply_transposed_upper(upper, direction, execution);
     estimate = direction.norm();
   }
   return estimate;

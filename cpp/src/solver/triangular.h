@@ -21,13 +21,15 @@ Matrix solve_upper(const Eigen::Ref<const Matrix>& upper, Matrix rhs, const Exec
 
 // These overwrite a few columns with upper, or its transpose, times them. An empty `upper` stands
 // for the identity.
-void apply_upper(const Matrix& upper, Eigen::Ref<Matrix> columns);
-void apply_transposed_upper(const Matrix& upper, Eigen::Ref<Matrix> columns);
+void apply_upper(const Matrix& upper, Eigen::Ref<Matrix> columns, const Execution& execution);
+void apply_transposed_upper(const Matrix& upper, Eigen::Ref<Matrix> columns,
+                            const Execution& execution);
 
 // left * upper.
 Matrix times_upper(const Matrix& left, const Matrix& upper, const Execution& execution);
 
 // An estimate, from below, of the squared 2-norm of diag(row_scales) * upper.
-double squared_norm_estimate(const Matrix& upper, const Vector& row_scales);
+double squared_norm_estimate(const Matrix& upper, const Vector& row_scales,
+                             const Execution& execution);
 
 }  // namespace perpend::internal

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "solver/strips.h"
 #include "sparse/long_cholesky.h"
 #include "sparse/passes.h"
 
@@ -36,17 +37,12 @@ Matrix upper_part(const SparseGram& gram, Index num_rows, const Execution& execu
   constexpr Index kStripColumns = 256;
   Matrix upper(num_rows, gram.size());
   prefer_large_pages(upper.data(), upper.size());
-  const Index strips = (gram.size() + kStripColumns - 1) / kStripColumns;
   const double cycles = 4 * static_cast<double>(upper.size());
-  share_tasks(strips, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
-    for (Index strip = 0; tasks.take(strip);) {
-      checkpoint.check();
-      const Index first = strip * kStripColumns;
-      for (Index j = first; j < std::min(first + kStripColumns, gram.size()); ++j) {
-        const Index count = std::min(j + 1, num_rows);
-        for (Index i = 0; i < count; ++i) upper(i, j) = gram(i, j).high;
-        upper.col(j).tail(num_rows - count).setZero();
-      }
+  for_each_strip(gram.size(), kStripColumns, cycles, execution, [&](Index first, Index end) {
+    for (Index j = first; j < end; ++j) {
+      const Index count = std::min(j + 1, num_rows);
+      for (Index i = 0; i < count; ++i) upper(i, j) = gram(i, j).high;
+      upper.col(j).tail(num_rows - count).setZero();
     }
   });
   return upper;

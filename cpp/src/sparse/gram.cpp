@@ -1,7 +1,6 @@
 #include "sparse/gram.h"
 
 #include <cmath>
-#include <limits>
 
 namespace perpend::internal {
 namespace {
@@ -33,7 +32,7 @@ DenseProducts dense_products(const SparseRows& rows, const SparsePlan& plan, boo
     const Nonzeros entries = reader.nonzeros();
     bool all_short = sums.all_short;
     for (Index i = 0; i < entries.num_rows; ++i) {
-      if (weighted && weights[i] < 0) weights[i] = std::numeric_limits<double>::quiet_NaN();
+      if (weighted && weights[i] < 0) weights[i] = kNaN;
       const Index first = entries.starts[i] + num_dense;
       for (Index k = first; k < entries.ends[i]; ++k) {
         sums.num_pairs[entries.slots[k] - num_dense] += k - first + 1;

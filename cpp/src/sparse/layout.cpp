@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 namespace perpend::internal {
 namespace {
@@ -40,7 +39,7 @@ bool compress_table(SparseRun& run) {
     if (size_of(run.values) > most) return false;
     run.starts.push_back(size_of(run.values));
   }
-  for (Index j = 0; j < run.width; ++j) add(j, std::numeric_limits<double>::quiet_NaN());
+  for (Index j = 0; j < run.width; ++j) add(j, kNaN);
   run.starts.push_back(size_of(run.values));
   return true;
 }

@@ -65,6 +65,18 @@ def test_results_are_bit_identical_across_threads_and_layouts(
         assert bits(layout, y, weights, method=method) == expected
 
 
+def test_a_factor_that_threads_share_gives_the_same_bits():
+    rng = np.random.default_rng(0)
+    X, coef = rng.integers(9, size=(1500, 1100)).astype(float), rng.integers(1, 9, 1100)
+    alone, shared = (perpend.ols(X, X @ coef + 3, threads=count) for count in (1, 3))
+    assert np.array_equal(alone.coef, [3, *coef])
+    assert np.array_equal(shared.coef, alone.coef)
+    y = rng.normal(size=len(X))
+    alone, shared = (perpend.ols(X, y, threads=count) for count in (1, 3))
+    assert np.array_equal([alone.coef, alone.se], [shared.coef, shared.se])
+    assert alone.r2 == shared.r2
+
+
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2"])
 def test_every_number_type_reads_as_its_float64(dtype):
     X, y, weights = problem(50, 3)
