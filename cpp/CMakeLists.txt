@@ -14,6 +14,7 @@ find_package(Threads REQUIRED)
 add_library(perpend STATIC
   src/block.cpp
   src/block_effects.cpp
+  src/clusters/basis_block.cpp
   src/clusters/effect_block.cpp
   src/clusters/leverage.cpp
   src/control_groups.cpp

@@ -33,7 +33,24 @@ def jackknife_race(work: str, formula: str, frame: pd.DataFrame, kind: str, targ
     )
 
 
+def many_levels(seed: int) -> Iterator[Result]:
+    """The levels of a category cross the clusters, and each has a column."""
+    formula, frame = clustered(seed)
+    formula, frame = f"{formula} + C(level)", frame.assign(level=frame.unit % 1000)[:100_000]
+    for count in (50, 1000):
+        labels = np.random.default_rng([seed, 2]).integers(count, size=len(frame))
+        cr1, cr3 = (perpend.Cluster(labels, kind=kind) for kind in ("CR1", "CR3"))
+        yield versus(
+            f"CR3, {shape(len(frame), _SLOPES)} and 1,000 levels, {count:,} clusters",
+            lambda cr3=cr3: perpend.ols(formula, frame, cov=cr3).se,
+            "its own CR1",
+            lambda cr1=cr1: perpend.ols(formula, frame, cov=cr1).se,
+            0.1,
+        )
+
+
 def measure(seed: int) -> Iterator[Result]:
+    yield from many_levels(seed)
     formula, frame = clustered(seed)
     work = f"{shape(_ROWS, _SLOPES)}, {_CLUSTERS} clusters"
     yield jackknife_race(work, formula, frame, "CR3", 5)

@@ -14,15 +14,26 @@ void register_clusters(py::module_& module) {
     return unlocked(threads,
                     [&](const Execution& run) { return effect_rows(leverage, cells.data, run); });
   });
-  module.def("adjust_for_leverage",
-             [](const MatrixView& basis, const CodesView& clusters, Index num_clusters,
-                double noise, const EffectLeverage* leverage, const EffectRows* effects,
-                const MatrixView& columns, double power, int threads) {
-               const ClusteredBasis rows{basis, clusters, num_clusters, noise, leverage, effects};
-               return unlocked(threads, [&](const Execution& run) {
-                 return adjust_for_leverage(rows, columns, power, run);
+  module.def("sparse_basis",
+             [](const ScaledModel& model, const HeldData& rows, int threads) -> py::object {
+               auto found = unlocked(threads, [&](const Execution& run) {
+                 return sparse_basis(model, rows.data, run);
                });
+               if (!found) return py::none();
+               return py::make_tuple(found->design, std::move(found->factor),
+                                     std::move(found->residuals), found->fingerprint);
              });
+  module.def("adjust_for_leverage", [](const MatrixView& basis, const CodesView& clusters,
+                                       Index num_clusters, double noise,
+                                       const EffectLeverage* leverage, const EffectRows* effects,
+                                       const std::optional<SparseDesign>& design,
+                                       const MatrixView& columns, double power, int threads) {
+    const ClusteredBasis rows{
+        basis, clusters, num_clusters, noise, leverage, effects, design ? &*design : nullptr};
+    return unlocked(threads, [&](const Execution& run) {
+      return adjust_for_leverage(rows, columns, power, run);
+    });
+  });
 }
 
 }  // namespace perpend::bindings

@@ -451,6 +451,9 @@ class EffectRows(_Record):
     values: Floats
 
 def effect_rows(leverage: EffectLeverage, cells: Data, threads: int, /) -> EffectRows: ...
+def sparse_basis(
+    model: ScaledModel, data: Data, threads: int, /
+) -> tuple[Any, Floats, Floats, int] | None: ...
 def adjust_for_leverage(
     basis: Floats,
     clusters: Codes,
@@ -458,6 +461,7 @@ def adjust_for_leverage(
     noise: float,
     leverage: EffectLeverage | None,
     effects: EffectRows | None,
+    design: Any,
     columns: Floats,
     power: float,
     threads: int,

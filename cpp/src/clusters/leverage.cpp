@@ -5,12 +5,12 @@
 #include <cmath>
 #include <optional>
 
+#include "clusters/basis_block.h"
 #include "clusters/effect_block.h"
 #include "members.h"
 #include "parallel.h"
 #include "perpend/cluster_leverage.h"
 #include "solver/triangular.h"
-#include "sparse/cross_product.h"
 
 namespace perpend {
 namespace internal {
@@ -29,7 +29,11 @@ constexpr Index kLanczosRowsPerColumn = 32;
 class ClusterAdjuster {
  public:
   ClusterAdjuster(const ClusteredBasis& rows, double power, Checkpoint& checkpoint)
-      : rows_(rows), power_(power), checkpoint_(checkpoint), least_gap_(rows.noise * rows.noise) {
+      : rows_(rows),
+        power_(power),
+        checkpoint_(checkpoint),
+        least_gap_(rows.noise * rows.noise),
+        basis_(rows, checkpoint) {
     if (rows.effects == nullptr) return;
     effects_.emplace(*rows.leverage, *rows.effects);
     least_gap_ = std::max(kLeastGapWithEffects, rows.noise);
@@ -37,16 +41,20 @@ class ClusterAdjuster {
 
   void adjust(Index cluster, std::span<const Index> members, Matrix& columns) {
     const Index size = size_of(members);
-    basis_.resize(size, rows_.basis.cols());
-    gather(rows_.basis, members, basis_);
+    basis_.load(members);
     if (effects_) effects_->load(members);
-    const bool is_large = size > (effects_ ? 2 : kLanczosRowsPerColumn) * columns.cols();
+    const Index num_gaps = basis_.is_tall() ? rows_.basis.cols() : size;
+    const bool is_large = num_gaps > (effects_ ? 2 : kLanczosRowsPerColumn) * columns.cols();
     if (is_large && (effects_ || has_no_small_gap())) {
       for (Index j = 0; j < columns.cols(); ++j) adjust_by_lanczos(columns.col(j));
       return;
     }
-    block_.setIdentity(size, size);
-    block_.noalias() -= basis_ * basis_.transpose();
+    block_.setIdentity(num_gaps, num_gaps);
+    if (basis_.is_tall()) {
+      block_ -= basis_.gram();
+    } else {
+      block_.noalias() -= basis_.dense() * basis_.dense().transpose();
+    }
     for (Index i = 0; effects_ && i < size; ++i) {
       effects_->subtract_product(Vector::Unit(size, i), block_.col(i));
     }
@@ -54,7 +62,13 @@ class ClusterAdjuster {
     gaps_ = solver_.eigenvalues();
     block_ = solver_.eigenvectors();
     if (!effects_) refine_small_gaps(cluster);
-    columns = block_ * (powers(gaps_, power_).asDiagonal() * (block_.transpose() * columns));
+    if (basis_.is_tall()) {
+      const Matrix axes = block_.transpose();
+      columns += basis_.through(symmetric_product(axes, gains().asDiagonal() * axes, checkpoint_),
+                                columns);
+    } else {
+      columns = block_ * (powers(gaps_, power_).asDiagonal() * (block_.transpose() * columns));
+    }
   }
 
  private:
@@ -62,27 +76,39 @@ class ClusterAdjuster {
     return gaps.unaryExpr([&](double gap) { return gap > least_gap_ ? std::pow(gap, -power) : 0; });
   }
 
+  // The eigenvalues of M in (I - H_gg)^-power = I + Z_g M Z_g'.
+  [[nodiscard]] Vector gains() const {
+    return gaps_.unaryExpr([&](double gap) {
+      if (gap == 1) return power_;
+      return (gap > least_gap_ ? std::expm1(-power_ * std::log(gap)) : -1) / (1 - gap);
+    });
+  }
+
   // Without effects. The Lanczos method alone could overlook such a gap.
   bool has_no_small_gap() {
-    if (basis_.squaredNorm() < 1 - kSmallGap) return true;
-    const Matrix rows = basis_.transpose();
-    block_ = (1 - kSmallGap) * Matrix::Identity(basis_.rows(), basis_.rows());
-    add_cross_product(rows, -rows, block_);
+    if (!basis_.is_tall() && basis_.dense().squaredNorm() < 1 - kSmallGap) return true;
+    block_ = -basis_.gram();
+    block_.diagonal().array() += 1 - kSmallGap;
     cholesky(block_, 0, Execution{1});
     return (block_.diagonal().array() > 0).all();
   }
 
-  // For an eigenvector x, Hx has the squared norm gap * (1 - gap) outside the cluster.
+  // For an eigenvector x, Hx has the squared norm gap * (1 - gap) outside the cluster. For tall
+  // rows x is in the basis, and Zx has the squared norm gap.
   void refine_small_gaps(Index cluster) {
     const Index count = (gaps_.array() < kSmallGap).count();
     if (count == 0) return;
-    Matrix outside = rows_.basis * (basis_.transpose() * block_.leftCols(count));
+    Matrix outside = block_.leftCols(count);
+    if (!basis_.is_tall()) outside = basis_.dense().transpose() * outside;
+    outside = rows_.basis * outside;
+    if (rows_.design != nullptr) outside = Matrix(*rows_.design * outside);
     for (Index row = 0; row < outside.rows(); ++row) {
       if (rows_.clusters[row] == cluster) outside.row(row).setZero();
     }
     solver_.compute(outside.transpose() * outside);
     const Eigen::ArrayXd squares = (outside * solver_.eigenvectors()).colwise().squaredNorm();
-    gaps_.head(count) = 2 * squares / (1 + (1 - 4 * squares).sqrt());
+    gaps_.head(count) = squares;
+    if (!basis_.is_tall()) gaps_.head(count) = 2 * squares / (1 + (1 - 4 * squares).sqrt());
     block_.leftCols(count) *= solver_.eigenvectors();
   }
 
@@ -100,7 +126,8 @@ class ClusterAdjuster {
       const auto found = vectors_.leftCols(steps);
       vectors_.col(steps - 1) = next_;
       // Working with -H keeps a small leverage from cancelling against the identity.
-      next_.noalias() = basis_ * -(basis_.transpose() * found.col(steps - 1));
+      basis_.multiply_by_hat(found.col(steps - 1), next_);
+      next_ = -next_;
       if (effects_) effects_->subtract_product(found.col(steps - 1), next_);
       diagonal.conservativeResize(steps);
       diagonal[steps - 1] = 1 + next_.dot(found.col(steps - 1));
@@ -141,9 +168,9 @@ class ClusterAdjuster {
   double power_;
   Checkpoint& checkpoint_;
   double least_gap_;
+  BasisBlock basis_;
   std::optional<EffectBlock> effects_;
   Eigen::SelfAdjointEigenSolver<Matrix> solver_;
-  Matrix basis_;
   Matrix block_;
   Vector gaps_;
   Matrix vectors_;
@@ -156,7 +183,10 @@ class ClusterAdjuster {
 Matrix adjust_for_leverage(const ClusteredBasis& rows, const MatrixView& columns, double power,
                            const Execution& execution) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
-  const Index num_rows = rows.basis.rows();
+  const Index num_rows = rows.design != nullptr ? rows.design->rows() : rows.basis.rows();
+  require(rows.design == nullptr ||
+              (rows.design->cols() == rows.basis.rows() && rows.effects == nullptr),
+          "the design does not suit the basis");
   require(columns.rows() == num_rows && rows.clusters.size() == num_rows,
           "the columns, the basis and the clusters differ in length");
   require(rows.effects == nullptr ||

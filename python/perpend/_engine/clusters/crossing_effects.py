@@ -14,6 +14,14 @@ from perpend._engine.cells import Cells
 from perpend._engine.clusters.nesting import is_nested
 
 
+def sparse_pieces(column: Floats, clusters: Codes, count: int) -> Any:
+    """A sparse array with a row for each cluster, which holds that cluster's part of a column."""
+    from scipy import sparse
+
+    starts = np.arange(len(column) + 1)
+    return sparse.csc_array((column, clusters, starts), (count, len(column))).tocsr()
+
+
 class CrossingEffects:
     """The absorbed effects at some rows, which lie in clusters."""
 
@@ -35,9 +43,8 @@ class CrossingEffects:
         """A sparse array with a row for each cluster: `dense`, and then a column's sums by node."""
         from scipy import sparse
 
-        shape = len(dense), len(column)
-        pieces = sparse.csc_array((column, self._clusters, np.arange(len(column) + 1)), shape)
-        return sparse.hstack([sparse.csr_array(dense), pieces.tocsr() @ self._design], "csr")
+        pieces = sparse_pieces(column, self._clusters, len(dense))
+        return sparse.hstack([sparse.csr_array(dense), pieces @ self._design], "csr")
 
     def solve(self, sums: Floats) -> Floats:
         """The effects whose rows have these sums by node."""

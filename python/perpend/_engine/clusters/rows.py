@@ -12,7 +12,7 @@ from perpend import _core
 from perpend._base.arrays import Codes, Floats
 from perpend._base.frozen import lazy
 from perpend._engine.clusters.cell_rows import CellRows, gather_cells, gather_observations
-from perpend._engine.clusters.crossing_effects import CrossingEffects
+from perpend._engine.clusters.crossing_effects import CrossingEffects, sparse_pieces
 from perpend._engine.clusters.passes import run_by_cluster
 from perpend._engine.clusters.scores import Clustering
 from perpend._engine.fingerprints import check_unchanged
@@ -21,6 +21,8 @@ from perpend._engine.rows import MemoryRows, Rows
 
 #: A cluster with this many numbers in the basis is worth a matrix product of its own.
 _LARGE_CLUSTER = 2048
+#: With fewer columns, reducing dense rows to triangles is as fast as keeping their nonzeros.
+_LEAST_SPARSE_COLUMNS = 128
 
 
 class ClusterRows:
@@ -36,7 +38,11 @@ class ClusterRows:
         The relative error of the basis.
     axes
         Set if `basis` is ``Z @ axes``, which leaves out directions that lie within single clusters.
+    design
+        A SciPy sparse array, if the rows of the basis are ``design @ basis``.
     """
+
+    _design: Any = None
 
     def __init__(
         self,
@@ -47,6 +53,7 @@ class ClusterRows:
         threads: int,
         axes: Floats | None = None,
         effects: CrossingEffects | None = None,
+        design: Any = None,
     ) -> None:
         self.residuals = residuals
         self.count = int(clusters.max(initial=-1)) + 1
@@ -58,11 +65,13 @@ class ClusterRows:
         self._threads = threads
         self._axes = axes
         self._effects = effects
+        self._design = design
 
-    @lazy
-    def basis(self) -> Floats:
-        """Z, as far as the clusters can measure it."""
-        return self._in_full_basis(self._basis)
+    def along(self, directions: Floats) -> Floats:
+        """``Z @ directions``, as far as the clusters can measure it, in column-major order."""
+        directions = directions if self._axes is None else self._axes.T @ directions
+        columns = (directions.T @ self._basis.T).T
+        return columns if self._design is None else np.asfortranarray(self._design @ columns)
 
     def sums(self, values: Floats) -> Floats:
         """Sum a vector, or the rows of a matrix, within each cluster."""
@@ -75,7 +84,8 @@ class ClusterRows:
 
     def scores(self, column: Floats) -> Floats:
         """The product of each piece of a column with Z."""
-        return self._in_full_basis(self._products(column[:, None])[0])
+        scores: Floats = self._products(column[:, None])[0]
+        return scores if self._axes is None else scores @ self._axes.T
 
     def adjusted(self, columns: Floats, power: float) -> Floats:
         """Multiply each piece of the columns by the pseudoinverse of ``(I - H_gg) ** power``."""
@@ -89,6 +99,7 @@ class ClusterRows:
             self._noise,
             None if effects is None else effects.leverage,
             None if effects is None else effects.rows,
+            self._design,
             np.asfortranarray(columns),
             power,
             self._threads,
@@ -120,7 +131,11 @@ class ClusterRows:
         """For each column, the product of each of its pieces with the stored basis."""
         basis, clusters = self._basis, self._clusters
         products = np.empty((columns.shape[1], basis.shape[1], self.count)).transpose(0, 2, 1)
-        if basis.size >= _LARGE_CLUSTER * self.count and (clusters[1:] >= clusters[:-1]).all():
+        if self._design is not None:
+            for column, target in zip(columns.T, products, strict=True):
+                sums = sparse_pieces(column, clusters, self.count) @ self._design
+                target[:] = sums.toarray() @ basis
+        elif basis.size >= _LARGE_CLUSTER * self.count and (clusters[1:] >= clusters[:-1]).all():
             starts = np.searchsorted(clusters, np.arange(self.count + 1))
             for cluster, part in enumerate(map(slice, starts, starts[1:])):
                 products[:, cluster] = columns[part].T @ basis[part]
@@ -134,22 +149,39 @@ class ClusterRows:
     def _indices(self) -> Any:
         return self._clusters.astype(np.intp)
 
-    def _in_full_basis(self, rows: Floats) -> Floats:
-        return rows if self._axes is None else rows @ self._axes.T
-
 
 def stack_clusters(
     rows: Rows, model: FittedModel, clustering: Clustering, noise: float, axes: Floats | None
 ) -> ClusterRows:
-    """Reduce each cluster to a triangle. Absorbed effects must be nested in the clusters."""
+    """Reduce each cluster to a triangle. Absorbed effects must be nested in the clusters.
+
+    The model must be rotated to any `axes`.
+    """
     request = _core.ClusterStackPass(num_clusters=len(clustering.sizes))
-    stacks = run_by_cluster(
-        rows, model if axes is None else model.rotated(axes), clustering, request
-    )
+    stacks = run_by_cluster(rows, model, clustering, request)
     informative = clustering.sizes > 0
     kept = slice(None) if informative.all() else informative[stacks.clusters]
     values, clusters = stacks.rows[kept], _renumbered(clustering, stacks.clusters[kept])
     return ClusterRows(values[:, :-1], values[:, -1], clusters, noise, rows.threads, axes)
+
+
+def sparse_clusters(
+    rows: Rows, model: FittedModel, clustering: Clustering, noise: float, axes: Floats | None
+) -> ClusterRows | None:
+    """Like `stack_clusters`, but keep the nonzeros of a wide, sparse design that is in memory."""
+    if clustering.codes is None or len(rows.encoding.names) < _LEAST_SPARSE_COLUMNS:
+        return None
+    own = rows.in_memory("a clustered covariance")
+    found = own.call_core(_core.sparse_basis, model.record, own.view(), rows.threads)
+    if found is None:
+        return None
+    design, factor, residuals, fingerprint = found
+    check_unchanged(fingerprint, model.fingerprint)
+    clusters = own.take(clustering.codes)
+    if not (kept := (clustering.sizes > 0)[clusters]).all():
+        design, residuals, clusters = design[kept], residuals[kept], clusters[kept]
+    clusters = _renumbered(clustering, clusters)
+    return ClusterRows(factor, residuals, clusters, noise, rows.threads, axes, design=design)
 
 
 def cross_clusters(

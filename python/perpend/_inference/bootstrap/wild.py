@@ -98,7 +98,7 @@ class _Samples:
     ) -> None:
         self.rows, self.tie = rows, max(_TIE, noise)
         #: The directions at the rows, which are orthonormal.
-        self.columns = rows.basis @ directions.T
+        self.columns = rows.along(directions.T)
         adjusted = rows.adjusted(self.columns, power)
         scores = rows.sums(adjusted * rows.residuals[:, None])
         #: The directions' errors are this triangle's transpose times uncorrelated ones.

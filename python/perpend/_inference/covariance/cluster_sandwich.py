@@ -8,7 +8,12 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._base.saved_values import Section, write_matrix, write_vector
-from perpend._engine.clusters.rows import ClusterRows, cross_clusters, stack_clusters
+from perpend._engine.clusters.rows import (
+    ClusterRows,
+    cross_clusters,
+    sparse_clusters,
+    stack_clusters,
+)
 from perpend._engine.clusters.scores import Clustering
 from perpend._inference.covariance.sandwich import Sandwich, read_loadings
 from perpend._inference.covariance.satterthwaite import MAX_KEPT_FUNCTIONS, Satterthwaite
@@ -115,12 +120,18 @@ class ClusterSandwich(Sandwich):
         return covariance
 
 
-def rows_of_clusters(estimate: Estimate, clustering: Clustering, unmeasured: Floats) -> ClusterRows:
-    """Read the rows of a fit's clusters."""
+def rows_of_clusters(
+    estimate: Estimate, clustering: Clustering, unmeasured: Floats, for_df: bool = False
+) -> ClusterRows:
+    """Read the rows of a fit's clusters, `for_df` if they are to give Satterthwaite's df."""
     rows, noise = estimate.rows, estimate.basis_noise
     if clustering.crossing:
         return cross_clusters(rows, estimate.leverage_model, clustering, noise)
     # Like nested effects, what lies within single clusters changes no result. Leaving it out keeps
     # the triangles small where each cluster has a dummy.
     axes = measured_axes(unmeasured) if len(unmeasured) else None
-    return stack_clusters(rows, estimate.model, clustering, noise, axes)
+    reading = rows, estimate.model if axes is None else estimate.model.rotated(axes), clustering
+    # Those df adjust a dense column for each coefficient, which triangles may make much shorter.
+    if for_df and 2 * np.minimum(clustering.sizes, estimate.rank).sum() < clustering.sizes.sum():
+        return stack_clusters(*reading, noise, axes)
+    return sparse_clusters(*reading, noise, axes) or stack_clusters(*reading, noise, axes)

@@ -93,7 +93,7 @@ class Cluster(CovarianceKind):
         unmeasured = unmeasured_directions(estimate, self.labels, sums, lost)
         clustering, satterthwaite = sums.clustering(0, self.a), None
         if power:
-            rows = rows_of_clusters(estimate, clustering, unmeasured)
+            rows = rows_of_clusters(estimate, clustering, unmeasured, self.kind == "CR2")
             scores = [rows.scores(rows.adjusted(rows.residuals[:, None], power)[:, 0])]
             factors = [1 - 1 / counts[0] if self.kind == "CR3" else 1.0]
             if self.kind == "CR2":

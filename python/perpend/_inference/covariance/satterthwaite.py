@@ -8,6 +8,7 @@ With x_g the adjusted pieces of the functions, let P_gh = x_g'(I − H)x_h, whic
 """
 
 import math
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -82,16 +83,15 @@ class Satterthwaite:
         return count * (count + 1) / float(np.einsum("stts", moments) + np.einsum("sstt", moments))
 
     @lazy
-    def _columns(self) -> tuple[Floats, Floats]:
-        """The functions along the axes at each row, as they are and as CR2 adjusts them."""
+    def _adjusted(self) -> Floats:
+        """The functions along the axes at each row, as CR2 adjusts them."""
         assert self._rows is not None
-        columns = self._rows.basis @ self.axes
-        return columns, self._rows.adjusted(columns, 0.5)
+        return self._rows.adjusted(self._rows.along(self.axes), 0.5)
 
     def _pieces(self, directions: Floats) -> tuple[Floats, Floats]:
         """The columns of the functions in some directions, and their adjusted pieces."""
-        columns, pieces = ((directions @ each.T).T for each in self._columns)
-        return columns, pieces
+        assert self._rows is not None
+        return self._rows.along(self.axes @ directions.T), (directions @ self._adjusted.T).T
 
     def _separate_moments(self, units: Floats) -> Floats:
         """The one moment of each function. Many are taken at once, since that reads the rows."""
@@ -100,10 +100,11 @@ class Satterthwaite:
             return moments
         # A function of norm 0 is all NaN, and without axes it has no entries.
         known = np.flatnonzero(np.isfinite(units).any(axis=1))
-        step = _BLOCK_CELLS // max(len(rows.residuals), rows.count * rows.dimension)
-        for part in _slices(len(known), step):
+        for part in _slices(len(known), _BLOCK_CELLS // len(rows.residuals)):
             columns, pieces = self._pieces(units[known[part]])
-            for j, coordinates in enumerate(rows.coordinates_of_each(pieces)):
+            blocks = _slices(pieces.shape[1], _BLOCK_CELLS // (rows.count * rows.dimension + 1))
+            each = chain.from_iterable(rows.coordinates_of_each(pieces[:, at]) for at in blocks)
+            for j, coordinates in enumerate(each):
                 found = _moments_of(rows, columns[:, j, None], pieces[:, j, None], [coordinates])
                 moments[known[part][j]] = found.item()
         return moments
