@@ -3,6 +3,7 @@
 // a squared condition number.
 #include <array>
 #include <cmath>
+#include <span>
 
 #include "passes/scores.h"
 #include "sparse/passes.h"
@@ -50,6 +51,36 @@ void inflate_by_leverage(const ScoresPass& pass, const ScaledModel& model, const
     }
   }
   sums.max_row_norm = std::max(sums.max_row_norm, std::sqrt(max_square));
+}
+
+Panel backwards(Panel panel) {
+  const Index last = std::max<Index>(panel.columns - 1, 0);
+  return {panel.data + (last * panel.stride), -panel.stride, panel.columns};
+}
+
+// Adds each row to the column of its cluster. `transform_of(row)` gives a function to apply first.
+template <class Transforms>
+void add_by_cluster(Panel values, std::span<const Index> clusters, Matrix& sums,
+                    const Transforms& transform_of) {
+  // The sums of many clusters lie far apart, so they are fetched this many rows ahead.
+  constexpr Index kRowsAhead = 12;
+  constexpr Index kLineDoubles = 8;
+  const Index width = values.columns;
+  const Index count = size_of(clusters);
+  double* const first = sums.data();
+  for (Index i = 0; i < count; ++i) {
+    const double* const coming = first + (width * clusters[std::min(i + kRowsAhead, count - 1)]);
+    for (Index j = 0; j < width; j += kLineDoubles) __builtin_prefetch(coming + j);
+    __builtin_prefetch(coming + width);
+    const auto transform = transform_of(i);
+    double* const sum = first + (width * clusters[i]);
+    const double* value = values.data + i;
+    for (Index j = 0; j + 1 < width; j += 2, value += 2 * values.stride) {
+      Eigen::Map<Eigen::Array2d>(sum + j) +=
+          transform(Eigen::Array2d(*value, value[values.stride]));
+    }
+    if (width % 2 != 0) sum[width - 1] += transform(*value);
+  }
 }
 
 }  // namespace
@@ -130,6 +161,9 @@ ClusterSums ClusterPass::compute(const ScaledModel& model, const Data& data,
   require_effects(model, data);
   if (auto sparse = from_nonzeros(*this, model, data, execution)) return *std::move(sparse);
   const Index first_extra = Whitener(model).scratch_columns();
+  // The coefficients' functions are a lower triangle. Backwards it is upper, and costs half.
+  const Matrix reversed = functions.reverse();
+  const bool is_upper = num_functions == dimension && reversed.isUpperTriangular(0);
   const auto start = [&] {
     return ClusterSums{{},
                        zeros(dimension, num_clusters),
@@ -137,8 +171,6 @@ ClusterSums ClusterPass::compute(const ScaledModel& model, const Data& data,
                        zeros(num_functions, num_clusters)};
   };
   const auto add = [&](Block& block, Panel whitened, Panel residual, ClusterSums& sums) {
-    // Finding the clusters first lets their sums, which lie far apart, load while the rows are
-    // scaled.
     std::array<Index, kMaxBlockRows> clusters;  // NOLINT(*-member-init): set before each use.
     const double* const informative =
         block.effects() != nullptr ? block.effects()->informative_rows(block) : nullptr;
@@ -146,24 +178,22 @@ ClusterSums ClusterPass::compute(const ScaledModel& model, const Data& data,
       const Index cluster = data.clusters[data.position(block.first() + i)];
       require(cluster >= 0 && cluster < num_clusters, "a cluster is out of range");
       clusters.at(i) = cluster;
-      __builtin_prefetch(sums.scores.col(cluster).data());
-      __builtin_prefetch(sums.scores.col(cluster).data() + dimension);
       const double size = informative != nullptr ? informative[i] : 1;
       sums.sizes[cluster] += block.has_weight(i) ? size : 0;
     }
-    const Panel values = block.scratch(first_extra, num_functions);
+    const auto own = std::span(clusters).first(block.count());
     if (num_functions > 0) {
-      kernels().multiply(block.rows(), as_input(whitened), input_of(functions), false, values,
-                         block.ahead());
+      const Panel values = block.scratch(first_extra, num_functions);
+      kernels().multiply(block.rows(), as_input(backwards(whitened)), input_of(reversed), is_upper,
+                         backwards(values), block.ahead());
       if (data.weights) scale_rows(values, block.rows(), block.root_weights());
+      add_by_cluster(values, own, sums.shares,
+                     [](Index /*row*/) { return [](const auto& x) { return x * x; }; });
     }
-    weigh_scores(block, whitened, residual);
-    const BlockMap scores = map(whitened, block.count());
-    const BlockMap roots = map(values, block.count());
-    for (Index i = 0; i < block.count(); ++i) {
-      sums.scores.col(clusters.at(i)) += scores.row(i).transpose();
-      sums.shares.col(clusters.at(i)) += roots.row(i).transpose().cwiseAbs2();
-    }
+    if (data.weights) Values(residual.data, block.rows()) *= Values(block.weights(), block.rows());
+    add_by_cluster(whitened, own, sums.scores, [&](Index row) {
+      return [factor = residual.data[row]](const auto& z) { return z * factor; };
+    });
   };
   const Index merge_rows = std::max(kWhitenedMergeRows, num_clusters);
   return reduce_scores(*this, model, data, execution, merge_rows, start, add, num_functions);

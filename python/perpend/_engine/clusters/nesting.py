@@ -5,12 +5,14 @@ absorbed, or be a term made of categories alone. Only rows that carry informatio
 positive weight that are no singletons of the absorbed effects.
 """
 
+import operator
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from perpend._base.arrays import Codes, Flags, Floats, Positions
+from perpend._base.arrays import Codes, Flags, Floats
 from perpend._data.column_groups import Coded, group_width
 from perpend._data.effect_levels import EffectColumn
 from perpend._data.labels import Grouping
@@ -52,11 +54,10 @@ class Nesting(NamedTuple):
         if not candidates:
             return cls({}, ())
         rows = _informative_rows(observations, model)
-        clusters = [each.codes if rows is None else each.codes[rows] for each in groups]
+        clusters = [each.codes[rows] for each in groups]
         ways = tuple(range(len(clusters)))
         sets = {
-            key: _NestedSet(codes if rows is None else codes[rows], count, ways)
-            for key, (codes, count) in candidates.items()
+            key: _NestedSet(codes[rows], count, ways) for key, (codes, count) in candidates.items()
         }
         return cls(sets, clusters)._checked()
 
@@ -133,24 +134,23 @@ def _sets_of(observations: Observations) -> Iterator[tuple[int | Term, tuple[Cod
             yield ending_at[stop], (group.codes, len(group.table))
 
 
-def _informative_rows(observations: Observations, model: FittedModel) -> Positions | None:
-    """The positions of the rows that carry information, or None for all."""
-    rows, weights = observations.used, observations.weights
-
-    def without(rows: Positions | None, flags: Flags) -> Positions | None:
-        if not flags.any():
-            return rows
-        return np.flatnonzero(~flags) if rows is None else rows[~flags]
-
-    if weights is not None:
-        rows = without(rows, (weights if rows is None else weights[rows]) == 0)
+def _informative_rows(observations: Observations, model: FittedModel) -> Flags | slice:
+    """The rows that carry information. Flags select long runs of rows faster than positions do."""
+    kept: list[Flags] = []
+    if observations.used is not None:
+        kept.append(np.zeros(observations.n_rows, bool))
+        kept[0][observations.used] = True
+    if observations.weights is not None:
+        kept.append(observations.weights != 0)
     if (effects := model.record.effects) is not None and any(effects.structure.singletons):
         structure = effects.structure
         for k, (codes, _, _) in enumerate(observations.effects):
             nodes = slice(structure.offsets[k], structure.offsets[k + 1], structure.widths[k])
             if (by_level := np.asarray(structure.is_singleton)[nodes] > 0).any():
-                rows = without(rows, by_level.take(codes if rows is None else codes[rows]))
-    return rows
+                # A row that is not used may have no level.
+                kept.append(~by_level.take(codes, mode="clip"))
+    kept = [flags for flags in kept if not flags.all()]
+    return reduce(operator.and_, kept) if kept else slice(None)
 
 
 def is_nested(codes: Codes, num_levels: int, clusters: Codes) -> bool:

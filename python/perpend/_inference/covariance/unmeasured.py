@@ -152,7 +152,8 @@ def _lost_by_refits(estimate: Estimate, clustering: Clustering, lost: float) -> 
 def _shuffled(sizes: Floats) -> Positions:
     """The clusters that have rows. Neighbouring codes often share a treatment, so they part."""
     clusters = np.flatnonzero(sizes)
-    return clusters[np.argsort(np.arange(len(clusters)) * (math.sqrt(5) - 1) / 2 % 1)]
+    turns = np.arange(len(clusters)) * (math.sqrt(5) - 1) / 2
+    return clusters[np.argsort(turns - np.floor(turns))]
 
 
 def _doubtful(estimate: Estimate, clustering: Clustering) -> Floats:
