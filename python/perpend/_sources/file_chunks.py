@@ -1,7 +1,9 @@
 """Local files, of any format."""
 
 from collections.abc import Callable, Generator
-from typing import Any
+from contextlib import closing
+from itertools import islice
+from typing import Any, NamedTuple
 
 from perpend._base.errors import InputError
 from perpend._base.limits import check_table_size
@@ -19,11 +21,20 @@ from perpend._sources.local import LOADED_CELLS, LocalChunks, rechunked
 _LOADED_TEXT_CELLS = 4 * LOADED_CELLS
 
 
+class _BegunRead(NamedTuple):
+    """A read whose first chunk serves every look at the top, until a whole pass takes the rest."""
+
+    columns: list[str]
+    first: list[Any]
+    rest: Generator[Any, None, None]
+
+
 class FileChunks(LocalChunks):
     """Some columns of files."""
 
     guarded = True
     remedy = "fit again once nothing writes to it"
+    _begun: _BegunRead | None = None
 
     def __init__(self, specification: Specification) -> None:
         self._source = source = open_source(specification.data)
@@ -60,10 +71,32 @@ class FileChunks(LocalChunks):
 
     def attempt(self, roles: Roles, work: Callable[[], Result]) -> Result:
         """Do the work, and start it again if a later row contradicts a guessed type."""
-        return self._source.attempt(self.needed(roles), work)
+        columns = self.needed(roles)
+
+        def with_read_begun() -> Result:
+            with closing(self._read(columns)) as rest:
+                self._begun = _BegunRead(columns, list(islice(rest, 1)), rest)
+                try:
+                    return work()
+                finally:
+                    self._begun = None
+
+        return self._source.attempt(columns, with_read_begun)
 
     def tables(self, columns: list[str]) -> Generator[Any, None, None]:
         """Yield pyarrow batches or tables."""
+        if (begun := self._begun) is not None:
+            if begun.columns == columns:
+                yield from begun.first
+            self._begun = None
+            begun.first.clear()
+            if begun.columns == columns:
+                yield from begun.rest
+                return
+            begun.rest.close()
+        yield from self._read(columns)
+
+    def _read(self, columns: list[str]) -> Generator[Any, None, None]:
         with closed(self._source.batches(columns)) as batches:
             yield from rechunked(batches, self.chunk_size(), library("pyarrow").Table.from_batches)
 

@@ -1,4 +1,4 @@
-"""Tables that this process reads from start to end, one chunk ahead of the work."""
+"""Tables that this process reads from start to end, a little ahead of the work."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator
@@ -102,8 +102,12 @@ def rechunked(
 
 
 def _read_ahead(tables: Generator[Any, None, None]) -> Generator[Any, None, None]:
+    """Two reads are queued. With one, the reader would wait for the GIL between chunks."""
     with closing(tables), ThreadPoolExecutor(1, "perpend-reader") as reader:
-        coming = reader.submit(next, tables, None)
-        while (table := coming.result()) is not None:
-            coming = reader.submit(next, tables, None)
-            yield table
+        coming, later = (reader.submit(next, tables, None) for _ in range(2))
+        try:
+            while (table := coming.result()) is not None:
+                coming, later = later, reader.submit(next, tables, None)
+                yield table
+        finally:
+            later.cancel()

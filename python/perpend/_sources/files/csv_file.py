@@ -167,7 +167,7 @@ class CsvFile:
         batch = self._read(types, encoded, self._syntax.delimiter, self._n_fields)
         if batch is None:
             return None
-        n_lines = int(np.count_nonzero(np.frombuffer(encoded, np.uint8) == ord("\n")))
+        n_lines = _count_lines(encoded)
         if self._width == 1 and len(batch) < n_lines:
             return None
         string = library("pyarrow").string()
@@ -282,6 +282,12 @@ _MISQUOTED = (
 
 def _decoded(text: str | bytes) -> str:
     return text if isinstance(text, str) else text.decode(errors="surrogateescape")
+
+
+def _count_lines(text: bytes) -> int:
+    """Faster than `bytes.count`. Short parts keep the flags in the cache."""
+    parts = np.array_split(np.frombuffer(text, np.uint8), 1 + (len(text) >> 18))
+    return sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)
 
 
 def _may_misread(text: bytes, has_integers: bool) -> bool:

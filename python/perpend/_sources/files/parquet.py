@@ -126,10 +126,10 @@ class ParquetSource(Source):
 def _opened(file: StampedFile) -> Iterator[Any]:
     arrow, parquet = library("pyarrow"), library("pyarrow.parquet")
     try:
-        # A small buffer keeps memory bounded however large the row groups are.
+        # A small buffer keeps memory bounded however large the row groups are, and pages bypass it.
         with arrow.OSFile(file.path) as stream:
             yield parquet.ParquetFile(
-                stream, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+                stream, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True
             )
     except MemoryError:
         raise

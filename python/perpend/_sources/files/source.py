@@ -9,12 +9,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from perpend._base.errors import InputError
 from perpend._data.frames import check_distinct
 from perpend._data.places import CellError, ColumnError
-from perpend._sources.files.engine import library, map_ahead
+from perpend._sources.files.joining import join_batches
 from perpend._sources.files.options import File
-from perpend._sources.interrupts import closed, interruptible
-
-#: From so many batches on, joining them is worth threads.
-_MANY_BATCHES = 16
+from perpend._sources.interrupts import closed
 
 Result = TypeVar("Result")
 #: Passes batches on, as a progress bar does.
@@ -115,16 +112,14 @@ class Source(ABC):
 
     def read(self, columns: Sequence[str], watch: Watcher = iter) -> Any:
         """Return these columns as a pyarrow table, each in one chunk."""
-        batches = self.attempt(columns, lambda: list(watch(self.batches(columns))))
-        if not batches:
+
+        def joined() -> Any:
+            with closed(self.batches(columns)) as batches, closed(watch(batches)) as watched:
+                return join_batches(watched, self.estimated_rows, self.threads)
+
+        if (table := self.attempt(columns, joined)) is None:
             raise InputError(f"{self._files[0].name} has column names but no data rows")
-        arrow = library("pyarrow")
-        table = arrow.Table.from_batches(batches)
-        if len(batches) < _MANY_BATCHES:
-            return table.combine_chunks()
-        singles = (table.select([n]) for n in range(table.num_columns))
-        joined = map_ahead(lambda column: column.combine_chunks()[0], singles, self.threads)
-        return arrow.table(list(interruptible(joined)), names=table.column_names)
+        return table
 
     def locate(self, row: int) -> Location:
         """Find the file that holds a row of the whole table."""
