@@ -102,7 +102,7 @@ class ConstrainedEstimate(Estimate):
             self._unrotated = self._unrotated.moved(-(discrepancies @ directions))
             remaining = sum(
                 self._unrotated.values(part[:, :-1], part[:, -1], self.rows.threads)
-                for part in (restricting.high, restricting.low)
+                for part in (restricting.high, *filter(np.any, [restricting.low]))
             )
             discrepancies = restricting.mixing @ remaining
         self._model = free.model
@@ -196,7 +196,9 @@ class ConstrainedEstimate(Estimate):
         identifying = self._identifying_projection
         multiples = direct.null_components @ self._multiples
         values = direct.values - multiples @ identifying.values
-        loadings = direct.loadings - multiples @ identifying.loadings
+        loadings = direct.loadings
+        if len(self._identifying):
+            loadings = loadings - multiples @ identifying.loadings
         if self.restricted:
             loadings = loadings @ self.directions
         sizes, shares = linalg.row_norms(loadings), np.abs(multiples)

@@ -1,6 +1,5 @@
 """Reads linear functions and equations in the coefficients, from text or from numbers."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -62,9 +61,11 @@ def read_relations(text: str, names: Names, argument: str) -> tuple[Equations, t
 
 
 def _finite(equations: Equations, argument: str) -> Equations:
-    for row, target, label in zip(*equations, strict=True):
-        if not (np.isfinite(row).all() and math.isfinite(target)):
-            raise InputError(f"{argument} has a missing or infinite value in {label!r}")
+    matrix, targets, labels = equations
+    finite = np.isfinite(matrix).all(axis=1) & np.isfinite(targets)
+    if not finite.all():
+        label = labels[finite.argmin()]
+        raise InputError(f"{argument} has a missing or infinite value in {label!r}")
     return equations
 
 
