@@ -33,6 +33,7 @@ add_library(perpend STATIC
   src/effects/laplacian_cost.cpp
   src/effects/leverage.cpp
   src/effects/levels.cpp
+  src/effects/like_rows.cpp
   src/effects/null_space.cpp
   src/effects/schur.cpp
   src/effects/singletons.cpp

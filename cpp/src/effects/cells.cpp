@@ -1,30 +1,15 @@
 #include "effects/cells.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <functional>
 #include <limits>
 #include <numeric>
 
+#include "effects/like_rows.h"
+
 namespace perpend::internal {
 namespace {
-
-constexpr Index kLeastPartRows = Index{1} << 17;
-constexpr Index kMostParts = 8;
-
-// Equal ranges of rows, each with a table of `table_size` entries that stays small beside it.
-struct Parts {
-  Parts(Index num_rows, Index table_size)
-      : rows(num_rows),
-        count(static_cast<Index>(std::bit_floor(static_cast<std::size_t>(std::clamp<Index>(
-            num_rows / std::max(kLeastPartRows, 2 * table_size), 1, kMostParts))))) {}
-
-  [[nodiscard]] Index start(Index part) const { return rows * part / count; }
-
-  Index rows;
-  Index count;
-};
 
 struct Numbers {
   Buffer<double> values;
@@ -36,13 +21,13 @@ struct Numbers {
 Numbers read_numbers(const Data& data, const Column& column, const Execution& execution) {
   Numbers numbers{Buffer<double>(data.num_rows + kRowMultiple)};
   const PackColumn packing{column, 1, 0, 0, 1, 0};
-  const Index count = (data.num_rows + kLeastPartRows - 1) / kLeastPartRows;
+  const Index count = (data.num_rows + Parts::kLeastRows - 1) / Parts::kLeastRows;
   std::vector<Numbers> ranges(count);
   for_each_task(count, 3 * data.num_rows, execution, [&](Index task, Checkpoint& checkpoint) {
     checkpoint.check();
     Numbers& range = ranges[task];
-    const Index end = std::min((task + 1) * kLeastPartRows, data.num_rows);
-    for (Index first = task * kLeastPartRows; first < end; first += kMaxBlockRows) {
+    const Index end = std::min((task + 1) * Parts::kLeastRows, data.num_rows);
+    for (Index first = task * Parts::kLeastRows; first < end; first += kMaxBlockRows) {
       const Index rows = std::min(kMaxBlockRows, end - first);
       Lookahead ahead;
       kernels().pack({&packing, 1, data.selection, first, rows, nullptr, nullptr,
@@ -131,6 +116,27 @@ Buffer<Index> drop_weightless(const Data& data, Cells& cells) {
     for (Index i = 0; i < cells.count; ++i) values[i] = values[kept[i]];
   });
   for (Index i = 0; i < cells.count; ++i) kept[i] = data.position(kept[i]);
+  return kept;
+}
+
+// Keeps one row of each group, and returns their positions.
+Buffer<Index> merge_rows(const std::vector<LikeRows>& groups, const Index* selection,
+                         Cells& cells) {
+  cells.count = size_of(groups);
+  for_each_value_array(cells, [&](auto& values) {
+    for (Index i = 0; i < cells.count; ++i) values[i] = values[groups[i].first];
+  });
+  Buffer<Index> kept(cells.count);
+  Buffer<double> weights(cells.count);
+  Buffer<std::uint8_t> repeated(cells.count);
+  for (Index i = 0; i < cells.count; ++i) {
+    const auto& [first, count, weight] = groups[i];
+    kept[i] = selection != nullptr ? selection[first] : first;
+    weights[i] = cells.weights.data() != nullptr ? rounded(weight) : count;
+    repeated[i] = count > 1 || (cells.repeated.data() != nullptr && cells.repeated[i]) ? 1 : 0;
+  }
+  cells.weights = std::move(weights);
+  cells.repeated = std::move(repeated);
   return kept;
 }
 
@@ -280,9 +286,14 @@ Cells read_cells(const Data& data, const Column* repeats, const Execution& execu
   cells.count = data.num_rows;
   const double least_weight = read_values(data, execution, cells);
   if (repeats != nullptr) mark_repeated(data, *repeats, execution, cells);
-  const Buffer<Index> kept = least_weight > 0 ? Buffer<Index>() : drop_weightless(data, cells);
-  auto counted =
-      read_codes(data, least_weight > 0 ? data.selection : kept.data(), execution, cells);
+  Buffer<Index> kept;
+  const auto selection = [&] { return kept.data() != nullptr ? kept.data() : data.selection; };
+  if (!(least_weight > 0)) kept = drop_weightless(data, cells);
+  if (cells.sets.size() > 1) {
+    const std::vector<LikeRows> groups = group_like_rows(data, selection(), cells, execution);
+    if (!groups.empty()) kept = merge_rows(groups, selection(), cells);
+  }
+  auto counted = read_codes(data, selection(), execution, cells);
 
   const auto size = [](const CellSet& set) { return set.num_occupied * set.width(); };
   cells.largest = std::ranges::max_element(cells.sets, {}, size) - cells.sets.begin();

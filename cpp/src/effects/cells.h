@@ -1,6 +1,9 @@
-// The graph's own copy of the rows of positive weight: their codes, slopes and weights.
+// The graph's own copy of the rows of positive weight: their codes, slopes and weights. A *cell*
+// is one row, or several with the same codes and slopes.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -52,6 +55,22 @@ Indices remaining_sets(const Cells& cells);
 
 // A term for each node of a level of these remaining sets, in a table of so many columns.
 std::vector<SchurTerm> terms_of(const Cells& cells, const Indices& sets, Index columns);
+
+// Equal ranges of rows, each with a table of `table_size` entries that stays small beside it.
+struct Parts {
+  static constexpr Index kLeastRows = Index{1} << 17;
+  static constexpr Index kMostParts = 8;
+
+  Parts(Index num_rows, Index table_size)
+      : rows(num_rows),
+        count(static_cast<Index>(std::bit_floor(static_cast<std::size_t>(
+            std::clamp<Index>(num_rows / std::max(kLeastRows, 2 * table_size), 1, kMostParts))))) {}
+
+  [[nodiscard]] Index start(Index part) const { return rows * part / count; }
+
+  Index rows;
+  Index count;
+};
 
 // Calls work(task, checkpoint) for each task, on as many threads as `cycles` can use.
 template <class Work>

@@ -3,6 +3,7 @@
 import json
 import math
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,25 @@ def draw(rng, n):
         else rng.integers(0, 9, n)
     )
     a[:2], b[1:3] = [100, 101], [50, 50]
-    table = {"a": a, "b": b, "c": rng.integers(0, 3, n), "t": rng.integers(0, 6, n) * 1.0}
+    return with_values(rng, a, b, rng.integers(0, 3, n), rng.integers(0, 6, n))
+
+
+def draw_survey(rng, n):
+    """Many rows in each of a few cells, and a singleton."""
+    a, b, c = rng.integers(0, 2, (3, 9 * n))
+    a[0] = 100
+    return with_values(rng, a, b, c, c * (1 + a))
+
+
+def draw_panel(rng, n):
+    """Units over 4 periods, of which many have the same levels of the other sets."""
+    a, t = np.divmod(np.arange(n), 4)
+    paths = rng.integers(0, 6, (5, 4))
+    return with_values(rng, a, paths[a % 5, t], t % 3, t)
+
+
+def with_values(rng, a, b, c, t):
+    n, table = len(a), {"a": a, "b": b, "c": c, "t": t * 1.0}
     table |= {"x": rng.normal(size=n) + a % 3, "z": rng.normal(size=n) + b, "of_a": np.sin(a)}
     return table | {"y": table["x"] + np.cos(a) + b / 4 + rng.normal(size=n)}
 
@@ -66,9 +85,10 @@ def both_fits(bar, slopes, table, **options):
     return absorbed, quietly(perpend.ols, X, table["y"], intercept=False, names=names, **options)
 
 
-def random_case(seed):
+def random_case(seed, draw=draw):
     rng = np.random.default_rng(seed)
-    table = draw(rng, n := int(rng.integers(70, 130)))
+    table = draw(rng, int(rng.integers(70, 130)))
+    n = len(table["y"])
     bar, slopes = list(SPELLINGS)[seed % 6], ["x", "of_a", "z"] if seed % 5 < 2 else ["x", "z"]
     options = [
         {},
@@ -80,9 +100,11 @@ def random_case(seed):
     return rng, table, bar, slopes, *both_fits(bar, slopes, table, **options)
 
 
-@pytest.mark.parametrize("seed", range(72))
-def test_statistics_equal_those_of_the_dummies(seed):
-    rng, table, _, slopes, fit, dummies = random_case(seed)
+@pytest.mark.parametrize(
+    ("seed", "draw"), [*product(range(72), [draw]), *product(range(18), [draw_survey, draw_panel])]
+)
+def test_statistics_equal_those_of_the_dummies(seed, draw):
+    rng, table, _, slopes, fit, dummies = random_case(seed, draw)
     own = slice(-len(slopes), None)
     assert fit.names == tuple(slopes)
     assert fit.aliased == tuple(name for name in dummies.aliased if name in slopes)
