@@ -31,6 +31,9 @@ _STRUCTURES = (
     "worker[t] + year",
     "worker + state[t] + year",
     "worker + firm[t]",
+    "worker[t] + firm[t]",
+    "state + year",
+    "state + cohort + age + year",
 )
 
 
@@ -106,11 +109,17 @@ def other_structures(seed: int) -> Iterator[Result]:
         state=frame.firm % 50,
         industry=frame.firm % 37,
         job=np.random.default_rng(seed).integers(0, 300, len(frame)),
+        cohort=frame.worker % 40,
+        age=frame.worker % 40 + frame.year,
         t=1.0 * frame.year,
         since=np.where(frame.worker % 3 == 0, -1, frame.year - frame.worker % 7),
     )
     for absorbed in _STRUCTURES:
         yield race(f"`{absorbed}`", f"y ~ x0 + x1 | {absorbed}", frame, 1)
+    # Gaps leave fewer workers alike.
+    gaps = frame.sample(frac=0.8, random_state=seed).sort_index(ignore_index=True)
+    for absorbed in ("worker + firm + year", "worker + state^year + industry^year"):
+        yield race(f"`{absorbed}`, with gaps", f"y ~ x0 + x1 | {absorbed}", gaps, 1)
     study = "y ~ C(since) + x0 | worker + year"
     yield race("An event study of 16 periods, clustered", study, frame, 1, cluster="state")
     two_way, vcov = perpend.Cluster("worker", "firm"), {"CRV1": "worker+firm"}
