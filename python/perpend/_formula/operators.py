@@ -103,7 +103,7 @@ def _base(value: Any) -> Any:
 def _truth(value: Any) -> Any:
     """Convert a column of 0 and 1 back to booleans, for &, |, ^ and ~."""
     if isinstance(value, Times | str):
-        raise Misuse("& and | bind more tightly than comparisons: write (d >= a) & (d < b)")
+        raise Misuse("&, | and ~ take truth values, as in (d >= a) & (d < b)")
     if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isin(value, (0, 1)).all():
         return value != 0
     return value

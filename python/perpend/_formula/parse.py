@@ -10,7 +10,7 @@ from perpend._base.errors import InputError
 from perpend._base.limits import MAX_COLUMNS
 from perpend._formula.expressions import Expression, analyse
 from perpend._formula.limits import MAX_CHARACTERS
-from perpend._formula.quoting import brace_method_chains, mask, unmask
+from perpend._formula.quoting import brace_method_chains, has_bare_comparison, mask, unmask
 
 if TYPE_CHECKING:
     from formulaic.parser.types import ASTNode, Token
@@ -104,7 +104,7 @@ def _sides(formula: str) -> tuple[Any, Any]:
         except SyntaxError:
             tokens = list(parser.get_tokens(brace_method_chains(mask(formula))))
         for token in tokens:
-            token.token = unmask(token.token)
+            token.token = unmask(token.token, token.kind is token.Kind.PYTHON)
         tree = parser.get_ast_from_tokens(tokens, context={})
     except AttributeError as error:
         # formulaic fails so where a round bracket closes a square one.
@@ -114,6 +114,11 @@ def _sides(formula: str) -> tuple[Any, Any]:
         raise InputError(f"the formula {formula[:200]!r} cannot be read: {reason}") from e
     if not isinstance(tree, ASTNode) or tree.operator.symbol != "~" or len(list(tree.args)) != 2:
         raise InputError(f"the formula {formula[:200]!r} needs a response: write 'y ~ x'")
+    if has_bare_comparison(formula):
+        raise InputError(
+            "& and | bind more tightly than comparisons, so a > 1 & b would mean a > (1 & b): "
+            "put each comparison in brackets, as in I((a > 1) & b)"
+        )
     left, right = tree.args
     return left, right
 

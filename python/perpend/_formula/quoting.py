@@ -18,8 +18,9 @@ _PREFIX = {
     "lambda": re.compile(r"\s*([\w:]|\*[\w\s,*]{0,200}:)"),
 }
 _CONSTANTS = ("True", "False", "None")
-_SUFFIX = "_as_perpend_name"
+_MASKED = re.compile(r"`?_perpend_(?P<kind>quoted|keyword)_(?P<hex>(?:[0-9a-f]{2})*)_`?")
 _SYNTAX = re.compile(r"""[][(){}`'"\\]""")
+_LOGIC = re.compile(r"[][(){},&|<>]|[=!]=|\b(?:and|or|if|else|for)\b")
 _BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
 #: Quoted names, braces and calls are matched only to be skipped.
 _METHOD_CHAIN = re.compile(
@@ -74,7 +75,9 @@ def first_argument(call: str) -> str:
 def mask(formula: str) -> str:
     """Rewrite a formula for formulaic, which refuses keywords and counts brackets in strings.
 
-    formulaic prints code in a standard form, which undoes the escapes. `unmask` does the rest.
+    It also restores a quoted name by replacing text, within other names and strings too, so each
+    becomes an identifier that occurs nowhere else. formulaic prints code in a standard form, which
+    undoes the escapes. `unmask` does the rest.
     """
     return replace_names(formula, _mask_name, _escape)
 
@@ -86,16 +89,39 @@ def brace_method_chains(masked: str) -> str:
     )
 
 
-def unmask(text: str) -> str:
-    """Restore the keywords in a token of a masked formula."""
-    return text.replace(f" {_SUFFIX}", "").replace(_SUFFIX, "")
+def unmask(text: str, is_code: bool = True) -> str:
+    """Restore the names in a token of a masked formula. Only code keeps their backquotes."""
+
+    def restore(match: re.Match[str]) -> str:
+        name = bytes.fromhex(match["hex"]).decode(errors="replace")
+        return f"`{name}`" if is_code and match["kind"] == "quoted" else name
+
+    return _MASKED.sub(restore, text)
+
+
+def has_bare_comparison(formula: str) -> bool:
+    """Whether a comparison has no brackets of its own beside & or |, as in a > 1 & b.
+
+    Only the text shows this, since a syntax tree keeps no brackets.
+    """
+    operators: list[set[str]] = [set()]
+    for token in _LOGIC.findall(replace_names(formula, lambda *_: "name", lambda _: "text")):
+        if token in "([{":
+            operators.append(set())
+        elif token in ")]}":
+            operators = operators[:-1] or [set()]
+        elif token == "," or token.isalpha():
+            operators[-1].clear()
+        else:
+            operators[-1].add("logic" if token in "&|" else "comparison")
+            if len(operators[-1]) > 1:
+                return True
+    return False
 
 
 def _mask_name(name: str, quoted: bool) -> str:
-    if not quoted:
-        return name + _SUFFIX
-    # formulaic drops the backquotes of a name unless it has a character such as a space.
-    return f"`{name} {_SUFFIX}`" if keyword.iskeyword(name) else f"`{name}`"
+    digits = name.encode(errors="surrogatepass").hex()
+    return f"`_perpend_quoted_{digits}_`" if quoted else f"_perpend_keyword_{digits}_"
 
 
 def _escape(literal: str) -> str:

@@ -28,6 +28,8 @@ _UNSUPPORTED = {
     "hashed": "use C() for a category",
     "Q": "put one name in quotes, as in Q('2')",
     "factor": "use C() for a category",
+    "i": "write C(t, Treatment(base)), or d + d:C(t, Treatment(base)) for its product with d",
+    "asinh": "use np.arcsinh()",
     "relevel": "write C(g, contr.treatment(base=...))",
     "ifelse": "use np.where()",
     "ns": "write cr(x, df=..., constraints='center') for a natural spline",

@@ -28,6 +28,12 @@ DATA = {
         ("y**2 ~ x", "I(x ** 2)"),
         ("y ~ I(x^2)", "for a power, write **"),
         ("y ~ I(flag^2)", "for a power, write **"),
+        ("y ~ I(x > 2 & flag)", "I((a > 1) & b)"),
+        ("y ~ {flag & (x > 2) == 0}", "I((a > 1) & b)"),
+        ("y ~ np.where(x == 1 | flag, 1, 0) | flag", "I((a > 1) & b)"),
+        ("I(x >= 2 & x != 4) ~ y", "I((a > 1) & b)"),
+        ("y ~ i(x, flag, ref=2)", "d + d:C(t, Treatment(base))"),
+        ("y ~ asinh(x)", "np.arcsinh"),
         ("y ~ 1/x", "I(1 / x)"),
         ("y - flag ~ x", "I(a - b)"),
         ("y ~ . - flga", "did you mean 'flag'"),
@@ -47,6 +53,9 @@ def test_a_slip_is_refused(formula, remedy):
     ("formula", "column"),
     [
         ("y ~ I(flag ^ (x > 3))", [0, 1, 0, 0, 0, 1]),
+        ("y ~ I((x > 2) & flag)", [0, 0, 0, 1, 1, 0]),
+        ("y ~ I((flag & (x > 2)) == 0)", [1, 1, 1, 0, 0, 1]),
+        ("y ~ np.where(x > 2, flag | (x == 3), 0)", [0, 0, 1, 1, 1, 0]),
         ("y ~ x - flag", DATA["x"]),
         ("y ~ log(Q('Sepal.Length'))", np.log(DATA["Sepal.Length"])),
         ("y ~ log(Q('\u00b5g'))", np.log(DATA["\u00b5g"])),
@@ -55,6 +64,23 @@ def test_a_slip_is_refused(formula, remedy):
 def test_its_neighbours_are_fitted(formula, column):
     expected = np.polyfit(column, DATA["y"], 1)[::-1]
     np.testing.assert_allclose(perpend.ols(formula, DATA).coef, expected)
+
+
+@pytest.mark.parametrize("name", ["x", "e", "net income", "m\u00b2", "\u00b5g/L", "a>b&c", "if"])
+def test_a_quoted_name_changes_nothing_else_in_its_term(name, tmp_path):
+    x, longer, words = np.array(DATA["x"]), np.array(DATA["Sepal.Length"]), [name, "other"] * 3
+    data = {"y": DATA["y"], name: x, f"{name} 2": longer, "g": words}
+    for term, column in {
+        f"`{name}`": x,
+        f"exp(`{name}`)": np.exp(x),
+        f"I(`{name} 2` / `{name}` + `{name}`)": longer / x + x,
+        f"I(`{name}` * (g == '{name}'))": x * [1, 0, 1, 0, 1, 0],
+    }.items():
+        fit = perpend.ols(f"y ~ {term}", data)
+        assert fit.names[1] == term.strip("`")
+        np.testing.assert_allclose(fit.coef, np.polyfit(column, DATA["y"], 1)[::-1])
+        fit.save(tmp_path / "model.json")
+        np.testing.assert_allclose(perpend.load(tmp_path / "model.json").predict(data), fit.fitted)
 
 
 def test_a_dot_of_one_column_has_powers():

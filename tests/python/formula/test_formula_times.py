@@ -126,7 +126,7 @@ def test_folds_learn_from_times():
         *((term, "days(d)") for term in ("log(d)", "center(d)", "poly(d, 2)", "np.round(d)")),
         ("I(end - d)", "days(end - start)"),
         ("I((end - d) / np.timedelta64(1, 'D'))", "days(end - start)"),
-        ("I(d >= '2024-01-01' & k > 0)", "(d >= a) & (d < b)"),
+        ("I(d >= '2024-01-01' & k > 0)", "each comparison in brackets"),
         ("I(d > 5)", "I(d >= '2024-03-04')"),
         ("I(d > '03/04/2024')", "'2024-03-04'"),
         ("I(d == 'Monday')", "'2024-03-04'"),
