@@ -60,7 +60,6 @@ class Fit(FitAnswers):
         kind = read_cov(cov, self._estimate.settings.sigma)
         check_cov(kind, self._estimate.settings)
         covariance = kind.estimate(self._estimate)
-        covariance.check_digits(self._estimate)
         return Fit(self._estimate, covariance, self.__dict__.get("_fitted_range"))
 
     def contrast(

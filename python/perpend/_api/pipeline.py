@@ -160,9 +160,7 @@ def with_covariance(estimate: Estimate, kind: CovarianceKind) -> Fit:
     """The fit of an estimate, with the labels that were read with its rows."""
     if groupings := estimate.rows.groupings:
         kind = kind.with_groupings(groupings)
-    covariance = kind.estimate(estimate)
-    covariance.check_digits(estimate)
-    return Fit(estimate, covariance)
+    return Fit(estimate, kind.estimate(estimate))
 
 
 def _variables_of_caller() -> Mapping[str, Any]:

@@ -266,6 +266,12 @@ class Estimate(ABC):
         return accurate
 
     @property
+    def rounding_norm(self) -> float:
+        """The residual norm that rounding the inputs could leave."""
+        norm: float = self.system.rounding_norm
+        return norm
+
+    @property
     def perfect(self) -> bool:
         """Whether rounding the inputs could account for all of the residuals."""
         found = self.active_set

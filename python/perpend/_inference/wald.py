@@ -158,6 +158,8 @@ def simulate(estimate: Estimate, covariance: Covariance, draws: Any, seed: Any) 
     draws = whole_number("draws", draws, 1, 2**40)
     if estimate.df_resid <= 0 and estimate.settings.sigma is None:
         raise InputError(f"nothing can be simulated because {covariance.untestable}: give sigma")
+    if np.isnan(covariance.scale):
+        raise InputError(f"nothing can be simulated because {covariance.untestable}")
     errors = covariance.draws(generator(seed).standard_normal((draws, estimate.rank)))
     if np.isnan(errors).any():
         raise InputError("this two-way covariance has a negative variance, so it has no draws")

@@ -10,7 +10,6 @@ import perpend
 from support.campaign import KINDS
 from support.exact import digits, exact_fit, exact_r2
 from support.hard_cases import make
-from support.random_cases import draw
 
 #: The tall kind has its slice beside the other tests of the single pass.
 SEEDS = {name: range(40) for name in KINDS if name != "tall"} | {
@@ -37,15 +36,6 @@ def test_random_problems_keep_the_promise(name):
     # Only the stiff weights that these two draw are reason to refuse a problem.
     allowed = 1 if name in ("stiff_weights", "sparse_factors") else 0
     assert list(results.values()).count(None) <= allowed
-
-
-@pytest.mark.parametrize("seed", [5002191, 5003191])
-def test_robust_errors_of_residuals_far_below_rounding_are_reported(seed):
-    fit = draw(seed, small=True).fit()
-    with pytest.warns(perpend.AccuracyWarning, match="robust errors"):
-        fit.with_cov("HC1")
-    with pytest.warns(perpend.AccuracyWarning, match="robust errors"):
-        draw(seed, small=True).fit(cov=perpend.HAC(2))
 
 
 @pytest.mark.parametrize("name", ["shares", "fahrenheit"])

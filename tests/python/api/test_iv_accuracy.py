@@ -194,17 +194,3 @@ def test_results_do_not_depend_on_threads():
     )
     assert one.coef.tobytes() == several.coef.tobytes()
     assert one.se.tobytes() == several.se.tobytes()
-
-
-def test_robust_errors_of_residuals_far_below_rounding_are_reported():
-    random = np.random.default_rng(0)
-    a, b = random.integers(0, 20, (2, 80)).astype(float)
-    a[:3] = b[:3] = 0
-    y = np.ldexp(a + b, 60)
-    y[:3] = 1e-7, 2e-7, -7e-8
-    data = {"y": y, "x": 3 * a, "d": 7 * b, "z": b + random.normal(size=80)}
-    fit = perpend.iv("y ~ x + [d ~ z]", data)
-    with pytest.warns(perpend.AccuracyWarning, match="robust errors"):
-        fit.with_cov("HC1")
-    with pytest.warns(perpend.AccuracyWarning, match="robust errors"):
-        perpend.iv("y ~ x + [d ~ z]", data, cov=perpend.HAC(2))

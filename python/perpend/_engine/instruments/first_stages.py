@@ -29,7 +29,8 @@ class Residuals(NamedTuple):
     #: Gives those residuals, and some basis, in passes over the rows of the first stages.
     model: FittedModel
     norm: float
-    #: Whether rounding the inputs could account for them.
+    #: The norm that rounding the inputs could leave, and whether that accounts for them.
+    rounding_norm: float
     negligible: bool
 
 
@@ -109,8 +110,8 @@ class FirstStages:
         """A first stage's residuals, and the instruments' part of its fit in the user's units."""
         own, results = self.coef[:, position : position + 1], self.system.responses
         norm = float(results.residual_norm[position])
-        negligible = self.is_rounding(norm, float(results.rounding_norm[position]))
-        residuals = Residuals(self.model_of(own, position), norm, negligible)
+        rounding = float(results.rounding_norm[position])
+        residuals = self.residuals(self.model_of(own, position), norm, rounding)
         return residuals, self._instruments_part(own, position)
 
     def of_difference(self, rows: Rows, slope: float) -> tuple[Residuals, Floats]:
@@ -120,8 +121,7 @@ class FirstStages:
         model = self.model_of(own.above(scaled), 1)
         norm = math.sqrt(self.products(rows, model.record)[1]) * float(self.units[1])
         rounding = float(self.system.responses.rounding_norm @ [abs(slope), 1])
-        residuals = Residuals(model, norm, self.is_rounding(norm, rounding))
-        return residuals, self._instruments_part(own, 1)
+        return self.residuals(model, norm, rounding), self._instruments_part(own, 1)
 
     def model_of(
         self, coef: TwoFloats, position: int, effects: _core.EffectValues | None = None
@@ -145,10 +145,11 @@ class FirstStages:
         )
         return FittedModel(record, target, self.system.model.fingerprint)
 
-    def is_rounding(self, norm: float, rounding_norm: float) -> bool:
-        """Whether a norm is within the rounding of a response, both in the user's units."""
+    def residuals(self, model: FittedModel, norm: float, rounding_norm: float) -> Residuals:
+        """A model's residuals, judged against the rounding of their response."""
         weights = self.system.weights
-        return bool(norm <= rounding_limit(rounding_norm, weights.least / weights.greatest))
+        limit = rounding_limit(rounding_norm, weights.least / weights.greatest)
+        return Residuals(model, norm, rounding_norm, bool(norm <= limit))
 
     def _instruments_part(self, coef: TwoFloats, position: int) -> Floats:
         part: Floats = self.coordinates(coef)[self.exogenous_rank :, 0] * self.units[position]

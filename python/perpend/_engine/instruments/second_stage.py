@@ -127,7 +127,7 @@ class _Solver:
         slopes = self.on_noise / np.where(noise_norms > 0, noise_norms, np.inf) ** 2
         return SecondStage(
             self._system(rounding_norm),
-            Residuals(self._on_first_stages(), norm, first.is_rounding(norm, rounding_norm)),
+            first.residuals(self._on_first_stages(), norm, rounding_norm),
             factor.directions,
             factor.spare,
             first.whitened(self.products)[:, 0] @ factor.spare * unit,

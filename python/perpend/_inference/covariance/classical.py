@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from perpend._base.arrays import Floats
-from perpend._base.errors import AccuracyWarning, InputError, warn
+from perpend._base.errors import InputError
 from perpend._data.labels import Grouping
 from perpend._data.specification import Roles
 from perpend._engine import linalg
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 NO_RESIDUAL_DF = "there are no residual degrees of freedom"
 PERFECT_FIT = "the fit is perfect, so the residuals are only rounding noise"
 _NOTHING_TO_TEST = "there is nothing to test"
-#: Single residuals come from two floats. Below this share of the inputs' rounding, they keep fewer
-#: than 10 digits.
-_LEAST_RESIDUAL = 2.0**-21
 
 
 class Covariance:
@@ -71,17 +68,6 @@ class Covariance:
     def save(self, estimate: Estimate) -> dict[str, Any] | None:
         """The section ``covariance`` of a saved model. The classical one needs none."""
         return None
-
-    def check_digits(self, estimate: Estimate) -> None:
-        """Warn if the residuals are too small to give robust errors their digits."""
-        if self.classical:
-            return
-        if 0 < estimate.residual_norm < _LEAST_RESIDUAL * estimate.system.rounding_norm:
-            warn(
-                "the fit is so nearly exact that its robust errors, which measure only rounding, "
-                "may have fewer than 10 correct digits: use the classical covariance",
-                AccuracyWarning,
-            )
 
     def coefficient_errors(self, estimate: Estimate) -> Floats:
         """The standard errors of the coefficients."""

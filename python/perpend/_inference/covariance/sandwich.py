@@ -19,6 +19,10 @@ GRAM_RANGE = 1e4
 #: A function has no error if this share of its loadings is unmeasured. Less than that holds under
 #: 1e-12 of its classical variance, and may be rounding.
 _UNMEASURED_SHARE = 1e-6
+#: Single residuals come from coefficients in two floats. Below this share of the inputs' rounding,
+#: or about 1e-22 of the fit's terms, they keep fewer than 10 digits.
+_LEAST_RESIDUAL = 2.0**-21
+_TOO_EXACT = "the fit is perfect to over 21 digits, so rounding swamps its robust errors"
 
 
 class Sandwich(Covariance):
@@ -59,6 +63,13 @@ class Sandwich(Covariance):
         no_rows = np.empty((0, estimate.rank))
         self.name = name
         self.scale = estimate.model.response_unit if estimate.df_resid > 0 else math.nan
+        if estimate.residual_norm == 0:
+            # The scores are then only the rounding of the coefficients.
+            self.scale *= 0
+        elif estimate.df_resid > 0 and (
+            estimate.residual_norm < _LEAST_RESIDUAL * estimate.rounding_norm
+        ):
+            self.scale, self.untestable = math.nan, _TOO_EXACT
         self.df = self.df if df is None else df
         if noise is None:
             # With absorbed effects the basis may miss every row that has a residual. The scores
@@ -128,7 +139,7 @@ class Sandwich(Covariance):
             removed = linalg.row_norms(loadings @ self.removed.T)
             excess = added - removed
             errors = np.sqrt(np.abs(excess)) * np.sqrt(added + removed)
-        if self.untestable != PERFECT_FIT or self.added.any():
+        if self.scale and (self.untestable != PERFECT_FIT or self.added.any()):
             defined = excess > self._least_error() * sizes
             if len(self.unmeasured) or np.count_nonzero(defined) < len(defined):
                 errors = np.where(defined & self.measures(loadings) | (sizes == 0), errors, np.nan)

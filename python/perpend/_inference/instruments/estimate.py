@@ -47,9 +47,7 @@ class InstrumentedEstimate(OrdinaryEstimate):
         estimate = cls(rows, second.system, design.settings, second.residuals.norm)
         estimate.evidence = estimate.measured = measured = MeasuredEvidence(stages, kind)
         estimate._scores = scores = stages.structural_scores(estimate)
-        covariance = measured.covariance_of(scores)
-        covariance.check_digits(estimate)
-        return estimate, covariance
+        return estimate, measured.covariance_of(scores)
 
     def stages(self, purpose: str) -> MeasuredEvidence:
         """The stages and their covariances, which a loaded model lacks."""

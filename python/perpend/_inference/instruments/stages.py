@@ -55,6 +55,11 @@ class StageScores(OrdinaryEstimate):
         return np.eye(self.rank) if self._coefficients is None else self._coefficients.loadings
 
     @property
+    def rounding_norm(self) -> float:
+        """The residual norm that rounding the inputs could leave."""
+        return self._residuals.rounding_norm
+
+    @property
     def perfect(self) -> bool:
         """Whether rounding the inputs could account for all of the residuals."""
         return self._residuals.negligible
