@@ -13,7 +13,7 @@ from perpend._base.arrays import Codes, Flags, Positions
 from perpend._base.frozen import lazy
 from perpend._data.json_values import expect, from_json, to_json, typed
 from perpend._data.labels import is_blank, sort_order
-from perpend._data.level_matching import UNSEEN, match_levels
+from perpend._data.level_matching import UNSEEN, match_levels, number_of
 from perpend._data.times import Times
 
 MAX_LEVELS = 2**31 - 1
@@ -258,9 +258,7 @@ def labels_at(labels: Sequence[Any], codes: NDArray[Any]) -> LevelArray:
 
 def _as_integer(level: Any) -> int | None:
     """The integer of 64 bits that a label equals or spells, if there is one."""
-    try:
-        number = int(level)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    spelt = level.decode() if isinstance(level, bytes) else level
-    return number if number in _INT64 and spelt in (number, str(number)) else None
+    number = number_of(level)
+    if isinstance(number, float):
+        number = int(number) if number.is_integer() else None
+    return number if number is not None and number in _INT64 else None

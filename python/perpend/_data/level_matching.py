@@ -1,8 +1,12 @@
 """Finds the labels of new rows among the levels of a fit, whatever the types of the two."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
+
+import numpy as np
 
 from perpend._base.errors import LevelWarning, warn
 from perpend._data.labels import as_text
@@ -10,6 +14,7 @@ from perpend._data.spelt_times import TimeIndex
 
 #: The code of a level that the fit did not have. A missing value is -1.
 UNSEEN = -2
+_NUMBER = re.compile(r"\s*[-+]?(?:(\d{1,100})(?:\.0+)?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 
 
 def match_levels(levels: Sequence[Any], labels: Sequence[Any], day_first: bool | None) -> list[int]:
@@ -20,8 +25,22 @@ def match_levels(levels: Sequence[Any], labels: Sequence[Any], day_first: bool |
     codes = [code_of[v] if v in code_of else _code_by_text(v, code_of) for v in labels]
     if UNSEEN not in codes:
         return codes
-    pairs = zip(codes, TimeIndex(levels, day_first).find(labels), strict=True)
-    return [code if code != UNSEEN or time is None else time for code, time in pairs]
+    for found in TimeIndex(levels, day_first).find(labels), _find_by_value(levels, labels):
+        pairs = zip(codes, found, strict=True)
+        codes = [code if code != UNSEEN or other is None else other for code, other in pairs]
+    return codes
+
+
+def number_of(level: Any) -> int | float | None:
+    """The number that a level is or spells. Integers stay exact."""
+    if isinstance(level, int | float):
+        return level
+    if not isinstance(level, str | bytes | Decimal | np.number):
+        return None
+    match = _NUMBER.fullmatch(str(as_text(level))[:400])
+    if match is None:
+        return None
+    return int(match[0].partition(".")[0]) if match[1] else float(match[0])
 
 
 def spelling(level: Any) -> str:
@@ -47,6 +66,26 @@ def warn_of_lookalikes(categories: Mapping[str, Sequence[Any]]) -> None:
             f"{', '.join(pairs[:3])}{more}. If they mean the same, spell them alike",
             LevelWarning,
         )
+
+
+def _find_by_value(levels: Sequence[Any], labels: Sequence[Any]) -> list[int | None]:
+    """For each label, the only level of the same value, as pandas reads 02134 as 2134 or 2134.0.
+
+    Two texts are never matched, since both kept their spelling.
+    """
+    code_of: dict[int | float, int | None] = {}
+    for code, number in enumerate(map(number_of, levels)):
+        if number is not None:
+            code_of[number] = None if number in code_of else code
+
+    def find(label: Any) -> int | None:
+        number = number_of(label)
+        code = None if number is None else code_of.get(number)
+        if code is None or all(isinstance(each, str | bytes) for each in (label, levels[code])):
+            return None
+        return code
+
+    return list(map(find, labels))
 
 
 def _code_by_text(level: Any, code_of: Mapping[Any, int]) -> int:

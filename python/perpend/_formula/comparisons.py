@@ -14,6 +14,7 @@ from perpend._base.wording import listed
 from perpend._data.columns import read_column
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import Labels, as_text, library_of
+from perpend._data.level_matching import number_of
 from perpend._data.native import plain_column
 from perpend._data.time_levels import TimeLevel
 from perpend._data.times import Times
@@ -23,7 +24,6 @@ from perpend._formula.values import Category
 from perpend._formula.variables import objects
 
 _Relation = Callable[[Any, Any], Any]
-_NUMBER = re.compile(r"\s*[-+]?(?:(\d{1,100})|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 _ZERO_FRACTION = re.compile(r"^(-?\d+)\.0+$")
 
 
@@ -105,7 +105,7 @@ def _compare_levels(relation: _Relation, column: Compared, other: Any) -> Any:
         other = objects(other.labels) if isinstance(other, Compared) else other
         return relation(objects(column.labels), other)
     order = column.order or (other.order if isinstance(other, Compared) else None)
-    if order and not (_ascends(order) and _number(other) is not None):
+    if order and not (_ascends(order) and number_of(other) is not None):
         return relation(_ranks(column, order), _ranks(other, order))
     return compare(relation, _unranked(column), _unranked(other))
 
@@ -113,7 +113,7 @@ def _compare_levels(relation: _Relation, column: Compared, other: Any) -> Any:
 def _equals(column: Compared, wanted: Any) -> Any:
     """Whether each row has a level. Where either side is a number, any spelling of it matches."""
     levels, codes = column.labels.levels, column.labels.codes
-    spelling, number = _spelling(wanted), _number(wanted)
+    spelling, number = _spelling(wanted), number_of(wanted)
     are_times = len(levels) and isinstance(levels[0], datetime.date | TimeLevel)
     if are_times and (times := spelt_times(list(map(str, levels)))) is not None:
         return times.take(codes.astype(np.intp)).compare(operator.eq, spelling) & (codes >= 0)
@@ -123,7 +123,7 @@ def _equals(column: Compared, wanted: Any) -> Any:
         or (
             number is not None
             and (column.numbers or not isinstance(level, str | bytes))
-            and _number(level) == number
+            and number_of(level) == number
         )
         for level in levels
     ]
@@ -137,12 +137,12 @@ def _ascends(order: Sequence[Any]) -> bool:
 
 def _ranks(value: Any, order: Sequence[Any]) -> Any:
     """The position of each row's level in an order, or of a single level."""
-    position_of: dict[Any, int] = {_number(level): k for k, level in enumerate(order)}
+    position_of: dict[Any, int] = {number_of(level): k for k, level in enumerate(order)}
     position_of.pop(None, None)
     position_of.update({_spelling(level): k for k, level in enumerate(order)})
 
     def rank(level: Any) -> int:
-        found = position_of.get(_spelling(level), position_of.get(_number(level)))
+        found = position_of.get(_spelling(level), position_of.get(number_of(level)))
         if found is None:
             raise Misuse(
                 f"{level!r} is not among the declared levels ({listed(order, 10)}): correct it, "
@@ -167,7 +167,7 @@ def _unranked(value: Any) -> Any:
     if not isinstance(value, Compared):
         return value
     levels, codes = value.labels.levels, value.labels.codes
-    if None not in (numbers := list(map(_number, levels))):
+    if None not in (numbers := list(map(number_of, levels))):
         return np.array([*numbers, np.nan])[codes]
     if (times := spelt_times(list(map(str, levels)))) is not None:
         return times.take(codes.astype(np.intp))
@@ -185,19 +185,9 @@ def _spelling(level: Any) -> str:
     return _ZERO_FRACTION.sub(r"\1", unicodedata.normalize("NFC", str(as_text(level))))
 
 
-def _number(level: Any) -> int | float | None:
-    """The number that a level is or spells. Integers stay exact."""
-    if isinstance(level, int | float):
-        return level
-    if not isinstance(level, str | bytes | Decimal | np.number):
-        return None
-    match = _NUMBER.fullmatch(_spelling(level)[:400])
-    return None if match is None else int(match[0]) if match[1] else float(match[0])
-
-
 def _required_number(value: Any) -> Any:
     """An operand that is compared with numbers, which may be one in quotes."""
-    if isinstance(value, str) and (number := _number(value)) is None:
+    if isinstance(value, str) and (number := number_of(value)) is None:
         raise Misuse(
             f"it compares numbers with the text {value!r}: write a number, or give the column "
             "the type that is meant"

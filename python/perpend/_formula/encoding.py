@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -282,9 +283,11 @@ class FormulaEncoding(Encoding):
 def require_table(data: Any, name: str = "data") -> Frame:
     """View data as a `Frame`, or refuse them, since a formula needs named columns."""
     if (frame := as_frame(data, name)) is None:
+        is_path = isinstance(data, str | PathLike)
+        advice = ": read the file first, or run `perpend predict`" if is_path else ""
         raise TypeError(
             f"with a formula, {name} must be a table (pandas, polars, pyarrow or a dict of "
-            f"columns), not {type(data).__name__}"
+            f"columns), not {type(data).__name__}{advice}"
         )
     return frame
 

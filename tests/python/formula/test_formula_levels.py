@@ -148,3 +148,46 @@ def test_an_unseen_level_gets_the_nearest_one_suggested():
 def test_label_columns_are_those_that_stand_alone_in_a_category() -> None:
     formula = "y ~ C(a) + C(`b c`, Sum):x + C(d + 1) + I(e == '1') + f"
     assert label_columns(formula, ["y", "a", "b c", "d", "e", "f", "x"], (), {}) == {"a", "b c"}
+
+
+CODES = np.array([1001, 1003, 48201] * 3)
+OUTCOME = [1, 5, 9, 2, 7, 8, 4, 4, 12]
+SPELLINGS = {
+    "integers": CODES,
+    "floats": CODES * 1.0,
+    "text": [str(code) for code in CODES],
+    "padded": [f"{code:05}" for code in CODES],
+    "decimals": [f"{code}.0" for code in CODES],
+}
+
+
+@pytest.mark.parametrize("numbers", ["integers", "floats"])
+@pytest.mark.parametrize("text", ["text", "padded", "decimals"])
+@pytest.mark.parametrize("formula", ["y ~ C(g)", "y ~ 1 | g", "y ~ 1"])
+def test_a_number_and_its_text_are_one_level_in_new_rows(formula, text, numbers):
+    for fitted, new in (text, numbers), (numbers, text):
+        data = {"y": OUTCOME, "g": SPELLINGS[fitted]}
+        is_grouped = formula == "y ~ 1"
+        fit = perpend.ols_by(formula, data, by="g") if is_grouped else perpend.ols(formula, data)
+        assert_allclose(fit.predict({"g": SPELLINGS[new][:3]}), [7 / 3, 16 / 3, 29 / 3])
+
+
+@pytest.mark.parametrize("formula", ["y ~ C(g)", "y ~ 1 | g"])
+@pytest.mark.parametrize(
+    ("levels", "new"),
+    [
+        (["07", "007", "a"], 7),
+        (["07", "8", "a"], "7"),
+        ([7, 8, 9], "7.5"),
+        ([2**53, 8, 9], f"{2**53 + 1}.0"),
+    ],
+)
+def test_a_level_is_not_guessed_from_its_value(formula, levels, new):
+    fit = perpend.ols(formula, {"y": OUTCOME, "g": levels * 3})
+    with pytest.raises(perpend.InputError, match="has the level"):
+        fit.predict({"g": [new]})
+
+
+def test_a_comparison_with_padded_text_holds_for_its_number():
+    fit = perpend.ols("y ~ I(g == '01003')", {"y": OUTCOME, "g": SPELLINGS["padded"]})
+    assert_allclose(fit.predict({"g": CODES[:3]}), [6, 16 / 3, 6])

@@ -102,3 +102,14 @@ def test_a_dot_leaves_out_row_labels_whoever_read_them(tmp_path, reader):
     assert perpend.load(tmp_path / "model.json").names == fit.names
     if reader == "pandas":
         assert perpend.ols("y ~ . + `Unnamed: 0`", data).names[-1] == "Unnamed: 0"
+
+
+def test_slips_around_a_formula_say_what_to_write(tmp_path):
+    with pytest.raises(TypeError, match=re.escape("Cluster('x', 'flag')")):
+        perpend.Cluster(["x", "flag"])
+    path = tmp_path / "joined.csv"
+    path.write_text("y,x\n1,1\n3,2\ny,x\n2,3\n5,4\n", encoding="utf-8")
+    with pytest.raises(perpend.InputError, match=r"data row 2 .* repeats the header"):
+        perpend.ols("y ~ x", path)
+    with pytest.raises(TypeError, match="read the file first"):
+        perpend.ols("y ~ x", DATA).predict(path)

@@ -1,5 +1,6 @@
 """One model for each group of rows."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,6 +22,7 @@ from perpend._base.frozen import lazy
 from perpend._data.counted_rows import CountedRows
 from perpend._data.frames import Frame
 from perpend._data.known_errors import weighting
+from perpend._data.level_matching import UNSEEN, match_levels, number_of
 from perpend._data.places import RowError
 from perpend._data.specification import Specification
 from perpend._data.spelt_times import TimeIndex
@@ -222,6 +224,8 @@ class Groups(RowFits):
         partition = partition_of(frame, names, given)
         positions = [self.position(key) for key in partition.keys]
         if None in positions:
+            positions = [self.position(key) for key in self._respelt(partition.keys)]
+        if None in positions:
             code = positions.index(None)
             raise RowError(
                 f"there is no group {quoted_key(partition.keys[code])}, which is that of",
@@ -229,6 +233,15 @@ class Groups(RowFits):
                 " of new: leave such rows out",
             )
         return np.array([*positions, -1], np.int64)[partition.codes]
+
+    def _respelt(self, keys: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+        """The keys, with each label in the form that the groups have, as 7 for "7"."""
+        parts = []
+        for part, (own, _) in zip(key_parts(keys, self.key_names), self._time_indexes, strict=True):
+            pairs = zip(part, match_levels(own, part, None), strict=True)
+            # Times are left to `position`, which tells the readings of a repeated hour apart.
+            parts.append([v if k == UNSEEN or number_of(v) is None else own[k] for v, k in pairs])
+        return zip(*parts, strict=True)
 
     def presence(self, chosen: Positions, cells: Positions, n_cells: int) -> Flags:
         observations = self.all_rows.observations

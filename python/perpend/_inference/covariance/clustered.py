@@ -60,6 +60,9 @@ class Cluster(CovarianceKind):
         choice("kind", self.kind, tuple(_LEVERAGE_POWERS))
         if isinstance(self.b, str) and self.b in _LEVERAGE_POWERS:
             raise TypeError(f"the kind is a keyword: write Cluster(..., kind={self.b!r})")
+        is_pair = isinstance(self.a, list | tuple) and len(self.a) == 2
+        if is_pair and all(isinstance(name, str) for name in self.a):
+            raise TypeError(f"each way is an argument: write Cluster{tuple(self.a)!r}")
         if self.b is not None and self.kind != "CR1":
             raise InputError(f"{self.kind} takes one way of clustering: give one, or use CR1")
 

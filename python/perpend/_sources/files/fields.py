@@ -157,6 +157,8 @@ class Notation:
     def explain(self, value: str, column: str) -> str:
         """Say why a value was not read as a number, and what to do."""
         as_text = f"If the column holds labels, pass {advice('text', column)}"
+        if value == column:
+            return "repeats the header, as happens when files are joined: remove such lines"
         if not looks_numeric(value):
             return f"is not a number. Pass {advice('na', value)} if it means missing. {as_text}"
         if not self._is_stated and re.fullmatch(_GROUPED.format(","), value):
