@@ -4,8 +4,9 @@ import datetime
 import operator
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,25 @@ def compare(relation: _Relation, left: Any, right: Any) -> Any:
     return _compare_numbers(relation, left, right)
 
 
+def is_in(column: Any, wanted: Any, invert: bool = False) -> Any:
+    """np.isin by the rules of ==. NumPy's own finds nothing in a set, or in another type."""
+    wanted = [wanted] if isinstance(wanted, str | bytes) or not np.iterable(wanted) else [*wanted]
+    column = _operand(column)
+    if isinstance(column, Compared):
+        found = _has_level(column, wanted)
+    elif isinstance(column, Times | integers.LargeIntegers):
+        found = _equals_any(column, wanted)
+    else:
+        numbers = list(map(_required_number, wanted))
+        found = np.isin(column, [*numbers, *map(_as_float32, numbers)])
+    return found != invert
+
+
+def _equals_any(column: Any, wanted: Iterable[Any]) -> Any:
+    matches = (compare(operator.eq, column, each) for each in wanted)
+    return reduce(operator.or_, matches, np.zeros(len(column), bool))
+
+
 def _mirrored(relation: _Relation) -> _Relation:
     return lambda left, right: relation(right, left)
 
@@ -76,7 +96,20 @@ def _compare_numbers(relation: _Relation, left: Any, right: Any) -> Any:
         left, right = _required_number(left), _required_number(right)
     if integers.are_large(left, right):
         return integers.compare(relation, left, right)
-    return relation(left, right)
+    return relation(_unrounded(left, right), _unrounded(right, left))
+
+
+def _as_float32(number: Any) -> Any:
+    """What a column of float32 holds for a short decimal such as 0.1. Other values are kept."""
+    is_short = isinstance(number, float) and float(f"{number:.6g}") == number
+    return float(np.float32(number)) if is_short and 1e-30 < abs(number) < 1e6 else number
+
+
+def _unrounded(column: Any, number: Any) -> Any:
+    """The column, with `number` in place of its rounding to float32, so that the two are equal."""
+    if isinstance(number, float) and np.ndim(column) and (stored := _as_float32(number)) != number:
+        return np.where(column == stored, number, column)
+    return column
 
 
 def _is_ranked(native: Any) -> bool:
@@ -100,7 +133,7 @@ def _operand(value: Any) -> Any:
 def _compare_levels(relation: _Relation, column: Compared, other: Any) -> Any:
     is_equality = relation(0, 1) == relation(1, 0)
     if is_equality and isinstance(other, str | bytes | int | float):
-        return relation(_equals(column, other), True)
+        return relation(_has_level(column, [other]), True)
     if is_equality or column.alphabetical:
         other = objects(other.labels) if isinstance(other, Compared) else other
         return relation(objects(column.labels), other)
@@ -110,21 +143,18 @@ def _compare_levels(relation: _Relation, column: Compared, other: Any) -> Any:
     return compare(relation, _unranked(column), _unranked(other))
 
 
-def _equals(column: Compared, wanted: Any) -> Any:
-    """Whether each row has a level. Where either side is a number, any spelling of it matches."""
+def _has_level(column: Compared, wanted: Sequence[Any]) -> Any:
+    """Whether each row has one of the levels. A number on either side matches any spelling."""
     levels, codes = column.labels.levels, column.labels.codes
-    spelling, number = _spelling(wanted), number_of(wanted)
+    spellings, numbers = set(map(_spelling, wanted)), set(map(number_of, wanted)) - {None}
     are_times = len(levels) and isinstance(levels[0], datetime.date | TimeLevel)
     if are_times and (times := spelt_times(list(map(str, levels)))) is not None:
-        return times.take(codes.astype(np.intp)).compare(operator.eq, spelling) & (codes >= 0)
+        return _equals_any(times.take(codes.astype(np.intp)), spellings) & (codes >= 0)
+    in_lower_case = {spelling.lower() for spelling in spellings}
     matches = [
-        _spelling(level) == spelling
-        or (isinstance(level, bool) and str(level).lower() == spelling.lower())
-        or (
-            number is not None
-            and (column.numbers or not isinstance(level, str | bytes))
-            and number_of(level) == number
-        )
+        _spelling(level) in spellings
+        or (isinstance(level, bool) and str(level).lower() in in_lower_case)
+        or ((column.numbers or not isinstance(level, str | bytes)) and number_of(level) in numbers)
         for level in levels
     ]
     return np.array([*matches, False])[codes]

@@ -187,8 +187,8 @@ class Evaluation(TransformStates):
 
         def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
             nonlocal calls
-            if not keywords and (exact := operators.exact_form(function, args)):
-                return exact(*args)
+            if exact := operators.exact_form(function, args, keywords):
+                return exact(*args, **keywords)
             args = tuple(operators.argument(function, arg) for arg in args)
             keywords = {key: operators.argument(function, v) for key, v in keywords.items()}
             if coding := transforms.patsy_coding(function, args, keywords):

@@ -1,16 +1,17 @@
 """The operators and calls of a formula's code, which `expressions` routes through here."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from perpend._base.wording import counted
 from perpend._data.labels import Labels
 from perpend._data.times import Times
 from perpend._formula import integers
-from perpend._formula.comparisons import compare
+from perpend._formula.comparisons import compare, is_in
 from perpend._formula.time_functions import (
     TIME_ADVICE,
     TIME_FUNCTIONS,
@@ -31,8 +32,18 @@ def number(value: Any) -> Any:
     return value.astype(float) if isinstance(value, np.ndarray) and value.dtype == bool else value
 
 
-def exact_form(function: Any, args: Sequence[Any]) -> Callable[..., Any] | None:
-    """What to call in place of a NumPy function that would round or misrank its arguments."""
+def exact_form(
+    function: Any, args: Sequence[Any], keywords: Collection[str]
+) -> Callable[..., Any] | None:
+    """What to call in place of a NumPy function that would round or misread its arguments."""
+    if isinstance(function, np.ufunc) and len(args) > function.nin:
+        # NumPy would write the result into the extra argument.
+        advice = ": for another base, divide by its logarithm" if function is np.log else ""
+        raise Misuse(f"{function.__name__}() takes {counted(function.nin, 'argument')}{advice}")
+    if function is np.isin and len(args) == 2 and set(keywords) <= {"invert"}:
+        return is_in
+    if keywords:
+        return None
     if isinstance(function, np.ufunc) and function in _OPERATORS:
         return _OPERATORS[function] if len(args) == function.nin else None
     picks = function is np.maximum or function is np.minimum
@@ -102,11 +113,12 @@ def _base(value: Any) -> Any:
 
 def _truth(value: Any) -> Any:
     """Convert a column of 0 and 1 back to booleans, for &, |, ^ and ~."""
-    if isinstance(value, Times | str):
-        raise Misuse("&, | and ~ take truth values, as in (d >= a) & (d < b)")
-    if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isin(value, (0, 1)).all():
-        return value != 0
-    return value
+    is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    if isinstance(value, Times | str) or (is_float and not np.isin(value, (0, 1)).all()):
+        raise Misuse(
+            "&, |, ^ and ~ take truth values, as in (a > 1) & (a < 2): for a power, write **"
+        )
+    return value != 0 if is_float else value
 
 
 def _xor_operand(value: Any) -> Any:

@@ -117,3 +117,35 @@ def test_the_command_line_predicts_the_fitted_values(spelling, tmp_path):
     assert not main(["predict", model, rows, "--output", out])
     means = np.where(RANKS == 1, Y[RANKS == 1].mean(), Y[RANKS != 1].mean())
     assert_allclose(pd.read_csv(out)["fit"], means)
+
+
+STEPS = np.array([0, 1, 2] * 3)
+OUTCOME = np.array([1, 5, 9, 2, 7, 8, 4, 4, 12])
+DATES = np.array(["2024-03-04", "2024-03-05", "2024-03-06"])[STEPS]
+PADDED = np.array(["01", "02", "03"])[STEPS]
+TENTHS = (STEPS + 1) / 10
+
+
+@pytest.mark.parametrize(
+    ("term", "fitted", "new"),
+    [
+        ("np.isin(g, ['02', '03'])", PADDED, STEPS + 1),
+        ("np.isin(g, {'02', '03'})", PADDED, STEPS + 1.0),
+        ("np.isin(g, '01', invert=True)", PADDED, STEPS + 1),
+        ("np.isin(g, ['1', '2'])", STEPS, STEPS.astype(str)),
+        ("np.isin(g, range(1, 3))", pd.Categorical(STEPS.astype(str)), STEPS),
+        ("np.isin(g, ['2024-03-05', '2024-03-06'])", DATES, DATES.astype("M8[D]")),
+        ("np.isin(g, ['2024-03-05', '2024-03-06'])", DATES.astype("M8[D]"), DATES),
+        (f"np.isin(g, [{2**60 + 1}, {2**60 + 2}])", STEPS + 2**60, STEPS + 2**60),
+        ("np.isin(g, [0.2, 0.3])", TENTHS.astype("f4"), TENTHS),
+        ("I(g > 0.1)", TENTHS.astype("f4"), TENTHS),
+        ("I(0.1 != g)", TENTHS, TENTHS.astype("f4").astype(float)),
+        ("I(g > 1.00000001)", STEPS + 1, STEPS + 1.0),
+        ("I(g > 0.99999999)", STEPS * 1.0, STEPS),
+    ],
+)
+def test_a_condition_picks_the_same_rows_in_every_type(term, fitted, new):
+    fit = perpend.ols(f"y ~ {term}", {"y": OUTCOME, "g": fitted})
+    means = np.where(STEPS > 0, OUTCOME[STEPS > 0].mean(), OUTCOME[STEPS == 0].mean())
+    np.testing.assert_allclose(fit.fitted, means)
+    np.testing.assert_allclose(fit.predict({"g": new}), means)
