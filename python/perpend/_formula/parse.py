@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 _MAX_STEPS = 100 * MAX_COLUMNS
 _NAME = r"(?!in\b)[A-Za-z]\w*"
 _SUM_OF_NAMES = re.compile(rf" *({_NAME}) *~ *(\.|{_NAME}(?: *\+ *{_NAME})*) *", re.ASCII)
+#: What to write, by the operator that formulaic complains of.
+_ADVICE = {
+    r"operator '[<>=!&]": " Put a condition in I(...), as in I(x > 0).",
+    r"Operator `\|`": " There are no random effects. For fixed ones, write 'y ~ x | group'.",
+}
 
 
 class Factor(NamedTuple):
@@ -111,7 +116,8 @@ def _sides(formula: str) -> tuple[Any, Any]:
         raise InputError(f"the brackets of the formula {formula[:200]!r} do not match") from error
     except (FormulaicError, SyntaxError, ValueError, IndexError, RecursionError, MemoryError) as e:
         reason = unmask(str(e).partition("\n")[0])
-        raise InputError(f"the formula {formula[:200]!r} cannot be read: {reason}") from e
+        advice = next((text for sign, text in _ADVICE.items() if re.search(sign, reason)), "")
+        raise InputError(f"the formula {formula[:200]!r} cannot be read: {reason}{advice}") from e
     if not isinstance(tree, ASTNode) or tree.operator.symbol != "~" or len(list(tree.args)) != 2:
         raise InputError(f"the formula {formula[:200]!r} needs a response: write 'y ~ x'")
     if has_bare_comparison(formula):
@@ -188,6 +194,8 @@ class _Expansion:
                 f"** and ^ make interactions, and leave the single term {single[:200]!r} as it "
                 f"is: for a power, write I(x ** {text})"
             )
+        if int(text) > 1 and _is_shift(written):
+            raise InputError(f"** and ^ make interactions: for a power, write I((...) ** {text})")
         result = base
         for _ in range(min(int(text), len(base) + 1) - 1):
             result = self._collect({}, _products(result, base))
@@ -209,6 +217,14 @@ class _Expansion:
 
 def _is_power(node: "ASTNode[Any]") -> bool:
     return node.operator.symbol in ("**", "^")
+
+
+def _is_shift(node: Any) -> bool:
+    """Whether a tree is like x - z or x + 1, which looks like arithmetic but is the term x."""
+    tokens = [getattr(operand, "token", ".") for operand in getattr(node, "args", ())]
+    if len(tokens) != 2 or "." in tokens:
+        return False
+    return node.operator.symbol == "-" or (node.operator.symbol == "+" and "1" in tokens)
 
 
 def _products(left: _Sum, right: _Sum) -> Iterable[Product]:

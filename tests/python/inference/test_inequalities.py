@@ -313,6 +313,7 @@ def test_bounds_must_be_a_pair(bounds):
         perpend.solve(*problem(), bounds=bounds)
 
 
-def test_a_hypothesis_cannot_be_an_inequality():
+@pytest.mark.parametrize("text", ["x0 >= 0", "x0 > 0"])
+def test_a_hypothesis_cannot_be_an_inequality(text):
     with pytest.raises(InputError, match="only constraints"):
-        perpend.ols(*problem()).test("x0 >= 0")
+        perpend.ols(*problem()).test(text)

@@ -47,16 +47,13 @@ def read_equations(given: Any, targets: Any, names: Names, argument: str) -> Equ
     if isinstance(given, str):
         if targets is not None:
             raise InputError(f"write the right-hand side of {argument} in its text, as 'a = 1'")
-        equations, signs = read_relations(given, names, argument)
-        if any(signs):
-            raise InputError(f"{argument} has an inequality, which only constraints can have")
-        return equations
+        return _finite(_Parser(given, names, argument).parse(inequalities=False)[0], argument)
     return _finite(_from_numbers(given, targets, names, argument), argument)
 
 
 def read_relations(text: str, names: Names, argument: str) -> tuple[Equations, tuple[int, ...]]:
     """Read text that may have inequalities. A row's sign is 1 for ``>=``, -1 for ``<=``, or 0."""
-    equations, signs = _Parser(text, names, argument).parse()
+    equations, signs = _Parser(text, names, argument).parse(inequalities=True)
     return _finite(equations, argument), signs
 
 
@@ -131,12 +128,16 @@ class _Parser(TokenReader):
 
     symbols = re.compile(r"[=<>]=|[-+*/(),=<>≤≥]")
 
-    def parse(self) -> tuple[Equations, tuple[int, ...]]:
+    def parse(self, inequalities: bool) -> tuple[Equations, tuple[int, ...]]:
         rows: list[tuple[_Form, str]] = []
         signs: list[int] = []
         while True:
             (left, left_text), n_before = self._side(), len(rows)
             while relation := self._accept(*_SIGNS, "<", ">"):
+                if not inequalities and _SIGNS.get(relation) != 0:
+                    raise InputError(
+                        f"{self.argument} has an inequality, which only constraints can have"
+                    )
                 if relation not in _SIGNS:
                     raise self._error(f"a best fit may lie on the boundary, so write {relation}=")
                 right, right_text = self._side()
