@@ -30,9 +30,7 @@ EffectDesign panel_of(Index kinds, bool trends) {
 std::optional<DistinctLevels> merged(const EffectDesign& design) {
   Cells cells = read_cells(design.data(), nullptr, {});
   const std::vector<LevelBlocks> blocks = whiten_levels(cells, {});
-  const Execution execution;
-  Checkpoint checkpoint(execution);
-  return merge_twins(cells, blocks[cells.largest], checkpoint);
+  return merge_twins(cells, blocks[cells.largest], {});
 }
 
 void expect_same_schur(const EffectDesign& design, Index kinds) {
@@ -58,6 +56,23 @@ TEST(Twins, HaveTheSameWeightsAndSlopes) {
   design.slopes[0]((400 * kPeriods) + 1, 0) = 9;
   design.slopes[1]((500 * kPeriods) + 4, 0) = 9;
   expect_same_schur(design, 14);
+}
+
+TEST(Twins, KeepTheirWeightsWhenSortedForALargeSet) {
+  constexpr Index kKinds = 20'000;
+  EffectDesign design(2 * 2 * kKinds);
+  // Neighbouring units are twins, and every third code of the units is absent.
+  design.add_set([](Index row) { return (row / 2) + (row / 4); });
+  design.add_set([](Index row) { return ((7919 * (row / 4)) + (row % 2)) % kKinds; });
+  const std::optional<DistinctLevels> distinct = merged(design);
+  if (!distinct) FAIL() << "no levels were merged";
+  EXPECT_EQ(distinct->cells.count, 2 * kKinds);
+  EXPECT_EQ(distinct->cells.sets[1].codes[2], 1);
+  const NodeTable table = NodeTable::Random(kKinds, 1);
+  const NodeTable expected = testing::times_schur(design.elimination(), table);
+  const NodeTable found =
+      testing::times_schur(eliminate(distinct->cells, distinct->largest, {}), table);
+  EXPECT_LT((found - expected).norm(), 1e-13 * expected.norm());
 }
 
 TEST(Twins, AreNotMergedIfFew) { EXPECT_FALSE(merged(panel_of(kUnits, false))); }

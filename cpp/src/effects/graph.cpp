@@ -80,7 +80,7 @@ class GraphSolver {
     shared_structure = structure_;
     null_space_ = std::make_unique<NullSpace>(cells_, blocks_, pairs);
     needs_probe_ = !structure_->rank_is_exact;
-    if (cells_.sets.size() > 1) distinct_ = merge_twins(cells_, largest(), checkpoint);
+    if (cells_.sets.size() > 1) distinct_ = merge_twins(cells_, largest(), execution);
     preconditioner_.apply = [this](const NodeTable& residual, NodeTable& result, const Execution&) {
       Vector squares = Vector::Zero(residual.cols());
       for_each_remaining_set([&](Index s, Index first) {

@@ -1,19 +1,34 @@
 #include "effects/twins.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <functional>
 #include <string_view>
+#include <utility>
 
 #include "perpend/label_coding.h"
 
 namespace perpend::internal {
 namespace {
 
-// After a sixteenth of the levels, the search ends unless a sixteenth of those were twins.
+// The search ends unless it spares a sixteenth of the cells in the first sixteenth of the levels.
 constexpr Index kTrialDivisor = 16;
-// Merging pays if it leaves at most this share of the cells.
-constexpr double kMostCellsLeft = 0.75;
+// Merging pays if it spares a quarter of all the cells.
+constexpr Index kPayingDivisor = 4;
+
+// Calls visit(i) for each i below `count`, on several threads.
+template <class Visit>
+void for_each_level(Index count, const Execution& execution, const Visit& visit) {
+  constexpr Index kSlice = 4096;
+  constexpr Index kCyclesPerLevel = 50;
+  for_each_task((count / kSlice) + 1, kCyclesPerLevel * count, execution,
+                [&](Index slice, Checkpoint& checkpoint) {
+                  checkpoint.check();
+                  const Index end = std::min((slice + 1) * kSlice, count);
+                  for (Index i = slice * kSlice; i < end; ++i) visit(i);
+                });
+}
 
 // Compares levels by the bytes of all that they bring to S.
 class LevelContents {
@@ -62,31 +77,54 @@ class LevelContents {
   std::vector<Array> arrays_;
 };
 
-// The first level of a kind, and how many levels are of that kind.
+// One level of a kind, and how many levels are of that kind.
 struct Kind {
-  Index level = 0;
-  double copies = 0;
+  std::int32_t level = 0;
+  std::int32_t copies = 0;
+  std::int32_t first_code = 0;
 };
 
-std::optional<std::vector<Kind>> find_kinds(const Cells& cells, const LevelBlocks& largest,
-                                            Checkpoint& checkpoint) {
-  const CellSet& set = cells.sets[cells.largest];
-  const LevelContents contents(cells, largest);
-  std::vector<Kind> kinds;
-  CodeTable table;
-  const Index trial = set.num_occupied / kTrialDivisor;
-  Index seen = 0;
-  for (Index level = 0; level < set.num_levels; ++level) {
-    if (level % 4096 == 0) checkpoint.check();
-    if (set.counts[level] == 0) continue;
-    const std::int32_t kind = table.code(contents.hash(level), [&](std::int32_t known) {
-      return contents.equal(kinds[known].level, level);
-    });
-    if (kind == size_of(kinds)) kinds.push_back({level, 0});
-    ++kinds[kind].copies;
-    if (++seen == trial && seen - size_of(kinds) < seen / kTrialDivisor) return std::nullopt;
+// The kinds among so many of the first levels, if merging them spares one cell in `divisor`.
+std::optional<std::vector<Kind>> find_kinds(const Cells& cells, const LevelContents& contents,
+                                            Index num_levels, Index divisor,
+                                            const Execution& execution) {
+  std::vector<std::int64_t> hashes(num_levels);
+  for_each_level(num_levels, execution, [&](Index level) {
+    hashes[level] = static_cast<std::int64_t>(contents.hash(level));
+  });
+  std::vector<std::int32_t> kind_of(num_levels);
+  std::vector<Kind> kinds(code_integers(hashes, kind_of).count);
+  const CellCounts& counts = cells.sets[cells.largest].counts;
+  Index spared = 0;
+  for (std::int32_t level = 0; level < num_levels; ++level) {
+    Kind& kind = kinds[kind_of[level]];
+    const bool is_first = kind.copies++ == 0;
+    kind.level = is_first ? level : kind.level;
+    spared += is_first ? 0 : counts[level];
   }
+  if (spared < cells.starts[num_levels] / divisor) return std::nullopt;
+
+  // Different levels all but never share a hash, so one that does ends the search.
+  std::atomic<bool> collided = false;
+  for_each_level(num_levels, execution, [&](Index level) {
+    if (!contents.equal(kinds[kind_of[level]].level, level)) collided = true;
+  });
+  if (collided) return std::nullopt;
+  std::erase_if(kinds,
+                [&](const Kind& kind) { return kind.copies == 0 || counts[kind.level] == 0; });
   return kinds;
+}
+
+// Puts kinds together that start at the same level of the next largest set. They then mostly touch
+// the same nodes, which matters once those outgrow the cache.
+void order_by_nodes(const Cells& cells, std::vector<Kind>& kinds) {
+  constexpr Index kCachedNodes = Index{1} << 14;
+  if (cells.num_remaining() <= kCachedNodes) return;
+  const auto nodes = [&](Index s) { return cells.sets[s].num_nodes(); };
+  const CellSet& set = cells.sets[std::ranges::max(remaining_sets(cells), {}, nodes)];
+  for (Kind& kind : kinds) kind.first_code = set.codes[cells.starts[kind.level]];
+  std::ranges::sort(kinds, {},
+                    [](const Kind& kind) { return std::pair{kind.first_code, kind.level}; });
 }
 
 // One level of each kind, whose cells are yet to be filled in.
@@ -105,22 +143,25 @@ Cells lay_out(const Cells& cells, const std::vector<Kind>& kinds) {
 }  // namespace
 
 std::optional<DistinctLevels> merge_twins(const Cells& cells, const LevelBlocks& largest,
-                                          Checkpoint& checkpoint) {
-  const std::optional<std::vector<Kind>> found = find_kinds(cells, largest, checkpoint);
+                                          const Execution& execution) {
+  const LevelContents contents(cells, largest);
+  const Index levels = cells.sets[cells.largest].num_levels;
+  if (!find_kinds(cells, contents, levels / kTrialDivisor, kTrialDivisor, execution))
+    return std::nullopt;
+  std::optional<std::vector<Kind>> found =
+      find_kinds(cells, contents, levels, kPayingDivisor, execution);
   if (!found) return std::nullopt;
-  const std::vector<Kind>& kinds = *found;
+  std::vector<Kind>& kinds = *found;
+  order_by_nodes(cells, kinds);
   Cells merged = lay_out(cells, kinds);
-  if (merged.count > kMostCellsLeft * static_cast<double>(cells.count)) return std::nullopt;
 
   // An array with value(kind, cell) for each cell that is kept.
   const auto kept = [&](const auto& value) {
     Buffer<decltype(value(0, 0))> values(merged.count);
-    for_each_stretch(0, size_of(kinds), checkpoint, [&](Index kind, Index end) {
-      for (; kind < end; ++kind) {
-        Index cell = cells.starts[kinds[kind].level];
-        for (Index i = merged.starts[kind], last = merged.starts[kind + 1]; i < last; ++i) {
-          values[i] = value(kind, cell++);
-        }
+    for_each_level(size_of(kinds), execution, [&](Index kind) {
+      Index cell = cells.starts[kinds[kind].level];
+      for (Index i = merged.starts[kind], end = merged.starts[kind + 1]; i < end; ++i) {
+        values[i] = value(kind, cell++);
       }
     });
     return values;
@@ -131,13 +172,12 @@ std::optional<DistinctLevels> merge_twins(const Cells& cells, const LevelBlocks&
     CellSet& copy = merged.sets.emplace_back();
     const bool is_largest = &set == &cells.sets[cells.largest];
     copy.num_levels = is_largest ? size_of(kinds) : set.num_levels;
-    copy.num_occupied = is_largest ? size_of(kinds) : set.num_occupied;
-    copy.counts.resize(copy.num_levels);
     copy.codes = kept([&](Index kind, Index cell) {
-      const std::int32_t code = is_largest ? static_cast<std::int32_t>(kind) : set.codes[cell];
-      ++copy.counts[code];
-      return code;
+      return is_largest ? static_cast<std::int32_t>(kind) : set.codes[cell];
     });
+    copy.counts.resize(copy.num_levels);
+    for (Index cell = 0; cell < merged.count; ++cell) ++copy.counts[copy.codes[cell]];
+    copy.num_occupied = copy.num_levels - std::ranges::count(copy.counts, 0U);
     for (const Buffer<double>& slope : set.slopes) {
       copy.slopes.push_back(kept([&](Index, Index cell) { return slope[cell]; }));
     }
@@ -145,9 +185,10 @@ std::optional<DistinctLevels> merge_twins(const Cells& cells, const LevelBlocks&
 
   LevelBlocks blocks{.width = largest.width};
   const Index square = largest.width * largest.width;
-  for (const auto& [level, copies] : kinds) {
+  for (const Kind& kind : kinds) {
     for (Index k = 0; k < square; ++k) {
-      blocks.whitening.push_back(largest.whitening[(level * square) + k] / std::sqrt(copies));
+      blocks.whitening.push_back(largest.whitening[(kind.level * square) + k] /
+                                 std::sqrt(kind.copies));
     }
   }
   return DistinctLevels{std::move(merged), std::move(blocks)};

@@ -18,6 +18,6 @@ struct DistinctLevels {
 
 // Returns nothing if twins are too few to matter. `cells` has two sets or more.
 std::optional<DistinctLevels> merge_twins(const Cells& cells, const LevelBlocks& largest,
-                                          Checkpoint& checkpoint);
+                                          const Execution& execution);
 
 }  // namespace perpend::internal
