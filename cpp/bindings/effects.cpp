@@ -44,6 +44,17 @@ void register_effects(py::module_& module) {
   module.def("effects_of", [](const ScaledModel& model, const std::optional<Vector>& weights) {
     return unlocked(0, [&](const Execution& run) { return effects_of(model, weights, run); });
   });
+  module.def("rank_of_effects", [](const HeldData& cells, int threads) {
+    return unlocked(threads, [&](const Execution& run) {
+      EffectGraph graph(cells.data, nullptr, run);
+      const EffectStructure& structure = *graph.structure();
+      // The first solve settles the rank, whatever it solves for.
+      if (!structure.rank_is_exact) {
+        graph.solve(NodeTable::Zero(structure.num_nodes(), kNodeTableMultiple), {}, 0, run);
+      }
+      return structure.rank;
+    });
+  });
   module.def("with_effect_leverage",
              [](const ScaledModel& model, const HeldData& cells, int threads) {
                return unlocked(threads, [&](const Execution& run) {

@@ -41,10 +41,7 @@ class Cells(NamedTuple):
 
     def rank(self, threads: int) -> int:
         """The rank of the effects. With over two sets it may be an upper bound."""
-        options = core_options(Settings(inference=False))
-        effects = _core.solve(self.view(np.zeros(self.length)), options, threads).model.effects
-        assert effects is not None
-        return effects.structure.rank
+        return _core.rank_of_effects(self.view(), threads)
 
     def project(self, columns: Floats, threads: int) -> Floats:
         """The weighted fit of the effects alone to each column of a matrix over the used cells."""
