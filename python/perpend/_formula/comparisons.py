@@ -14,10 +14,10 @@ import numpy as np
 from perpend._base.wording import listed
 from perpend._data.columns import read_column
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Labels, as_text, library_of
+from perpend._data.labels import Labels, as_array, as_text, library_of
 from perpend._data.level_matching import number_of
 from perpend._data.native import plain_column
-from perpend._data.time_levels import TimeLevel
+from perpend._data.time_levels import TimeLevel, time_key
 from perpend._data.times import Times
 from perpend._formula import integers
 from perpend._formula.time_functions import Misuse, spelt_times, time_operand
@@ -25,6 +25,7 @@ from perpend._formula.values import Category
 from perpend._formula.variables import objects
 
 _Relation = Callable[[Any, Any], Any]
+_DATES = (datetime.date, np.datetime64, TimeLevel)
 _ZERO_FRACTION = re.compile(r"^(-?\d+)\.0+$")
 
 
@@ -132,9 +133,9 @@ def _operand(value: Any) -> Any:
 
 def _compare_levels(relation: _Relation, column: Compared, other: Any) -> Any:
     is_equality = relation(0, 1) == relation(1, 0)
-    if is_equality and isinstance(other, str | bytes | int | float):
-        return relation(_has_level(column, [other]), True)
-    if is_equality or column.alphabetical:
+    if is_equality:
+        return relation(_equal_rows(column, other), True)
+    if column.alphabetical:
         other = objects(other.labels) if isinstance(other, Compared) else other
         return relation(objects(column.labels), other)
     order = column.order or (other.order if isinstance(other, Compared) else None)
@@ -143,11 +144,38 @@ def _compare_levels(relation: _Relation, column: Compared, other: Any) -> Any:
     return compare(relation, _unranked(column), _unranked(other))
 
 
+def _equal_rows(column: Compared, other: Any) -> Any:
+    """Whether each row's label equals one value, or the same row of another column."""
+    if isinstance(other, Compared):
+        return _equal_labels(column, other)
+    if np.ndim(other) == 0:
+        return _has_level(column, [other])
+    other = as_array(other, "a compared value")
+    if other.dtype.kind not in "biuf":
+        return _equal_labels(column, Compared("", read_labels(other, "a compared value")))
+    # NumPy turns the None of a word into NaN, which equals nothing.
+    numbers = np.array([*map(number_of, column.labels.levels), None], float)
+    return numbers[column.labels.codes] == other
+
+
+def _equal_labels(left: Compared, right: Compared) -> Any:
+    """Whether two columns agree in each row. Beside numbers, text counts as the one it spells."""
+    code_of: dict[Any, int] = {}
+
+    def shared_code(level: Any) -> int:
+        number = number_of(level) if left.numbers or right.numbers else None
+        key = (time_key(level) or _spelling(level)) if number is None else number
+        return code_of.setdefault(key, len(code_of))
+
+    first, second = (c.labels.recode([*map(shared_code, c.labels.levels)]) for c in (left, right))
+    return first == second
+
+
 def _has_level(column: Compared, wanted: Sequence[Any]) -> Any:
     """Whether each row has one of the levels. A number on either side matches any spelling."""
     levels, codes = column.labels.levels, column.labels.codes
     spellings, numbers = set(map(_spelling, wanted)), set(map(number_of, wanted)) - {None}
-    are_times = len(levels) and isinstance(levels[0], datetime.date | TimeLevel)
+    are_times = any(isinstance(each, _DATES) for each in (*levels[:1], *wanted[:1]))
     if are_times and (times := spelt_times(list(map(str, levels)))) is not None:
         return _equals_any(times.take(codes.astype(np.intp)), spellings) & (codes >= 0)
     in_lower_case = {spelling.lower() for spelling in spellings}
@@ -155,6 +183,8 @@ def _has_level(column: Compared, wanted: Sequence[Any]) -> Any:
         _spelling(level) in spellings
         or (isinstance(level, bool) and str(level).lower() in in_lower_case)
         or ((column.numbers or not isinstance(level, str | bytes)) and number_of(level) in numbers)
+        # Equal durations or intervals may be printed differently.
+        or (not isinstance(level, str | bytes | int | float) and level in wanted)
         for level in levels
     ]
     return np.array([*matches, False])[codes]

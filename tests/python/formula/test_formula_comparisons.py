@@ -1,5 +1,6 @@
 """A comparison of labels means the same in the fit and later, and never guesses an order."""
 
+import datetime
 import json
 
 import numpy as np
@@ -149,3 +150,32 @@ def test_a_condition_picks_the_same_rows_in_every_type(term, fitted, new):
     means = np.where(STEPS > 0, OUTCOME[STEPS > 0].mean(), OUTCOME[STEPS == 0].mean())
     np.testing.assert_allclose(fit.fitted, means)
     np.testing.assert_allclose(fit.predict({"g": new}), means)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_codes_in_text_equal_the_numbers_that_they_spell(route, tmp_path):
+    codes = np.array(["02134", "10001", "10002"])
+    frame = pd.DataFrame({"g": codes[RANKS], "h": codes[1 + RANKS % 2]})
+    frame.loc[:3, "h"] = "10002"
+    check_term("I(g == h)", frame.g == frame.h, frame, tmp_path, route)
+    check_term("I(h != g)", frame.g != frame.h, frame, tmp_path, route)
+
+
+@pytest.mark.parametrize(
+    ("column", "first"),
+    [
+        (STEPS.astype(str), np.int64(0)),
+        (STEPS.astype(str), np.zeros(9)),
+        (PADDED, pd.Series([1] * 9, dtype="category")),
+        (PADDED, np.array([b"01"] * 9)),
+        (PADDED, ["01"] * 9),
+        (DATES, pd.Timestamp("2024-03-04")),
+        (pd.to_datetime(DATES), datetime.date(2024, 3, 4)),
+        (pd.to_datetime(DATES), np.datetime64("2024-03-04")),
+        (pd.to_timedelta(STEPS, "D"), datetime.timedelta(0)),
+        (pd.cut(STEPS, [-1.0, 0.0, 2.0]), pd.Interval(-1, 0)),
+    ],
+)
+def test_a_category_equals_a_variable_of_any_type(column, first):
+    fit = perpend.ols("y ~ I(g != first)", {"y": OUTCOME, "g": pd.Categorical(column)})
+    assert_allclose(fit.coef[1], OUTCOME[STEPS > 0].mean() - OUTCOME[STEPS == 0].mean())
