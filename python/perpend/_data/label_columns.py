@@ -51,9 +51,19 @@ def _read(values: Any, name: str) -> Labels:
             return _from_polars(values, name)
         if library == "pyarrow":
             return _from_arrow(values)
-        return _from_numpy(as_vector(as_array(values, name), name))
+        return _from_numpy(as_vector(_exact_array(values, name), name))
     except (TypeError, NotImplementedError) as error:
         raise TypeError(f"{name} must hold one number or label in each row: {error}") from error
+
+
+def _exact_array(values: Any, name: str) -> NDArray[Any]:
+    """An array in which large identifiers stay apart.
+
+    NumPy rounds a list of integers to floats if it holds a NaN, or values on both sides of 2**63.
+    """
+    array = as_array(values, name)
+    became_floats = isinstance(values, list | tuple) and array.dtype.kind == "f"
+    return np.array(values, object) if became_floats and (abs(array) >= 2.0**53).any() else array
 
 
 def _from_numpy(array: NDArray[Any]) -> Labels:
@@ -158,6 +168,9 @@ def _polars_codes(series: Any) -> Codes:
 
 def _from_arrow(array: Any) -> Labels:
     arrow = sys.modules["pyarrow"]
+    if arrow.types.is_floating(array.type):
+        # Arrow would give 0.0 and -0.0 a level each.
+        return _from_numpy(np.ma.MaskedArray(*arrow_values(array)))
     if arrow.types.is_time(array.type):
         tick = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}[array.type.unit]
         return _times_of_day(_from_numpy(np.ma.MaskedArray(*arrow_values(array))), tick)
@@ -178,9 +191,16 @@ def _from_arrow(array: Any) -> Labels:
         levels = [times_of.levels[code] if code >= 0 else None for code in times_of.codes]
     else:
         levels = (encoded.dictionary.cast(kind) if is_uuid else encoded.dictionary).to_pylist()
-    if declared and not any(map(is_missing, levels)):
-        return Labels(codes, levels, True, True)
-    return sorted_labels(codes, levels)._replace(declared=declared)
+    return _declared_labels(codes, levels) if declared else sorted_labels(codes, levels)
+
+
+def _declared_labels(codes: Codes, dictionary: list[Any]) -> Labels:
+    """Labels in the order of an Arrow dictionary, which may repeat a value or hold a null."""
+    levels = [level for level in dict.fromkeys(dictionary) if not is_missing(level)]
+    if len(levels) < len(dictionary):
+        code_of = {level: code for code, level in enumerate(levels)}
+        codes = Labels(codes, dictionary).recode([code_of.get(level, -1) for level in dictionary])
+    return Labels(codes, levels, declared=True, ordered=True)
 
 
 def _times_of_day(ticks: Labels, nanoseconds_per_tick: int) -> Labels:

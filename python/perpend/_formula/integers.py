@@ -98,8 +98,6 @@ def with_remainders(column: Numbers, native: Any) -> Numbers:
         fill = native.fillna if library_of(native) == "pandas" else native.fill_null
         remainder = split(np.asarray(fill(0), dtype=np.uint64 if "uint" in kind else np.int64))[1]
     else:
-        # NumPy would make floats of a list that has a NaN among its integers.
-        native = np.array(native, dtype=object) if isinstance(native, list | tuple) else native
         labels = read_labels(native, "the column")
         remainder = np.array([*map(_remainder, labels.levels), 0.0])[labels.codes]
     return cast("Numbers", LargeIntegers.of(column, remainder))
