@@ -196,6 +196,7 @@ class Evaluation(TransformStates):
             if not getattr(function, "__is_stateful_transform__", False):
                 return function(*args, **keywords)
             calls += 1
+            args, keywords = transforms.name_options(function, args, keywords)
             result = self._transform(factor, calls, function, args, keywords)
             if transforms.is_cubic_spline(function):
                 options = transforms.bind(function, args, keywords)

@@ -164,6 +164,16 @@ def bind(function: Callable[..., Any], args: Any, keywords: Mapping[str, Any]) -
     return bound.arguments
 
 
+def name_options(
+    function: Any, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Pass the options of bs() by keyword, where its knots and extrapolation are looked for."""
+    if function is not KNOWN["bs"] or len(args) < 2:
+        return args, keywords
+    _, *options = _signature(function).bind(*args, **keywords).arguments.items()
+    return args[:1], dict(options)
+
+
 def learns_nothing(function: Any, options: Mapping[str, Any]) -> bool:
     """Whether the options of a known transform leave it nothing to learn from the rows."""
     if is_scaler(function):

@@ -38,3 +38,8 @@ def test_a_saved_model_predicts_as_the_fit(data, tmp_path):
     fit = perpend.ols("y ~ cr(x, df=4) * g", data)
     fit.save(tmp_path / "model.json")
     assert_allclose(perpend.load(tmp_path / "model.json").predict(data), fit.fitted, rtol=1e-11)
+
+
+def test_knots_may_come_by_position_and_in_any_order(data):
+    fit = perpend.ols("y ~ bs(x, None, [0.5, -0.5], 2)", data)
+    assert_allclose(fit.coef, perpend.ols("y ~ bs(x, knots=[-0.5, 0.5], degree=2)", data).coef)
