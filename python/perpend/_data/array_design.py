@@ -171,7 +171,8 @@ def _is_names(y: Any, frame: Frame) -> bool:
 def _read_new_rows(new: Any, n_columns: int) -> Numbers | SparseRows:
     if is_sparse(new):
         return read_sparse(new.reshape(1, -1) if new.ndim == 1 < n_columns else new, "new")
-    return as_rows(read_numbers([new] if isinstance(new, int | float) else new, "new"), n_columns)
+    is_number = isinstance(new, int | float | np.number | np.bool_)
+    return as_rows(read_numbers([new] if is_number else new, "new"), n_columns)
 
 
 def as_rows(new: Numbers, n_columns: int) -> Numbers:

@@ -3,7 +3,7 @@
 import copy
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -165,7 +165,8 @@ def as_new_frame(new: Any) -> Frame | None:
         new = {key: [row.get(key) for row in new] for key in keys}
     if isinstance(new, Mapping) and not is_sparse(new):
         single = {k for k, v in new.items() if not np.iterable(v) or isinstance(v, str | bytes)}
-        n_rows = next((len(value) for key, value in new.items() if key not in single), 1)
+        lengths = (len(v) for k, v in new.items() if k not in single and isinstance(v, Sized))
+        n_rows = next(lengths, 1)
         new = {key: [value] * n_rows if key in single else value for key, value in new.items()}
     return as_frame(new, "new")
 
@@ -191,7 +192,8 @@ def _plain_floats(values: Any) -> Floats | None:
 
 def _from_mapping(data: Mapping[Any, Any], name: str) -> Frame:
     for key, values in data.items():
-        if isinstance(values, str | bytes | Mapping) or not np.iterable(values):
+        is_sized = hasattr(values, "__len__") and np.iterable(values)
+        if not is_sized or isinstance(values, str | bytes | Mapping):
             kind = type(values).__name__
             raise TypeError(f"column {key!r} of {name} must be a vector, not {kind}")
     frame = Frame(data, data, len(next(iter(data.values()), ())))

@@ -44,3 +44,16 @@ def test_an_index_of_two_levels_gives_a_label_for_each_pair():
 def test_pandas_vectors_without_an_index_are_rows_to_predict(vector):
     fit = perpend.ols(X, Y)
     np.testing.assert_array_equal(fit.predict(vector(X)), fit.predict(X))
+
+
+def test_an_iterator_is_refused_by_the_name_of_its_column():
+    with pytest.raises(TypeError, match="column 'y' of data must be a vector, not map"):
+        perpend.ols("y ~ x", {"y": map(float, Y), "x": X})
+    with pytest.raises(TypeError, match="column 'x' of new must be a vector, not map"):
+        perpend.ols("y ~ x", {"y": Y, "x": X}).predict({"x": map(float, X)})
+
+
+@pytest.mark.parametrize("kind", [np.int64, np.float32, np.bool_])
+def test_a_numpy_number_is_one_row_to_predict(kind):
+    fit = perpend.ols(X, Y)
+    assert fit.predict(kind(1)) == fit.predict(1)
