@@ -13,7 +13,7 @@ from perpend._base.errors import InputError, require, unstable_interface
 from perpend._data.array_design import array_encoding, default_encoding
 from perpend._data.columns import read_column, read_numbers
 from perpend._data.frames import Frame, as_frame
-from perpend._data.labels import library_of
+from perpend._data.native import library_of
 from perpend._data.observations import Encoding, Observations, Origin
 from perpend._data.sparse import SparseRows, is_sparse, read_sparse
 from perpend._data.terms import INTERCEPT

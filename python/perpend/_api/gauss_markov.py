@@ -8,7 +8,7 @@ import numpy as np
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.columns import read_numbers
-from perpend._data.labels import as_array
+from perpend._data.native import as_array
 from perpend._data.specification import Roles, Specification
 from perpend._engine import linalg
 from perpend._engine.observe import observe

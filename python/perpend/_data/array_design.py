@@ -15,7 +15,8 @@ from perpend._data.columns import read_numbers
 from perpend._data.effect_levels import EffectLevels
 from perpend._data.frames import Frame, as_frame, as_new_frame, check_distinct
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import LabelReader, library_of
+from perpend._data.labels import LabelReader
+from perpend._data.native import library_of
 from perpend._data.observations import Encoding, Observations
 from perpend._data.refusals import Subject
 from perpend._data.row_mask import RowMask, keep_table, new_rows

@@ -9,8 +9,8 @@ from perpend._base.arrays import Floats, Numbers
 from perpend._data import refusals
 from perpend._data.census import Form, first_cell, survey
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Labels, as_array, as_text, as_vector, column_library
-from perpend._data.native import arrow_values, plain_column
+from perpend._data.labels import Labels, as_text
+from perpend._data.native import arrow_values, as_array, as_vector, column_library, plain_column
 from perpend._data.refusals import Subject
 from perpend._data.time_columns import read_times
 from perpend._data.times import Times

@@ -10,8 +10,7 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
-from perpend._data.labels import is_dask, library_of
-from perpend._data.native import table_column
+from perpend._data.native import is_dask, library_of, table_column
 from perpend._data.places import ColumnError
 from perpend._data.sparse import is_sparse
 

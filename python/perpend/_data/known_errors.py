@@ -9,7 +9,7 @@ import numpy as np
 from perpend._base.arrays import Floats, Numbers, Positions
 from perpend._base.errors import InputError
 from perpend._data.columns import read_numbers
-from perpend._data.labels import as_array, library_of
+from perpend._data.native import as_array, library_of
 from perpend._data.places import RowError
 
 #: The argument that fills the role of the weights: with weights, standard deviations or variances.

@@ -8,17 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perpend._base.arrays import Codes
-from perpend._data.labels import (
-    BLANKS,
-    Labels,
+from perpend._data.labels import BLANKS, Labels, is_blank, is_missing, sorted_labels
+from perpend._data.native import (
+    arrow_values,
     as_array,
     as_vector,
     column_library,
-    is_blank,
-    is_missing,
-    sorted_labels,
+    dictionary_codes,
+    plain_column,
 )
-from perpend._data.native import arrow_values, dictionary_codes, plain_column
 from perpend._data.time_columns import read_times
 from perpend._data.time_levels import time_of_day_level
 

@@ -2,14 +2,13 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perpend._base.arrays import Codes, Positions
-from perpend._base.errors import InputError
+from perpend._data.native import library_of
 from perpend._data.time_levels import time_key
 
 BLANKS = frozenset(["", "."])
@@ -82,59 +81,6 @@ def sort_order(levels: Sequence[Any]) -> list[int]:
 def as_text(level: Any) -> Any:
     """Read a level of bytes as UTF-8, and leave any other as it is."""
     return level.decode(errors="surrogateescape") if isinstance(level, bytes) else level
-
-
-def library_of(value: Any) -> str:
-    """The top-level package that defines the value's type, or a base of it."""
-    kind: type = type(value)
-    return _library(kind)
-
-
-def column_library(values: Any) -> str:
-    """`library_of` one column. It is empty for a table, a scalar or an index of several levels."""
-    if not (library := library_of(values)) or not hasattr(type(values), "__len__"):
-        return ""
-    is_flat = len(getattr(values, "shape", (0,))) == 1 and not hasattr(type(values), "levels")
-    return library if is_flat else ""
-
-
-@lru_cache(maxsize=256)
-def _library(kind: type) -> str:
-    for base in kind.__mro__:
-        package = base.__module__.partition(".")[0]
-        if package in ("pandas", "polars", "pyarrow"):
-            return package
-    return ""
-
-
-def is_dask(values: Any) -> bool:
-    """Whether these are a Dask array, data frame or series."""
-    return type(values).__module__.startswith("dask.")
-
-
-def as_array(values: Any, name: str) -> NDArray[Any]:
-    """Make a NumPy array without turning the numbers of a mixed list into text."""
-    if is_dask(values):
-        values = values.compute()
-    if isinstance(values, np.ndarray):
-        return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"{name} has rows of different lengths: make them equal") from error
-    if array.ndim == 0:
-        remedy = "; call .toarray() on a sparse matrix" if hasattr(values, "toarray") else ""
-        raise TypeError(f"{name} must be an array or a list, not {type(values).__name__}{remedy}")
-    return np.array(values, dtype=object) if array.dtype.kind in "US" else array
-
-
-def as_vector(array: NDArray[Any], name: str) -> NDArray[Any]:
-    """Accept the shapes (n,) and (n, 1)."""
-    if array.ndim == 2 and array.shape[1] == 1:
-        return array[:, 0]
-    if array.ndim != 1:
-        raise InputError(f"{name} must be one column, but has shape {array.shape}")
-    return array
 
 
 def sorted_labels(codes: NDArray[Any], distinct: Iterable[Any]) -> Labels:

@@ -1,16 +1,70 @@
-"""Columns as pandas, polars and Arrow hold them, without the wrappings that hide their type."""
+"""Tells which library holds a column, and removes the wrappings that hide its type."""
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perpend._base.arrays import Codes, Flags
-from perpend._data.labels import library_of
+from perpend._base.errors import InputError
 
 _PERIOD = "pandas.period"
 _WITHOUT_VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
+
+
+def library_of(value: Any) -> str:
+    """Which of pandas, polars and pyarrow defines the value's type or a base of it, if any."""
+    kind: type = type(value)
+    return _library(kind)
+
+
+def column_library(values: Any) -> str:
+    """`library_of` one column. It is empty for a table, a scalar or an index of several levels."""
+    if not (library := library_of(values)) or not hasattr(type(values), "__len__"):
+        return ""
+    is_flat = len(getattr(values, "shape", (0,))) == 1 and not hasattr(type(values), "levels")
+    return library if is_flat else ""
+
+
+@lru_cache(maxsize=256)
+def _library(kind: type) -> str:
+    for base in kind.__mro__:
+        package = base.__module__.partition(".")[0]
+        if package in ("pandas", "polars", "pyarrow"):
+            return package
+    return ""
+
+
+def is_dask(values: Any) -> bool:
+    """Whether these are a Dask array, data frame or series."""
+    return type(values).__module__.startswith("dask.")
+
+
+def as_array(values: Any, name: str) -> NDArray[Any]:
+    """Make a NumPy array without turning the numbers of a mixed list into text."""
+    if is_dask(values):
+        values = values.compute()
+    if isinstance(values, np.ndarray):
+        return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} has rows of different lengths: make them equal") from error
+    if array.ndim == 0:
+        remedy = "; call .toarray() on a sparse matrix" if hasattr(values, "toarray") else ""
+        raise TypeError(f"{name} must be an array or a list, not {type(values).__name__}{remedy}")
+    return np.array(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def as_vector(array: NDArray[Any], name: str) -> NDArray[Any]:
+    """Accept the shapes (n,) and (n, 1)."""
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} must be one column, but has shape {array.shape}")
+    return array
 
 
 def table_column(table: Any, name: str) -> Any:

@@ -14,7 +14,8 @@ from perpend._data.effect_levels import EffectColumn, EffectLevels
 from perpend._data.frames import Frame
 from perpend._data.known_errors import VECTOR_NAMES, WeightSource, as_weights
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Grouping, LabelReader, is_dask
+from perpend._data.labels import Grouping, LabelReader
+from perpend._data.native import is_dask
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns
 from perpend._data.spelt_times import one_label_per_instant

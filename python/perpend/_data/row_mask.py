@@ -14,7 +14,8 @@ from perpend._data.effect_levels import EffectColumn, EffectLevels, VariableLeve
 from perpend._data.frames import Frame
 from perpend._data.known_errors import NewErrors
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Grouping, LabelReader, Labels, as_vector, group_rows
+from perpend._data.labels import Grouping, LabelReader, Labels, group_rows
+from perpend._data.native import as_vector
 from perpend._data.observations import (
     Encoding,
     Observations,

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from perpend._base.errors import InputError
 from perpend._data.date_text import Span
-from perpend._data.labels import is_blank, is_missing, library_of
-from perpend._data.native import arrow_values
+from perpend._data.labels import is_blank, is_missing
+from perpend._data.native import arrow_values, library_of
 from perpend._data.time_levels import BILLION, TimeLevel, period_unit, time_key
 from perpend._data.times import Times
 from perpend._data.zones import OWN_OFFSETS, zone_name

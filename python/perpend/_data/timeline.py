@@ -10,7 +10,8 @@ from perpend._base.arrays import Codes, Flags, Positions
 from perpend._base.errors import InputError
 from perpend._data.census import Census
 from perpend._data.columns import as_numbers, read_typed
-from perpend._data.labels import Labels, as_vector
+from perpend._data.labels import Labels
+from perpend._data.native import as_vector
 from perpend._data.observations import bad_value, column_title
 from perpend._data.refusals import Subject
 from perpend._data.spelt_times import spelt_times

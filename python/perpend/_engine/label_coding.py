@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from perpend import _core
 from perpend._base.arrays import Codes, Flags
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Labels, column_library
+from perpend._data.labels import Labels
 from perpend._data.level_array import IntegerRange, LevelArray, TextArray, TimeArray
-from perpend._data.native import arrow_values, dictionary_codes, plain_column
+from perpend._data.native import arrow_values, column_library, dictionary_codes, plain_column
 from perpend._data.time_columns import read_times
 
 _ARROW_TEXT = ("string", "large_string", "string_view")

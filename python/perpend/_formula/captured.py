@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from perpend._base.errors import InputError
-from perpend._data.labels import library_of
+from perpend._data.native import library_of
 
 
 class Captured:

@@ -14,9 +14,9 @@ import numpy as np
 from perpend._base.wording import listed
 from perpend._data.columns import read_column
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Labels, as_array, as_text, library_of
+from perpend._data.labels import Labels, as_text
 from perpend._data.level_matching import number_of
-from perpend._data.native import plain_column
+from perpend._data.native import as_array, library_of, plain_column
 from perpend._data.time_levels import TimeLevel, time_key
 from perpend._data.times import Times
 from perpend._formula import integers

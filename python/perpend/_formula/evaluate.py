@@ -8,7 +8,8 @@ import numpy as np
 
 from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
-from perpend._data.labels import Labels, library_of
+from perpend._data.labels import Labels
+from perpend._data.native import library_of
 from perpend._data.raw_columns import subset
 from perpend._data.times import Times
 from perpend._formula import integers, operators, transforms

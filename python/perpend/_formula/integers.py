@@ -8,8 +8,7 @@ import numpy as np
 
 from perpend._base.arrays import Numbers
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import library_of
-from perpend._data.native import plain_column
+from perpend._data.native import library_of, plain_column
 
 #: float64 holds every integer below this size.
 _EXACT_BELOW = 2.0**53

@@ -12,7 +12,7 @@ import numpy as np
 from perpend._base.errors import InputError
 from perpend._base.wording import nearest
 from perpend._data.frames import Frame
-from perpend._data.labels import library_of
+from perpend._data.native import library_of
 from perpend._data.places import ColumnError
 from perpend._data.times import TimeKind
 from perpend._formula.bracket import parse_model

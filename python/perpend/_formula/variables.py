@@ -14,7 +14,8 @@ from perpend._data.columns import as_numbers, read_typed
 from perpend._data.counted_rows import CountedRows
 from perpend._data.frames import Frame
 from perpend._data.label_columns import read_labels
-from perpend._data.labels import Labels, as_vector
+from perpend._data.labels import Labels
+from perpend._data.native import as_vector
 from perpend._data.observations import Observations, column_title
 from perpend._data.places import RowError
 from perpend._data.raw_columns import RawColumns

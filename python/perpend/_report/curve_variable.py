@@ -12,7 +12,8 @@ from perpend._base.arrays import Codes, Floats
 from perpend._base.errors import InputError
 from perpend._base.wording import listed, suggestion
 from perpend._data.columns import read_numbers
-from perpend._data.labels import Grouping, as_array
+from perpend._data.labels import Grouping
+from perpend._data.native import as_array
 from perpend._data.observations import Encoding
 from perpend._data.zones import DAY
 from perpend._engine.rows import MemoryRows

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from perpend._base.errors import InputError, require, unstable_interface
-from perpend._data.labels import library_of
+from perpend._data.native import library_of
 from perpend._sources.chunks import part
 
 dask: Any = require("dask", extra="dask", purpose="Fitting Dask collections")

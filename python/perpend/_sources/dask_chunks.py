@@ -8,7 +8,7 @@ from typing import Any
 
 from perpend._base.errors import InputError
 from perpend._data.frames import check_distinct
-from perpend._data.labels import is_dask
+from perpend._data.native import is_dask
 from perpend._data.sparse import is_sparse
 from perpend._data.specification import Roles, Specification
 from perpend._sources.chunks import (

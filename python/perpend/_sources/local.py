@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
-from perpend._data.labels import is_dask
+from perpend._data.native import is_dask
 from perpend._data.row_mask import nothing_to_fit
 from perpend._data.specification import Roles, Specification
 from perpend._sources.chunks import (

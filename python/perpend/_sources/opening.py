@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from perpend._base.checks import whole_number
-from perpend._data.labels import is_dask, library_of
+from perpend._data.native import is_dask, library_of
 from perpend._data.specification import Specification
 
 if TYPE_CHECKING:

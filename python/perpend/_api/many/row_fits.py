@@ -15,7 +15,7 @@ from perpend._base.arrays import Flags, Floats, Positions
 from perpend._base.errors import EstimabilityWarning, warn
 from perpend._base.frozen import lazy
 from perpend._data.frames import Frame, as_new_frame
-from perpend._data.labels import as_array, library_of
+from perpend._data.native import as_array, library_of
 from perpend._data.places import RowError
 from perpend._engine.rows import MemoryRows
 from perpend._engine.windows import evaluate_own_fits

@@ -16,7 +16,7 @@ from perpend._base.errors import InputError
 from perpend._base.frozen import lazy
 from perpend._data.columns import read_numbers
 from perpend._data.frames import Frame
-from perpend._data.labels import as_vector
+from perpend._data.native import as_vector
 from perpend._data.places import RowError
 from perpend._data.timeline import Timeline, WindowBounds
 from perpend._engine.fingerprints import check_unchanged
