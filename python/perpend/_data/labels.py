@@ -16,7 +16,7 @@ _NUMPY_SCALARS = (np.number, np.bool_, np.str_)
 
 
 class Labels(NamedTuple):
-    """A column of labels. The codes are ours, and -1 marks a missing label.
+    """A column of labels. Each code is a position in `levels`, or -1 for a missing label.
 
     `declared` says that the column has a categorical type, and `ordered` that the levels are in
     an order which that type gives. Otherwise they are sorted.
@@ -30,6 +30,16 @@ class Labels(NamedTuple):
     def recode(self, new_codes: Sequence[int] | NDArray[Any]) -> Codes:
         """Replace each level's code, and leave missing labels missing."""
         return np.append(new_codes, -1).astype(np.int32).take(self.codes)
+
+    def take(self, rows: Positions) -> "Labels":
+        """Some of the rows, with all the levels."""
+        return self._replace(codes=self.codes[rows])
+
+    def to_array(self) -> NDArray[Any]:
+        """Each row's level: floats with NaN if all are numbers, and otherwise objects with None."""
+        if all(isinstance(level, int | float) for level in self.levels):
+            return np.array([*self.levels, np.nan]).take(self.codes)
+        return np.fromiter([*self.levels, None], dtype=object).take(self.codes)
 
     def present(self, used: Positions | None = None) -> NDArray[np.bool_]:
         """Say for each level whether one of the used rows has it."""

@@ -25,14 +25,15 @@ class RawColumns(NamedTuple):
 
     def take(self, rows: Positions) -> "RawColumns":
         """The same columns, on some of the rows."""
-        parts: list[Any] = [{key: subset(v, rows) for key, v in part.items()} for part in self[:3]]
-        return self._replace(values=parts[0], labels=parts[1], factors=parts[2])
+        return self._replace(
+            values={name: subset(column, rows) for name, column in self.values.items()},
+            labels={name: column.take(rows) for name, column in self.labels.items()},
+            factors={factor: column[rows] for factor, column in self.factors.items()},
+        )
 
 
 def subset(values: Any, rows: Positions | None) -> Any:
     """Some rows of an array, labels or times, or all of them if `rows` is None."""
     if rows is None:
         return values
-    if isinstance(values, Times):
-        return values.take(rows)
-    return values._replace(codes=values.codes[rows]) if isinstance(values, Labels) else values[rows]
+    return values.take(rows) if isinstance(values, Labels | Times) else values[rows]

@@ -22,7 +22,6 @@ from perpend._data.times import Times
 from perpend._formula import integers
 from perpend._formula.time_functions import Misuse, spelt_times, time_operand
 from perpend._formula.values import Category
-from perpend._formula.variables import objects
 
 _Relation = Callable[[Any, Any], Any]
 _DATES = (datetime.date, np.datetime64, TimeLevel)
@@ -136,8 +135,8 @@ def _compare_levels(relation: _Relation, column: Compared, other: Any) -> Any:
     if is_equality:
         return relation(_equal_rows(column, other), True)
     if column.alphabetical:
-        other = objects(other.labels) if isinstance(other, Compared) else other
-        return relation(objects(column.labels), other)
+        other = other.labels.to_array() if isinstance(other, Compared) else other
+        return relation(column.labels.to_array(), other)
     order = column.order or (other.order if isinstance(other, Compared) else None)
     if order and not (_ascends(order) and number_of(other) is not None):
         return relation(_ranks(column, order), _ranks(other, order))

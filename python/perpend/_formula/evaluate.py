@@ -20,7 +20,7 @@ from perpend._formula.results import interpret
 from perpend._formula.time_functions import TIME_ADVICE, Misuse
 from perpend._formula.transform_states import NeedsScan, TransformStates, not_streamable
 from perpend._formula.values import Category, FactorValue, Numeric, SpotCheck, agree, spaced
-from perpend._formula.variables import Variables, objects
+from perpend._formula.variables import Variables
 
 #: The rows that are computed one by one, to find a dependence on other rows.
 _ROWS_PROBED = 12
@@ -292,7 +292,7 @@ def _sample_rows(inputs: Mapping[str, Any], n_rows: int, count: int) -> Position
 def _guarded(column: Any, copies: bool) -> Any:
     """A column as code sees it. The caller's functions may write to theirs, so they get copies."""
     if not isinstance(column, np.ndarray):
-        return objects(column) if isinstance(column, Labels) else column
+        return column.to_array() if isinstance(column, Labels) else column
     floats = np.array(column) if copies else np.asarray(column).view()
     floats.flags.writeable = copies
     if isinstance(column, integers.LargeIntegers):

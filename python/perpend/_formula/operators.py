@@ -20,7 +20,6 @@ from perpend._formula.time_functions import (
     subtract_times,
 )
 from perpend._formula.transforms import KNOWN
-from perpend._formula.variables import objects
 
 
 def number(value: Any) -> Any:
@@ -64,7 +63,7 @@ def argument(function: Any, value: Any) -> Any:
     if function is KNOWN["C"]:
         return value.labels() if isinstance(value, Times) else integers.rounded(value)
     if isinstance(value, Labels):
-        return objects(value)
+        return value.to_array()
     if isinstance(value, Times) and not any(function is f for f in TIME_FUNCTIONS.values()):
         if function is KNOWN["I"]:
             return value

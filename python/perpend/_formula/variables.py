@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from perpend._base.arrays import Numbers, Positions
 from perpend._base.errors import InputError
@@ -227,10 +226,3 @@ def _as_times(
             raise InputError(f"{subject.title} held times in the fit: give it times, not numbers")
         column = Times.of_ticks(np.zeros(len(column), np.int64), "s", np.ones(len(column), bool))
     return column.conform(kind, subject.title)
-
-
-def objects(labels: Labels) -> NDArray[Any]:
-    """Labels as an array that code can compute with."""
-    if all(isinstance(level, int | float) for level in labels.levels):
-        return np.array([*labels.levels, np.nan]).take(labels.codes)
-    return np.fromiter([*labels.levels, None], dtype=object).take(labels.codes)
