@@ -16,12 +16,12 @@ from perpend._data.times import TimeKind
 from perpend._formula.bracket import find_bracket
 from perpend._formula.coding import FactorCoding, Levels, numeric_coding
 from perpend._formula.encoding import FormulaEncoding, require_table
+from perpend._formula.errors import NeedsScan
 from perpend._formula.evaluate import Evaluation
 from perpend._formula.instrumented import InstrumentedEncoding
 from perpend._formula.layout import lay_out
 from perpend._formula.parse import Factor
 from perpend._formula.resolved import ResolvedFormula, check_removed, is_vector, resolve
-from perpend._formula.transform_states import NeedsScan
 from perpend._formula.transforms import Scaling
 from perpend._formula.values import FactorValue, Numeric, SpotCheck, merge_spot_checks
 from perpend._formula.variables import Variables, decide

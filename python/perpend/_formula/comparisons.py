@@ -20,7 +20,8 @@ from perpend._data.native import as_array, library_of, plain_column
 from perpend._data.time_levels import TimeLevel, time_key
 from perpend._data.times import Times
 from perpend._formula import integers
-from perpend._formula.time_functions import Misuse, spelt_times, time_operand
+from perpend._formula.errors import Misuse
+from perpend._formula.time_functions import time_operand, unambiguous_times
 from perpend._formula.values import Category
 
 _Relation = Callable[[Any, Any], Any]
@@ -175,7 +176,7 @@ def _has_level(column: Compared, wanted: Sequence[Any]) -> Any:
     levels, codes = column.labels.levels, column.labels.codes
     spellings, numbers = set(map(_spelling, wanted)), set(map(number_of, wanted)) - {None}
     are_times = any(isinstance(each, _DATES) for each in (*levels[:1], *wanted[:1]))
-    if are_times and (times := spelt_times(list(map(str, levels)))) is not None:
+    if are_times and (times := unambiguous_times(list(map(str, levels)))) is not None:
         return _equals_any(times.take(codes.astype(np.intp)), spellings) & (codes >= 0)
     in_lower_case = {spelling.lower() for spelling in spellings}
     matches = [
@@ -228,7 +229,7 @@ def _unranked(value: Any) -> Any:
     levels, codes = value.labels.levels, value.labels.codes
     if None not in (numbers := list(map(number_of, levels))):
         return np.array([*numbers, np.nan])[codes]
-    if (times := spelt_times(list(map(str, levels)))) is not None:
+    if (times := unambiguous_times(list(map(str, levels)))) is not None:
         return times.take(codes.astype(np.intp))
     name = value.name if value.name.isidentifier() else f"`{value.name}`"
     shown = ", ".join(repr(_spelling(level)) for level in levels[:10])

@@ -7,7 +7,7 @@ import numpy as np
 
 from perpend._base.calculus import DERIVATIVES, PARTIALS
 from perpend._formula import operators
-from perpend._formula.time_functions import Misuse
+from perpend._formula.errors import Misuse
 from perpend._formula.transforms import KNOWN
 
 

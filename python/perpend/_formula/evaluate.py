@@ -14,11 +14,12 @@ from perpend._data.raw_columns import subset
 from perpend._data.times import Times
 from perpend._formula import integers, operators, transforms
 from perpend._formula.comparisons import Compared, learn_column
+from perpend._formula.errors import Misuse, NeedsScan
 from perpend._formula.parse import Factor
 from perpend._formula.resolved import ResolvedFormula
 from perpend._formula.results import interpret
-from perpend._formula.time_functions import TIME_ADVICE, Misuse
-from perpend._formula.transform_states import NeedsScan, TransformStates, not_streamable
+from perpend._formula.time_functions import TIME_ADVICE
+from perpend._formula.transform_states import TransformStates, not_streamable
 from perpend._formula.values import Category, FactorValue, Numeric, SpotCheck, agree, spaced
 from perpend._formula.variables import Variables
 

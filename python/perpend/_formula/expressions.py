@@ -12,7 +12,7 @@ import numpy as np
 from perpend._base.errors import InputError
 from perpend._formula import syntax
 from perpend._formula.quoting import replace_names
-from perpend._formula.time_functions import spelt_times
+from perpend._formula.time_functions import unambiguous_times
 from perpend._formula.transforms import ATTRIBUTES
 
 #: Compiled code finds functions under this prefix, so that no column can hide one.
@@ -252,5 +252,5 @@ def _is_level(node: ast.AST) -> bool:
     """Whether a node is text other than a date."""
     match node:
         case ast.Constant(str(text)):
-            return spelt_times([text]) is None
+            return unambiguous_times([text]) is None
     return False

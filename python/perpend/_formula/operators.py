@@ -12,13 +12,8 @@ from perpend._data.labels import Labels
 from perpend._data.times import Times
 from perpend._formula import integers
 from perpend._formula.comparisons import compare, is_in
-from perpend._formula.time_functions import (
-    TIME_ADVICE,
-    TIME_FUNCTIONS,
-    Misuse,
-    as_numpy,
-    subtract_times,
-)
+from perpend._formula.errors import Misuse
+from perpend._formula.time_functions import TIME_ADVICE, TIME_FUNCTIONS, as_numpy, subtract_times
 from perpend._formula.transforms import KNOWN
 
 

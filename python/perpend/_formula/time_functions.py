@@ -12,6 +12,7 @@ from perpend._data.date_text import spell_dates
 from perpend._data.time_columns import read_times
 from perpend._data.time_levels import BILLION
 from perpend._data.times import Times
+from perpend._formula.errors import Misuse
 
 #: The functions whose values are whole numbers.
 CALENDAR = ("year", "quarter", "month", "weekday")
@@ -21,14 +22,11 @@ TIME_ADVICE = (
 )
 
 
-class Misuse(Exception):
-    """An operation that its operands do not allow. The message lacks the term's name."""
+def _time_function(name: str) -> Callable[[Any], Floats]:
+    """The function of a formula that calls the method `name` of `Times`."""
 
-
-def _of_times(name: str) -> Callable[[Any], Floats]:
     def function(value: Any, /) -> Floats:
-        if (times := read_times(value) if isinstance(value, np.ndarray) else value) is None:
-            times = value
+        times = read_times(value) if isinstance(value, np.ndarray) else value
         if not isinstance(times, Times):
             held = "numbers" if np.asarray(value).dtype.kind in "biuf" else "text or categories"
             raise Misuse(
@@ -43,10 +41,10 @@ def _of_times(name: str) -> Callable[[Any], Floats]:
     return function
 
 
-TIME_FUNCTIONS = {name: _of_times(name) for name in ("days", *CALENDAR)}
+TIME_FUNCTIONS = {name: _time_function(name) for name in ("days", *CALENDAR)}
 
 
-def spelt_times(texts: Sequence[str]) -> Times | None:
+def unambiguous_times(texts: Sequence[str]) -> Times | None:
     """The times that some texts spell, or None unless each is a date with only one reading."""
     dates = spell_dates(texts)
     times = Times.of_spelt(dates)
@@ -67,8 +65,10 @@ def subtract_times(left: Any, right: Any) -> Times:
     """The exact difference of two operands, of which at least one holds times."""
     if isinstance(left, Times):
         return left.minus(time_operand(right))
-    reverse: Times = right.minus(time_operand(left))
-    return reverse.minus(reverse).minus(reverse)
+    # The date is read in the column's zone, so this negates the column minus the date.
+    gap: Times = right.minus(time_operand(left))
+    zero = gap.minus(gap)
+    return zero.minus(gap)
 
 
 def as_numpy(times: Times) -> NDArray[Any]:

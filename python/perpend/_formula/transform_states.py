@@ -9,6 +9,7 @@ from perpend._base.errors import InputError
 from perpend._data.counted_rows import CountedRows
 from perpend._data.raw_columns import subset
 from perpend._formula import operators, transforms
+from perpend._formula.errors import NeedsScan
 from perpend._formula.limits import check_cells, check_columns
 from perpend._formula.parse import Factor
 from perpend._formula.repeated_rows import learn_state
@@ -16,10 +17,6 @@ from perpend._formula.resolved import ResolvedFormula
 from perpend._formula.transforms import Scaling
 from perpend._formula.values import FactorValue, Numeric
 from perpend._formula.variables import Variables
-
-
-class NeedsScan(Exception):
-    """A factor cannot be computed until all chunks have been scanned."""
 
 
 class TransformStates:
