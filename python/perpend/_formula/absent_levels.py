@@ -5,7 +5,6 @@ without a row in some cell that indicator is zero, so no coefficient that takes 
 estimated. For a baseline, these are the intercept and all the dummies.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import TypeAlias, cast
@@ -16,7 +15,7 @@ from perpend._base.arrays import Flags, Floats, Positions
 from perpend._data.observations import Observations
 from perpend._formula.coding import FactorCoding
 from perpend._formula.encoding import FormulaEncoding
-from perpend._formula.layout import Codings, Subterm, width
+from perpend._formula.layout import Codings, Subterm, subterm_columns
 from perpend._formula.parse import Factor
 
 #: Takes the cell of each input row and the number of cells, and says which cells each fit has.
@@ -30,20 +29,19 @@ def inestimable_columns(observations: Observations, count: int, presence: Presen
         return lost
     encoding = cast(FormulaEncoding, observations.encoding)
     codings, categories = encoding.codings, raw_columns.levels.keys() - raw_columns.learners
-    subterms: list[Subterm] = [()] * encoding.intercept
-    subterms += itertools.chain(*encoding.layout.subterms)
-    edges = np.cumsum([0, *(width(subterm, codings) for subterm in subterms)])
+    columns_of = subterm_columns(encoding.layout, codings, encoding.intercept)
     for term in encoding.resolved.parsed.terms:
         if not (crossed := [factor for factor in term if factor in categories]):
             continue
-        shape = [len(codings[factor].levels or ()) for factor in crossed]
+        shape = [codings[factor].n_levels for factor in crossed]
         # Only unused rows have negative codes.
         codes = tuple(np.asarray(raw_columns.factors[factor], np.int64) for factor in crossed)
         cells = np.ravel_multi_index(codes, shape, mode="clip")
         absent = ~presence(cells, math.prod(shape)).reshape(count, *shape)
-        for subterm, start, stop in zip(subterms, edges, edges[1:], strict=False):
-            if start < stop and _takes_part(subterm, term, codings):
-                lost[:, start:stop] |= _columns_of_cells(absent, crossed, subterm, codings)
+        for subterm, columns in columns_of.items():
+            if columns and _takes_part(subterm, term, codings):
+                own = slice(columns.start, columns.stop)
+                lost[:, own] |= _columns_of_cells(absent, crossed, subterm, codings)
     return lost
 
 
@@ -73,7 +71,7 @@ def _columns_of_cells(
 
 def _parts(coding: FactorCoding, reduced: bool | None) -> Floats:
     """For each level, 1 in the columns that make its indicator. None stands for the constant."""
-    count = len(coding.levels or ())
+    count = coding.n_levels
     if reduced is False and not coding.custom:
         return np.eye(count)
     size = 1 if reduced is None else len(coding.suffixes(reduced))

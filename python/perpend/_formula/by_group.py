@@ -91,7 +91,7 @@ def _present(
     coding: FactorCoding, codes: Numbers, groups: Codes, count: int, rows: Positions | None
 ) -> Flags:
     """Whether each group has each level of a category."""
-    present = np.zeros((count, len(coding.levels or ())), bool)
+    present = np.zeros((count, coding.n_levels), bool)
     present[subset(groups, rows), subset(codes, rows)] = True
     return present
 

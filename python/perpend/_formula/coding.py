@@ -37,6 +37,11 @@ class FactorCoding(NamedTuple):
     #: Whether the text that spelt the levels' dates had the day first, if it showed that.
     day_first: bool | None = None
 
+    @property
+    def n_levels(self) -> int:
+        """The number of levels, which is 0 for a numeric factor."""
+        return len(self.levels or ())
+
     def suffixes(self, reduced: bool) -> tuple[str, ...]:
         """What follows the factor's text in the name of each column."""
         return self.reduced if reduced else self.full

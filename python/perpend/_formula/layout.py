@@ -78,12 +78,22 @@ def width(subterm: Subterm, codings: Codings) -> int:
     return math.prod(len(codings[factor].suffixes(reduced)) for factor, reduced in subterm)
 
 
+def subterm_columns(layout: Layout, codings: Codings, intercept: bool) -> dict[Subterm, range]:
+    """The columns of each subterm, in order. An intercept is the subterm without factors."""
+    columns: dict[Subterm, range] = {(): range(1)} if intercept else {}
+    start = int(intercept)
+    for subterm in itertools.chain(*layout.subterms):
+        stop = start + width(subterm, codings)
+        columns[subterm], start = range(start, stop), stop
+    return columns
+
+
 def crossings(layout: Layout, codings: Codings, intercept: bool) -> list[Crossing]:
     """The intercept, if the design has one, and each subterm, with the parts of their names."""
-    found, start = [Crossing(0, (FactorColumns(INTERCEPT),))] * intercept, int(intercept)
-    for subterm in itertools.chain(*layout.subterms):
-        found.append(Crossing(start, tuple(_factor_columns(f, codings[f], r) for f, r in subterm)))
-        start += width(subterm, codings)
+    found = []
+    for subterm, columns in subterm_columns(layout, codings, intercept).items():
+        factors = tuple(_factor_columns(f, codings[f], reduced) for f, reduced in subterm)
+        found.append(Crossing(columns.start, factors or (FactorColumns(INTERCEPT),)))
     return found
 
 
@@ -113,7 +123,7 @@ def category_name(factor: Factor) -> str | None:
 
 def complete_categories(layout: Layout, codings: Codings) -> set[str]:
     """The categories whose columns tell all of their levels apart, as a custom coding need not."""
-    complete = {factor.text for factor, coding in codings.items() if coding.levels is not None}
+    complete = _categories(codings)
     for subterm in itertools.chain(*layout.subterms) if complete else ():
         for factor, reduced in subterm:
             if codings[factor].custom and all(codings[f].levels for f, _ in subterm):
@@ -128,7 +138,7 @@ def term_structure(
     layout: Layout, codings: Codings, terms: tuple[Term, ...], intercept: bool, absorbed: bool
 ) -> TermStructure | None:
     """The structure of the `terms` of a layout, or None if no category can explain another term."""
-    labelled = {factor.text for factor, coding in codings.items() if coding.levels is not None}
+    labelled = _categories(codings)
     if not labelled or len(terms) < 2:
         return None
     own = {t: term.factors for t, term in enumerate(terms, intercept) if term.factors <= labelled}
@@ -143,6 +153,10 @@ def term_structure(
                 break
     starts = (*[0] * intercept, *(term.columns.start for term in terms), terms[-1].columns.stop)
     return TermStructure(starts, categories, constant)
+
+
+def _categories(codings: Codings) -> set[str]:
+    return {factor.text for factor, coding in codings.items() if coding.levels is not None}
 
 
 def _adds_up_to_one(coding: FactorCoding, reduced: bool) -> bool:
@@ -187,7 +201,7 @@ def _numeric_columns(values: Numbers, reduced: bool) -> Numbers:
 
 def _computed_cells(subterm: Subterm, codings: Codings, n_rows: int) -> int:
     """The number of cells in a subterm's coding table, crossed codes and products."""
-    levels = [len(codings[f].levels or ()) for f, _ in subterm if codings[f].levels]
+    levels = [codings[f].n_levels for f, _ in subterm if codings[f].levels]
     numeric = tuple(item for item in subterm if codings[item[0]].levels is None)
     per_row = (len(levels) > 1) + width(numeric, codings) * (len(numeric) > 1)
     return math.prod(levels) * width(subterm, codings) + n_rows * per_row
@@ -208,26 +222,28 @@ def _computed_groups(
         return
     tables = (codings[factor].table(reduced) for factor, reduced in categories)
     table = reduce(lambda earlier, later: np.kron(later, earlier).astype(float, copy=False), tables)
-    codes = _cross_codes([(values[f], len(codings[f].levels or ())) for f, _ in categories])
+    codes = _cross_codes([(values[f], codings[f].n_levels) for f, _ in categories])
     if len(products) <= 1:
         yield Coded(codes, table, *products)
         return
     # Each design column is one numeric product times one column of the table. Consecutive
-    # columns with the same product form a run, and each run is one group.
+    # columns with the same product form one group.
     sizes = [len(codings[factor].suffixes(reduced)) for factor, reduced in subterm]
     is_category = [item in categories for item in subterm]
-    runs: list[tuple[int, list[int]]] = []
-    for position in _first_fastest([list(range(size)) for size in sizes]):
-        offsets, strides = [0, 0], [1, 1]
-        for index, size, kind in zip(position, sizes, is_category, strict=True):
-            offsets[kind] += index * strides[kind]
-            strides[kind] *= size
-        product, table_column = offsets
-        if not runs or runs[-1][0] != product:
-            runs.append((product, []))
-        runs[-1][1].append(table_column)
-    for product, run in runs:
-        yield Coded(codes, table.take(run, axis=1), products[product])
+    product_of = _positions(sizes, [not flag for flag in is_category])
+    pairs = zip(product_of, _positions(sizes, is_category), strict=True)
+    for product, run in itertools.groupby(pairs, key=lambda pair: pair[0]):
+        yield Coded(codes, table.take([column for _, column in run], axis=1), products[product])
+
+
+def _positions(sizes: list[int], chosen: list[bool]) -> list[int]:
+    """For each column of a product of factors, its position in the product of the chosen ones."""
+    positions, stride = [0], 1
+    for size, is_chosen in zip(sizes, chosen, strict=True):
+        steps = range(0, size * stride, stride) if is_chosen else [0] * size
+        positions = [position + step for step in steps for position in positions]
+        stride *= size if is_chosen else 1
+    return positions
 
 
 def _multiply(columns: tuple[Numbers, ...]) -> Numbers:

@@ -11,7 +11,7 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.terms import Recoding
 from perpend._formula.coding import FactorCoding
-from perpend._formula.layout import Codings, Layout, Subterm, width
+from perpend._formula.layout import Codings, Layout, Subterm, subterm_columns, width
 from perpend._formula.parse import Factor
 
 
@@ -21,10 +21,9 @@ def sum_coding(layout: Layout, codings: Codings, intercept: bool) -> list[Recodi
     Columns mix only with those that have the same numeric factors.
     """
     blocks = defaultdict[frozenset[Factor], list[tuple[Subterm, range]]](list)
-    first = 0
-    for subterm in [(), *itertools.chain(*layout.subterms)][not intercept :]:
+    for subterm, span in subterm_columns(layout, codings, intercept).items():
         key = frozenset(factor for factor, _ in subterm if not codings[factor].spans_intercept)
-        blocks[key].append((subterm, range(first, first := first + width(subterm, codings))))
+        blocks[key].append((subterm, span))
     found = []
     for members in blocks.values():
         subterms, columns = [own for own, _ in members], [j for _, own in members for j in own]
