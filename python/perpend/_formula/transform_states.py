@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from perpend._base.arrays import Numbers
 from perpend._base.errors import InputError
 from perpend._data.counted_rows import CountedRows
 from perpend._data.raw_columns import subset
@@ -12,7 +13,7 @@ from perpend._formula import operators, transforms
 from perpend._formula.errors import NeedsScan
 from perpend._formula.limits import check_cells, check_columns
 from perpend._formula.parse import Factor
-from perpend._formula.repeated_rows import learn_state
+from perpend._formula.repeated_rows import Apply, State, learn_state
 from perpend._formula.resolved import ResolvedFormula
 from perpend._formula.transforms import Scaling
 from perpend._formula.values import FactorValue, Numeric
@@ -47,67 +48,84 @@ class TransformStates:
         if function is transforms.KNOWN["bs"] and keywords.get("knots") is not None:
             # formulaic takes the knots in the order given, which makes no spline.
             keywords["knots"] = sorted(map(float, keywords["knots"]))
-        state = self._state(factor, position, function, (data, *args[1:]), keywords)
-        has_removed_rows = self._variables.counted.among_used is not None
-        if (self._extend or has_removed_rows) and transforms.refuses_outside(function, keywords):
-            if has_removed_rows and self._is_column(data):
-                bounds = transforms.bind(function, args, keywords) | state
-                counted = subset(data, self._variables.counted.among_used)
-                if ((counted >= bounds["lower_bound"]) & (counted <= bounds["upper_bound"])).all():
-                    self._continued.add(key)
-            if self._extend or key in self._continued:
-                keywords["extrapolation"] = "extend"
-        return function(data, *args[1:], **keywords, _state=state)
+        known = transforms.is_stateful(function)
+        options = transforms.bind(function, args, keywords) if known else {}
+
+        def apply(values: Any, state: State) -> Any:
+            return function(values, *args[1:], **keywords, _state=state)
+
+        if known and isinstance(data, np.ndarray):
+            self._check_argument(factor, options, data)
+        if key not in self.states:
+            if known and transforms.learns_nothing(function, options):
+                self.states[key] = {}
+            else:
+                self.states[key] = self._learn(factor, position, function, options, apply, data)
+        if self._is_extended(key, function, keywords, options, data):
+            keywords["extrapolation"] = "extend"
+        return apply(data, self.states[key])
+
+    def _check_argument(self, factor: Factor, options: Mapping[str, Any], data: Numbers) -> None:
+        """Refuse values that are not finite, and a basis that would not fit in memory."""
+        self._check_finite(factor, Numeric(data))
+        width = int(max(options.get("df") or 1, options.get("degree") or 1))
+        check_columns(factor.text, width, width)
+        check_cells(factor.text, 3 * width * len(data))
+
+    def _learn(
+        self,
+        factor: Factor,
+        position: int,
+        function: Any,
+        options: Mapping[str, Any],
+        apply: Apply,
+        data: Any,
+    ) -> State:
+        """The state from the counted rows. If it is empty, the transform fills it in itself."""
+        key = factor.text, position
+        counted = self._variables.counted if self._is_column(data) else CountedRows(None)
+        data = subset(data, counted.among_used)
+        self.learners.add(factor)
+        if transforms.is_scaler(function) and isinstance(data, np.ndarray):
+            if len(data):
+                self.scalings[key] = transforms.scaling_of(options, data, counted.repeats)
+            if self._chunk:
+                raise NeedsScan
+            return self.scalings[key].state()
+        if self._chunk:
+            raise not_streamable(
+                factor,
+                "it learns from all rows at once (a spline needs knots, lower_bound and "
+                "upper_bound, and poly needs raw=True)",
+            )
+        if function is transforms.KNOWN["poly"]:
+            transforms.check_degree(data, options["degree"])
+        if counted.is_plain:
+            return {}
+        return learn_state(factor.text, function, options, apply, data, counted.repeats)
+
+    def _is_extended(
+        self,
+        key: tuple[str, int],
+        function: Any,
+        keywords: Mapping[str, Any],
+        options: Mapping[str, Any],
+        data: Any,
+    ) -> bool:
+        """Whether a spline continues its end pieces, where it would refuse a value beyond them."""
+        among_used = self._variables.counted.among_used
+        may_extend = self._extend or among_used is not None
+        if not (may_extend and transforms.refuses_outside(function, keywords)):
+            return False
+        if among_used is not None and self._is_column(data):
+            bounds, counted = {**options, **self.states[key]}, data[among_used]
+            if ((counted >= bounds["lower_bound"]) & (counted <= bounds["upper_bound"])).all():
+                self._continued.add(key)
+        return self._extend or key in self._continued
 
     def _is_column(self, data: Any) -> bool:
         """Whether the argument of a transform has an entry for each used row."""
         return isinstance(data, np.ndarray) and data.shape[:1] == (self._variables.n_used,)
-
-    def _state(
-        self, factor: Factor, position: int, function: Any, args: Any, keywords: Mapping[str, Any]
-    ) -> dict[Any, Any]:
-        """The state for a factor's transform. The transform itself fills in an empty one."""
-        key, data = (factor.text, position), args[0]
-        known = transforms.is_stateful(function)
-        options = transforms.bind(function, args, keywords) if known else {}
-        if known and isinstance(data, np.ndarray):
-            self._check_finite(factor, Numeric(data))
-            width = int(max(options.get("df") or 1, options.get("degree") or 1))
-            check_columns(factor.text, width, width)
-            check_cells(factor.text, 3 * width * len(data))
-        if key in self.states:
-            return self.states[key]
-        state: dict[Any, Any] = {}
-        if not (known and transforms.learns_nothing(function, options)):
-            counted = self._variables.counted if self._is_column(data) else CountedRows(None)
-            data = subset(data, counted.among_used)
-            self.learners.add(factor)
-            if transforms.is_scaler(function) and isinstance(data, np.ndarray):
-                if len(data):
-                    self.scalings[key] = transforms.scaling_of(options, data, counted.repeats)
-                if self._chunk:
-                    raise NeedsScan
-                state = self.scalings[key].state()
-            elif self._chunk:
-                raise not_streamable(
-                    factor,
-                    "it learns from all rows at once (a spline needs knots, lower_bound and "
-                    "upper_bound, and poly needs raw=True)",
-                )
-            else:
-                if function is transforms.KNOWN["poly"]:
-                    transforms.check_degree(data, options["degree"])
-                if not counted.is_plain:
-                    state = learn_state(
-                        factor.text,
-                        function,
-                        options,
-                        lambda values, own: function(values, *args[1:], **keywords, _state=own),
-                        data,
-                        counted.repeats,
-                    )
-        self.states[key] = state
-        return state
 
     def _check_finite(self, factor: Factor, value: FactorValue) -> None:
         fine = np.isfinite(value.values) if isinstance(value, Numeric) else value.labels.codes >= 0
