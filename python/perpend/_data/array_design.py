@@ -21,7 +21,7 @@ from perpend._data.observations import Encoding, Observations
 from perpend._data.refusals import Subject
 from perpend._data.row_mask import RowMask, keep_table, new_rows
 from perpend._data.sparse import SparseRows, is_sparse, read_sparse
-from perpend._data.specification import Specification
+from perpend._data.specification import Specification, is_names
 from perpend._data.terms import INTERCEPT, Term
 
 
@@ -150,7 +150,7 @@ def observe_arrays(
 
 def _read_response(y: Any, rows: RowMask, several: bool) -> tuple[Numbers, list[str]]:
     y = y.toarray() if is_sparse(y) else y
-    if several and _is_names(y, rows.frame):
+    if several and is_names(y) and y[0] in rows.frame:
         return np.stack([rows.vector(name, name, is_response=True) for name in y]).T, list(y)
     if several and (table := as_frame(y, "y")) is not None and table.names:
         columns = [rows.vector(table[name], name, is_response=True) for name in table.names]
@@ -163,10 +163,6 @@ def _read_response(y: Any, rows: RowMask, several: bool) -> tuple[Numbers, list[
             return y, names
     name = y if isinstance(y, str) else _own_name(y) or "y"
     return rows.vector(y, name, is_response=True), [name]
-
-
-def _is_names(y: Any, frame: Frame) -> bool:
-    return isinstance(y, list | tuple) and bool(y) and isinstance(y[0], str) and y[0] in frame
 
 
 def _read_new_rows(new: Any, n_columns: int) -> Numbers | SparseRows:

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from perpend._base.arrays import Codes, Numbers, Positions
 from perpend._base.errors import InputError
-from perpend._data.json_values import expect, typed
+from perpend._data.json_values import expect, typed, typed_or_none
 from perpend._data.label_columns import read_labels
 from perpend._data.labels import LabelReader, Labels
 from perpend._data.level_array import LevelArray
 from perpend._data.level_matching import UNSEEN, warn_of_lookalikes
 from perpend._data.places import RowError
 from perpend._data.spelt_times import as_dates
-from perpend._data.time_levels import time_key
+from perpend._data.time_levels import printable
 
 #: More levels than this are taken for identifiers, which may well differ only by letter case.
 _MOST_COMPARED = 5_000
@@ -202,7 +202,7 @@ class EffectLevels:
         return replace(unlabelled, by_variable=by_variable, crossings=crossings)
 
     def _unseen(self, labels: Sequence[Any], row: int) -> RowError:
-        shown = tuple(str(label) if time_key(label) else label for label in labels)
+        shown = tuple(map(printable, labels))
         return RowError(
             f"{self.name!r} has the level {shown if shown[1:] else shown[0]!r} in",
             row,
@@ -221,6 +221,6 @@ def _keys(earlier: Codes, codes: Codes, count: int) -> NDArray[np.int64]:
 
 
 def _load_variable(saved: Any) -> VariableLevels:
-    day_first = None if saved["day_first"] is None else typed(saved["day_first"], bool)
+    day_first = typed_or_none(saved["day_first"], bool)
     levels = LevelArray.from_dict(saved["labels"])
     return VariableLevels(levels, typed(saved["ordered"], bool), day_first)

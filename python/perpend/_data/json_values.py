@@ -81,6 +81,11 @@ def typed(value: Any, kind: type[_Kind]) -> _Kind:
     return checked
 
 
+def typed_or_none(value: Any, kind: type[_Kind]) -> _Kind | None:
+    """Return a loaded value, if it is null or has the given type."""
+    return None if value is None else typed(value, kind)
+
+
 def expect(holds: Any, expected: str) -> None:
     """Raise ValueError unless a condition on loaded values holds."""
     if not holds:

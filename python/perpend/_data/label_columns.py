@@ -18,7 +18,7 @@ from perpend._data.native import (
     plain_column,
 )
 from perpend._data.time_columns import read_times
-from perpend._data.time_levels import time_of_day_level
+from perpend._data.time_levels import BILLION, TICKS_PER_SECOND, time_of_day_level
 
 _SAMPLED_ROWS = 8192
 
@@ -170,7 +170,7 @@ def _from_arrow(array: Any) -> Labels:
         # Arrow would give 0.0 and -0.0 a level each.
         return _from_numpy(np.ma.MaskedArray(*arrow_values(array)))
     if arrow.types.is_time(array.type):
-        tick = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}[array.type.unit]
+        tick = BILLION // TICKS_PER_SECOND[array.type.unit]
         return _times_of_day(_from_numpy(np.ma.MaskedArray(*arrow_values(array))), tick)
     if (times := read_times(array)) is not None:
         return times.labels()

@@ -36,7 +36,7 @@ class Roles(NamedTuple):
 
     def column_names(self) -> list[str]:
         """The columns that the roles name."""
-        names = list(self.response) if _is_names(self.response) else []
+        names = list(self.response) if is_names(self.response) else []
         return names + [value for _, value in self._entries() if isinstance(value, str)]
 
     def vectors(self) -> list[tuple[str, Any]]:
@@ -114,10 +114,11 @@ class Specification(NamedTuple):
             raise InputError("names is for arrays: a formula names its own columns")
 
 
-def _is_names(values: Any) -> bool:
+def is_names(values: Any) -> bool:
+    """Whether a response is a list of column names."""
     return isinstance(values, list | tuple) and bool(values) and isinstance(values[0], str)
 
 
 def _is_vector(role: str, values: Any) -> bool:
-    named = isinstance(values, str) or (role == "response" and _is_names(values))
+    named = isinstance(values, str) or (role == "response" and is_names(values))
     return values is not None and not named

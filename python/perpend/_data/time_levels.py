@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from perpend._data.date_text import Span
+from perpend._data.zones import DAY, YEARS_HELD
 
 BILLION = 10**9
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": BILLION}
 EPOCH = datetime.datetime(1970, 1, 1)
-#: The seconds since 1970 of the years 1 to 9999, which Python's datetime holds.
-_YEARS_HELD = range(-62_135_596_800, 253_402_300_800)
 
 
 @dataclass(frozen=True, order=True, repr=False)
@@ -91,6 +91,11 @@ def _numpy_key(value: Any) -> TimeLevel | None:
     return TimeLevel("clock" if value.dtype.kind == "M" else "duration", total)
 
 
+def printable(level: Any) -> Any:
+    """A level whose repr suits a message, and can be copied into a formula: a time becomes text."""
+    return str(level) if time_key(level) else level
+
+
 def is_period(value: Any) -> bool:
     """Whether the value is a pandas period."""
     return type(value).__name__ == "Period" and hasattr(value, "freqstr")
@@ -103,14 +108,14 @@ def period_unit(frequency: str) -> Any:
 
 
 def _nanoseconds(duration: datetime.timedelta) -> int:
-    seconds = 86_400 * duration.days + duration.seconds
+    seconds = DAY * duration.days + duration.seconds
     return seconds * BILLION + 1000 * duration.microseconds + getattr(duration, "nanoseconds", 0)
 
 
 def instant_level(seconds: int, nanoseconds: int, offset: int | None, span: Span) -> object:
     """The level for an instant. Its text is what pandas prints."""
     kind, total = "clock" if offset is None else "instant", seconds * BILLION + nanoseconds
-    if seconds + (offset or 0) not in _YEARS_HELD:
+    if seconds + (offset or 0) not in YEARS_HELD:
         return TimeLevel(kind, total, f"{seconds}.{nanoseconds:09} s from 1970")
     value = EPOCH + datetime.timedelta(0, seconds + (offset or 0), nanoseconds // 1000)
     if span == "day":
@@ -129,7 +134,7 @@ def instant_level(seconds: int, nanoseconds: int, offset: int | None, span: Span
 
 def duration_level(seconds: int, nanoseconds: int) -> object:
     """The level for a duration."""
-    if abs(seconds) >= 86_400 * datetime.timedelta.max.days:
+    if abs(seconds) >= DAY * datetime.timedelta.max.days:
         return TimeLevel(
             "duration", seconds * BILLION + nanoseconds, f"{seconds}.{nanoseconds:09} s"
         )

@@ -10,7 +10,7 @@ from perpend._base.arrays import Codes, Flags, Floats, Positions
 from perpend._base.errors import InputError
 from perpend._data.date_text import SPANS, Span, SpeltDates, spell_dates
 from perpend._data.labels import Labels
-from perpend._data.time_levels import BILLION, duration_level, instant_level
+from perpend._data.time_levels import BILLION, TICKS_PER_SECOND, duration_level, instant_level
 from perpend._data.zones import (
     DAY,
     OWN_OFFSETS,
@@ -19,8 +19,6 @@ from perpend._data.zones import (
     offsets_at,
     offsets_of_clock,
 )
-
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": BILLION}
 
 
 class TimeKind(NamedTuple):
@@ -56,8 +54,8 @@ class Times:
         ticks = np.where(missing, 0, ticks).astype(np.int64, copy=False)
         if unit == "D":
             return cls(ticks * DAY, np.zeros_like(ticks), missing, **kind)
-        seconds, rest = np.divmod(ticks, _TICKS_PER_SECOND[unit])
-        return cls(seconds, rest * (BILLION // _TICKS_PER_SECOND[unit]), missing, **kind)
+        seconds, rest = np.divmod(ticks, TICKS_PER_SECOND[unit])
+        return cls(seconds, rest * (BILLION // TICKS_PER_SECOND[unit]), missing, **kind)
 
     @classmethod
     def of_seconds(cls, seconds: Floats, kind: TimeKind) -> "Times":
@@ -116,7 +114,7 @@ class Times:
     def days(self) -> Floats:
         """Days since 1970-01-01 UTC, or of a duration, correctly rounded. Missing rows give NaN."""
         # A quotient of two exact floats is correctly rounded, and so is one of Python's integers.
-        scale = next(k for k in (1, 10**3, 10**6, BILLION) if self._is_whole_in(k))
+        scale = next(k for k in TICKS_PER_SECOND.values() if self._is_whole_in(k))
         exact = np.abs(self.seconds) < 2**53 // scale - 1
         ticks = np.where(exact, self.seconds, 0) * scale + self.nanoseconds // (BILLION // scale)
         days: Floats = ticks / (DAY * scale)

@@ -12,10 +12,12 @@ from perpend._base.errors import InputError
 Integers = NDArray[np.int64]
 
 DAY = 86_400
+#: The seconds since 1970 of the years 1 to 9999, which Python's datetime holds.
+YEARS_HELD = range(-62_135_596_800, 253_402_300_800)
 #: The zone of times that each state their own offset, as text such as "2024-03-04 10:00+01:00".
 OWN_OFFSETS = "own offsets"
 #: The seconds since 1970 that Python's datetime can hold in every zone.
-_EARLIEST, _LATEST = -62_135_596_800 + 2 * DAY, 253_402_300_800 - 2 * DAY
+_EARLIEST, _LATEST = YEARS_HELD.start + 2 * DAY, YEARS_HELD.stop - 2 * DAY
 
 
 def zone_name(zone: Any) -> str | None:
@@ -33,11 +35,8 @@ def offset_name(offset: int) -> str:
     """The name of the zone whose clocks are always so many seconds ahead of UTC."""
     if offset % 60:
         return OWN_OFFSETS
-    return (
-        f"{'-+'[offset > 0]}{abs(offset) // 3600:02}:{abs(offset) // 60 % 60:02}"
-        if offset
-        else "UTC"
-    )
+    hours, minutes = divmod(abs(offset) // 60, 60)
+    return f"{'+' if offset > 0 else '-'}{hours:02}:{minutes:02}" if offset else "UTC"
 
 
 def offsets_at(seconds: Integers, zone: str) -> Integers:

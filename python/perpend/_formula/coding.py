@@ -13,7 +13,7 @@ from perpend._data.labels import Labels, sort_order
 from perpend._data.level_matching import UNSEEN, match_levels, spelling
 from perpend._data.places import RowError
 from perpend._data.spelt_times import TimeIndex, as_dates
-from perpend._data.time_levels import time_key
+from perpend._data.time_levels import printable, time_key
 from perpend._formula.limits import check_columns
 from perpend._formula.transforms import KNOWN, OmittedLevel
 from perpend._formula.values import Category
@@ -98,7 +98,7 @@ NUMBER = FactorCoding()
 def _unseen(text: str, level: Any, row: int, levels: Sequence[Any]) -> RowError:
     words = (known for known in levels if isinstance(known, str))
     close = nearest(level, words) if isinstance(level, str) else None
-    level, *levels = (str(each) if time_key(each) else each for each in (level, *levels))
+    level, *levels = map(printable, (level, *levels))
     return RowError(
         f"{text!r} has the level {level!r} in",
         row,
@@ -224,7 +224,7 @@ def _position(wanted: Any, levels: list[Any], declared: Sequence[Any]) -> int:
         return levels.index(wanted)
     if isinstance(wanted, str) and spelling(wanted) in (spellings := list(map(spelling, levels))):
         return spellings.index(spelling(wanted))
-    example = str(levels[0]) if time_key(levels[0]) else levels[0]
+    example = printable(levels[0])
     raise ValueError(f"{wanted!r} is not among them: write the level itself, such as {example!r}")
 
 

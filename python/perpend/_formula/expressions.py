@@ -5,7 +5,7 @@ import copy
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import CodeType
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard, cast
 
 import numpy as np
 
@@ -160,22 +160,23 @@ class _Rewriter(ast.NodeTransformer):
                 node.id = f"data[{name!r}]" if name in columns else name
         return ast.unparse(tree)
 
-    def _is_free(self, node: ast.AST) -> bool:
+    def _is_free(self, node: ast.AST) -> TypeGuard[ast.Name]:
+        """Whether a node is a name that no lambda or comprehension in the code binds."""
         return isinstance(node, ast.Name) and node.id not in self._local
 
     def _function(self, node: ast.expr) -> ast.expr:
-        if not isinstance(node, ast.Name) or not self._is_free(node):
-            visited: ast.expr = self.visit(node)
-            return visited
-        self._functions.add(node.id)
-        return ast.Name(FUNCTION + node.id, ast.Load())
+        """Visit a node that is called, or that is a module such as np."""
+        if self._is_free(node):
+            self._functions.add(node.id)
+            return ast.Name(FUNCTION + node.id, ast.Load())
+        return cast(ast.expr, self.visit(node))
 
     def _label(self, node: ast.expr) -> ast.expr:
-        if not isinstance(node, ast.Name) or not self._is_free(node):
-            visited: ast.expr = self.visit(node)
-            return visited
-        self._labels[_LABELS + node.id] = self._aliases.get(node.id, node.id)
-        return ast.Name(_LABELS + node.id, ast.Load())
+        """Visit a node that, if it is a column, is read as labels."""
+        if self._is_free(node):
+            self._labels[_LABELS + node.id] = self._aliases.get(node.id, node.id)
+            return ast.Name(_LABELS + node.id, ast.Load())
+        return cast(ast.expr, self.visit(node))
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if self._is_free(node):

@@ -11,9 +11,9 @@ from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.evaluate import Evaluation
 from perpend._formula.layout import build_column_groups
 from perpend._formula.parse import Factor
+from perpend._formula.transforms import SCALERS
 from perpend._formula.variables import Variables
 
-_SCALERS = ("center", "scale", "standardize")
 _FIXED_KNOTS = frozenset(["knots", "degree", "lower_bound", "upper_bound"])
 
 
@@ -54,10 +54,10 @@ def _keeps_span(factor: Factor, encoding: FormulaEncoding) -> bool:
     # Calls are numbered from 1, so a second state means that transforms are nested.
     if (factor.text, 2) in resolved.states or function in resolved.captured:
         return False
-    if factor in parsed.responses and not (function in _SCALERS and _spans(frozenset(), encoding)):
+    if factor in parsed.responses and not (function in SCALERS and _spans(frozenset(), encoding)):
         return False
     fixed = _FIXED_KNOTS.issuperset(keywords) and expression.options.isdisjoint(resolved.variables)
-    if function not in (*_SCALERS, "poly") and not (function == "bs" and fixed):
+    if function not in (*SCALERS, "poly") and not (function == "bs" and fixed):
         return False
     return all(_spans(frozenset(t) - {factor}, encoding) for t in parsed.terms if factor in t)
 

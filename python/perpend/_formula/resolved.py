@@ -91,8 +91,7 @@ class ResolvedFormula:
 
     def shared_names(self, factor: Factor) -> list[str]:
         """The objects in a factor that the caller can still change, such as functions."""
-        expression = factor.expression
-        names = expression.functions.union(set(expression.names) - self.variables)
+        names = self._other_names(factor)
         return [name for name, held in self.captured.items() if held.shared and name in names]
 
     def parses_itself(self, name: str) -> bool:
@@ -125,9 +124,13 @@ class ResolvedFormula:
 
     def is_allowlisted(self, factor: Factor) -> bool:
         """Whether a factor uses only columns, literals, operators and known functions."""
+        known = (name in KNOWN and name not in self.captured for name in self._other_names(factor))
+        return factor.expression.allowlisted and all(known)
+
+    def _other_names(self, factor: Factor) -> frozenset[str]:
+        """The names in a factor that are not columns: its functions and the caller's variables."""
         expression = factor.expression
-        others = expression.functions.union(set(expression.names) - self.variables)
-        return expression.allowlisted and all(n in KNOWN and n not in self.captured for n in others)
+        return expression.functions.union(set(expression.names) - self.variables)
 
 
 def resolve(

@@ -11,7 +11,7 @@ from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
 from perpend._data.array_design import array_encoding
 from perpend._data.effect_levels import EffectLevels
-from perpend._data.json_values import expect, from_json, typed
+from perpend._data.json_values import expect, from_json, typed, typed_or_none
 from perpend._data.observations import Encoding
 from perpend._data.times import TimeKind
 from perpend._formula.coding import FactorCoding
@@ -31,10 +31,7 @@ def load(saved: Any) -> Encoding:
         columns = _texts(saved["columns"])
         sets = tuple(map(EffectLevels.from_dict, typed(saved.get("absorbed", []), list)))
         if saved["formula"] is None:
-            intercept, named = (
-                typed(saved["intercept"], bool),
-                typed(saved["named"], bool),
-            )
+            intercept, named = typed(saved["intercept"], bool), typed(saved["named"], bool)
             responses = _texts(saved["responses"])
             expect(len(responses) > 0, "a response")
             intercept = not columns if sets else intercept
@@ -88,12 +85,12 @@ def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
 
 
 def _time_kind(saved: Any) -> TimeKind:
-    zone = None if saved["zone"] is None else typed(saved["zone"], str)
+    zone = typed_or_none(saved["zone"], str)
     return TimeKind(typed(saved["is_duration"], bool), zone, _day_first(saved))
 
 
 def _day_first(saved: Any) -> bool | None:
-    return None if saved.get("day_first") is None else typed(saved["day_first"], bool)
+    return typed_or_none(saved.get("day_first"), bool)
 
 
 def _product(saved: Any) -> Product:

@@ -42,7 +42,9 @@ def _exp10(x: Any) -> Any:
     return np.power(10.0, x)
 
 
-STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
+SCALERS = ("center", "scale", "standardize")
+_CUBIC_SPLINES = ("cr", "cs", "cc")
+STATEFUL = (*SCALERS, "poly", "bs", *_CUBIC_SPLINES)
 _STATELESS = "np contr I log log2 log10 exp exp2 Treatment Sum Helmert Diff Poly"
 _OWN = {"C": _category, "exp10": _exp10, "abs": abs, "sqrt": np.sqrt, **TIME_FUNCTIONS}
 _PATSY_CODINGS = {"Treatment": ("Treatment", "reference"), "SumContrasts": ("Sum", "omit")}
@@ -81,7 +83,7 @@ ATTRIBUTES = {"np": frozenset(_NUMPY.split()), "contr": frozenset(_CONTRASTS.spl
 
 def is_scaler(function: Any) -> bool:
     """Whether a function is center, scale or standardize."""
-    return any(function is KNOWN[name] for name in ("center", "scale", "standardize"))
+    return any(function is KNOWN[name] for name in SCALERS)
 
 
 def is_stateful(function: Any) -> bool:
@@ -91,7 +93,7 @@ def is_stateful(function: Any) -> bool:
 
 def is_cubic_spline(function: Any) -> bool:
     """Whether a function is the known natural or cyclic spline."""
-    return any(function is KNOWN[name] for name in ("cr", "cs", "cc"))
+    return any(function is KNOWN[name] for name in _CUBIC_SPLINES)
 
 
 def adds_up_to_one(function: Any, options: Mapping[str, Any], width: int) -> bool:
