@@ -113,9 +113,9 @@ class Census(NamedTuple):
         if not are_seasons and self._outweigh((Form.DATE,), (*numeric, Form.MEASURE, Form.WORD)):
             return self.time_kind(subject)
         if self._outweigh((*numeric, Form.MEASURE), (Form.DATE, Form.WORD)):
-            are_doses = not self.rows[Form.AMOUNT] and self._count(Form.MEASURE) >= self._count(
-                Form.NUMBER
-            )
+            # In doses such as 0, 5 mg and 10 mg, a plain number is one more level.
+            mostly_units = self._count(Form.MEASURE) >= self._count(Form.NUMBER)
+            are_doses = mostly_units and not self.rows[Form.AMOUNT]
             if not are_doses and self._outweigh(numeric, (Form.MEASURE, Form.DATE, Form.WORD)):
                 raise refusals.not_a_number(subject, first["not number"])
             if "measure" in first and self._count(*Form) > MAX_MEASURES:
@@ -141,9 +141,11 @@ class Census(NamedTuple):
         return TimeKind(False, OWN_OFFSETS if zones[1:] else next(iter(zones), None), day_first)
 
     def _count(self, *forms: Form) -> int:
+        """The number of distinct values that have these forms."""
         return sum(min(len(self.distinct[form]), _DISTINCT_KEPT) for form in forms)
 
     def _outweigh(self, forms: Sequence[Form], others: Sequence[Form]) -> bool:
+        """Whether `forms` fill at least as many rows as `others`, or have more distinct values."""
         # One word for "missing" can fill most rows, so distinct values are counted too.
         own, other = (sum(self.rows[form] for form in side) for side in (forms, others))
         return own > 0 and (own >= other or self._count(*forms) > self._count(*others))
@@ -158,7 +160,7 @@ def first_cell(labels: Labels, flags: Flags, offset: int) -> Cell | None:
 
 
 def as_texts(levels: Sequence[Any]) -> Sequence[str]:
-    """Levels as the text that says what they are."""
+    """Levels as text. A real number becomes "0", since only its form matters."""
     if set(map(type, levels)) <= {str}:
         return levels
     return ["0" if isinstance(level, Real) else str(as_text(level)) for level in levels]

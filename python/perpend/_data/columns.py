@@ -45,7 +45,7 @@ def read_typed(values: Any, subject: Subject) -> Numbers | Times | Labels:
 
 
 def read_numbers(values: Any, name: str | Subject, offset: int = 0) -> Numbers:
-    """Read a vector or a matrix that must hold numbers, be it as objects or as text."""
+    """Read a vector or a matrix that must hold numbers, which may be objects or text."""
     subject = Subject(name) if isinstance(name, str) else name
     if not column_library(values):
         values = as_array(values, subject.title)
@@ -64,7 +64,7 @@ def read_numbers(values: Any, name: str | Subject, offset: int = 0) -> Numbers:
 def as_numbers(
     labels: Labels, name: str | Subject, offset: int = 0, refuse_codes: bool = False
 ) -> Floats:
-    """Convert labels that all stand for numbers. Codes are digits with a leading zero."""
+    """Convert labels that must all stand for numbers. `refuse_codes` refuses text such as 02134."""
     subject, levels = Subject(name) if isinstance(name, str) else name, labels.levels
     if labels.declared:
         raise refusals.declared_category(subject, levels[-1] if levels else "")

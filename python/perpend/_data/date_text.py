@@ -75,7 +75,7 @@ def _opening() -> re.Pattern[str]:
 
 @cache
 def _candidates() -> re.Pattern[str]:
-    """The shapes with such a start, among shapes that each follow a null character."""
+    """Finds the shapes that start like a date, where a null character precedes each shape."""
     return re.compile(f"\0({_opening().pattern}[^\0]*)", re.IGNORECASE)
 
 
@@ -100,7 +100,7 @@ def spell_dates(texts: Sequence[str]) -> SpeltDates:
 
 
 def read_shapes(texts: Sequence[str], shapes: Shapes) -> SpeltDates | None:
-    """The same, given the shapes of the texts. None means that none has the shape of a date."""
+    """Read texts as dates, given their shapes. If no shape is that of a date, return None."""
     matches = {i: m for i, s in enumerate(shapes.distinct) if "00" in s and (m := _match(s))}
     if not matches:
         return None

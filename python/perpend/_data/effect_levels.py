@@ -45,9 +45,9 @@ class VariableLevels(NamedTuple):
 
     @classmethod
     def learn(cls, name: str, labels: Labels, whole: bool = True) -> tuple["VariableLevels", Codes]:
-        """The levels and each row's code. As in C(), text that spells dates stands for them.
+        """The levels and each row's code. As in C(), text that spells dates is read as dates.
 
-        Only a `whole` column shows that, and one chunk of it does not.
+        That needs the `whole` column, since another chunk may hold other text.
         """
         if whole and not labels.ordered and (dates := as_dates(labels.levels)):
             times, day_first = dates
@@ -124,7 +124,7 @@ class EffectLevels:
         return tuple(own.levels.take(own_codes) for own, own_codes in pairs)
 
     def order(self, codes: NDArray[Any]) -> Positions:
-        """The positions in `codes` that sort them by their labels, the first variable's first."""
+        """The order that sorts `codes` by the first variable's labels, then by the next one's."""
         pairs = zip(self.known(), self.variable_codes(codes), strict=True)
         return np.lexsort([own.ranks()[own_codes] for own, own_codes in pairs][::-1])
 

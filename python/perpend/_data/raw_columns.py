@@ -18,9 +18,9 @@ class RawColumns(NamedTuple):
     factors: Mapping[Any, Numbers]
     #: Whether the weights count repeats.
     frequency: bool = False
-    #: For groups and windows only: the factors whose values depend on which rows they see, and the
-    #: levels and options of each category.
+    #: The factors whose values depend on which rows they see. Only groups and windows fill it in.
     learners: frozenset[Any] = frozenset()
+    #: The levels and options of each category. Only groups and windows fill it in.
     levels: Mapping[Any, Any] = {}
 
     def take(self, rows: Positions) -> "RawColumns":

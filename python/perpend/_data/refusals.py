@@ -125,6 +125,7 @@ def _conversion(subject: Subject) -> str:
 
 
 def _as_category(subject: Subject, level: Any) -> str:
+    """Advice on how to use the column as a category, in the place where it stands."""
     if subject.is_effect_slope:
         return "for an effect of each pair, join it to the set with a colon, as in firm:year"
     if subject.is_response:

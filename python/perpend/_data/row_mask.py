@@ -34,8 +34,9 @@ from perpend._data.times import Times
 class RowMask:
     """Collects the missing values of every variable, starting with the weights and labels."""
 
-    #: Whether the rows are to be fitted, and whether their weights then count repeats.
+    #: Whether the rows are to be fitted. The weights of rows to predict remove no row.
     fitting = False
+    #: Whether the weights count repeats.
     frequency = False
     _unencoded: Flags | None = None
 

@@ -58,7 +58,7 @@ def as_dates(levels: Sequence[Any]) -> tuple[Labels, bool | None] | None:
 
 
 def one_label_per_instant(labels: Labels) -> Labels:
-    """Merge the spellings of each time. A level's fate depends on no other, so chunks agree."""
+    """Merge the spellings of each time. Each level is read by itself, so that chunks agree."""
     if not _has_text(labels.levels):
         return labels
     levels = list(labels.levels)

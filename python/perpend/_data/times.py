@@ -125,7 +125,7 @@ class Times:
         return days
 
     def year(self) -> Floats:
-        """The year in the column's zone. Missing rows give NaN, as in the next three methods."""
+        """The year in the column's zone. Every part of a missing date is NaN."""
         return self._with_gaps(self._months() // 12 + 1970)
 
     def quarter(self) -> Floats:
@@ -141,7 +141,7 @@ class Times:
         return self._with_gaps((self._dates() + 3) % 7)
 
     def minus(self, other: "Times | str") -> "Times":
-        """The exact difference: a duration, unless a duration is taken from an instant."""
+        """The exact difference. It is an instant only for an instant minus a duration."""
         left, right = self._aligned(other) if isinstance(other, str) else (self, other)
         if not right.is_duration:
             left._check_like(right)

@@ -70,7 +70,10 @@ def _columns_of_cells(
 
 
 def _parts(coding: FactorCoding, reduced: bool | None) -> Floats:
-    """For each level, 1 in the columns that make its indicator. None stands for the constant."""
+    """For each level, 1 in the columns that make up its indicator.
+
+    `reduced` is None for a subterm without this factor, which then acts as one constant column.
+    """
     count = coding.n_levels
     if reduced is False and not coding.custom:
         return np.eye(count)

@@ -9,7 +9,7 @@ from perpend._formula.limits import MAX_CHARACTERS
 from perpend._formula.parse import Factor, ParsedFormula, Product, parse, term_name
 
 EXAMPLE = "'y ~ x + [d ~ z1 + z2]'"
-#: The column that a dot stands for within the bracket, by which that dot is recognised.
+#: Within the bracket a dot expands to this one column, so that it can be found and refused.
 _DOT = "."
 
 

@@ -186,7 +186,7 @@ def observe_formula(specification: Specification) -> Observations:
 def _resolve(
     specification: Specification, columns: Collection[str], frame: Frame | None = None
 ) -> ResolvedFormula:
-    """A dot in the formula leaves out row labels, and the columns that have a role."""
+    """Resolve the formula. Its dot leaves out row labels, and the columns that have a role."""
     formula, reserved = specification.formula or "", specification.reserved_columns()
     if "." in formula:
         reserved += filter(_ROW_LABELS.fullmatch, columns)
@@ -216,19 +216,26 @@ def summarise(
     evaluation: Evaluation,
     evaluated: Collection[Factor],
 ) -> ScanResult:
-    """What the values of some factors teach. `evaluation` computed those that are `evaluated`."""
+    """The scan result of some factors' values. `evaluation` computed those in `evaluated`."""
     codings, levels = {}, {}
     checks: dict[Factor, tuple[SpotCheck, ...]] = {}
     for factor, value in values.items():
         if factor.is_code and factor in evaluated and evaluation.needs_spot_check(factor):
             checks[factor] = (evaluation.spot_check(factor),)
         if isinstance(value, Numeric):
-            codings[factor] = numeric_coding(value.fields, value.spans_intercept)
+            codings[factor] = numeric_coding(value)
         else:
             levels[factor] = Levels.of(factor.text, value, variables.counted.positions)
-    learnt = (variables.numeric, variables.times, evaluation.states, codings)
     return ScanResult(
-        variables.n_counted, *learnt, variables.undecided, evaluation.scalings, levels, checks
+        variables.n_counted,
+        variables.numeric,
+        variables.times,
+        evaluation.states,
+        codings,
+        variables.undecided,
+        evaluation.scalings,
+        levels,
+        checks,
     )
 
 

@@ -28,7 +28,7 @@ class SharedDesign(NamedTuple):
     observations: Observations
     #: The groups whose own encoding is not the table's.
     differs: Flags
-    #: The groups that need a design of their own. For the others, this one only adds zero columns.
+    #: The groups that need a design of their own. The rest use this one, with some columns all 0.
     alone: Flags
 
 

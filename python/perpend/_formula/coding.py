@@ -16,7 +16,7 @@ from perpend._data.spelt_times import TimeIndex, as_dates
 from perpend._data.time_levels import printable, time_key
 from perpend._formula.limits import check_columns
 from perpend._formula.transforms import KNOWN, OmittedLevel
-from perpend._formula.values import Category
+from perpend._formula.values import Category, Numeric
 
 if TYPE_CHECKING:
     from formulaic.transforms.contrasts import Contrasts
@@ -107,12 +107,12 @@ def _unseen(text: str, level: Any, row: int, levels: Sequence[Any]) -> RowError:
     )
 
 
-def numeric_coding(fields: Sequence[str] | None, spans_intercept: bool) -> FactorCoding:
-    """The coding of one column, or of a matrix with these fields."""
-    if fields is None:
+def numeric_coding(value: Numeric) -> FactorCoding:
+    """The coding of one column, or of a matrix with a field for each column."""
+    if value.fields is None:
         return NUMBER
-    suffixes = tuple(f"[{field}]" for field in fields)
-    return FactorCoding(suffixes, suffixes[spans_intercept:], spans_intercept)
+    suffixes = tuple(f"[{field}]" for field in value.fields)
+    return FactorCoding(suffixes, suffixes[value.spans_intercept :], value.spans_intercept)
 
 
 class Levels(NamedTuple):

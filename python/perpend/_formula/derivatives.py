@@ -21,8 +21,12 @@ from perpend._formula.results import interpret
 from perpend._formula.values import Numeric
 from perpend._formula.variables import Variables
 
-#: Differences of two step sizes must agree this closely, or both steps shrink by `_SHRINKAGE`.
-_AGREEMENT, _FIRST_STEP, _SHRINKAGE, _MOST_SHRINKS = 1e-6, 2.0**-12, 16, 5
+#: The first step of a central difference, relative to the spread of the variable.
+_FIRST_STEP = 2.0**-12
+#: The differences at a step and at twice that step must agree to this relative tolerance.
+_AGREEMENT = 1e-6
+#: Until they do, the step is divided by `_SHRINKAGE`, for up to `_MOST_TRIES` tries.
+_SHRINKAGE, _MOST_TRIES = 16, 5
 
 
 class Differentiation(Evaluation):
@@ -102,7 +106,7 @@ class Differentiation(Evaluation):
         steps = np.full(len(x), _FIRST_STEP * max(float(np.ptp(x)) / 4 or size, size / 4096))
         slopes, is_open = np.full(sizes.shape, np.nan), np.ones(len(x), bool)
         with np.errstate(all="ignore"):
-            for _ in range(_MOST_SHRINKS):
+            for _ in range(_MOST_TRIES):
                 near, far = central(steps), central(2 * steps)
                 allowed = _AGREEMENT * np.abs(near) + 2.0**-48 * sizes / steps
                 settled = is_open & (np.abs(near - far) <= allowed).all(axis=0)

@@ -175,7 +175,7 @@ class FormulaEncoding(Encoding):
 
     @cached_property
     def _with_blanks(self) -> set[str]:
-        """The variables of categories with a blank level, which a saved model may have."""
+        """The variables of categories with a blank level, which an older saved model may have."""
         blank = (f for f, coding in self.codings.items() if any(map(is_blank, coding.levels or ())))
         return {name for factor in blank for name in factor.expression.names}
 
@@ -199,7 +199,9 @@ class FormulaEncoding(Encoding):
         refuse_row_dependent(
             [factor for factor in factors if factor in self.resolved.row_dependent]
         )
-        variables = Variables(self.resolved, factors, rows, False, self._with_blanks)
+        variables = Variables(
+            self.resolved, factors, rows, chunk=False, with_blanks=self._with_blanks
+        )
         evaluation = Evaluation(self.resolved, variables, chunk=False, fitted=True)
         values = {f: evaluation.value(f) for f in factors} if variables.n_used else {}
         refuse_row_dependent(list(evaluation.row_dependent))
@@ -272,7 +274,7 @@ class FormulaEncoding(Encoding):
                 if counted.among_used is not None:
                     rows.leave_out(codes == UNSEEN)
                 return codes
-        elif coding.levels is None and numeric_coding(*value[1:]).full == coding.full:
+        elif coding.levels is None and numeric_coding(value).full == coding.full:
             return value.values
         raise InputError(
             f"the term {factor.text!r} gives other columns here than it did in the fit: "
@@ -293,7 +295,7 @@ def require_table(data: Any, name: str = "data") -> Frame:
 
 
 def refuse_row_dependent(factors: Sequence[Factor]) -> None:
-    """Refuse to compute factors on other rows, if there are any."""
+    """Raise an error for the first of these row-dependent factors, if there is one."""
     if factors:
         raise InputError(
             f"the term {factors[0].text!r} has no fixed meaning for other rows, because its "

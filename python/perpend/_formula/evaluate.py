@@ -24,9 +24,11 @@ from perpend._formula.values import Category, FactorValue, Numeric, SpotCheck, a
 from perpend._formula.variables import Variables
 
 #: The rows that are computed one by one, to find a dependence on other rows.
-_ROWS_PROBED = 12
-#: A spot check holds this many evenly spaced rows, and one row for each of up to so many levels.
-_ROWS_KEPT, _LEVELS_KEPT = 64, 1000
+_ROWS_ALONE = 12
+#: The evenly spaced rows in a spot check.
+_ROWS_KEPT = 64
+#: The most levels of a category that get a row of their own in a spot check.
+_LEVELS_KEPT = 1000
 #: Another processor may round differently, and cancellation then leaves no relative agreement.
 _SPOT_CHECK_NOISE = 1e-14
 _SCALAR_ONLY_HINT = (
@@ -244,7 +246,7 @@ class Evaluation(TransformStates):
         if not factor.expression.aggregated.isdisjoint(self._resolved.variables):
             return False
         namespace = self._resolved.namespace(factor)
-        for row in _sample_rows(inputs, self._variables.n_used, _ROWS_PROBED):
+        for row in _sample_rows(inputs, self._variables.n_used, _ROWS_ALONE):
             alone = {key: subset(column, np.array([row])) for key, column in inputs.items()}
             try:
                 if not agree(self._run(factor, namespace, alone, 1), value, slice(row, row + 1)):

@@ -12,7 +12,7 @@ from perpend._data.native import library_of, plain_column
 
 #: float64 holds every integer below this size.
 _EXACT_BELOW = 2.0**53
-#: Up to 512 smaller integers have an exact sum in float64, so they need no remainders.
+#: Integers below this size need no remainders, since a sum of 512 of them is exact in float64.
 LARGE = 2.0**44
 _SCALARS = (int, float, np.integer)
 

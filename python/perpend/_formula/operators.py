@@ -123,7 +123,7 @@ def _xor_operand(value: Any) -> Any:
     return value
 
 
-#: Each is named after its class in `ast`.
+#: Each operator's NumPy function and its exact form, under the name of its class in `ast`.
 _BY_NODE: dict[str, tuple[np.ufunc, Callable[..., Any]]] = {
     "Add": (np.add, _add),
     "Sub": (np.subtract, _subtract),

@@ -112,7 +112,7 @@ def _sides(formula: str) -> tuple[Any, Any]:
             token.token = unmask(token.token, token.kind is token.Kind.PYTHON)
         tree = parser.get_ast_from_tokens(tokens, context={})
     except AttributeError as error:
-        # formulaic fails so where a round bracket closes a square one.
+        # formulaic raises this where a round bracket closes a square one.
         raise InputError(f"the brackets of the formula {formula[:200]!r} do not match") from error
     except (FormulaicError, SyntaxError, ValueError, IndexError, RecursionError, MemoryError) as e:
         reason = unmask(str(e).partition("\n")[0])

@@ -31,7 +31,7 @@ from perpend._formula.resolved import ResolvedFormula
 class Variables:
     """The columns that some factors read from one table, and its complete rows.
 
-    One `chunk` cannot tell what a text column holds, so its census goes to `undecided`.
+    One `chunk` is too little to tell what a text column holds, so its census goes to `undecided`.
     In the columns `with_blanks`, blank text is a label and not a missing value.
     """
 
@@ -99,6 +99,7 @@ class Variables:
         self.n_counted = self.n_used if counted.among_used is None else len(counted.among_used)
 
     def _read_bare(self, name: str) -> None:
+        """Read a column that is a factor by itself. The core finds any NaN in its numbers."""
         if isinstance(values := self._values(name), np.ndarray):
             self.rows.include(name, values)
         elif isinstance(values, Times):
@@ -107,6 +108,7 @@ class Variables:
             self.rows.require(name, values)
 
     def _read_inputs(self, expression: Expression) -> None:
+        """Read the columns of some code. Gaps are found now, since code could hide a NaN."""
         for name in expression.labels.values():
             if name not in self.labels:
                 self.labels[name] = self._read_labels(name)
@@ -204,7 +206,7 @@ def decide(
     numeric: dict[str, bool],
     times: dict[str, TimeKind],
 ) -> None:
-    """Enter the verdict on a whole column. A type that one of its chunks has comes first."""
+    """Record in `numeric` and `times` what a whole column holds, unless its type has settled it."""
     if census.rows[Form.DATE] and not census.rows[Form.NUMBER] and resolved.parses_itself(name):
         numeric.setdefault(name, False)
         return
