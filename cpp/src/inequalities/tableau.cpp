@@ -18,6 +18,8 @@ constexpr double kCancelled = 0x1p-50;
 constexpr double kTwoFloatRoundoff = 0x1p-102;
 // The arithmetic leaves less than this share of a term that cancels, and rounded weights more.
 constexpr double kArithmeticNoise = 0x1p-80;
+// A correction leaves about the rounding of the weights times the rows' condition number.
+constexpr Index kCorrections = 4;
 
 // A weight with few bits, such as an integer or a half, is taken to be exact.
 double rounding_in(double weight) {
@@ -264,7 +266,7 @@ std::vector<TwoFloat> Tableau::values_on_rows() const {
 void Tableau::correct_basic_values() {
   const std::vector<TwoFloat> moved = values_on_rows();
   recompute_basic_values();
-  if (dropped_rounding_) {
+  for (Index round = 0; dropped_rounding_ && round < kCorrections; ++round) {
     const std::vector<TwoFloat> exact = values_on_rows();
     for (const Index variable : basic_) {
       if (is_inside(variable)) values_[variable] = exact[variable];

@@ -46,3 +46,14 @@ def test_one_constraint_that_is_typed_twice_counts_once(relation):
 def test_a_coefficient_that_equalities_hold_at_zero_but_for_rounding_is_zero():
     fit = fitted("0.1 * a + 0.3 * b + c = 0, a + 3 * b = 0")
     assert fit.coef[3] == fit.se[3] == 0
+
+
+@pytest.mark.parametrize("gap", [2.0**-20, 2.0**-26])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_coefficient_that_only_rounded_weights_move_keeps_its_digits(seed, gap):
+    rng = np.random.default_rng(seed)
+    X, y = np.column_stack([np.ones(25), rng.normal(size=(25, 4))]), rng.normal(size=25)
+    C, d = np.array([[-1, 0, -2, 0, -3], [0, 0, 0, 0, 0], [2, -3, 2, 2, 1]]) / 3, np.zeros(3)
+    C[1] = 3 * C[0] + gap * np.eye(5)[2]
+    fit = perpend.ols(X[:, 1:], y, constraints=(C, d))
+    assert digits(fit.coef, ConstrainedCase(X, y, None, C, d).exact()[0]) >= 14
