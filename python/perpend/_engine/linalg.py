@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perpend import _core
 from perpend._base.arrays import Floats, Numbers
@@ -81,9 +82,15 @@ def independent_columns(matrix: Floats, tolerance: float = _BY_QR.rank_tol) -> C
     if matrix.size == 0:
         return ColumnRank([], list(range(n_columns)), np.eye(n_columns))
     options = core_options(_BY_QR._replace(rank_tol=tolerance))
-    balanced = np.ldexp(matrix, -np.frexp(np.abs(matrix).max(axis=1))[1][:, None])
+    balanced = np.ldexp(matrix, -_row_exponents(matrix))
     solution = _core.solve(view(balanced, np.zeros(n_rows)), options, 1)
     return ColumnRank(*split_columns(solution), _core.null_space(solution, False))
+
+
+def _row_exponents(matrix: Floats) -> NDArray[np.intc]:
+    """A column with the binary exponent of each row's largest entry."""
+    exponents: NDArray[np.intc] = np.frexp(np.abs(matrix).max(axis=1, keepdims=True))[1]
+    return exponents
 
 
 def split_columns(solution: _core.SolveResult) -> tuple[list[int], list[int]]:
@@ -100,10 +107,24 @@ class GeneralSolution(NamedTuple):
     null_space: Floats
 
 
-def solve_equations(matrix: Floats, targets: Floats) -> GeneralSolution:
-    """Solve consistent equations."""
-    solution = _core.solve(view(matrix, targets), core_options(_BY_QR), 1)
-    return GeneralSolution(solution.coef[:, 0], _core.null_space(solution, False))
+def solve_equations(matrix: Floats, targets: Floats) -> _core.SolveResult:
+    """Solve consistent equations, for a vector of targets or for each column of a matrix."""
+    return _core.solve(view(matrix, targets), core_options(_BY_QR), 1)
+
+
+def general_solution(matrix: Floats, targets: Floats) -> GeneralSolution:
+    """Solve consistent equations. An unknown that they fix is 0 in every null vector."""
+    exponents = _row_exponents(matrix)
+    matrix = np.ldexp(matrix, -exponents)
+    solution = solve_equations(matrix, np.ldexp(targets[:, None], -exponents))
+    null_space = _core.null_space(solution, False)
+    kept, aliased = split_columns(solution)
+    # The factor's null vectors have its rounding times the condition number, where a solve has 0.
+    rough = null_space[kept]
+    if len(tied := np.flatnonzero(rough.any(axis=0))):
+        refined = solve_equations(matrix[:, kept], -matrix[:, np.take(aliased, tied)]).coef
+        null_space[np.ix_(kept, tied)] = np.where(rough[:, tied] == 0, 0, refined)
+    return GeneralSolution(solution.coef[:, 0], null_space)
 
 
 def residuals(matrix: Floats, responses: Floats) -> Floats:

@@ -58,3 +58,20 @@ def test_a_weight_that_would_overflow_t_is_refused():
     with pytest.raises(perpend.InputError, match="rescale"):
         perpend.ols("y ~ a + b", data, constraints="a + 1e-308 * b = 1")
     assert np.isfinite(perpend.ols("y ~ a + b", data, constraints="a + 1e-290 * b = 1").t).all()
+
+
+@pytest.mark.parametrize("spread", [0, 30])
+@pytest.mark.parametrize("step", [1, 0.1])
+def test_a_coefficient_that_a_difference_of_equalities_fixes_has_no_error(step, spread):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, y = np.column_stack([np.ones(30), rng.normal(size=(30, 6))]), rng.normal(size=30)
+        C, fixed = rng.integers(-9, 10, (4, 7)).astype(float), seed % 7
+        C[1] = 3 * C[0] + step * np.eye(7)[fixed]
+        units = 2.0 ** rng.integers(-spread, spread + 1, 4)
+        C, d = C * units[:, None], rng.integers(-3, 4, 4) * units
+        fit = perpend.ols(X[:, 1:], y, constraints=(C, d))
+        coef, errors = ConstrainedCase(X, y, None, C, d).exact()
+        assert fit.se[fixed] == errors[fixed] == 0
+        assert digits(fit.coef, coef) >= 14
+        assert digits(fit.se, errors) >= 10

@@ -255,7 +255,7 @@ class ConstrainedEstimate(Estimate):
 
     @lazy
     def _solved(self) -> linalg.GeneralSolution:
-        return linalg.solve_equations(*self.constraints[:2])
+        return linalg.general_solution(*self.constraints[:2])
 
     def _is_fixed(self, functions: Floats, loadings: Floats) -> Flags:
         """Which functions have a value that the constraints alone determine.

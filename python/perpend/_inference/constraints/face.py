@@ -122,7 +122,7 @@ class FaceEstimate(Estimate):
             return np.empty(0)
         sizes = self.unit_errors[varies]
         rows = self.loadings[varies] / sizes[:, None]
-        return linalg.solve_equations(rows, coef[varies] / sizes)[0].copy()
+        return linalg.solve_equations(rows, coef[varies] / sizes).coef[:, 0].copy()
 
     def project(self, functions: Floats, targets: Floats | None = None) -> Projection:
         values = self.model.values(functions, targets, self.rows.threads)
