@@ -118,11 +118,11 @@ def general_solution(matrix: Floats, targets: Floats) -> GeneralSolution:
     matrix = np.ldexp(matrix, -exponents)
     solution = solve_equations(matrix, np.ldexp(targets[:, None], -exponents))
     null_space = _core.null_space(solution, False)
-    kept, aliased = split_columns(solution)
+    kept, aliased = (np.array(part, np.intp) for part in split_columns(solution))
     # The factor's null vectors have its rounding times the condition number, where a solve has 0.
     rough = null_space[kept]
     if len(tied := np.flatnonzero(rough.any(axis=0))):
-        refined = solve_equations(matrix[:, kept], -matrix[:, np.take(aliased, tied)]).coef
+        refined = solve_equations(matrix[:, kept], -matrix[:, aliased[tied]]).coef
         null_space[np.ix_(kept, tied)] = np.where(rough[:, tied] == 0, 0, refined)
     return GeneralSolution(solution.coef[:, 0], null_space)
 
