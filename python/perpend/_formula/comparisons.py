@@ -38,8 +38,6 @@ class Compared(NamedTuple):
     order: Sequence[Any] | None = None
     #: Whether the column held numbers, so that text such as "01" stands for one.
     numbers: bool = False
-    #: Whether text is ranked by the alphabet, as in models that were saved with no order.
-    alphabetical: bool = False
 
 
 def learn_column(labels: Labels | None, native: Any) -> dict[str, Any]:
@@ -135,9 +133,6 @@ def _compare_levels(relation: _Relation, column: Compared, other: Any) -> Any:
     is_equality = relation(0, 1) == relation(1, 0)
     if is_equality:
         return relation(_equal_rows(column, other), True)
-    if column.alphabetical:
-        other = other.labels.to_array() if isinstance(other, Compared) else other
-        return relation(column.labels.to_array(), other)
     order = column.order or (other.order if isinstance(other, Compared) else None)
     if order and not (_ascends(order) and number_of(other) is not None):
         return relation(_ranks(column, order), _ranks(other, order))

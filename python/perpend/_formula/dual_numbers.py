@@ -84,6 +84,8 @@ def call_with_duals(
     function: Any, value: Any, args: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
     """Give the `value` of a known function without a state its derivative."""
+    # In a model from release 0.2, a ufunc may have an extra argument, which it does not read.
+    args = args[: getattr(function, "nin", None)]
     given = [*args, *keywords.values()]
     if not any(isinstance(each, Dual) for each in given) or function in (*_STEPS, *_LOGICAL):
         return value

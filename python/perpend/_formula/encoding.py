@@ -170,14 +170,17 @@ class FormulaEncoding(Encoding):
             "states": to_json([(*key, state) for key, state in resolved.states.items()]),
             "shapes": [self.codings[factor].to_dict() for factor in parsed.factors],
             **({"times": times} if times else {}),
+            **({"rules": parsed.rules} if parsed.rules else {}),
             **self._saved_effects(),
         }
 
     @cached_property
     def _with_blanks(self) -> set[str]:
-        """The variables of categories with a blank level, which an older saved model may have."""
+        """The variables in which blank text is a label, as it was in release 0.2."""
         blank = (f for f, coding in self.codings.items() if any(map(is_blank, coding.levels or ())))
-        return {name for factor in blank for name in factor.expression.names}
+        old = (f.expression for f in self.codings if f.is_code and self.resolved.parsed.rules)
+        computed = (name for code in old for name in code.names if name not in code.categories)
+        return {name for factor in blank for name in factor.expression.names}.union(computed)
 
     @property
     def _read_terms(self) -> tuple[Product, ...]:

@@ -12,10 +12,10 @@ from perpend._data.labels import Labels
 from perpend._data.native import library_of
 from perpend._data.raw_columns import subset
 from perpend._data.times import Times
-from perpend._formula import integers, operators, transforms
+from perpend._formula import integers, operators, rules_0_2, transforms
 from perpend._formula.comparisons import Compared, learn_column
 from perpend._formula.errors import Misuse, NeedsScan
-from perpend._formula.parse import Factor
+from perpend._formula.parse import Factor, Factor02
 from perpend._formula.resolved import ResolvedFormula
 from perpend._formula.results import interpret
 from perpend._formula.time_functions import TIME_ADVICE
@@ -175,6 +175,8 @@ class Evaluation(TransformStates):
         magnitude = integers.magnitude(column)
         if magnitude == np.inf and name not in factor.expression.missing_allowed:
             raise variables.not_finite(factor, int(np.isinf(np.asarray(column)).argmax()))
+        if isinstance(factor, Factor02):
+            return np.asarray(column, dtype=float)
         whole = variables.values[name]
         if magnitude >= integers.LARGE and type(whole) is np.ndarray and name in frame:
             # Cross-validation takes the column from `values`, since it no longer has the table.
@@ -188,13 +190,19 @@ class Evaluation(TransformStates):
         """Evaluate a factor's code, all of whose calls go through `call`."""
         calls = 0
         spanning_bases = []
+        is_old = isinstance(factor, Factor02)
 
         def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
             nonlocal calls
-            if exact := operators.exact_form(function, args, keywords):
+            if not is_old and (exact := operators.exact_form(function, args, keywords)):
                 return exact(*args, **keywords)
             args = tuple(operators.argument(function, arg) for arg in args)
-            keywords = {key: operators.argument(function, v) for key, v in keywords.items()}
+            # The keywords of a ufunc are options, such as dtype="f4", and not operands.
+            if keywords and not isinstance(function, np.ufunc):
+                keywords = {key: operators.argument(function, v) for key, v in keywords.items()}
+            if is_old and isinstance(function, np.ufunc) and len(args) > function.nin:
+                # An extra argument receives the result, but NumPy deprecates that spelling.
+                args, keywords["out"] = args[: function.nin], args[function.nin :]
             if coding := transforms.patsy_coding(function, args, keywords):
                 return coding
             if not getattr(function, "__is_stateful_transform__", False):
@@ -212,16 +220,16 @@ class Evaluation(TransformStates):
             if not isinstance(labels := inputs.get(key), Labels):
                 return value
             name = expression.labels.get(key) or expression.values[key]
-            learnt = self.states.get((name, 0))
-            if learnt is None:
-                return Compared(name, labels, alphabetical=True)
-            return Compared(name, labels, learnt["order"], learnt["numbers"])
+            learnt = self.states.get((name, 0), {})
+            return Compared(name, labels, learnt.get("order"), learnt.get("numbers", False))
 
         expression, copies = factor.expression, not self._resolved.is_allowlisted(factor)
         arrays = {
             k: v if k in expression.labels else _guarded(v, copies) for k, v in inputs.items()
         }
         helpers = {**operators.HELPERS, "_call_": call, "_compared_": compared}
+        if is_old:
+            helpers |= rules_0_2.HELPERS
         with np.errstate(all="ignore"):
             result = integers.rounded(self._execute(factor, {**namespace, **arrays, **helpers}))
         if isinstance(result, Times):

@@ -73,11 +73,11 @@ class Expression(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def analyse(text: str, is_code: bool) -> Expression:
+def analyse(text: str, is_code: bool, rules_0_2: bool = False) -> Expression:
     """Examine a factor without running it."""
     if not is_code:
         return Expression(None, {text: text})
-    rewriter = _Rewriter()
+    rewriter = _Rewriter02() if rules_0_2 else _Rewriter()
     try:
         source = replace_names(text, lambda name, _: rewriter.alias(name))
         return rewriter.compile(ast.parse(source.strip(), mode="eval").body)
@@ -225,6 +225,21 @@ class _Rewriter(ast.NodeTransformer):
             return _call(_helper(node.op), self.visit(node.operand))
         helper = "_truth_" if type(node.op) is ast.Invert else "_number_"
         node.operand = _call(helper, self.visit(node.operand))
+        return node
+
+
+class _Rewriter02(_Rewriter):
+    """Release 0.2 read a column as labels wherever it was compared with text."""
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        sides = [node.left, *node.comparators]
+        if not any(isinstance(s, ast.Constant) and isinstance(s.value, str) for s in sides):
+            return super().visit_Compare(node)
+        is_equality = len(sides) == 2 and isinstance(node.ops[0], ast.Eq | ast.NotEq)
+        helper = "_texts_" if is_equality else "_objects_"
+        node.left, *node.comparators = (
+            _call(helper, self._label(s)) if self._is_free(s) else self.visit(s) for s in sides
+        )
         return node
 
 

@@ -37,6 +37,15 @@ class Factor(NamedTuple):
         return analyse(self.text, self.is_code)
 
 
+class Factor02(Factor):
+    """A factor of a model that release 0.2 saved, which is computed as `rules_0_2` says."""
+
+    @property
+    def expression(self) -> Expression:
+        """What the factor read in that release."""
+        return analyse(self.text, self.is_code, rules_0_2=True)
+
+
 Product: TypeAlias = tuple[Factor, ...]
 #: Products in the order written, under a key that ignores the order of their factors.
 _Sum: TypeAlias = dict[frozenset[Factor], Product]
@@ -53,6 +62,8 @@ class ParsedFormula(NamedTuple):
     #: With a bracket, the terms before its tilde. Those after it are the last of `terms`.
     endogenous: tuple[Product, ...] = ()
     n_instruments: int = 0
+    #: "0.2" if the factors are `Factor02`. They equal other factors, so caches need this field.
+    rules: str | None = None
 
     @property
     def predictors(self) -> Product:

@@ -18,7 +18,7 @@ from perpend._formula.coding import FactorCoding
 from perpend._formula.encoding import FormulaEncoding
 from perpend._formula.layout import lay_out
 from perpend._formula.limits import MAX_CHARACTERS, check_columns
-from perpend._formula.parse import Factor, ParsedFormula, Product
+from perpend._formula.parse import Factor, Factor02, ParsedFormula, Product
 from perpend._formula.resolved import ResolvedFormula
 
 #: Python's parser raises MemoryError for an expression that is nested too deeply.
@@ -48,13 +48,11 @@ def load(saved: Any) -> Encoding:
 
 
 def _load_formula(saved: Any, columns: tuple[str, ...]) -> FormulaEncoding:
-    terms = tuple(map(_product, typed(saved["terms"], list)))
-    parsed = ParsedFormula(_product(saved["responses"]), typed(saved["intercept"], bool), terms)
+    kind = {None: Factor, "0.2": Factor02}[rules := saved.get("rules")]
+    terms = tuple(_product(term, kind) for term in typed(saved["terms"], list))
+    responses = _product(saved["responses"], kind)
+    parsed = ParsedFormula(responses, typed(saved["intercept"], bool), terms, rules=rules)
     numeric = {name: typed(flag, bool) for name, flag in typed(saved["numeric"], dict).items()}
-    for expression in (factor.expression for factor in parsed.factors):
-        # Release 0.2 gave no kind to a column that it only compared with text.
-        for name in sorted(expression.compared.intersection(expression.values.values(), columns)):
-            numeric.setdefault(name, False)
     resolved = ResolvedFormula(
         typed(saved["formula"], str),
         parsed,
@@ -93,8 +91,8 @@ def _day_first(saved: Any) -> bool | None:
     return typed_or_none(saved.get("day_first"), bool)
 
 
-def _product(saved: Any) -> Product:
-    factors = tuple(Factor(typed(text, str), typed(code, bool)) for text, code in saved)
+def _product(saved: Any, kind: type[Factor]) -> Product:
+    factors = tuple(kind(typed(text, str), typed(code, bool)) for text, code in saved)
     expect(all(len(factor.text) <= MAX_CHARACTERS for factor in factors), "a shorter term")
     return factors
 

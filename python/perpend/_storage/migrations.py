@@ -10,6 +10,9 @@ def _from_version_1(model: dict[str, Any]) -> dict[str, Any]:
         # These were the directions whose clustered errors were printed with a caveat.
         covariance = covariance | {"unmeasured": covariance["own_effects"], "clusters": {}}
         model = model | {"covariance": covariance}
+    design = model.get("design")
+    if isinstance(design, dict) and design.get("formula") is not None:
+        model = model | {"design": design | {"rules": "0.2"}}
     return model | {"absorbed": None}
 
 

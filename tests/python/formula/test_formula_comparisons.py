@@ -89,7 +89,7 @@ def test_a_model_saved_without_an_order_predicts_as_it_was_fitted(tmp_path):
     fit = perpend.ols("y ~ I(g >= 'low')", {"y": Y, "g": alphabetical})
     fit.save(path := tmp_path / "model.json")
     design = json.loads(path.read_text())["model"]["design"]
-    encoding = load_encoding(design | {"states": [], "numeric": {"y": True}})
+    encoding = load_encoding(design | {"states": [], "numeric": {"y": True}, "rules": "0.2"})
     assert encoding.encode({"g": WORDS}).column_groups[0].tolist() == (RANKS < 2).tolist()
 
 
