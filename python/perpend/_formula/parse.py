@@ -140,6 +140,15 @@ def _sides(formula: str) -> tuple[Any, Any]:
     return left, right
 
 
+class _Operand(NamedTuple):
+    """The terms of a part of a formula."""
+
+    terms: _Sum
+    #: Whether it removes a term that it does not have, as x - z does. That looks like arithmetic.
+    subtracts: bool = False
+    has_dot: bool = False
+
+
 class _Expansion:
     """The algebra of terms. Unlike formulaic's, it stops as soon as a limit is passed."""
 
@@ -164,19 +173,34 @@ class _Expansion:
             order.append(node := pending.pop())
             if isinstance(node, ASTNode):
                 pending.extend(list(node.args)[:1] if _is_power(node) else node.args)
-        values: list[_Sum] = []
+        values: list[_Operand] = []
         for node in reversed(order):
             if not isinstance(node, ASTNode):
-                values.append(self._collect({}, [_leaf(node)]))
+                values.append(_Operand(self._collect({}, [_leaf(node)])))
             elif _is_power(node):
-                values.append(self._power(values.pop(), *node.args))
+                base = values.pop()
+                values.append(base._replace(terms=self._power(base, *node.args)))
             elif node.operator.arity == 0:
-                values.append(self._collect({}, self._dot))
+                values.append(_Operand(self._collect({}, self._dot), has_dot=True))
             else:
                 right = values.pop()
-                left = values.pop() if node.operator.arity == 2 else {}
-                values.append(self._apply(node.operator.symbol, left, right))
-        return values[0]
+                left = values.pop() if node.operator.arity == 2 else _Operand({})
+                values.append(self._combine(node.operator.symbol, left, right))
+        return values[0].terms
+
+    def _combine(self, symbol: str, left: _Operand, right: _Operand) -> _Operand:
+        subtracts = left.subtracts or right.subtracts
+        if subtracts and symbol not in ("+", "-"):
+            raise InputError(
+                "a minus sign or 0 inside brackets removes a term that is not there, and does not "
+                "subtract: for arithmetic, write I((a - b) * c), or else remove the term outside "
+                "the brackets"
+            )
+        # A dot may already lack a column that is removed from it, such as the weights.
+        if symbol == "-" and not left.has_dot:
+            subtracts = subtracts or any(key not in left.terms for key in right.terms)
+        terms = self._apply(symbol, left.terms, right.terms)
+        return _Operand(terms, subtracts, left.has_dot or right.has_dot)
 
     def _apply(self, symbol: str, left: _Sum, right: _Sum) -> _Sum:
         if symbol == "+":
@@ -196,7 +220,7 @@ class _Expansion:
             return self._collect(outer, (common + term for term in inner.values()))
         raise InputError(f"{symbol!r} has no meaning here: for arithmetic or logic, use I(...)")
 
-    def _power(self, base: _Sum, written: Any, exponent: Any) -> _Sum:
+    def _power(self, base: _Operand, written: Any, exponent: Any) -> _Sum:
         text = getattr(exponent, "token", "")
         if not text.isdecimal() or len(text) > 9 or int(text) == 0:
             raise InputError("** needs a positive whole number: for arithmetic, write I(x ** 0.5)")
@@ -205,11 +229,11 @@ class _Expansion:
                 f"** and ^ make interactions, and leave the single term {single[:200]!r} as it "
                 f"is: for a power, write I(x ** {text})"
             )
-        if int(text) > 1 and _is_shift(written):
+        if int(text) > 1 and (base.subtracts or _is_shift(written)):
             raise InputError(f"** and ^ make interactions: for a power, write I((...) ** {text})")
-        result = base
-        for _ in range(min(int(text), len(base) + 1) - 1):
-            result = self._collect({}, _products(result, base))
+        result = base.terms
+        for _ in range(min(int(text), len(base.terms) + 1) - 1):
+            result = self._collect({}, _products(result, base.terms))
         return result
 
     def _collect(self, terms: _Sum, more: Iterable[Product]) -> _Sum:

@@ -57,7 +57,8 @@ def random_formula(seed, atoms):
         if operator == "**":
             return f"({part(depth - 1)} + {part(0)})**2"
         if operator == "-":
-            return f"({part(depth - 1)} + k - {part(0)})"
+            kept, removed = part(depth - 1), part(0)
+            return f"({kept} + k + {removed} - {removed})"
         return f"({part(depth - 1)} {operator} {part(depth - 1)})"
 
     return f"y ~ {chance.choice(['', '', '0 + '])}{part(2)} + {part(1)}"

@@ -38,6 +38,14 @@ DATA = {
         ("y ~ np.maximum(x, flag, 2 * x)", "maximum() takes 2 arguments"),
         ("y ~ I(flag & x)", "take truth values"),
         ("y ~ (x - flag)**2", "I((...) ** 2)"),
+        ("y ~ (x - flag - Sepal.Length)**2", "I((...) ** 2)"),
+        ("y ~ (x - flag + 1)**2", "I((...) ** 2)"),
+        ("y ~ (x + flag - 1)**2", "I((...) ** 2)"),
+        ("y ~ (x - flag * Sepal.Length)**2", "I((...) ** 2)"),
+        ("y ~ (-x + flag)**2", "I((...) ** 2)"),
+        ("y ~ (x - flag) * (x - flag)", "I((a - b) * c)"),
+        ("y ~ flag:(x - 1)", "I((a - b) * c)"),
+        ("y ~ (x - flag) / Sepal.Length", "I((a - b) * c)"),
         ("y ~ (x + 1)^3", "I((...) ** 3)"),
         ("y ~ flag + (x >= 3)", "I(x > 0)"),
         ("y ~ x + (1 | flag)", "'y ~ x | group'"),
@@ -88,6 +96,21 @@ def test_a_quoted_name_changes_nothing_else_in_its_term(name, tmp_path):
         np.testing.assert_allclose(fit.coef, np.polyfit(column, DATA["y"], 1)[::-1])
         fit.save(tmp_path / "model.json")
         np.testing.assert_allclose(perpend.load(tmp_path / "model.json").predict(data), fit.fitted)
+
+
+@pytest.mark.parametrize(
+    ("terms", "same"),
+    [
+        ("(a + b + c)**2 - a:b", "a + b + c + a:c + b:c"),
+        ("(a * b - a)**2", "b + b:a"),
+        ("(a + b - b) * c - 1", "0 + a * c"),
+        ("-1 + a * b - c", "0 + a * b"),
+        ("(. - c - y)**2", "a * b"),
+    ],
+)
+def test_terms_can_be_removed_in_and_around_products(terms, same):
+    data = dict(zip("yabc", np.random.default_rng(0).normal(size=(4, 12)), strict=True))
+    assert perpend.ols(f"y ~ {terms}", data).names == perpend.ols(f"y ~ {same}", data).names
 
 
 def test_a_dot_of_one_column_has_powers():
