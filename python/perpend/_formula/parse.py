@@ -10,7 +10,13 @@ from perpend._base.errors import InputError
 from perpend._base.limits import MAX_COLUMNS
 from perpend._formula.expressions import Expression, analyse
 from perpend._formula.limits import MAX_CHARACTERS
-from perpend._formula.quoting import brace_method_chains, has_bare_comparison, mask, unmask
+from perpend._formula.quoting import (
+    brace_method_chains,
+    bracket_compared_logic,
+    has_bare_comparison,
+    mask,
+    unmask,
+)
 
 if TYPE_CHECKING:
     from formulaic.parser.types import ASTNode, Token
@@ -120,7 +126,9 @@ def _sides(formula: str) -> tuple[Any, Any]:
         except SyntaxError:
             tokens = list(parser.get_tokens(brace_method_chains(mask(formula))))
         for token in tokens:
-            token.token = unmask(token.token, token.kind is token.Kind.PYTHON)
+            is_code = token.kind is token.Kind.PYTHON
+            text = bracket_compared_logic(token.token) if is_code else token.token
+            token.token = unmask(text, is_code)
         tree = parser.get_ast_from_tokens(tokens, context={})
     except AttributeError as error:
         # formulaic raises this where a round bracket closes a square one.

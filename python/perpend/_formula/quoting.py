@@ -21,6 +21,7 @@ _CONSTANTS = ("True", "False", "None")
 _MASKED = re.compile(r"`?_perpend_(?P<kind>quoted|keyword)_(?P<hex>(?:[0-9a-f]{2})*)_`?")
 _SYNTAX = re.compile(r"""[][(){}`'"\\]""")
 _LOGIC = re.compile(r"[][(){},&|<>]|[=!]=|\b(?:and|or|if|else|for)\b")
+_BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)
 _BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
 #: Quoted names, braces and calls are matched only to be skipped.
 _METHOD_CHAIN = re.compile(
@@ -117,6 +118,23 @@ def has_bare_comparison(formula: str) -> bool:
             if len(operators[-1]) > 1:
                 return True
     return False
+
+
+def bracket_compared_logic(masked: str) -> str:
+    """Restore the brackets of (a | b) > 0, which Python does not need and so does not print."""
+    if set(masked).isdisjoint("&|^") or set(masked).isdisjoint("<=>"):
+        return masked
+
+    def bracketed(side: ast.expr) -> ast.expr:
+        is_logic = isinstance(side, ast.BinOp) and isinstance(side.op, _BITWISE)
+        return ast.Name(f"({ast.unparse(side)})") if is_logic else side
+
+    tree = ast.parse(replace_names(masked, lambda name, _: name))
+    # Inner comparisons come first, since their text becomes part of the outer ones.
+    for node in reversed(list(ast.walk(tree))):
+        if isinstance(node, ast.Compare):
+            node.left, *node.comparators = map(bracketed, (node.left, *node.comparators))
+    return ast.unparse(tree)
 
 
 def _mask_name(name: str, quoted: bool) -> str:

@@ -113,6 +113,21 @@ def test_terms_can_be_removed_in_and_around_products(terms, same):
     assert perpend.ols(f"y ~ {terms}", data).names == perpend.ols(f"y ~ {same}", data).names
 
 
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I((flag | (x > 4)) > 0)",
+        "I(0 == (flag ^ (x > 4)))",
+        "I((((flag & (x > 2)) == 0) & (`Sepal.Length` > 1)) != 0)",
+        "np.where((flag | (class == '`a|b`')) > 0, x, 0)",
+    ],
+)
+def test_a_name_keeps_the_brackets_around_compared_logic(term):
+    fit = perpend.ols(f"y ~ {term}", DATA | {"class": ["`a|b`", "c"] * 3})
+    assert fit.names[1] == term
+    assert fit.test(f"{term} = 0").statistic > 0
+
+
 def test_a_dot_of_one_column_has_powers():
     assert perpend.ols("y ~ .^2", {"y": DATA["y"], "x": DATA["x"]}).names == ("Intercept", "x")
 
