@@ -26,6 +26,18 @@ def number(value: Any) -> Any:
     return value.astype(float) if isinstance(value, np.ndarray) and value.dtype == bool else value
 
 
+def _not_text(value: Any) -> Any:
+    """An operand of *, / or **. Python would multiply text by repeating it."""
+    value = number(value)
+    may_be_text = isinstance(value, np.ndarray) and value.dtype.kind in "OUS"
+    if may_be_text and any(isinstance(each, str | bytes) for each in value.flat):
+        raise Misuse(
+            "it does arithmetic on text: convert the column to numbers, or for an interaction "
+            "write g:x outside I(...)"
+        )
+    return value
+
+
 def exact_form(
     function: Any, args: Sequence[Any], keywords: Collection[str]
 ) -> Callable[..., Any] | None:
@@ -34,6 +46,9 @@ def exact_form(
         # NumPy would write the result into the extra argument.
         advice = ": for another base, divide by its logarithm" if function is np.log else ""
         raise Misuse(f"{function.__name__}() takes {counted(function.nin, 'argument')}{advice}")
+    if function is np.multiply:
+        for operand in args:
+            _not_text(operand)
     if function is np.isin and len(args) == 2 and set(keywords) <= {"invert"}:
         return is_in
     if keywords:
@@ -102,7 +117,7 @@ def _pick(is_beaten: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
 
 def _base(value: Any) -> Any:
     """Convert the base of a power to a float, since a Python integer can grow without bound."""
-    return float(value) if isinstance(value, int) else number(value)
+    return float(value) if isinstance(value, int) else _not_text(value)
 
 
 def _truth(value: Any) -> Any:
@@ -140,7 +155,7 @@ _BY_NODE: dict[str, tuple[np.ufunc, Callable[..., Any]]] = {
 _OPERATORS = dict(_BY_NODE.values())
 HELPERS = {
     "_xor_operand_": _xor_operand,
-    "_number_": number,
+    "_number_": _not_text,
     "_base_": _base,
     "_truth_": _truth,
     **{f"_{node}_": function for node, (_, function) in _BY_NODE.items()},

@@ -128,6 +128,16 @@ def test_a_name_keeps_the_brackets_around_compared_logic(term):
     assert fit.test(f"{term} = 0").statistic > 0
 
 
+@pytest.mark.parametrize(
+    "term", ["I(g * 2)", "C(2 * g)", "np.multiply(g, 2)", "I(g / x)", "I(g**2)"]
+)
+def test_text_is_not_multiplied(term):
+    data = DATA | {"g": pd.Categorical(["1", "2"] * 3)}
+    with pytest.raises(perpend.InputError, match="arithmetic on text"):
+        perpend.ols(f"y ~ {term}", data)
+    assert perpend.ols("y ~ C(g + '_' + g)", data).names[1].endswith("[T.2_2]")
+
+
 def test_a_dot_of_one_column_has_powers():
     assert perpend.ols("y ~ .^2", {"y": DATA["y"], "x": DATA["x"]}).names == ("Intercept", "x")
 
