@@ -145,12 +145,14 @@ def _equal_rows(column: Compared, other: Any) -> Any:
         return _equal_labels(column, other)
     if np.ndim(other) == 0:
         return _has_level(column, [other])
-    other = as_array(other, "a compared value")
+    other = (
+        other if isinstance(other, integers.LargeIntegers) else as_array(other, "a compared value")
+    )
     if other.dtype.kind not in "biuf":
         return _equal_labels(column, Compared("", read_labels(other, "a compared value")))
-    # NumPy turns the None of a word into NaN, which equals nothing.
-    numbers = np.array([*map(number_of, column.labels.levels), None], float)
-    return numbers[column.labels.codes] == other
+    # A word becomes NaN, which equals nothing.
+    numbers = integers.of_levels([*map(number_of, column.labels.levels)], column.labels.codes)
+    return _compare_numbers(operator.eq, numbers, other)
 
 
 def _equal_labels(left: Compared, right: Compared) -> Any:
@@ -208,7 +210,7 @@ def _ranks(value: Any, order: Sequence[Any]) -> Any:
     if np.isscalar(value) or not np.iterable(value):
         return rank(value)
     if not isinstance(value, Compared):
-        value = Compared("", read_labels(value, "a compared value"))
+        value = Compared("", read_labels(integers.as_objects(value), "a compared value"))
     if value.order and list(map(_spelling, value.order)) != list(map(_spelling, order)):
         raise Misuse("its two sides declare different orders: give them the same levels")
     labels = value.labels
@@ -223,7 +225,7 @@ def _unranked(value: Any) -> Any:
         return value
     levels, codes = value.labels.levels, value.labels.codes
     if None not in (numbers := list(map(number_of, levels))):
-        return np.array([*numbers, np.nan])[codes]
+        return integers.of_levels(numbers, codes)
     if (times := unambiguous_times(list(map(str, levels)))) is not None:
         return times.take(codes.astype(np.intp))
     name = value.name if value.name.isidentifier() else f"`{value.name}`"

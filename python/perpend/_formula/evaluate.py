@@ -225,7 +225,8 @@ class Evaluation(TransformStates):
 
         expression, copies = factor.expression, not self._resolved.is_allowlisted(factor)
         arrays = {
-            k: v if k in expression.labels else _guarded(v, copies) for k, v in inputs.items()
+            k: v if k in expression.labels else _guarded(v, copies, exact=not is_old)
+            for k, v in inputs.items()
         }
         helpers = {**operators.HELPERS, "_call_": call, "_compared_": compared}
         if is_old:
@@ -300,10 +301,13 @@ def _sample_rows(inputs: Mapping[str, Any], n_rows: int, count: int) -> Position
     return np.array(sorted(rows), dtype=np.intp)
 
 
-def _guarded(column: Any, copies: bool) -> Any:
+def _guarded(column: Any, copies: bool, exact: bool) -> Any:
     """A column as code sees it. The caller's functions may write to theirs, so they get copies."""
+    if isinstance(column, Labels):
+        is_exact = exact and all(type(level) is int for level in column.levels)
+        return integers.of_levels(column.levels, column.codes) if is_exact else column.to_array()
     if not isinstance(column, np.ndarray):
-        return column.to_array() if isinstance(column, Labels) else column
+        return column
     floats = np.array(column) if copies else np.asarray(column).view()
     floats.flags.writeable = copies
     if isinstance(column, integers.LargeIntegers):

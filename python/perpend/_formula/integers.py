@@ -1,12 +1,12 @@
 """Exact sums and comparisons of integers that are too large for float64."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any, cast
 
 import numpy as np
 
-from perpend._base.arrays import Numbers
+from perpend._base.arrays import Codes, Numbers
 from perpend._data.label_columns import read_labels
 from perpend._data.native import library_of, plain_column
 
@@ -100,6 +100,21 @@ def with_remainders(column: Numbers, native: Any) -> Numbers:
         labels = read_labels(native, "the column")
         remainder = np.array([*map(_remainder, labels.levels), 0.0])[labels.codes]
     return cast("Numbers", LargeIntegers.of(column, remainder))
+
+
+def of_levels(numbers: Sequence[Any], codes: Codes) -> Any:
+    """Each row's number, from that of its level. None and a missing label give NaN."""
+    floats = np.array([*numbers, None], float)
+    if magnitude(floats) < LARGE:
+        return floats[codes]
+    return LargeIntegers.of(floats, [*map(_remainder, numbers), 0.0])[codes]
+
+
+def as_objects(value: Any) -> Any:
+    """Large integers as Python's own, so that they can be read as labels. Other values are kept."""
+    if not isinstance(value, LargeIntegers):
+        return value
+    return np.frompyfunc(LargeIntegers.of, 2, 1)(*split(value))
 
 
 def are_large(left: Any, right: Any) -> bool:

@@ -87,3 +87,17 @@ def test_folds_learn_from_exact_differences():
     fit = pickle.loads(pickle.dumps(perpend.ols("y ~ bs(b - a, df=4)", data)))
     plain = perpend.ols("y ~ bs(gap, df=4)", data)
     assert str(fit.cross_validate()) == str(plain.cross_validate())
+
+
+@pytest.mark.parametrize("kind", ["unordered", "ordered", "text"])
+@pytest.mark.parametrize("term", ["g == b", "b != g", "g < b", "b + 0 <= g"])
+def test_a_category_of_large_integers_is_compared_exactly(term, kind):
+    g, b = 2**60 + np.array([[0, 1, 2, 2, 1, 0], [1, 1, 0, 2, 2, 0]])
+    labels = pd.Categorical(g.astype(str) if kind == "text" else g, ordered=kind == "ordered")
+    data = {"y": eval(term, {"g": g, "b": b}) * 1.0, "g": labels, "b": b}
+    np.testing.assert_allclose(perpend.ols(f"y ~ 0 + I({term})", data).fitted, data["y"])
+
+
+def test_a_category_of_large_integers_is_subtracted_exactly():
+    data = {"y": [0, 1, 2], "g": pd.Categorical(2**60 + np.arange(3)), "b": [2**60] * 3}
+    np.testing.assert_allclose(perpend.ols("y ~ 0 + I(g - b)", data).coef, [1])
