@@ -200,9 +200,8 @@ class Evaluation(TransformStates):
             # The keywords of a ufunc are options, such as dtype="f4", and not operands.
             if keywords and not isinstance(function, np.ufunc):
                 keywords = {key: operators.argument(function, v) for key, v in keywords.items()}
-            if is_old and isinstance(function, np.ufunc) and len(args) > function.nin:
-                # An extra argument receives the result, but NumPy deprecates that spelling.
-                args, keywords["out"] = args[: function.nin], args[function.nin :]
+            if is_old:
+                args = rules_0_2.arguments(function, args, keywords)
             if coding := transforms.patsy_coding(function, args, keywords):
                 return coding
             if not getattr(function, "__is_stateful_transform__", False):
@@ -238,7 +237,7 @@ class Evaluation(TransformStates):
         title = f"the term {factor.text!r}"
         if not inputs and library_of(result) == "pandas":
             self._variables.rows.frame.pair(result, title)
-        value = interpret(result, title, n_rows)
+        value = interpret(rules_0_2.result(result) if is_old else result, title, n_rows)
         if isinstance(value, Numeric) and any(result is basis for basis in spanning_bases):
             value = value._replace(spans_intercept=True)
         length = len(value.values if isinstance(value, Numeric) else value.labels.codes)

@@ -7,8 +7,33 @@ They are NumPy's own, on float64 and on arrays of objects.
 import operator
 from typing import Any
 
+import numpy as np
+
+from perpend._data.label_columns import read_labels
 from perpend._data.labels import Labels, as_text
 from perpend._formula.operators import number
+from perpend._formula.transforms import KNOWN
+from perpend._formula.values import Category
+
+
+def arguments(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+    """The positional arguments of a call, of which one may move to `keywords`."""
+    if isinstance(function, np.ufunc) and len(args) > function.nin:
+        # An extra argument receives the result, but NumPy deprecates that spelling.
+        keywords["out"] = args[function.nin :]
+        return args[: function.nin]
+    if function is KNOWN["C"] and args and isinstance(text := result(args[0]), Category):
+        return (text.labels, *args[1:])
+    return args
+
+
+def result(value: Any) -> Any:
+    """Computed text as a category in which a blank is a level. Other values are kept."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OU" and value.ndim == 1:
+        labels = read_labels(value, "a computed value", keep_blanks=True)
+        if any(isinstance(level, str) for level in labels.levels):
+            return Category(labels)
+    return value
 
 
 def _texts(labels: Labels) -> Any:

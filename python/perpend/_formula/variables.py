@@ -157,7 +157,9 @@ class Variables:
         if not isinstance(column, Labels):
             return as_vector(column, subject.title)
         if self.numeric.get(name):
-            return as_numbers(column, subject, offset, refuse_codes=subject.is_response)
+            # Release 0.2 fitted a response such as "007" as numbers.
+            refuse_codes = subject.is_response and not self._resolved.parsed.rules
+            return as_numbers(column, subject, offset, refuse_codes=refuse_codes)
         return column
 
     def _classify(self, name: str, column: Numbers | Labels | Times) -> None:

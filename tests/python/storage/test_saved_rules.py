@@ -1,6 +1,6 @@
 """A model from release 0.2 computes its terms as that release did, whatever has changed since.
 
-The fixture holds files that the release wrote, and what it predicted from them.
+The fixtures hold files that the release wrote, and what it predicted from them.
 """
 
 import json
@@ -13,6 +13,7 @@ import perpend
 from support.saved_cases import FIXTURES, read_json
 
 RELEASED = read_json(FIXTURES / "formulas_0.2.json")
+RELEASED["models"] |= read_json(FIXTURES / "formulas_0.2_text.json")["models"]
 DATA = RELEASED["data"] | {"f": np.float32(RELEASED["data"]["f"])}
 
 
@@ -28,6 +29,7 @@ def test_a_released_model_predicts_what_it_predicted(term, tmp_path):
     for each in (model, perpend.load(path), pickle.loads(pickle.dumps(model))):
         assert list(each.names) == case["file"]["model"]["names"]
         np.testing.assert_allclose(each.predict(DATA), case["predictions"], rtol=1e-12)
+        assert np.isfinite(each.score(DATA).rmse)
 
 
 def test_old_and_new_rules_stay_apart_in_one_process(tmp_path):
