@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 namespace perpend::internal {
 namespace {
@@ -17,6 +18,22 @@ Index count_parts(const Cells& cells) {
       std::bit_floor(static_cast<std::size_t>(std::clamp<Index>(parts, 2, kMostParts))));
 }
 
+// Prefetching pays only where nearby cells reach rows all over a table that outgrows the cache.
+Index count_prefetched(const Cells& cells, const std::vector<SchurTerm>& terms) {
+  constexpr Index kSamples = 64;
+  constexpr Index kCachedDoubles = Index{1} << 16;
+  const Index count = cells.count - kCellLookahead;
+  if (count <= 0) return 0;
+  Index distances = 0;
+  for (const SchurTerm& term : terms) {
+    for (Index k = 0; k < kSamples; ++k) {
+      const std::int32_t* const code = term.codes + (count * k / kSamples);
+      distances += term.step * std::abs(code[kCellLookahead] - code[0]);
+    }
+  }
+  return distances > kSamples * kCachedDoubles ? count : 0;
+}
+
 }  // namespace
 
 SchurOperator::SchurOperator(const Cells& cells, const LevelBlocks& largest, Index columns,
@@ -25,7 +42,8 @@ SchurOperator::SchurOperator(const Cells& cells, const LevelBlocks& largest, Ind
       largest_(largest),
       columns_(columns),
       execution_(execution),
-      terms_(terms_of(cells, remaining_sets(cells), columns)) {
+      terms_(terms_of(cells, remaining_sets(cells), columns)),
+      prefetched_cells_(count_prefetched(cells, terms_)) {
   for (const Buffer<double>& slope : cells.sets[cells.largest].slopes)
     slopes_.push_back(slope.data());
   const Index parts = count_parts(cells);
@@ -50,6 +68,7 @@ void SchurOperator::run(SchurStep step, const double* remaining, double* elimina
                  .width = largest_.width,
                  .terms = terms_.data(),
                  .num_terms = size_of(terms_),
+                 .prefetched_cells = prefetched_cells_,
                  .columns = columns_,
                  .remaining = remaining,
                  .sums = part_sums_[part].data(),

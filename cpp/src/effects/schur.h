@@ -35,6 +35,7 @@ class SchurOperator {
   const Execution& execution_;
   std::vector<const double*> slopes_;  // Those of the largest set.
   std::vector<SchurTerm> terms_;
+  Index prefetched_cells_;
   // Each part of the largest set's levels has sums of its own. The parts depend on the graph alone.
   Indices part_starts_;
   std::vector<Buffer<double>> part_sums_;

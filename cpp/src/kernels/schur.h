@@ -68,7 +68,7 @@ class OtherSets {
   using Row = NodeRow<Columns>;
 
   PERPEND_INLINE OtherSets(const SchurJob& job, Index column, int first_term = 0)
-      : job_(job), column_(column) {
+      : job_(job), column_(column), prefetched_cells_(job.prefetched_cells) {
     for (int k = 0; k < Terms; ++k) held_[k] = read_term(first_term + k);
   }
 
@@ -84,11 +84,24 @@ class OtherSets {
     for (Index k = 1; k < count(); ++k) value.add_to(term(k).sums + place(k, cell), entry(k, cell));
   }
 
+  // These ask for the rows that gather and scatter will need some cells later.
+  PERPEND_INLINE void prefetch_values(Index cell) const { prefetch<&Term::remaining>(cell); }
+  PERPEND_INLINE void prefetch_sums(Index cell) const { prefetch<&Term::sums>(cell); }
+
  private:
   struct Term : SchurTerm {
     const double* remaining;
     double* sums;
   };
+
+  template <auto Table>
+  PERPEND_INLINE void prefetch(Index cell) const {
+    if (cell >= prefetched_cells_) return;
+    for (Index k = 0; k < count(); ++k) {
+      const double* const row = term(k).*Table + place(k, cell + kCellLookahead);
+      for (int j = 0; j < Columns; j += 8) __builtin_prefetch(row + j);
+    }
+  }
 
   [[nodiscard]] PERPEND_INLINE Term read_term(Index k) const {
     const Index start = job_.terms[k].start + column_;
@@ -107,6 +120,7 @@ class OtherSets {
 
   const SchurJob& job_;
   Index column_;
+  Index prefetched_cells_;
   Term held_[Terms + 1] = {};
 };
 
@@ -122,15 +136,18 @@ PERPEND_INLINE void schur_level(const SchurJob& job, Index column, Index level,
   if (job.step == SchurStep::reduce) {
     const Row effect = Row::at(job.eliminated + (level * job.columns) + column);
     for (Index cell = first; cell < end; ++cell) {
+      others.prefetch_sums(cell);
       Row value = effect;
       value.scale(weight(cell));
       others.scatter(cell, value);
     }
     return;
   }
+  others.prefetch_values(first);
   const Row origin = others.gather(first);
   Row mean{};
   for (Index cell = first + 1; cell < end; ++cell) {
+    others.prefetch_values(cell);
     Row value = others.gather(cell);
     value.add(origin, -1);
     mean.add(value, weight(cell));
@@ -144,6 +161,7 @@ PERPEND_INLINE void schur_level(const SchurJob& job, Index column, Index level,
     return;
   }
   for (Index cell = first; cell < end; ++cell) {
+    others.prefetch_sums(cell);
     Row value = others.gather(cell);
     value.add(origin, -1);
     value.add(mean, -1);

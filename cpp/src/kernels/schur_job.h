@@ -22,6 +22,8 @@ enum class SchurStep : std::uint8_t {
   substitute,  // eliminated -= M D1'WD2 remaining.
 };
 
+inline constexpr Index kCellLookahead = 48;
+
 // The cells are sorted by the largest set. Tables are row-major, with a multiple of 4 columns.
 struct SchurJob {
   SchurStep step;
@@ -34,6 +36,7 @@ struct SchurJob {
   Index width;                  // One more than its slopes.
   const SchurTerm* terms;       // Those of the other sets, starting with a constant.
   Index num_terms;
+  Index prefetched_cells;  // Each cell before this one prefetches for a later one.
 
   Index columns;
   const double* remaining;
