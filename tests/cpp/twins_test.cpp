@@ -60,7 +60,7 @@ TEST(Twins, HaveTheSameWeightsAndSlopes) {
 
 TEST(Twins, KeepTheirWeightsWhenSortedForALargeSet) {
   constexpr Index kKinds = 20'000;
-  EffectDesign design(2 * 2 * kKinds);
+  EffectDesign design(4 * kKinds);
   // Neighbouring units are twins, and every third code of the units is absent.
   design.add_set([](Index row) { return (row / 2) + (row / 4); });
   design.add_set([](Index row) { return ((7919 * (row / 4)) + (row % 2)) % kKinds; });
