@@ -88,6 +88,7 @@ add_library(perpend STATIC
   src/sparse_factor/gram.cpp
   src/sparse_factor/islands.cpp
   src/sparse_factor/least_norm.cpp
+  src/sparse_factor/ordering.cpp
   src/sparse_factor/probes.cpp
   src/sparse_factor/rank.cpp
   src/sparse_factor/refine.cpp

@@ -67,6 +67,22 @@ TEST(LaplacianPreconditioner, FactorsTheSlopesOfAThinGraph) {
   EXPECT_LT(steps_for(design), 6);
 }
 
+// The long moves would fill a factor in breadth-first order.
+TEST(LaplacianPreconditioner, FactorsTwoSetsOfSlopesWhereAFewMovesAreLong) {
+  constexpr Index kFirms = 1500;
+  EffectDesign design(24 * kFirms);
+  const Matrix time = Vector::LinSpaced(6, 0, 5).replicate(4 * kFirms, 1);
+  design.add_set([](Index row) { return row / 6; }, time);
+  design.add_set(
+      [](Index row) {
+        const Index worker = row / 6;
+        const Index move = worker % 29 == 0 ? worker * worker : 1 + (worker % 3);
+        return ((worker / 4) + (row % 6 < 2 + (worker % 3) ? 0 : move)) % kFirms;
+      },
+      time);
+  EXPECT_LT(steps_for(design), 6);
+}
+
 TEST(LaplacianPreconditioner, SeesTwoSetsThatNearlyCancel) {
   EffectDesign design(12000);
   design.add_random_set(1000);

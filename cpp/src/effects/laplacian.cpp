@@ -136,10 +136,15 @@ class LaplacianPreconditioner::Builder {
   Term set_term(Index set) {
     const NodeRange range = constants(set);
     const std::vector<Edge> edges = clique_edges(range);
-    const OrderedGraph graph(range.count, edges, checkpoint_);
-    if (widths_[set] * widths_[elimination_.largest] > 1 && is_affordable(graph, kBlockEffort)) {
-      std::optional<Term> term = block_term({range.first, 1, range.count * range.stride});
-      if (term) return std::move(*term);
+    OrderedGraph graph(range.count, edges, checkpoint_);
+    if (widths_[set] * widths_[elimination_.largest] > 1) {
+      const bool twice = widths_[set] > 1 && widths_[elimination_.largest] > 1;
+      const double effort = twice ? kTwoSlopesEffort : kBlockEffort;
+      // A block with w nodes to a level takes w³ times the products of its constants.
+      if (make_affordable(graph, effort / std::pow(range.stride, 3))) {
+        std::optional<Term> term = block_term({range.first, 1, range.count * range.stride}, effort);
+        if (term) return std::move(*term);
+      }
     }
     Term term = laplacian_term(graph, edges);
     range.append_to(term.nodes);
@@ -169,16 +174,25 @@ class LaplacianPreconditioner::Builder {
 
  private:
   // The multiply-adds that an exact factor may take for each entry of C, of which an edge counts as
-  // several. A Laplacian has the
-  // approximate factor to fall back on, and a block with slopes has nothing as good.
+  // several. They grow as the Laplacian, with its approximate factor, becomes a poorer stand-in.
+  // With slopes in both sets it is hardly better than the diagonal.
   static constexpr double kLaplacianEffort = 4;
   static constexpr double kBlockEffort = 64;
+  static constexpr double kTwoSlopesEffort = 2048;
   static constexpr double kEntriesPerEdge = 8;
+  // Several copies of a factor are in memory at once.
+  static constexpr double kMostFill = 1e8;
 
-  // The cap keeps Eigen, which cannot be interrupted, to a moment.
-  [[nodiscard]] bool is_affordable(const OrderedGraph& graph, double effort) {
+  [[nodiscard]] bool is_affordable(const OrderedGraph& graph, double effort) const {
     const double size = num_entries_ + (kEntriesPerEdge * static_cast<double>(graph.num_edges()));
-    return graph.factor_products(checkpoint_) <= std::min(1e5 + (effort * size), 5e8);
+    return graph.fill().products <= 1e5 + (effort * size) && graph.fill().entries <= kMostFill;
+  }
+
+  // Tries a better order, unless the factor is already as cheap as finding one.
+  bool make_affordable(OrderedGraph& graph, double effort) {
+    if (is_affordable(graph, std::min(effort, kLaplacianEffort))) return true;
+    graph.order_by_degree(checkpoint_);
+    return is_affordable(graph, effort);
   }
 
   // The levels of the largest set are split into parts that depend on the graph alone, and are few
@@ -223,7 +237,7 @@ class LaplacianPreconditioner::Builder {
               .num_components = graph.num_components(),
               .shares = graph.weighted_degrees()};
     std::optional<LaplacianFactor> exact;
-    if (is_affordable(graph, kLaplacianEffort)) exact = graph.factor_laplacian();
+    if (is_affordable(graph, kLaplacianEffort)) exact = graph.factor_laplacian(checkpoint_);
     const Index size = term.shares.size();
     term.factor = exact ? std::move(*exact) : approximate_cholesky(size, edges, checkpoint_);
     Vector totals = Vector::Zero(term.num_components);
@@ -236,7 +250,7 @@ class LaplacianPreconditioner::Builder {
   }
 
   // The exact factor of a diagonal block of S, if it is cheap.
-  std::optional<Term> block_term(const NodeRange& range) {
+  std::optional<Term> block_term(const NodeRange& range, double effort) {
     EdgeTable table(range.count);
     Vector scales(range.count);
     for (std::int32_t vertex = 0; vertex < range.count; ++vertex) {
@@ -257,9 +271,9 @@ class LaplacianPreconditioner::Builder {
       table.add_clique(star_);
       for (const Neighbour& each : star_) diagonal[each.vertex] -= each.weight * each.weight;
     }
-    const OrderedGraph graph(range.count, table.take(), checkpoint_);
-    if (!is_affordable(graph, kBlockEffort)) return std::nullopt;
-    std::optional<LaplacianFactor> factor = graph.factor_semidefinite(diagonal, scales);
+    OrderedGraph graph(range.count, table.take(), checkpoint_);
+    if (!make_affordable(graph, effort)) return std::nullopt;
+    std::optional<LaplacianFactor> factor = graph.factor_semidefinite(diagonal, scales, execution_);
     if (!factor) return std::nullopt;
     Term term{.factor = std::move(*factor), .num_positive = range.count};
     range.append_to(term.nodes);

@@ -1,4 +1,4 @@
-// Exact factors of sparse symmetric matrices whose graphs are thin, by Eigen's SimplicialLDLT.
+// Exact factors of sparse symmetric matrices whose graphs are thin, by Eigen's SimplicialLLT.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "effects/approximate_cholesky.h"
+#include "sparse_factor/fill.h"
 
 namespace perpend::internal {
 
@@ -20,28 +21,34 @@ class OrderedGraph {
   [[nodiscard]] Index num_edges() const { return size_of(neighbours_.columns) / 2; }
   [[nodiscard]] Vector weighted_degrees() const;
 
-  // The multiply-adds of a factorization.
-  [[nodiscard]] double factor_products(Checkpoint& checkpoint) const;
+  // Reorders by minimum degree. That takes longer, but a few long edges no longer fill the factor.
+  void order_by_degree(Checkpoint& checkpoint);
+
+  [[nodiscard]] const Fill& fill() const { return fill_; }
 
   // The factor of the Laplacian, unless uneven weights take its digits.
-  [[nodiscard]] std::optional<LaplacianFactor> factor_laplacian() const;
+  [[nodiscard]] std::optional<LaplacianFactor> factor_laplacian(Checkpoint& checkpoint) const;
 
   // The factor of a semidefinite matrix whose null vectors are unknown. Its rounding is in
   // proportion to the positive `scales`, which also stand in for the pivots that vanish.
-  [[nodiscard]] std::optional<LaplacianFactor> factor_semidefinite(const Vector& diagonal,
-                                                                   const Vector& scales) const;
+  [[nodiscard]] std::optional<LaplacianFactor> factor_semidefinite(
+      const Vector& diagonal, const Vector& scales, const Execution& execution) const;
 
  private:
+  void use_order(std::vector<std::int32_t> order, Checkpoint& checkpoint);
   [[nodiscard]] bool is_root(Index vertex) const { return roots_[components_[vertex]] == vertex; }
 
-  // If `grounded`, the edges of each root are left out. Inverse pivots may have any sign.
-  [[nodiscard]] std::optional<LaplacianFactor> factor(const Vector& diagonal, bool grounded) const;
+  // If `grounded`, the edges of each root are left out. The result is empty if a pivot is not
+  // positive.
+  [[nodiscard]] std::optional<LaplacianFactor> factor(const Vector& diagonal, bool grounded,
+                                                      Checkpoint& checkpoint) const;
 
   SparseRows neighbours_;
   std::vector<std::int32_t> components_;
-  std::vector<std::int32_t> roots_;  // The vertex at which each component's order ends.
+  std::vector<std::int32_t> roots_;  // The vertex at which each component is grounded.
   std::vector<std::int32_t> order_;
   std::vector<std::int32_t> steps_;  // The place of each vertex in the order.
+  Fill fill_;
 };
 
 }  // namespace perpend::internal

@@ -1,71 +1,9 @@
-// Eigen's SimplicialLLT has no hook for interruption, but it takes any type of number, and takes
-// one square root for each row. So the square root of the type here polls.
 #include "sparse_factor/cholesky.h"
 
-#include <Eigen/SparseCholesky>
 #include <algorithm>
-#include <cmath>
-#include <compare>
-#include <type_traits>
 #include <utility>
 
-namespace perpend::internal {
-namespace {
-
-// That of the factorization which this thread is running.
-thread_local Checkpoint* running = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
-
-double square_root(double a) { return std::sqrt(a); }
-
-// `Value` is double or TwoFloat.
-template <class Value>
-struct Polled {
-  Value value{};
-
-  Polled() = default;
-  Polled(double number) : value{number} {}  // NOLINT(*-explicit-*): Eigen assigns literals.
-
-  static Polled of(Value value) {
-    Polled result;
-    result.value = value;
-    return result;
-  }
-  static Polled nearest(TwoFloat number) {
-    if constexpr (std::is_same_v<Value, TwoFloat>) return of(number);
-    return rounded(number);
-  }
-  [[nodiscard]] TwoFloat parts() const { return TwoFloat{value}; }
-
-  friend Polled operator+(Polled a, Polled b) { return of(a.value + b.value); }
-  friend Polled operator-(Polled a, Polled b) { return of(a.value - b.value); }
-  friend Polled operator-(Polled a) { return Polled() - a; }  // Eigen 5 needs it.
-  friend Polled operator*(Polled a, Polled b) { return of(a.value * b.value); }
-  friend Polled operator/(Polled a, Polled b) { return of(a.value / b.value); }
-  Polled& operator+=(Polled other) { return *this = *this + other; }
-  Polled& operator-=(Polled other) { return *this = *this - other; }
-  Polled& operator*=(Polled other) { return *this = *this * other; }
-  Polled& operator/=(Polled other) { return *this = *this / other; }
-
-  // Eigen compares only with 0.
-  friend bool operator==(Polled a, Polled b) { return a.parts().high == b.parts().high; }
-  friend auto operator<=>(Polled a, Polled b) { return a.parts().high <=> b.parts().high; }
-
-  friend Polled sqrt(Polled a) {
-    running->check();
-    return of(square_root(a.value));
-  }
-};
-
-}  // namespace
-}  // namespace perpend::internal
-
-template <class Value>
-struct Eigen::NumTraits<perpend::internal::Polled<Value>> : Eigen::NumTraits<double> {
-  using Real = perpend::internal::Polled<Value>;
-  using NonInteger = Real;
-  using Nested = Real;
-  using Literal = Real;
-};
+#include "sparse_factor/polled_llt.h"
 
 namespace perpend::internal {
 namespace {
@@ -90,12 +28,7 @@ class EigenFactor final : public SparseFactor {
       const TwoFloat value = gram.values[diagonal];
       values[diagonal] = is_omitted(step) ? 1 : Number::nearest(value + (value * shift));
     }
-    // A signal handler may run another factorization inside this one.
-    struct Restore {
-      Checkpoint* outer;
-      ~Restore() { running = outer; }
-    } const restore{std::exchange(running, &checkpoint)};
-    llt_.compute(matrix);
+    factor_polled(matrix, checkpoint, llt_);
   }
 
   [[nodiscard]] bool is_definite() const { return llt_.info() == Eigen::Success; }
@@ -152,7 +85,7 @@ class EigenFactor final : public SparseFactor {
 
   std::span<const std::int32_t> order_;
   Omitted omitted_;
-  Eigen::SimplicialLLT<Sparse, Eigen::Upper, Eigen::NaturalOrdering<int>> llt_;
+  PolledLLT<Value> llt_;
 };
 
 // A larger shift slows refinement, so it is kept for factors whose long sums round more.

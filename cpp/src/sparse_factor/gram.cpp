@@ -1,27 +1,20 @@
 #include "sparse_factor/gram.h"
 
-#include <Eigen/OrderingMethods>
 #include <algorithm>
-#include <chrono>
-#include <future>
 #include <limits>
-#include <memory>
-#include <system_error>
-#include <thread>
 #include <utility>
+
+#include "sparse_factor/ordering.h"
 
 namespace perpend::internal {
 namespace {
 
 using Order = std::vector<std::int32_t>;
-using Pattern = Eigen::SparseMatrix<char, Eigen::ColMajor, Index>;
 
 // For each entry of the Gram matrix's triangle: its pattern, its values, and Eigen's copies.
 constexpr double kGramBytes = 96;
 // A multiply-add in two floats takes as long as this many in one.
 constexpr double kTwoFloatProducts = 8;
-// A pattern of this many entries is ordered in a moment.
-constexpr Index kQuickEntries = 50'000;
 
 SparseCost cost_of(double gram_entries, const Fill& fill, int floats) {
   // Eigen's factor has 32-bit indices.
@@ -55,40 +48,6 @@ void for_pairs(Index column, const Compressed& columns, const Compressed& rows,
       visit(row, columns.values[i], rows.places[k], rows.values[k]);
     }
   }
-}
-
-Pattern pattern_matrix(const Compressed& pattern) {
-  Pattern matrix(pattern.size(), pattern.size());
-  matrix.resizeNonZeros(size_of(pattern.places));
-  std::ranges::copy(pattern.starts, matrix.outerIndexPtr());
-  std::ranges::copy(pattern.places, matrix.innerIndexPtr());
-  std::fill_n(matrix.valuePtr(), pattern.places.size(), 1);
-  return matrix;
-}
-
-// Eigen's approximate minimum degree, which puts dense columns last. It cannot be interrupted, so a
-// long one runs on a thread that owns its input. After Ctrl-C that thread ends by itself.
-Order minimum_degree_order(const Compressed& pattern, Checkpoint& checkpoint) {
-  const auto task =
-      std::make_shared<std::packaged_task<Order()>>([matrix = pattern_matrix(pattern)] {
-        Eigen::AMDOrdering<Index>::PermutationType permutation;
-        Eigen::AMDOrdering<Index>()(matrix.selfadjointView<Eigen::Lower>(), permutation);
-        return Order(permutation.indices().begin(), permutation.indices().end());
-      });
-  std::future<Order> order = task->get_future();
-  const auto run = [task] { (*task)(); };
-  if (size_of(pattern.places) <= kQuickEntries) {
-    run();
-  } else {
-    try {
-      std::thread(run).detach();
-    } catch (const std::system_error&) {
-      run();
-    }
-  }
-  while (order.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready)
-    checkpoint.check();
-  return order.get();
 }
 
 void add_values(const ScaledRows& scaled, const Compressed& columns, OrderedGram& gram,
@@ -131,7 +90,6 @@ std::optional<OrderedGram> ordered_gram(const ScaledRows& scaled, const SparseCo
   Order last_seen(size, -1);
   double below = 0;
   for (std::int32_t column = 0; column < size; ++column) {
-    pattern.places.push_back(column);
     last_seen[column] = column;
     for_pairs(column, columns, scaled.rows, checkpoint,
               [&](std::int32_t /*row*/, double /*a*/, std::int32_t other, double /*b*/) {
@@ -140,12 +98,12 @@ std::optional<OrderedGram> ordered_gram(const ScaledRows& scaled, const SparseCo
               });
     pattern.starts.push_back(size_of(pattern.places));
     // The cheapest factor has no fill, and columns of equal height.
-    below = static_cast<double>(size_of(pattern.places) - column - 1) / 2;
+    below = static_cast<double>(size_of(pattern.places)) / 2;
     needed = cost_of(below, {below, below * below / static_cast<double>(2 * size)}, 1);
     if (!fits(needed, budget)) return std::nullopt;
   }
 
-  OrderedGram gram{.order = minimum_degree_order(pattern, checkpoint)};
+  OrderedGram gram{.order = minimum_degree_order(pattern.starts, pattern.places, checkpoint)};
   gram.fill = count_fill(pattern.starts, pattern.places, gram.order, checkpoint);
   needed = cost_of(below + static_cast<double>(size), gram.fill, 1);
   if (!fits(needed, budget)) return std::nullopt;

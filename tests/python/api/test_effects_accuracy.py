@@ -6,7 +6,7 @@ from flint import nmod_mat
 
 import perpend
 from support import panels
-from support.exact import digits
+from support.exact import digits, exact_fit
 from support.planted_digits import PROMISE, planted_digits
 
 
@@ -38,6 +38,20 @@ def test_results_do_not_depend_on_the_threads(family):
     one, several = (perpend.ols(formula, table, cov="HC1", threads=n) for n in (1, 3))
     for member in ("coef", "se", "residuals"):
         assert np.array_equal(getattr(one, member), getattr(several, member))
+
+
+def test_two_sets_of_trends_keep_the_promise_on_a_large_panel_with_gaps():
+    rng = np.random.default_rng(20)
+    labels = panels.movers(300_000, rng)
+    kept = rng.random(300_000) < 0.4
+    table, X, y = panels.planted({name: codes[kept] for name, codes in labels.items()}, 2, rng)
+    trends = table["year"] * (table["worker"] % 97 + table["firm"] % 89)
+    table |= {"x0": table["x0"] + 1024 * trends, "y": table["y"] - 512 * trends}
+    weights = np.repeat(rng.lognormal(size=kept.sum()), 2)
+    fit = perpend.ols("y ~ x0 + x1 | worker[year] + firm[year] + year", table, weights=weights)
+    exact = exact_fit(X, y, weights)
+    assert digits(fit.coef, exact.coef) >= PROMISE.slopes
+    assert digits(fit.se, exact.stderr * np.sqrt((len(y) - 2) / fit.df_resid)) >= PROMISE.errors
 
 
 # Each has a kernel of its own, or takes the one for any number of terms.
