@@ -41,7 +41,7 @@ class OmittedRows(NamedTuple):
     basis: Floats
 
 
-def _doubtful_gap(estimate: Estimate) -> float:
+def doubtful_gap(estimate: Estimate) -> float:
     """The 1 − h below which the error of the basis could leave it fewer than 10 digits."""
     return min(_LEAST_GAP + 1e9 * estimate.basis_noise, 2.0**-6)
 
@@ -55,7 +55,7 @@ def score_products(
         estimate.leverage_model if power else estimate.model,
         power=power,
         frequency=estimate.settings.frequency,
-        unit_gap=_doubtful_gap(estimate) if power else 0.0,
+        unit_gap=doubtful_gap(estimate) if power else 0.0,
         as_triangle=as_triangle,
     )
 
@@ -70,7 +70,7 @@ def high_leverage(estimate: Estimate, sums: passes.ScoreProducts) -> "HighLevera
 
 def cancelled_gaps(estimate: Estimate, gaps: Floats) -> Positions:
     """The positions at which 1 − h has lost digits, and of the smallest doubtful values."""
-    doubtful = np.flatnonzero(gaps <= _doubtful_gap(estimate))
+    doubtful = np.flatnonzero(gaps <= doubtful_gap(estimate))
     count = np.count_nonzero(gaps[doubtful] <= _LEAST_GAP) + _BATCH
     return np.sort(doubtful[np.argsort(gaps[doubtful], kind="stable")[:count]])
 
@@ -110,7 +110,7 @@ class HighLeverage:
             estimate.leverage_model,
             None if estimate.informative_nobs == estimate.nobs else estimate.system,
             estimate.settings.frequency,
-            _doubtful_gap(estimate),
+            doubtful_gap(estimate),
         )
         found = zip(*estimate.rows.gather(search, (), _PURPOSE), strict=True)
         self.positions, self._gaps, self._residuals, self.basis = map(np.concatenate, found)

@@ -7,10 +7,9 @@ import numpy as np
 
 from perpend._base.arrays import Floats
 from perpend._base.errors import InputError
-from perpend._engine import linalg
 from perpend._engine.clusters.rows import ClusterRows, single_rows
 from perpend._inference.covariance.classical import CovarianceKind
-from perpend._inference.covariance.sandwich import GRAM_RANGE, Sandwich, gram_factor
+from perpend._inference.covariance.sandwich import GRAM_RANGE, Sandwich, gram_factor, with_scores
 from perpend._inference.estimate import Estimate
 from perpend._inference.leverage import HighLeverage, high_leverage, score_products
 
@@ -67,21 +66,6 @@ def _with_high_leverage(
         return _RowSandwich(estimate, name, np.array(factor), unmeasured=unmeasured)
     residuals = high.inflated_residuals(LEVERAGE_POWERS[name])[~high.unit, None]
     scores = residuals * high.basis[~high.unit]
-    stacked = np.vstack([scores, factor])
-    # Householder QR keeps the digits of small rows if the large ones come first.
-    added = np.linalg.qr(stacked[np.argsort(-linalg.row_norms(stacked), kind="stable")]).R
-    covariance = _RowSandwich(estimate, name, np.asfortranarray(added), unmeasured=unmeasured)
-    # A huge score can barely move a coefficient, which its product with the loadings would lose.
-    moves = np.vstack([residuals * high.coefficients[~high.unit], factor @ estimate.loadings.T])
-    # The test for a variance of zero must not take its scale from the huge scores.
-    capped = np.vstack([_capped(scores, factor), factor])
-    rough = Sandwich(estimate, name, capped, unmeasured=unmeasured).coefficient_errors(estimate)
-    errors = covariance.scale * linalg.row_norms(moves.T)
-    covariance.known_errors = np.where(np.isnan(rough), np.nan, errors)
+    covariance = _RowSandwich(estimate, name, with_scores(factor, scores), unmeasured=unmeasured)
+    covariance.find_errors(estimate, factor, scores, residuals * high.coefficients[~high.unit])
     return covariance
-
-
-def _capped(scores: Floats, factor: Floats) -> Floats:
-    """The scores, each shortened if need be to the norm of the factor, unless that is 0."""
-    norms, most = linalg.row_norms(scores), float(np.linalg.norm(factor)) or math.inf
-    return scores / np.maximum(norms / most, 1)[:, None]

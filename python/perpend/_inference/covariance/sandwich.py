@@ -119,6 +119,21 @@ class Sandwich(Covariance):
             covariance.known_errors = np.abs(saved.vector("errors", len(estimate.names)))
         return covariance
 
+    def find_errors(
+        self, estimate: Estimate, factor: Floats, scores: Floats, moves: Floats
+    ) -> None:
+        """Set `known_errors`, if `added` joins a factor and scores that so move the coefficients.
+
+        A huge score can barely move a coefficient, which its product with the loadings would lose.
+        """
+        # The test for a variance of zero must not take its scale from the huge scores.
+        norms, most = linalg.row_norms(scores), float(np.linalg.norm(factor)) or math.inf
+        capped = np.vstack([scores / np.maximum(norms / most, 1)[:, None], factor])
+        noise = noise_of_sums(estimate, capped) if self.allows_dependence else None
+        rough = Sandwich(estimate, self.name, capped, unmeasured=self.unmeasured, noise=noise)
+        errors = self.scale * linalg.row_norms(np.vstack([moves, factor @ estimate.loadings.T]).T)
+        self.known_errors = np.where(np.isnan(rough.coefficient_errors(estimate)), np.nan, errors)
+
     def coefficient_errors(self, estimate: Estimate) -> Floats:
         if self.known_errors is not None:
             return self.known_errors
@@ -231,6 +246,14 @@ def noise_of_sums(estimate: Estimate, added: Floats) -> float:
     size = float(np.linalg.norm(added))
     cancellation = estimate.residual_norm / estimate.model.response_unit / size if size else 0.0
     return min(estimate.basis_noise * cancellation, 2.0)
+
+
+def with_scores(factor: Floats, scores: Floats) -> Floats:
+    """The triangle of a factor and some more scores, which may be huge."""
+    stacked = np.vstack([scores, factor])
+    # Householder QR keeps the digits of small rows if the large ones come first.
+    order = np.argsort(-linalg.row_norms(stacked), kind="stable")
+    return np.asfortranarray(np.linalg.qr(stacked[order]).R)
 
 
 def gram_factor(gram: Floats) -> tuple[Floats, float]:
