@@ -30,9 +30,10 @@ void register_clusters(py::module_& module) {
                                        const MatrixView& columns, double power, int threads) {
     const ClusteredBasis rows{
         basis, clusters, num_clusters, noise, leverage, effects, design ? &*design : nullptr};
-    return unlocked(threads, [&](const Execution& run) {
+    auto found = unlocked(threads, [&](const Execution& run) {
       return adjust_for_leverage(rows, columns, power, run);
     });
+    return py::make_tuple(std::move(found.columns), std::move(found.least_gaps));
   });
 }
 

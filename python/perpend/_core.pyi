@@ -467,7 +467,7 @@ def adjust_for_leverage(
     power: float,
     threads: int,
     /,
-) -> Floats: ...
+) -> tuple[Floats, Floats]: ...
 
 MOST_SPARSE_DEPENDENCIES: int
 

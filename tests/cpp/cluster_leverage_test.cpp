@@ -55,7 +55,8 @@ TEST(ClusterLeverage, TwoRootsMakeTheInverse) {
   const Matrix columns = integers(40, 2);
   const Codes clusters = cyclic_codes(40, 5);
   const ClusteredBasis rows{basis, clusters, 6, 1e-14};
-  const Matrix twice = adjust_for_leverage(rows, adjust_for_leverage(rows, columns, 0.5), 0.5);
+  const Matrix once = adjust_for_leverage(rows, columns, 0.5).columns;
+  const Matrix twice = adjust_for_leverage(rows, once, 0.5).columns;
   EXPECT_LT(largest(undo(basis, clusters, twice) - columns), 1e-12);
 }
 
@@ -73,8 +74,8 @@ TEST(ClusterLeverage, CountsEffectsThatCrossTheClusters) {
   const Matrix columns = integers(210, 3);
   for (const Index num_clusters : {3, 70}) {
     const Codes clusters = cyclic_codes(210, num_clusters);
-    const Matrix adjusted = adjust_for_leverage(
-        {basis, clusters, num_clusters, 1e-14, &leverage, &effects}, columns, 1);
+    const ClusteredBasis rows{basis, clusters, num_clusters, 1e-14, &leverage, &effects};
+    const Matrix adjusted = adjust_for_leverage(rows, columns, 1).columns;
     EXPECT_LT(largest(undo(orthonormal(all), clusters, adjusted) - columns), 1e-9);
   }
 }

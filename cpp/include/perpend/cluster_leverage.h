@@ -52,10 +52,17 @@ struct ClusteredBasis {
   const SparseDesign* design = nullptr;
 };
 
+struct AdjustedColumns {
+  Matrix columns;
+  // For each cluster, the least eigenvalue of I - H_gg along which the columns have a part. That of
+  // residuals is near 0 only if the cluster nearly decides something, and not if it does exactly.
+  Vector least_gaps;
+};
+
 // Multiplies each cluster's rows of `columns` by the pseudoinverse of (I - H_gg)^power. For dense
 // rows without effects it factors a matrix as wide as the cluster, so large clusters should be
 // stacked first.
-Matrix adjust_for_leverage(const ClusteredBasis& rows, const MatrixView& columns, double power,
-                           const Execution& execution = {});
+AdjustedColumns adjust_for_leverage(const ClusteredBasis& rows, const MatrixView& columns,
+                                    double power, const Execution& execution = {});
 
 }  // namespace perpend

@@ -22,15 +22,23 @@ constexpr double kSmallGap = 1e-3;
 // That cannot be done with absorbed effects, so a gap below this counts as 0.
 constexpr double kLeastGapWithEffects = 1e-9;
 constexpr double kLanczosTolerance = 1e-12;
+// Absorbed effects leave less than this share of the residuals' norm along a gap of exactly 0.
+constexpr double kLeastShare = 1e-11;
 constexpr Index kMaxLanczosSteps = 2000;
 // Without effects, finding all the gaps is faster unless there are this many rows for each column.
 constexpr Index kLanczosRowsPerColumn = 32;
 
+template <class Flags>
+double least_of(const Vector& gaps, const Flags& chosen) {
+  return gaps.size() == 0 ? 1 : chosen.select(gaps.array(), 1).minCoeff();
+}
+
 class ClusterAdjuster {
  public:
-  ClusterAdjuster(const ClusteredBasis& rows, double power, Checkpoint& checkpoint)
+  ClusterAdjuster(const ClusteredBasis& rows, double power, double norm, Checkpoint& checkpoint)
       : rows_(rows),
         power_(power),
+        least_part_(kLeastShare * norm),
         checkpoint_(checkpoint),
         least_gap_(rows.noise * rows.noise),
         basis_(rows, checkpoint) {
@@ -39,15 +47,19 @@ class ClusterAdjuster {
     least_gap_ = std::max(kLeastGapWithEffects, rows.noise);
   }
 
-  void adjust(Index cluster, std::span<const Index> members, Matrix& columns) {
+  // Returns the least gap along which the columns have a part.
+  double adjust(Index cluster, std::span<const Index> members, Matrix& columns) {
     const Index size = size_of(members);
     basis_.load(members);
     if (effects_) effects_->load(members);
     const Index num_gaps = basis_.is_tall() ? rows_.basis.cols() : size;
     const bool is_large = num_gaps > (effects_ ? 2 : kLanczosRowsPerColumn) * columns.cols();
     if (is_large && (effects_ || has_no_small_gap())) {
-      for (Index j = 0; j < columns.cols(); ++j) adjust_by_lanczos(columns.col(j));
-      return;
+      double least = 1;
+      for (Index j = 0; j < columns.cols(); ++j) {
+        least = std::min(least, adjust_by_lanczos(columns.col(j)));
+      }
+      return least;
     }
     block_.setIdentity(num_gaps, num_gaps);
     if (basis_.is_tall()) {
@@ -62,6 +74,10 @@ class ClusterAdjuster {
     gaps_ = solver_.eigenvalues();
     block_ = solver_.eigenvectors();
     if (!effects_) refine_small_gaps(cluster);
+    const double least =
+        effects_
+            ? least_of(gaps_, (block_.transpose() * columns).rowwise().norm().array() > least_part_)
+            : least_of(gaps_, gaps_.array() > least_gap_);
     if (basis_.is_tall()) {
       const Matrix axes = block_.transpose();
       columns += basis_.through(symmetric_product(axes, gains().asDiagonal() * axes, checkpoint_),
@@ -69,6 +85,7 @@ class ClusterAdjuster {
     } else {
       columns = block_ * (powers(gaps_, power_).asDiagonal() * (block_.transpose() * columns));
     }
+    return least;
   }
 
  private:
@@ -112,9 +129,9 @@ class ClusterAdjuster {
     block_.leftCols(count) *= solver_.eigenvectors();
   }
 
-  void adjust_by_lanczos(Eigen::Ref<Vector> column) {
+  double adjust_by_lanczos(Eigen::Ref<Vector> column) {
     const double norm = column.norm();
-    if (norm == 0) return;
+    if (norm == 0) return 1;
     const Index size = column.size();
     if (vectors_.rows() != size) vectors_.resize(size, std::min<Index>(size, 8));
     Vector diagonal;
@@ -145,7 +162,8 @@ class ClusterAdjuster {
           const Vector weights = powers(solver_.eigenvalues(), power_);
           column.noalias() =
               found * (axes * (norm * weights.cwiseProduct(axes.row(0).transpose())));
-          return;
+          const Eigen::ArrayXd parts = norm * axes.row(0).cwiseAbs();
+          return least_of(solver_.eigenvalues(), parts > least_part_);
         }
       }
       below.conservativeResize(steps);
@@ -166,6 +184,7 @@ class ClusterAdjuster {
 
   const ClusteredBasis& rows_;
   double power_;
+  double least_part_;
   Checkpoint& checkpoint_;
   double least_gap_;
   BasisBlock basis_;
@@ -180,8 +199,8 @@ class ClusterAdjuster {
 }  // namespace
 }  // namespace internal
 
-Matrix adjust_for_leverage(const ClusteredBasis& rows, const MatrixView& columns, double power,
-                           const Execution& execution) {
+AdjustedColumns adjust_for_leverage(const ClusteredBasis& rows, const MatrixView& columns,
+                                    double power, const Execution& execution) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
   const Index num_rows = rows.design != nullptr ? rows.design->rows() : rows.basis.rows();
   require(rows.design == nullptr ||
@@ -195,12 +214,13 @@ Matrix adjust_for_leverage(const ClusteredBasis& rows, const MatrixView& columns
                rows.effects->values.rows() == rows.effects->nodes.rows()),
           "the effects are not those of the rows");
   const Members members({rows.clusters.data(), rows.clusters.data() + num_rows}, rows.num_clusters);
-  Matrix result(num_rows, columns.cols());
+  AdjustedColumns result{Matrix(num_rows, columns.cols()), Vector::Ones(rows.num_clusters)};
   // A task is a run of clusters, so that small ones do not contend for the counter.
   const Index num_tasks = std::min<Index>(rows.num_clusters, 256);
   const auto cycles = static_cast<double>(20 * num_rows * (rows.basis.cols() + 1) * columns.cols());
+  const double norm = columns.norm();
   share_tasks(num_tasks, cycles, execution, [&](Tasks& tasks, Checkpoint& checkpoint) {
-    ClusterAdjuster adjuster(rows, power, checkpoint);
+    ClusterAdjuster adjuster(rows, power, norm, checkpoint);
     Matrix own;
     for (Index task = 0; tasks.take(task);) {
       const Index end = (task + 1) * rows.num_clusters / num_tasks;
@@ -210,9 +230,9 @@ Matrix adjust_for_leverage(const ClusteredBasis& rows, const MatrixView& columns
         checkpoint.check();
         own.resize(size_of(positions), columns.cols());
         gather(columns, positions, own);
-        adjuster.adjust(cluster, positions, own);
+        result.least_gaps[cluster] = adjuster.adjust(cluster, positions, own);
         for (Index j = 0; j < own.cols(); ++j) {
-          for (Index i = 0; i < own.rows(); ++i) result(positions[i], j) = own(i, j);
+          for (Index i = 0; i < own.rows(); ++i) result.columns(positions[i], j) = own(i, j);
         }
       }
     }

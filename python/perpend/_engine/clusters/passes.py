@@ -8,20 +8,23 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from perpend import _core
-from perpend._base.arrays import Codes, Floats
+from perpend._base.arrays import Codes, Floats, Positions
 from perpend._base.errors import InputError
 from perpend._data.labels import Grouping
 from perpend._data.level_array import LevelArray
+from perpend._data.observations import Observations
 from perpend._engine.clusters.scores import Clustering
 from perpend._engine.fingerprints import check_unchanged, merge_with_fingerprints
 from perpend._engine.label_coding import unite
 from perpend._engine.model import FittedModel
-from perpend._engine.rows import MemoryRows, Merge, Result, Rows
+from perpend._engine.rows import Derivation, MemoryRows, Merge, Result, Rows
 
 #: Work on some rows in memory, which is given the cluster of each input row.
 ClusterStep: TypeAlias = Callable[[MemoryRows, Codes], Result]
 
 _PURPOSE = "a clustered covariance"
+#: The rows of each chunk that `least_entries` reads.
+_SAMPLE_ROWS = 256
 
 
 def fold_clusters(
@@ -66,6 +69,40 @@ def cluster_shares(rows: Rows, model: FittedModel, clustering: Clustering) -> Fl
     request = _core.ClusterPass(num_clusters=len(clustering.sizes), functions=identity)
     shares: Floats = run_by_cluster(rows, model, clustering, request).shares.T
     return shares
+
+
+def least_entries(rows: Rows) -> Floats:
+    """The least nonzero size in each column of a sample of the rows, times their root weights."""
+    return rows.fold(_least_entries, np.minimum, (), _PURPOSE)
+
+
+def without_cluster(
+    rows: Rows, model: FittedModel, clustering: Clustering, code: int
+) -> Rows | None:
+    """The rows of the other clusters, unless they are chunks with absorbed effects."""
+    if clustering.codes is None and rows.encoding.absorbed:
+        # Their cells are summed once, over all the clusters.
+        return None
+    found = fold_clusters(rows, model, clustering, partial(_members, code), operator.add)
+    return rows.derived(Derivation(rows.encoding, partial(_without, np.concatenate(found))))
+
+
+def _least_entries(rows: MemoryRows, _groups: object) -> Floats:
+    positions = rows.positions(slice(None, None, max(rows.n_used // _SAMPLE_ROWS, 1) | 1))
+    sizes = np.abs(rows.design(positions))
+    if (weights := rows.observations.weights) is not None:
+        sizes *= np.sqrt(weights[positions], dtype=np.float64)[:, None]
+    least: Floats = sizes.min(axis=0, where=sizes > 0, initial=np.inf)
+    return least
+
+
+def _members(code: int, rows: MemoryRows, codes: Codes) -> list[Positions]:
+    return [rows.positions()[rows.take(codes) == code] + rows.observations.origin.offset]
+
+
+def _without(members: Positions, rows: MemoryRows) -> Observations:
+    own, positions = rows.observations, rows.positions()
+    return own._replace(used=positions[~np.isin(positions + own.origin.offset, members)])
 
 
 def _on_chunk(

@@ -89,8 +89,14 @@ class ClusterRows:
 
     def adjusted(self, columns: Floats, power: float) -> Floats:
         """Multiply each piece of the columns by the pseudoinverse of ``(I - H_gg) ** power``."""
-        if not power:
-            return columns
+        return self._adjust(columns, power)[0] if power else columns
+
+    def adjusted_scores(self, power: float) -> tuple[Floats, Floats]:
+        """The scores of the adjusted residuals, and each I − H_gg's least eigenvalue in them."""
+        residuals, gaps = self._adjust(self.residuals[:, None], power)
+        return self.scores(residuals[:, 0]), gaps
+
+    def _adjust(self, columns: Floats, power: float) -> tuple[Floats, Floats]:
         effects = self._effects
         return _core.adjust_for_leverage(
             self._basis,

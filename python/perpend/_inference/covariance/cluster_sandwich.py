@@ -22,6 +22,8 @@ from perpend._inference.distributions import Test, f_test
 from perpend._inference.estimate import Estimate
 from perpend._inference.hypothesis import Hypothesis
 
+_SWAMPED = "the rounding of one cluster's huge score hides its variance"
+
 
 class ClusterSandwich(Sandwich):
     """CR1, CR2 or CR3."""
@@ -32,12 +34,19 @@ class ClusterSandwich(Sandwich):
     power = 0.0
     #: Set for CR2.
     satterthwaite: Satterthwaite | None = None
+    #: Whether a cluster only seems to determine some of `unmeasured`, by its wild values.
+    has_wild_cluster = False
     _coefficient_df: Floats | None = None
 
     @property
     def why_unmeasured(self) -> str:
         """Why a function with a part in `unmeasured` has no error."""
         return NEEDS_ONE_CLUSTER
+
+    def why_no_error(self) -> str:
+        """Why a function can have no error."""
+        reason = super().why_no_error()
+        return reason if self.known_errors is None else f"{reason}, or {_SWAMPED}"
 
     @property
     def reference(self) -> str:
@@ -51,7 +60,16 @@ class ClusterSandwich(Sandwich):
                 "the bootstrap takes one way of clustering: call with_cov(perpend.Cluster(...)) "
                 "with the variable that has fewer clusters"
             )
-        return rows_of_clusters(estimate, self.clustering, self.unmeasured), self.power
+        omitted = self.unmeasured[:0] if self.has_wild_cluster else self.unmeasured
+        return rows_of_clusters(estimate, self.clustering, omitted), self.power
+
+    def matrix(self, loadings: Floats) -> Floats:
+        """Like a contrast, an entry is NaN if the rounding of a refitted score swamps it."""
+        matrix = super().matrix(loadings)
+        if self.known_errors is not None:
+            swamped = np.isnan(self.errors(loadings))
+            matrix[swamped, :] = matrix[:, swamped] = np.nan
+        return matrix
 
     def df_of(self, loadings: Floats) -> float | Floats:
         """The degrees of freedom of the functions with these loadings."""

@@ -18,9 +18,10 @@ from perpend._engine.clusters.scores import ClusterScores
 from perpend._engine.passes import cluster_scores
 from perpend._inference.covariance.classical import CovarianceKind
 from perpend._inference.covariance.cluster_balance import size_spread
+from perpend._inference.covariance.cluster_refits import refit_small_gaps, wild_clusters
 from perpend._inference.covariance.cluster_sandwich import ClusterSandwich, rows_of_clusters
 from perpend._inference.covariance.cluster_ways import describe_ways
-from perpend._inference.covariance.sandwich import noise_of_sums
+from perpend._inference.covariance.sandwich import noise_of_sums, with_scores
 from perpend._inference.covariance.satterthwaite import Satterthwaite
 from perpend._inference.covariance.unmeasured import LOST, measured_axes, unmeasured_directions
 from perpend._inference.estimate import Estimate
@@ -94,10 +95,16 @@ class Cluster(CovarianceKind):
         counts = _count_clusters(estimate, sums)
         lost = _LOST_WHEN_ADJUSTED if power else LOST
         unmeasured = unmeasured_directions(estimate, self.labels, sums, lost)
-        clustering, satterthwaite = sums.clustering(0, self.a), None
+        clustering, satterthwaite, refitted = sums.clustering(0, self.a), None, None
         if power:
-            rows = rows_of_clusters(estimate, clustering, unmeasured, self.kind == "CR2")
-            scores = [rows.scores(rows.adjusted(rows.residuals[:, None], power)[:, 0])]
+            wild = wild_clusters(estimate, clustering, unmeasured)
+            omitted = unmeasured[:0] if len(wild) else unmeasured
+            rows = rows_of_clusters(estimate, clustering, omitted, self.kind == "CR2")
+            adjusted, gaps = rows.adjusted_scores(power)
+            gaps[wild] = 0
+            if refitted := refit_small_gaps(estimate, clustering, adjusted, gaps, power):
+                adjusted[refitted.clusters] = 0
+            scores = [adjusted]
             factors = [1 - 1 / counts[0] if self.kind == "CR3" else 1.0]
             if self.kind == "CR2":
                 satterthwaite = Satterthwaite(measured_axes(unmeasured), rows)
@@ -111,6 +118,9 @@ class Cluster(CovarianceKind):
             for each, factor in zip(scores, factors, strict=True)
         ]
         added = np.concatenate(triangles[:2])
+        if refitted:
+            large, moves = (math.sqrt(factors[0]) * each for each in refitted[1:])
+            added = with_scores(added, large)
         ways = describe_ways(zip(sums.names, counts, strict=False))
         covariance = ClusterSandwich(
             estimate,
@@ -123,6 +133,9 @@ class Cluster(CovarianceKind):
             allows_dependence=True,
             clusters=sums.groupings,
         )
+        if refitted:
+            covariance.find_errors(estimate, triangles[0], large, moves)
+            covariance.has_wild_cluster = bool(len(wild))
         covariance.satterthwaite, covariance.power = satterthwaite, power
         covariance.clustering = clustering if self.b is None else None
         covariance.effective_clusters = None if power else _effective_clusters(sums.shares)
