@@ -52,9 +52,8 @@ def test_runs_are_read_as_their_plain_form(formula, values, hold):
 
 def test_runs_serve_as_response_weights_and_clusters():
     runs = pa.RunEndEncodedArray.from_arrays([2, 4, 6], [1, 5, 2])
-    fit, expected = (
-        perpend.ols(Y, v, weights=v, cov=perpend.Cluster(v)) for v in (runs, runs.to_pylist())
-    )
+    plain = pa.array([1, 1, 5, 5, 2, 2])
+    fit, expected = (perpend.ols(Y, v, weights=v, cov=perpend.Cluster(v)) for v in (runs, plain))
     np.testing.assert_array_equal(fit.se, expected.se)
 
 
