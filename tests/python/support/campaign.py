@@ -310,7 +310,7 @@ class Kind(NamedTuple):
 
     def judge(self, seed):
         """The digits of each measure, or None if the fit says that it falls short."""
-        kernels = _core.instruction_sets()
+        kernels, before = _core.instruction_sets(), _core.instruction_set()
         _core.use_instruction_set(kernels[seed % len(kernels)])
         try:
             with warnings.catch_warnings(action="error"):
@@ -319,7 +319,7 @@ class Kind(NamedTuple):
         except (perpend.AccuracyWarning, perpend.RankError):
             return None
         finally:
-            _core.use_instruction_set(kernels[-1])
+            _core.use_instruction_set(before)
 
     def shortfalls(self, found):
         return {name: each for name, each in found.items() if each < self.promise[name]}
